@@ -1,0 +1,242 @@
+//! Checkpoints, and the requests that make and read them.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+
+use crate::{FileChange, Kind, Place, WirePath};
+
+wire! {
+    pub struct Checkpoint {
+        pub id: String,
+        pub name: String,
+        pub kind: Kind,
+        pub created_at: DateTime<Utc>,
+        pub description: Option<String>,
+        pub tags: Vec<String>,
+        /// What made it: `save`, `event`, `watch`, `settle`, `burst`, `idle`, `restore`...
+        pub created_by: String,
+        pub session: Option<String>,
+        /// The checkpoint before this one; null for the oldest.
+        pub parent: Option<String>,
+        pub pinned: bool,
+        pub repo: RepoRef,
+        /// Equal in two checkpoints exactly when their files are.
+        pub tree: String,
+        /// Null in a plain directory, or where git's state could not be read.
+        pub git: Option<Head>,
+        pub test: Option<TestResult>,
+        /// How many files it holds.
+        pub files: u64,
+        /// How many files differ from the parent's.
+        pub files_changed: u64,
+        /// The first few changes since the parent.
+        pub changes: Vec<FileChange>,
+        /// Files that kept changing while they were read.
+        pub unstable: Vec<WirePath>,
+        /// Paths that it could not hold: the first 100, or all of them in `show`.
+        pub skipped: Vec<Skipped>,
+        /// The variables that `capture.env` allows.
+        pub env: BTreeMap<String, String>,
+    }
+
+    pub struct RepoRef {
+        pub id: String,
+        #[serde(flatten)]
+        pub root: WirePath,
+    }
+
+    #[derive(Default)]
+    pub struct Head {
+        /// Null when HEAD is detached.
+        pub branch: Option<String>,
+        /// The commit; null before the first one.
+        pub head: Option<String>,
+    }
+
+    pub struct TestResult {
+        pub command: Option<String>,
+        pub passed: bool,
+        pub evidence: Evidence,
+        /// Whether only a part of the suite ran.
+        pub partial: bool,
+    }
+
+    #[derive(Copy)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Evidence {
+        /// Somebody said so, with an event.
+        Asserted,
+        #[serde(other)]
+        Other,
+    }
+
+    pub struct Skipped {
+        #[serde(flatten)]
+        pub path: WirePath,
+        pub reason: Reason,
+    }
+
+    /// Why a path is left out of a checkpoint, or left alone by a restore.
+    #[derive(Copy)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Reason {
+        TooLarge,
+        TooDeep,
+        Unreadable,
+        SpecialFile,
+        Ignored,
+        Excluded,
+        Cache,
+        Worktree,
+        GitDirectory,
+        OwnDirectory,
+        OutsideSparseCheckout,
+        Rescued,
+        NestedRepoAbsent,
+        NestedRepoOnOtherBranch,
+        HoldsOtherFiles,
+        #[serde(other)]
+        Other,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    pub struct SaveRequest {
+        #[serde(flatten)]
+        pub place: Place,
+        pub name: Option<String>,
+        pub message: Option<String>,
+        pub tags: Vec<String>,
+        pub session: Option<String>,
+        /// Walk every file instead of trusting the watcher.
+        pub rescan: bool,
+        /// The caller's variables. Only those in `capture.env` are kept.
+        pub env: BTreeMap<String, String>,
+    }
+
+    pub struct EventRequest {
+        #[serde(flatten)]
+        pub place: Place,
+        /// `pre-refactor`, `tests-passing`, `pre-deploy`, `verified`, `session-end`,
+        /// `pre-compact` or `auto`.
+        pub kind: String,
+        pub message: Option<String>,
+        pub session: Option<String>,
+        #[serde(default)]
+        pub env: BTreeMap<String, String>,
+    }
+
+    pub struct Saved {
+        #[serde(flatten)]
+        pub checkpoint: Checkpoint,
+        /// True when an earlier checkpoint already said the same, and is returned instead.
+        pub duplicate: bool,
+        pub warnings: Vec<String>,
+    }
+
+    pub struct ListReply {
+        pub checkpoints: Vec<Checkpoint>,
+        /// The `cursor` of the next page.
+        pub next: Option<String>,
+    }
+
+    pub struct ShowReply {
+        #[serde(flatten)]
+        pub checkpoint: Checkpoint,
+        /// Every change since the parent.
+        pub modified: Vec<FileChange>,
+        /// How git's index differed from HEAD.
+        pub staged: Vec<FileChange>,
+        /// Whether a merge was in progress.
+        pub merging: bool,
+        pub nested_repos: Vec<NestedRepo>,
+        /// Caches and linked worktrees, which are left out although not ignored.
+        pub left_out: Vec<Skipped>,
+    }
+
+    pub struct FileRequest {
+        #[serde(flatten)]
+        pub place: Place,
+        #[serde(rename = "ref")]
+        pub reference: String,
+        /// Absolute, or relative to the repo's root.
+        pub file: WirePath,
+        /// Read what git's index held instead of what was on disk.
+        #[serde(default)]
+        pub staged: bool,
+    }
+
+    pub struct NestedRepo {
+        #[serde(flatten)]
+        pub path: WirePath,
+        #[serde(flatten)]
+        pub git: Head,
+    }
+
+    /// One server-sent event. Its `event:` line repeats `type`.
+    #[serde(tag = "type", rename_all = "kebab-case")]
+    pub enum StreamEvent {
+        Checkpoint { checkpoint: Box<Checkpoint> },
+        Restored { repo: RepoRef, checkpoint: String },
+        Deleted { checkpoints: Vec<String> },
+        /// The reader fell behind and missed events; it should list again.
+        Lagged,
+        #[serde(other)]
+        Other,
+    }
+}
+
+query! {
+    #[serde(default)]
+    pub struct ListQuery {
+        pub kind: Option<String>,
+        pub tag: Option<String>,
+        pub session: Option<String>,
+        /// 20 unless given, and 1000 at most.
+        pub limit: Option<u32>,
+        pub cursor: Option<String>,
+        pub all_repos: bool,
+    }
+
+    pub struct RefQuery {
+        /// An id, a name, a kind, `latest`, `REF~N` or `@TIME`.
+        #[serde(rename = "ref")]
+        pub reference: String,
+    }
+}
+
+impl Reason {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::TooLarge => "over the size limit",
+            Self::TooDeep => "nested too deeply",
+            Self::Unreadable => "unreadable",
+            Self::SpecialFile => "a socket, device or FIFO",
+            Self::Ignored => "ignored",
+            Self::Excluded => "excluded by the configuration",
+            Self::Cache => "a cache",
+            Self::Worktree => "a linked worktree, with a history of its own",
+            Self::GitDirectory => "git's own data",
+            Self::OwnDirectory => "ckpt's own data",
+            Self::OutsideSparseCheckout => "outside the checkpoint's sparse checkout",
+            Self::Rescued => "an ignored file, restored only if missing or named",
+            Self::NestedRepoAbsent => "a nested repo that the checkpoint does not have",
+            Self::NestedRepoOnOtherBranch => "a nested repo that is now on another branch",
+            Self::HoldsOtherFiles => "a directory that holds files which are not saved",
+            Self::Other => "for a reason that only a newer ckptctl knows",
+        }
+    }
+}
+
+impl std::fmt::Display for Head {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let commit = self.head.as_deref().map(crate::text::short_commit);
+        match (self.branch.as_ref().map(crate::text::escape), commit) {
+            (Some(branch), Some(commit)) => write!(f, "{branch} at {commit}"),
+            (Some(branch), None) => write!(f, "{branch} with no commits"),
+            (None, Some(commit)) => write!(f, "a detached HEAD at {commit}"),
+            (None, None) => write!(f, "no branch"),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Every configuration key, and how far a repo's own file is trusted with it.
+
+use super::Config;
+use super::value::Slot;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum RepoMay {
+    Set,
+    Lower,
+    Raise,
+    Not,
+}
+
+pub(super) struct Key {
+    pub name: &'static str,
+    pub repo_may: RepoMay,
+    pub slot: fn(&mut Config) -> Slot<'_>,
+    pub about: &'static str,
+}
+
+macro_rules! keys {
+    ($($section:ident . $field:ident : $slot:ident, $repo_may:ident, $about:literal;)*) => {
+        &[$(Key {
+            name: concat!(stringify!($section), ".", stringify!($field)),
+            repo_may: RepoMay::$repo_may,
+            slot: |config| Slot::$slot(&mut config.$section.$field),
+            about: $about,
+        }),*]
+    };
+}
+
+pub(super) const KEYS: &[Key] = keys! {
+    capture.max_file_size: Size, Lower, "Larger files are listed as skipped.";
+    capture.exclude: List, Set, "Patterns never captured, even if tracked.";
+    capture.rescue: List, Set, "Ignored files worth keeping, up to 1 MiB each.";
+    capture.context_files: Paths, Set, "Files captured and restored even if ignored.";
+    capture.env: List, Not, "Environment variables recorded with a save.";
+    capture.watcher: Watcher, Set, "auto; walk to check every file at each save; poll to use no events.";
+    capture.max_watches: Count, Lower, "Directories watched per repo before it is polled instead.";
+    capture.poll_interval: Duration, Raise, "How often a polled repo is walked.";
+    capture.rescan_interval: Duration, Raise, "How often a watched repo is walked anyway.";
+    triggers.settle: Duration, Set, "Quiet time before an auto checkpoint.";
+    triggers.settle_max: Duration, Set, "The longest wait for that quiet.";
+    triggers.refactor_files: Count, Set, "Files in one burst that make it a refactor; 0 turns this off.";
+    triggers.session_idle: Duration, Set, "Idle time after edits that ends a session.";
+    triggers.auto_watch: Flag, Not, "Whether an event in a new git repo starts watching it.";
+    retention.interval: Duration, Not, "How often checkpoints are pruned.";
+    retention.max_checkpoints: Count, Raise, "Checkpoints that a trigger named, per repo.";
+    retention.max_auto: Count, Raise, "Auto checkpoints, per repo.";
+    retention.max_age: Duration, Raise, "Older checkpoints are pruned.";
+    retention.keep_verified: Flag, Raise, "Exempts verified checkpoints from the limits.";
+    retention.keep_named: Flag, Raise, "Exempts manual checkpoints from the limits.";
+    retention.max_store_size: Size, Not, "The cap on the store, for all repos together.";
+};

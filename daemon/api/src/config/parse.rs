@@ -1,0 +1,187 @@
+//! Lays one configuration file over earlier settings.
+
+use std::path::Path;
+
+use toml::de::{DeTable, DeValue};
+
+use super::keys::{KEYS, Key, RepoMay};
+use super::{Config, Source};
+use crate::{Code, Error, Problem, Result, text};
+
+#[derive(Clone, Debug, Default)]
+pub struct Parsed {
+    pub config: Config,
+    /// What a repo's file asked for and may not have.
+    pub refused: Vec<Problem>,
+}
+
+/// Applies a whole file to `base`, or none of it.
+pub fn parse(base: &Config, bytes: &[u8], path: &Path, source: Source) -> Result<Parsed> {
+    let content = text::decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    let at = |offset: usize| {
+        let line = content.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        format!("{}, line {line}", path.display())
+    };
+    let broken = |offset: usize, cause: String, hint: String| {
+        Error::new(Code::BadConfig, format!("{}: {cause}", at(offset)), hint)
+    };
+    let document = DeTable::parse(&content).map_err(|cause| {
+        let offset = cause.span().map_or(0, |span| span.start);
+        broken(
+            offset,
+            cause.message().trim().into(),
+            "Mend that line; `ckptctl config` shows the form.".into(),
+        )
+    })?;
+
+    let mut parsed = Parsed { config: base.clone(), refused: Vec::new() };
+    let mut seen = Vec::new();
+    for (name, offset, value) in assignments(document.get_ref()) {
+        let Some(key) = KEYS.iter().find(|key| key.name == name) else {
+            return Err(broken(offset, format!("unknown key `{name}`"), suggestion(&name)));
+        };
+        if seen.contains(&key.name) {
+            return Err(broken(
+                offset,
+                format!("`{name}` is set twice"),
+                "Keep one of the two.".into(),
+            ));
+        }
+        seen.push(key.name);
+        let mut changed = parsed.config.clone();
+        (key.slot)(&mut changed).set(value).map_err(|expected| {
+            broken(
+                offset,
+                format!("`{name}` has a value that it cannot take"),
+                format!("Give it {expected}."),
+            )
+        })?;
+        match refusal(key, &mut parsed.config, &mut changed).filter(|_| source == Source::Repo) {
+            None => parsed.config = changed,
+            Some(verb) => parsed.refused.push(Problem::new(
+                format!(
+                    "{}: a repo cannot {verb} `{name}`, so that line has no effect",
+                    at(offset)
+                ),
+                "Set it in your own config.toml, which `ckptctl config` names.",
+            )),
+        }
+    }
+    Ok(parsed)
+}
+
+/// Flattens the file to `section.key`, in the file's order, whatever the letter case.
+fn assignments<'a, 'i>(document: &'a DeTable<'i>) -> Vec<(String, usize, &'a DeValue<'i>)> {
+    let plain = |name: &str| name.trim().to_lowercase().replace('-', "_");
+    let mut found = Vec::new();
+    for (outer, value) in document {
+        let section = plain(outer.get_ref());
+        match value.get_ref() {
+            DeValue::Table(table) => found.extend(table.iter().map(|(key, value)| {
+                (format!("{section}.{}", plain(key.get_ref())), key.span().start, value.get_ref())
+            })),
+            other => found.push((section, outer.span().start, other)),
+        }
+    }
+    found.sort_by_key(|(_, offset, _)| *offset);
+    found
+}
+
+fn suggestion(unknown: &str) -> String {
+    let known = || KEYS.iter().filter_map(|key| key.name.split_once('.'));
+    let field = unknown.rsplit('.').next().unwrap_or(unknown);
+    let nearest = text::nearest(field, known().map(|(_, field)| field));
+    let (section, field) = known().find(|(_, field)| Some(*field) == nearest).unwrap_or_default();
+    format!("Did you mean `{field}` under [{section}]? `ckptctl config` lists every key.")
+}
+
+fn refusal(key: &Key, before: &mut Config, after: &mut Config) -> Option<&'static str> {
+    let (old, new) = ((key.slot)(before).magnitude(), (key.slot)(after).magnitude());
+    match key.repo_may {
+        RepoMay::Not => Some("set"),
+        RepoMay::Lower if new > old => Some("raise"),
+        RepoMay::Raise if new < old => Some("lower"),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn read(text: &str, source: Source) -> Result<Parsed> {
+        parse(&Config::default(), text.as_bytes(), Path::new("c.toml"), source)
+    }
+
+    #[test]
+    fn a_file_from_another_editor_reads_like_a_clean_one() {
+        let clean = read(
+            "[capture]\nmax_file_size = \"2MiB\"\n[triggers]\nsettle = \"5s\"\n",
+            Source::User,
+        );
+        let messy =
+            "\u{feff}[Capture]\r\nMax-File-Size = '2 mib'\r\n[TRIGGERS]\r\nSettle = \" 5S \"";
+        let config = clean.unwrap().config;
+        assert_eq!(
+            (config.capture.max_file_size, config.triggers.settle),
+            (2 << 20, Duration::from_secs(5))
+        );
+        assert_eq!(read(messy, Source::User).unwrap().config, config);
+    }
+
+    #[test]
+    fn faults_name_their_line_and_the_way_out() {
+        let cases = [
+            (
+                "[retention]\n\nmax_chekpoints = 3",
+                "line 3: unknown key",
+                "`max_checkpoints` under [retention]",
+            ),
+            ("settle = '1s'", "line 1: unknown key", "`settle` under [triggers]"),
+            ("[triggers]\nsettle = 2", "line 2: `triggers.settle`", "such as \"2s\""),
+            ("[retention]\nmax_auto = -1", "line 2", "whole number"),
+            ("[retention]\nmax_auto = 1\nMAX_AUTO = 2", "line 3", "Keep one"),
+            ("[capture]\ncontext_files = ['../x']", "line 2", "inside the repo"),
+            ("\n[capture\n", "line 2", "Mend"),
+        ];
+        for (text, message, hint) in cases {
+            let error = read(text, Source::User).unwrap_err();
+            assert!(error.message.contains(message) && error.hint.contains(hint), "{error:?}");
+        }
+    }
+
+    #[test]
+    fn a_repo_cannot_loosen_limits_shorten_retention_or_read_variables() {
+        let hostile = "[capture]\nmax_file_size = '1GiB'\nenv = ['TOKEN']\n\
+                       [retention]\nmax_age = '1s'\nkeep_named = false\nmax_store_size = '1TiB'";
+        let parsed = read(hostile, Source::Repo).unwrap();
+        assert_eq!((parsed.config, parsed.refused.len()), (Config::default(), 5));
+
+        let tuned =
+            read("[capture]\nmax_file_size = 9\n[retention]\nmax_auto = 5000", Source::Repo)
+                .unwrap();
+        assert_eq!(
+            (tuned.config.capture.max_file_size, tuned.config.retention.max_auto),
+            (9, 5000)
+        );
+    }
+
+    #[test]
+    fn lists_add_to_the_defaults() {
+        let rescue =
+            read("[capture]\nrescue = ['notes/**']", Source::User).unwrap().config.capture.rescue;
+        assert_eq!((rescue[0].as_str(), rescue[5].as_str()), (".env", "notes/**"));
+    }
+
+    #[test]
+    fn printed_settings_read_back_unchanged() {
+        let lines =
+            Config::default().settings().into_iter().map(|s| format!("{} = {}\n", s.key, s.value));
+        assert_eq!(
+            read(&lines.collect::<String>(), Source::User).unwrap().config,
+            Config::default()
+        );
+    }
+}

@@ -1,0 +1,120 @@
+//! Where ckpt keeps its own files.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use crate::{Code, Error, IoContext, Result};
+
+/// The longest socket path that both Linux and macOS accept.
+const MAX_SOCKET_PATH: usize = 103;
+
+#[derive(Clone, Debug)]
+pub struct Dirs {
+    /// `CKPT_HOME`, made absolute, where it is set.
+    pub ckpt_home: Option<PathBuf>,
+    pub config: PathBuf,
+    /// Holds the store, the log, the lock and the socket.
+    pub state: PathBuf,
+}
+
+impl Dirs {
+    pub fn from_env() -> Result<Self> {
+        if let Some(home) = std::env::var_os("CKPT_HOME").filter(|home| !home.is_empty()) {
+            let home = real_path(&std::path::absolute(&home).cannot("find CKPT_HOME", &home)?);
+            return Ok(Self { ckpt_home: Some(home.clone()), config: home.clone(), state: home });
+        }
+        let project = directories::ProjectDirs::from("", "", "ckpt").ok_or_else(no_home)?;
+        let state = project.state_dir().unwrap_or(project.data_local_dir());
+        Ok(Self {
+            ckpt_home: None,
+            config: real_path(project.config_dir()),
+            state: real_path(state),
+        })
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.state.join("ckpt.db")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.state.join("ckptd.log")
+    }
+
+    pub fn lock(&self) -> PathBuf {
+        self.state.join("ckptd.lock")
+    }
+
+    /// The socket. A path that is too long moves to `/tmp`, and not to `TMPDIR`,
+    /// on which a hook and the daemon may disagree.
+    pub fn socket(&self) -> PathBuf {
+        let usual = self.state.join("ckptd.sock");
+        if usual.as_os_str().len() <= MAX_SOCKET_PATH {
+            return usual;
+        }
+        let digest = blake3::hash(self.state.as_os_str().as_bytes()).to_hex();
+        format!("/tmp/ckpt-{}/{}.sock", own_uid(), &digest[..16]).into()
+    }
+}
+
+pub fn own_uid() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+pub fn home_dir() -> Result<PathBuf> {
+    directories::BaseDirs::new().map(|base| base.home_dir().to_owned()).ok_or_else(no_home)
+}
+
+fn no_home() -> Error {
+    Error::new(Code::Io, "cannot find your home directory", "Set HOME or CKPT_HOME.")
+}
+
+/// Makes a directory that only its owner can enter, and refuses one that
+/// somebody else prepared.
+pub fn create_private_dir(dir: &Path) -> Result<()> {
+    if let Some(parent) = dir.parent() {
+        fs::create_dir_all(parent).cannot("create", parent)?;
+    }
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).cannot("create", dir)?;
+    let found = fs::symlink_metadata(dir).cannot("inspect", dir)?;
+    let shared = found.mode() & 0o1000 != 0;
+    if !found.is_dir() || found.uid() != own_uid() || shared {
+        return Err(Error::new(
+            Code::Forbidden,
+            format!("{} is not a directory of your own", dir.display()),
+            "Set CKPT_HOME to a directory that only you use.",
+        ));
+    }
+    if found.mode() & 0o077 != 0 {
+        fs::set_permissions(dir, fs::Permissions::from_mode(0o700)).cannot("restrict", dir)?;
+    }
+    Ok(())
+}
+
+/// Resolves the symlinks in an absolute path, as far as the path exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    for known in path.ancestors() {
+        if let (Ok(real), Ok(rest)) = (known.canonicalize(), path.strip_prefix(known)) {
+            return without_dots(&real.join(rest));
+        }
+    }
+    without_dots(path)
+}
+
+/// Resolves `.` and `..` by the text of an absolute path alone.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(clean.pop()),
+            other => clean.push(other),
+        }
+    }
+    clean
+}

@@ -1,0 +1,105 @@
+//! The one error shape: a code for programs, a cause and a next step for people.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+wire! {
+    #[derive(Copy)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Code {
+        BadRequest,
+        RequestTooLarge,
+        NoSuchRoute,
+        Forbidden,
+        NotWatched,
+        RefusedRoot,
+        RootMissing,
+        OutsideRepo,
+        UnknownRef,
+        AmbiguousRef,
+        NoSuchPath,
+        BadConfig,
+        OtherBranch,
+        InTheWay,
+        PlanChanged,
+        NothingToUndo,
+        Protected,
+        NotConfirmed,
+        Damaged,
+        DiskFull,
+        Store,
+        Io,
+        Git,
+        Limit,
+        AlreadyRunning,
+        Stopping,
+        Unreachable,
+        Timeout,
+        Service,
+        Internal,
+        #[serde(other)]
+        Other,
+    }
+
+    #[derive(thiserror::Error)]
+    #[error("{message}")]
+    pub struct Error {
+        pub code: Code,
+        /// What went wrong, with its cause.
+        pub message: String,
+        /// What to try next.
+        pub hint: String,
+    }
+
+    /// The body of every reply that is not a success.
+    pub struct ErrorReply {
+        pub error: Error,
+    }
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: hint.into() }
+    }
+
+    /// A fault of ckpt's own, which no input should cause.
+    pub fn internal(cause: impl Display) -> Self {
+        Self::new(
+            Code::Internal,
+            format!("internal error: {cause}"),
+            "Try `ckptctl daemon restart`, and report this with the log that `ckptctl daemon status` names.",
+        )
+    }
+
+    /// Puts what was being done in front of the cause.
+    pub fn within(mut self, context: impl Display) -> Self {
+        self.message = format!("{context}: {}", self.message);
+        self
+    }
+}
+
+/// Turns a failed system call into an [`Error`] that names the action and the path.
+pub trait IoContext<T> {
+    fn cannot(self, action: &str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
+    fn cannot(self, action: &str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|cause| {
+            let cause: io::Error = cause.into();
+            let (code, hint) = match cause.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    (Code::DiskFull, "Free some disk space, then try again.")
+                }
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                    (Code::Io, "Check its owner and permissions with `ls -ld`, then try again.")
+                }
+                _ => (Code::Io, "Check the path with `ls -ld`, then try again."),
+            };
+            Error::new(code, format!("cannot {action} {}: {cause}", path.as_ref().display()), hint)
+        })
+    }
+}

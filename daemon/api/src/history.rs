@@ -1,0 +1,144 @@
+//! Starting, trimming and ending a repo's history.
+
+use chrono::{DateTime, Utc};
+
+use crate::{Checkpoint, Consent, Kind, Place, RepoRef};
+
+wire! {
+    #[derive(Default)]
+    #[serde(default)]
+    pub struct WatchRequest {
+        #[serde(flatten)]
+        pub place: Place,
+        /// Watch even the home directory or `/`.
+        pub force: bool,
+    }
+
+    pub struct WatchReply {
+        pub repo: RepoRef,
+        pub already_watched: bool,
+        /// The checkpoint of the files as they are now.
+        pub checkpoint: Checkpoint,
+        pub warnings: Vec<String>,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    pub struct UnwatchRequest {
+        #[serde(flatten)]
+        pub place: Place,
+        /// Delete the repo's history too.
+        pub forget: bool,
+        pub dry_run: bool,
+    }
+
+    pub struct UnwatchReply {
+        pub applied: bool,
+        pub repo: RepoRef,
+        pub was_watched: bool,
+        pub forget: bool,
+        /// How many checkpoints the repo had.
+        pub checkpoints: u64,
+    }
+
+    #[derive(Default)]
+    pub struct DeleteRequest {
+        #[serde(flatten)]
+        pub place: Place,
+        pub refs: Vec<String>,
+        #[serde(default)]
+        pub dry_run: bool,
+    }
+
+    pub struct DeleteReply {
+        pub applied: bool,
+        pub checkpoints: Vec<Checkpoint>,
+        pub warnings: Vec<String>,
+    }
+
+    pub struct PinRequest {
+        #[serde(flatten)]
+        pub place: Place,
+        #[serde(rename = "ref")]
+        pub reference: String,
+        pub pinned: bool,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    pub struct PruneRequest {
+        /// Every repo, where none is named.
+        #[serde(flatten)]
+        pub place: Place,
+        #[serde(flatten)]
+        pub consent: Consent,
+    }
+
+    pub struct PruneReply {
+        pub applied: bool,
+        /// Names the set of checkpoints to drop.
+        pub id: String,
+        /// Newest first within each repo.
+        pub checkpoints: Vec<Verdict>,
+        pub freed_bytes: u64,
+        pub warnings: Vec<String>,
+    }
+
+    pub struct Verdict {
+        pub id: String,
+        pub name: String,
+        pub kind: Kind,
+        pub created_at: DateTime<Utc>,
+        pub repo: RepoRef,
+        pub keep: bool,
+        pub reason: Fate,
+    }
+
+    /// Why retention keeps or drops a checkpoint.
+    #[derive(Copy)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Fate {
+        Pinned,
+        NewestOfKind,
+        BeforeMassDeletion,
+        NeededByUndo,
+        RecentSafety,
+        Verified,
+        Named,
+        RootMissing,
+        BrokenConfig,
+        WithinLimits,
+        TooOld,
+        TooMany,
+        Thinned,
+        OverSizeCap,
+        #[serde(other)]
+        Other,
+    }
+}
+
+impl Fate {
+    pub fn keeps(self) -> bool {
+        !matches!(self, Self::TooOld | Self::TooMany | Self::Thinned | Self::OverSizeCap)
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Pinned => "pinned",
+            Self::NewestOfKind => "the newest of its kind",
+            Self::BeforeMassDeletion => "the last one before a mass deletion",
+            Self::NeededByUndo => "undo needs it",
+            Self::RecentSafety => "a safety checkpoint of the last day",
+            Self::Verified => "verified (keep_verified)",
+            Self::Named => "saved by hand (keep_named)",
+            Self::RootMissing => "its repo has been missing for under 30 days",
+            Self::BrokenConfig => "its repo's .ckpt.toml is broken",
+            Self::WithinLimits => "within the limits",
+            Self::TooOld => "older than max_age",
+            Self::TooMany => "beyond max_checkpoints",
+            Self::Thinned => "thinned out to fit max_auto",
+            Self::OverSizeCap => "the store is over max_store_size",
+            Self::Other => "for a reason that only a newer ckptctl knows",
+        }
+    }
+}

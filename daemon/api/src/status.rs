@@ -1,0 +1,130 @@
+//! What the daemon says about itself and its repos.
+
+use chrono::{DateTime, Utc};
+
+use crate::{Checkpoint, Reason, RepoRef, WirePath};
+
+wire! {
+    pub struct DaemonInfo {
+        pub running: bool,
+        pub pid: u32,
+        pub version: String,
+        pub started_at: DateTime<Utc>,
+        pub socket: String,
+        pub store: String,
+        pub log: String,
+    }
+
+    pub struct StatusReply {
+        pub daemon: DaemonInfo,
+        /// The repo around the given path, if one is known.
+        pub repo: Option<RepoStatus>,
+        /// Every known repo.
+        pub repos: Vec<RepoStatus>,
+        pub store_bytes: u64,
+        pub max_store_bytes: u64,
+        /// Those of the daemon as a whole.
+        pub problems: Vec<Problem>,
+    }
+
+    pub struct RepoStatus {
+        #[serde(flatten)]
+        pub repo: RepoRef,
+        pub state: RepoState,
+        /// How changes are found; null while they are not.
+        pub watcher: Option<WatchMode>,
+        /// How many directories are watched.
+        pub watches: u64,
+        pub checkpoints: u64,
+        pub latest: Option<Checkpoint>,
+        /// How many files were read since the daemon started.
+        pub files_read: u64,
+        pub problems: Vec<Problem>,
+    }
+
+    #[derive(Copy)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum RepoState {
+        Watched,
+        Unwatched,
+        /// Its root is gone.
+        Missing,
+        /// Another project has its path now.
+        Replaced,
+        #[serde(other)]
+        Other,
+    }
+
+    #[derive(Copy)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum WatchMode {
+        /// Events say what to read.
+        Events,
+        /// Events say when to walk.
+        Walk,
+        /// A timer says when to walk.
+        Poll,
+        #[serde(other)]
+        Other,
+    }
+
+    pub struct Problem {
+        pub message: String,
+        pub hint: String,
+    }
+
+    /// How far a repo's long job has come.
+    #[derive(Default)]
+    pub struct ProgressReply {
+        /// `scanning`, `checking` or `restoring`; null when idle.
+        pub activity: Option<String>,
+        pub done: u64,
+        pub total: Option<u64>,
+    }
+
+    pub struct WhyReply {
+        #[serde(flatten)]
+        pub path: WirePath,
+        pub repo: Option<RepoRef>,
+        pub protected: bool,
+        pub reason: Option<Reason>,
+        pub explanation: String,
+        /// How to get it protected.
+        pub hint: Option<String>,
+    }
+
+    pub struct ConfigReply {
+        /// The files that are read, in order. Each is optional.
+        pub files: Vec<String>,
+        pub settings: Vec<Setting>,
+        /// Whether a file is broken, so that earlier settings are in force.
+        pub broken: bool,
+        pub problems: Vec<Problem>,
+    }
+
+    pub struct Setting {
+        /// Such as `triggers.settle`.
+        pub key: String,
+        /// As it would be written in TOML.
+        pub value: String,
+        pub about: String,
+    }
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { message: message.into(), hint: hint.into() }
+    }
+}
+
+impl From<crate::Error> for Problem {
+    fn from(error: crate::Error) -> Self {
+        Self::new(error.message, error.hint)
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}. {}", self.message, self.hint)
+    }
+}

@@ -1,0 +1,99 @@
+//! Text on its way in from a file, and on its way out to a terminal.
+
+use std::fmt::Write;
+
+/// Decodes a file as people save it: UTF-8 or UTF-16, with or without a BOM.
+pub fn decode(bytes: &[u8]) -> String {
+    fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    }
+    match bytes {
+        [0xEF, 0xBB, 0xBF, rest @ ..] => String::from_utf8_lossy(rest).into_owned(),
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    }
+}
+
+/// Spells out whatever a terminal would act on, line breaks included, and
+/// bytes that are not UTF-8.
+pub fn escape(text: impl AsRef<[u8]>) -> String {
+    escape_except(text.as_ref(), &[])
+}
+
+/// Like [`escape`], for text whose line breaks and tabs are meant.
+pub fn escape_lines(text: impl AsRef<[u8]>) -> String {
+    escape_except(text.as_ref(), &['\n', '\t'])
+}
+
+fn escape_except(text: &[u8], kept: &[char]) -> String {
+    let mut out = String::with_capacity(text.len());
+    for chunk in text.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            let reorders_text = matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+            if (c.is_control() || reorders_text) && !kept.contains(&c) {
+                out.extend(c.escape_default());
+            } else {
+                out.push(c);
+            }
+        }
+        for byte in chunk.invalid() {
+            let _ = write!(out, "\\x{byte:02x}");
+        }
+    }
+    out
+}
+
+/// Counts a noun: "1 file", "2 files".
+pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(n: N, noun: &str) -> String {
+    let plural = if n == N::from(1) { "" } else { "s" };
+    format!("{n} {noun}{plural}")
+}
+
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().iec().to_string()
+}
+
+/// The start of a commit id, as git prints it.
+pub fn short_commit(id: &str) -> &str {
+    id.get(..7).unwrap_or(id)
+}
+
+/// Picks the candidate that a misspelt word most likely meant.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |candidate: &str| strsim::jaro_winkler(word, candidate);
+    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// Whether two words are alike enough for one to be a slip for the other.
+pub fn is_near(a: &str, b: &str) -> bool {
+    strsim::jaro_winkler(&a.to_lowercase(), &b.to_lowercase()) > 0.85
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_reach_the_terminal_as_text() {
+        assert_eq!(escape(b"\x1b[2J\n\xff\xc3\xa9"), r"\u{1b}[2J\n\xffé");
+        assert_eq!(escape_lines("a\n\tb\r\u{202e}"), "a\n\tb\\r\\u{202e}");
+    }
+
+    #[test]
+    fn every_encoding_reads_alike() {
+        let saved: [&[u8]; 5] = [
+            b"a\xc3\xa9",
+            b"\xef\xbb\xbfa\xc3\xa9",
+            b"\xff\xfea\0\xe9\0",
+            b"\xfe\xff\0a\0\xe9",
+            b"a\0\xe9\0",
+        ];
+        for bytes in saved {
+            assert_eq!(decode(bytes), "aé");
+        }
+    }
+}
