@@ -1,0 +1,138 @@
+//! Turns the files on disk into a snapshot in the store.
+
+mod live;
+mod patterns;
+mod read;
+pub mod rules;
+mod scan;
+pub mod stat_cache;
+mod why;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use ckpt_api::config::Capture as Settings;
+use ckpt_api::{Error, Reason, Result};
+
+pub use live::{Dir, LiveTrees, Node};
+pub use patterns::Patterns;
+pub use read::read_node;
+pub use scan::Site;
+pub use why::why;
+
+use crate::disk::Folder;
+use crate::git::GitView;
+use crate::model::{Context, GitState, RelPath, Snapshot};
+use crate::watch::{Dirty, Hint};
+use rules::{Policy, Rules};
+use scan::{Scan, Visit};
+
+/// A repo as one scan found it.
+pub struct Capture {
+    pub root: Arc<Dir>,
+    pub snapshot: Snapshot,
+    pub context: Context,
+    pub files: u64,
+    pub unstable: Vec<RelPath>,
+    /// Paths that can change without an event: nested repos, and files with other links.
+    unwatched: Vec<RelPath>,
+}
+
+/// What to scan, and what is known already.
+pub struct Request<'a> {
+    pub settings: &'a Settings,
+    pub policy: &'a Policy,
+    /// The last capture; or, after a restart, only its stat cache.
+    pub last: Option<&'a Capture>,
+    pub stat_cache: Option<&'a Arc<Dir>>,
+    pub dirty: &'a mut Dirty,
+    /// Stat every path, and not just the dirty ones.
+    pub walk: bool,
+    pub healing: bool,
+}
+
+/// Scans a repo, and also returns the dirty paths that are ignored. Without a
+/// `folder`, the root is gone and the capture is empty.
+pub fn capture(
+    site: Site<'_>,
+    folder: Option<&Folder>,
+    request: Request<'_>,
+) -> Result<(Capture, Vec<RelPath>)> {
+    let scan = Scan {
+        site,
+        max_file_size: request.settings.max_file_size,
+        healing: request.healing,
+        ignored: Default::default(),
+        found_new_link: Default::default(),
+        threads: Default::default(),
+    };
+    for path in request.last.iter().flat_map(|last| &last.unwatched) {
+        request.dirty.mark(path, Hint::Look);
+    }
+    let old = request.last.map(|last| &last.root).or(request.stat_cache).cloned().map(Node::Dir);
+    let walk = request.walk || request.healing || request.last.is_none();
+    let root = match folder {
+        Some(folder) => {
+            let pass = |old: Option<&Node>, dirty, deep| {
+                let visit = Visit { path: &RelPath::root(), old, dirty, deep };
+                scan.dir(folder, 0, visit, &Rules::new(request.policy), None)
+            };
+            let mut root = pass(old.as_ref(), Some(&*request.dirty), walk)?;
+            if !walk && scan.found_new_link.load(Ordering::Relaxed) {
+                root = pass(Some(&root), None, true)?;
+            }
+            root.as_dir().cloned().ok_or_else(|| Error::internal("the root is no directory"))?
+        }
+        None => {
+            let mut empty = Dir::default();
+            scan.seal(&mut empty, None)?;
+            Arc::new(empty)
+        }
+    };
+    Ok((describe(root, site, request.settings)?, scan.ignored.into_inner()))
+}
+
+fn describe(root: Arc<Dir>, site: Site<'_>, settings: &Settings) -> Result<Capture> {
+    let mut context = Context {
+        exclude: settings.exclude.clone(),
+        context_files: settings.context_files.clone(),
+        ..Context::default()
+    };
+    let (mut unstable, mut unwatched) = (Vec::new(), Vec::new());
+    let mut note = |path: &RelPath, node: &Node| match node {
+        Node::Omitted(reason) => context.omitted.push((path.clone(), *reason)),
+        Node::File(file) => {
+            unstable.extend(file.unstable.then(|| path.clone()));
+            unwatched.push(path.clone());
+        }
+        Node::Dir(dir) => {
+            context.omitted.extend(
+                dir.shut.filter(|&why| why != Reason::Ignored).map(|why| (path.clone(), why)),
+            );
+            context
+                .unsaved_ignores
+                .extend(dir.unsaved_ignore_file().map(|file| (path.clone(), file.text.clone())));
+            if let Some(git) = &dir.git {
+                context.repos.push((path.clone(), git.rules.clone()));
+                unwatched.push(path.clone());
+            }
+        }
+    };
+    note(&RelPath::root(), &Node::Dir(root.clone()));
+    root.each_notable(&RelPath::root(), &mut note);
+
+    let entry = root.entry.ok_or_else(|| Error::internal("the root has no tree"))?;
+    let git = root.git.as_ref().and_then(|git| git.state.as_ref()).map(|(_, id)| *id);
+    let snapshot = Snapshot { tree: entry.id, context: site.batch.put_json(&context)?, git };
+    Ok(Capture { root, snapshot, context, files: entry.size, unstable, unwatched })
+}
+
+impl Capture {
+    pub fn git(&self) -> Option<&GitView> {
+        self.root.git.as_deref()
+    }
+
+    pub fn git_state(&self) -> Option<&GitState> {
+        self.git()?.state.as_ref().map(|(state, _)| state.as_ref())
+    }
+}

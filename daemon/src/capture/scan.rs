@@ -1,0 +1,345 @@
+//! Builds a new live tree from the old one and the disk.
+//!
+//! One routine serves both the fast path and the walk. A directory is either
+//! listed, and then so is everything below it, or only its dirty names are visited.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use ckpt_api::{IoContext, Reason, Result};
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::live::{Dir, File, Name, Node};
+use super::patterns::Patterns;
+use super::read::{read_node, unreadable};
+use super::rules::{CACHE_MARKERS, IGNORE_FILE, Rules, Verdict};
+use crate::disk::{Folder, Stat};
+use crate::git::{GitDirs, GitView, Reading, is_linked_worktree};
+use crate::model::diff::pair_up;
+use crate::model::{Entry, EntryKind, ObjectId, RelPath, is_git_name};
+use crate::progress::Progress;
+use crate::stop::Stop;
+use crate::store::Batch;
+use crate::watch::{Dirty, Hint, Watcher};
+
+pub const MAX_RESCUED_SIZE: u64 = 1 << 20;
+const MAX_IGNORE_FILE_SIZE: u64 = 16 << 20;
+/// Fewer names than this are not worth starting threads for.
+const PARALLEL_FROM: usize = 24;
+
+/// What a scan works with.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub root: &'a Path,
+    pub batch: &'a Batch<'a>,
+    pub watcher: Option<&'a Watcher>,
+    pub progress: &'a Progress,
+    pub stop: &'a Stop,
+}
+
+pub(super) struct Scan<'a> {
+    pub site: Site<'a>,
+    pub max_file_size: u64,
+    /// Objects were found damaged, so whatever refers to one is read again.
+    pub healing: bool,
+    /// Dirty paths that turned out to be ignored.
+    pub ignored: Mutex<Vec<RelPath>>,
+    /// A file gained a link. Its other names, which got no event, may be in this tree.
+    pub found_new_link: AtomicBool,
+    /// A scan has threads of its own, so that a first capture cannot hold up another repo's.
+    pub threads: OnceLock<Option<rayon::ThreadPool>>,
+}
+
+/// One path to look at.
+#[derive(Clone, Copy)]
+pub(super) struct Visit<'a> {
+    pub path: &'a RelPath,
+    pub old: Option<&'a Node>,
+    pub dirty: Option<&'a Dirty>,
+    /// Whether to list every directory from here down.
+    pub deep: bool,
+}
+
+impl Scan<'_> {
+    /// Scans an open directory. `shut` is why the rules from above leave it out, if they do.
+    pub fn dir(
+        &self,
+        folder: &Folder,
+        mode: u16,
+        visit: Visit<'_>,
+        outer: &Rules<'_>,
+        shut: Option<Reason>,
+    ) -> Result<Node> {
+        self.site.stop.check()?;
+        let (path, old) = (visit.path, visit.old.and_then(Node::as_dir).map(Arc::as_ref));
+        let mut dirty = visit.dirty.map_or_else(|| Cow::Owned(Dirty::default()), Cow::Borrowed);
+        let mut dir = Dir { mode, shut, shut_from_above: shut, ..Dir::default() };
+
+        let intact = old.filter(|old| {
+            !visit.deep && old.mode == mode && old.shut_from_above == shut && !needs_listing(&dirty)
+        });
+        let mut listing = None;
+        if let Some(old) = intact {
+            (dir.shut, dir.ignore_file) = (old.shut, old.ignore_file.clone());
+            if let Some(before) = &old.git {
+                dir.git = self.git(path, Some(before), false)?;
+                match dir.git.as_ref().filter(|now| same_ignores(before, now)) {
+                    Some(now) if Arc::ptr_eq(&before.tracked, &now.tracked) => {}
+                    Some(now) => before.tracked.differences(&now.tracked).for_each(|file| {
+                        dirty.to_mut().mark(&file, Hint::Look);
+                    }),
+                    None => listing = Some(self.list(folder, path)),
+                }
+            }
+        } else {
+            listing = Some(self.list(folder, path));
+        }
+
+        let listing = match listing.transpose() {
+            Ok(listing) => listing,
+            Err(cause) if path.is_root() => return Err(cause).cannot("list", self.site.root),
+            Err(cause) => return unreadable(cause, path),
+        };
+        if let Some(names) = listing.as_deref().filter(|_| shut.is_none()) {
+            let known_git = dir.git.take().or_else(|| old?.git.clone());
+            self.learn_rules(&mut dir, folder, path, names, known_git.as_ref())?;
+        }
+        dir.children = self.children(
+            folder,
+            path,
+            old,
+            &dirty,
+            listing.as_deref(),
+            &outer.enter(path, dir.facts()),
+        )?;
+        self.seal(&mut dir, old)?;
+        Ok(Node::Dir(Arc::new(dir)))
+    }
+
+    fn list(&self, folder: &Folder, path: &RelPath) -> std::io::Result<Vec<Box<[u8]>>> {
+        if let Some(watcher) = self.site.watcher {
+            watcher.watch(path);
+        }
+        folder.list()
+    }
+
+    fn git(
+        &self,
+        path: &RelPath,
+        old: Option<&Arc<GitView>>,
+        thorough: bool,
+    ) -> Result<Option<Arc<GitView>>> {
+        let staged_up_to = path.is_root().then_some(self.max_file_size);
+        let reading = Reading { batch: self.site.batch, staged_up_to, thorough };
+        let dirs = GitDirs::find(&path.on_disk(self.site.root));
+        dirs.map(|dirs| GitView::refresh(dirs, old.filter(|_| !self.healing), reading)).transpose()
+    }
+
+    /// Reads what a directory's own contents say about the rules in it.
+    fn learn_rules(
+        &self,
+        dir: &mut Dir,
+        folder: &Folder,
+        path: &RelPath,
+        names: &[Box<[u8]>],
+        known_git: Option<&Arc<GitView>>,
+    ) -> Result<()> {
+        let has = |name: &[u8]| names.binary_search_by(|known| (**known).cmp(name)).is_ok();
+        dir.shut = if path.is_root() {
+            None
+        } else if has(b".git") {
+            is_linked_worktree(&path.on_disk(self.site.root)).then_some(Reason::Worktree)
+        } else {
+            CACHE_MARKERS.into_iter().any(has).then_some(Reason::Cache)
+        };
+        if dir.shut.is_none() {
+            dir.git = if has(b".git") { self.git(path, known_git, true)? } else { None };
+            dir.ignore_file = has(IGNORE_FILE).then(|| read_ignore_file(folder)).flatten();
+        }
+        Ok(())
+    }
+
+    fn children(
+        &self,
+        folder: &Folder,
+        path: &RelPath,
+        old: Option<&Dir>,
+        dirty: &Dirty,
+        listing: Option<&[Box<[u8]>]>,
+        rules: &Rules<'_>,
+    ) -> Result<Vec<(Name, Node)>> {
+        let names: Vec<&[u8]> = match listing {
+            Some(names) => names.iter().map(AsRef::as_ref).collect(),
+            None => dirty.below.keys().map(AsRef::as_ref).collect(),
+        };
+        let visit = |name: &&[u8]| {
+            let (path, old) = (&path.join(name), old.and_then(|old| old.child(name)));
+            self.child(
+                folder,
+                Visit { path, old, dirty: dirty.below.get(*name), deep: listing.is_some() },
+                rules,
+            )
+        };
+        let pool = if names.len() < PARALLEL_FROM {
+            self.threads.get()
+        } else {
+            Some(self.threads.get_or_init(start_threads))
+        };
+        let nodes: Vec<Option<Node>> = match pool.and_then(Option::as_ref) {
+            Some(pool) => pool.install(|| names.par_iter().map(visit).collect::<Result<_>>())?,
+            None => names.iter().map(visit).collect::<Result<_>>()?,
+        };
+
+        let before = old.map_or(&[][..], |old| &old.children);
+        let mut children = Vec::with_capacity(before.len().max(names.len()));
+        for (before, visited) in pair_up(before, names.iter().zip(nodes), |a, b| (*a.0).cmp(b.0)) {
+            let now = match visited {
+                Some((&name, node)) => {
+                    node.map(|node| (before.map_or_else(|| name.into(), |b| b.0.clone()), node))
+                }
+                None => before.filter(|_| listing.is_none()).cloned(),
+            };
+            if let (Some(watcher), Some((name, Node::Dir(_)))) = (self.site.watcher, before)
+                && !matches!(now, Some((_, Node::Dir(_))))
+            {
+                watcher.release(&path.join(name));
+            }
+            children.extend(now);
+        }
+        children.shrink_to_fit();
+        Ok(children)
+    }
+
+    fn child(&self, folder: &Folder, visit: Visit<'_>, rules: &Rules<'_>) -> Result<Option<Node>> {
+        let path = visit.path;
+        let stat = match folder.stat(path.name()) {
+            Ok(Some(stat)) => stat,
+            Ok(None) => return Ok(None),
+            Err(_) if matches!(rules.judge(path, false), Verdict::Leave(_)) => return Ok(None),
+            Err(cause) => return unreadable(cause, path).map(Some),
+        };
+        let verdict = rules.judge(path, stat.is_dir());
+        let shut = match verdict {
+            Verdict::Leave(reason) => return Ok(self.leave(visit, reason, rules)),
+            _ if !stat.is_dir() => {
+                return self.file(folder, visit, stat, verdict == Verdict::Rescue);
+            }
+            Verdict::Sift(reason) => Some(reason),
+            _ => None,
+        };
+        match folder.open(path.name()) {
+            Ok(inner) => {
+                inner.map(|inner| self.dir(&inner, stat.mode, visit, rules, shut)).transpose()
+            }
+            Err(cause) => unreadable(cause, path).map(Some),
+        }
+    }
+
+    fn leave(&self, visit: Visit<'_>, reason: Reason, rules: &Rules<'_>) -> Option<Node> {
+        if visit.dirty.is_some() && reason != Reason::GitDirectory {
+            self.ignored.lock().push(visit.path.clone());
+        }
+        let is_news = matches!(reason, Reason::Cache | Reason::OwnDirectory | Reason::TooDeep);
+        (is_news && rules.shut() != Some(reason)).then_some(Node::Omitted(reason))
+    }
+
+    fn file(
+        &self,
+        folder: &Folder,
+        visit: Visit<'_>,
+        stat: Stat,
+        rescued: bool,
+    ) -> Result<Option<Node>> {
+        self.site.stop.check()?;
+        self.site.progress.advance(1);
+        let limit =
+            if rescued { self.max_file_size.min(MAX_RESCUED_SIZE) } else { self.max_file_size };
+        let old = if let Some(Node::File(old)) = visit.old { Some(old) } else { None };
+        if stat.has_other_links
+            && !old.is_some_and(|old| old.stat.has_other_links && old.stat.inode == stat.inode)
+        {
+            self.found_new_link.store(true, Ordering::Relaxed);
+        }
+        let written = visit.dirty.is_some_and(|dirty| dirty.hint >= Hint::Written);
+        let cached =
+            old.filter(|old| old.stat == stat && !old.racy && !written && stat.size <= limit);
+        let node = match cached.filter(|old| !self.is_damaged(old.entry.id)) {
+            Some(old) => Some(Node::File(*old)),
+            None => read_node(self.site.batch, folder, visit.path, stat, limit)?.inspect(|node| {
+                if matches!(node, Node::File(_)) {
+                    self.site.progress.count_read();
+                }
+            }),
+        };
+        Ok(node.map(|node| match node {
+            Node::File(file) => Node::File(File { entry: Entry { rescued, ..file.entry }, ..file }),
+            other => other,
+        }))
+    }
+
+    fn is_damaged(&self, id: ObjectId) -> bool {
+        self.healing && self.site.batch.store.is_damaged(id)
+    }
+
+    /// Stores a directory's tree, and works out what its parent needs to know.
+    pub fn seal(&self, dir: &mut Dir, old: Option<&Dir>) -> Result<()> {
+        dir.notable = dir.git.is_some()
+            || dir.shut.is_some_and(|reason| reason != Reason::Ignored)
+            || dir.unsaved_ignore_file().is_some()
+            || dir.children.iter().any(|(_, node)| node.is_notable());
+        let tree = dir.tree();
+        if dir.shut.is_some() && tree.0.is_empty() {
+            return Ok(());
+        }
+        let bytes = tree.encode()?;
+        let id = ObjectId::of(&bytes);
+        if old.and_then(|old| old.entry).is_none_or(|old| old.id != id) || self.is_damaged(id) {
+            self.site.batch.put(bytes)?;
+        }
+        let rescued = dir.shut.is_some() && tree.0.iter().all(|(_, entry)| entry.rescued);
+        dir.entry = Some(Entry {
+            kind: EntryKind::Dir,
+            mode: dir.mode,
+            rescued,
+            size: tree.file_count(),
+            id,
+        });
+        Ok(())
+    }
+}
+
+/// Whether the directory itself, or a file that decides its rules, came, went or changed.
+fn needs_listing(dirty: &Dirty) -> bool {
+    dirty.hint == Hint::Replaced
+        || dirty.below.iter().any(|(name, below)| {
+            **name == *IGNORE_FILE
+                || CACHE_MARKERS.contains(&&**name)
+                || (is_git_name(name) && below.hint > Hint::Look)
+        })
+}
+
+fn same_ignores(a: &GitView, b: &GitView) -> bool {
+    (&a.rules.excludes, a.rules.ignore_case) == (&b.rules.excludes, b.rules.ignore_case)
+}
+
+/// Like git, takes no rules from a symlink, or from a file that it cannot read.
+fn read_ignore_file(folder: &Folder) -> Option<Arc<Patterns>> {
+    folder.stat(IGNORE_FILE).ok()?.filter(|stat| stat.kind == Some(EntryKind::File))?;
+    let mut text = Vec::new();
+    folder.open_file(IGNORE_FILE).ok()??.take(MAX_IGNORE_FILE_SIZE).read_to_end(&mut text).ok()?;
+    Some(Arc::new(Patterns::parse(text)))
+}
+
+fn start_threads() -> Option<rayon::ThreadPool> {
+    // One more than there are cores, since one is often waiting for the store.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(cores.min(8) + 1)
+        .stack_size(crate::STACK_SIZE)
+        .build()
+        .ok()
+}

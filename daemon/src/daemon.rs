@@ -1,0 +1,94 @@
+//! What every part of the running daemon shares.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use ckpt_api::config::{Config, Source};
+use ckpt_api::{DaemonInfo, Dirs, Result, StreamEvent};
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+use crate::janitor::Janitor;
+use crate::repo::Registry;
+use crate::settings::{ConfigFile, Loaded};
+use crate::stop::Stop;
+use crate::store::Store;
+use crate::{clock, janitor};
+
+/// How far a reader of the event stream may fall behind before it misses events.
+const STREAM_BACKLOG: usize = 256;
+
+pub struct Daemon {
+    pub dirs: Dirs,
+    pub store: Store,
+    pub registry: Registry,
+    pub janitor: Janitor,
+    pub stop: Stop,
+    pub events: broadcast::Sender<StreamEvent>,
+    config: Mutex<ConfigFile>,
+    started_at: DateTime<Utc>,
+}
+
+impl Daemon {
+    /// Picks up the known repos and starts their timers.
+    pub fn start(dirs: Dirs, store: Store) -> Result<Arc<Self>> {
+        let daemon = Arc::new(Self {
+            registry: Registry::new(store.repos()?),
+            dirs,
+            store,
+            janitor: Janitor::default(),
+            stop: Stop::default(),
+            events: broadcast::channel(STREAM_BACKLOG).0,
+            config: Mutex::default(),
+            started_at: clock::now(),
+        });
+        // Without it repos are polled, and `status` says so.
+        let _ = std::fs::remove_dir_all(daemon.cookies());
+        let _ = std::fs::create_dir(daemon.cookies());
+        for repo in daemon.registry.all() {
+            repo.resume(&daemon);
+        }
+        janitor::start(&daemon);
+        Ok(daemon)
+    }
+
+    /// Saves what has not settled, and the stat caches.
+    pub fn wind_down(self: &Arc<Self>) {
+        for repo in self.registry.all() {
+            if let Err(error) = repo.wind_down(self) {
+                tracing::warn!("no last checkpoint in {}: {error}", repo.root().display());
+            }
+        }
+        if let Err(error) = self.store.flush_log() {
+            tracing::warn!("{error}");
+        }
+    }
+
+    /// The user's settings, as the file has them now.
+    pub fn settings(&self) -> Arc<Loaded> {
+        self.config.lock().load(&self.dirs.config_file(), &Config::default(), Source::User)
+    }
+
+    pub fn cookies(&self) -> PathBuf {
+        self.dirs.state.join("cookies")
+    }
+
+    pub fn publish(&self, event: impl FnOnce() -> StreamEvent) {
+        if self.events.receiver_count() > 0 {
+            let _ = self.events.send(event());
+        }
+    }
+
+    pub fn info(&self) -> DaemonInfo {
+        DaemonInfo {
+            running: true,
+            pid: std::process::id(),
+            version: ckpt_api::VERSION.into(),
+            started_at: self.started_at,
+            socket: self.dirs.socket().display().to_string(),
+            store: self.dirs.store().display().to_string(),
+            log: self.dirs.log().display().to_string(),
+        }
+    }
+}

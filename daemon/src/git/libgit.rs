@@ -1,0 +1,130 @@
+//! Reads a repo through libgit2.
+
+use ckpt_api::{Head, Result};
+use git2::{
+    ErrorCode, IndexEntryExtendedFlag as Flag, ObjectType, Oid, Repository, RepositoryOpenFlags,
+};
+
+use super::{EachBlob, GitDirs, Listed, Reader, Settings, failure};
+use crate::model::RelPath;
+
+pub struct Libgit(Repository);
+
+impl Libgit {
+    pub fn open(git: &GitDirs) -> Result<Self> {
+        // Each object is read once, so a cache would only take memory.
+        git2::opts::enable_caching(false);
+        git2::opts::strict_hash_verification(false);
+        let no_ceilings = std::iter::empty::<&std::ffi::OsStr>();
+        Repository::open_ext(&git.worktree, RepositoryOpenFlags::NO_SEARCH, no_ceilings)
+            .map(Self)
+            .map_err(failed)
+    }
+
+    fn commit(&self, id: &str) -> Result<git2::Commit<'_>, git2::Error> {
+        self.0.find_commit(Oid::from_str(id)?)
+    }
+}
+
+impl Reader for Libgit {
+    fn settings(&self) -> Result<Settings> {
+        let config = self.0.config().map_err(failed)?;
+        Ok(Settings {
+            excludes_file: config.get_path("core.excludesfile").ok(),
+            ignore_case: config.get_bool("core.ignorecase").unwrap_or(false),
+            sparse: config.get_bool("core.sparsecheckout").unwrap_or(false),
+            origin: config.get_string("remote.origin.url").ok(),
+        })
+    }
+
+    fn head(&self) -> Result<Head> {
+        let head = self.0.find_reference("HEAD").map_err(failed)?;
+        let branch =
+            head.symbolic_target_bytes().and_then(|name| name.strip_prefix(b"refs/heads/"));
+        Ok(Head {
+            branch: branch.map(|name| String::from_utf8_lossy(name).into_owned()),
+            head: found(self.0.refname_to_id("HEAD"))?.map(|id| id.to_string()),
+        })
+    }
+
+    fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+        Ok(found(self.0.refname_to_id(&format!("refs/heads/{branch}")))?.map(|id| id.to_string()))
+    }
+
+    fn has_commit(&self, commit: &str) -> Result<bool> {
+        Ok(found(self.commit(commit))?.is_some())
+    }
+
+    fn index(&self) -> Result<Vec<Listed>> {
+        let index = self.0.index().map_err(failed)?;
+        let entries = index.iter().map(|entry| {
+            let flags = Flag::from_bits_truncate(entry.flags_extended);
+            Listed {
+                path: RelPath::new(&entry.path),
+                stage: ((entry.flags >> 12) & 3) as u8,
+                mode: entry.mode,
+                oid: entry.id.as_bytes().into(),
+                intent_to_add: flags.is_intent_to_add(),
+                skip_worktree: flags.is_skip_worktree(),
+            }
+        });
+        Ok(entries.collect())
+    }
+
+    fn files_of(&self, commit: &str) -> Result<Vec<Listed>> {
+        let mut files = Vec::new();
+        let mut unread = vec![(RelPath::root(), self.commit(commit).map_err(failed)?.tree_id())];
+        while let Some((dir, id)) = unread.pop() {
+            for entry in &self.0.find_tree(id).map_err(failed)? {
+                let path = dir.join(entry.name_bytes());
+                if entry.kind() == Some(ObjectType::Tree) {
+                    unread.push((path, entry.id()));
+                } else {
+                    let (mode, oid) = (entry.filemode() as u32, entry.id().as_bytes().into());
+                    files.push(Listed { path, mode, oid, ..Listed::default() });
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()> {
+        let odb = self.0.odb().map_err(failed)?;
+        for text in oids {
+            let oid = Oid::from_str(text).map_err(failed)?;
+            if found(odb.read_header(oid))?.is_some_and(|(size, _)| size as u64 <= max_size) {
+                each(text, odb.read(oid).map_err(failed)?.data().to_vec())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn last_move(&self) -> Result<Option<String>> {
+        // libgit2 creates a reflog that it is asked to read and does not find.
+        if !self.0.reference_has_log("HEAD").map_err(failed)? {
+            return Ok(None);
+        }
+        let log = self.0.reflog("HEAD").map_err(failed)?;
+        Ok(log
+            .get(0)
+            .and_then(|entry| Some(String::from_utf8_lossy(entry.message_bytes()?).into_owned())))
+    }
+
+    fn ancestor(&self, commit: &str, limit: usize) -> Result<String> {
+        let line = std::iter::successors(Some(self.commit(commit).map_err(failed)?), |child| {
+            child.parent(0).ok()
+        });
+        Ok(line.take(limit).last().map_or_else(|| commit.into(), |oldest| oldest.id().to_string()))
+    }
+}
+
+fn found<T>(outcome: Result<T, git2::Error>) -> Result<Option<T>> {
+    match outcome {
+        Err(cause) if cause.code() == ErrorCode::NotFound => Ok(None),
+        other => other.map(Some).map_err(failed),
+    }
+}
+
+fn failed(cause: git2::Error) -> ckpt_api::Error {
+    failure(cause.message())
+}

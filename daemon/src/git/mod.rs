@@ -1,0 +1,116 @@
+//! Git's state beside the files: read for every capture, written only by a restore.
+
+mod delta;
+mod dirs;
+mod fingerprint;
+mod libgit;
+mod plumbing;
+mod tracked;
+mod view;
+mod write;
+
+use std::path::PathBuf;
+
+use ckpt_api::{Code, Error, Head, Result};
+
+pub use dirs::{GitDirs, is_linked_worktree};
+pub use tracked::Tracked;
+pub use view::{GitView, Reading};
+pub use write::{apply, branch_is_checked_out_elsewhere, can_write};
+
+use crate::model::{Lineage, RelPath};
+
+/// The files in `.git` that make up a merge, cherry-pick or revert in progress.
+const MERGE_HEADS: [&str; 3] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
+const MERGE_EXTRAS: [&str; 3] = ["MERGE_MSG", "MERGE_MODE", "MERGE_AUTOSTASH"];
+
+/// An entry of the index, or of a commit's tree.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Listed {
+    pub path: RelPath,
+    pub stage: u8,
+    pub mode: u32,
+    pub oid: Vec<u8>,
+    pub intent_to_add: bool,
+    pub skip_worktree: bool,
+}
+
+/// The configuration that decides what is captured.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    pub excludes_file: Option<PathBuf>,
+    pub ignore_case: bool,
+    pub sparse: bool,
+    pub origin: Option<String>,
+}
+
+pub type EachBlob<'a> = dyn FnMut(&str, Vec<u8>) -> Result<()> + 'a;
+
+/// All that ckpt asks of git. No method writes, locks or runs anything that a repo names.
+pub trait Reader {
+    fn settings(&self) -> Result<Settings>;
+    fn head(&self) -> Result<Head>;
+    fn branch_tip(&self, branch: &str) -> Result<Option<String>>;
+    fn has_commit(&self, commit: &str) -> Result<bool>;
+    /// The index, in any order.
+    fn index(&self) -> Result<Vec<Listed>>;
+    /// A commit's files and submodules, in any order.
+    fn files_of(&self, commit: &str) -> Result<Vec<Listed>>;
+    /// Reads blobs, passing over those that are absent or too large.
+    fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()>;
+    /// The newest message in HEAD's reflog.
+    fn last_move(&self) -> Result<Option<String>>;
+    /// The furthest first-parent ancestor within `limit` commits.
+    fn ancestor(&self, commit: &str, limit: usize) -> Result<String>;
+}
+
+impl GitDirs {
+    /// Asks libgit2, and git's own plumbing where libgit2 cannot read the repo:
+    /// reftable, SHA-256, and sparse or split indexes.
+    pub fn read<T>(&self, mut ask: impl FnMut(&dyn Reader) -> Result<T>) -> Result<T> {
+        match libgit::Libgit::open(self).and_then(|reader| ask(&reader)) {
+            Err(first) if first.code == Code::Git => ask(&plumbing::Plumbing::new(self)),
+            answer => answer,
+        }
+    }
+
+    pub fn has_commit(&self, commit: &str) -> bool {
+        self.read(|git| git.has_commit(commit)).unwrap_or(false)
+    }
+
+    /// What ties this repo to its clones. Nothing does before the first commit.
+    pub fn lineage(&self) -> Option<Lineage> {
+        /// Deep enough to be behind any unpushed work, and quick in any history.
+        const DEPTH: usize = 1000;
+        let lineage = self.read(|git| {
+            let Some(head) = git.head()?.head else { return Ok(None) };
+            let origin = git.settings()?.origin.map(|url| {
+                blake3::hash(url.trim_end_matches('/').trim_end_matches(".git").as_bytes())
+                    .to_string()
+            });
+            Ok(Some(Lineage { commits: vec![git.ancestor(&head, DEPTH)?, head], origin }))
+        });
+        lineage.ok().flatten()
+    }
+
+    /// Whether HEAD last moved because the user committed, and not by a checkout, rebase or pull.
+    pub fn last_move_was_a_commit(&self) -> bool {
+        matches!(self.read(|git| git.last_move()), Ok(Some(message)) if message.starts_with("commit"))
+    }
+
+    /// The paths whose entries differ between two commits.
+    pub fn paths_between(&self, from: Option<&str>, to: Option<&str>) -> Result<Vec<RelPath>> {
+        self.read(|git| {
+            let staged = delta::index_delta(files_at(git, from)?, files_at(git, to)?);
+            Ok(staged.into_iter().map(|staged| staged.path).collect())
+        })
+    }
+}
+
+fn files_at(git: &dyn Reader, commit: Option<&str>) -> Result<Vec<Listed>> {
+    commit.map_or(Ok(Vec::new()), |commit| git.files_of(commit))
+}
+
+fn failure(cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::Git, format!("git: {cause}"), "Run `git status` there to see what is wrong.")
+}

@@ -1,0 +1,317 @@
+//! Reads a repo by running git, kept from running anything in turn.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::process::{ChildStdout, Command, Stdio};
+
+use bstr::ByteSlice;
+use ckpt_api::{Head, Result};
+
+use super::{EachBlob, GitDirs, Listed, Reader, Settings, failure};
+use crate::model::RelPath;
+
+const TREE_MODE: u32 = 0o040000;
+
+pub struct Plumbing<'a> {
+    git: &'a GitDirs,
+    overrides: Vec<(OsString, &'static str)>,
+}
+
+impl<'a> Plumbing<'a> {
+    pub fn new(git: &'a GitDirs) -> Self {
+        let overrides = [
+            ("core.fsmonitor", ""),
+            ("core.hooksPath", "/dev/null"),
+            ("log.showSignature", "false"),
+        ];
+        Self { git, overrides: overrides.map(|(key, value)| (key.into(), value)).into() }
+    }
+
+    /// Writing the index can run a clean filter, so each configured one is blanked.
+    pub fn for_writing(git: &'a GitDirs) -> Result<Self> {
+        let mut plumbing = Self::new(git);
+        let keys = plumbing.try_run(&[
+            "config",
+            "-z",
+            "--name-only",
+            "--get-regexp",
+            r"^(filter\.|hook\..*\.event$)",
+        ])?;
+        let keys = keys.unwrap_or_default();
+        plumbing
+            .overrides
+            .extend(records(&keys).map(|key| (OsStr::from_bytes(key).to_owned(), "")));
+        Ok(plumbing)
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new("git");
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"GIT_"))
+        {
+            command.env_remove(name);
+        }
+        // Through the environment, since `-c` cannot take a key with `=` in it.
+        command.env("GIT_CONFIG_COUNT", self.overrides.len().to_string());
+        for (n, (key, value)) in self.overrides.iter().enumerate() {
+            command
+                .env(format!("GIT_CONFIG_KEY_{n}"), key)
+                .env(format!("GIT_CONFIG_VALUE_{n}"), value);
+        }
+        command
+            .current_dir(&self.git.worktree)
+            .env("GIT_DIR", &self.git.own)
+            .env("GIT_WORK_TREE", &self.git.worktree)
+            .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_LITERAL_PATHSPECS", "1"), ("LC_ALL", "C")])
+            .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")])
+            .args(args);
+        command
+    }
+
+    /// Runs git to its end. The inner error is for exit status 1, which is git's "no".
+    fn converse<T>(
+        &self,
+        args: &[&str],
+        input: &[u8],
+        read: impl FnOnce(&mut BufReader<ChildStdout>) -> Result<T>,
+    ) -> Result<Result<T, String>> {
+        let spawned = self
+            .command(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut child = spawned.map_err(|cause| failure(format!("cannot run it: {cause}")))?;
+        let (stdin, stdout) = (child.stdin.take(), child.stdout.take());
+        let (value, ended) = std::thread::scope(|threads| {
+            threads.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+            let ended = threads.spawn(|| child.wait_with_output());
+            (stdout.map(|stdout| read(&mut BufReader::new(stdout))), ended.join())
+        });
+        let ended = ended.map_err(|_| failure("lost track of it"))?.map_err(failure)?;
+        let value = value.ok_or_else(|| failure("it has no output"))??;
+        let complaint = format!(
+            "{}: {}",
+            args[0],
+            ended.stderr.to_str_lossy().lines().next().unwrap_or("failed")
+        );
+        match ended.status.code() {
+            Some(0) => Ok(Ok(value)),
+            Some(1) => Ok(Err(complaint)),
+            _ => Err(failure(complaint)),
+        }
+    }
+
+    pub fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        self.converse(args, input, read_all)?.map_err(failure)
+    }
+
+    pub fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
+        self.feed(args, b"")
+    }
+
+    fn try_run(&self, args: &[&str]) -> Result<Option<Vec<u8>>> {
+        Ok(self.converse(args, b"", read_all)?.ok())
+    }
+
+    fn line(&self, args: &[&str]) -> Result<Option<String>> {
+        Ok(self.try_run(args)?.map(|output| output.to_str_lossy().trim_end().to_owned()))
+    }
+
+    fn resolve(&self, name: &str) -> Result<Option<String>> {
+        self.line(&["rev-parse", "--verify", "--quiet", "--end-of-options", name])
+    }
+
+    fn list_tree(&self, tree: &str, under: &RelPath, flags: &str) -> Result<Vec<Listed>> {
+        parse_listing(&self.run(&["ls-tree", flags, "--full-tree", tree])?, |fields, path| {
+            let [mode, _, oid] = fields else { return None };
+            listed(under.join(path), mode, oid)
+        })
+    }
+
+    /// A sparse index has one entry for a whole directory. Git can expand those
+    /// itself, but writes tree objects when it does.
+    fn expand_directories(&self, index: &mut Vec<Listed>, head: Option<&str>) -> Result<()> {
+        let collapsed: Vec<_> = index.extract_if(.., |entry| entry.mode == TREE_MODE).collect();
+        if collapsed.is_empty() {
+            return Ok(());
+        }
+        let committed =
+            head.map_or(Ok(Vec::new()), |head| self.list_tree(head, &RelPath::root(), "-rtz"))?;
+        let places: std::collections::HashMap<_, _> = committed
+            .iter()
+            .enumerate()
+            .map(|(at, entry)| ((&entry.path, &entry.oid), at))
+            .collect();
+        for dir in collapsed {
+            let files = match places.get(&(&dir.path, &dir.oid)) {
+                Some(&at) => committed[at..]
+                    .iter()
+                    .take_while(|file| file.path.is_within(&dir.path))
+                    .cloned()
+                    .collect(),
+                None => self.list_tree(&hex::encode(&dir.oid), &dir.path, "-rz")?,
+            };
+            let files = files.into_iter().filter(|file| file.mode != TREE_MODE);
+            index.extend(files.map(|file| Listed { skip_worktree: true, ..file }));
+        }
+        Ok(())
+    }
+
+    /// No listing shows intent-to-add. Such entries are what a diff hides on request.
+    fn mark_intent_to_add(&self, index: &mut [Listed], head: Option<&str>) -> Result<()> {
+        let hash_of_nothing = |kind| {
+            self.line(&["hash-object", "-t", kind, "--stdin"]).map(Option::unwrap_or_default)
+        };
+        let empty_blob = hex::decode(hash_of_nothing("blob")?).map_err(failure)?;
+        if !index.iter().any(|entry| entry.oid == empty_blob) {
+            return Ok(());
+        }
+        let base = head.map_or_else(|| hash_of_nothing("tree"), |head| Ok(head.into()))?;
+        let added = |visibility| {
+            self.run(&[
+                "diff-index",
+                "--cached",
+                "-z",
+                "--name-only",
+                "--diff-filter=d",
+                visibility,
+                &base,
+            ])
+        };
+        let (all, real) = (added("--ita-visible-in-index")?, added("--ita-invisible-in-index")?);
+        let real: std::collections::HashSet<_> = records(&real).collect();
+        let intended: std::collections::HashSet<_> =
+            records(&all).filter(|path| !real.contains(path)).collect();
+        for entry in index {
+            entry.intent_to_add = intended.contains(entry.path.as_bytes());
+        }
+        Ok(())
+    }
+}
+
+impl Reader for Plumbing<'_> {
+    fn settings(&self) -> Result<Settings> {
+        let get = |kind, key| self.line(&["config", kind, "--get", key]);
+        let flag = |key| get("--bool", key).map(|value| value.as_deref() == Some("true"));
+        Ok(Settings {
+            excludes_file: get("--path", "core.excludesfile")?.map(Into::into),
+            ignore_case: flag("core.ignorecase")?,
+            sparse: flag("core.sparsecheckout")?,
+            origin: get("--no-type", "remote.origin.url")?,
+        })
+    }
+
+    fn head(&self) -> Result<Head> {
+        let name = self.line(&["symbolic-ref", "--quiet", "HEAD"])?;
+        Ok(Head {
+            branch: name.and_then(|name| name.strip_prefix("refs/heads/").map(String::from)),
+            head: self.resolve("HEAD")?,
+        })
+    }
+
+    fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+        self.resolve(&format!("refs/heads/{branch}"))
+    }
+
+    fn has_commit(&self, commit: &str) -> Result<bool> {
+        Ok(self.resolve(&format!("{commit}^{{commit}}"))?.is_some())
+    }
+
+    fn index(&self) -> Result<Vec<Listed>> {
+        // `--sparse` came with git 2.35.
+        let output = self
+            .run(&["ls-files", "-stz", "--sparse"])
+            .or_else(|_| self.run(&["ls-files", "-stz"]))?;
+        let mut index = parse_listing(&output, |fields, path| {
+            let [tag, mode, oid, stage] = fields else { return None };
+            let entry = listed(RelPath::new(path.strip_suffix(b"/").unwrap_or(path)), mode, oid)?;
+            Some(Listed { stage: stage.parse().ok()?, skip_worktree: *tag == "S", ..entry })
+        })?;
+        let head = self.resolve("HEAD")?;
+        self.mark_intent_to_add(&mut index, head.as_deref())?;
+        self.expand_directories(&mut index, head.as_deref())?;
+        Ok(index)
+    }
+
+    fn files_of(&self, commit: &str) -> Result<Vec<Listed>> {
+        self.list_tree(commit, &RelPath::root(), "-rz")
+    }
+
+    fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()> {
+        let input: String = oids.iter().flat_map(|oid| [oid, "\n"]).collect();
+        let read = self.converse(&["cat-file", "--batch"], input.as_bytes(), |output| {
+            for oid in oids {
+                if let Some(content) = next_blob(output, max_size).map_err(failure)? {
+                    each(oid, content)?;
+                }
+            }
+            Ok(())
+        });
+        read?.map_err(failure)
+    }
+
+    fn last_move(&self) -> Result<Option<String>> {
+        self.line(&["log", "--walk-reflogs", "-1", "--no-patch", "--format=%gs", "HEAD", "--"])
+    }
+
+    fn ancestor(&self, commit: &str, limit: usize) -> Result<String> {
+        let line = self.run(&[
+            "rev-list",
+            "--first-parent",
+            &format!("--max-count={limit}"),
+            commit,
+            "--",
+        ])?;
+        Ok(line.to_str_lossy().lines().last().unwrap_or(commit).into())
+    }
+}
+
+fn read_all(output: &mut BufReader<ChildStdout>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    output.read_to_end(&mut bytes).map_err(failure)?;
+    Ok(bytes)
+}
+
+/// Reads `OID blob SIZE`, the bytes and a line break; or `OID missing`.
+fn next_blob(output: &mut impl BufRead, max_size: u64) -> io::Result<Option<Vec<u8>>> {
+    let mut header = String::new();
+    output.read_line(&mut header)?;
+    let Some(size) = header.split_whitespace().nth(2).and_then(|size| size.parse::<u64>().ok())
+    else {
+        return Ok(None);
+    };
+    if size > max_size {
+        return io::copy(&mut output.take(size + 1), &mut io::sink()).map(|_| None);
+    }
+    let mut content = vec![0; size as usize + 1];
+    output.read_exact(&mut content)?;
+    content.pop();
+    Ok(Some(content))
+}
+
+pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split_str("\0").filter(|record| !record.is_empty())
+}
+
+/// Parses records of the form `FIELD FIELD...<tab>PATH`.
+fn parse_listing(
+    output: &[u8],
+    parse: impl Fn(&[&str], &[u8]) -> Option<Listed>,
+) -> Result<Vec<Listed>> {
+    let entries = records(output).map(|record| {
+        let (fields, path) = record.split_once_str("\t")?;
+        parse(&fields.to_str().ok()?.split(' ').collect::<Vec<_>>(), path)
+    });
+    entries.collect::<Option<_>>().ok_or_else(|| failure("it printed a listing in an unknown form"))
+}
+
+fn listed(path: RelPath, mode: &str, oid: &str) -> Option<Listed> {
+    Some(Listed {
+        path,
+        mode: u32::from_str_radix(mode, 8).ok()?,
+        oid: hex::decode(oid).ok()?,
+        ..Listed::default()
+    })
+}

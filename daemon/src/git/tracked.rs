@@ -1,0 +1,49 @@
+//! The paths in git's index, packed tightly, since they stay in memory.
+
+use super::Listed;
+use crate::model::RelPath;
+use crate::model::diff::pair_up;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Tracked {
+    bytes: Vec<u8>,
+    /// Each path's range in `bytes`, sorted by path.
+    spans: Vec<(u32, u32)>,
+}
+
+impl Tracked {
+    pub(super) fn new(index: &[Listed]) -> Self {
+        let mut paths: Vec<&[u8]> = index.iter().map(|entry| entry.path.as_bytes()).collect();
+        paths.sort();
+        paths.dedup();
+        let spans = paths.iter().scan(0u32, |end, path| {
+            let start = std::mem::replace(end, end.saturating_add(path.len() as u32));
+            Some((start, *end))
+        });
+        Self { spans: spans.collect(), bytes: paths.concat() }
+    }
+
+    fn path(&self, &(start, end): &(u32, u32)) -> &[u8] {
+        &self.bytes[start as usize..end as usize]
+    }
+
+    fn first_from(&self, path: &[u8]) -> Option<&[u8]> {
+        let at = self.spans.partition_point(|span| self.path(span) < path);
+        self.spans.get(at).map(|span| self.path(span))
+    }
+
+    pub fn contains(&self, path: &[u8]) -> bool {
+        self.first_from(path) == Some(path)
+    }
+
+    pub fn has_files_under(&self, dir: &[u8]) -> bool {
+        let prefix = [dir, b"/"].concat();
+        self.first_from(&prefix).is_some_and(|path| path.starts_with(&prefix))
+    }
+
+    /// The paths that only one of the two has.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = RelPath> + 'a {
+        let paths = |tracked: &'a Self| tracked.spans.iter().map(|span| tracked.path(span));
+        pair_up(paths(self), paths(other), Ord::cmp).filter_map(|(a, b)| a.xor(b)).map(RelPath::new)
+    }
+}

@@ -1,0 +1,188 @@
+//! Carries out what the retention planner decides.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ckpt_api::{Consent, Fate, PruneReply, Result, StreamEvent, Verdict, text};
+
+use crate::clock;
+use crate::daemon::Daemon;
+use crate::model::diff::diff;
+use crate::model::{CheckpointId, ObjectId, Record, Scope, Snapshot, Step};
+use crate::repo::Repo;
+use crate::retention::{self, Circumstances};
+use crate::store::Filter;
+
+struct Judged {
+    repo: Arc<Repo>,
+    record: Record,
+    fate: Fate,
+}
+
+/// Prunes one repo, or all. The size cap is weighed over all of them either way.
+pub fn prune(
+    daemon: &Arc<Daemon>,
+    only: Option<&Arc<Repo>>,
+    consent: &Consent,
+) -> Result<PruneReply> {
+    let settings = daemon.settings();
+    if let Some(error) = settings.broken.clone().or_else(|| only?.settings(daemon).broken.clone()) {
+        return Err(error.within("nothing is pruned while the configuration is broken"));
+    }
+    let mut warnings = Vec::new();
+    for repo in daemon.registry.all() {
+        // A stat cache holds on to its tree, so an old one would keep space from being freed.
+        // On a full disk this fails, and then pruning matters most.
+        let _ = daemon.reconcile(&repo).and_then(|_| repo.save_stat_cache(daemon));
+    }
+
+    let history = daemon.janitor.history.lock();
+    let mut judged = Vec::new();
+    for repo in daemon.registry.all() {
+        judged.extend(judge(daemon, &repo)?);
+    }
+    let cap = settings.config.retention.max_store_size;
+    match apply_cap(daemon, &mut judged, cap) {
+        Ok(kept) if kept > cap => {
+            warnings.push(format!(
+                "what must be kept takes {}, which is over max_store_size",
+                text::size(kept)
+            ));
+        }
+        Ok(_) => {}
+        Err(error) => warnings.push(error.within("cannot apply max_store_size").message),
+    }
+    judged.retain(|judged| only.is_none_or(|only| only.id == judged.repo.id));
+    let doomed: Vec<CheckpointId> =
+        judged.iter().filter(|j| !j.fate.keeps()).map(|j| j.record.id.clone()).collect();
+    let id = format!(
+        "{:.16}",
+        ObjectId::of(doomed.iter().map(|id| id.0.as_str()).collect::<String>().as_bytes())
+    );
+
+    // An editor empties a file before it writes it, and for that moment the defaults apply.
+    let applied = consent.allows(&id)? && daemon.settings().config == settings.config;
+    let mut freed_bytes = 0;
+    if applied {
+        let before = daemon.store.used_bytes()?;
+        delete(daemon, judged.iter().map(|judged| &judged.record), &doomed)?;
+        drop(history);
+        daemon.janitor.sweep(daemon)?;
+        freed_bytes = before.saturating_sub(daemon.store.used_bytes()?);
+        if !doomed.is_empty() {
+            tracing::info!(
+                "pruned {} and freed {}",
+                text::count(doomed.len(), "checkpoint"),
+                text::size(freed_bytes)
+            );
+        }
+    }
+    Ok(PruneReply {
+        applied,
+        id,
+        checkpoints: judged.into_iter().map(verdict).collect(),
+        freed_bytes,
+        warnings,
+    })
+}
+
+fn judge(daemon: &Daemon, repo: &Arc<Repo>) -> Result<Vec<Judged>> {
+    let settings = repo.settings(daemon);
+    let records = daemon.store.checkpoints(Filter::repo(&repo.id), u32::MAX)?;
+    let circumstances = Circumstances {
+        now: clock::now(),
+        policy: &settings.config.retention,
+        needed_by_undo: &daemon.store.needed_by_undo(&repo.id)?,
+        missing_since: repo.row().missing_since,
+        config_is_broken: settings.broken.is_some(),
+    };
+    let fates = retention::plan(&records, &circumstances);
+    Ok(records
+        .into_iter()
+        .zip(fates)
+        .map(|(record, fate)| Judged { repo: repo.clone(), record, fate })
+        .collect())
+}
+
+/// Drops more until the rest fits. Returns the size of what cannot be dropped, if it had to look.
+fn apply_cap(daemon: &Daemon, judged: &mut [Judged], cap: u64) -> Result<u64> {
+    if daemon.store.used_bytes()? <= cap {
+        return Ok(0);
+    }
+    let _hold = daemon.store.hold();
+    let (mut optional, kept): (Vec<_>, Vec<_>) = judged
+        .iter_mut()
+        .filter(|judged| judged.fate.keeps())
+        .partition(|judged| judged.fate == Fate::WithinLimits);
+    optional.sort_by_key(|judged| retention::worth(&judged.record));
+    let snapshots = |all: &[&mut Judged]| {
+        all.iter().map(|judged| judged.record.snapshot).collect::<Vec<Snapshot>>()
+    };
+    let weights = daemon.store.weigh(&snapshots(&kept), &snapshots(&optional))?;
+    for judged in
+        optional.into_iter().skip(retention::how_many_fit(weights.base, &weights.each, cap))
+    {
+        judged.fate = Fate::OverSizeCap;
+    }
+    Ok(weights.base)
+}
+
+/// Deletes checkpoints out of `history`, which must hold the whole of their repos'. Each child
+/// takes its nearest surviving ancestor for its parent. The caller holds the janitor's lock on history.
+pub fn delete<'a>(
+    daemon: &Daemon,
+    history: impl Iterator<Item = &'a Record>,
+    doomed: &[CheckpointId],
+) -> Result<()> {
+    if doomed.is_empty() {
+        return Ok(());
+    }
+    let by_id: HashMap<_, _> = history.map(|record| (&record.id, record)).collect();
+    let is_doomed: HashSet<_> = doomed.iter().collect();
+    let parent_of = |record: &Record| by_id.get(record.parent.as_ref()?).copied();
+    let mut adopted = Vec::new();
+    for child in by_id.values().filter(|record| !is_doomed.contains(&record.id)) {
+        let line = std::iter::successors(parent_of(child), |record| parent_of(record));
+        let lost: Vec<&Record> = line.take_while(|record| is_doomed.contains(&record.id)).collect();
+        let Some(eldest) = lost.last() else { continue };
+        let parent = parent_of(eldest);
+        let changes = parent.map(|parent| {
+            diff(
+                &daemon.store,
+                Some(parent.snapshot.tree),
+                Some(child.snapshot.tree),
+                &Scope::default(),
+            )
+        });
+        let step = changes
+            .and_then(Result::ok)
+            .map_or_else(|| Step::first(child.details.files), |changes| Step::of(&changes));
+        let merged = child.details.step.merged
+            + lost.iter().map(|record| 1 + record.details.step.merged).sum::<u64>();
+        adopted.push((
+            child.id.clone(),
+            parent.map(|parent| parent.id.clone()),
+            Step { merged, ..step },
+        ));
+    }
+    daemon.store.delete_checkpoints(doomed, &adopted)?;
+    daemon.janitor.has_garbage.store(true, Relaxed);
+    daemon.publish(|| StreamEvent::Deleted {
+        checkpoints: doomed.iter().map(|id| id.0.clone()).collect(),
+    });
+    Ok(())
+}
+
+fn verdict(Judged { repo, record, fate }: Judged) -> Verdict {
+    let Record { id, name, kind, created_at, .. } = record;
+    Verdict {
+        id: id.0,
+        name,
+        kind,
+        created_at,
+        repo: repo.to_wire(),
+        keep: fate.keeps(),
+        reason: fate,
+    }
+}

@@ -1,0 +1,28 @@
+//! The ckpt daemon. `docs/architecture.md` says which module does what.
+
+mod capture;
+mod clock;
+mod daemon;
+mod disk;
+mod git;
+mod janitor;
+mod log;
+mod model;
+mod process;
+mod progress;
+mod repo;
+mod requests;
+mod restore;
+mod retention;
+mod run;
+mod server;
+mod settings;
+mod stop;
+mod store;
+mod triggers;
+mod watch;
+
+pub use run::{Options, run};
+
+/// For every thread that may recurse through a tree of the greatest depth. Only the part in use takes memory.
+const STACK_SIZE: usize = 32 << 20;

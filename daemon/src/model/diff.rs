@@ -1,0 +1,206 @@
+//! Compares two trees, skipping whatever their hashes show to be equal.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ckpt_api::{ChangeStatus, FileChange, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, ObjectId, RelPath, Scope, Trees, same_on_disk};
+
+/// One path, before and after.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    pub path: RelPath,
+    pub before: Option<Entry>,
+    pub after: Option<Entry>,
+}
+
+impl Change {
+    pub fn file_before(&self) -> Option<&Entry> {
+        self.before.as_ref().filter(|entry| !entry.is_dir())
+    }
+
+    pub fn file_after(&self) -> Option<&Entry> {
+        self.after.as_ref().filter(|entry| !entry.is_dir())
+    }
+
+    pub fn touches_file(&self) -> bool {
+        self.file_before().is_some() || self.file_after().is_some()
+    }
+
+    pub fn inverted(&self) -> Self {
+        Self { path: self.path.clone(), before: self.after, after: self.before }
+    }
+
+    pub fn to_wire(&self) -> FileChange {
+        let status = match (&self.before, &self.after) {
+            (None, _) => ChangeStatus::Added,
+            (_, None) => ChangeStatus::Deleted,
+            (Some(old), Some(new)) if old.kind != new.kind => ChangeStatus::TypeChanged,
+            (Some(old), Some(new)) if old.is_dir() || old.id == new.id => ChangeStatus::ModeChanged,
+            _ => ChangeStatus::Modified,
+        };
+        FileChange {
+            path: self.path.to_wire(),
+            status,
+            directory: !self.touches_file(),
+            from: None,
+        }
+    }
+}
+
+/// Lists every path that differs, directories too, each before its contents.
+/// The directories that lead to the scope are included.
+pub fn diff(
+    trees: &impl Trees,
+    old: Option<ObjectId>,
+    new: Option<ObjectId>,
+    scope: &Scope,
+) -> Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    diff_dir(trees, &RelPath::root(), old, new, scope, &mut changes)?;
+    Ok(changes)
+}
+
+fn diff_dir(
+    trees: &impl Trees,
+    dir: &RelPath,
+    old: Option<ObjectId>,
+    new: Option<ObjectId>,
+    scope: &Scope,
+    changes: &mut Vec<Change>,
+) -> Result<()> {
+    if old == new {
+        return Ok(());
+    }
+    let load = |id: Option<ObjectId>| match id {
+        Some(id) => trees.tree(id).map_err(|error| error.within(dir)),
+        None => Ok(Arc::default()),
+    };
+    let (old, new) = (load(old)?, load(new)?);
+    for (old, new) in pair_up(&old.0, &new.0, |a, b| a.0.cmp(&b.0)) {
+        let (before, after) = (old.map(|named| named.1), new.map(|named| named.1));
+        let Some((name, _)) = old.or(new).filter(|_| before != after) else { continue };
+        let path = dir.join(name);
+        if !scope.reaches(&path) {
+            continue;
+        }
+        if !same_on_disk(before.as_ref(), after.as_ref()) {
+            changes.push(Change { path: path.clone(), before, after });
+        }
+        let subtree = |entry: Option<Entry>| entry.filter(Entry::is_dir).map(|entry| entry.id);
+        diff_dir(trees, &path, subtree(before), subtree(after), scope, changes)?;
+    }
+    Ok(())
+}
+
+/// Walks two sorted sequences side by side, pairing the items that compare equal.
+pub fn pair_up<A, B>(
+    left: impl IntoIterator<Item = A>,
+    right: impl IntoIterator<Item = B>,
+    compare: impl Fn(&A, &B) -> std::cmp::Ordering,
+) -> impl Iterator<Item = (Option<A>, Option<B>)> {
+    let (mut left, mut right) = (left.into_iter().peekable(), right.into_iter().peekable());
+    std::iter::from_fn(move || {
+        let (take_left, take_right) = match (left.peek(), right.peek()) {
+            (Some(a), Some(b)) => {
+                let order = compare(a, b);
+                (order.is_le(), order.is_ge())
+            }
+            (a, b) => (a.is_some(), b.is_some()),
+        };
+        (take_left || take_right)
+            .then(|| (left.next_if(|_| take_left), right.next_if(|_| take_right)))
+    })
+}
+
+/// Drops the directories that come and go with their contents: people want to
+/// read about the files, and about a directory only where nothing else shows it.
+pub fn worth_showing(changes: &[Change]) -> impl Iterator<Item = &Change> {
+    let parents: std::collections::HashSet<_> =
+        changes.iter().map(|change| change.path.parent()).collect();
+    changes.iter().filter(move |change| {
+        let comes_or_goes = change.before.is_none() || change.after.is_none();
+        change.touches_file() || !comes_or_goes || !parents.contains(&change.path)
+    })
+}
+
+/// A change as people read it: `from` is set where a deleted file's very bytes
+/// reappear at a new path.
+#[derive(Clone, Debug)]
+pub struct Shown {
+    pub change: Change,
+    pub from: Option<RelPath>,
+}
+
+impl Shown {
+    pub fn to_wire(&self) -> FileChange {
+        let plain = self.change.to_wire();
+        match &self.from {
+            Some(from) => {
+                FileChange { status: ChangeStatus::Renamed, from: Some(from.to_wire()), ..plain }
+            }
+            None => plain,
+        }
+    }
+}
+
+/// Filters with [`worth_showing`] and pairs renames.
+pub fn show(changes: &[Change]) -> Vec<Shown> {
+    // Empty files are all alike, so their "renames" would be guesses.
+    let key =
+        |entry: &Entry| (entry.size > 0 && !entry.rescued).then_some((entry.id, entry.kind as u8));
+    let mut deleted: HashMap<_, Vec<&Change>> = HashMap::new();
+    for change in changes.iter().rev().filter(|change| change.after.is_none()) {
+        if let Some(key) = change.file_before().and_then(key) {
+            deleted.entry(key).or_default().push(change);
+        }
+    }
+    let mut moved = std::collections::HashSet::new();
+    let mut shown = Vec::new();
+    for change in worth_showing(changes) {
+        let added = change.file_after().filter(|_| change.before.is_none());
+        let source = added.and_then(key).and_then(|key| deleted.get_mut(&key)?.pop());
+        moved.extend(source.map(|source| &source.path));
+        let before = source.unwrap_or(change).before;
+        shown.push(Shown {
+            change: Change { before, ..change.clone() },
+            from: source.map(|s| s.path.clone()),
+        });
+    }
+    shown.retain(|shown| !moved.contains(&shown.change.path));
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::testing::Memory;
+
+    fn summary(old: &[(&str, &str)], new: &[(&str, &str)], scope: &[&str]) -> Vec<String> {
+        let trees = Memory::default();
+        let scope = Scope(scope.iter().map(RelPath::new).collect());
+        let changes = diff(&trees, Some(trees.build(old)), Some(trees.build(new)), &scope).unwrap();
+        show(&changes)
+            .iter()
+            .map(Shown::to_wire)
+            .map(|c| format!("{} {}", c.status.letter(), c.path))
+            .collect()
+    }
+
+    #[test]
+    fn shows_files_renames_and_only_empty_directories() {
+        let old = [("a", "1"), ("d/x", "moved"), ("swap", "f")];
+        let new = [("a", "2"), ("e/y", "moved"), ("empty/", ""), ("swap/in", "g")];
+        assert_eq!(summary(&old, &new, &[]), ["M a", "R e/y", "A empty", "T swap", "A swap/in"]);
+    }
+
+    #[test]
+    fn a_scope_takes_names_literally() {
+        assert_eq!(
+            summary(&[("[x]", "1"), ("x", "1")], &[("[x]", "2"), ("x", "2")], &["[x]"]),
+            ["M [x]"]
+        );
+    }
+}

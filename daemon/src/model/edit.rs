@@ -1,0 +1,57 @@
+//! Makes a new tree from an old one.
+
+use std::collections::BTreeMap;
+
+use ckpt_api::Result;
+
+use super::{Bytes, Entry, ObjectId, RelPath, Tree, Trees};
+
+/// Stores an encoded tree.
+pub type Put<'a> = dyn FnMut(Vec<u8>) -> Result<ObjectId> + 'a;
+
+/// Adds or replaces entries, and returns the new root with its file count. Each
+/// entry's directory must be in the tree or among the entries. A directory keeps
+/// what it held: the id and size given for it are not used.
+pub fn overlay(
+    trees: &impl Trees,
+    root: ObjectId,
+    entries: &BTreeMap<RelPath, Entry>,
+    put: &mut Put<'_>,
+) -> Result<(ObjectId, u64)> {
+    let mut edits = Edits::default();
+    for (path, entry) in entries {
+        path.names().fold(&mut edits, |dir, name| dir.below.entry(name).or_default()).entry =
+            Some(*entry);
+    }
+    rebuild(trees, Some(root), &edits, put)
+}
+
+#[derive(Default)]
+struct Edits<'a> {
+    entry: Option<Entry>,
+    below: BTreeMap<&'a [u8], Edits<'a>>,
+}
+
+fn rebuild(
+    trees: &impl Trees,
+    old: Option<ObjectId>,
+    edits: &Edits<'_>,
+    put: &mut Put<'_>,
+) -> Result<(ObjectId, u64)> {
+    let mut entries: BTreeMap<Bytes, Entry> = match old {
+        Some(id) => trees.tree(id)?.0.iter().cloned().collect(),
+        None => BTreeMap::new(),
+    };
+    for (&name, edit) in &edits.below {
+        let name = Bytes::from(name);
+        let old = entries.get(&name).copied();
+        let Some(mut entry) = edit.entry.or(old) else { continue };
+        if entry.is_dir() {
+            (entry.id, entry.size) =
+                rebuild(trees, old.filter(Entry::is_dir).map(|dir| dir.id), edit, put)?;
+        }
+        entries.insert(name, entry);
+    }
+    let tree = Tree(entries.into_iter().collect());
+    Ok((put(tree.encode()?)?, tree.file_count()))
+}

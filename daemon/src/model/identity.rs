@@ -1,0 +1,47 @@
+//! What tells one project from another, wherever it lives.
+
+use std::path::PathBuf;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::RepoId;
+
+/// A repo as the store keeps it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepoRow {
+    pub id: RepoId,
+    pub root: PathBuf,
+    pub watched: bool,
+    /// Another project has taken its path.
+    pub replaced: bool,
+    pub identity: Identity,
+    pub missing_since: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Identity {
+    pub root: Option<DirStamp>,
+    /// The `.git` from which `lineage` was read, once it had a commit.
+    pub git: Option<DirStamp>,
+    pub lineage: Lineage,
+    pub linked_worktree: bool,
+}
+
+/// Follows a directory through a rename. Inodes are reused at once, so it takes
+/// the birth time to tell a new directory from a deleted one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DirStamp {
+    pub inode: u64,
+    pub born_ns: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lineage {
+    /// Commits that any clone of the project is likely to have.
+    pub commits: Vec<String>,
+    /// A hash of the `origin` URL, which may hold a password.
+    pub origin: Option<String>,
+}

@@ -1,0 +1,85 @@
+//! The record of a restore, written before its first change to the work tree.
+
+use std::collections::BTreeMap;
+
+use ckpt_api::Head;
+use serde::{Deserialize, Serialize};
+
+use super::diff::Change;
+use super::{CheckpointId, ObjectId, RelPath};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Journal {
+    pub target: CheckpointId,
+    /// Together they hold every `before`. The first is the state that undo returns to.
+    pub safety: Vec<CheckpointId>,
+    /// Sorted by path.
+    pub steps: Vec<Change>,
+    /// Part of every temporary file's name.
+    pub nonce: u32,
+    pub git: Option<GitChange>,
+}
+
+/// What a restore does to git.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GitChange {
+    /// The stored [`super::GitState`] before and after.
+    pub before: ObjectId,
+    pub after: ObjectId,
+    /// Paths whose index entries change.
+    pub index: Vec<RelPath>,
+    /// Whether the merge state changes.
+    pub merge: bool,
+    /// Where HEAD is before, and where afterwards.
+    pub from: Head,
+    pub to: Head,
+    /// Branches that move, are made or are deleted.
+    pub branches: Vec<BranchMove>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BranchMove {
+    pub name: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+impl Journal {
+    /// Folds in a restore that a crash cut short, so that undo still returns to
+    /// the state before that one.
+    pub fn after_interrupted(self, interrupted: Self) -> Self {
+        let mut steps: BTreeMap<_, _> =
+            interrupted.steps.into_iter().map(|step| (step.path.clone(), step)).collect();
+        for step in self.steps {
+            steps
+                .entry(step.path.clone())
+                .and_modify(|first| first.after = step.after)
+                .or_insert(step);
+        }
+        let git = match (interrupted.git, self.git) {
+            (Some(first), Some(second)) => Some(first.then(second)),
+            (first, second) => first.or(second),
+        };
+        Self {
+            safety: [interrupted.safety, self.safety].concat(),
+            steps: steps.into_values().collect(),
+            git,
+            ..self
+        }
+    }
+}
+
+impl GitChange {
+    fn then(mut self, next: Self) -> Self {
+        self.index.extend(next.index);
+        self.index.sort();
+        self.index.dedup();
+        for moved in next.branches {
+            match self.branches.iter_mut().find(|first| first.name == moved.name) {
+                Some(first) => first.to = moved.to,
+                None => self.branches.push(moved),
+            }
+        }
+        Self { after: next.after, to: next.to, merge: self.merge || next.merge, ..self }
+    }
+}

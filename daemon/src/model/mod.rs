@@ -1,0 +1,24 @@
+//! The values that everything else passes around. Nothing here touches the disk.
+
+mod bytes;
+pub mod diff;
+pub mod edit;
+mod git_state;
+mod id;
+mod identity;
+mod journal;
+mod path;
+mod record;
+pub mod reference;
+mod snapshot;
+mod tree;
+
+pub use bytes::*;
+pub use git_state::*;
+pub use id::*;
+pub use identity::*;
+pub use journal::*;
+pub use path::*;
+pub use record::*;
+pub use snapshot::*;
+pub use tree::*;

@@ -1,0 +1,171 @@
+//! Paths inside a repo.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use ckpt_api::{Code, Error, Result, WirePath};
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, ObjectId, Trees};
+
+/// Directories nested deeper than this are listed as skipped. It bounds every
+/// recursion over a tree.
+pub const MAX_DEPTH: usize = 200;
+
+/// Names joined by `/`, relative to a repo's root, which is the empty path.
+/// A directory sorts before everything in it.
+#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RelPath(Bytes);
+
+impl RelPath {
+    pub fn root() -> Self {
+        Self::default()
+    }
+
+    pub fn new(bytes: impl AsRef<[u8]>) -> Self {
+        Self(bytes.as_ref().into())
+    }
+
+    /// The part of `path` below `root`.
+    pub fn below(root: &Path, path: &Path) -> Option<Self> {
+        path.strip_prefix(root).ok().map(|rest| Self::new(rest.as_os_str().as_bytes()))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn join(&self, name: &[u8]) -> Self {
+        let separator: &[u8] = if self.is_root() || name.is_empty() { b"" } else { b"/" };
+        Self([self.as_bytes(), separator, name].concat().into())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.split_str("/").filter(|name| !name.is_empty())
+    }
+
+    pub fn name(&self) -> &[u8] {
+        self.0.rsplit_once_str("/").map_or(self.as_bytes(), |(_, name)| name)
+    }
+
+    /// The directory that holds it; the root for the root.
+    pub fn parent(&self) -> Self {
+        self.0.rsplit_once_str("/").map_or_else(Self::root, |(parent, _)| Self::new(parent))
+    }
+
+    /// The directories above it, nearest first, without the root.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self.parent()), |dir| Some(dir.parent()))
+            .take_while(|dir| !dir.is_root())
+    }
+
+    /// The rest of the path, if it is `dir` or lies under it.
+    pub fn strip(&self, dir: &Self) -> Option<&[u8]> {
+        match self.0.strip_prefix(dir.as_bytes())? {
+            rest if dir.is_root() || rest.is_empty() => Some(rest),
+            rest => rest.strip_prefix(b"/"),
+        }
+    }
+
+    pub fn is_within(&self, dir: &Self) -> bool {
+        self.strip(dir).is_some()
+    }
+
+    pub fn on_disk(&self, root: &Path) -> PathBuf {
+        if self.is_root() { root.to_owned() } else { root.join(OsStr::from_bytes(&self.0)) }
+    }
+
+    pub fn to_wire(&self) -> WirePath {
+        WirePath::from_bytes(&self.0)
+    }
+}
+
+impl fmt::Display for RelPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&if self.is_root() { ".".into() } else { ckpt_api::text::escape(self.as_bytes()) })
+    }
+}
+
+impl fmt::Debug for RelPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Whether a name would reach git's own directory on this platform's usual file system.
+pub fn is_git_name(name: &[u8]) -> bool {
+    if cfg!(target_os = "macos") { name.eq_ignore_ascii_case(b".git") } else { name == b".git" }
+}
+
+/// Whether a name stays in its directory and out of `.git`.
+pub fn is_safe_name(name: &[u8]) -> bool {
+    !matches!(name, b"" | b"." | b"..") && name.find_byteset(b"/\0").is_none() && !is_git_name(name)
+}
+
+/// The paths that a command is limited to. With none, it is the whole repo.
+#[derive(Clone, Debug, Default)]
+pub struct Scope(pub Vec<RelPath>);
+
+impl Scope {
+    pub fn is_whole(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn covers(&self, path: &RelPath) -> bool {
+        self.is_whole() || self.0.iter().any(|named| path.is_within(named))
+    }
+
+    /// Whether anything that it covers is, or lies under, `dir`.
+    pub fn reaches(&self, dir: &RelPath) -> bool {
+        self.covers(dir) || self.0.iter().any(|named| named.is_within(dir))
+    }
+
+    /// Fails on a path that none of the trees has, which is most likely a slip.
+    pub fn require_in(&self, trees: &impl Trees, roots: &[ObjectId]) -> Result<()> {
+        for path in self.0.iter().filter(|path| !path.is_root()) {
+            let found: Vec<_> =
+                roots.iter().map(|&root| trees.entry_at(root, path)).collect::<Result<_>>()?;
+            if found.iter().all(Option::is_none) {
+                return Err(not_held(path));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn not_held(path: &RelPath) -> Error {
+    Error::new(
+        Code::NoSuchPath,
+        format!("the checkpoint does not hold {path}"),
+        "Check the spelling, try an earlier checkpoint, or ask `ckptctl why PATH`.",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn containment_goes_by_whole_names() {
+        let path = RelPath::new("src/lib.rs");
+        assert_eq!(path.strip(&RelPath::new("src")), Some(&b"lib.rs"[..]));
+        assert!(path.is_within(&RelPath::root()) && path.is_within(&path));
+        assert!(!path.is_within(&RelPath::new("sr")));
+    }
+
+    #[test]
+    fn any_bytes_survive_json() {
+        for path in [RelPath::new("é"), RelPath::new(b"\xff/a")] {
+            let json = serde_json::to_string(&path).unwrap();
+            assert_eq!(serde_json::from_str::<RelPath>(&json).unwrap(), path);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! REFs: the ways in which people name a checkpoint.
+
+use chrono::{DateTime, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
+use ckpt_api::{Code, Error, Kind, Result};
+
+const MAX_NAME: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub base: Base,
+    /// How many checkpoints earlier than the base.
+    pub back: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Base {
+    Latest,
+    Kind(Kind),
+    /// The newest checkpoint made at or before this time.
+    Time(DateTime<Utc>),
+    /// A name, or the start of an id.
+    Word(String),
+}
+
+/// Reads a REF. A time without a zone is in the zone of `now`.
+pub fn parse<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Result<Reference> {
+    let bad = |cause: &str| {
+        Error::new(
+            Code::UnknownRef,
+            format!("`{text}` is not a REF: {cause}"),
+            "Use an id or a name from `ckptctl list`, a kind, `latest`, `latest~2`, `@10m` or `@14:30`.",
+        )
+    };
+    let mut parts = text.trim().split('~');
+    let base = parts.next().unwrap_or_default();
+    let back = parts
+        .try_fold(0u32, |sum, part| {
+            sum.checked_add(if part.is_empty() { 1 } else { part.parse().ok()? })
+        })
+        .ok_or_else(|| bad("`~` takes a number"))?;
+    let base = if let Some(time) = base.strip_prefix('@') {
+        Base::Time(parse_time(time.trim(), now).ok_or_else(|| bad("that is not a time"))?)
+    } else if base.is_empty() {
+        return Err(bad("it names nothing"));
+    } else {
+        reserved(base).unwrap_or_else(|| Base::Word(base.into()))
+    };
+    Ok(Reference { base, back })
+}
+
+fn reserved(word: &str) -> Option<Base> {
+    if word.eq_ignore_ascii_case("latest") {
+        Some(Base::Latest)
+    } else {
+        Kind::parse(word).map(Base::Kind)
+    }
+}
+
+fn parse_time<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Option<DateTime<Utc>> {
+    let local = |time: NaiveDateTime| {
+        now.timezone().from_local_datetime(&time).earliest().map(|at| at.to_utc())
+    };
+    if let Ok(exact) = DateTime::parse_from_rfc3339(text) {
+        return Some(exact.to_utc());
+    }
+    if let Some(time) =
+        ["%H:%M", "%H:%M:%S"].iter().find_map(|form| NaiveTime::parse_from_str(text, form).ok())
+    {
+        // A time of day that is still to come means yesterday's.
+        let day = now.date_naive().checked_sub_days(Days::new((time > now.time()).into()))?;
+        return local(day.and_time(time));
+    }
+    let dated = text.replace(['T', 't'], " ");
+    let forms = ["%F %H:%M", "%F %H:%M:%S"];
+    if let Some(time) =
+        forms.iter().find_map(|form| NaiveDateTime::parse_from_str(&dated, form).ok())
+    {
+        return local(time);
+    }
+    if let Ok(day) = NaiveDate::parse_from_str(text, "%F") {
+        return local(day.and_time(NaiveTime::MIN));
+    }
+    let ago = humantime::parse_duration(&text.to_lowercase()).ok()?;
+    now.to_utc().checked_sub_signed(TimeDelta::from_std(ago).ok()?)
+}
+
+/// Whether a word could be the start of an id.
+pub fn id_prefix(word: &str) -> Option<String> {
+    (word.len() >= 4 && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .then(|| word.to_lowercase())
+}
+
+/// Refuses a name that could not be used as a REF afterwards.
+pub fn check_name(name: &str) -> Result<()> {
+    let fault = if reserved(name).is_some() {
+        "it already has a meaning as a REF"
+    } else if name.contains(['@', '~']) {
+        "`@` and `~` have a meaning in a REF"
+    } else if name.is_empty() || name.trim() != name {
+        "it is empty, or starts or ends with a space"
+    } else if name.len() > MAX_NAME {
+        "it is longer than 200 bytes"
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(
+        Code::BadRequest,
+        format!("a checkpoint cannot be named `{name}`: {fault}"),
+        "Pick another name, and put free text in the message: `ckptctl save NAME -m TEXT`.",
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Reference> {
+        parse(text, &DateTime::parse_from_rfc3339("2026-12-25T12:00:00+02:00").unwrap())
+    }
+
+    #[test]
+    fn reads_every_form() {
+        let at = |time: &str| Base::Time(time.parse().unwrap());
+        let cases = [
+            ("Latest~2~", Base::Latest, 3),
+            ("tests-passing~1", Base::Kind(Kind::TestsPassing), 1),
+            ("9f3a", Base::Word("9f3a".into()), 0),
+            ("@10m", at("2026-12-25T09:50:00Z"), 0),
+            ("@11:30", at("2026-12-25T09:30:00Z"), 0),
+            ("@14:30", at("2026-12-24T12:30:00Z"), 0),
+            ("@2026-12-01 08:00", at("2026-12-01T06:00:00Z"), 0),
+            ("@2026-12-01T08:00:00Z~4", at("2026-12-01T08:00:00Z"), 4),
+        ];
+        for (text, base, back) in cases {
+            assert_eq!(read(text).unwrap(), Reference { base, back }, "{text}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_it_cannot_read() {
+        for text in
+            ["", "~1", "a~x", "a~-1", "a~4294967295~1", "@", "@soon", "@25:00", "@999999999years"]
+        {
+            assert_eq!(read(text).unwrap_err().code, Code::UnknownRef, "{text}");
+        }
+        for name in ["latest", "AUTO", "a@b", "a~1", "", " a"] {
+            assert!(check_name(name).is_err(), "{name}");
+        }
+    }
+}

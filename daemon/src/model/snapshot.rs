@@ -1,0 +1,65 @@
+//! A repo's state at one moment.
+
+use ckpt_api::{Head, Reason, Skipped};
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, ObjectId, RelPath};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Snapshot {
+    pub tree: ObjectId,
+    /// A [`Context`], as JSON.
+    pub context: ObjectId,
+    /// A [`super::GitState`], as JSON.
+    pub git: Option<ObjectId>,
+}
+
+/// What a restore needs, beside the tree, to tell whether a snapshot would have
+/// held a path. It is kept apart so that the tree's id depends on the files alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    /// Paths that were there and not ignored, and yet are not in the tree.
+    pub omitted: Vec<(RelPath, Reason)>,
+    /// The repo itself, if git's, and those nested in it.
+    pub repos: Vec<(RelPath, RepoRules)>,
+    /// By directory, each `.gitignore` that was in force and is not in the tree.
+    pub unsaved_ignores: Vec<(RelPath, Bytes)>,
+    pub exclude: Vec<String>,
+    pub context_files: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RepoRules {
+    pub head: Head,
+    /// `core.excludesFile`, then `info/exclude`.
+    pub excludes: Bytes,
+    pub ignore_case: bool,
+    /// The patterns of a sparse checkout.
+    pub sparse: Option<Bytes>,
+}
+
+impl Context {
+    pub fn repo_at(&self, path: &RelPath) -> Option<&RepoRules> {
+        self.repos.iter().find(|(at, _)| at == path).map(|(_, rules)| rules)
+    }
+
+    /// What a checkpoint should have held and could not.
+    pub fn skipped(&self) -> impl Iterator<Item = Skipped> {
+        self.omitted.iter().filter(|(_, reason)| is_shortfall(*reason)).map(skipped_to_wire)
+    }
+
+    /// What is left out on purpose.
+    pub fn left_out(&self) -> impl Iterator<Item = Skipped> {
+        self.omitted.iter().filter(|(_, reason)| !is_shortfall(*reason)).map(skipped_to_wire)
+    }
+}
+
+pub fn is_shortfall(reason: Reason) -> bool {
+    matches!(reason, Reason::TooLarge | Reason::TooDeep | Reason::Unreadable | Reason::SpecialFile)
+}
+
+pub fn skipped_to_wire((path, reason): &(RelPath, Reason)) -> Skipped {
+    Skipped { path: path.to_wire(), reason: *reason }
+}

@@ -1,0 +1,177 @@
+//! One directory's listing, as it is stored.
+
+use std::sync::Arc;
+
+use ckpt_api::{Code, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, ObjectId, RelPath, is_safe_name};
+
+/// The first byte of a tree object. The rest is its entries in postcard's format.
+const FORMAT: u8 = 1;
+
+/// The order of these variants is part of the stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EntryKind {
+    File,
+    Symlink,
+    Dir,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub kind: EntryKind,
+    /// Permission bits; 0 for a symlink.
+    pub mode: u16,
+    /// Ignored by git, and held only because of a `rescue` pattern.
+    pub rescued: bool,
+    /// In bytes; for a directory, how many files lie under it.
+    pub size: u64,
+    /// A file's bytes, a symlink's target or a directory's tree.
+    pub id: ObjectId,
+}
+
+impl Entry {
+    pub fn is_dir(&self) -> bool {
+        self.kind == EntryKind::Dir
+    }
+
+    pub fn file_count(&self) -> u64 {
+        if self.is_dir() { self.size } else { 1 }
+    }
+
+    /// Whether the path itself is the same on disk. What a directory holds has paths of its own.
+    pub fn same_on_disk(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.mode == other.mode && (self.is_dir() || self.id == other.id)
+    }
+}
+
+/// [`Entry::same_on_disk`], where either side may be absent.
+pub fn same_on_disk(a: Option<&Entry>, b: Option<&Entry>) -> bool {
+    match (a, b) {
+        (Some(a), Some(b)) => a.same_on_disk(b),
+        (a, b) => a.is_none() && b.is_none(),
+    }
+}
+
+/// Entries sorted by name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tree(pub Vec<(Bytes, Entry)>);
+
+impl Tree {
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        postcard::to_extend(&self.0, vec![FORMAT]).map_err(Error::internal)
+    }
+
+    /// Refuses any name that could leave the repo or enter `.git`.
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let entries: Option<Vec<(Bytes, Entry)>> =
+            bytes.strip_prefix(&[FORMAT]).and_then(|rest| postcard::from_bytes(rest).ok());
+        entries
+            .filter(|entries| entries.iter().all(|(name, _)| is_safe_name(name)))
+            .filter(|entries| entries.is_sorted_by(|a, b| a.0 < b.0))
+            .map(Self)
+            .ok_or_else(|| {
+                Error::new(
+                    Code::Damaged,
+                    "a stored directory listing is not valid",
+                    "Use another checkpoint.",
+                )
+            })
+    }
+
+    pub fn get(&self, name: &[u8]) -> Option<&Entry> {
+        let at = self.0.binary_search_by(|(known, _)| (**known).cmp(name)).ok()?;
+        self.0.get(at).map(|(_, entry)| entry)
+    }
+
+    pub fn file_count(&self) -> u64 {
+        self.0.iter().map(|(_, entry)| entry.file_count()).sum()
+    }
+}
+
+/// Somewhere that trees can be read from.
+pub trait Trees {
+    fn tree(&self, id: ObjectId) -> Result<Arc<Tree>>;
+
+    /// Finds the entry at a path other than the root.
+    fn entry_at(&self, root: ObjectId, path: &RelPath) -> Result<Option<Entry>> {
+        let mut found: Option<Entry> = None;
+        for name in path.names() {
+            let dir = match found {
+                None => root,
+                Some(entry) if entry.is_dir() => entry.id,
+                Some(_) => return Ok(None),
+            };
+            let Some(entry) = self.tree(dir)?.get(name).copied() else { return Ok(None) };
+            found = Some(entry);
+        }
+        Ok(found)
+    }
+}
+
+/// Trees held in memory, for tests of the pure code.
+#[cfg(test)]
+pub mod testing {
+    use std::cell::RefCell;
+    use std::collections::{BTreeMap, HashMap};
+
+    use super::*;
+
+    #[derive(Default)]
+    pub struct Memory(pub RefCell<HashMap<ObjectId, Vec<u8>>>);
+
+    impl Memory {
+        pub fn put(&self, bytes: Vec<u8>) -> ObjectId {
+            let id = ObjectId::of(&bytes);
+            self.0.borrow_mut().insert(id, bytes);
+            id
+        }
+
+        /// Builds a tree from paths and contents. A path that ends in `/` is a directory.
+        pub fn build(&self, files: &[(&str, &str)]) -> ObjectId {
+            let mut entries = BTreeMap::new();
+            for (text, content) in files {
+                let path = RelPath::new(text.trim_end_matches('/'));
+                let id = self.put(content.as_bytes().to_vec());
+                let file =
+                    Entry { kind: EntryKind::File, mode: 0o644, rescued: false, size: 1, id };
+                let dir = Entry { kind: EntryKind::Dir, mode: 0o755, ..file };
+                entries.extend(path.ancestors().map(|above| (above, dir)));
+                entries.insert(path, if text.ends_with('/') { dir } else { file });
+            }
+            let empty = self.put(Tree::default().encode().unwrap());
+            crate::model::edit::overlay(self, empty, &entries, &mut |bytes| Ok(self.put(bytes)))
+                .unwrap()
+                .0
+        }
+    }
+
+    impl Trees for Memory {
+        fn tree(&self, id: ObjectId) -> Result<Arc<Tree>> {
+            Tree::decode(&self.0.borrow()[&id]).map(Arc::new)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_that_would_escape_is_refused() {
+        let entry = Entry {
+            kind: EntryKind::File,
+            mode: 0,
+            rescued: false,
+            size: 0,
+            id: ObjectId::of(b""),
+        };
+        let reads =
+            |name: &[u8]| Tree::decode(&Tree(vec![(name.into(), entry)]).encode().unwrap()).is_ok();
+        assert!(reads(b"\xff\n"));
+        for name in ["..", ".", "", ".git", "a/b", "a\0"] {
+            assert!(!reads(name.as_bytes()), "{name:?}");
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The daemon as a process: its lock, its threads and its limits.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
+
+use ckpt_api::{Code, Dirs, Error, IoContext, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Takes the store's lock, which the kernel releases however the process ends.
+pub fn lock(dirs: &Dirs) -> Result<File> {
+    let path = dirs.lock();
+    let file = OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(&path)
+        .cannot("open", &path)?;
+    // A client holds it for an instant to see whether a daemon runs.
+    for _ in 0..20 {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => {
+                std::thread::sleep(std::time::Duration::from_millis(5))
+            }
+            Err(TryLockError::Error(cause)) => return Err(cause).cannot("lock", &path),
+        }
+    }
+    Err(Error::new(
+        Code::AlreadyRunning,
+        format!("another ckptd is already running for {}", dirs.state.display()),
+        "Give it a repo with `ckptctl watch DIR`, or stop it with `ckptctl daemon stop`.",
+    ))
+}
+
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
+    if let Err(cause) =
+        std::thread::Builder::new().name(name.into()).stack_size(crate::STACK_SIZE).spawn(work)
+    {
+        tracing::error!("cannot start the {name} thread: {cause}");
+    }
+}
+
+/// A walk holds a directory open per level and thread, and FSEvents allows one root per twelve files.
+pub fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+    if limit.current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    }
+}
+
+/// Leaves the caller's session, and closes the files inherited from it: whoever
+/// waits for the end of such a pipe would wait for as long as the daemon runs.
+///
+/// Call it first in `main`, before any thread starts or any file is opened.
+#[allow(unsafe_code)]
+pub fn detach() {
+    let _ = rustix::process::setsid();
+    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: nothing in this process owns a descriptor yet.
+        unsafe { libc::close(descriptor) };
+    }
+}
+
+/// Hands freed memory back after a large job. glibc keeps it otherwise.
+#[allow(unsafe_code)]
+pub fn release_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and may be called from any thread at any time.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -1,0 +1,181 @@
+//! One repo. It does one thing at a time: whoever holds its [`Work`].
+
+mod identify;
+mod record;
+mod registry;
+mod restore_files;
+mod restore_git;
+mod scan;
+mod timer;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
+use std::time::Instant;
+
+use ckpt_api::config::{REPO_FILE, Source};
+use ckpt_api::{Code, Error, Problem, RepoRef, Result, real_path, without_dots};
+use parking_lot::{Mutex, MutexGuard};
+
+pub use record::{Label, Recorded};
+pub use registry::{Registry, Start};
+pub use restore_files::{Aim, restore_into};
+pub use scan::Depth;
+
+use crate::daemon::Daemon;
+use crate::model::{RelPath, RepoId, RepoRow};
+use crate::progress::Progress;
+use crate::settings::{ConfigFile, Loaded};
+use crate::triggers::{Burst, Edits};
+use crate::watch::{Inbox, Report};
+
+pub struct Repo {
+    pub id: RepoId,
+    pub progress: Progress,
+    row: Mutex<RepoRow>,
+    inbox: Arc<Inbox>,
+    config: Mutex<ConfigFile>,
+    health: Mutex<Health>,
+    state: Mutex<State>,
+    timer: Once,
+}
+
+/// What `status` reads, without waiting for the repo's work.
+#[derive(Clone, Default)]
+pub struct Health {
+    pub watcher: Option<Report>,
+    pub git: Option<Error>,
+    /// Why the last automatic checkpoint failed.
+    pub capture: Option<Error>,
+    pub restore_interrupted: bool,
+}
+
+#[derive(Default)]
+struct State {
+    sight: scan::Sight,
+    /// Edits that a scan has seen and no checkpoint holds.
+    edits: Option<Edits>,
+    burst: Burst,
+    last_mass_deletion: Option<Instant>,
+    /// The last edit of a session that has not ended.
+    active_until: Option<Instant>,
+}
+
+/// The exclusive right to scan, checkpoint and restore a repo.
+pub struct Work<'a> {
+    daemon: &'a Arc<Daemon>,
+    repo: &'a Arc<Repo>,
+    root: PathBuf,
+    settings: Arc<Loaded>,
+    state: MutexGuard<'a, State>,
+}
+
+impl Repo {
+    fn new(row: RepoRow) -> Arc<Self> {
+        Arc::new(Self {
+            id: row.id.clone(),
+            row: Mutex::new(row),
+            progress: Progress::default(),
+            inbox: Arc::default(),
+            config: Mutex::default(),
+            health: Mutex::default(),
+            state: Mutex::default(),
+            timer: Once::new(),
+        })
+    }
+
+    pub fn work<'a>(self: &'a Arc<Self>, daemon: &'a Arc<Daemon>) -> Work<'a> {
+        let state = self.state.lock();
+        Work { daemon, repo: self, root: self.root(), settings: self.settings(daemon), state }
+    }
+
+    pub fn row(&self) -> RepoRow {
+        self.row.lock().clone()
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.row.lock().root.clone()
+    }
+
+    pub fn is_watched(&self) -> bool {
+        let row = self.row.lock();
+        row.watched && !row.replaced
+    }
+
+    pub fn health(&self) -> Health {
+        self.health.lock().clone()
+    }
+
+    pub fn to_wire(&self) -> RepoRef {
+        RepoRef { id: self.id.0.clone(), root: (&self.root()).into() }
+    }
+
+    /// The user's settings, with the repo's own laid over them.
+    pub fn settings(&self, daemon: &Daemon) -> Arc<Loaded> {
+        self.config.lock().load(
+            &self.root().join(REPO_FILE),
+            &daemon.settings().config,
+            Source::Repo,
+        )
+    }
+
+    /// What is worth telling whoever has just saved.
+    pub fn warnings(&self, daemon: &Daemon) -> Vec<String> {
+        let broken = [
+            daemon.settings().broken.clone(),
+            self.settings(daemon).broken.clone(),
+            self.health().git,
+        ];
+        broken.into_iter().flatten().map(|error| Problem::from(error).to_string()).collect()
+    }
+
+    /// Changes the repo's row, in the store first.
+    fn update(&self, daemon: &Daemon, change: impl FnOnce(&mut RepoRow)) -> Result<()> {
+        let mut row = self.row.lock();
+        let mut changed = row.clone();
+        change(&mut changed);
+        if changed != *row {
+            daemon.store.put_repo(&changed)?;
+            *row = changed;
+            self.inbox.rouse();
+        }
+        Ok(())
+    }
+
+    /// Makes the timer look at its deadlines again, as after a change of settings.
+    pub fn rouse(&self) {
+        self.inbox.rouse();
+    }
+
+    /// Reads a path that is absolute, or relative to the root. Symlinks are followed
+    /// as far as the root and no further: inside, a name means what it says.
+    pub fn inside(&self, path: &Path) -> Result<RelPath> {
+        let root = self.root();
+        let path = without_dots(&root.join(path));
+        let mut leads: Vec<&Path> = path.ancestors().collect();
+        leads.reverse();
+        let through_links = || {
+            let mut resolved = leads
+                .iter()
+                .filter_map(|lead| Some(real_path(lead).join(path.strip_prefix(lead).ok()?)));
+            resolved.find_map(|real| RelPath::below(&root, &real))
+        };
+        RelPath::below(&root, &path).or_else(through_links).ok_or_else(|| {
+            Error::new(
+                Code::OutsideRepo,
+                format!("{} is outside the repo {}", path.display(), root.display()),
+                "Give a path inside it, or name another repo with `-C DIR`.",
+            )
+        })
+    }
+}
+
+impl Drop for Work<'_> {
+    fn drop(&mut self) {
+        if self.repo.is_watched() {
+            // Not before, so that the request which starts a watch makes its first checkpoint.
+            timer::start(self.daemon, self.repo);
+        } else {
+            self.close_eyes();
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Finds the checkpoint that a REF names, and the paths that a request names.
+
+use std::sync::Arc;
+
+use chrono::Local;
+use ckpt_api::{Code, Error, Kind, Place, Result, WirePath, text};
+
+use crate::clock;
+use crate::daemon::Daemon;
+use crate::model::reference::{self, Base};
+use crate::model::{Record, RepoId, Scope};
+use crate::repo::Repo;
+use crate::store::{Filter, Store};
+
+const MATCHES_SHOWN: u32 = 10;
+
+pub struct Found {
+    pub record: Record,
+    /// The checkpoint's repo.
+    pub owner: Arc<Repo>,
+    /// The repo that the request is about; the owner, where it names none. An id reaches any repo.
+    pub here: Arc<Repo>,
+}
+
+pub fn resolve(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Found> {
+    let reference = reference::parse(text, &clock::now().with_timezone(&Local))?;
+    let (store, here) = (&daemon.store, daemon.repo(place));
+    let in_repo =
+        |filter: Filter<'_>| store.newest(Filter { repo: Some(&here.clone()?.id), ..filter });
+    let base = match &reference.base {
+        Base::Latest => in_repo(Filter::default())?,
+        Base::Kind(kind) => in_repo(Filter { kind: Some(*kind), ..Filter::default() })?,
+        Base::Time(time) => in_repo(Filter { made_by: Some(*time), ..Filter::default() })?,
+        Base::Word(word) => by_word(store, here.as_ref().ok().map(|repo| &repo.id), word)?,
+    };
+    let Some(mut record) = base else {
+        return Err(unknown(store, &here?.id, text, &reference.base));
+    };
+    if let Some(skip) = reference.back.checked_sub(1) {
+        let earlier = store.newest(Filter {
+            before: Some(record.order),
+            skip,
+            ..Filter::repo(&record.repo)
+        })?;
+        record = earlier.ok_or_else(|| {
+            Error::new(
+                Code::UnknownRef,
+                format!("`{text}` is further back than the history goes"),
+                "See `ckptctl list --all`.",
+            )
+        })?;
+    }
+    let owner = daemon.registry.by_id(&record.repo.0)?;
+    Ok(Found { record, here: here.unwrap_or_else(|_| owner.clone()), owner })
+}
+
+fn by_word(store: &Store, repo: Option<&RepoId>, word: &str) -> Result<Option<Record>> {
+    let prefix = reference::id_prefix(word);
+    let by_id = |repo| match &prefix {
+        Some(prefix) => store.checkpoints(
+            Filter { repo, id_prefix: Some(prefix), ..Filter::default() },
+            MATCHES_SHOWN,
+        ),
+        None => Ok(Vec::new()),
+    };
+    let mut matches = by_id(repo)?;
+    if let Some(repo) = repo {
+        let named = store.newest(Filter { name: Some(word), ..Filter::repo(repo) })?;
+        // A whole id always means itself, or a name could make a checkpoint unreachable.
+        matches.extend(named.filter(|named| {
+            matches.iter().all(|other| other.id != named.id && other.id.0 != word)
+        }));
+    }
+    if matches.is_empty() {
+        matches = by_id(None)?;
+    }
+    if matches.len() > 1 {
+        let listed: Vec<_> =
+            matches.iter().map(|record| format!("{} ({})", record.id, record.name)).collect();
+        return Err(Error::new(
+            Code::AmbiguousRef,
+            format!("`{word}` could be {}", listed.join(" or ")),
+            "Give the whole id.",
+        ));
+    }
+    Ok(matches.pop())
+}
+
+fn unknown(store: &Store, repo: &RepoId, text: &str, base: &Base) -> Error {
+    let mut hint = "`ckptctl list --all` shows what there is.".to_owned();
+    let message = match base {
+        Base::Latest => "this repo has no checkpoints".into(),
+        Base::Kind(kind) => format!("this repo has no {kind} checkpoint"),
+        Base::Time(_) => format!("no checkpoint is as old as `{text}`"),
+        Base::Word(word) => {
+            let named = store
+                .checkpoints(Filter { kind: Some(Kind::Manual), ..Filter::repo(repo) }, 200)
+                .unwrap_or_default();
+            let known = named
+                .iter()
+                .map(|record| record.name.as_str())
+                .chain(Kind::ALL.map(Kind::as_str))
+                .chain(["latest"]);
+            if let Some(near) = text::nearest(word, known).filter(|near| text::is_near(word, near))
+            {
+                hint = format!("Did you mean `{near}`? {hint}");
+            }
+            format!("no checkpoint has the name or id `{word}`")
+        }
+    };
+    Error::new(Code::UnknownRef, message, hint)
+}
+
+pub fn scope(repo: &Repo, paths: &[WirePath]) -> Result<Scope> {
+    paths.iter().map(|path| repo.inside(&path.to_path()?)).collect::<Result<_>>().map(Scope)
+}
+
+/// Reads a kind, out of those allowed.
+pub fn kind(text: &str, allowed: &[Kind]) -> Result<Kind> {
+    Kind::parse(&text.trim().replace('_', "-")).filter(|kind| allowed.contains(kind)).ok_or_else(
+        || {
+            let names: Vec<_> = allowed.iter().map(|kind| kind.as_str()).collect();
+            Error::new(
+                Code::BadRequest,
+                format!("`{text}` is not a kind that can be used here"),
+                format!("Use one of: {}.", names.join(", ")),
+            )
+        },
+    )
+}

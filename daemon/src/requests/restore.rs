@@ -1,0 +1,68 @@
+//! Requests that write to a work tree.
+
+use std::sync::Arc;
+
+use ckpt_api::{Code, Error, Place, RestoreReply, RestoreRequest, Result, UndoRequest, real_path};
+
+use super::resolve::{self, Found, resolve};
+use crate::daemon::Daemon;
+use crate::repo::{Aim, restore_into};
+
+pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreReply> {
+    if request.head && (request.to.is_some() || !request.paths.is_empty()) {
+        return Err(Error::new(
+            Code::BadRequest,
+            "`head` goes only with a restore of the whole repo",
+            "Leave out `paths` and `to`.",
+        ));
+    }
+    let _hold = daemon.store.hold();
+    let Found { record, owner, here } = resolve(daemon, &request.place, &request.reference)?;
+    let scope = resolve::scope(&here, &request.paths)?;
+    if let Some(to) = &request.to {
+        let into = real_path(&Place::at(&to.to_path()?).absolute_path()?);
+        return restore_into(daemon, &owner, &record, &scope, &into, &request.consent);
+    }
+    if daemon.repo(&request.place)?.id != owner.id {
+        return Err(Error::new(
+            Code::UnknownRef,
+            format!(
+                "{} is a checkpoint of another repo: {} at {}",
+                record.short_id(),
+                owner.id,
+                owner.root().display()
+            ),
+            "Add `--to DIR` to get its files, or run the command in that repo.",
+        ));
+    }
+    owner.work(daemon).restore(
+        &record,
+        Aim::Restore { scope: &scope, request: &request },
+        &request.consent,
+    )
+}
+
+pub fn undo(daemon: &Arc<Daemon>, request: UndoRequest) -> Result<RestoreReply> {
+    let (store, repo) = (&daemon.store, daemon.repo(&request.place)?);
+    let mut work = repo.work(daemon);
+    let _hold = store.hold();
+    let nothing = |cause: &str| {
+        Error::new(
+            Code::NothingToUndo,
+            format!("there is nothing to undo: {cause}"),
+            "Pick a checkpoint from `ckptctl list` and restore it.",
+        )
+    };
+    let journal = store
+        .unfinished_restore(&repo.id)?
+        .map_or_else(|| store.last_restore(&repo.id), |journal| Ok(Some(journal)))?;
+    let journal = journal.ok_or_else(|| nothing("this repo has had no restore"))?;
+    let safety: Option<Vec<_>> =
+        journal.safety.iter().map(|id| store.checkpoint(id)).collect::<Result<_>>()?;
+    let first = safety.and_then(|all| all.into_iter().next());
+    work.restore(
+        &first.ok_or_else(|| nothing("the last restore's safety checkpoint was deleted"))?,
+        Aim::Undo(&journal),
+        &request.consent,
+    )
+}

@@ -1,0 +1,75 @@
+//! Requests that make a checkpoint.
+
+use std::sync::Arc;
+
+use ckpt_api::{
+    Code, Error, EventRequest, Evidence, Kind, Result, SaveRequest, Saved, TestResult, WatchReply,
+    WatchRequest,
+};
+
+use super::resolve;
+use crate::daemon::Daemon;
+use crate::model::reference::check_name;
+use crate::repo::{Depth, Label, Recorded, Repo, Start};
+
+/// Of a message, session, tags and variables together. Every listing carries them.
+const MAX_LABEL_BYTES: usize = 64 << 10;
+
+pub fn watch(daemon: &Arc<Daemon>, request: WatchRequest) -> Result<WatchReply> {
+    let (repo, already_watched) =
+        daemon.start_watching(&request.place, Start::Watch { force: request.force })?;
+    let Saved { checkpoint, warnings, .. } =
+        record(daemon, &repo, Label::new(Kind::Auto, "watch"), Depth::Changes)?;
+    Ok(WatchReply { repo: repo.to_wire(), already_watched, checkpoint, warnings })
+}
+
+pub fn save(daemon: &Arc<Daemon>, request: SaveRequest) -> Result<Saved> {
+    let SaveRequest { place, name, message, mut tags, session, rescan, env } = request;
+    name.as_deref().map(check_name).transpose()?;
+    tags.sort();
+    tags.dedup();
+    let label = bounded(Label {
+        name,
+        description: message,
+        tags,
+        session,
+        env,
+        ..Label::new(Kind::Manual, "save")
+    })?;
+    let (repo, _) = daemon.start_watching(&place, Start::Save)?;
+    record(daemon, &repo, label, if rescan { Depth::Walk } else { Depth::Changes })
+}
+
+pub fn event(daemon: &Arc<Daemon>, request: EventRequest) -> Result<Saved> {
+    let EventRequest { place, kind, message, session, env } = request;
+    let kind = resolve::kind(&kind, &Kind::EVENTS)?;
+    let asserted =
+        TestResult { command: None, passed: true, evidence: Evidence::Asserted, partial: false };
+    let test = matches!(kind, Kind::TestsPassing | Kind::Verified).then_some(asserted);
+    let label =
+        bounded(Label { description: message, session, test, env, ..Label::new(kind, "event") })?;
+    let (repo, _) = daemon.start_watching(&place, Start::Event)?;
+    record(daemon, &repo, label, if kind == Kind::Verified { Depth::Walk } else { Depth::Changes })
+}
+
+fn bounded(label: Label) -> Result<Label> {
+    let texts =
+        label.description.iter().chain(&label.session).chain(&label.tags).chain(label.env.values());
+    if texts.map(|text| text.len() + 1).sum::<usize>() > MAX_LABEL_BYTES {
+        return Err(Error::new(
+            Code::Limit,
+            "the message and tags are over 64 KiB; nothing was saved",
+            "Shorten them and save again.",
+        ));
+    }
+    Ok(label)
+}
+
+fn record(daemon: &Arc<Daemon>, repo: &Arc<Repo>, label: Label, depth: Depth) -> Result<Saved> {
+    let Recorded { record, duplicate } = repo.work(daemon).checkpoint(label, depth)?;
+    Ok(Saved {
+        checkpoint: record.to_wire(repo.to_wire()),
+        duplicate,
+        warnings: repo.warnings(daemon),
+    })
+}

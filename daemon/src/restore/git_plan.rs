@@ -1,0 +1,138 @@
+//! Decides what a restore does to git.
+
+use std::collections::BTreeSet;
+
+use ckpt_api::{Code, Error, Head, Result};
+
+use crate::model::{BranchMove, GitChange, GitState, RelPath};
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub head: bool,
+    pub force: bool,
+    /// Whether the checkpoint's commit is still in the repo.
+    pub commit_exists: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Git is left as it is; with the warning, if that is worth one.
+    FilesOnly(Option<String>),
+    /// The index and merge state return too.
+    Index,
+    /// So do the branch and HEAD.
+    Head,
+}
+
+pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Result<Reach> {
+    let files_only =
+        |why: String| Ok(Reach::FilesOnly(Some(format!("{why}, so only files are restored"))));
+    let Some(then) = then else {
+        return if options.head {
+            files_only("the checkpoint has no git state".into())
+        } else {
+            Ok(Reach::FilesOnly(None))
+        };
+    };
+    let Some(now) = now else {
+        return files_only(format!("the checkpoint is from {then}, but .git is gone or unreadable"));
+    };
+    if now.branch.is_some() && then.branch.is_some() && now.branch != then.branch && !options.force
+    {
+        return Err(Error::new(
+            Code::OtherBranch,
+            format!("the checkpoint is from {then}, and you are on {now}"),
+            "Switch branches first, add --force to put its files on this branch, or --force --head to go back to its branch.",
+        ));
+    }
+    if now == then && now.branch.is_some() {
+        Ok(Reach::Index)
+    } else if !options.commit_exists {
+        files_only(format!("the checkpoint is from {then}, and that commit is not in the repo"))
+    } else if options.head {
+        Ok(if now == then { Reach::Index } else { Reach::Head })
+    } else if now.branch.is_none() || then.branch.is_none() {
+        files_only(format!("HEAD is or was detached (then {then}, now {now})"))
+    } else {
+        files_only(format!(
+            "HEAD has moved since the checkpoint (then {then}, now {now}) and --head was not given"
+        ))
+    }
+}
+
+/// The paths whose index entries differ, given that both states have the same HEAD.
+pub fn index_differences(now: &GitState, then: &GitState) -> BTreeSet<RelPath> {
+    let entries = |state: &GitState, path: &RelPath| {
+        let entries = state.staged_at(path)?.entries.iter();
+        Some(
+            entries
+                .map(|entry| (entry.stage, entry.mode, entry.oid.clone(), entry.intent_to_add))
+                .collect::<Vec<_>>(),
+        )
+    };
+    let paths = now.index.iter().chain(&then.index).map(|staged| &staged.path);
+    paths.filter(|path| entries(now, path) != entries(then, path)).cloned().collect()
+}
+
+impl GitChange {
+    pub fn is_empty(&self) -> bool {
+        self.index.is_empty() && !self.merge && self.from == self.to
+    }
+
+    pub fn inverted(&self) -> Self {
+        let back = |moved: &BranchMove| BranchMove {
+            name: moved.name.clone(),
+            from: moved.to.clone(),
+            to: moved.from.clone(),
+        };
+        Self {
+            before: self.after,
+            after: self.before,
+            from: self.to.clone(),
+            to: self.from.clone(),
+            branches: self.branches.iter().map(back).collect(),
+            ..self.clone()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn git_state_returns_only_where_head_allows() {
+        let at = |branch: Option<&str>, commit: &str| Head {
+            branch: branch.map(Into::into),
+            head: Some(commit.into()),
+        };
+        let plain = Options { commit_exists: true, ..Options::default() };
+        let (head, force) = (Options { head: true, ..plain }, Options { force: true, ..plain });
+        let decide = |now: Option<Head>, options| match reach(
+            now.as_ref(),
+            Some(&at(Some("main"), "1")),
+            options,
+        ) {
+            Ok(Reach::FilesOnly(warning)) => warning.unwrap(),
+            other => format!("{other:?}"),
+        };
+        let cases = [
+            (Some(at(Some("main"), "1")), plain, "Index"),
+            (Some(at(Some("main"), "2")), plain, "HEAD has moved"),
+            (Some(at(Some("main"), "2")), head, "Ok(Head)"),
+            (
+                Some(at(Some("main"), "2")),
+                Options { commit_exists: false, ..head },
+                "not in the repo",
+            ),
+            (Some(at(Some("dev"), "1")), head, "OtherBranch"),
+            (Some(at(Some("dev"), "1")), force, "only files"),
+            (Some(at(None, "1")), plain, "detached"),
+            (None, head, ".git is gone"),
+        ];
+        for (now, options, expected) in cases {
+            let outcome = decide(now, options);
+            assert!(outcome.contains(expected), "{outcome}");
+        }
+    }
+}

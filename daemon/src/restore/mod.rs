@@ -1,0 +1,10 @@
+//! Makes a work tree match a checkpoint.
+//!
+//! `plan` and `git_plan` decide, from values alone, what should change. `ground`
+//! meets that with the disk and saves whatever is in the way. `apply` writes.
+
+pub mod apply;
+mod folders;
+pub mod git_plan;
+pub mod ground;
+pub mod plan;

@@ -1,0 +1,79 @@
+//! HTTP on the Unix socket.
+
+mod reply;
+mod routes;
+mod stream;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use ckpt_api::{Code, Error, IoContext, Result};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::task::JoinSet;
+
+use crate::daemon::Daemon;
+
+/// How long requests under way may take once the daemon is stopping.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// The caller must hold the daemon's lock, which proves any socket already there to be stale.
+pub fn bind(socket: &Path) -> Result<UnixListener> {
+    // The directory shuts others out before the socket exists.
+    socket.parent().map_or(Ok(()), ckpt_api::create_private_dir)?;
+    let _ = std::fs::remove_file(socket);
+    let listener = UnixListener::bind(socket).cannot("listen on", socket)?;
+    std::fs::set_permissions(socket, std::fs::Permissions::from_mode(0o600))
+        .cannot("restrict", socket)?;
+    Ok(listener)
+}
+
+/// Serves until the daemon is asked to stop.
+pub async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
+    let owner = routes::router(daemon.clone());
+    let strangers = Router::new().fallback(async || {
+        reply::Failure(Error::new(
+            Code::Forbidden,
+            "this daemon belongs to another user",
+            "Start your own: `ckptctl daemon start`.",
+        ))
+    });
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            () = daemon.stop.requested() => break,
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept() => match accepted {
+                Ok((peer, _)) => {
+                    let is_owner = peer.peer_cred().is_ok_and(|peer| peer.uid() == ckpt_api::own_uid());
+                    connections.spawn(converse(daemon.clone(), peer, if is_owner { &owner } else { &strangers }.clone()));
+                }
+                Err(cause) => {
+                    tracing::warn!("cannot accept a connection: {cause}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+    drop(listener);
+    let _ = tokio::time::timeout(GRACE, connections.join_all()).await;
+}
+
+async fn converse(daemon: Arc<Daemon>, peer: UnixStream, router: Router) {
+    // Half-close: a hook that is killed once its request is sent still gets its checkpoint.
+    let mut http = hyper::server::conn::http1::Builder::new();
+    let connection = http
+        .half_close(true)
+        .auto_date_header(false)
+        .serve_connection(TokioIo::new(peer), TowerToHyperService::new(router));
+    let mut connection = std::pin::pin!(connection);
+    tokio::select! {
+        _ = connection.as_mut() => return,
+        () = daemon.stop.requested() => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = connection.await;
+}

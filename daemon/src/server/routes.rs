@@ -1,0 +1,122 @@
+//! The routes. Each is declared once, for both the router and the OpenAPI description.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderValue, Method, Uri};
+use axum::response::Response;
+use axum::routing::get;
+use ckpt_api::*;
+use utoipa::openapi::{InfoBuilder, OpenApiBuilder};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::reply::{self, Failure, Params};
+use super::stream;
+use crate::daemon::Daemon;
+use crate::requests::{diff, history, read, restore, save, status};
+
+/// `METHOD path name(query...) [body] -> reply = the function that does the work`
+macro_rules! api {
+    ($(
+        #[doc = $doc:literal]
+        $method:ident $path:literal $name:ident($($query:ident: $Query:ident),*) $([$body:ident: $Body:ident])?
+            -> $Reply:tt = $work:path;
+    )*) => {
+        $(api!(@handler $doc, $method $path $name($($query: $Query),*) $([$body: $Body])? -> $Reply = $work);)*
+
+        fn described() -> OpenApiRouter<Arc<Daemon>> {
+            let info = InfoBuilder::new().title("ckptd").version(VERSION).description(Some("HTTP/1.1 on a Unix socket."));
+            OpenApiRouter::with_openapi(OpenApiBuilder::new().info(info).build())$(.routes(routes!($name)))*
+        }
+    };
+    (@handler $doc:literal, $method:ident $path:literal $name:ident() [$body:ident: $Body:ident] -> bytes = $work:path) => {
+        #[doc = $doc]
+        #[utoipa::path($method, path = $path, request_body = $Body, responses(
+            (status = 200, description = "The bytes", content_type = "application/octet-stream"),
+            (status = "default", description = "Failed", body = ErrorReply),
+        ))]
+        async fn $name(State(daemon): State<Arc<Daemon>>, $body: Body) -> Result<Response, Failure> {
+            let $body: $Body = reply::json($body).await?;
+            reply::run_streaming(move |sink| $work(&daemon, $body, sink)).await
+        }
+    };
+    (@handler $doc:literal, $method:ident $path:literal $name:ident($($query:ident: $Query:ident),*)
+        $([$body:ident: $Body:ident])? -> $Reply:ident = $work:path) => {
+        #[doc = $doc]
+        #[utoipa::path($method, path = $path, params($($Query),*), $(request_body = $Body,)? responses(
+            (status = 200, description = "Done", body = $Reply),
+            (status = "default", description = "Failed", body = ErrorReply),
+        ))]
+        async fn $name(
+            State(daemon): State<Arc<Daemon>>,
+            $(Params($query): Params<$Query>,)*
+            $($body: Body)?
+        ) -> Result<Response, Failure> {
+            $(let $body: $Body = reply::json($body).await?;)?
+            reply::run::<$Reply>(move || $work(&daemon, $($query,)* $($body)?)).await
+        }
+    };
+}
+
+api! {
+    /// Start watching a repo. Replies after its first checkpoint.
+    post "/v1/watch" watch() [body: WatchRequest] -> WatchReply = save::watch;
+    /// Stop watching a repo.
+    post "/v1/unwatch" unwatch() [body: UnwatchRequest] -> UnwatchReply = history::unwatch;
+    /// Save a manual checkpoint.
+    post "/v1/checkpoints" save() [body: SaveRequest] -> Saved = save::save;
+    /// Fire a trigger by name.
+    post "/v1/events" event() [body: EventRequest] -> Saved = save::event;
+    /// List checkpoints, newest first.
+    get "/v1/checkpoints" list(place: Place, query: ListQuery) -> ListReply = read::list;
+    /// Show one checkpoint.
+    get "/v1/checkpoint" show(place: Place, query: RefQuery) -> ShowReply = read::show;
+    /// Read one file of a checkpoint.
+    post "/v1/file" file() [body: FileRequest] -> bytes = read::file;
+    /// List the files that differ.
+    post "/v1/diff" diff() [body: DiffRequest] -> DiffReply = diff::diff;
+    /// Write a patch that `git apply` takes.
+    post "/v1/patch" patch() [body: DiffRequest] -> bytes = diff::patch;
+    /// Plan or run a restore.
+    post "/v1/restore" restore() [body: RestoreRequest] -> RestoreReply = restore::restore;
+    /// Plan or run the reverse of the last restore.
+    post "/v1/undo" undo() [body: UndoRequest] -> RestoreReply = restore::undo;
+    /// Pin or unpin a checkpoint.
+    post "/v1/pin" pin() [body: PinRequest] -> Checkpoint = history::pin;
+    /// Delete checkpoints.
+    post "/v1/delete" delete() [body: DeleteRequest] -> DeleteReply = history::delete;
+    /// Plan or run a prune.
+    post "/v1/prune" prune() [body: PruneRequest] -> PruneReply = history::prune;
+    /// Report on the store and the repos.
+    get "/v1/status" status(place: Place) -> StatusReply = status::status;
+    /// Report how far a repo's current job has come.
+    get "/v1/progress" progress(place: Place) -> ProgressReply = status::progress;
+    /// Say whether a path is protected.
+    get "/v1/why" why(place: Place) -> WhyReply = status::why;
+    /// List the settings in force.
+    get "/v1/config" config(place: Place) -> ConfigReply = status::config;
+    /// Report on the daemon.
+    get "/v1/daemon" daemon_info() -> DaemonInfo = status::info;
+    /// Stop the daemon.
+    post "/v1/daemon/stop" daemon_stop() -> DaemonInfo = status::stop;
+}
+
+pub fn router(daemon: Arc<Daemon>) -> Router {
+    let (router, description) = described().routes(routes!(stream::stream)).split_for_parts();
+    let description = Arc::new(description);
+    let unknown = async |method: Method, uri: Uri| {
+        reply::no_such_route(format!("ckptd {VERSION} has no route {method} {}", uri.path()))
+    };
+    router
+        .route("/v1/openapi.json", get(async move || axum::Json(description)))
+        .fallback(unknown)
+        .method_not_allowed_fallback(unknown)
+        .layer(axum::middleware::map_response(async |mut response: Response| {
+            response.headers_mut().insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
+            response
+        }))
+        .with_state(daemon)
+}

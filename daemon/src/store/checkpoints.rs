@@ -1,0 +1,205 @@
+//! The checkpoints table.
+
+use chrono::{DateTime, Utc};
+use ckpt_api::{Kind, Result};
+use sqlx::sqlite::SqliteRow;
+use sqlx::{FromRow, QueryBuilder, Row};
+
+use super::{Batch, Store, from_json, to_json};
+use crate::model::{
+    CheckpointId, Details, Order, Record, RepoId, Snapshot, Step, free_name, stamped_name,
+};
+
+pub struct NewCheckpoint<'a> {
+    pub repo: &'a RepoId,
+    /// Made from the kind and the time, if none.
+    pub name: Option<String>,
+    pub kind: Kind,
+    pub created_at: DateTime<Utc>,
+    pub session: Option<String>,
+    pub parent: Option<&'a Record>,
+    /// Puts it straight after its parent in history, instead of last.
+    pub beside_parent: bool,
+    /// Marks the parent as the last checkpoint before a mass deletion.
+    pub mass_deletion: bool,
+    pub snapshot: Snapshot,
+    pub details: Details,
+}
+
+/// Selects checkpoints. Every field that is set must match.
+#[derive(Clone, Copy, Default)]
+pub struct Filter<'a> {
+    pub repo: Option<&'a RepoId>,
+    pub id_prefix: Option<&'a str>,
+    pub name: Option<&'a str>,
+    pub kind: Option<Kind>,
+    pub tag: Option<&'a str>,
+    pub session: Option<&'a str>,
+    pub made_by: Option<DateTime<Utc>>,
+    pub before: Option<Order>,
+    pub skip: u32,
+}
+
+impl<'a> Filter<'a> {
+    pub fn repo(repo: &'a RepoId) -> Self {
+        Self { repo: Some(repo), ..Self::default() }
+    }
+}
+
+impl Batch<'_> {
+    /// Commits a checkpoint together with the last of its objects.
+    pub fn add_checkpoint(&self, new: NewCheckpoint<'_>) -> Result<Record> {
+        let id = CheckpointId::random();
+        let parent = new.parent.map(|parent| &parent.id);
+        let beside = new.parent.filter(|_| new.beside_parent).map(|parent| parent.order.position);
+        self.commit(async |db| {
+            let name = match new.name {
+                Some(name) => name,
+                None => {
+                    let stamped = stamped_name(new.kind, new.created_at);
+                    let sql = "SELECT name FROM checkpoints WHERE repo = ?1 AND name >= ?2 AND name < ?2 || '.'";
+                    let taken = sqlx::query_scalar(sql).bind(new.repo).bind(&stamped).fetch_all(&mut *db).await?;
+                    free_name(&stamped, &taken)
+                }
+            };
+            if new.mass_deletion {
+                let sql = "UPDATE checkpoints SET before_mass_deletion = 1 WHERE id = ?";
+                sqlx::query(sql).bind(parent).execute(&mut *db).await?;
+            }
+            // Positions come from the one sequence, so that they also order different repos.
+            let sql = "INSERT INTO checkpoints
+                         (id, repo, position, name, kind, created_at, session, parent, tree, context, git, details)
+                       VALUES (?, ?, coalesce(?, (SELECT max(seq) + 1 FROM checkpoints), 1), ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                       RETURNING *";
+            sqlx::query_as(sql)
+                .bind(&id)
+                .bind(new.repo)
+                .bind(beside)
+                .bind(name)
+                .bind(new.kind.as_str())
+                .bind(new.created_at.timestamp_millis())
+                .bind(&new.session)
+                .bind(parent)
+                .bind(new.snapshot.tree)
+                .bind(new.snapshot.context)
+                .bind(new.snapshot.git)
+                .bind(to_json(&new.details)?)
+                .fetch_all(db)
+                .await?
+                .pop()
+                .ok_or(sqlx::Error::RowNotFound)
+        })
+    }
+}
+
+impl Store {
+    /// Lists checkpoints, newest first.
+    pub fn checkpoints(&self, filter: Filter<'_>, limit: u32) -> Result<Vec<Record>> {
+        let mut sql = QueryBuilder::new("SELECT * FROM checkpoints WHERE true");
+        if let Some(prefix) = filter.id_prefix {
+            sql.push(" AND id >= ")
+                .push_bind(prefix)
+                .push(" AND id < ")
+                .push_bind(format!("{prefix}g"));
+        }
+        if let Some(repo) = filter.repo {
+            // The `+` keeps SQLite on the index of ids.
+            sql.push(if filter.id_prefix.is_some() { " AND +repo = " } else { " AND repo = " })
+                .push_bind(repo);
+        }
+        for (column, value) in [
+            ("name", filter.name),
+            ("kind", filter.kind.map(Kind::as_str)),
+            ("session", filter.session),
+        ] {
+            if let Some(value) = value {
+                sql.push(format_args!(" AND {column} = ")).push_bind(value);
+            }
+        }
+        if let Some(tag) = filter.tag {
+            sql.push(" AND ")
+                .push_bind(tag)
+                .push(" IN (SELECT value FROM json_each(details, '$.tags'))");
+        }
+        if let Some(time) = filter.made_by {
+            sql.push(" AND created_at <= ").push_bind(time.timestamp_millis());
+        }
+        if let Some(order) = filter.before {
+            sql.push(" AND (position, seq) < (")
+                .push_bind(order.position)
+                .push(", ")
+                .push_bind(order.seq)
+                .push(")");
+        }
+        sql.push(" ORDER BY position DESC, seq DESC LIMIT ")
+            .push_bind(limit)
+            .push(" OFFSET ")
+            .push_bind(filter.skip);
+        self.read(async |db| sql.build_query_as().fetch_all(db).await)
+    }
+
+    pub fn newest(&self, filter: Filter<'_>) -> Result<Option<Record>> {
+        Ok(self.checkpoints(filter, 1)?.pop())
+    }
+
+    pub fn checkpoint(&self, id: &CheckpointId) -> Result<Option<Record>> {
+        self.newest(Filter { id_prefix: Some(&id.0), ..Filter::default() })
+    }
+
+    pub fn count_checkpoints(&self, repo: &RepoId) -> Result<u64> {
+        let sql = "SELECT count(*) FROM checkpoints WHERE repo = ?";
+        self.read(async |db| sqlx::query_scalar(sql).bind(repo).fetch_one(db).await)
+    }
+
+    pub fn set_pinned(&self, id: &CheckpointId, pinned: bool) -> Result<()> {
+        let sql = "UPDATE checkpoints SET pinned = ? WHERE id = ?";
+        self.write(async |db| sqlx::query(sql).bind(pinned).bind(id).execute(db).await.map(drop))
+    }
+
+    /// Deletes checkpoints, and gives their children new parents.
+    pub fn delete_checkpoints(
+        &self,
+        doomed: &[CheckpointId],
+        adopted: &[(CheckpointId, Option<CheckpointId>, Step)],
+    ) -> Result<()> {
+        self.write(async |db| {
+            let sql = "DELETE FROM checkpoints WHERE id IN (SELECT value FROM json_each(?))";
+            sqlx::query(sql).bind(to_json(&doomed)?).execute(&mut *db).await?;
+            for (child, parent, step) in adopted {
+                let sql = "UPDATE checkpoints SET parent = ?, details = json_set(details, '$.step', json(?)) WHERE id = ?";
+                sqlx::query(sql).bind(parent).bind(to_json(step)?).bind(child).execute(&mut *db).await?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl FromRow<'_, SqliteRow> for Record {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            id: row.try_get("id")?,
+            repo: row.try_get("repo")?,
+            order: Order { position: row.try_get("position")?, seq: row.try_get("seq")? },
+            name: row.try_get("name")?,
+            kind: Kind::parse(row.try_get("kind")?).unwrap_or(Kind::Other),
+            created_at: DateTime::from_timestamp_millis(row.try_get("created_at")?)
+                .unwrap_or_default(),
+            session: row.try_get("session")?,
+            parent: row.try_get("parent")?,
+            pinned: row.try_get("pinned")?,
+            before_mass_deletion: row.try_get("before_mass_deletion")?,
+            snapshot: Snapshot::from_row(row)?,
+            details: from_json(row.try_get("details")?)?,
+        })
+    }
+}
+
+impl FromRow<'_, SqliteRow> for Snapshot {
+    fn from_row(row: &SqliteRow) -> sqlx::Result<Self> {
+        Ok(Self {
+            tree: row.try_get("tree")?,
+            context: row.try_get("context")?,
+            git: row.try_get("git")?,
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! Reads objects, and never returns a byte that its hash does not vouch for.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use ckpt_api::{Code, Error, Result};
+use serde::de::DeserializeOwned;
+
+use super::Store;
+use crate::model::{ObjectId, Tree, Trees};
+
+/// Longer content is cut into chunks. A sweep looks for chunks only above this
+/// size, so it is part of the stored format.
+pub const CHUNKED_ABOVE: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
+#[repr(i32)]
+pub(super) enum Encoding {
+    Raw = 0,
+    Zstd = 1,
+    Chunks = 2,
+}
+
+enum Stored {
+    Whole(Vec<u8>),
+    Chunks(Vec<ObjectId>),
+}
+
+/// An object's bytes, a verified piece at a time.
+pub struct Content<'a> {
+    store: &'a Store,
+    id: ObjectId,
+    whole: Option<Vec<u8>>,
+    chunks: std::vec::IntoIter<ObjectId>,
+    hasher: blake3::Hasher,
+}
+
+impl Store {
+    pub fn content(&self, id: ObjectId) -> Result<Content<'_>> {
+        let (whole, chunks) = match self.fetch(id)? {
+            Stored::Whole(bytes) => (Some(bytes), Vec::new()),
+            Stored::Chunks(chunks) => (None, chunks),
+        };
+        Ok(Content {
+            store: self,
+            id,
+            whole,
+            chunks: chunks.into_iter(),
+            hasher: blake3::Hasher::new(),
+        })
+    }
+
+    pub fn bytes(&self, id: ObjectId) -> Result<Vec<u8>> {
+        self.content(id)?.try_fold(Vec::new(), |mut all, piece| {
+            if all.is_empty() {
+                return piece;
+            }
+            all.extend(piece?);
+            Ok(all)
+        })
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, id: ObjectId) -> Result<T> {
+        serde_json::from_slice(&self.bytes(id)?).map_err(Error::internal)
+    }
+
+    pub fn verify(&self, id: ObjectId) -> Result<()> {
+        self.content(id)?.try_for_each(|piece| piece.map(drop))
+    }
+
+    pub fn is_damaged(&self, id: ObjectId) -> bool {
+        self.damaged.read().contains(&id)
+    }
+
+    pub fn damaged_objects(&self) -> usize {
+        self.damaged.read().len()
+    }
+
+    /// Grows whenever damage is found, which tells stat caches to doubt themselves.
+    pub fn damage_count(&self) -> u64 {
+        self.damage_count.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn chunks_of(&self, id: ObjectId) -> Result<Vec<ObjectId>> {
+        let sql = "SELECT data FROM objects WHERE hash = ? AND encoding = 2";
+        let list: Option<Vec<u8>> =
+            self.read(async |db| sqlx::query_scalar(sql).bind(id).fetch_optional(db).await)?;
+        Ok(chunk_ids(&list.unwrap_or_default()))
+    }
+
+    fn fetch(&self, id: ObjectId) -> Result<Stored> {
+        let sql = "SELECT encoding, data FROM objects WHERE hash = ?";
+        let row: Option<(i32, Vec<u8>)> =
+            self.read(async |db| sqlx::query_as(sql).bind(id).fetch_optional(db).await)?;
+        let bytes = match row {
+            Some((encoding, data)) if encoding == Encoding::Chunks as i32 && data.len() >= 32 => {
+                return Ok(Stored::Chunks(chunk_ids(&data)));
+            }
+            Some((encoding, data)) if encoding == Encoding::Zstd as i32 => decompress(&data),
+            other => other.map(|(_, data)| data),
+        };
+        bytes
+            .filter(|bytes| ObjectId::of(bytes) == id)
+            .map(Stored::Whole)
+            .ok_or_else(|| self.found_damaged(id))
+    }
+
+    fn found_damaged(&self, id: ObjectId) -> Error {
+        if self.damaged.write().insert(id) {
+            self.damage_count.fetch_add(1, Ordering::SeqCst);
+            let sql = "INSERT OR IGNORE INTO damaged_objects VALUES (?)";
+            if let Err(error) = self.write(async |db| sqlx::query(sql).bind(id).execute(db).await) {
+                tracing::warn!("cannot record a damaged object: {error}");
+            }
+        }
+        Error::new(
+            Code::Damaged,
+            format!("its stored copy (object {id:.12}) is damaged"),
+            "Use another checkpoint from `ckptctl list`. The copy heals when the same content is next saved.",
+        )
+    }
+}
+
+fn chunk_ids(list: &[u8]) -> Vec<ObjectId> {
+    list.as_chunks().0.iter().copied().map(ObjectId).collect()
+}
+
+fn decompress(data: &[u8]) -> Option<Vec<u8>> {
+    let size = zstd::zstd_safe::get_frame_content_size(data).ok()??;
+    zstd::bulk::decompress(data, size.min(CHUNKED_ABOVE) as usize).ok()
+}
+
+impl Iterator for Content<'_> {
+    type Item = Result<Vec<u8>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(whole) = self.whole.take() {
+            return Some(Ok(whole));
+        }
+        let piece = match self.store.fetch(self.chunks.next()?) {
+            Ok(Stored::Whole(piece)) => Some(piece),
+            Err(error) if error.code != Code::Damaged => return Some(Err(error)),
+            _ => None,
+        };
+        // The chunks are each intact, but only the whole shows that their list is.
+        let intact = piece.filter(|piece| {
+            self.hasher.update(piece);
+            self.chunks.len() > 0 || ObjectId::from(self.hasher.finalize()) == self.id
+        });
+        Some(intact.ok_or_else(|| self.store.found_damaged(self.id)))
+    }
+}
+
+impl Trees for Store {
+    fn tree(&self, id: ObjectId) -> Result<Arc<Tree>> {
+        Tree::decode(&self.bytes(id)?).map(Arc::new)
+    }
+}

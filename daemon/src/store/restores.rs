@@ -1,0 +1,62 @@
+//! The restores table: what `undo` inverts, and what a crash left half done.
+
+use ckpt_api::Result;
+
+use super::{Store, from_json, to_json};
+use crate::model::{CheckpointId, Journal, RepoId};
+
+const PUT: &str =
+    "INSERT OR REPLACE INTO restores (repo, finished, safety, journal) VALUES (?, ?, ?, ?)";
+const CLEAR_UNFINISHED: &str = "DELETE FROM restores WHERE repo = ? AND NOT finished";
+
+impl Store {
+    pub fn unfinished_restore(&self, repo: &RepoId) -> Result<Option<Journal>> {
+        self.journal(repo, false)
+    }
+
+    pub fn last_restore(&self, repo: &RepoId) -> Result<Option<Journal>> {
+        self.journal(repo, true)
+    }
+
+    fn journal(&self, repo: &RepoId, finished: bool) -> Result<Option<Journal>> {
+        let sql = "SELECT journal FROM restores WHERE repo = ? AND finished = ?";
+        self.read(async |db| {
+            let text: Option<String> =
+                sqlx::query_scalar(sql).bind(repo).bind(finished).fetch_optional(db).await?;
+            text.as_deref().map(from_json).transpose()
+        })
+    }
+
+    pub fn needed_by_undo(&self, repo: &RepoId) -> Result<Vec<CheckpointId>> {
+        let sql = "SELECT value FROM restores, json_each(safety) WHERE repo = ?";
+        self.read(async |db| sqlx::query_scalar(sql).bind(repo).fetch_all(db).await)
+    }
+
+    pub fn begin_restore(&self, repo: &RepoId, journal: &Journal) -> Result<()> {
+        self.put_journal(repo, journal, false)
+    }
+
+    pub fn finish_restore(&self, repo: &RepoId, journal: &Journal) -> Result<()> {
+        self.put_journal(repo, journal, true)
+    }
+
+    fn put_journal(&self, repo: &RepoId, journal: &Journal, finished: bool) -> Result<()> {
+        self.write(async |db| {
+            sqlx::query(CLEAR_UNFINISHED).bind(repo).execute(&mut *db).await?;
+            let (safety, journal) = (to_json(&journal.safety)?, to_json(journal)?);
+            sqlx::query(PUT)
+                .bind(repo)
+                .bind(finished)
+                .bind(safety)
+                .bind(journal)
+                .execute(db)
+                .await
+                .map(drop)
+        })
+    }
+
+    /// Forgets a restore that was rolled back.
+    pub fn abandon_restore(&self, repo: &RepoId) -> Result<()> {
+        self.write(async |db| sqlx::query(CLEAR_UNFINISHED).bind(repo).execute(db).await.map(drop))
+    }
+}
