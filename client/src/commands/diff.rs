@@ -1,0 +1,105 @@
+//! `diff`.
+
+use std::io::IsTerminal;
+
+use ckpt_api::text::{count, escape_lines};
+use ckpt_api::{DiffReply, DiffRequest, FileDiff, Result};
+
+use crate::cli;
+use crate::context::Context;
+use crate::ui::table::{self, Row};
+use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, RED, changes};
+
+pub fn diff(context: &Context, args: cli::Diff) -> Result<()> {
+    let cli::Diff { from, to, stat, name_status, paths } = args;
+    let patch = !stat && !name_status;
+    let on_terminal = std::io::stdout().is_terminal() && !context.json;
+    let request = DiffRequest {
+        place: context.place(),
+        from,
+        to,
+        paths: context.all_inside(&paths),
+        stat,
+        patch,
+        binary: patch && !on_terminal,
+    };
+    if patch && !context.json {
+        return show_patch(context, &request);
+    }
+    let reply = context.daemon.post("diff", &request).showing_progress(&request.place).json()?;
+    context.page(&reply, if stat { show_stat } else { show_names });
+    Ok(())
+}
+
+fn show_patch(context: &Context, request: &DiffRequest) -> Result<()> {
+    let call = context.daemon.post("patch", request).showing_progress(&request.place);
+    if request.binary {
+        let mut out = Out::stdout();
+        return call.stream(|piece| out.bytes(piece));
+    }
+    let (mut out, mut pending, mut in_header) = (None, Vec::new(), true);
+    call.stream(|piece| {
+        pending.extend(piece);
+        let whole = pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        for line in pending.drain(..whole).as_slice().split_inclusive(|&byte| byte == b'\n') {
+            in_header = line.starts_with(b"diff --git ") || (in_header && !line.starts_with(b"@@"));
+            let style = match line.first() {
+                Some(b'#') => DIM,
+                _ if in_header => BOLD,
+                Some(b'@') => CYAN,
+                Some(b'+') => GREEN,
+                Some(b'-') => RED,
+                _ => PLAIN,
+            };
+            out.get_or_insert_with(Out::paged)
+                .styled(style, escape_lines(line.strip_suffix(b"\n").unwrap_or(line)));
+        }
+    })?;
+    if out.is_none() {
+        Out::stdout().styled(DIM, "No differences.");
+    }
+    Ok(())
+}
+
+fn show_names(out: &mut Out, reply: &DiffReply) {
+    for FileDiff { change, .. } in &reply.files {
+        let letter = out.paint(changes::style(change.status), change.status.letter());
+        let from = change.from.as_ref().map(|from| format!("{from}\t")).unwrap_or_default();
+        out.line(format!(
+            "{letter}\t{from}{}{}",
+            change.path,
+            if change.directory { "/" } else { "" }
+        ));
+    }
+}
+
+fn show_stat(out: &mut Out, reply: &DiffReply) {
+    let row = |file: &FileDiff| -> Row {
+        let lines = |sign, lines: Option<u64>| {
+            lines.filter(|&n| n > 0).map(|n| format!("{sign}{n}")).unwrap_or_default()
+        };
+        let remark = if file.withheld {
+            "ignored; name its path to see more"
+        } else if file.binary {
+            "binary"
+        } else {
+            ""
+        };
+        vec![
+            (changes::style(file.change.status), file.change.status.letter().into()),
+            (PLAIN, changes::path(&file.change)),
+            (GREEN, lines('+', file.added)),
+            (RED, lines('-', file.removed)),
+            (DIM, remark.into()),
+        ]
+    };
+    table::print(out, &reply.files.iter().map(row).collect::<Vec<_>>());
+    let sum =
+        |lines: fn(&FileDiff) -> Option<u64>| reply.files.iter().filter_map(lines).sum::<u64>();
+    let files = count(reply.files.iter().filter(|file| !file.change.directory).count(), "file");
+    out.line(format!(
+        "{files} changed, {} added, {} removed",
+        count(sum(|file| file.added), "line"),
+        sum(|file| file.removed)
+    ));
+}

@@ -1,0 +1,182 @@
+//! `list`.
+
+use std::collections::HashSet;
+
+use anstyle::Style;
+use ckpt_api::text::{count, escape, short_commit};
+use ckpt_api::{ChangeStatus, Checkpoint, FileChange, Kind, ListQuery, ListReply, Result};
+use unicode_width::UnicodeWidthStr;
+
+use crate::cli;
+use crate::context::Context;
+use crate::ui::table::{self, Row};
+use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, YELLOW, changes, short, time};
+
+/// Someone who has just wrecked a tree is looking for one of these.
+const RECENT_UNFOLDED: usize = 5;
+
+pub fn list(context: &Context, args: cli::List) -> Result<()> {
+    let cli::List { kind, tag, session, limit, cursor, all, all_repos } = args;
+    let wanted = limit.unwrap_or(if all { u32::MAX } else { 20 });
+    let folds = !all && !all_repos && kind.is_none() && limit.is_none();
+    let query = ListQuery { kind, tag, session, limit: None, cursor: None, all_repos };
+    let mut reply = ListReply { checkpoints: Vec::new(), next: cursor };
+    loop {
+        let query = ListQuery {
+            limit: Some(wanted - reply.checkpoints.len() as u32),
+            cursor: reply.next,
+            ..query.clone()
+        };
+        let page: ListReply =
+            context.daemon.get("checkpoints").query(&context.place()).query(&query).json()?;
+        reply.checkpoints.extend(page.checkpoints);
+        reply.next = page.next;
+        if reply.next.is_none() || reply.checkpoints.len() >= wanted as usize {
+            break;
+        }
+    }
+    context.page(&reply, |out, reply| show_table(out, reply, folds, all_repos));
+    Ok(())
+}
+
+fn show_table(out: &mut Out, reply: &ListReply, folds: bool, with_repo: bool) {
+    if reply.checkpoints.is_empty() {
+        return out.line("No checkpoints. `ckptctl save` makes one.");
+    }
+    let groups: Vec<&[Checkpoint]> =
+        if folds { fold(&reply.checkpoints) } else { reply.checkpoints.chunks(1).collect() };
+    let mut header = vec!["ID", "WHEN", "NAME", "BRANCH"];
+    header.extend(with_repo.then_some("REPO"));
+    let mut rows: Vec<Row> = vec![header.into_iter().map(|title| (DIM, title.into())).collect()];
+    rows.extend(groups.iter().map(|group| {
+        match group {
+            [only] => row(only, out.width, with_repo),
+            run => [
+                ("⋮".into()),
+                time::ago(run[0].created_at),
+                format!("{} × auto", run.len()),
+                String::new(),
+            ]
+            .map(|text| (DIM, text))
+            .into(),
+        }
+    }));
+
+    let room = table::room_after(out, &rows).unwrap_or(200);
+    let last = groups.iter().map(|group| match group {
+        [only] => (PLAIN, story(only, room)),
+        run => (DIM, run_summary(run, room)),
+    });
+    for (row, cell) in
+        rows.iter_mut().zip(std::iter::once((DIM, table::cut("CHANGES", room))).chain(last))
+    {
+        row.push(cell);
+    }
+    table::print(out, &rows);
+    if reply.next.is_some() || groups.len() < reply.checkpoints.len() {
+        out.styled(DIM, "`ckptctl list --all` shows every checkpoint.");
+    }
+}
+
+/// Groups checkpoints into rows. Besides the newest, the first of each run of
+/// autos keeps its own row, as does the state before any deletion.
+fn fold(checkpoints: &[Checkpoint]) -> Vec<&[Checkpoint]> {
+    let is_dull = |n: usize| {
+        let is_plain_auto =
+            |checkpoint: &Checkpoint| checkpoint.kind == Kind::Auto && !checkpoint.pinned;
+        let deletes = |checkpoint: &Checkpoint| {
+            checkpoint.changes.iter().any(|change| change.status == ChangeStatus::Deleted)
+        };
+        n >= RECENT_UNFOLDED
+            && checkpoints[n - 1..=n].iter().all(is_plain_auto)
+            && !deletes(&checkpoints[n - 1])
+    };
+    let dull: Vec<bool> = (0..checkpoints.len()).map(is_dull).collect();
+    let mut rest = checkpoints;
+    dull.chunk_by(|a, b| *a && *b).filter_map(|run| rest.split_off(..run.len())).collect()
+}
+
+fn row(checkpoint: &Checkpoint, width: Option<usize>, with_repo: bool) -> Row {
+    let fit = |text: String, share: usize| {
+        width.map_or(text.clone(), |width| table::cut(&text, width / share))
+    };
+    // On a terminal, the time in a generated name would only repeat the column before.
+    let is_generated = checkpoint.name.starts_with(&format!(
+        "{}-{}",
+        checkpoint.kind,
+        checkpoint.created_at.format("%Y%m%dT")
+    ));
+    let name = if is_generated && width.is_some() {
+        checkpoint.kind.to_string()
+    } else {
+        escape(&checkpoint.name)
+    };
+    let branch = checkpoint
+        .git
+        .as_ref()
+        .and_then(|git| git.branch.as_deref().or(git.head.as_deref().map(short_commit)));
+    let mut row = vec![
+        (YELLOW, short(&checkpoint.id).into()),
+        (PLAIN, time::ago(checkpoint.created_at)),
+        (kind_style(checkpoint.kind), fit(name, 4) + if checkpoint.pinned { " *" } else { "" }),
+        (CYAN, fit(escape(branch.unwrap_or("-")), 6)),
+    ];
+    let root = checkpoint.repo.root.to_string();
+    row.extend(with_repo.then(|| {
+        (
+            PLAIN,
+            fit(
+                format!("{} {}", checkpoint.repo.id, root.rsplit('/').next().unwrap_or_default()),
+                4,
+            ),
+        )
+    }));
+    row
+}
+
+fn kind_style(kind: Kind) -> Style {
+    match kind {
+        Kind::Auto => PLAIN,
+        Kind::TestsPassing | Kind::Verified => GREEN.bold(),
+        _ => BOLD,
+    }
+}
+
+/// What was said of a checkpoint, then what changed.
+fn story(checkpoint: &Checkpoint, room: usize) -> String {
+    let tags = checkpoint.tags.iter().map(|tag| format!("#{tag}"));
+    let said: Vec<String> = checkpoint
+        .description
+        .iter()
+        .map(|text| text.lines().next().unwrap_or_default().into())
+        .chain(tags)
+        .collect();
+    let said = escape(said.join(" "));
+    if said.is_empty() {
+        what_changed(checkpoint, room)
+    } else if checkpoint.changes.is_empty() {
+        table::cut(&said, room)
+    } else {
+        let changed =
+            what_changed(checkpoint, (room / 2).max(room.saturating_sub(said.width() + 2)));
+        format!("{}: {changed}", table::cut(&said, room.saturating_sub(changed.width() + 2)))
+    }
+}
+
+pub fn what_changed(checkpoint: &Checkpoint, room: usize) -> String {
+    match (&checkpoint.parent, checkpoint.changes.as_slice()) {
+        (None, _) => table::cut(&format!("{} in all", count(checkpoint.files, "file")), room),
+        (_, []) if checkpoint.files_changed == 0 => table::cut("no file changed", room),
+        (_, changed) => changes::summary(changed, checkpoint.files_changed, room),
+    }
+}
+
+fn run_summary(run: &[Checkpoint], room: usize) -> String {
+    let mut seen = HashSet::new();
+    let changed = run.iter().flat_map(|checkpoint| &checkpoint.changes);
+    let changed: Vec<FileChange> = changed
+        .filter(|change| !change.directory && seen.insert(&change.path.path))
+        .cloned()
+        .collect();
+    changes::summary(&changed, changed.len() as u64, room)
+}

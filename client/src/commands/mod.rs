@@ -1,0 +1,117 @@
+//! One function per command.
+
+mod daemon;
+mod diff;
+mod history;
+mod list;
+mod restore;
+mod save;
+mod service;
+mod show;
+mod status;
+
+use std::process::ExitCode;
+
+use ckpt_api::{Consent, Result};
+use serde::Serialize;
+
+use crate::cli::{self, Command, Confirm};
+use crate::context::Context;
+use crate::ui::{self, Out};
+
+pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Watch { dir, force } => save::watch(context, dir.as_deref(), force),
+        Command::Unwatch { dir, forget, confirm } => {
+            history::unwatch(context, dir.as_deref(), forget, confirm)
+        }
+        Command::Save(args) => save::save(context, args),
+        Command::Event { kind, message, session } => save::event(context, kind, message, session),
+        Command::List(args) => list::list(context, args),
+        Command::Show { reference } => show::show(context, reference),
+        Command::Cat { reference, path, staged } => show::cat(context, reference, &path, staged),
+        Command::Diff(args) => diff::diff(context, args),
+        Command::Why { path } => status::why(context, &path),
+        Command::Restore(args) => restore::restore(context, args),
+        Command::Undo(confirm) => restore::undo(context, confirm),
+        Command::Pin { reference } => history::pin(context, reference, true),
+        Command::Unpin { reference } => history::pin(context, reference, false),
+        Command::Delete { refs, confirm } => history::delete(context, refs, confirm),
+        Command::Prune { all_repos, confirm } => history::prune(context, all_repos, confirm),
+        Command::Status => status::status(context),
+        Command::Daemon { action } => return daemon::run(context, action),
+        Command::Service { action, manager } => service::run(context, action, manager),
+        Command::Config => return status::config(context),
+        Command::Completions { shell } => {
+            completions(context, shell);
+            Ok(())
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn completions(context: &Context, shell: clap_complete::Shell) {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut cli::command(), "ckptctl", &mut script);
+    let reply =
+        serde_json::json!({"shell": shell.to_string(), "script": String::from_utf8_lossy(&script)});
+    context.print(&reply, |out, _| out.bytes(&script));
+}
+
+/// A reply to a request that changes files or deletes history.
+trait Planned: Serialize {
+    /// What to ask before going on; none where there is nothing to lose.
+    fn question(&self) -> Option<String>;
+    /// Names the plan, where the daemon does.
+    fn id(&self) -> Option<String>;
+    fn show_plan(&self, out: &mut Out, in_full: bool);
+    fn show_outcome(&self, out: &mut Out);
+}
+
+/// Shows the plan, asks, and acts. `send` gets the approved plan the second time.
+fn with_consent<T: Planned>(
+    context: &Context,
+    confirm: Confirm,
+    send: impl Fn(Consent, Option<&T>) -> Result<T>,
+) -> Result<()> {
+    let dry_run = Consent { dry_run: true, approved: None };
+    if confirm.dry_run {
+        context.page(&send(dry_run, None)?, |out, plan| {
+            plan.show_plan(out, true);
+            out.styled(ui::DIM, "This was a dry run: nothing was changed.");
+        });
+        return Ok(());
+    }
+    let approved = (!confirm.yes).then(|| send(dry_run, None)).transpose()?;
+    let question = approved.as_ref().and_then(|plan| Some((plan, plan.question()?)));
+    if let Some((plan, question)) = &question {
+        plan.show_plan(&mut if context.json { Out::stderr() } else { Out::stdout() }, false);
+        ui::confirm(question)?;
+    }
+    let done = send(
+        Consent { dry_run: false, approved: approved.as_ref().and_then(T::id) },
+        approved.as_ref(),
+    )?;
+    context.print(&done, |out, done| {
+        if question.is_none() {
+            done.show_plan(out, false);
+        }
+        done.show_outcome(out);
+    });
+    Ok(())
+}
+
+/// How many items of a plan to print.
+fn limit(in_full: bool) -> usize {
+    if in_full { usize::MAX } else { 30 }
+}
+
+fn show_warnings(out: &mut Out, warnings: &[String]) {
+    for warning in warnings {
+        out.line(format!(
+            "{} {}",
+            out.paint(ui::YELLOW.bold(), "Note:"),
+            ckpt_api::text::escape(warning)
+        ));
+    }
+}

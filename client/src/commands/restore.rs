@@ -1,0 +1,113 @@
+//! `restore` and `undo`.
+
+use ckpt_api::text::{count, escape};
+use ckpt_api::{ChangeStatus, FileChange, RestoreReply, RestoreRequest, Result, UndoRequest};
+
+use super::{Planned, limit, show_warnings, with_consent};
+use crate::cli::{self, Confirm};
+use crate::context::Context;
+use crate::ui::changes::{self, section, with_reason};
+use crate::ui::{Out, YELLOW, short, time};
+
+pub fn restore(context: &Context, args: cli::Restore) -> Result<()> {
+    let cli::Restore { reference, keep_index, head, force, to, confirm, paths } = args;
+    // A new directory holds nothing that could be lost.
+    let confirm = Confirm { yes: confirm.yes || to.is_some(), ..confirm };
+    let request = RestoreRequest {
+        place: context.place(),
+        paths: context.all_inside(&paths),
+        to: to.map(|to| (&context.absolute(&to)).into()),
+        keep_index,
+        head,
+        force,
+        ..RestoreRequest::default()
+    };
+    with_consent(context, confirm, |consent, approved: Option<&RestoreReply>| {
+        // `latest` and `@10m` move on while the user reads the plan.
+        let reference = approved.map_or(&reference, |reply| &reply.plan.target.id).clone();
+        let request = RestoreRequest { consent, reference, ..request.clone() };
+        context.daemon.post("restore", &request).showing_progress(&request.place).json()
+    })
+}
+
+pub fn undo(context: &Context, confirm: Confirm) -> Result<()> {
+    with_consent::<RestoreReply>(context, confirm, |consent, _| {
+        let request = UndoRequest { place: context.place(), consent };
+        context.daemon.post("undo", &request).showing_progress(&request.place).json()
+    })
+}
+
+impl Planned for RestoreReply {
+    fn question(&self) -> Option<String> {
+        (!self.plan.is_empty())
+            .then(|| "Go ahead? What is overwritten or deleted is saved first.".into())
+    }
+
+    fn id(&self) -> Option<String> {
+        Some(self.plan.id.clone())
+    }
+
+    fn show_plan(&self, out: &mut Out, in_full: bool) {
+        let (plan, target, limit) = (&self.plan, &self.plan.target, limit(in_full));
+        let named = format!(
+            "{} {} ({})",
+            out.paint(YELLOW, short(&target.id)),
+            escape(&target.name),
+            time::ago(target.created_at)
+        );
+        if plan.is_empty() {
+            out.line(format!("There is nothing to change to get back to {named}."));
+        } else {
+            out.line(format!("Back to {named}, in {}", plan.into));
+        }
+        section(out, "Files:", &plan.changes, limit, action);
+        section(
+            out,
+            "Edited since the restore (the safety checkpoint keeps those edits):",
+            &plan.edited_since,
+            limit,
+            |_, path| path.to_string(),
+        );
+        section(
+            out,
+            "Git's index returns to what was staged, for:",
+            &plan.index,
+            limit,
+            |_, path| path.to_string(),
+        );
+        match plan.merging {
+            Some(true) => out.line("The merge that was in progress is resumed."),
+            Some(false) => out.line("The merge in progress is set aside."),
+            None => {}
+        }
+        if let Some(head) = &plan.head {
+            out.line(format!("HEAD moves from {} to {}.", head.from, head.to));
+        }
+        section(out, "Left alone:", &plan.left_alone, limit, with_reason);
+        show_warnings(out, &plan.warnings);
+    }
+
+    fn show_outcome(&self, out: &mut Out) {
+        let done = format!("Done: {} changed.", count(self.plan.changes.len(), "path"));
+        match &self.safety {
+            Some(safety) => {
+                let id = out.paint(YELLOW, short(&safety.id));
+                out.line(format!(
+                    "{done} The state before is checkpoint {id}; `ckptctl undo` returns to it."
+                ));
+            }
+            None if self.applied => out.line(done),
+            None => out.line("`ckptctl list` shows the earlier checkpoints."),
+        }
+    }
+}
+
+fn action(out: &Out, change: &FileChange) -> String {
+    let verb = match change.status {
+        ChangeStatus::Added => "create ",
+        ChangeStatus::Deleted => "delete ",
+        ChangeStatus::ModeChanged => "chmod  ",
+        _ => "replace",
+    };
+    format!("{} {}", out.paint(changes::style(change.status), verb), changes::path(change))
+}

@@ -1,0 +1,82 @@
+//! `service`.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use ckpt_api::{IoContext, Problem, Result, WirePath};
+use serde::Serialize;
+
+use crate::cli::ServiceAction;
+use crate::context::Context;
+use crate::service::Manager;
+use crate::ui;
+
+#[derive(Serialize)]
+struct Reply {
+    manager: Manager,
+    #[serde(flatten)]
+    file: WirePath,
+    installed: bool,
+    active: bool,
+    /// The service file, in a dry run of `install`.
+    content: Option<String>,
+    warnings: Vec<String>,
+}
+
+/// The file is ckpt's own, so neither action has anything to ask.
+pub fn run(context: &Context, action: ServiceAction, manager: Option<Manager>) -> Result<()> {
+    let manager = manager.unwrap_or(Manager::NATIVE);
+    let file = manager.file()?;
+    let (mut content, mut managed) = (None, Ok(()));
+    match action {
+        ServiceAction::Install(confirm) if confirm.dry_run => {
+            content = Some(manager.render(&context.dirs)?)
+        }
+        ServiceAction::Install(_) => {
+            write(&file, &manager.render(&context.dirs)?)?;
+            // A daemon that was started by hand holds the lock that the service needs.
+            managed = manager
+                .prepare()
+                .and_then(|()| super::daemon::stop(context))
+                .and_then(|()| manager.enable());
+        }
+        ServiceAction::Uninstall(confirm) if !confirm.dry_run && file.exists() => {
+            managed = manager.disable();
+            std::fs::remove_file(&file).cannot("remove", &file)?;
+        }
+        ServiceAction::Uninstall(_) | ServiceAction::Status => {}
+    }
+
+    let installed = file.exists();
+    let warnings =
+        managed.err().map(|error| Problem::from(error).to_string()).into_iter().collect();
+    let reply = Reply {
+        manager,
+        file: (&file).into(),
+        installed,
+        active: installed && manager.is_active(),
+        content,
+        warnings,
+    };
+    context.print(&reply, |out, reply| match (&reply.content, reply.installed) {
+        (Some(content), _) => out.bytes(content.as_bytes()),
+        (None, false) => {
+            out.line("The service is not installed. `ckptctl service install` installs it.")
+        }
+        (None, true) => out.line(format!(
+            "The service is installed in {}, and {}.",
+            reply.file,
+            if reply.active { "active" } else { "not active" }
+        )),
+    });
+    reply.warnings.iter().for_each(|warning| ui::warn(warning));
+    Ok(())
+}
+
+fn write(file: &Path, content: &str) -> Result<()> {
+    file.parent().map_or(Ok(()), std::fs::create_dir_all).cannot("make the directory of", file)?;
+    std::fs::write(file, content).cannot("write", file)?;
+    // launchd refuses a file that others can write.
+    std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o644))
+        .cannot("set the mode of", file)
+}

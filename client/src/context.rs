@@ -1,0 +1,95 @@
+//! What every command starts from: the repo it is about, and the way to the daemon.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ckpt_api::config::{self, Config, Source};
+use ckpt_api::{Dirs, IoContext, Place, Result, WirePath, real_path, without_dots};
+use serde::Serialize;
+
+use crate::cli::Global;
+use crate::connection::Daemon;
+use crate::ui::{self, Out};
+
+pub struct Context {
+    pub json: bool,
+    pub dirs: Dirs,
+    pub daemon: Daemon,
+    cwd: PathBuf,
+    /// `-C DIR`, or else the current directory.
+    dir: PathBuf,
+    repo: Option<String>,
+}
+
+impl Context {
+    pub fn new(global: Global) -> Result<Self> {
+        // The shell still knows the name of a directory that was deleted under it.
+        let remembered =
+            || std::env::var_os("PWD").map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let given = || global.dir.clone().filter(|dir| dir.is_absolute());
+        let cwd = std::env::current_dir()
+            .or_else(|cause| remembered().or_else(given).ok_or(cause))
+            .cannot("find", "the current directory")?;
+        let dir = global.dir.map_or_else(|| cwd.clone(), |dir| real_path(&cwd.join(dir)));
+        let dirs = Dirs::from_env()?;
+        Ok(Self {
+            json: global.json,
+            daemon: Daemon::new(dirs.clone())?,
+            dirs,
+            cwd,
+            dir,
+            repo: global.repo,
+        })
+    }
+
+    pub fn place(&self) -> Place {
+        Place { repo: self.repo.clone(), ..Place::at(&self.dir) }
+    }
+
+    /// The place for a command that takes the repo as an argument too.
+    pub fn place_of(&self, dir: Option<&Path>) -> Place {
+        dir.map_or_else(|| self.place(), |dir| Place::at(&real_path(&self.dir.join(dir))))
+    }
+
+    /// A path in the repo. It is relative to the current directory, or to `-C DIR` if
+    /// it would otherwise miss that; with `--repo`, to the repo's root.
+    pub fn inside(&self, path: &Path) -> PathBuf {
+        let from_cwd = without_dots(&self.cwd.join(path));
+        match self.repo {
+            Some(_) => path.into(),
+            None if from_cwd.starts_with(&self.dir) => from_cwd,
+            None => without_dots(&self.dir.join(path)),
+        }
+    }
+
+    pub fn all_inside(&self, paths: &[PathBuf]) -> Vec<WirePath> {
+        paths.iter().map(|path| (&self.inside(path)).into()).collect()
+    }
+
+    /// A path anywhere.
+    pub fn absolute(&self, path: &Path) -> PathBuf {
+        self.cwd.join(path)
+    }
+
+    /// The variables that the user's configuration lets a checkpoint record. No other leaves this process.
+    pub fn recorded_env(&self) -> BTreeMap<String, String> {
+        let file = self.dirs.config_file();
+        let parsed = config::read_file(&file)
+            .and_then(|bytes| config::parse(&Config::default(), &bytes, &file, Source::User));
+        let names = parsed.map(|parsed| parsed.config.capture.env).unwrap_or_default();
+        names
+            .into_iter()
+            .filter_map(|name| std::env::var(&name).ok().map(|value| (name, value)))
+            .collect()
+    }
+
+    /// Prints a reply as JSON, or for people.
+    pub fn print<T: Serialize>(&self, reply: &T, for_people: impl FnOnce(&mut Out, &T)) {
+        if self.json { ui::print_json(reply) } else { for_people(&mut Out::stdout(), reply) }
+    }
+
+    /// Like [`Self::print`], through the pager on a terminal.
+    pub fn page<T: Serialize>(&self, reply: &T, for_people: impl FnOnce(&mut Out, &T)) {
+        if self.json { ui::print_json(reply) } else { for_people(&mut Out::paged(), reply) }
+    }
+}

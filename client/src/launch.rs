@@ -1,0 +1,125 @@
+//! Reaches the daemon, and starts one if none runs.
+
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use ckpt_api::{Code, Dirs, Error, IoContext, Result};
+use tokio::net::UnixStream;
+
+use crate::service;
+
+/// Covers a daemon that is still stopping, and one that has a store to migrate.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub async fn connect(dirs: &Dirs, start: bool) -> Result<UnixStream> {
+    let (socket, began) = (dirs.socket(), Instant::now());
+    let (mut child, mut asked_manager): (Option<Child>, bool) = (None, false);
+    loop {
+        use io::ErrorKind::{ConnectionRefused, NotADirectory, NotFound, WouldBlock};
+        match UnixStream::connect(&socket).await {
+            Ok(stream)
+                if stream.peer_cred().is_ok_and(|peer| peer.uid() == ckpt_api::own_uid()) =>
+            {
+                return Ok(stream);
+            }
+            Ok(_) => {
+                let message = format!("{} belongs to another user", socket.display());
+                return Err(Error::new(
+                    Code::Forbidden,
+                    message,
+                    "Set CKPT_HOME to a directory of your own.",
+                ));
+            }
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    NotFound | NotADirectory | ConnectionRefused | WouldBlock
+                ) => {}
+            Err(cause) => return Err(cause).cannot("connect to", &socket),
+        }
+        if !is_running(dirs) {
+            if !start {
+                return Err(Error::new(
+                    Code::Unreachable,
+                    "the daemon is not running",
+                    "Run `ckptctl daemon start`.",
+                ));
+            }
+            if let Some(ended) = child.take_if(|child| !matches!(child.try_wait(), Ok(None))) {
+                startup_failure(ended).map_or(Ok(()), Err)?;
+            }
+            let is_up_to_manager =
+                !std::mem::replace(&mut asked_manager, true) && service::start(dirs);
+            if child.is_none() && !is_up_to_manager {
+                child = Some(spawn(dirs)?);
+            }
+        }
+        if began.elapsed() > PATIENCE {
+            let message = format!("a daemon runs, but does not listen on {}", socket.display());
+            return Err(Error::new(
+                Code::Timeout,
+                message,
+                format!("Read {}, and end that ckptd.", dirs.log().display()),
+            ));
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
+/// Whether a daemon holds the store's lock. It does from before it listens until after it stops.
+pub fn is_running(dirs: &Dirs) -> bool {
+    std::fs::File::open(dirs.lock())
+        .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))
+}
+
+/// Finds `ckptd` beside this program, or else on `PATH`.
+pub fn daemon_program() -> Result<PathBuf> {
+    let beside = std::env::current_exe().ok().and_then(|own| Some(own.parent()?.to_owned()));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    // A relative entry would mean the current directory, which may be a stranger's repo.
+    let dirs =
+        beside.into_iter().chain(std::env::split_paths(&path)).filter(|dir| dir.is_absolute());
+    dirs.map(|dir| dir.join("ckptd")).find(|program| program.is_file()).ok_or_else(|| {
+        Error::new(
+            Code::Unreachable,
+            "cannot find ckptd beside ckptctl or on PATH",
+            "Install both programs, as the README shows.",
+        )
+    })
+}
+
+fn spawn(dirs: &Dirs) -> Result<Child> {
+    let program = daemon_program()?;
+    let mut command = Command::new(&program);
+    command
+        .arg("--detached")
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
+    // A git hook's variables would point the daemon at one repo for life, and a service's at another's manager.
+    let is_foreign = |name: &[u8]| {
+        name.starts_with(b"GIT_") || name.starts_with(b"WATCHDOG_") || name == b"NOTIFY_SOCKET"
+    };
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_foreign(name.as_bytes())) {
+        command.env_remove(name);
+    }
+    command.envs(dirs.ckpt_home.iter().map(|home| ("CKPT_HOME", home)));
+    command.spawn().cannot("start", &program)
+}
+
+/// Why a daemon ended as it started. Losing a race against another is no failure.
+fn startup_failure(mut ended: Child) -> Option<Error> {
+    let mut said = String::new();
+    let _ = ended.stderr.take().map(|mut stderr| stderr.read_to_string(&mut said));
+    let line = |prefix| said.lines().find_map(|line| line.strip_prefix(prefix));
+    let status = ended.wait().ok()?;
+    let cause = line("error: ").map_or_else(|| format!("{status} {}", said.trim()), String::from);
+    let hint = line("hint: ").unwrap_or("Run `ckptd` to see more.");
+    let is_harmless = status.success() || cause.starts_with("another ckptd");
+    (!is_harmless)
+        .then(|| Error::new(Code::Unreachable, format!("the daemon cannot start: {cause}"), hint))
+}

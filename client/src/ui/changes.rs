@@ -1,0 +1,102 @@
+//! Lists of changed paths.
+
+use anstyle::Style;
+use ckpt_api::{ChangeStatus, FileChange, Skipped};
+use unicode_width::UnicodeWidthStr;
+
+use super::{DIM, GREEN, Out, RED, YELLOW, table};
+
+pub fn style(status: ChangeStatus) -> Style {
+    match status {
+        ChangeStatus::Added => GREEN,
+        ChangeStatus::Deleted | ChangeStatus::Unmerged => RED,
+        _ => YELLOW,
+    }
+}
+
+/// The path, with a slash for a directory and the old name for a rename.
+pub fn path(change: &FileChange) -> String {
+    let from = change.from.as_ref().map(|from| format!("{from} -> ")).unwrap_or_default();
+    format!("{from}{}{}", change.path, if change.directory { "/" } else { "" })
+}
+
+/// Prints a heading and its items, up to `limit` of them. With no items it prints nothing.
+pub fn section<T>(
+    out: &mut Out,
+    heading: &str,
+    items: &[T],
+    limit: usize,
+    line: impl Fn(&Out, &T) -> String,
+) {
+    if items.is_empty() {
+        return;
+    }
+    out.line(heading);
+    for item in items.iter().take(limit) {
+        out.line(format!("  {}", line(out, item)));
+    }
+    if items.len() > limit {
+        out.styled(DIM, format!("  and {} more", items.len() - limit));
+    }
+}
+
+pub fn lettered(out: &Out, change: &FileChange) -> String {
+    format!("{} {}", out.paint(style(change.status), change.status.letter()), path(change))
+}
+
+pub fn with_reason(_: &Out, skipped: &Skipped) -> String {
+    format!("{}: {}", skipped.path, skipped.reason.describe())
+}
+
+/// Names as many of `total` changes as fit on one line, such as `db.rs +pool.rs -old.rs (4 more)`.
+pub fn summary(changes: &[FileChange], total: u64, width: usize) -> String {
+    let line = |shown: &[FileChange], whole_paths: bool| {
+        let mut words: Vec<String> = shown.iter().map(|change| word(change, whole_paths)).collect();
+        let files_shown = shown.iter().filter(|change| !change.directory).count() as u64;
+        words.extend((total > files_shown).then(|| format!("({} more)", total - files_shown)));
+        words.join(" ")
+    };
+    let shorter = (1..=changes.len()).rev().map(|n| line(&changes[..n], false));
+    let fitting =
+        std::iter::once(line(changes, true)).chain(shorter).find(|line| line.width() <= width);
+    fitting.unwrap_or_else(|| table::cut(&line(&changes[..changes.len().min(1)], false), width))
+}
+
+fn word(change: &FileChange, whole_path: bool) -> String {
+    let sign = match change.status {
+        ChangeStatus::Added => "+",
+        ChangeStatus::Deleted => "-",
+        ChangeStatus::Renamed => ">",
+        _ => "",
+    };
+    let path = change.path.to_string();
+    let name = if whole_path { &path } else { path.rsplit('/').next().unwrap_or(&path) };
+    format!("{sign}{name}{}", if change.directory { "/" } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_gives_up_directories_first_and_then_names() {
+        let change = |path: &str, status| FileChange {
+            path: path.into(),
+            status,
+            directory: false,
+            from: None,
+        };
+        let changes =
+            [change("src/db.rs", ChangeStatus::Modified), change("src/文.rs", ChangeStatus::Added)];
+        let fitted = [40, 25, 15, 8].map(|width| summary(&changes, 3, width));
+        assert_eq!(
+            fitted,
+            [
+                "src/db.rs +src/文.rs (1 more)",
+                "db.rs +文.rs (1 more)",
+                "db.rs (2 more)",
+                "db.rs (…"
+            ]
+        );
+    }
+}

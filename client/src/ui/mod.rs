@@ -1,0 +1,90 @@
+//! The terminal: output, questions and progress.
+
+pub mod changes;
+mod out;
+pub mod table;
+pub mod time;
+
+use std::io::{IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+use ckpt_api::text::escape;
+use ckpt_api::{Code, Error, ProgressReply, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+pub use out::Out;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+pub fn print_json(value: &impl serde::Serialize) {
+    Out::stdout().line(serde_json::to_string_pretty(value).unwrap_or_default());
+}
+
+pub fn report(error: &Error) {
+    let mut out = Out::stderr();
+    out.line(format!("{} {}", out.paint(RED.bold(), "error:"), escape(&error.message)));
+    out.line(format!("{} {}", out.paint(CYAN, "hint:"), escape(&error.hint)));
+}
+
+pub fn warn(warning: &str) {
+    let mut out = Out::stderr();
+    out.line(format!("{} {}", out.paint(YELLOW.bold(), "warning:"), escape(warning)));
+}
+
+/// Asks whether to go on with a plan that has been shown. Anything but yes is an error.
+pub fn confirm(question: &str) -> Result<()> {
+    if !std::io::stdin().is_terminal() {
+        return Err(Error::new(
+            Code::NotConfirmed,
+            "nothing was changed: this needs your consent, and there is no terminal to ask on",
+            "Add --yes to go ahead, or --dry-run to only see the plan.",
+        ));
+    }
+    let _ = write!(std::io::stderr(), "{question} [y/N] ");
+    let mut answer = String::new();
+    let _ = std::io::stdin().read_line(&mut answer);
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::new(Code::NotConfirmed, "nothing was changed", "Answer y to go ahead.")),
+    }
+}
+
+/// The id as tables print it.
+pub fn short(id: &str) -> &str {
+    id.get(..8).unwrap_or(id)
+}
+
+pub fn can_show_progress() -> bool {
+    std::io::stderr().is_terminal()
+}
+
+/// A line on the terminal that goes away when dropped.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new() -> Self {
+        Self(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn show(&self, progress: &ProgressReply) {
+        let template = match progress {
+            ProgressReply { activity: None, .. } => "{spinner} waiting for the daemon",
+            ProgressReply { total: None, .. } => "{spinner} {msg}: {human_pos} files",
+            _ => "{spinner} {msg} {wide_bar} {human_pos}/{human_len}",
+        };
+        self.0.set_style(
+            ProgressStyle::with_template(template)
+                .unwrap_or_else(|_| ProgressStyle::default_spinner()),
+        );
+        self.0.set_length(progress.total.unwrap_or_default());
+        self.0.set_position(progress.done);
+        self.0.set_message(escape(progress.activity.as_deref().unwrap_or_default()));
+        self.0.tick();
+    }
+}

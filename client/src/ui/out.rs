@@ -1,0 +1,103 @@
+//! Where output goes: coloured and paged on a terminal, plain anywhere else.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::process::{Child, Command, Stdio};
+
+use anstyle::Style;
+
+pub struct Out {
+    sink: BufWriter<Box<dyn Write>>,
+    pager: Option<Child>,
+    /// None unless it is a terminal.
+    pub width: Option<usize>,
+    colour: bool,
+    is_stderr: bool,
+}
+
+impl Out {
+    fn new(sink: impl Write + IsTerminal + std::os::fd::AsFd + 'static, is_stderr: bool) -> Self {
+        let width = sink.is_terminal().then(|| {
+            terminal_size::terminal_size_of(&sink).map_or(80, |(width, _)| width.0.into())
+        });
+        let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        Self {
+            sink: BufWriter::new(Box::new(sink)),
+            pager: None,
+            width,
+            colour: width.is_some() && !unwanted,
+            is_stderr,
+        }
+    }
+
+    pub fn stdout() -> Self {
+        Self::new(io::stdout(), false)
+    }
+
+    pub fn stderr() -> Self {
+        Self::new(io::stderr(), true)
+    }
+
+    pub fn paged() -> Self {
+        let mut out = Self::stdout();
+        out.pager = out.width.and_then(|_| start_pager());
+        if let Some(input) = out.pager.as_mut().and_then(|pager| pager.stdin.take()) {
+            out.sink = BufWriter::new(Box::new(input));
+        }
+        out
+    }
+
+    pub fn paint(&self, style: Style, text: impl Display) -> String {
+        if self.colour { format!("{style}{text}{style:#}") } else { text.to_string() }
+    }
+
+    pub fn line(&mut self, text: impl Display) {
+        let written = writeln!(self.sink, "{text}");
+        self.check(written);
+    }
+
+    pub fn styled(&mut self, style: Style, text: impl Display) {
+        self.line(self.paint(style, text));
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        let written = self.sink.write_all(bytes);
+        self.check(written);
+    }
+
+    /// A reader that has had enough ends the command quietly. Any other failure must not pass for success.
+    fn check(&mut self, written: io::Result<()>) {
+        let Some(cause) = written.err().filter(|_| !self.is_stderr) else { return };
+        let _ = self.pager.as_mut().map(Child::wait);
+        if cause.kind() == io::ErrorKind::BrokenPipe {
+            std::process::exit(0);
+        }
+        let _ = writeln!(io::stderr(), "error: cannot write the output: {cause}");
+        std::process::exit(1);
+    }
+}
+
+impl Drop for Out {
+    fn drop(&mut self) {
+        let flushed = self.sink.flush();
+        self.check(flushed);
+        self.sink = BufWriter::with_capacity(0, Box::new(io::sink()));
+        let _ = self.pager.as_mut().map(Child::wait);
+    }
+}
+
+fn start_pager() -> Option<Child> {
+    let mut command = match std::env::var("PAGER") {
+        Ok(pager) if pager.trim().is_empty() => return None,
+        Ok(pager) => {
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &pager]);
+            shell
+        }
+        Err(_) => Command::new("less"),
+    };
+    // Keep colours, and get out of the way when it all fits on one screen.
+    command.env("LESS", format!("{} -FRX", std::env::var("LESS").unwrap_or_default()));
+    command.stdin(Stdio::piped()).spawn().ok()
+}

@@ -1,0 +1,54 @@
+//! Columns that line up, and text cut to fit.
+
+use anstyle::Style;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use super::Out;
+
+const GAP: usize = 2;
+
+pub type Row = Vec<(Style, String)>;
+
+/// The room left for a last column, after these.
+pub fn room_after(out: &Out, rows: &[Row]) -> Option<usize> {
+    let used: usize = widths(rows).iter().map(|width| width + GAP).sum();
+    out.width.map(|width| width.saturating_sub(used))
+}
+
+fn widths(rows: &[Row]) -> Vec<usize> {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    (0..columns)
+        .map(|n| {
+            rows.iter()
+                .filter_map(|row| row.get(n))
+                .map(|(_, text)| text.width())
+                .max()
+                .unwrap_or(0)
+        })
+        .collect()
+}
+
+pub fn print(out: &mut Out, rows: &[Row]) {
+    let widths = widths(rows);
+    for row in rows {
+        let mut line = String::new();
+        for ((style, text), width) in row.iter().zip(&widths) {
+            line += &if text.is_empty() { String::new() } else { out.paint(*style, text) };
+            line += &" ".repeat(width - text.width() + GAP);
+        }
+        out.line(line.trim_end());
+    }
+}
+
+/// Cuts text to a width, and shows that it did.
+pub fn cut(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
+    let mut used = 1;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    };
+    text.chars().take_while(fits).chain((width > 0).then_some('…')).collect()
+}
