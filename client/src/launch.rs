@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub async fn connect(dirs: &Dirs, start: bool) -> Result<UnixStream> {
     let (socket, began) = (dirs.socket(), Instant::now());
-    let (mut child, mut asked_manager): (Option<Child>, bool) = (None, false);
+    let (mut child, mut is_first_try): (Option<Child>, bool) = (None, true);
     loop {
         use io::ErrorKind::{ConnectionRefused, NotADirectory, NotFound, WouldBlock};
         match UnixStream::connect(&socket).await {
@@ -51,9 +51,10 @@ pub async fn connect(dirs: &Dirs, start: bool) -> Result<UnixStream> {
             if let Some(ended) = child.take_if(|child| !matches!(child.try_wait(), Ok(None))) {
                 startup_failure(ended).map_or(Ok(()), Err)?;
             }
-            let is_up_to_manager =
-                !std::mem::replace(&mut asked_manager, true) && service::start(dirs);
-            if child.is_none() && !is_up_to_manager {
+            // launchd returns before the daemon has its lock. If the service brings none, start one here.
+            if std::mem::take(&mut is_first_try) && service::start(dirs) {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            } else if child.is_none() {
                 child = Some(spawn(dirs)?);
             }
         }
@@ -117,9 +118,10 @@ fn startup_failure(mut ended: Child) -> Option<Error> {
     let _ = ended.stderr.take().map(|mut stderr| stderr.read_to_string(&mut said));
     let line = |prefix| said.lines().find_map(|line| line.strip_prefix(prefix));
     let status = ended.wait().ok()?;
-    let cause = line("error: ").map_or_else(|| format!("{status} {}", said.trim()), String::from);
+    let cause = line("error: ")
+        .map_or_else(|| format!("it ended as soon as it started ({status})"), String::from);
     let hint = line("hint: ").unwrap_or("Run `ckptd` to see more.");
-    let is_harmless = status.success() || cause.starts_with("another ckptd");
+    let is_harmless = cause.starts_with("another ckptd");
     (!is_harmless)
         .then(|| Error::new(Code::Unreachable, format!("the daemon cannot start: {cause}"), hint))
 }

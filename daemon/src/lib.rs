@@ -1,5 +1,6 @@
 //! The ckpt daemon. `docs/architecture.md` says which module does what.
 
+mod abort;
 mod capture;
 mod clock;
 mod daemon;

@@ -166,7 +166,9 @@ fn story(checkpoint: &Checkpoint, room: usize) -> String {
 pub fn what_changed(checkpoint: &Checkpoint, room: usize) -> String {
     match (&checkpoint.parent, checkpoint.changes.as_slice()) {
         (None, _) => table::cut(&format!("{} in all", count(checkpoint.files, "file")), room),
-        (_, []) if checkpoint.files_changed == 0 => table::cut("no file changed", room),
+        (Some(parent), []) if checkpoint.files_changed == 0 => {
+            table::cut(&format!("same files as {}", short(parent)), room)
+        }
         (_, changed) => changes::summary(changed, checkpoint.files_changed, room),
     }
 }

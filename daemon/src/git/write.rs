@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use ckpt_api::{IoContext, Result};
 
 use super::plumbing::Plumbing;
-use super::{GitDirs, MERGE_EXTRAS, MERGE_HEADS, Reader, failure, files_at};
+use super::{GitDirs, Listed, MERGE_EXTRAS, MERGE_HEADS, Reader, failure, files_at};
 use crate::model::{GITLINK, GitChange, GitState, RelPath, StagedEntry};
 use crate::store::Store;
 
@@ -49,10 +49,28 @@ fn write_index(
     let committed = files_at(git, state.head.head.as_deref())?;
     let committed: HashMap<_, _> = committed.iter().map(|file| (&file.path, file)).collect();
     let current = git.index()?;
+    let mut held: HashMap<_, Vec<_>> = HashMap::new();
+    for entry in &current {
+        held.entry(&entry.path).or_default().push(entry);
+    }
+    let is_in_place = |path: &RelPath| {
+        let essence = |entry: &Listed| {
+            (entry.stage, entry.mode, hex::encode(&entry.oid), entry.intent_to_add)
+        };
+        let wanted: Vec<_> = match state.staged_at(path) {
+            Some(staged) => staged.entries.iter().map(StagedEntry::essence).collect(),
+            None => committed.get(path).map(|file| essence(file)).into_iter().collect(),
+        };
+        held.get(path).into_iter().flatten().map(|entry| essence(entry)).eq(wanted)
+    };
+    let paths: Vec<&RelPath> = paths.iter().filter(|path| !is_in_place(path)).collect();
+    if paths.is_empty() {
+        return Ok(());
+    }
     let oid_length = git.run(&["hash-object", "--stdin"])?.trim().len();
     let (mut removals, mut additions, mut intended) = (Vec::new(), Vec::new(), Vec::new());
     let mut blobs = Vec::new();
-    for path in paths {
+    for &path in &paths {
         index_line(&mut removals, 0, &"0".repeat(oid_length), 0, path);
         match (state.staged_at(path), committed.get(path)) {
             (Some(staged), _) if staged.entries.iter().any(|entry| entry.intent_to_add) => {
@@ -86,8 +104,9 @@ fn write_index(
     let was_skipped: HashSet<_> =
         current.iter().filter(|entry| entry.skip_worktree).map(|entry| &entry.path).collect();
     let is_sparse = git.settings()?.sparse;
-    let skipped =
-        paths.iter().filter(|path| state.staged_at(path).is_none() && committed.contains_key(path));
+    let skipped = paths
+        .into_iter()
+        .filter(|path| state.staged_at(path).is_none() && committed.contains_key(path));
     let skipped =
         skipped.filter(|path| if is_sparse { !on_disk(path) } else { was_skipped.contains(path) });
     with_paths(&["update-index", "-z", "--skip-worktree", "--stdin"], skipped.collect())

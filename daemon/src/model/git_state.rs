@@ -53,6 +53,13 @@ impl GitState {
     }
 }
 
+impl StagedEntry {
+    /// What git's index holds of it.
+    pub fn essence(&self) -> (u8, u32, String, bool) {
+        (self.stage, self.mode, self.oid.clone(), self.intent_to_add)
+    }
+}
+
 impl Staged {
     pub fn to_wire(&self) -> FileChange {
         let status = match self.entries.first() {

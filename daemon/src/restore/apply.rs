@@ -190,6 +190,7 @@ impl<'a> Applier<'a> {
                 rustix::fs::renameat(&folder.0, &temporary, &folder.0, step.path.name())
                     .cannot("replace", step.path.to_string())?;
                 this.note_done(step, Some(entry));
+                crate::abort::point("restore-file");
                 Ok(())
             })?;
         }

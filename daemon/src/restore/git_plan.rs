@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ckpt_api::{Code, Error, Head, Result};
 
-use crate::model::{BranchMove, GitChange, GitState, RelPath};
+use crate::model::{BranchMove, GitChange, GitState, RelPath, StagedEntry};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -35,7 +35,9 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
         };
     };
     let Some(now) = now else {
-        return files_only(format!("the checkpoint is from {then}, but .git is gone or unreadable"));
+        return files_only(format!(
+            "the checkpoint is from {then}, but .git is gone or unreadable"
+        ));
     };
     if now.branch.is_some() && then.branch.is_some() && now.branch != then.branch && !options.force
     {
@@ -63,12 +65,7 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
 /// The paths whose index entries differ, given that both states have the same HEAD.
 pub fn index_differences(now: &GitState, then: &GitState) -> BTreeSet<RelPath> {
     let entries = |state: &GitState, path: &RelPath| {
-        let entries = state.staged_at(path)?.entries.iter();
-        Some(
-            entries
-                .map(|entry| (entry.stage, entry.mode, entry.oid.clone(), entry.intent_to_add))
-                .collect::<Vec<_>>(),
-        )
+        Some(state.staged_at(path)?.entries.iter().map(StagedEntry::essence).collect::<Vec<_>>())
     };
     let paths = now.index.iter().chain(&then.index).map(|staged| &staged.path);
     paths.filter(|path| entries(now, path) != entries(then, path)).cloned().collect()

@@ -1,0 +1,161 @@
+//! Git's state is recorded without touching it, and put back only as asked.
+
+use crate::sandbox::{Sandbox, assert_says, describe, strings};
+
+/// Runs a test on a plain repo, and on each kind that libgit2 cannot read and this git can make.
+fn in_every_format(test: impl Fn(&Sandbox)) {
+    let sparse = "mkdir far; echo f >far/f; git add far; git commit -qm far; git sparse-checkout set --cone --sparse-index near";
+    let formats = [
+        ("", ":"),
+        ("--ref-format=reftable", ":"),
+        ("--object-format=sha256", ":"),
+        ("", "git update-index --split-index"),
+        ("", sparse),
+    ];
+    for (flags, then) in formats {
+        let t = Sandbox::empty();
+        if t.attempt(&format!("git init -q {flags} ../probe; cd ../probe; {then}")).0 != 0 {
+            eprintln!("this git is too old for: {flags} {then}");
+            continue;
+        }
+        eprintln!("format: {flags} {then}");
+        let t = t.with_repo(flags);
+        t.sh(then);
+        test(&t);
+    }
+}
+
+const STATE: &str = "git ls-files -st; git status --porcelain=v2 --branch; git for-each-ref; cat .git/MERGE_HEAD 2>/dev/null || :";
+
+#[test]
+fn the_staging_area_returns_and_undo_brings_the_later_one_back() {
+    in_every_format(|t| {
+        t.sh("echo s >a; git add a; echo w >a; echo i >intent; git add -N intent; : >empty; git add empty; git rm -q --cached b");
+        let (saved, git_dir) = (t.sh(STATE), describe(&t.repo.join(".git")));
+        let checkpoint = t.json("save A");
+        assert_eq!(describe(&t.repo.join(".git")), git_dir, "saving wrote nothing");
+        assert_eq!(
+            checkpoint["git"],
+            serde_json::json!({"branch": "main", "head": t.sh("git rev-parse HEAD").trim()})
+        );
+        assert_eq!(strings(&t.json("show A")["staged"], "path"), ["a", "b", "empty", "intent"]);
+
+        t.sh("echo t >b; git add -A; git gc -q --prune=now");
+        let later = t.sh(STATE);
+        assert_says(&t.sh("restore A"), &["Git's index returns"]);
+        assert_eq!((t.sh(STATE), t.sh("git show :a; cat a")), (saved, "s\nw\n".into()));
+        t.sh("undo");
+        assert_eq!(t.sh(STATE), later);
+
+        let index = t.sh("git ls-files -s");
+        t.sh("restore A --keep-index");
+        assert_eq!((t.sh("git ls-files -s"), t.read("b")), (index, "b".into()));
+    });
+}
+
+#[test]
+fn a_conflicted_merge_is_neither_concluded_nor_lost() {
+    in_every_format(|t| {
+        t.sh("git checkout -qb side; echo s >a; git commit -qam s; git checkout -q main; echo m >a; git commit -qam m; git merge side || :");
+        let conflicted = (t.sh(STATE), t.read("a"));
+        t.sh("save A; echo bad >a; restore A");
+        assert_eq!((t.sh(STATE), t.read("a")), conflicted);
+        assert_says(
+            &t.sh("git reset -q --hard; restore A"),
+            &["merge that was in progress is resumed"],
+        );
+        assert_eq!((t.sh(STATE), t.read("a")), conflicted);
+        assert_eq!(t.sh("undo >/dev/null; git status --porcelain; test ! -e .git/MERGE_HEAD"), "");
+    });
+}
+
+#[test]
+fn only_head_moves_a_branch_and_undo_moves_it_back() {
+    in_every_format(|t| {
+        t.sh("echo staged >b; git add b; save A");
+        let saved = t.sh(STATE);
+        t.sh("echo 2 >a; echo c >c; git add .; git commit -qm two");
+        let (later, refs) = (t.sh(STATE), t.sh("git for-each-ref"));
+        assert_says(&t.sh("restore A"), &["HEAD has moved since"]);
+        assert_eq!((t.read("a"), t.sh("git for-each-ref")), ("a".into(), refs));
+
+        t.sh("undo; restore A --head");
+        assert_eq!(t.sh(STATE), saved);
+        assert_says(&t.sh("git reflog -1 main"), &["ckpt: restore"]);
+        t.sh("undo");
+        assert_eq!(t.sh(STATE), later);
+    });
+}
+
+#[test]
+fn another_branch_is_refused_unless_forced() {
+    let t = Sandbox::new();
+    t.sh("git checkout -qb feature; echo f >a; git commit -qam f; save A");
+    let saved = t.sh(STATE);
+    t.sh("git checkout -q main; git branch -qD feature");
+    let on_main = t.sh(STATE);
+    assert_says(&t.fails("restore A"), &["from feature", "on main", "--force"]);
+    assert_eq!(t.sh("restore A --force >/dev/null; cat a; git branch --show-current"), "f\nmain\n");
+    t.sh("undo; restore A --force --head");
+    assert_eq!(t.sh(STATE), saved);
+    t.sh("undo");
+    assert_eq!(t.sh(STATE), on_main);
+}
+
+#[test]
+fn without_the_branch_the_commit_or_git_the_files_still_return() {
+    let t = Sandbox::new();
+    t.sh("echo s >a; git add a; echo w >a; save A");
+    let cases = [
+        ("git checkout -q --detach", "detached"),
+        (
+            "git checkout -q main; git commit -q --amend -m new; git reflog expire --expire=now --all; git gc -q --prune=now",
+            "not in the repo",
+        ),
+        ("echo junk >.git/index", "gone or unreadable"),
+        ("rm -rf .git", "gone or unreadable"),
+    ];
+    for (wreck, warning) in cases {
+        assert_says(
+            &t.sh(&format!("{wreck}; echo x >a; save; restore A")),
+            &[warning, "only files"],
+        );
+        assert_eq!(t.read("a"), "w");
+    }
+    t.sh("rm -rf ../repo");
+    assert_eq!(t.sh("ckptctl -C repo cat A a --staged; ckptctl -C repo restore A -y >/dev/null; cat repo/a repo/b"), "s\nw\nb\n");
+}
+
+#[test]
+fn files_outside_an_earlier_sparse_checkout_are_not_deleted() {
+    let t = Sandbox::new();
+    t.sh("mkdir in out; touch in/x out/x; git add .; git commit -qm dirs; git sparse-checkout set --cone in; save A; git sparse-checkout disable");
+    assert_eq!(t.json("show A")["staged"], serde_json::json!([]));
+    assert_says(&t.sh("restore A"), &["out: outside the checkpoint's sparse checkout"]);
+    assert!(t.has("out/x"));
+}
+
+#[test]
+fn the_users_git_commands_never_meet_a_lock_of_ours() {
+    let t = Sandbox::new();
+    t.configure("triggers.settle = '10ms'\ntriggers.settle_max = '10ms'");
+    t.sh("ckptctl watch; for i in $(seq 200); do echo $i >a; git commit -qam $i; done; touch .git/index.lock; save A");
+    assert!(t.has(".git/index.lock"));
+    assert_eq!(t.json("show A")["git"]["head"], t.sh("git rev-parse HEAD").trim());
+    assert_says(
+        &t.fails("rm .git/index.lock; echo 2 >b; git add b; touch .git/index.lock; restore A"),
+        &["index.lock exists", "--keep-index"],
+    );
+}
+
+#[test]
+fn a_repos_git_configuration_runs_nothing() {
+    in_every_format(|t| {
+        t.sh(r#"echo s >a; git add a; echo i >i; git add -N i; echo '* filter=x' >.git/info/attributes
+                printf '#!/bin/sh\necho "$0 $*" >>~/ran\n' >~/trap; chmod +x ~/trap
+                arm() { git config core.fsmonitor ~/trap; git config filter.x.clean ~/trap; git config filter.x.required true
+                        for hook in post-index-change reference-transaction; do cp ~/trap .git/hooks/$hook; done; }
+                cp .git/config ~/config; mkdir -p .git/hooks; arm; save A
+                cp ~/config .git/config; rm .git/hooks/*; git commit -qam two; arm; restore A --head; test ! -e ~/ran"#);
+    });
+}

@@ -1,0 +1,15 @@
+//! Tests through the real binaries, socket, SQLite and git. One binary, since each costs a link.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod capture;
+mod commands;
+mod daemon;
+mod durability;
+mod git_state;
+mod identity;
+mod model;
+mod restore;
+mod retention;
+mod sandbox;
+mod socket;
+mod triggers;

@@ -1,0 +1,103 @@
+//! Pruning.
+
+use crate::sandbox::{Sandbox, assert_says, strings, wait_for};
+
+#[test]
+fn a_broken_rule_prunes_nothing_and_age_spares_what_matters() {
+    let t = Sandbox::new();
+    t.sh("n=0; for kind in auto tests-passing tests-passing auto auto auto; do n=$((n+1)); echo $n >a; ckptctl event $kind; done; ckptctl pin latest~2");
+    t.configure("retention.max_agee = '1s'");
+    t.move_clock(365);
+    assert_says(&t.fails("ckptctl prune --yes"), &["line 2", "max_agee", "Did you mean `max_age`"]);
+    assert_eq!(t.list().len(), 6);
+
+    t.configure("");
+    let plan = t.json("prune --dry-run");
+    assert_eq!(
+        strings(&plan["checkpoints"], "reason"),
+        ["newest-of-kind", "too-old", "pinned", "newest-of-kind", "too-old", "too-old"]
+    );
+    assert_says(&t.sh("ckptctl prune --dry-run"), &["older than max_age", "pinned"]);
+    t.sh("ckptctl prune --yes");
+    let (ids, left) = (strings(&t.list().into(), "id"), t.list());
+    assert_eq!(
+        ids.iter().map(|id| t.sh(&format!("ckptctl cat {id} a"))).collect::<String>(),
+        "6\n4\n3\n"
+    );
+    assert!(left[0]["parent"] == ids[1] && left[2]["parent"].is_null());
+}
+
+#[test]
+fn the_timer_prunes_but_keeps_the_state_before_a_mass_deletion() {
+    let t = Sandbox::new();
+    t.sh("touch $(seq 100); ckptctl watch; rm $(seq 50); ckptctl event auto; rm $(seq 51 100); for n in 1 2 3; do echo $n >a; ckptctl event auto; done");
+    t.configure("retention.interval = '50ms'\nretention.max_auto = 1");
+    wait_for("the timer", || {
+        t.json("list --kind auto")["checkpoints"].as_array().unwrap().len() == 2
+    });
+    assert_eq!(t.files_of("latest~2").len(), 102);
+}
+
+#[test]
+fn a_missing_repo_is_not_pruned_for_thirty_days() {
+    let t = Sandbox::new();
+    t.sh("ckptctl watch; echo 2 >a; ckptctl event auto; rm -rf ../repo");
+    assert_says(&t.sh("ckptctl status"), &["missing", "is gone"]);
+    t.move_clock(29);
+    assert_eq!(
+        strings(&t.json("prune --all-repos --yes")["checkpoints"], "reason"),
+        ["root-missing"; 2]
+    );
+    t.move_clock(31);
+    assert_eq!(
+        strings(&t.json("prune --all-repos --yes")["checkpoints"], "reason"),
+        ["newest-of-kind", "too-old"]
+    );
+}
+
+#[test]
+fn the_store_returns_under_its_cap_and_git_does_not_grow() {
+    const CAP: u64 = 20 << 20;
+    let t = Sandbox::new();
+    t.configure("retention.max_store_size = '20MiB'");
+    let git_size = t.sh("du -s .git");
+    t.sh("head -c 2000000 /dev/urandom >db; ckptctl event pre-deploy; cp db ../first; ckptctl event pre-deploy -m again
+          for i in $(seq 40); do head -c 2000000 /dev/urandom >db; ckptctl event auto; done");
+    wait_for("the store to shrink", || {
+        t.json("status")["store_bytes"].as_u64().unwrap() <= CAP
+            && t.store_size() <= CAP + (9 << 20)
+    });
+    t.sh("ckptctl cat latest db | cmp - db; ckptctl cat pre-deploy~1 db | cmp - ../first");
+    assert_eq!(t.sh("du -s .git"), git_size);
+    assert!(t.list().len() > 5, "it drops no more than it must");
+}
+
+#[test]
+fn what_must_be_kept_may_exceed_the_cap_and_status_says_so() {
+    let t = Sandbox::new();
+    t.configure("retention.max_store_size = '1MiB'");
+    t.sh("head -c 3000000 /dev/urandom >db; save big; rm db; save small");
+    assert_says(
+        &t.sh("ckptctl prune --yes; ckptctl status"),
+        &["what must be kept takes", "Problems:"],
+    );
+    assert_says(&t.fails("ckptctl pin big; ckptctl delete big --yes"), &["is pinned", "unpin"]);
+    t.sh("ckptctl unpin big; ckptctl delete big --yes");
+    wait_for("the space to be returned", || t.store_size() < 1 << 20);
+}
+
+#[test]
+fn a_sweep_spares_what_only_a_stat_cache_knows() {
+    let t = Sandbox::new();
+    t.sh("save A; echo unsaved >new; ckptctl diff; ckptctl delete A --yes; ckptctl prune --yes; ckptctl daemon stop; ckptctl prune --yes; save B");
+    assert_eq!(t.files_of("B"), t.files());
+}
+
+#[test]
+fn saves_that_race_with_sweeps_lose_nothing() {
+    let t = Sandbox::new();
+    // The same few contents keep becoming garbage and being needed again.
+    t.sh("ckptctl watch; (while [ ! -e ../done ]; do ckptctl prune --yes; done) >/dev/null & trap 'touch ../done; wait' EXIT
+          for i in $(seq 40); do echo $((i % 3)) >a; save S; test $(ckptctl cat S a) = $((i % 3)); ckptctl delete S --yes; done");
+    assert_eq!(t.json("status")["problems"], serde_json::json!([]));
+}

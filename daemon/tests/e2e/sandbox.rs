@@ -1,0 +1,325 @@
+//! A home, a store and a repo for one test.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal};
+use serde_json::Value;
+use sqlx::Connection;
+
+/// Scripts say `save A`, `restore A` and `undo`.
+const PRELUDE: &str = r#"save() { ckptctl save "$@"; }; restore() { ckptctl restore --yes "$@"; }; undo() { ckptctl undo --yes "$@"; }"#;
+const NOBODY: u32 = 65534;
+
+pub struct Sandbox {
+    _dir: tempfile::TempDir,
+    pub top: PathBuf,
+    pub repo: PathBuf,
+    pub ckpt_home: PathBuf,
+    uid: Option<u32>,
+}
+
+impl Sandbox {
+    /// A git repo with `a` and `b` committed. Nothing settles unless the test configures it to.
+    pub fn new() -> Self {
+        Self::empty().with_repo("")
+    }
+
+    /// For tests of permissions, which do not bind root.
+    pub fn as_ordinary_user() -> Self {
+        let mut sandbox = Self::empty();
+        if rustix::process::geteuid().is_root() {
+            sandbox.sh(&format!("chown {NOBODY}:{NOBODY} .. ../* ../ckpt/*"));
+            sandbox.uid = Some(NOBODY);
+        }
+        sandbox.with_repo("")
+    }
+
+    pub fn empty() -> Self {
+        let dir = tempfile::Builder::new().prefix("ckpt").tempdir().unwrap();
+        let top = dir.path().canonicalize().unwrap();
+        for name in ["home", "ckpt", "repo", "bin"] {
+            fs::create_dir(top.join(name)).unwrap();
+        }
+        for name in ["ckptd", "ckptctl"] {
+            let (built, linked) = (
+                Path::new(env!("CARGO_BIN_EXE_ckptd")).with_file_name(name),
+                top.join("bin").join(name),
+            );
+            assert!(built.exists(), "{name} is not built: run `cargo test --workspace`");
+            if fs::hard_link(&built, &linked).is_err() {
+                // By another process: a file that this one has open for writing cannot be run.
+                assert!(Command::new("cp").args([&built, &linked]).status().unwrap().success());
+            }
+        }
+        let identity = "[user]\nname = t\nemail = t@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
+        fs::write(top.join("home/.gitconfig"), identity).unwrap();
+        let sandbox =
+            Self { repo: top.join("repo"), ckpt_home: top.join("ckpt"), top, _dir: dir, uid: None };
+        sandbox.configure("");
+        sandbox
+    }
+
+    pub fn with_repo(self, init_flags: &str) -> Self {
+        self.sh(&format!(
+            "git init -q {init_flags}; echo a >a; echo b >b; git add .; git commit -qm one"
+        ));
+        self
+    }
+
+    /// Takes settings as dotted keys, one a line.
+    pub fn configure(&self, settings: &str) {
+        let settle =
+            if settings.contains("triggers.settle") { "" } else { "triggers.settle = '1h'\n" };
+        let draft = self.top.join("config.draft");
+        fs::write(&draft, format!("{settle}{settings}\n")).unwrap();
+        fs::rename(draft, self.ckpt_home.join("config.toml")).unwrap();
+    }
+
+    pub fn move_clock(&self, days: i64) {
+        fs::write(self.top.join("clock"), (days * 86_400).to_string()).unwrap();
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .env(
+                "PATH",
+                format!("{}:{}", self.top.join("bin").display(), std::env::var("PATH").unwrap()),
+            )
+            .env("HOME", self.top.join("home"))
+            .env("CKPT_HOME", &self.ckpt_home)
+            .env("CKPT_TEST_CLOCK", self.top.join("clock"))
+            .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("TZ", "UTC")])
+            .current_dir(if self.repo.exists() { &self.repo } else { &self.top })
+            .stdin(Stdio::null());
+        if let Some(uid) = self.uid {
+            command.uid(uid).gid(uid);
+        }
+        command
+    }
+
+    pub fn script(&self, script: &str) -> Command {
+        let mut command = self.command("sh");
+        command.args(["-ec", &format!("umask 022; {PRELUDE}\n{script}")]);
+        command
+    }
+
+    /// Runs a script in the repo, and returns its exit status, stdout and stderr.
+    pub fn attempt(&self, script: &str) -> (i32, String, String) {
+        let output = self.script(script).output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        (output.status.code().unwrap_or(-1), text(&output.stdout), text(&output.stderr))
+    }
+
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let (status, stdout, stderr) = self.attempt(script);
+        assert_eq!(status, 0, "{script}\n{stdout}{stderr}");
+        stdout
+    }
+
+    /// Runs a script that must fail with a cause and a hint, and returns what it said.
+    #[track_caller]
+    pub fn fails(&self, script: &str) -> String {
+        let (status, stdout, stderr) = self.attempt(script);
+        assert!(
+            status == 1 && stderr.contains("error: ") && stderr.contains("hint: "),
+            "{script}: {status}\n{stdout}{stderr}"
+        );
+        stderr
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.sh(&format!("ckptctl --json {arguments}"))).unwrap()
+    }
+
+    /// The repo's checkpoints, newest first.
+    pub fn list(&self) -> Vec<Value> {
+        self.json("list --all")["checkpoints"].as_array().unwrap().clone()
+    }
+
+    pub fn kinds(&self) -> Vec<String> {
+        strings(&self.list().into(), "kind")
+    }
+
+    pub fn repo_status(&self) -> Value {
+        self.json("status")["repo"].clone()
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.repo.join(path)).unwrap().trim_end().into()
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.repo.join(path).symlink_metadata().is_ok()
+    }
+
+    /// The work tree, without `.git`.
+    pub fn files(&self) -> BTreeMap<PathBuf, String> {
+        let mut files = describe(&self.repo);
+        files.retain(|path, _| !path.iter().any(|name| name == ".git"));
+        files
+    }
+
+    /// What a checkpoint holds, by way of a restore into a new directory.
+    #[track_caller]
+    pub fn files_of(&self, reference: &str) -> BTreeMap<PathBuf, String> {
+        let into = format!("../out-{}", fastrand::u64(..));
+        self.sh(&format!("restore {reference} --to {into}"));
+        describe(&self.repo.join(into))
+    }
+
+    pub fn paths_of(&self, reference: &str) -> String {
+        self.files_of(reference)
+            .keys()
+            .map(|path| path.to_string_lossy())
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.json("daemon status")["pid"].as_i64().unwrap() as i32).unwrap()
+    }
+
+    /// Signals this test's daemon, and waits until it is gone.
+    pub fn end_daemon(&self, pid: Pid, signal: Signal) {
+        rustix::process::kill_process(pid, signal).unwrap();
+        let lock = fs::File::open(self.ckpt_home.join("ckptd.lock")).unwrap();
+        wait_for("the daemon to end", || lock.try_lock_shared().is_ok());
+        lock.unlock().unwrap();
+    }
+
+    pub fn connect(&self) -> UnixStream {
+        let stream = UnixStream::connect(self.ckpt_home.join("ckptd.sock")).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream
+    }
+
+    pub fn send(&self, request_line: &str, body: &str) -> UnixStream {
+        let mut stream = self.connect();
+        let head = format!(
+            "{request_line} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: {}\r\n\r\n",
+            body.len()
+        );
+        // The daemon may answer an oversized request before it is all sent.
+        let _ = stream.write_all([head.as_str(), body].concat().as_bytes());
+        stream
+    }
+
+    pub fn http(&self, request_line: &str, body: &str) -> (u16, Value) {
+        let mut reply = Vec::new();
+        let _ = self.send(request_line, body).read_to_end(&mut reply);
+        let reply = String::from_utf8(reply).unwrap();
+        let (head, body) = reply.split_once("\r\n\r\n").unwrap();
+        (head[9..12].parse().unwrap(), serde_json::from_str(body).unwrap())
+    }
+
+    /// Runs SQL on the store behind the daemon's back, and returns the first column.
+    pub fn sql(&self, sql: &str) -> Vec<String> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
+            async {
+                let options = sqlx::sqlite::SqliteConnectOptions::new()
+                    .filename(self.ckpt_home.join("ckpt.db"));
+                let mut db = sqlx::SqliteConnection::connect_with(&options).await.unwrap();
+                let rows =
+                    sqlx::query_scalar(sqlx::AssertSqlSafe(sql)).fetch_all(&mut db).await.unwrap();
+                db.close().await.unwrap();
+                rows
+            },
+        )
+    }
+
+    /// Spoils the stored copy of some content.
+    pub fn damage(&self, content: &str) {
+        let hash = blake3::hash(content.as_bytes());
+        assert_eq!(
+            self.sql(&format!(
+                "UPDATE objects SET data = x'21' WHERE hash = x'{hash}' RETURNING ''"
+            ))
+            .len(),
+            1
+        );
+    }
+
+    /// The store on disk, with its write-ahead log.
+    pub fn store_size(&self) -> u64 {
+        ["ckpt.db", "ckpt.db-wal", "ckpt.db-shm"]
+            .iter()
+            .filter_map(|name| self.ckpt_home.join(name).metadata().ok())
+            .map(|m| m.len())
+            .sum()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        let status = self.attempt("ckptctl daemon status --json").1;
+        let pid = serde_json::from_str::<Value>(&status)
+            .ok()
+            .and_then(|status| Pid::from_raw(status["pid"].as_i64()? as i32));
+        if let Some(pid) = pid {
+            self.end_daemon(pid, Signal::KILL);
+        }
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.ckpt_home.join("ckptd.log")).unwrap_or_default();
+            log.lines().rev().take(15).for_each(|line| eprintln!("log: {line}"));
+        }
+        let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.top).output();
+    }
+}
+
+/// Every path under a directory, with its type, mode and contents.
+pub fn describe(root: &Path) -> BTreeMap<PathBuf, String> {
+    let (mut found, mut unread) = (BTreeMap::new(), vec![root.to_owned()]);
+    while let Some(dir) = unread.pop() {
+        for path in dir.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+            let facts = path.symlink_metadata().unwrap();
+            let description = if facts.is_symlink() {
+                format!("-> {:?}", path.read_link().unwrap())
+            } else if facts.is_file() {
+                format!(
+                    "{:o} {}",
+                    facts.mode(),
+                    &blake3::hash(&fs::read(&path).unwrap()).to_hex()[..12]
+                )
+            } else {
+                format!("{:o}", facts.mode())
+            };
+            found.insert(path.strip_prefix(root).unwrap().to_owned(), description);
+            unread.extend(facts.is_dir().then_some(path));
+        }
+    }
+    found
+}
+
+/// One field of each item of a JSON array.
+pub fn strings(items: &Value, field: &str) -> Vec<String> {
+    items.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap().to_owned()).collect()
+}
+
+#[track_caller]
+pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn assert_says(output: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(output.contains(phrase), "{phrase:?} is not in:\n{output}");
+    }
+}
