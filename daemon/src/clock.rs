@@ -20,3 +20,8 @@ fn offset() -> chrono::TimeDelta {
     text.and_then(|text| chrono::TimeDelta::try_seconds(text.trim().parse().ok()?))
         .unwrap_or_default()
 }
+
+/// Whether a hook's deadline has passed. It is by the machine's own clock, as the hook's is.
+pub fn is_past(deadline_ms: Option<i64>) -> bool {
+    deadline_ms.is_some_and(|deadline| Utc::now().timestamp_millis() > deadline)
+}

@@ -17,6 +17,8 @@ use crate::{log, process, requests, server};
 /// How long the last checkpoints may take before scans are cut short. A restore always finishes.
 const WIND_DOWN: Duration = Duration::from_secs(5);
 
+const SPOOL_INTERVAL: Duration = Duration::from_secs(5);
+
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
@@ -67,6 +69,7 @@ async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
         tracing::info!("ckptd {} is listening on {}", ckpt_api::VERSION, socket.display());
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         tokio::spawn(feed_watchdog());
+        tokio::spawn(drain_spool(daemon.clone()));
         let serving = tokio::spawn(server::serve(daemon.clone(), listener));
         tokio::select! {
             _ = terminate.recv() => {}
@@ -113,5 +116,13 @@ async fn feed_watchdog() {
     loop {
         let _ = sd_notify::notify(&[NotifyState::Watchdog]);
         tokio::time::sleep(period / 2).await;
+    }
+}
+
+async fn drain_spool(daemon: Arc<Daemon>) {
+    while !daemon.stop.is_requested() {
+        let draining = daemon.clone();
+        let _ = spawn_blocking(move || requests::sessions::drain_spool(&draining)).await;
+        tokio::time::sleep(SPOOL_INTERVAL).await;
     }
 }

@@ -62,14 +62,14 @@ pub struct BurstStart {
 impl Burst {
     /// Takes in the step from the checkpoint `parent`. Once per burst, when it
     /// has reached `threshold` files, says where the burst began.
-    pub fn observe(
+    pub fn observe<'a>(
         &mut self,
         parent: &CheckpointId,
         edits: Edits,
-        changes: &[Change],
+        changes: impl IntoIterator<Item = &'a Change>,
         threshold: u64,
     ) -> Option<BurstStart> {
-        let mut files = changes.iter().filter(|change| change.touches_file()).peekable();
+        let mut files = changes.into_iter().filter(|change| change.touches_file()).peekable();
         files.peek()?;
         self.0.take_if(|run| edits.first.saturating_duration_since(run.last_edit) >= BURST_PAUSE);
         let run = self.0.get_or_insert_with(|| Run {
@@ -85,6 +85,13 @@ impl Burst {
         run.files.extend(files.map(|change| change.path.clone()).take(threshold as usize));
         run.named = run.files.len() as u64 >= threshold;
         run.named.then(|| run.start.clone())
+    }
+
+    /// Keeps the burst going up to these edits, however long the pause: an agent's turn is one burst.
+    pub fn bridge_to(&mut self, edits: Edits) {
+        if let Some(run) = &mut self.0 {
+            run.last_edit = edits.first;
+        }
     }
 
     pub fn end(&mut self) {

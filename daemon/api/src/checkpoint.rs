@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 
-use crate::{FileChange, Kind, Place, WirePath};
+use crate::{FileChange, Kind, Place, TestResult, WirePath};
 
 wire! {
     pub struct Checkpoint {
@@ -17,6 +17,9 @@ wire! {
         /// What made it: `save`, `event`, `watch`, `settle`, `burst`, `idle`, `restore`...
         pub created_by: String,
         pub session: Option<String>,
+        /// The start of the prompt that an agent was working on, and the command that ran or was about to.
+        pub prompt: Option<String>,
+        pub command: Option<String>,
         /// The checkpoint before this one; null for the oldest.
         pub parent: Option<String>,
         pub pinned: bool,
@@ -52,23 +55,6 @@ wire! {
         pub branch: Option<String>,
         /// The commit; null before the first one.
         pub head: Option<String>,
-    }
-
-    pub struct TestResult {
-        pub command: Option<String>,
-        pub passed: bool,
-        pub evidence: Evidence,
-        /// Whether only a part of the suite ran.
-        pub partial: bool,
-    }
-
-    #[derive(Copy)]
-    #[serde(rename_all = "kebab-case")]
-    pub enum Evidence {
-        /// Somebody said so, with an event.
-        Asserted,
-        #[serde(other)]
-        Other,
     }
 
     pub struct Skipped {

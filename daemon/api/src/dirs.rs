@@ -46,6 +46,16 @@ impl Dirs {
         self.state.join("ckptd.log")
     }
 
+    /// Holds each end of a session until the daemon has heard of it.
+    pub fn spool(&self) -> PathBuf {
+        self.state.join("spool")
+    }
+
+    /// Says why the last hook that did not reach the daemon failed.
+    pub fn missed_hook(&self) -> PathBuf {
+        self.state.join("missed-hook")
+    }
+
     pub fn lock(&self) -> PathBuf {
         self.state.join("ckptd.lock")
     }
@@ -64,6 +74,12 @@ impl Dirs {
 
 pub fn own_uid() -> u32 {
     rustix::process::geteuid().as_raw()
+}
+
+/// Whether a process of this user's has this id.
+pub fn is_alive(pid: u32) -> bool {
+    let pid = i32::try_from(pid).ok().and_then(rustix::process::Pid::from_raw);
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
 }
 
 pub fn home_dir() -> Result<PathBuf> {

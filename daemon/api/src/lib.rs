@@ -32,7 +32,9 @@ mod history;
 mod kind;
 mod place;
 mod restore;
+mod session;
 mod status;
+mod test_run;
 pub mod text;
 
 pub use checkpoint::*;
@@ -43,7 +45,9 @@ pub use history::*;
 pub use kind::*;
 pub use place::*;
 pub use restore::*;
+pub use session::*;
 pub use status::*;
+pub use test_run::*;
 
 /// The release of both binaries.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::{Checkpoint, Reason, RepoRef, WirePath};
+use crate::{Checkpoint, Reason, RepoRef, TestRun, WirePath};
 
 wire! {
     pub struct DaemonInfo {
@@ -39,6 +39,9 @@ wire! {
         pub latest: Option<Checkpoint>,
         /// How many files were read since the daemon started.
         pub files_read: u64,
+        pub last_test: Option<TestRun>,
+        /// How many hooks since then stopped waiting before their capture ended.
+        pub missed_hooks: u64,
         pub problems: Vec<Problem>,
     }
 

@@ -2,20 +2,50 @@
 
 use std::fmt::Write;
 
+/// How a text file was saved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Encoding {
+    bom: bool,
+    /// For UTF-16, whether it is big-endian.
+    utf16: Option<bool>,
+}
+
+impl Encoding {
+    pub fn of(bytes: &[u8]) -> Self {
+        let (bom, utf16) = match bytes {
+            [0xEF, 0xBB, 0xBF, ..] => (true, None),
+            [0xFF, 0xFE, ..] => (true, Some(false)),
+            [0xFE, 0xFF, ..] => (true, Some(true)),
+            [1..=0x7F, 0, ..] => (false, Some(false)),
+            [0, 1..=0x7F, ..] => (false, Some(true)),
+            _ => (false, None),
+        };
+        Self { bom, utf16 }
+    }
+
+    pub fn encode(self, text: &str) -> Vec<u8> {
+        let text = [if self.bom { "\u{feff}" } else { "" }, text].concat();
+        match self.utf16 {
+            None => text.into_bytes(),
+            Some(big) => text
+                .encode_utf16()
+                .flat_map(if big { u16::to_be_bytes } else { u16::to_le_bytes })
+                .collect(),
+        }
+    }
+}
+
 /// Decodes a file as people save it: UTF-8 or UTF-16, with or without a BOM.
 pub fn decode(bytes: &[u8]) -> String {
-    fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    }
-    match bytes {
-        [0xEF, 0xBB, 0xBF, rest @ ..] => String::from_utf8_lossy(rest).into_owned(),
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    }
+    let encoding = Encoding::of(bytes);
+    let bytes = &bytes[encoding.encode("").len()..];
+    let Some(big) = encoding.utf16 else { return String::from_utf8_lossy(bytes).into_owned() };
+    let units = bytes.as_chunks().0.iter().copied().map(if big {
+        u16::from_be_bytes
+    } else {
+        u16::from_le_bytes
+    });
+    String::from_utf16_lossy(&units.collect::<Vec<_>>())
 }
 
 /// Spells out whatever a terminal would act on, line breaks included, and
@@ -51,6 +81,17 @@ fn escape_except(text: &[u8], kept: &[char]) -> String {
 pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(n: N, noun: &str) -> String {
     let plural = if n == N::from(1) { "" } else { "s" };
     format!("{n} {noun}{plural}")
+}
+
+/// Quotes a word for a POSIX shell, if it needs that.
+pub fn shell_word(word: &str) -> String {
+    let is_plain =
+        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=:,./@%".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+pub fn shell_line(words: &[String]) -> String {
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
 }
 
 pub fn size(bytes: u64) -> String {

@@ -24,6 +24,8 @@ pub enum Node {
     File(File),
     Dir(Arc<Dir>),
     Omitted(Reason),
+    /// A test report that is not captured.
+    Report(Stat),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -33,6 +35,7 @@ pub struct File {
     /// Equal metadata would not prove equal contents.
     pub racy: bool,
     pub unstable: bool,
+    pub is_report: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -58,7 +61,7 @@ impl Node {
         match self {
             Self::File(file) => Some(file.entry),
             Self::Dir(dir) => dir.entry,
-            Self::Omitted(_) => None,
+            Self::Omitted(_) | Self::Report(_) => None,
         }
     }
 
@@ -68,9 +71,9 @@ impl Node {
 
     pub fn is_notable(&self) -> bool {
         match self {
-            Self::File(file) => file.unstable || file.stat.has_other_links,
+            Self::File(file) => file.unstable || file.is_report || file.stat.has_other_links,
             Self::Dir(dir) => dir.notable,
-            Self::Omitted(_) => true,
+            Self::Omitted(_) | Self::Report(_) => true,
         }
     }
 }

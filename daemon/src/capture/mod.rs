@@ -11,6 +11,7 @@ mod why;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use chrono::{DateTime, Utc};
 use ckpt_api::config::Capture as Settings;
 use ckpt_api::{Error, Reason, Result};
 
@@ -20,7 +21,7 @@ pub use read::read_node;
 pub use scan::Site;
 pub use why::why;
 
-use crate::disk::Folder;
+use crate::disk::{Folder, Stat};
 use crate::git::GitView;
 use crate::model::{Context, GitState, RelPath, Snapshot};
 use crate::watch::{Dirty, Hint};
@@ -34,6 +35,10 @@ pub struct Capture {
     pub context: Context,
     pub files: u64,
     pub unstable: Vec<RelPath>,
+    /// The files that are named as test reports are, captured or not.
+    pub reports: Vec<(RelPath, Stat)>,
+    /// The latest edit among the changes since the last capture. A test run's own files are no edits.
+    pub last_edit: DateTime<Utc>,
     /// Paths that can change without an event: nested repos, and files with other links.
     unwatched: Vec<RelPath>,
 }
@@ -62,6 +67,8 @@ pub fn capture(
         site,
         max_file_size: request.settings.max_file_size,
         healing: request.healing,
+        markers: &request.policy.markers,
+        last_edit: Default::default(),
         ignored: Default::default(),
         found_new_link: Default::default(),
         threads: Default::default(),
@@ -89,22 +96,30 @@ pub fn capture(
             Arc::new(empty)
         }
     };
-    Ok((describe(root, site, request.settings)?, scan.ignored.into_inner()))
+    let last_edit = DateTime::from_timestamp_nanos(scan.last_edit.into_inner());
+    Ok((describe(root, site, request.settings, last_edit)?, scan.ignored.into_inner()))
 }
 
-fn describe(root: Arc<Dir>, site: Site<'_>, settings: &Settings) -> Result<Capture> {
+fn describe(
+    root: Arc<Dir>,
+    site: Site<'_>,
+    settings: &Settings,
+    last_edit: DateTime<Utc>,
+) -> Result<Capture> {
     let mut context = Context {
         exclude: settings.exclude.clone(),
         context_files: settings.context_files.clone(),
         ..Context::default()
     };
-    let (mut unstable, mut unwatched) = (Vec::new(), Vec::new());
+    let (mut unstable, mut unwatched, mut reports) = (Vec::new(), Vec::new(), Vec::new());
     let mut note = |path: &RelPath, node: &Node| match node {
         Node::Omitted(reason) => context.omitted.push((path.clone(), *reason)),
         Node::File(file) => {
             unstable.extend(file.unstable.then(|| path.clone()));
-            unwatched.push(path.clone());
+            unwatched.extend((file.unstable || file.stat.has_other_links).then(|| path.clone()));
+            reports.extend(file.is_report.then(|| (path.clone(), file.stat)));
         }
+        Node::Report(stat) => reports.push((path.clone(), *stat)),
         Node::Dir(dir) => {
             context.omitted.extend(
                 dir.shut.filter(|&why| why != Reason::Ignored).map(|why| (path.clone(), why)),
@@ -124,12 +139,31 @@ fn describe(root: Arc<Dir>, site: Site<'_>, settings: &Settings) -> Result<Captu
     let entry = root.entry.ok_or_else(|| Error::internal("the root has no tree"))?;
     let git = root.git.as_ref().and_then(|git| git.state.as_ref()).map(|(_, id)| *id);
     let snapshot = Snapshot { tree: entry.id, context: site.batch.put_json(&context)?, git };
-    Ok(Capture { root, snapshot, context, files: entry.size, unstable, unwatched })
+    Ok(Capture {
+        root,
+        snapshot,
+        context,
+        files: entry.size,
+        unstable,
+        reports,
+        last_edit,
+        unwatched,
+    })
 }
 
 impl Capture {
     pub fn git(&self) -> Option<&GitView> {
         self.root.git.as_deref()
+    }
+
+    /// Whether these bytes of a tracked file are the ones in the index of the repo around it.
+    pub fn is_as_checked_out(&self, path: &RelPath, bytes: &[u8]) -> bool {
+        let mut tops = path.ancestors().chain([RelPath::root()]);
+        let inside =
+            tops.find_map(|top| Some((self.root.dir_at(&top)?.git.as_ref()?, path.strip(&top)?)));
+        inside.is_some_and(|(git, path)| {
+            git.tracked.contains(path) && git.dirs.index_holds(path, bytes)
+        })
     }
 
     pub fn git_state(&self) -> Option<&GitState> {

@@ -56,6 +56,7 @@ pub fn read_node(
                 entry,
                 stat,
                 unstable,
+                is_report: false,
                 racy: unstable || is_racy(&stat, began),
             })));
         }

@@ -8,6 +8,7 @@ use ckpt_api::{Reason, Result};
 use super::patterns::{Patterns, Rescue};
 use crate::git::Tracked;
 use crate::model::{MAX_DEPTH, RelPath, RepoRules, is_git_name};
+use crate::reports::Markers;
 
 pub const IGNORE_FILE: &[u8] = b".gitignore";
 /// A directory that holds one of these is a cache.
@@ -20,6 +21,7 @@ pub struct Policy {
     rescue: Rescue,
     context_files: Vec<RelPath>,
     own_dirs: Vec<RelPath>,
+    pub markers: Arc<Markers>,
 }
 
 impl Policy {
@@ -34,7 +36,13 @@ impl Policy {
             rescue: Rescue::new(rescue),
             context_files: context_files.iter().map(RelPath::new).collect(),
             own_dirs,
+            markers: Arc::default(),
         }
+    }
+
+    /// Has scans look for test reports too, in ignored directories as well.
+    pub fn looking_for(self, markers: Markers) -> Self {
+        Self { markers: Arc::new(markers), ..self }
     }
 }
 
@@ -123,7 +131,8 @@ impl<'a> Rules<'a> {
         }
         let has_exceptions = tracked.is_some_and(|(all, path)| all.has_files_under(path))
             || self.policy.context_files.iter().any(|file| file.is_within(path))
-            || self.policy.rescue.reaches_into(path.as_bytes());
+            || self.policy.rescue.reaches_into(path.as_bytes())
+            || self.policy.markers.leads_to_reports(path);
         if has_exceptions { Verdict::Sift(reason) } else { Verdict::Leave(reason) }
     }
 

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use ckpt_api::{IoContext, Reason, Result};
@@ -22,9 +22,10 @@ use crate::git::{GitDirs, GitView, Reading, is_linked_worktree};
 use crate::model::diff::pair_up;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, is_git_name};
 use crate::progress::Progress;
+use crate::reports::{Markers, is_byproduct};
 use crate::stop::Stop;
 use crate::store::Batch;
-use crate::watch::{Dirty, Hint, Watcher};
+use crate::watch::{Dirty, Hint, Watcher, event_time_ns};
 
 pub const MAX_RESCUED_SIZE: u64 = 1 << 20;
 const MAX_IGNORE_FILE_SIZE: u64 = 16 << 20;
@@ -44,6 +45,9 @@ pub struct Site<'a> {
 pub(super) struct Scan<'a> {
     pub site: Site<'a>,
     pub max_file_size: u64,
+    pub markers: &'a Markers,
+    /// The latest time, in nanoseconds, at which a file that this scan found changed was edited.
+    pub last_edit: AtomicI64,
     /// Objects were found damaged, so whatever refers to one is read again.
     pub healing: bool,
     /// Dirty paths that turned out to be ignored.
@@ -208,6 +212,27 @@ impl Scan<'_> {
             {
                 watcher.release(&path.join(name));
             }
+            // What is gone, or came with its directory, has no timestamp to tell of it. The event has.
+            let files = |child: Option<&(Name, Node)>| {
+                child
+                    .and_then(|(_, node)| node.entry())
+                    .map(|entry| (entry.is_dir(), entry.file_count() > 0))
+            };
+            if let Some((name, _)) = before.or(now.as_ref())
+                && let (had, has) = (files(before), files(now.as_ref()))
+                && (had.is_some_and(|had| had.1 && has.is_none_or(|has| has.0 != had.0))
+                    || (had.is_none() && has == Some((true, true))))
+                && (had.is_some() || dirty.below.contains_key(&**name))
+            {
+                self.note_edit(
+                    &path.join(name),
+                    dirty
+                        .below
+                        .get(&**name)
+                        .and_then(|below| below.at_ns)
+                        .unwrap_or_else(event_time_ns),
+                );
+            }
             children.extend(now);
         }
         children.shrink_to_fit();
@@ -224,6 +249,11 @@ impl Scan<'_> {
         };
         let verdict = rules.judge(path, stat.is_dir());
         let shut = match verdict {
+            Verdict::Leave(_)
+                if stat.kind == Some(EntryKind::File) && self.markers.is_report(path) =>
+            {
+                return Ok(Some(Node::Report(stat)));
+            }
             Verdict::Leave(reason) => return Ok(self.leave(visit, reason, rules)),
             _ if !stat.is_dir() => {
                 return self.file(folder, visit, stat, verdict == Verdict::Rescue);
@@ -276,9 +306,22 @@ impl Scan<'_> {
             }),
         };
         Ok(node.map(|node| match node {
-            Node::File(file) => Node::File(File { entry: Entry { rescued, ..file.entry }, ..file }),
+            Node::File(file) => {
+                if old.is_none_or(|old| old.stat != file.stat || old.entry.id != file.entry.id) {
+                    self.note_edit(visit.path, file.stat.ctime_ns);
+                }
+                let is_report =
+                    file.entry.kind == EntryKind::File && self.markers.is_report(visit.path);
+                Node::File(File { entry: Entry { rescued, ..file.entry }, is_report, ..file })
+            }
             other => other,
         }))
+    }
+
+    fn note_edit(&self, path: &RelPath, at_ns: i64) {
+        if at_ns > self.last_edit.load(Ordering::Relaxed) && !is_byproduct(self.markers, path) {
+            self.last_edit.fetch_max(at_ns, Ordering::Relaxed);
+        }
     }
 
     fn is_damaged(&self, id: ObjectId) -> bool {

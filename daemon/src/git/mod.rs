@@ -98,6 +98,15 @@ impl GitDirs {
         matches!(self.read(|git| git.last_move()), Ok(Some(message)) if message.starts_with("commit"))
     }
 
+    /// Whether the index has these very bytes for a path.
+    pub fn index_holds(&self, path: &[u8], bytes: &[u8]) -> bool {
+        let index = self.read(|git| git.index()).unwrap_or_default();
+        let mut entries = index.iter().filter(|entry| entry.path.as_bytes() == path);
+        entries.any(|entry| {
+            blob_id(bytes, entry.oid.len() == 32).is_ok_and(|id| id == hex::encode(&entry.oid))
+        })
+    }
+
     /// The paths whose entries differ between two commits.
     pub fn paths_between(&self, from: Option<&str>, to: Option<&str>) -> Result<Vec<RelPath>> {
         self.read(|git| {
@@ -105,6 +114,20 @@ impl GitDirs {
             Ok(staged.into_iter().map(|staged| staged.path).collect())
         })
     }
+}
+
+/// The id that git gives these bytes.
+pub fn blob_id(bytes: &[u8], sha256: bool) -> Result<String> {
+    use sha2::Digest;
+    if sha256 {
+        return Ok(hex::encode(
+            sha2::Sha256::new()
+                .chain_update(format!("blob {}\0", bytes.len()))
+                .chain_update(bytes)
+                .finalize(),
+        ));
+    }
+    git2::Oid::hash_object(git2::ObjectType::Blob, bytes).map(|id| id.to_string()).map_err(failure)
 }
 
 fn files_at(git: &dyn Reader, commit: Option<&str>) -> Result<Vec<Listed>> {

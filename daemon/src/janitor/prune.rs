@@ -68,6 +68,12 @@ pub fn prune(
         let before = daemon.store.used_bytes()?;
         delete(daemon, judged.iter().map(|judged| &judged.record), &doomed)?;
         drop(history);
+        for repo in
+            daemon.registry.all().iter().filter(|repo| only.is_none_or(|only| only.id == repo.id))
+        {
+            let max_age = repo.settings(daemon).config.retention.max_age;
+            daemon.store.prune_journal(&repo.id, clock::now() - max_age)?;
+        }
         daemon.janitor.sweep(daemon)?;
         freed_bytes = before.saturating_sub(daemon.store.used_bytes()?);
         if !doomed.is_empty() {

@@ -10,6 +10,7 @@ mod journal;
 mod path;
 mod record;
 pub mod reference;
+mod session;
 mod snapshot;
 mod tree;
 
@@ -20,5 +21,6 @@ pub use identity::*;
 pub use journal::*;
 pub use path::*;
 pub use record::*;
+pub use session::*;
 pub use snapshot::*;
 pub use tree::*;

@@ -1,12 +1,16 @@
 //! One repo. It does one thing at a time: whoever holds its [`Work`].
 
 mod identify;
+mod markers;
 mod record;
 mod registry;
 mod restore_files;
 mod restore_git;
 mod scan;
+mod sessions;
+mod test_runs;
 mod timer;
+mod tool_calls;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
@@ -20,6 +24,7 @@ pub use record::{Label, Recorded};
 pub use registry::{Registry, Start};
 pub use restore_files::{Aim, restore_into};
 pub use scan::Depth;
+pub use tool_calls::site_of;
 
 use crate::daemon::Daemon;
 use crate::model::{RelPath, RepoId, RepoRow};
@@ -47,6 +52,8 @@ pub struct Health {
     /// Why the last automatic checkpoint failed.
     pub capture: Option<Error>,
     pub restore_interrupted: bool,
+    /// Hooks that stopped waiting before their capture had ended.
+    pub missed_hooks: u64,
 }
 
 #[derive(Default)]
@@ -58,6 +65,12 @@ struct State {
     last_mass_deletion: Option<Instant>,
     /// The last edit of a session that has not ended.
     active_until: Option<Instant>,
+    /// When a captured file last changed, by the file system's clock.
+    last_edit: chrono::DateTime<chrono::Utc>,
+    sessions: sessions::Sessions,
+    /// Where each `ckptctl run` began, by its process.
+    runs: std::collections::HashMap<u32, record::Moment>,
+    desk: markers::Desk,
 }
 
 /// The exclusive right to scan, checkpoint and restore a repo.

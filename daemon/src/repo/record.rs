@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use ckpt_api::{Kind, Result, StreamEvent, TestResult, text};
+use chrono::{DateTime, Utc};
+use ckpt_api::{Head, Kind, Result, StreamEvent, TestResult, text};
 
 use super::{Depth, Work};
-use crate::capture::{Capture, LiveTrees};
+use crate::capture::{Capture, Dir, LiveTrees};
 use crate::clock;
 use crate::model::diff::{Change, diff};
-use crate::model::{Details, Record, RelPath, Scope, Snapshot, Step};
+use crate::model::{Details, Order, Record, RelPath, Scope, Snapshot, Step};
+use crate::reports::is_byproduct;
 use crate::store::{Batch, Filter, NewCheckpoint};
 use crate::triggers::{self, BurstStart, Edits};
 
@@ -26,8 +28,25 @@ pub struct Label {
     pub description: Option<String>,
     pub tags: Vec<String>,
     pub session: Option<String>,
+    pub prompt: Option<String>,
+    pub command: Option<String>,
+    /// When a hook stops waiting. A capture that ends later comes before nothing, and is an `auto`.
+    pub deadline_ms: Option<i64>,
     pub test: Option<TestResult>,
     pub env: BTreeMap<String, String>,
+}
+
+/// A state of the repo that may earn a label later, as the start of a test run does.
+#[derive(Clone)]
+pub(super) struct Moment {
+    /// The newest checkpoint at the time. It has the same tree, but may have an older git state.
+    pub record: Record,
+    snapshot: Arc<Snapshot>,
+    head: Option<Head>,
+    live: Option<Arc<Dir>>,
+    at: Instant,
+    pub wall_time: DateTime<Utc>,
+    pub last_edit: DateTime<Utc>,
 }
 
 pub struct Recorded {
@@ -45,6 +64,9 @@ impl Label {
             description: None,
             tags: Vec::new(),
             session: None,
+            prompt: None,
+            command: None,
+            deadline_ms: None,
             test: None,
             env: BTreeMap::new(),
         }
@@ -57,14 +79,55 @@ impl Label {
 
 impl Work<'_> {
     /// Captures the repo and commits a checkpoint of it.
-    pub fn checkpoint(&mut self, label: Label, depth: Depth) -> Result<Recorded> {
+    pub fn checkpoint(&mut self, mut label: Label, depth: Depth) -> Result<Recorded> {
         let root = self.require_root()?;
         let batch = self.daemon.store.batch();
         let scanned = self.scan(&batch, Some(&root), depth)?;
         let capture = scanned.capture.clone();
+        if clock::is_past(label.deadline_ms) {
+            self.repo.health.lock().missed_hooks += 1;
+            label = Label::new(Kind::Auto, label.created_by);
+        }
+        // What changes during one session's tool call is that call's work, whoever saves it.
+        let is_unclaimed =
+            label.kind == Kind::Auto && label.session.is_none() && label.description.is_none();
+        if let Some(author) = self.state.sessions.author().filter(|_| is_unclaimed) {
+            label = Label { created_by: label.created_by, ..author.clone() };
+        }
         let recorded = self.commit(&batch, &capture, capture.snapshot, capture.files, label)?;
         self.adopt(scanned);
         Ok(recorded)
+    }
+
+    /// Makes an `auto` checkpoint if the tree has changed, and remembers the state.
+    pub(super) fn moment(&mut self, label: Label, depth: Depth) -> Result<Moment> {
+        let wall_time = DateTime::from_timestamp_nanos(crate::watch::event_time_ns());
+        let record = self.checkpoint(label, depth)?.record;
+        let (stored, sight) = (self.moment_of(record), &self.state.sight);
+        let Some((live, snapshot)) = sight.live.as_ref().zip(sight.retained.clone()) else {
+            return Ok(stored);
+        };
+        let head = live.git_state().map(|git| git.head.clone());
+        Ok(Moment { snapshot, head, live: Some(live.root.clone()), wall_time, ..stored })
+    }
+
+    /// The state that a checkpoint holds.
+    pub(super) fn moment_of(&self, record: Record) -> Moment {
+        let (snapshot, head) = (Arc::new(record.snapshot), record.details.head.clone());
+        Moment {
+            snapshot,
+            head,
+            live: None,
+            at: Instant::now(),
+            wall_time: record.created_at,
+            last_edit: self.state.last_edit,
+            record,
+        }
+    }
+
+    pub(super) fn changes_between(&self, from: &Moment, to: &Moment) -> Result<Vec<Change>> {
+        let trees = LiveTrees::new(&self.daemon.store, from.live.iter().chain(&to.live));
+        diff(&trees, Some(from.snapshot.tree), Some(to.snapshot.tree), &Scope::default())
     }
 
     /// Commits `snapshot`, which is the capture's own or, before a restore, a little more.
@@ -137,7 +200,19 @@ impl Work<'_> {
         snapshot: Snapshot,
         details: Details,
     ) -> NewCheckpoint<'a> {
-        let Label { kind, created_by, name, description, tags, session, test, mut env } = label;
+        let Label {
+            kind,
+            created_by,
+            name,
+            description,
+            tags,
+            session,
+            prompt,
+            command,
+            test,
+            mut env,
+            ..
+        } = label;
         env.retain(|name, _| self.settings.config.capture.env.contains(name));
         NewCheckpoint {
             repo: &self.repo.id,
@@ -146,13 +221,15 @@ impl Work<'_> {
             created_at: clock::now(),
             session,
             parent,
-            beside_parent: false,
+            position: None,
             mass_deletion: false,
             snapshot,
             details: Details {
                 description,
                 tags,
                 created_by: created_by.into(),
+                prompt,
+                command,
                 test,
                 env,
                 ..details
@@ -177,6 +254,8 @@ impl Work<'_> {
                     (last.snapshot.tree, last.snapshot.git) == (snapshot.tree, snapshot.git)
                         && (&last.session, &last.details.description)
                             == (&label.session, &label.description)
+                        && last.details.test.as_ref().map(|test| (test.evidence, test.partial))
+                            == label.test.as_ref().map(|test| (test.evidence, test.partial))
                 }),
         })
     }
@@ -203,8 +282,13 @@ impl Work<'_> {
         if by_git || record.details.created_by == "restore" && record.kind == Kind::Auto {
             return self.state.burst.end();
         }
+        if self.state.sessions.0.values().any(|open| open.in_turn) {
+            self.state.burst.bridge_to(edits);
+        }
         let threshold = self.settings.config.triggers.refactor_files;
-        if let Some(start) = self.state.burst.observe(&parent.id, edits, changes, threshold)
+        let markers = self.state.sight.policy.markers.clone();
+        let edited = changes.iter().filter(|change| !is_byproduct(&markers, &change.path));
+        if let Some(start) = self.state.burst.observe(&parent.id, edits, edited, threshold)
             && let Err(error) = self.name_start_of(&start, threshold)
         {
             tracing::warn!("cannot name the state before a burst: {error}");
@@ -222,31 +306,42 @@ impl Work<'_> {
         };
         let description =
             format!("before a burst of edits to {} or more", text::count(threshold, "file"));
-        self.relabel(
-            &base,
-            Label::new(Kind::PreRefactor, "burst").described(description),
-            burst.first_edit,
-        )
-        .map(drop)
+        let moment = Moment { at: burst.first_edit, ..self.moment_of(base) };
+        self.name_moment(&moment, Label::new(Kind::PreRefactor, "burst").described(description))
+            .map(drop)
     }
 
-    /// Names an earlier state: makes a checkpoint of `base`'s snapshot, straight after it
-    /// in history and dated `at`, a moment at which the repo was in that state.
-    pub(super) fn relabel(&self, base: &Record, label: Label, at: Instant) -> Result<Record> {
-        let created_at = (clock::now() - at.elapsed()).max(base.created_at);
-        let new = self.draft(
-            label,
-            Some(base),
-            base.snapshot,
-            Details { step: Step::default(), ..base.details.clone() },
-        );
-        let record = self.daemon.store.batch().add_checkpoint(NewCheckpoint {
-            beside_parent: true,
-            created_at,
-            ..new
-        })?;
+    /// Gives a state a name. If the repo has moved on, the new checkpoint takes that
+    /// state's place in history, and its time.
+    pub(super) fn name_moment(&self, moment: &Moment, label: Label) -> Result<Recorded> {
+        let (store, base) = (&self.daemon.store, &moment.record);
+        let batch = store.batch();
+        if let Some(record) = self.earlier_twin(None, &moment.snapshot, &label)? {
+            return Ok(Recorded { record, duplicate: true });
+        }
+        let newest = store.newest(Filter::repo(&self.repo.id))?;
+        let is_current =
+            newest.as_ref().is_some_and(|newest| newest.snapshot.tree == moment.snapshot.tree);
+        let just_after = Order { seq: i64::MAX, ..base.order };
+        let parent = if is_current {
+            newest
+        } else {
+            store.newest(Filter { before: Some(just_after), ..Filter::repo(&self.repo.id) })?
+        };
+        let has_parents_tree =
+            parent.as_ref().is_some_and(|parent| parent.snapshot.tree == moment.snapshot.tree);
+        let step = if has_parents_tree { Step::default() } else { base.details.step.clone() };
+        let details = Details { step, head: moment.head.clone(), ..base.details.clone() };
+        let mut new = self.draft(label, parent.as_ref(), *moment.snapshot, details);
+        if !is_current {
+            (new.position, new.created_at) = (
+                Some(base.order.position),
+                (clock::now() - moment.at.elapsed()).max(base.created_at),
+            );
+        }
+        let record = batch.add_checkpoint(new)?;
         self.announce(&record);
-        Ok(record)
+        Ok(Recorded { record, duplicate: false })
     }
 
     fn announce(&self, record: &Record) {

@@ -232,6 +232,10 @@ impl Work<'_> {
         let label = Label::new(Kind::Auto, "restore")
             .described(format!("restored from {}", target.short_id()));
         let after = self.checkpoint(label, Depth::Changes)?.record;
+        if let Some(live) = self.state.sight.live.clone() {
+            // A report that was restored tells of no run.
+            self.state.desk.overlook(&live);
+        }
         let trees =
             LiveTrees::new(&self.daemon.store, self.state.sight.live.iter().map(|live| &live.root));
         for step in steps {

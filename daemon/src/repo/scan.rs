@@ -12,7 +12,8 @@ use crate::capture::rules::Policy;
 use crate::capture::{self, Capture, Dir, Request, Site, stat_cache};
 use crate::daemon::Daemon;
 use crate::disk::{Folder, Stat};
-use crate::model::{ObjectId, RelPath};
+use crate::model::{ObjectId, RelPath, Snapshot};
+use crate::reports::Markers;
 use crate::store::Batch;
 use crate::triggers::Edits;
 use crate::watch::{Dirty, Watcher};
@@ -32,12 +33,15 @@ pub enum Depth {
 pub(super) struct Sight {
     pub watcher: Option<Watcher>,
     pub live: Option<Arc<Capture>>,
+    /// Keeps what the live tree refers to from being swept.
+    pub retained: Option<Arc<Snapshot>>,
     /// The live tree at the last checkpoint, which spares the next one reading it from the store.
     pub recorded: Option<Arc<Dir>>,
     pub policy: Arc<Policy>,
     /// When the last walk ended, and how long it took.
     pub last_walk: Option<(Instant, Duration)>,
-    rules: Option<(PathBuf, Settings)>,
+    /// The root, settings and test markers that `policy` was made from.
+    rules: Option<(PathBuf, Settings, Vec<String>)>,
     root_inode: Option<u64>,
     /// These two outlast a capture that fails.
     dirty: Dirty,
@@ -104,8 +108,10 @@ impl Work<'_> {
     /// Whether the last scan was made with today's root and settings.
     pub(super) fn rules_are_current(&self) -> bool {
         let rules = self.state.sight.rules.as_ref();
-        rules.is_some_and(|(root, settings)| {
-            *root == self.root && *settings == self.settings.config.capture
+        let config = &self.settings.config;
+        rules.is_some_and(|(root, settings, markers)| {
+            (root, settings, markers)
+                == (&self.root, &config.capture, &config.triggers.test_markers)
         })
     }
 
@@ -173,9 +179,12 @@ impl Work<'_> {
                 &settings.context_files,
                 self.own_dirs(),
             );
+            let markers = &self.settings.config.triggers.test_markers;
             let sight = &mut self.state.sight;
-            (sight.policy, sight.rules, sight.must_walk) =
-                (Arc::new(policy), Some((self.root.clone(), settings.clone())), true);
+            sight.policy = Arc::new(policy.looking_for(Markers::new(markers)));
+            (sight.rules, sight.must_walk) =
+                (Some((self.root.clone(), settings.clone(), markers.clone())), true);
+            self.repo.inbox.look_out_for(sight.policy.markers.clone());
         }
         let root_inode = root
             .map(|root| Stat::of(&root.0))
@@ -215,8 +224,12 @@ impl Work<'_> {
 
     /// Makes a capture the live one. Its objects must be committed, and the store still held.
     pub(super) fn adopt(&mut self, scanned: Scanned) -> Arc<Capture> {
-        self.daemon.store.set_live(&self.repo.id, Some(scanned.capture.snapshot));
+        self.state.last_edit = self.state.last_edit.max(scanned.capture.last_edit);
+        if !self.state.desk.has_looked() {
+            self.state.desk.overlook(&scanned.capture);
+        }
         let sight = &mut self.state.sight;
+        sight.retained = Some(self.daemon.store.retain(scanned.capture.snapshot));
         (sight.dirty, sight.must_walk, sight.damage_seen) =
             (Dirty::default(), false, scanned.damage_seen);
         sight.live.insert(scanned.capture).clone()
@@ -225,7 +238,7 @@ impl Work<'_> {
     /// Drops the watcher and the live tree of a repo that is not watched.
     pub(super) fn close_eyes(&mut self) {
         *self.state = super::State::default();
-        self.daemon.store.set_live(&self.repo.id, None);
+
         self.repo.health.lock().watcher = None;
     }
 

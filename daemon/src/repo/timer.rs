@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ckpt_api::{Code, Kind, Result, WatchMode};
+use chrono::{DateTime, Utc};
+use ckpt_api::{Code, Kind, Result, WatchMode, is_alive};
 
+use super::sessions::Open;
 use super::{Depth, Label, Repo, Work};
 use crate::daemon::Daemon;
 use crate::disk::Folder;
@@ -17,13 +19,22 @@ const LONG_SLEEP: Duration = Duration::from_secs(3600);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 const WHILE_GIT_IS_BUSY: Duration = Duration::from_millis(100);
 
+/// How often to see whether the processes of open sessions are still there.
+const PULSE: Duration = Duration::from_secs(2);
+/// Reports are read soon, while the tree is still the one that was tested.
+const REPORT_QUIET: Duration = Duration::from_millis(100);
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Task {
     /// The first capture since the daemon, the watch or the settings began.
     Begin,
     Settle,
     Rescan,
-    EndSession,
+    ReadReports,
+    FileReports,
+    /// Some session's process has died.
+    Bereaved,
+    Idle,
 }
 
 pub(super) fn start(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
@@ -49,9 +60,11 @@ impl Repo {
             && last.parent.is_some()
             && last.details.step.files_changed > 0
         {
-            let age = (clock::now() - last.created_at).to_std().unwrap_or_default();
-            self.state.lock().active_until =
-                Instant::now().checked_sub(age).or(Some(Instant::now()));
+            self.state.lock().active_until = Some(moment_of(last.created_at));
+        }
+        for row in daemon.store.open_sessions(&self.id).unwrap_or_default() {
+            let heard_at = moment_of(row.active_at);
+            self.state.lock().sessions.0.insert(row.id.clone(), Open::new(row, heard_at));
         }
         if self.is_watched() {
             start(daemon, self);
@@ -63,10 +76,18 @@ impl Repo {
         let mut work = self.work(daemon);
         if work.state.sight.live.is_some() && self.is_watched() && work.open_root()?.is_some() {
             work.checkpoint(Label::new(Kind::Auto, "shutdown"), Depth::Changes)?;
+            work.notice_reports()?;
+            work.file_reported()?;
         }
         drop(work);
         self.save_stat_cache(daemon)
     }
+}
+
+fn moment_of(time: DateTime<Utc>) -> Instant {
+    Instant::now()
+        .checked_sub((clock::now() - time).to_std().unwrap_or_default())
+        .unwrap_or_else(Instant::now)
 }
 
 fn run(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
@@ -147,27 +168,78 @@ impl Work<'_> {
             if polls { config.capture.poll_interval } else { config.capture.rescan_interval };
         // However large the repo, walking takes at most a tenth of the time.
         let rescan = (walked_at + interval.max(took * 10), Task::Rescan);
-        let idle = self
-            .state
-            .active_until
+        let sessions = &self.state.sessions;
+        let last_active =
+            sessions.0.values().map(|open| open.heard_at).chain(self.state.active_until).max();
+        let idle = last_active
             .filter(|_| settle.is_none())
             .map(|last| last + config.triggers.session_idle);
-        let others = [settle.map(|at| (at, Task::Settle)), idle.map(|at| (at, Task::EndSession))];
-        others
-            .into_iter()
-            .flatten()
-            .fold(rescan, |first, next| if next.0 < first.0 { next } else { first })
+        let pulse = sessions
+            .with_process()
+            .map(|(_, pid)| if is_alive(pid) { now + PULSE } else { now })
+            .min();
+        let read =
+            self.repo.inbox.report_activity().map(|touched| {
+                (touched.last + REPORT_QUIET).min(touched.first + 20 * REPORT_QUIET)
+            });
+        // More reports of the same run may follow, or its exit status.
+        let file = self.state.desk.waiting_since().map(|since| {
+            if self.is_awaiting_a_run() {
+                now + PULSE
+            } else {
+                since + config.triggers.settle.min(PULSE)
+            }
+        });
+        let others = [
+            (read, Task::ReadReports),
+            (settle, Task::Settle),
+            (file, Task::FileReports),
+            (pulse, Task::Bereaved),
+            (idle, Task::Idle),
+        ];
+        let others = others.into_iter().filter_map(|(at, task)| Some((at?, task)));
+        others.fold(rescan, |first, next| if next.0 < first.0 { next } else { first })
     }
 
     fn perform(&mut self, task: Task) -> Result<()> {
-        let (label, depth) = match task {
-            Task::Begin => (Label::new(Kind::Auto, "watch"), Depth::Changes),
-            Task::Settle => (Label::new(Kind::Auto, "settle"), Depth::Changes),
-            Task::Rescan => (Label::new(Kind::Auto, "rescan"), Depth::Walk),
-            Task::EndSession => (Label::new(Kind::SessionEnd, "idle"), Depth::Changes),
+        let auto = |work: &mut Self, created_by, depth| {
+            work.checkpoint(Label::new(Kind::Auto, created_by), depth)?;
+            work.notice_reports()
         };
-        self.checkpoint(label, depth)?;
-        self.state.active_until.take_if(|_| task == Task::EndSession);
+        match task {
+            Task::Begin => auto(self, "watch", Depth::Changes),
+            Task::Settle => auto(self, "settle", Depth::Changes),
+            Task::Rescan => auto(self, "rescan", Depth::Walk),
+            Task::ReadReports => {
+                self.repo.inbox.clear_report_activity();
+                self.refresh(Depth::Changes)?;
+                self.notice_reports()
+            }
+            Task::FileReports => self.file_reported(),
+            Task::Bereaved => {
+                let dead = self.state.sessions.with_process().filter(|(_, pid)| !is_alive(*pid));
+                let dead: Vec<String> = dead.map(|(id, _)| id.clone()).collect();
+                dead.iter().try_for_each(|id| self.end_session(id, "exit").map(drop))
+            }
+            Task::Idle => self.end_idle_sessions(),
+        }
+    }
+
+    /// Only a stretch of work that changed something earns a checkpoint.
+    fn end_idle_sessions(&mut self) -> Result<()> {
+        let had_edits = self.state.active_until.is_some();
+        let open: Vec<String> = self.state.sessions.0.keys().cloned().collect();
+        if had_edits && open.is_empty() {
+            self.checkpoint(Label::new(Kind::SessionEnd, "idle"), Depth::Changes)?;
+        }
+        for id in open {
+            if had_edits {
+                self.end_session(&id, "idle").map(drop)?
+            } else {
+                self.close_session(&id)?
+            }
+        }
+        self.state.active_until = None;
         Ok(())
     }
 }

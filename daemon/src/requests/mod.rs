@@ -7,6 +7,7 @@ pub mod read;
 mod resolve;
 pub mod restore;
 pub mod save;
+pub mod sessions;
 pub mod status;
 
 /// Takes a reply's bytes a piece at a time, and fails once nobody is reading.

@@ -2,7 +2,6 @@
 
 use bstr::ByteSlice;
 use ckpt_api::{Error, Result};
-use sha2::Digest;
 
 use crate::model::diff::Shown;
 use crate::model::{Entry, EntryKind, RelPath};
@@ -129,18 +128,8 @@ fn body(
 }
 
 fn blob_id(content: Option<&[u8]>, style: Style) -> Result<String> {
-    Ok(match content {
-        None => "0".repeat(if style.sha256 { 64 } else { 40 }),
-        Some(bytes) if style.sha256 => hex::encode(
-            sha2::Sha256::new()
-                .chain_update(format!("blob {}\0", bytes.len()))
-                .chain_update(bytes)
-                .finalize(),
-        ),
-        Some(bytes) => git2::Oid::hash_object(git2::ObjectType::Blob, bytes)
-            .map_err(Error::internal)?
-            .to_string(),
-    })
+    let absent = || Ok("0".repeat(if style.sha256 { 64 } else { 40 }));
+    content.map_or_else(absent, |bytes| crate::git::blob_id(bytes, style.sha256))
 }
 
 fn git_mode(entry: &Entry) -> &'static str {

@@ -21,11 +21,16 @@ pub fn list(daemon: &Arc<Daemon>, place: Place, query: ListQuery) -> Result<List
     let repo = (!query.all_repos).then(|| daemon.repo(&place)).transpose()?;
     let bad_cursor =
         || Error::new(Code::BadRequest, "that is no cursor", "Pass the `next` of the page before.");
+    let session = repo.as_ref().zip(query.session.as_deref());
+    let session = session
+        .map(|(repo, word)| resolve::session(&daemon.store, &repo.id, word))
+        .transpose()?
+        .flatten();
     let filter = Filter {
         repo: repo.as_ref().map(|repo| &repo.id),
         kind: query.kind.map(|kind| resolve::kind(&kind, &Kind::ALL)).transpose()?,
         tag: query.tag.as_deref(),
-        session: query.session.as_deref(),
+        session: session.as_ref().map(|row| row.id.as_str()).or(query.session.as_deref()),
         before: query
             .cursor
             .map(|cursor| Order::from_cursor(&cursor).ok_or_else(bad_cursor))

@@ -8,7 +8,7 @@ use ckpt_api::{Code, Error, Kind, Place, Result, WirePath, text};
 use crate::clock;
 use crate::daemon::Daemon;
 use crate::model::reference::{self, Base};
-use crate::model::{Record, RepoId, Scope};
+use crate::model::{Record, RepoId, Scope, SessionRow};
 use crate::repo::Repo;
 use crate::store::{Filter, Store};
 
@@ -109,6 +109,23 @@ fn unknown(store: &Store, repo: &RepoId, text: &str, base: &Base) -> Error {
         }
     };
     Error::new(Code::UnknownRef, message, hint)
+}
+
+/// Finds a session by its id, or the start of it.
+pub fn session(store: &Store, repo: &RepoId, word: &str) -> Result<Option<SessionRow>> {
+    if let Some(exact) = store.session(repo, word)? {
+        return Ok(Some(exact));
+    }
+    let mut matches = store.sessions(repo, word, MATCHES_SHOWN)?;
+    if matches.len() > 1 {
+        let ids: Vec<_> = matches.iter().map(|row| row.id.as_str()).collect();
+        return Err(Error::new(
+            Code::AmbiguousRef,
+            format!("`{word}` could be {}", ids.join(" or ")),
+            "Give more of the id.",
+        ));
+    }
+    Ok(matches.pop())
 }
 
 pub fn scope(repo: &Repo, paths: &[WirePath]) -> Result<Scope> {

@@ -43,9 +43,8 @@ pub fn save(daemon: &Arc<Daemon>, request: SaveRequest) -> Result<Saved> {
 pub fn event(daemon: &Arc<Daemon>, request: EventRequest) -> Result<Saved> {
     let EventRequest { place, kind, message, session, env } = request;
     let kind = resolve::kind(&kind, &Kind::EVENTS)?;
-    let asserted =
-        TestResult { command: None, passed: true, evidence: Evidence::Asserted, partial: false };
-    let test = matches!(kind, Kind::TestsPassing | Kind::Verified).then_some(asserted);
+    let test = matches!(kind, Kind::TestsPassing | Kind::Verified)
+        .then(|| TestResult::new(Evidence::Asserted, true));
     let label =
         bounded(Label { description: message, session, test, env, ..Label::new(kind, "event") })?;
     let (repo, _) = daemon.start_watching(&place, Start::Event)?;

@@ -104,6 +104,8 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
             .newest(Filter::repo(&repo.id))?
             .map(|record| record.to_wire(repo.to_wire())),
         files_read: repo.progress.files_read(),
+        last_test: daemon.store.test_runs(&repo.id, 1)?.pop().map(|(_, run)| run),
+        missed_hooks: health.missed_hooks,
         problems,
     })
 }

@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use super::reply::{self, Failure, Params};
 use super::stream;
 use crate::daemon::Daemon;
-use crate::requests::{diff, history, read, restore, save, status};
+use crate::requests::{diff, history, read, restore, save, sessions, status};
 
 /// `METHOD path name(query...) [body] -> reply = the function that does the work`
 macro_rules! api {
@@ -70,6 +70,16 @@ api! {
     post "/v1/checkpoints" save() [body: SaveRequest] -> Saved = save::save;
     /// Fire a trigger by name.
     post "/v1/events" event() [body: EventRequest] -> Saved = save::event;
+    /// Report what an agent or editor is doing.
+    post "/v1/hooks" hook() [body: HookRequest] -> HookReply = sessions::hook;
+    /// Capture the tree that a test run is about to test.
+    post "/v1/runs/start" run_start() [body: RunStart] -> Checkpoint = sessions::start_run;
+    /// Record a test run's result, and label the tree if it passed.
+    post "/v1/runs/finish" run_finish() [body: RunFinish] -> RunReply = sessions::finish_run;
+    /// List sessions, most recently active first.
+    get "/v1/sessions" sessions(place: Place, query: SessionsQuery) -> SessionsReply = sessions::list;
+    /// Read one session's journal.
+    get "/v1/session" session(place: Place, query: SessionQuery) -> JournalReply = sessions::journal;
     /// List checkpoints, newest first.
     get "/v1/checkpoints" list(place: Place, query: ListQuery) -> ListReply = read::list;
     /// Show one checkpoint.

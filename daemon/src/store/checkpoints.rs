@@ -18,8 +18,8 @@ pub struct NewCheckpoint<'a> {
     pub created_at: DateTime<Utc>,
     pub session: Option<String>,
     pub parent: Option<&'a Record>,
-    /// Puts it straight after its parent in history, instead of last.
-    pub beside_parent: bool,
+    /// Puts it straight after the checkpoints at this position in history, instead of last.
+    pub position: Option<i64>,
     /// Marks the parent as the last checkpoint before a mass deletion.
     pub mass_deletion: bool,
     pub snapshot: Snapshot,
@@ -51,7 +51,6 @@ impl Batch<'_> {
     pub fn add_checkpoint(&self, new: NewCheckpoint<'_>) -> Result<Record> {
         let id = CheckpointId::random();
         let parent = new.parent.map(|parent| &parent.id);
-        let beside = new.parent.filter(|_| new.beside_parent).map(|parent| parent.order.position);
         self.commit(async |db| {
             let name = match new.name {
                 Some(name) => name,
@@ -74,7 +73,7 @@ impl Batch<'_> {
             sqlx::query_as(sql)
                 .bind(&id)
                 .bind(new.repo)
-                .bind(beside)
+                .bind(new.position)
                 .bind(name)
                 .bind(new.kind.as_str())
                 .bind(new.created_at.timestamp_millis())

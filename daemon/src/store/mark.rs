@@ -50,7 +50,8 @@ impl<'a> Marks<'a> {
     }
 
     fn add_stat_caches(&mut self) -> Result<()> {
-        let live: Vec<Snapshot> = self.store.live.lock().values().copied().collect();
+        let live: Vec<Snapshot> =
+            self.store.retained.lock().iter().filter_map(|kept| Some(*kept.upgrade()?)).collect();
         live.iter().try_for_each(|snapshot| self.add_snapshot(snapshot))?;
         let sql = "SELECT stat_cache, stat_tree FROM repos WHERE stat_cache IS NOT NULL";
         let persisted: Vec<(ObjectId, ObjectId)> =

@@ -9,11 +9,14 @@ mod objects;
 mod open;
 mod repos;
 mod restores;
+mod sessions;
 mod sweep;
+mod test_runs;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use ckpt_api::{Code, Error, Result};
 use parking_lot::{Mutex, RecursiveRwLock, RecursiveRwLockReadGuard, RwLock};
@@ -24,7 +27,7 @@ pub use batch::Batch;
 pub use checkpoints::{Filter, NewCheckpoint};
 use objects::CHUNKED_ABOVE;
 
-use crate::model::{ObjectId, RepoId, Snapshot};
+use crate::model::{ObjectId, Snapshot};
 
 pub struct Store {
     path: PathBuf,
@@ -35,8 +38,8 @@ pub struct Store {
     /// Shared by whoever relies on objects that no root reaches yet; a sweep
     /// takes it alone for each batch that it deletes.
     gate: RecursiveRwLock<()>,
-    /// The snapshot that each repo's stat cache vouches for.
-    live: Mutex<HashMap<RepoId, Snapshot>>,
+    /// Snapshots that no checkpoint need name: those of stat caches, and of test runs under way.
+    retained: Mutex<Vec<Weak<Snapshot>>>,
     damaged: RwLock<HashSet<ObjectId>>,
     damage_count: AtomicU64,
     bytes_written: AtomicU64,
@@ -50,13 +53,13 @@ impl Store {
         self.gate.read()
     }
 
-    /// Protects what a repo's stat cache refers to. Call it under the hold that
-    /// the objects were written under.
-    pub fn set_live(&self, repo: &RepoId, snapshot: Option<Snapshot>) {
-        match snapshot {
-            Some(snapshot) => self.live.lock().insert(repo.clone(), snapshot),
-            None => self.live.lock().remove(repo),
-        };
+    /// Keeps a snapshot's objects from being swept for as long as the result lives. They must
+    /// all be committed, and the hold that they were written under still held.
+    pub fn retain(&self, snapshot: Snapshot) -> Arc<Snapshot> {
+        let (snapshot, mut retained) = (Arc::new(snapshot), self.retained.lock());
+        retained.retain(|other| other.strong_count() > 0);
+        retained.push(Arc::downgrade(&snapshot));
+        snapshot
     }
 
     /// Bytes of objects written since the daemon started.
@@ -90,8 +93,25 @@ impl Store {
         &self,
         change: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
+        self.transact("PRAGMA synchronous = FULL; BEGIN IMMEDIATE", change)
+    }
+
+    /// Runs one transaction, which a power cut before the next synced one may undo.
+    fn write_unsynced<T>(
+        &self,
+        change: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
+    ) -> Result<T> {
+        self.transact("PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE", change)
+    }
+
+    fn transact<T>(
+        &self,
+        begin: &'static str,
+        change: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
+    ) -> Result<T> {
         self.with_writer(async |db| {
-            sqlx::query("BEGIN IMMEDIATE").execute(&mut *db).await?;
+            // Raw, since a pragma takes effect when it is prepared, and a cached one is not prepared again.
+            sqlx::raw_sql(begin).execute(&mut *db).await?;
             let outcome = match change(db).await {
                 Ok(value) => sqlx::query("COMMIT").execute(&mut *db).await.map(|_| value),
                 failed => failed,

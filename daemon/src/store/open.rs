@@ -67,7 +67,7 @@ impl Store {
             damaged: parking_lot::RwLock::new(damaged.map_err(failed)?.into_iter().collect()),
             writer: writer.into(),
             gate: Default::default(),
-            live: Default::default(),
+            retained: Default::default(),
             damage_count: Default::default(),
             bytes_written: Default::default(),
         })

@@ -43,6 +43,8 @@ impl Store {
             for sql in [
                 "DELETE FROM checkpoints WHERE repo = ?",
                 "DELETE FROM restores WHERE repo = ?",
+                "DELETE FROM sessions WHERE repo = ?",
+                "DELETE FROM test_runs WHERE repo = ?",
                 "UPDATE repos SET stat_cache = NULL, stat_tree = NULL WHERE id = ?",
             ] {
                 sqlx::query(sql).bind(repo).execute(&mut *db).await?;

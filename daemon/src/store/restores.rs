@@ -11,14 +11,14 @@ const CLEAR_UNFINISHED: &str = "DELETE FROM restores WHERE repo = ? AND NOT fini
 
 impl Store {
     pub fn unfinished_restore(&self, repo: &RepoId) -> Result<Option<Journal>> {
-        self.journal(repo, false)
+        self.restore_journal(repo, false)
     }
 
     pub fn last_restore(&self, repo: &RepoId) -> Result<Option<Journal>> {
-        self.journal(repo, true)
+        self.restore_journal(repo, true)
     }
 
-    fn journal(&self, repo: &RepoId, finished: bool) -> Result<Option<Journal>> {
+    fn restore_journal(&self, repo: &RepoId, finished: bool) -> Result<Option<Journal>> {
         let sql = "SELECT journal FROM restores WHERE repo = ? AND finished = ?";
         self.read(async |db| {
             let text: Option<String> =

@@ -19,7 +19,14 @@ pub enum Hint {
 #[derive(Clone, Debug, Default)]
 pub struct Dirty {
     pub hint: Hint,
+    /// When it last came, went or moved.
+    pub at_ns: Option<i64>,
     pub below: BTreeMap<Box<[u8]>, Dirty>,
+}
+
+/// Now, on the scale of file timestamps, whose clock runs up to a tick behind.
+pub fn event_time_ns() -> i64 {
+    chrono::Utc::now().timestamp_nanos_opt().unwrap_or_default() - 10_000_000
 }
 
 impl Dirty {
@@ -33,11 +40,14 @@ impl Dirty {
             })
         });
         marked.hint = marked.hint.max(hint);
+        if hint == Hint::Replaced {
+            marked.at_ns = Some(event_time_ns());
+        }
         added
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.hint = self.hint.max(other.hint);
+        (self.hint, self.at_ns) = (self.hint.max(other.hint), self.at_ns.max(other.at_ns));
         for (name, dirty) in other.below {
             self.below.entry(name).or_default().merge(dirty);
         }

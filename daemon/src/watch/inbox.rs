@@ -1,12 +1,15 @@
 //! Where events wait for the repo's next capture.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Dirty, Hint};
 use crate::model::RelPath;
+use crate::reports::Markers;
 use crate::triggers::Edits;
 
 /// Past this many paths a walk is as cheap, and takes no memory.
@@ -29,6 +32,11 @@ struct Mail {
     edits: Option<Edits>,
     /// Paths known to be ignored. A log that grows all day must not keep edits from settling.
     quiet: HashSet<RelPath>,
+    markers: Arc<Markers>,
+    /// When test reports, or their directories, were touched.
+    report_activity: Option<Edits>,
+    /// For each report, when it was last opened for writing, and whether it has been closed since.
+    reports_opened: HashMap<RelPath, (DateTime<Utc>, bool)>,
     cookie: Option<u64>,
     roused: bool,
 }
@@ -40,9 +48,34 @@ pub struct Delivery {
     pub edits: Option<Edits>,
 }
 
+impl Mail {
+    fn note_report_write(&mut self, path: &RelPath, is_close: bool) {
+        if self.reports_opened.len() > MAX_QUIET {
+            self.reports_opened.clear();
+        }
+        let now = DateTime::from_timestamp_nanos(super::event_time_ns());
+        let (opened, closed) = self.reports_opened.entry(path.clone()).or_insert((now, false));
+        if std::mem::replace(closed, is_close) && !is_close {
+            *opened = now;
+        }
+    }
+}
+
 impl Inbox {
-    pub(super) fn changed(&self, path: &RelPath, hint: Hint) {
+    pub(super) fn changed(&self, path: &RelPath, hint: Hint, is_close: bool) {
         let mut mail = self.mail.lock();
+        let is_report = mail.markers.is_report(path);
+        if is_report && hint != Hint::Look {
+            mail.note_report_write(path, is_close);
+        }
+        if is_report || (hint == Hint::Replaced && mail.markers.leads_to_reports(path)) {
+            if mail.report_activity.is_none() {
+                mail.roused = true;
+                self.alarm.notify_all();
+            }
+            mail.report_activity =
+                Edits::join(mail.report_activity, Some(Edits::at(Instant::now())));
+        }
         if mail.dirty_paths < MAX_DIRTY {
             mail.dirty_paths += mail.dirty.mark(path, hint);
         } else {
@@ -104,6 +137,23 @@ impl Inbox {
             lost: std::mem::take(&mut mail.lost),
             edits: mail.edits.take(),
         }
+    }
+
+    pub fn look_out_for(&self, markers: Arc<Markers>) {
+        self.mail.lock().markers = markers;
+    }
+
+    pub fn report_activity(&self) -> Option<Edits> {
+        self.mail.lock().report_activity
+    }
+
+    /// Call it before the capture from which reports will be read.
+    pub fn clear_report_activity(&self) {
+        self.mail.lock().report_activity = None;
+    }
+
+    pub fn report_opened(&self, path: &RelPath) -> Option<DateTime<Utc>> {
+        self.mail.lock().reports_opened.get(path).map(|(opened, _)| *opened)
     }
 
     pub fn edits(&self) -> Option<Edits> {

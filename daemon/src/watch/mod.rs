@@ -19,7 +19,7 @@ use notify::{ErrorKind, EventKind, RecommendedWatcher, RecursiveMode, Watcher as
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
-pub use dirty::{Dirty, Hint};
+pub use dirty::{Dirty, Hint, event_time_ns};
 pub use inbox::Inbox;
 
 use crate::model::{RelPath, is_git_name};
@@ -211,7 +211,7 @@ fn deliver(event: &notify::Event, root: &Path, inbox: &Inbox) {
         if path.is_root() && hint == Hint::Replaced {
             inbox.lose_track();
         } else if !path.parent().names().any(is_git_name) {
-            inbox.changed(&path, hint);
+            inbox.changed(&path, hint, matches!(event.kind, EventKind::Access(_)));
         }
     }
 }

@@ -44,6 +44,10 @@ pub(super) const KEYS: &[Key] = keys! {
     triggers.refactor_files: Count, Set, "Files in one burst that make it a refactor; 0 turns this off.";
     triggers.session_idle: Duration, Set, "Idle time after edits that ends a session.";
     triggers.auto_watch: Flag, Not, "Whether an event in a new git repo starts watching it.";
+    triggers.test_markers: List, Set, "More places where test reports appear.";
+    triggers.test_commands: List, Set, "More commands that run tests.";
+    triggers.refactor_commands: List, Set, "More commands that are sweeping or destructive.";
+    triggers.deploy_commands: List, Set, "More commands that push or deploy.";
     retention.interval: Duration, Not, "How often checkpoints are pruned.";
     retention.max_checkpoints: Count, Raise, "Checkpoints that a trigger named, per repo.";
     retention.max_auto: Count, Raise, "Auto checkpoints, per repo.";

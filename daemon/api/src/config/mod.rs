@@ -62,6 +62,10 @@ pub struct Triggers {
     pub refactor_files: u64,
     pub session_idle: Duration,
     pub auto_watch: bool,
+    pub test_markers: Vec<String>,
+    pub test_commands: Vec<String>,
+    pub refactor_commands: Vec<String>,
+    pub deploy_commands: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,6 +104,10 @@ impl Default for Triggers {
             refactor_files: 10,
             session_idle: 30 * MINUTE,
             auto_watch: true,
+            test_markers: Vec::new(),
+            test_commands: Vec::new(),
+            refactor_commands: Vec::new(),
+            deploy_commands: Vec::new(),
         }
     }
 }

@@ -1,0 +1,102 @@
+//! Test runs.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+
+use crate::{Checkpoint, Place, WirePath};
+
+wire! {
+    pub struct TestResult {
+        pub command: Option<String>,
+        pub passed: bool,
+        pub evidence: Evidence,
+        /// Whether only a part of the suite ran.
+        pub partial: bool,
+        pub exit_code: Option<i32>,
+        /// How many tests ran, where a report says.
+        pub tests: Option<u64>,
+        /// The names of the first 100 that failed.
+        #[serde(default)]
+        pub failing: Vec<String>,
+        /// The first 100 report files.
+        #[serde(default)]
+        pub reports: Vec<WirePath>,
+        /// The first 100 files that changed while it ran, other than its own reports and caches.
+        #[serde(default)]
+        pub changed_during_run: Vec<WirePath>,
+    }
+
+    #[derive(Copy)]
+    #[serde(rename_all = "kebab-case")]
+    pub enum Evidence {
+        /// `ckptctl run` saw the exit status.
+        Run,
+        /// An agent reported the exit status.
+        Hook,
+        /// A report on disk.
+        Marker,
+        /// Somebody said so, with an event.
+        Asserted,
+        #[serde(other)]
+        Other,
+    }
+
+    pub struct TestRun {
+        pub at: DateTime<Utc>,
+        pub session: Option<String>,
+        /// The tree that was tested, and a checkpoint of it. Null where that is not known.
+        pub tree: Option<String>,
+        pub checkpoint: Option<String>,
+        #[serde(flatten)]
+        pub result: TestResult,
+    }
+
+    pub struct RunStart {
+        #[serde(flatten)]
+        pub place: Place,
+        /// The process that will finish the run. If it dies, the run is forgotten.
+        pub pid: u32,
+        #[serde(default)]
+        pub verify: bool,
+    }
+
+    pub struct RunFinish {
+        #[serde(flatten)]
+        pub place: Place,
+        pub pid: u32,
+        /// The id of the checkpoint that starting the run returned.
+        pub checkpoint: String,
+        pub command: Vec<String>,
+        /// Null if it was interrupted.
+        pub exit_code: Option<i32>,
+        #[serde(default)]
+        pub verify: bool,
+        pub session: Option<String>,
+        #[serde(default)]
+        pub env: BTreeMap<String, String>,
+    }
+
+    pub struct RunReply {
+        pub test: TestResult,
+        /// The tree that was tested. It is labelled only if the tests passed.
+        pub checkpoint: Option<Checkpoint>,
+    }
+}
+
+impl TestResult {
+    pub fn new(evidence: Evidence, passed: bool) -> Self {
+        let (failing, reports, changed_during_run) = Default::default();
+        Self {
+            command: None,
+            passed,
+            evidence,
+            partial: false,
+            exit_code: None,
+            tests: None,
+            failing,
+            reports,
+            changed_during_run,
+        }
+    }
+}

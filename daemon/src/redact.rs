@@ -1,0 +1,84 @@
+//! Takes obvious secrets out of text before it is stored.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+const MARK: &str = "[redacted]";
+
+/// Each keeps its first group, if it has one, and drops the rest of its match.
+const SECRETS: [&str; 7] = [
+    r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)",
+    r"\b(?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abprs]-|npm_|pypi-|hf_|lin_api_|ATATT|AIza)[\w-]{16,}",
+    r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+    r"(://[^/\s:@]*:)[^/\s]+(@)",
+    r"(?i)(\bauthorization:\s*(?:bearer |basic |token )?|\bbearer )[\w.~+/=-]{8,}",
+    r#"(?i)((?:secret|token|passw(?:or)?d|passphrase|api[_-]?key|access[_-]?key|private[_-]?key|secret[_-]key)["']?\s*[=:]\s*|--(?:password|token|api-key|secret) )(?:"[^"\n]+"|'[^'\n]+'|[^\s"',;&:=][^\s"',;&]{3,})"#,
+    r"((?:^|\s)(?:-u|--user)[ =][^\s:]+:)[^\s\d]\S*",
+];
+
+static PATTERNS: LazyLock<Vec<Regex>> =
+    LazyLock::new(|| SECRETS.iter().filter_map(|secret| Regex::new(secret).ok()).collect());
+
+pub fn redact(text: &str) -> String {
+    PATTERNS.iter().fold(text.to_owned(), |text, secret| {
+        secret.replace_all(&text, format!("${{1}}{MARK}${{2}}")).into_owned()
+    })
+}
+
+/// The start of a text, redacted. It is cut afterwards, or half a secret could slip through.
+pub fn head(text: &str, max_bytes: usize) -> String {
+    let mut text = redact(&text[..text.floor_char_boundary(max_bytes + 4096)]);
+    if text.len() > max_bytes {
+        text.truncate(text.floor_char_boundary(max_bytes));
+        text.push('…');
+    }
+    text
+}
+
+/// The end of a text, redacted.
+pub fn tail(text: &str, max_bytes: usize) -> String {
+    let last = |text: &str, bytes: usize| {
+        text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..].to_owned()
+    };
+    last(redact(&last(text, max_bytes + 4096)).trim_end(), max_bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go_and_their_surroundings_stay() {
+        assert_eq!(PATTERNS.len(), SECRETS.len());
+        let key = format!("ghp_{}", "a1".repeat(18));
+        let cases = [
+            (format!("use {key} now"), "use [redacted] now"),
+            ("DB_PASSWORD=hunter2 make".into(), "DB_PASSWORD=[redacted] make"),
+            (r#"{"api_key": "two words"}"#.into(), r#"{"api_key": [redacted]}"#),
+            ("psql postgres://me:p@ss@db/x".into(), "psql postgres://me:[redacted]@db/x"),
+            (
+                "curl -H 'Authorization: Bearer abc.def.ghi' x".into(),
+                "curl -H 'Authorization: Bearer [redacted]' x",
+            ),
+            (
+                "curl -u me:hunter2 x --token abcd1234".into(),
+                "curl -u me:[redacted] x --token [redacted]",
+            ),
+            ("a\n-----BEGIN RSA PRIVATE KEY-----\nMIIE\ncut off".into(), "a\n[redacted]"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(redact(&text), expected);
+        }
+        for harmless in [
+            "fix the token parser",
+            "cargo test auth::token::expires",
+            "http://host:8080/a",
+            "max_tokens=1000",
+            "docker run -u 1000:1000",
+        ] {
+            assert_eq!(redact(harmless), harmless);
+        }
+        assert_eq!(head(&format!("é {key}"), 8), "é [reda…");
+    }
+}

@@ -1,0 +1,119 @@
+//! Requests from hooks and test runs, and about sessions.
+
+use std::sync::Arc;
+
+use ckpt_api::{
+    Checkpoint, Code, Error, HookEvent, HookReply, HookRequest, JournalReply, Kind, Place, Result,
+    RunFinish, RunReply, RunStart, SessionQuery, SessionsQuery, SessionsReply,
+};
+
+use super::resolve;
+use crate::daemon::Daemon;
+use crate::repo::{Depth, Label, Repo, Start, site_of};
+use crate::{redact, shell};
+
+const MAX_ID: usize = 200;
+const MAX_ENTRIES: u32 = 5000;
+
+pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
+    let session = request.session.as_deref().filter(|id| (1..=MAX_ID).contains(&id.len()));
+    let repo = repo_at_work(daemon, &request)?;
+    let record = match (&request.event, session) {
+        (HookEvent::Trigger { kind, message }, _) => {
+            let kind = resolve::kind(kind, &[Kind::PreRefactor, Kind::PreDeploy, Kind::Auto])?;
+            let description = message.as_deref().map(|message| redact::head(message, 2000));
+            let label = Label {
+                description,
+                session: session.map(String::from),
+                deadline_ms: request.deadline_ms,
+                ..Label::new(kind, "hook")
+            };
+            Some(repo.work(daemon).checkpoint(label, Depth::Changes)?.record)
+        }
+        (_, Some(session)) => repo.work(daemon).hear(session, &request)?,
+        (_, None) => {
+            return Err(Error::new(
+                Code::BadRequest,
+                "the event has no `session`",
+                "Give it an id of up to 200 bytes.",
+            ));
+        }
+    };
+    Ok(HookReply { checkpoint: record.map(|record| record.to_wire(repo.to_wire())) })
+}
+
+/// A tool call that reaches into another watched repo is that repo's.
+fn repo_at_work(daemon: &Arc<Daemon>, request: &HookRequest) -> Result<Arc<Repo>> {
+    if let HookEvent::BeforeTool { call } | HookEvent::AfterTool { call, .. } = &request.event {
+        let moves =
+            call.command.as_deref().filter(|line| line.contains("cd ") || line.contains("pushd "));
+        let intent = moves
+            .map(|line| shell::intent(line, &daemon.settings().config.triggers))
+            .unwrap_or_default();
+        if let Some(repo) = daemon
+            .find_repo(&Place::at(&site_of(request, call, &intent)?))?
+            .filter(|repo| repo.is_watched())
+        {
+            return Ok(repo);
+        }
+    }
+    Ok(daemon.start_watching(&request.place, Start::Event)?.0)
+}
+
+/// Ends the sessions whose hooks did not live to say so.
+pub fn drain_spool(daemon: &Arc<Daemon>) {
+    for file in std::fs::read_dir(daemon.dirs.spool())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+    {
+        let request = ckpt_api::config::read_file(&file)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<HookRequest>(&bytes).ok());
+        let is_old = || {
+            file.metadata()
+                .and_then(|found| found.modified())
+                .is_ok_and(|at| at.elapsed().is_ok_and(|age| age.as_secs() > 60))
+        };
+        // One that does not parse may be half written.
+        if (request.is_some() || is_old()) && std::fs::remove_file(&file).is_ok() {
+            let _ = request.map(|request| hook(daemon, request));
+        }
+    }
+}
+
+pub fn start_run(daemon: &Arc<Daemon>, request: RunStart) -> Result<Checkpoint> {
+    let (repo, _) = daemon.start_watching(&request.place, Start::Event)?;
+    let record = repo.work(daemon).start_run(request.pid, request.verify)?;
+    Ok(record.to_wire(repo.to_wire()))
+}
+
+pub fn finish_run(daemon: &Arc<Daemon>, request: RunFinish) -> Result<RunReply> {
+    let repo = daemon.repo(&request.place)?;
+    let (test, record) = repo.work(daemon).finish_run(request)?;
+    Ok(RunReply { test, checkpoint: record.map(|record| record.to_wire(repo.to_wire())) })
+}
+
+pub fn list(daemon: &Arc<Daemon>, place: Place, query: SessionsQuery) -> Result<SessionsReply> {
+    let repo = daemon.repo(&place)?;
+    let rows = daemon.store.sessions(&repo.id, "", query.limit.unwrap_or(20))?;
+    Ok(SessionsReply {
+        sessions: rows.into_iter().map(|row| row.into_wire(repo.to_wire())).collect(),
+    })
+}
+
+pub fn journal(daemon: &Arc<Daemon>, place: Place, query: SessionQuery) -> Result<JournalReply> {
+    let repo = daemon.repo(&place)?;
+    let row = resolve::session(&daemon.store, &repo.id, &query.session)?.ok_or_else(|| {
+        Error::new(
+            Code::UnknownRef,
+            format!("no session's id starts with `{}`", query.session),
+            "`ckptctl sessions` lists them.",
+        )
+    })?;
+    Ok(JournalReply {
+        journal: daemon.store.journal(&repo.id, &row.id, MAX_ENTRIES)?,
+        session: row.into_wire(repo.to_wire()),
+    })
+}

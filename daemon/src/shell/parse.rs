@@ -1,0 +1,146 @@
+//! Splits a shell line into its commands, as far as is needed to recognise them.
+//! Nothing is expanded, and nothing is an error: what is not understood stays a word.
+
+/// Deeper nesting is not looked into.
+const MAX_DEPTH: usize = 16;
+
+/// What follows a command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Then {
+    /// `;`, a line break or the end.
+    #[default]
+    Next,
+    And,
+    Or,
+    Pipe,
+    Background,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Command {
+    /// Unquoted, without redirections.
+    pub words: Vec<String>,
+    /// The commands in `( )`, where that is what this is.
+    pub subshell: Vec<Command>,
+    /// The commands in each `$( )` and pair of backquotes.
+    pub substituted: Vec<Command>,
+    pub then: Then,
+}
+
+pub fn parse(line: &str) -> Vec<Command> {
+    Parser { rest: line, heredocs: Vec::new() }.list(None, 0)
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    /// The words that end the here-documents which start on the next line.
+    heredocs: Vec<String>,
+}
+
+impl Parser<'_> {
+    fn eat(&mut self, text: &str) -> bool {
+        self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn next(&mut self) -> Option<char> {
+        let mut chars = self.rest.chars();
+        chars.next().inspect(|_| self.rest = chars.as_str())
+    }
+
+    fn take_until(&mut self, end: char) -> &str {
+        let (taken, rest) = self.rest.split_once(end).unwrap_or((self.rest, ""));
+        self.rest = rest;
+        taken
+    }
+
+    fn list(&mut self, closer: Option<char>, depth: usize) -> Vec<Command> {
+        let (mut commands, mut command) = (Vec::new(), Command::default());
+        if depth > MAX_DEPTH {
+            self.rest = "";
+        }
+        loop {
+            self.rest = self.rest.trim_start_matches([' ', '\t', '\r']);
+            let is_last = self.rest.is_empty()
+                || closer.is_some_and(|closer| self.eat(closer.encode_utf8(&mut [0; 4])));
+            if !is_last && self.part(&mut command, closer, depth) {
+                continue;
+            }
+            command.then = if is_last { Then::Next } else { self.operator() };
+            let finished = std::mem::take(&mut command);
+            commands.extend(
+                (!finished.words.is_empty() || !finished.subshell.is_empty()).then_some(finished),
+            );
+            if is_last {
+                return commands;
+            }
+        }
+    }
+
+    /// Reads one more part of a command. False at an operator.
+    fn part(&mut self, command: &mut Command, closer: Option<char>, depth: usize) -> bool {
+        let after_descriptor = self.rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        if self.eat("\\\n") {
+        } else if self.rest.starts_with('#') {
+            self.rest = self.rest.find('\n').map_or("", |end| &self.rest[end..]);
+        } else if self.eat("<(") || self.eat(">(") {
+            command.substituted.extend(self.list(Some(')'), depth + 1));
+        } else if after_descriptor.starts_with(['<', '>']) || self.rest.starts_with("&>") {
+            let is_heredoc =
+                after_descriptor.starts_with("<<") && !after_descriptor.starts_with("<<<");
+            self.rest = after_descriptor.trim_start_matches(['<', '>', '&']);
+            let _ = self.eat("|") || (is_heredoc && self.eat("-"));
+            self.rest = self.rest.trim_start_matches([' ', '\t']);
+            let target = self.word(command, closer, depth);
+            self.heredocs.extend(is_heredoc.then_some(target));
+        } else if self.eat("(") {
+            command.subshell.extend(self.list(Some(')'), depth + 1));
+        } else if self.rest.starts_with([';', '&', '|', '\n', ')']) {
+            return false;
+        } else {
+            let word = self.word(command, closer, depth);
+            command.words.push(word);
+        }
+        true
+    }
+
+    fn operator(&mut self) -> Then {
+        let operators = [
+            ("&&", Then::And),
+            ("||", Then::Or),
+            ("|&", Then::Pipe),
+            ("|", Then::Pipe),
+            ("&", Then::Background),
+        ];
+        if let Some((_, then)) = operators.into_iter().find(|(text, _)| self.eat(text)) {
+            return then;
+        }
+        if self.next() == Some('\n') {
+            for end in std::mem::take(&mut self.heredocs) {
+                while !self.rest.is_empty() && self.take_until('\n').trim() != end {}
+            }
+        }
+        Then::Next
+    }
+
+    fn word(&mut self, command: &mut Command, closer: Option<char>, depth: usize) -> String {
+        let (mut word, mut quoted) = (String::new(), false);
+        let ends = |c: char| " \t\r\n;&|<>()".contains(c) || Some(c) == closer;
+        while (quoted || !self.rest.starts_with(ends))
+            && let Some(c) = self.next()
+        {
+            match c {
+                '"' => quoted = !quoted,
+                '\'' if !quoted => word += self.take_until('\''),
+                '\\' => word.extend(self.next().filter(|&c| c != '\n')),
+                '`' | '$' if c == '`' || self.eat("(") => {
+                    command
+                        .substituted
+                        .extend(self.list(Some(if c == '`' { '`' } else { ')' }), depth + 1));
+                    word.push('$');
+                }
+                _ => word.push(c),
+            }
+        }
+        word
+    }
+}
