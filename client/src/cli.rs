@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::fmt::Write;
 use std::path::PathBuf;
 
@@ -8,13 +9,17 @@ use clap::builder::{PossibleValuesParser, StyledStr};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::service::Manager;
+use crate::setup::Target;
 
 const GROUPS: [(&str, &[&str]); 5] = [
-    ("Save", &["watch", "unwatch", "save", "event"]),
-    ("Look", &["list", "show", "cat", "diff", "why"]),
+    ("Save", &["watch", "unwatch", "save", "event", "run"]),
+    ("Look", &["list", "show", "cat", "diff", "why", "sessions"]),
     ("Go back", &["restore", "undo"]),
     ("Manage history", &["pin", "unpin", "delete", "prune"]),
-    ("Set up", &["status", "daemon", "service", "config", "completions"]),
+    (
+        "Set up",
+        &["setup", "doctor", "status", "daemon", "service", "config", "completions", "hook"],
+    ),
 ];
 
 const OVERVIEW: &str = "\
@@ -23,6 +28,7 @@ latest, REF~N (N checkpoints earlier), or a time: @10m, @14:30.
 
 Examples:
   ckptctl watch                      protect this repo from now on
+  ckptctl setup                      have your agents, editors and git make checkpoints
   ckptctl list                       see its checkpoints
   ckptctl diff @10m                  what changed in the last ten minutes
   ckptctl restore 9f3a -- src/db.rs  bring one file back
@@ -94,6 +100,37 @@ pub enum Command {
         /// The session that it belongs to
         #[arg(long, value_name = "S")]
         session: Option<String>,
+    },
+    /// Run tests, and label the tree that was tested if they pass
+    #[command(
+        after_help = "The command's terminal, signals and exit status pass through.\n\nExamples:\n  ckptctl run -- cargo test\n  ckptctl run --verify -- make ci"
+    )]
+    Run(Run),
+    /// List the sessions of agents and editors, or show one's journal
+    #[command(after_help = "Examples:\n  ckptctl sessions\n  ckptctl sessions acb4")]
+    Sessions {
+        /// A session's id, or the start of it
+        #[arg(value_name = "S")]
+        session: Option<String>,
+        /// How many [default: 20]
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<u32>,
+    },
+    /// Have an agent, an editor or git make checkpoints
+    #[command(
+        after_help = "Examples:\n  ckptctl setup                    offer what is installed\n  ckptctl setup claude --project\n  ckptctl setup git --remove"
+    )]
+    Setup(Setup),
+    /// Look for problems with the set-up; exits with 1 if there is one
+    Doctor,
+    /// Read an agent's hook payload on stdin; `setup` arranges this
+    #[command(after_help = "It always exits with 0, within two seconds.")]
+    Hook {
+        /// claude, codex, gemini, cursor, copilot, opencode or git
+        agent: String,
+        /// The event's name, for an agent whose payloads lack it
+        #[arg(long)]
+        event: Option<String>,
     },
     /// List checkpoints, newest first
     #[command(
@@ -218,6 +255,33 @@ pub struct Save {
     /// Check every file instead of trusting the watcher
     #[arg(long)]
     pub rescan: bool,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Check every file first, and label the tree `verified`
+    #[arg(long)]
+    pub verify: bool,
+    /// The session that it belongs to
+    #[arg(long, value_name = "S")]
+    pub session: Option<String>,
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Setup {
+    /// Whatever is found installed, unless given
+    #[arg(value_name = "TARGET", ignore_case = true, value_parser = PossibleValuesParser::new(Target::all().map(Target::name)))]
+    pub targets: Vec<String>,
+    /// For this repo only, instead of all of yours
+    #[arg(long, visible_alias = "local")]
+    pub project: bool,
+    /// Take out what setup put in
+    #[arg(long)]
+    pub remove: bool,
+    #[command(flatten)]
+    pub confirm: Confirm,
 }
 
 #[derive(Args)]

@@ -105,6 +105,12 @@ impl Call<'_> {
         Self { start_daemon: false, ..self }
     }
 
+    /// Keeps quiet about an older daemon.
+    pub fn without_warnings(self) -> Self {
+        self.daemon.compared_versions.set(true);
+        self
+    }
+
     pub fn within(self, patience: Duration) -> Self {
         Self { patience: Some(patience), ..self }
     }

@@ -42,6 +42,10 @@ impl Context {
         })
     }
 
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     pub fn place(&self) -> Place {
         Place { repo: self.repo.clone(), ..Place::at(&self.dir) }
     }

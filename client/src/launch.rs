@@ -78,18 +78,22 @@ pub fn is_running(dirs: &Dirs) -> bool {
 
 /// Finds `ckptd` beside this program, or else on `PATH`.
 pub fn daemon_program() -> Result<PathBuf> {
-    let beside = std::env::current_exe().ok().and_then(|own| Some(own.parent()?.to_owned()));
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    // A relative entry would mean the current directory, which may be a stranger's repo.
-    let dirs =
-        beside.into_iter().chain(std::env::split_paths(&path)).filter(|dir| dir.is_absolute());
-    dirs.map(|dir| dir.join("ckptd")).find(|program| program.is_file()).ok_or_else(|| {
+    let beside = std::env::current_exe().ok().map(|own| own.with_file_name("ckptd"));
+    beside.filter(|program| program.is_file()).or_else(|| on_path("ckptd")).ok_or_else(|| {
         Error::new(
             Code::Unreachable,
             "cannot find ckptd beside ckptctl or on PATH",
             "Install both programs, as the README shows.",
         )
     })
+}
+
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    // A relative entry would mean the current directory, which may be a stranger's repo.
+    let dirs = std::env::split_paths(&std::env::var_os("PATH")?)
+        .filter(|dir| dir.is_absolute())
+        .collect::<Vec<_>>();
+    dirs.into_iter().map(|dir| dir.join(program)).find(|program| program.is_file())
 }
 
 fn spawn(dirs: &Dirs) -> Result<Child> {

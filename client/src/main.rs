@@ -1,11 +1,14 @@
 //! The ckpt client. It never opens the store: it asks the daemon and prints the answer.
 
+mod agents;
 mod cli;
 mod commands;
 mod connection;
 mod context;
+mod hook;
 mod launch;
 mod service;
+mod setup;
 mod ui;
 
 use std::process::ExitCode;
@@ -13,6 +16,9 @@ use std::process::ExitCode;
 use ckpt_api::ErrorReply;
 
 fn main() -> ExitCode {
+    if let Some(arguments) = hook::arguments(std::env::args_os()) {
+        hook::run(&arguments);
+    }
     let cli = cli::parse();
     let json = cli.global.json;
     match context::Context::new(cli.global).and_then(|context| commands::run(&context, cli.command))

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use ckpt_api::text::escape;
-use ckpt_api::{Code, DaemonInfo, Error, Result};
+use ckpt_api::{Code, DaemonInfo, Error, Result, is_alive};
 
 use crate::cli::DaemonAction;
 use crate::context::Context;
@@ -83,9 +83,4 @@ pub fn stop(context: &Context) -> Result<()> {
         std::thread::sleep(Duration::from_millis(5));
     }
     Ok(())
-}
-
-fn is_alive(pid: u32) -> bool {
-    rustix::process::Pid::from_raw(pid as i32)
-        .is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
 }

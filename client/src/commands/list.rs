@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::cli;
 use crate::context::Context;
 use crate::ui::table::{self, Row};
-use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, YELLOW, changes, short, time};
+use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, YELLOW, changes, first_line, short, time};
 
 /// Someone who has just wrecked a tree is looking for one of these.
 const RECENT_UNFOLDED: usize = 5;
@@ -144,14 +144,14 @@ fn kind_style(kind: Kind) -> Style {
 
 /// What was said of a checkpoint, then what changed.
 fn story(checkpoint: &Checkpoint, room: usize) -> String {
-    let tags = checkpoint.tags.iter().map(|tag| format!("#{tag}"));
-    let said: Vec<String> = checkpoint
-        .description
-        .iter()
-        .map(|text| text.lines().next().unwrap_or_default().into())
+    let tags = checkpoint.tags.iter().map(|tag| format!("#{}", escape(tag)));
+    let red =
+        checkpoint.test.iter().filter(|test| !test.passed).map(|_| "[tests failed]".to_owned());
+    let said = red
+        .chain(checkpoint.description.as_deref().map(first_line))
         .chain(tags)
-        .collect();
-    let said = escape(said.join(" "));
+        .collect::<Vec<_>>()
+        .join(" ");
     if said.is_empty() {
         what_changed(checkpoint, room)
     } else if checkpoint.changes.is_empty() {

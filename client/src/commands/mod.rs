@@ -2,11 +2,15 @@
 
 mod daemon;
 mod diff;
+mod doctor;
 mod history;
 mod list;
 mod restore;
+mod run;
 mod save;
 mod service;
+mod sessions;
+mod setup;
 mod show;
 mod status;
 
@@ -27,6 +31,13 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         }
         Command::Save(args) => save::save(context, args),
         Command::Event { kind, message, session } => save::event(context, kind, message, session),
+        Command::Run(args) => return run::run(context, args),
+        Command::Sessions { session, limit } => sessions::sessions(context, session, limit),
+        Command::Setup(args) => setup::setup(context, args),
+        Command::Doctor => return doctor::doctor(context),
+        Command::Hook { agent, event } => {
+            crate::hook::run(&[agent, "--event".into(), event.unwrap_or_default()])
+        }
         Command::List(args) => list::list(context, args),
         Command::Show { reference } => show::show(context, reference),
         Command::Cat { reference, path, staged } => show::cat(context, reference, &path, staged),

@@ -41,6 +41,10 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
         ("Git", checkpoint.git.as_ref().map(|head| format!("{head}{merging}"))),
         ("Parent", checkpoint.parent.clone()),
         ("Session", checkpoint.session.clone()),
+        (
+            "Prompt",
+            checkpoint.prompt.clone().filter(|_| checkpoint.prompt != checkpoint.description),
+        ),
         ("Tags", (!checkpoint.tags.is_empty()).then(|| checkpoint.tags.join(", "))),
         ("Tests", checkpoint.test.as_ref().map(test_result)),
         ("Holds", Some(count(checkpoint.files, "file"))),
@@ -56,6 +60,12 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
     }
 
     let all = usize::MAX;
+    if let Some(test) = &checkpoint.test {
+        section(out, "\nFailing tests:", &test.failing, all, |_, name| escape(name));
+        section(out, "\nChanged while the tests ran:", &test.changed_during_run, all, |_, path| {
+            path.to_string()
+        });
+    }
     match checkpoint.parent {
         Some(_) => section(out, "\nChanged since the parent:", &reply.modified, all, lettered),
         None => section(out, "\nFiles:", &reply.modified, FIRST_FILES_SHOWN, lettered),
@@ -75,7 +85,7 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
     section(out, "\nLeft out:", &reply.left_out, all, with_reason);
 }
 
-fn test_result(test: &TestResult) -> String {
+pub fn test_result(test: &TestResult) -> String {
     let evidence = serde_json::to_value(test.evidence).unwrap_or_default();
     format!(
         "{}{}{} (evidence: {})",

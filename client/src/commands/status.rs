@@ -39,6 +39,27 @@ fn show_status(out: &mut Out, status: &StatusReply) {
                 "History",
                 count(repo.checkpoints, "checkpoint") + &latest.unwrap_or_default(),
             ));
+            facts.extend(repo.last_test.as_ref().map(|run| {
+                let failing = if run.result.failing.is_empty() {
+                    String::new()
+                } else {
+                    format!(": {}", run.result.failing.join(", "))
+                };
+                (
+                    "Tests",
+                    table::cut(
+                        &escape(format!(
+                            "{}, {}{failing}",
+                            super::show::test_result(&run.result),
+                            time::ago(run.at)
+                        )),
+                        200,
+                    ),
+                )
+            }));
+            facts.extend((repo.missed_hooks > 0).then(|| {
+                ("Hooks", format!("{} too late for a label", count(repo.missed_hooks, "capture")))
+            }));
         }
     }
     facts.push((

@@ -39,6 +39,13 @@ pub fn warn(warning: &str) {
 
 /// Asks whether to go on with a plan that has been shown. Anything but yes is an error.
 pub fn confirm(question: &str) -> Result<()> {
+    ask(question)?.then_some(()).ok_or_else(|| {
+        Error::new(Code::NotConfirmed, "nothing was changed", "Answer y to go ahead.")
+    })
+}
+
+/// Asks a question of yes or no. It is an error if there is no terminal to ask on.
+pub fn ask(question: &str) -> Result<bool> {
     if !std::io::stdin().is_terminal() {
         return Err(Error::new(
             Code::NotConfirmed,
@@ -49,10 +56,12 @@ pub fn confirm(question: &str) -> Result<()> {
     let _ = write!(std::io::stderr(), "{question} [y/N] ");
     let mut answer = String::new();
     let _ = std::io::stdin().read_line(&mut answer);
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err(Error::new(Code::NotConfirmed, "nothing was changed", "Answer y to go ahead.")),
-    }
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// The first line of somebody's text, safe for a terminal.
+pub fn first_line(text: &str) -> String {
+    escape(text.trim().lines().next().unwrap_or_default())
 }
 
 /// The id as tables print it.

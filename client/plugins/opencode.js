@@ -1,0 +1,51 @@
+// Written by `ckptctl setup`, which replaces or removes it. Passes opencode's events to ckpt.
+import { spawn } from "node:child_process";
+
+const paths = JSON.parse("@PATHS@");
+
+export const Ckpt = async ({ directory }) => {
+  const replies = new Map();
+
+  // Never rejects: a throw here would block the tool.
+  const tell = (type, session_id, facts = {}) =>
+    new Promise((resolve) => {
+      const env = paths.home ? { ...process.env, CKPT_HOME: paths.home } : process.env;
+      const options = { env, stdio: ["pipe", "ignore", "ignore"], timeout: 3000 };
+      const hook = spawn(paths.ckptctl, ["hook", "opencode"], options);
+      hook.on("error", resolve).on("close", resolve);
+      hook.stdin.on("error", () => {});
+      hook.stdin.end(JSON.stringify({ type, session_id, cwd: directory, ...facts }));
+    }).catch(() => {});
+
+  return {
+    event: async ({ event: { type, properties = {} } }) => {
+      const session = properties.sessionID ?? properties.info?.id;
+      const part = properties.part;
+      if (type === "message.part.updated" && part?.type === "text") {
+        replies.set(part.sessionID, part.text);
+      } else if (type === "session.idle") {
+        await tell(type, session, { text: replies.get(session) });
+      } else if (["session.created", "session.deleted", "todo.updated"].includes(type)) {
+        await tell(type, session, { todos: properties.todos });
+      }
+    },
+    "chat.message": async ({ sessionID }, { parts = [] }) => {
+      const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
+      replies.set(sessionID, undefined);
+      await tell("chat.message", sessionID, { text: typed.map((part) => part.text).join("\n") });
+    },
+    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      await tell("tool.execute.before", sessionID, { tool, callID, args });
+    },
+    "tool.execute.after": async ({ tool, sessionID, callID, args }, result) => {
+      const facts = { tool, callID, args, output: result?.output, exit: result?.metadata?.exit };
+      await tell("tool.execute.after", sessionID, facts);
+    },
+    "experimental.session.compacting": async ({ sessionID }) => {
+      await tell("session.compacting", sessionID);
+    },
+    dispose: async () => {
+      await Promise.all([...replies.keys()].map((session) => tell("dispose", session)));
+    },
+  };
+};

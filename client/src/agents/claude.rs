@@ -1,0 +1,116 @@
+//! Claude Code. Its event names and settings are the model for several others.
+
+use ckpt_api::{HookEvent, Outcome, Todo};
+use serde_json::{Value, json};
+
+use super::{Agent, Heard, ending, heard, text, todos, tool_call};
+use crate::setup::{Piece, Site};
+
+pub const AGENT: Agent = Agent {
+    name: "claude",
+    title: "Claude Code",
+    programs: &["claude"],
+    claims: |_| false,
+    read,
+    pieces,
+    afterwards: "It takes effect in sessions that start from now on.",
+};
+
+/// With any of these in its response, a command that "succeeded" has not exited with 0.
+const NOT_FINISHED: [&str; 5] = [
+    "backgroundTaskId",
+    "timedOutAfterMs",
+    "backgroundedByUser",
+    "interrupted",
+    "returnCodeInterpretation",
+];
+
+fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
+    let (tool, input, response) = (
+        payload["tool_name"].as_str().unwrap_or_default(),
+        &payload["tool_input"],
+        &payload["tool_response"],
+    );
+    let call = || tool_call(&payload["tool_use_id"], tool, input);
+    let todo = |id: &Value, status| HookEvent::Todo {
+        todo: Todo { id: text(id), text: text(&input["subject"]).unwrap_or_default(), status },
+    };
+    let event = match (payload["hook_event_name"].as_str()?, tool) {
+        ("PostToolUse", "TodoWrite") => todos(&input["todos"])?,
+        ("PostToolUse", "TaskCreate") => todo(&response["task"]["id"], Some("pending".into())),
+        ("PostToolUse", "TaskUpdate") if response["success"] != false => {
+            todo(&input["taskId"], text(&input["status"]))
+        }
+        (_, "TodoWrite" | "TaskCreate" | "TaskUpdate") => return None,
+        ("PreToolUse", _) => HookEvent::BeforeTool { call: call()? },
+        ("PostToolUse", _) => {
+            let is_set = |value: &Value| !matches!(value, Value::Null | Value::Bool(false));
+            let finished = tool == "Bash"
+                && !is_set(&input["run_in_background"])
+                && !NOT_FINISHED.iter().any(|flag| is_set(&response[flag]));
+            HookEvent::AfterTool {
+                call: call()?,
+                outcome: Outcome { exit_code: finished.then_some(0), ..Outcome::default() },
+            }
+        }
+        ("PostToolUseFailure", _) => {
+            let error = payload["error"].as_str().unwrap_or_default();
+            let code = error
+                .strip_prefix("Exit code ")
+                .and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+            let exit_code = code.filter(|&code| code != 0 && payload["is_interrupt"] != true);
+            HookEvent::AfterTool {
+                call: call()?,
+                outcome: Outcome { exit_code, failed: true, output: ending(error) },
+            }
+        }
+        _ => lifecycle(payload)?,
+    };
+    Some(heard(payload, event))
+}
+
+/// The events that have nothing to do with a tool.
+pub(super) fn lifecycle(payload: &Value) -> Option<HookEvent> {
+    Some(match payload["hook_event_name"].as_str()? {
+        "SessionStart" => HookEvent::SessionStart,
+        // The other sources are timers and background tasks, and no person's words.
+        "UserPromptSubmit" if matches!(payload["source"].as_str(), None | Some("user" | "sdk")) => {
+            HookEvent::Prompt { text: text(&payload["prompt"])? }
+        }
+        "PreCompact" => HookEvent::Compact,
+        "Stop" => HookEvent::TurnEnd { reply: text(&payload["last_assistant_message"]) },
+        "SessionEnd" => HookEvent::SessionEnd,
+        _ => return None,
+    })
+}
+
+/// Hooks in Claude Code's nesting.
+pub(super) fn nested(
+    command: &str,
+    events: &[&'static str],
+    timeout: u32,
+) -> Vec<(&'static str, Value)> {
+    events
+        .iter()
+        .map(|&event| {
+            (event, json!({"hooks": [{"type": "command", "command": command, "timeout": timeout}]}))
+        })
+        .collect()
+}
+
+fn pieces(site: &Site) -> Vec<Piece> {
+    let events = [
+        "SessionStart",
+        "UserPromptSubmit",
+        "PreToolUse",
+        "PostToolUse",
+        "PostToolUseFailure",
+        "PreCompact",
+        "Stop",
+        "SessionEnd",
+    ];
+    // The command has this machine's paths in it, so in a project it goes in the file that is not shared.
+    let name = if site.project.is_some() { "settings.local.json" } else { "settings.json" };
+    let path = site.dir(".claude", Some("CLAUDE_CONFIG_DIR")).join(name);
+    vec![Piece::hooks(path, nested(&site.hook_command("claude"), &events, 5))]
+}

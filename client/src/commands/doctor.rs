@@ -1,0 +1,221 @@
+//! `doctor`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use ckpt_api::text::{count, escape, size};
+use ckpt_api::{Problem, RepoState, Result, StatusReply, VERSION};
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::service::Manager;
+use crate::setup::{Site, Target, project_around};
+use crate::ui::{DIM, GREEN, RED, YELLOW, time};
+
+const TO_ANSWER: Duration = Duration::from_secs(10);
+/// An older miss is no longer worth a failing exit status.
+const RECENT: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    /// Something that you may want, and nothing that is wrong.
+    Note,
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    level: Level,
+    message: String,
+    fix: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Reply {
+    ok: bool,
+    checks: Vec<Check>,
+}
+
+impl Check {
+    fn ok(name: &str, message: impl Into<String>) -> Self {
+        Self { name: name.into(), level: Level::Ok, message: message.into(), fix: None }
+    }
+
+    fn note(name: &str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level: Level::Note, fix: Some(fix.into()), ..Self::ok(name, message) }
+    }
+
+    fn problem(name: &str, Problem { message, hint }: Problem) -> Self {
+        Self { level: Level::Problem, ..Self::note(name, message, hint) }
+    }
+}
+
+pub fn doctor(context: &Context) -> Result<ExitCode> {
+    let status = context
+        .daemon
+        .get("status")
+        .query(&context.place())
+        .without_warnings()
+        .within(TO_ANSWER)
+        .json::<StatusReply>();
+    let mut checks = status
+        .as_ref()
+        .map_or_else(|error| vec![Check::problem("daemon", error.clone().into())], of_daemon);
+    checks.push(service(context));
+    checks.extend(Target::all().filter_map(|target| {
+        hooks(context, target)
+            .unwrap_or_else(|error| Some(Check::problem(target.name(), error.into())))
+    }));
+    checks.push(missed_hooks(context, status.ok().as_ref()));
+
+    let reply = Reply { ok: checks.iter().all(|check| check.level != Level::Problem), checks };
+    context.print(&reply, |out, reply| {
+        for check in &reply.checks {
+            let (style, word) = match check.level {
+                Level::Ok => (GREEN, "ok     "),
+                Level::Note => (YELLOW, "note   "),
+                Level::Problem => (RED, "PROBLEM"),
+            };
+            out.line(format!(
+                "{} {:<9} {}",
+                out.paint(style, word),
+                check.name,
+                escape(&check.message)
+            ));
+            check.fix.iter().for_each(|fix| out.styled(DIM, format!("{:18}{}", "", escape(fix))));
+        }
+    });
+    Ok(if reply.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn of_daemon(status: &StatusReply) -> Vec<Check> {
+    let daemon = &status.daemon;
+    let mut checks = vec![if daemon.version == VERSION {
+        Check::ok("daemon", format!("{VERSION} is running, pid {}", daemon.pid))
+    } else {
+        Check::problem(
+            "daemon",
+            Problem::new(
+                format!("it is {}, and ckptctl is {VERSION}", daemon.version),
+                "Run `ckptctl daemon restart`.",
+            ),
+        )
+    }];
+    checks.push(match status.repo.as_ref().filter(|repo| repo.state == RepoState::Watched) {
+        Some(repo) => Check::ok("repo", format!("{} is watched", repo.repo.root)),
+        None => Check::note("repo", "this directory is not watched", "Run `ckptctl watch`."),
+    });
+    for repo in &status.repos {
+        let is_gone = repo.state == RepoState::Missing;
+        checks.extend(repo.problems.iter().map(|problem| Check {
+            level: if is_gone { Level::Note } else { Level::Problem },
+            ..Check::problem(
+                "repo",
+                Problem::new(format!("{}: {}", repo.repo.root, problem.message), &problem.hint),
+            )
+        }));
+    }
+    checks.extend(watch_limit(status.repos.iter().map(|repo| repo.watches).sum()));
+    checks.extend(status.problems.iter().map(|problem| Check::problem("store", problem.clone())));
+    if status.problems.is_empty() {
+        let free = rustix::fs::statvfs(daemon.store.as_str())
+            .map_or(0, |fs| fs.f_bavail.saturating_mul(fs.f_frsize));
+        checks.push(Check::ok(
+            "disk",
+            format!(
+                "the store takes {} of {}; {} are free",
+                size(status.store_bytes),
+                size(status.max_store_bytes),
+                size(free)
+            ),
+        ));
+    }
+    checks
+}
+
+fn watch_limit(used: u64) -> Option<Check> {
+    let limit: u64 = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")
+        .ok()?
+        .trim()
+        .parse()
+        .ok()?;
+    let message = format!("ckpt uses {used} of the {limit} that it shares with your editors");
+    let fix = format!("Run `sudo sysctl fs.inotify.max_user_watches={}`.", limit * 4);
+    Some(if used * 4 > limit * 3 {
+        Check::problem("watches", Problem::new(message, fix))
+    } else {
+        Check::ok("watches", message)
+    })
+}
+
+fn service(context: &Context) -> Check {
+    let (manager, install) = (Manager::NATIVE, "Run `ckptctl service install`.");
+    if !manager.serves(&context.dirs) {
+        Check::note(
+            "service",
+            "not installed, so after a reboot nothing is watched until a command or hook runs",
+            install,
+        )
+    } else if !manager.is_active() {
+        Check::problem("service", Problem::new("installed, but not active", install))
+    } else {
+        Check::ok("service", "installed and active")
+    }
+}
+
+/// Says nothing of what is neither on this machine nor set up.
+fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
+    let (name, dir, is_present) = (target.name(), context.dir(), target.is_present(context.dir()));
+    if matches!(target, Target::Git) && !is_present {
+        return Ok(None);
+    }
+    for (project, flag) in [(None, ""), (Some(project_around(dir)), " --project")] {
+        let site = Site::new(&context.dirs, project)?;
+        if target.edits(&site, dir, false)?.is_empty() {
+            continue;
+        }
+        let stale = Problem::new(
+            "its hooks are incomplete, or are those of another installation of ckpt",
+            format!("Run `ckptctl setup {name}{flag}`."),
+        );
+        return Ok(Some(if target.edits(&site, dir, true)?.is_empty() {
+            Check::ok(name, "set up")
+        } else {
+            Check::problem(name, stale)
+        }));
+    }
+    Ok(is_present.then(|| Check::note(name, "not set up", format!("Run `ckptctl setup {name}`."))))
+}
+
+fn missed_hooks(context: &Context, status: Option<&StatusReply>) -> Check {
+    let file = context.dirs.missed_hook();
+    let at = file
+        .metadata()
+        .and_then(|found| found.modified())
+        .ok()
+        .filter(|at| at.elapsed().unwrap_or_default() < RECENT);
+    let late: u64 =
+        status.iter().flat_map(|status| &status.repos).map(|repo| repo.missed_hooks).sum();
+    let fix = "Run `ckptctl watch` in a large repo before an agent starts there, and `ckptctl service install` to keep the daemon up.";
+    match at {
+        Some(at) => {
+            let cause = std::fs::read_to_string(&file).unwrap_or_default();
+            Check::problem(
+                "hooks",
+                Problem::new(format!("one was missed {}: {cause}", time::ago(at.into())), fix),
+            )
+        }
+        None if late > 0 => Check::note(
+            "hooks",
+            format!(
+                "{} came too late for a label since the daemon started",
+                count(late, "capture")
+            ),
+            fix,
+        ),
+        None => Check::ok("hooks", "none was missed in the last hour"),
+    }
+}

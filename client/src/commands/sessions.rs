@@ -1,0 +1,112 @@
+//! `sessions`.
+
+use ckpt_api::text::{count, escape, escape_lines};
+use ckpt_api::{
+    Happening, JournalReply, Result, Session, SessionQuery, SessionsQuery, SessionsReply, ToolStep,
+};
+
+use crate::context::Context;
+use crate::ui::changes::{self, section};
+use crate::ui::table::{self, Row};
+use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, RED, YELLOW, first_line, short, time};
+
+pub fn sessions(context: &Context, session: Option<String>, limit: Option<u32>) -> Result<()> {
+    let ask = |route| context.daemon.get(route).query(&context.place());
+    match session {
+        Some(session) => {
+            context.page(&ask("session").query(&SessionQuery { session }).json()?, show_journal)
+        }
+        None => context.page(&ask("sessions").query(&SessionsQuery { limit }).json()?, show_table),
+    }
+    Ok(())
+}
+
+fn show_table(out: &mut Out, reply: &SessionsReply) {
+    if reply.sessions.is_empty() {
+        return out.line("No sessions. `ckptctl setup` has your agents and editors report theirs.");
+    }
+    let row = |session: &Session| -> Row {
+        vec![
+            (YELLOW, escape(short(&session.id))),
+            (PLAIN, time::ago(session.last_active_at)),
+            (CYAN, escape(&session.agent)),
+            if session.ended_at.is_some() { (DIM, "ended".into()) } else { (GREEN, "open".into()) },
+            (PLAIN, session.state.editing_steps.to_string()),
+        ]
+    };
+    let header =
+        ["ID", "ACTIVE", "AGENT", "STATE", "EDITS"].map(|title| (DIM, title.into())).into();
+    let mut rows: Vec<Row> =
+        std::iter::once(header).chain(reply.sessions.iter().map(row)).collect();
+    let room = table::room_after(out, &rows).unwrap_or(200);
+    let prompts = reply.sessions.iter().map(|session| {
+        (PLAIN, first_line(session.state.first_prompt.as_deref().unwrap_or_default()))
+    });
+    for (row, (style, text)) in
+        rows.iter_mut().zip(std::iter::once((DIM, "FIRST PROMPT".into())).chain(prompts))
+    {
+        row.push((style, table::cut(&text, room)));
+    }
+    table::print(out, &rows);
+    out.styled(DIM, "`ckptctl sessions ID` shows a session's journal.");
+}
+
+fn show_journal(out: &mut Out, JournalReply { session, journal }: &JournalReply) {
+    let end = session.ended_at.map_or("still open".into(), |at| format!("ended {}", time::ago(at)));
+    out.line(format!(
+        "{} {}, started {}, {end}",
+        out.paint(YELLOW, escape(&session.id)),
+        escape(&session.agent),
+        time::exact(session.started_at)
+    ));
+    for entry in journal {
+        let at = out.paint(DIM, entry.at.with_timezone(&chrono::Local).format("%T"));
+        match &entry.what {
+            Happening::Prompt { text } => {
+                out.line(format!("\n{at} {}", out.paint(BOLD, indented(&format!("> {text}")))))
+            }
+            Happening::Step(step) => show_step(out, &at, step),
+            Happening::Compact => out.line(format!("{at} compacted its context")),
+            Happening::Other => {}
+        }
+    }
+    let state = &session.state;
+    section(out, "\nTo-dos:", &state.todos, usize::MAX, |_, todo| {
+        format!("[{}] {}", if todo.is_open() { ' ' } else { 'x' }, escape(&todo.text))
+    });
+    section(out, "\nUnsaved buffers:", &state.unsaved_buffers, usize::MAX, |_, name| escape(name));
+    section(out, "\nLast reply:", state.last_reply.as_slice(), 1, |_, reply| {
+        escape_lines(reply).replace('\n', "\n  ")
+    });
+}
+
+fn indented(text: &str) -> String {
+    escape_lines(text).replace('\n', "\n           ")
+}
+
+fn show_step(out: &mut Out, at: &str, step: &ToolStep) {
+    let what = match &step.command {
+        Some(command) => format!("$ {}", indented(command)),
+        None => escape(format!("{} {}", step.tool, step.file.as_deref().unwrap_or_default())),
+    };
+    let result = match (&step.test, step.outcome.exit_code, step.outcome.failed) {
+        (Some(test), ..) if test.passed => out.paint(GREEN, "  tests passed"),
+        (_, Some(code), true) => out.paint(RED, format!("  exit {code}")),
+        (_, None, true) => out.paint(RED, "  failed"),
+        _ => String::new(),
+    };
+    out.line(format!("{at} {}{result}", what.trim_end()));
+    if let Some(after) = step.after.as_deref().filter(|_| step.files_changed > 0) {
+        let changed = changes::summary(
+            &step.changes,
+            step.files_changed,
+            out.width.unwrap_or(200).saturating_sub(40).max(20),
+        );
+        let shared = if step.overlapped { ", perhaps by another session" } else { "" };
+        out.line(format!(
+            "           {} {} changed{shared}: {changed}",
+            out.paint(YELLOW, short(after)),
+            count(step.files_changed, "file")
+        ));
+    }
+}

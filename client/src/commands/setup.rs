@@ -1,0 +1,138 @@
+//! `setup`.
+
+use ckpt_api::text::escape;
+use ckpt_api::{Result, WirePath};
+use serde::Serialize;
+
+use crate::cli;
+use crate::context::Context;
+use crate::setup::{Action, FileEdit, Site, Target, project_around};
+use crate::ui::{self, BOLD, DIM, GREEN, Out, RED};
+
+/// A plugin's source is not worth reading through before saying yes.
+const LINES_SHOWN: usize = 14;
+
+#[derive(Serialize)]
+struct Reply {
+    applied: bool,
+    targets: Vec<Planned>,
+}
+
+#[derive(Serialize)]
+struct Planned {
+    target: &'static str,
+    changes: Vec<Change>,
+}
+
+#[derive(Serialize)]
+struct Change {
+    #[serde(flatten)]
+    path: WirePath,
+    action: &'static str,
+    diff: String,
+}
+
+pub fn setup(context: &Context, args: cli::Setup) -> Result<()> {
+    let cli::Setup { targets, project, remove, confirm } = args;
+    let site = Site::new(&context.dirs, project.then(|| project_around(context.dir())))?;
+    let is_wanted = |target: &Target| match targets.as_slice() {
+        [] => target.is_present(context.dir()) || (remove && !matches!(target, Target::Git)),
+        named => named.iter().any(|name| name.eq_ignore_ascii_case(target.name())),
+    };
+    // Every file is read before any is written, so that a broken one stops all of it.
+    let plans = Target::all()
+        .filter(is_wanted)
+        .map(|target| Ok((target, target.edits(&site, context.dir(), !remove)?)));
+    let plans: Vec<(Target, Vec<FileEdit>)> = plans.collect::<Result<_>>()?;
+
+    let mut reply = Reply { applied: false, targets: Vec::new() };
+    let mut done = Vec::new();
+    for (target, edits) in &plans {
+        let changes: Vec<Change> = edits.iter().map(describe).collect();
+        if !context.json || !(confirm.yes || confirm.dry_run) {
+            let mut out = if context.json { Out::stderr() } else { Out::stdout() };
+            show_plan(
+                &mut out,
+                *target,
+                &changes,
+                remove,
+                if confirm.dry_run { usize::MAX } else { LINES_SHOWN },
+            );
+        }
+        reply.targets.push(Planned { target: target.name(), changes });
+        let question =
+            format!("{} {}?", if remove { "Remove it from" } else { "Set up" }, target.title());
+        if !edits.is_empty() && !confirm.dry_run && (confirm.yes || ui::ask(&question)?) {
+            edits.iter().try_for_each(FileEdit::apply)?;
+            done.push(*target);
+        }
+    }
+    reply.applied = !done.is_empty();
+    context.print(&reply, |out, _| {
+        for target in &done {
+            out.line(if remove {
+                format!("Removed from {}.", target.title())
+            } else {
+                format!("{} is set up. {}", target.title(), target.afterwards())
+            });
+        }
+        if plans.is_empty() {
+            out.line("Found no agent, editor or git repo here. Name one: `ckptctl setup claude`.");
+        } else if done.is_empty() {
+            out.line("Nothing was changed.");
+        }
+    });
+    Ok(())
+}
+
+fn describe(edit: &FileEdit) -> Change {
+    let (action, diff) = match &edit.action {
+        Action::MoveTo(other) => ("move", format!("to {}", other.display())),
+        Action::Rewrite { before, after, .. } => {
+            let diff = similar::TextDiff::from_lines(
+                before.as_deref().unwrap_or_default(),
+                after.as_deref().unwrap_or_default(),
+            );
+            // No context: the lines around ours may hold the user's keys.
+            let diff =
+                diff.unified_diff().context_radius(0).missing_newline_hint(false).to_string();
+            (
+                if before.is_none() {
+                    "create"
+                } else if after.is_none() {
+                    "remove"
+                } else {
+                    "edit"
+                },
+                diff,
+            )
+        }
+    };
+    Change { path: (&edit.path).into(), action, diff }
+}
+
+fn show_plan(out: &mut Out, target: Target, changes: &[Change], remove: bool, limit: usize) {
+    if changes.is_empty() {
+        return out.line(format!(
+            "{} is {} set up.",
+            target.title(),
+            if remove { "not" } else { "already" }
+        ));
+    }
+    for change in changes {
+        out.styled(BOLD, format!("{}: {} {}", target.title(), change.action, change.path));
+        let lines: Vec<&str> = change.diff.lines().filter(|line| !line.starts_with("@@")).collect();
+        for line in lines.iter().take(limit) {
+            out.styled(
+                if line.starts_with('-') { RED } else { GREEN },
+                format!("  {}", escape(line.replace('\t', "    "))),
+            );
+        }
+        if lines.len() > limit {
+            out.styled(
+                DIM,
+                format!("  and {} more lines, which --dry-run shows", lines.len() - limit),
+            );
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Adds our hooks to an agent's settings, or takes them out, leaving every other byte as it was.
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
+use serde_json::Value;
+
+pub struct Hooks {
+    /// What to list under `hooks`, by event.
+    pub entries: Vec<(&'static str, Value)>,
+    pub versioned: bool,
+    pub comments: bool,
+}
+
+impl Hooks {
+    /// Returns the file's new text, or none if nothing is left in it.
+    pub fn edit(&self, old: Option<&str>, install: bool) -> Result<Option<String>, String> {
+        let text = old.filter(|text| !text.trim().is_empty()).unwrap_or("{}\n");
+        let document = parse(text, self.comments)?;
+        let root = document.object_value().ok_or("it is not a JSON object")?;
+        let ours = root.object_value("hooks").map(|hooks| our_entries(&hooks)).unwrap_or_default();
+        let is_current = ours.len() == self.entries.len()
+            && self
+                .entries
+                .iter()
+                .all(|(event, entry)| ours.contains(&(event.to_string(), entry.clone())));
+        if if install { is_current } else { ours.is_empty() } {
+            return Ok(old.map(String::from));
+        }
+
+        remove_ours(&root);
+        if install {
+            if self.versioned && root.get("version").is_none() {
+                root.append("version", CstInputValue::Number("1".into()));
+            }
+            let hooks = root.object_value_or_create("hooks").ok_or("`hooks` is not an object")?;
+            for (event, entry) in &self.entries {
+                hooks
+                    .array_value_or_create(event)
+                    .ok_or_else(|| format!("`hooks.{event}` is not a list"))?
+                    .append(input(entry));
+            }
+        }
+        let text = document.to_string();
+        let bare: String = text.split_whitespace().collect();
+        Ok((bare != "{}" && bare != r#"{"version":1}"#).then_some(text))
+    }
+}
+
+fn parse(text: &str, comments: bool) -> Result<CstRootNode, String> {
+    let options = ParseOptions {
+        allow_comments: comments,
+        allow_loose_object_property_names: false,
+        allow_trailing_commas: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        allow_hexadecimal_numbers: false,
+        allow_unary_plus_numbers: false,
+        allow_bare_decimal_point_numbers: false,
+        allow_non_finite_numbers: false,
+        allow_extended_string_escapes: false,
+    };
+    CstRootNode::parse(text, &options).map_err(|cause| cause.to_string())
+}
+
+/// Whether a handler runs `ckptctl hook`, from whichever installation.
+fn is_our_handler(node: &CstNode) -> bool {
+    let handler = node.to_serde_value().unwrap_or_default();
+    let mut lines = ["command", "bash"].into_iter().filter_map(|key| handler[key].as_str());
+    lines.any(|line| line.contains("ckptctl hook ") || line.contains("ckptctl' hook "))
+}
+
+/// The handlers of an entry that groups them.
+fn handlers(entry: &CstNode) -> Option<CstArray> {
+    entry.as_object()?.array_value("hooks")
+}
+
+fn our_entries(hooks: &CstObject) -> Vec<(String, Value)> {
+    let mut ours = Vec::new();
+    for event in hooks.properties() {
+        for entry in event.array_value().map(|list| list.elements()).unwrap_or_default() {
+            if is_our_handler(&entry)
+                || handlers(&entry).is_some_and(|group| group.elements().iter().any(is_our_handler))
+            {
+                ours.extend(event.decoded_name().zip(entry.to_serde_value()));
+            }
+        }
+    }
+    ours
+}
+
+/// Removes our handlers, and what they leave empty.
+fn remove_ours(root: &CstObject) {
+    /// Says whether that emptied the list.
+    fn clear(list: &CstArray) -> bool {
+        let before = list.elements();
+        for entry in before.iter().filter(|entry| {
+            is_our_handler(entry) || handlers(entry).is_some_and(|group| clear(&group))
+        }) {
+            entry.clone().remove();
+        }
+        !before.is_empty() && list.elements().is_empty()
+    }
+    let Some((property, hooks)) = root.get("hooks").zip(root.object_value("hooks")) else { return };
+    let events = hooks.properties();
+    for event in events.iter().filter(|event| event.array_value().is_some_and(|list| clear(&list)))
+    {
+        event.clone().remove();
+    }
+    if !events.is_empty() && hooks.properties().is_empty() {
+        property.remove();
+    }
+}
+
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(fields) => CstInputValue::Object(
+            fields.iter().map(|(name, value)| (name.clone(), input(value))).collect(),
+        ),
+    }
+}
