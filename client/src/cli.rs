@@ -296,7 +296,7 @@ pub struct List {
     #[arg(long, value_name = "S")]
     pub session: Option<String>,
     /// How many [default: 20]
-    #[arg(short = 'n', long, value_name = "N")]
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: Option<u32>,
     /// Go on from the `next` of an earlier --json listing
     #[arg(long)]

@@ -28,7 +28,12 @@ pub fn run(context: &Context, action: DaemonAction) -> Result<ExitCode> {
     };
     let Some(info) = info else {
         let reply = serde_json::json!({"running": false, "pid": null, "socket": context.dirs.socket().display().to_string()});
-        context.print(&reply, |out, _| out.line("The daemon is not running, so nothing is watched. `ckptctl daemon start` starts it."));
+        let state = if matches!(action, DaemonAction::Stop) { "stopped" } else { "not running" };
+        context.print(&reply, |out, _| {
+            out.line(format!(
+                "The daemon is {state}. Nothing is watched until a command or a hook starts it."
+            ))
+        });
         return Ok(if matches!(action, DaemonAction::Stop) {
             ExitCode::SUCCESS
         } else {

@@ -1,6 +1,6 @@
 //! `restore` and `undo`.
 
-use ckpt_api::text::{count, escape};
+use ckpt_api::text::{count, escape, short_commit};
 use ckpt_api::{ChangeStatus, FileChange, RestoreReply, RestoreRequest, Result, UndoRequest};
 
 use super::{Planned, limit, show_warnings, with_consent};
@@ -56,7 +56,9 @@ impl Planned for RestoreReply {
             time::ago(target.created_at)
         );
         if plan.is_empty() {
-            out.line(format!("There is nothing to change to get back to {named}."));
+            let except =
+                if plan.left_alone.is_empty() { "" } else { ", but for what is left alone" };
+            out.line(format!("The files already match {named}{except}."));
         } else {
             out.line(format!("Back to {named}, in {}", plan.into));
         }
@@ -82,6 +84,19 @@ impl Planned for RestoreReply {
         }
         if let Some(head) = &plan.head {
             out.line(format!("HEAD moves from {} to {}.", head.from, head.to));
+            for branch in &head.branches {
+                let what = match (
+                    branch.from.as_deref().map(short_commit),
+                    branch.to.as_deref().map(short_commit),
+                ) {
+                    (Some(from), Some(to)) => format!(
+                        "is reset from {from} to {to}; commits that only it had stay in the reflog"
+                    ),
+                    (_, Some(to)) => format!("is made at {to}"),
+                    (_, None) => "is deleted".into(),
+                };
+                out.line(format!("The branch {} {what}.", escape(&branch.name)));
+            }
         }
         section(out, "Left alone:", &plan.left_alone, limit, with_reason);
         show_warnings(out, &plan.warnings);
@@ -97,7 +112,8 @@ impl Planned for RestoreReply {
                 ));
             }
             None if self.applied => out.line(done),
-            None => out.line("`ckptctl list` shows the earlier checkpoints."),
+            None if self.plan.left_alone.is_empty() => out.line("`ckptctl list` shows the earlier checkpoints."),
+            None => out.line("`ckptctl cat REF PATH` and `ckptctl restore REF --to DIR` reach all that a checkpoint holds."),
         }
     }
 }

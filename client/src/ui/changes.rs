@@ -67,6 +67,7 @@ fn word(change: &FileChange, whole_path: bool) -> String {
         ChangeStatus::Added => "+",
         ChangeStatus::Deleted => "-",
         ChangeStatus::Renamed => ">",
+        ChangeStatus::Skipped => "!",
         _ => "",
     };
     let path = change.path.to_string();

@@ -14,7 +14,9 @@ wire! {
         ModeChanged,
         /// A file, a symlink or a directory took the place of another of the three.
         TypeChanged,
-        /// In git's index only: a conflict.
+        /// It is still there, but could not be saved.
+Skipped,
+/// In git's index only: a conflict.
         Unmerged,
         #[serde(other)]
         Other,
@@ -81,6 +83,7 @@ impl ChangeStatus {
             Self::Deleted => 'D',
             Self::Renamed => 'R',
             Self::TypeChanged => 'T',
+            Self::Skipped => 'S',
             Self::Unmerged => 'U',
             Self::Other => '?',
         }

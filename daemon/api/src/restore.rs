@@ -74,6 +74,14 @@ wire! {
     pub struct HeadMove {
         pub from: Head,
         pub to: Head,
+        pub branches: Vec<BranchMove>,
+    }
+
+    /// A branch that is reset. With no `from` it is made, and with no `to` deleted.
+    pub struct BranchMove {
+        pub name: String,
+        pub from: Option<String>,
+        pub to: Option<String>,
     }
 }
 

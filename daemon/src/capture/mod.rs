@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering;
 
 use chrono::{DateTime, Utc};
 use ckpt_api::config::Capture as Settings;
-use ckpt_api::{Error, Reason, Result};
+use ckpt_api::{Error, IoContext, Reason, Result};
 
 pub use live::{Dir, LiveTrees, Node};
 pub use patterns::Patterns;
@@ -80,9 +80,10 @@ pub fn capture(
     let walk = request.walk || request.healing || request.last.is_none();
     let root = match folder {
         Some(folder) => {
+            let mode = Stat::of(&folder.0).cannot("inspect", site.root)?.mode;
             let pass = |old: Option<&Node>, dirty, deep| {
                 let visit = Visit { path: &RelPath::root(), old, dirty, deep };
-                scan.dir(folder, 0, visit, &Rules::new(request.policy), None)
+                scan.dir(folder, mode, visit, &Rules::new(request.policy), None)
             };
             let mut root = pass(old.as_ref(), Some(&*request.dirty), walk)?;
             if !walk && scan.found_new_link.load(Ordering::Relaxed) {
@@ -107,6 +108,7 @@ fn describe(
     last_edit: DateTime<Utc>,
 ) -> Result<Capture> {
     let mut context = Context {
+        root_mode: Some(root.mode).filter(|&mode| mode != 0),
         exclude: settings.exclude.clone(),
         context_files: settings.context_files.clone(),
         ..Context::default()

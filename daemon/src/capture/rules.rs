@@ -14,6 +14,9 @@ pub const IGNORE_FILE: &[u8] = b".gitignore";
 /// A directory that holds one of these is a cache.
 pub const CACHE_MARKERS: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
 
+/// A directory that holds all of these is git's, whatever it is called.
+pub const GIT_DIR_MARKERS: [&[u8]; 3] = [b"HEAD", b"objects", b"refs"];
+
 /// The rules that come from the configuration.
 #[derive(Debug, Default)]
 pub struct Policy {

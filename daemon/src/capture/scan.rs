@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use super::live::{Dir, File, Name, Node};
 use super::patterns::Patterns;
 use super::read::{read_node, unreadable};
-use super::rules::{CACHE_MARKERS, IGNORE_FILE, Rules, Verdict};
+use super::rules::{CACHE_MARKERS, GIT_DIR_MARKERS, IGNORE_FILE, Rules, Verdict};
 use crate::disk::{Folder, Stat};
 use crate::git::{GitDirs, GitView, Reading, is_linked_worktree};
 use crate::model::diff::pair_up;
@@ -157,6 +157,8 @@ impl Scan<'_> {
             None
         } else if has(b".git") {
             is_linked_worktree(&path.on_disk(self.site.root)).then_some(Reason::Worktree)
+        } else if GIT_DIR_MARKERS.into_iter().all(has) {
+            Some(Reason::GitDirectory)
         } else {
             CACHE_MARKERS.into_iter().any(has).then_some(Reason::Cache)
         };
@@ -362,6 +364,7 @@ fn needs_listing(dirty: &Dirty) -> bool {
             **name == *IGNORE_FILE
                 || CACHE_MARKERS.contains(&&**name)
                 || (is_git_name(name) && below.hint > Hint::Look)
+                || (GIT_DIR_MARKERS.contains(&&**name) && below.hint == Hint::Replaced)
         })
 }
 

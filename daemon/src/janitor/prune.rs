@@ -4,12 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use chrono::TimeDelta;
+use ckpt_api::config::{self, Config, REPO_FILE, Source};
 use ckpt_api::{Consent, Fate, PruneReply, Result, StreamEvent, Verdict, text};
 
 use crate::clock;
 use crate::daemon::Daemon;
 use crate::model::diff::diff;
-use crate::model::{CheckpointId, ObjectId, Record, Scope, Snapshot, Step};
+use crate::model::{CheckpointId, ObjectId, Record, RelPath, Scope, Snapshot, Step, Trees};
 use crate::repo::Repo;
 use crate::retention::{self, Circumstances};
 use crate::store::Filter;
@@ -96,9 +98,10 @@ pub fn prune(
 fn judge(daemon: &Daemon, repo: &Arc<Repo>) -> Result<Vec<Judged>> {
     let settings = repo.settings(daemon);
     let records = daemon.store.checkpoints(Filter::repo(&repo.id), u32::MAX)?;
+    let lost = lost_config(daemon, repo, &records);
     let circumstances = Circumstances {
         now: clock::now(),
-        policy: &settings.config.retention,
+        policy: &lost.as_ref().unwrap_or(&settings.config).retention,
         needed_by_undo: &daemon.store.needed_by_undo(&repo.id)?,
         missing_since: repo.row().missing_since,
         config_is_broken: settings.broken.is_some(),
@@ -109,6 +112,26 @@ fn judge(daemon: &Daemon, repo: &Arc<Repo>) -> Result<Vec<Judged>> {
         .zip(fates)
         .map(|(record, fate)| Judged { repo: repo.clone(), record, fate })
         .collect())
+}
+
+/// The repo's own settings, if its file went in the last week. A `git clean` that takes
+/// the file must not also cut short the history that could bring it back.
+fn lost_config(daemon: &Daemon, repo: &Repo, newest_first: &[Record]) -> Option<Config> {
+    let (file, store) = (repo.root().join(REPO_FILE), &daemon.store);
+    let newer =
+        std::iter::once(clock::now()).chain(newest_first.iter().map(|record| record.created_at));
+    let mut recent = newest_first
+        .iter()
+        .zip(newer)
+        .take_while(|(_, until)| !file.exists() && clock::now() - *until < TimeDelta::weeks(1));
+    let entry = recent.find_map(|(record, _)| {
+        store.entry_at(record.snapshot.tree, &RelPath::new(REPO_FILE)).ok()?
+    })?;
+    Some(
+        config::parse(&daemon.settings().config, &store.bytes(entry.id).ok()?, &file, Source::Repo)
+            .ok()?
+            .config,
+    )
 }
 
 /// Drops more until the rest fits. Returns the size of what cannot be dropped, if it had to look.
@@ -161,9 +184,12 @@ pub fn delete<'a>(
                 &Scope::default(),
             )
         });
-        let step = changes
-            .and_then(Result::ok)
-            .map_or_else(|| Step::first(child.details.files), |changes| Step::of(&changes));
+        let step = changes.and_then(Result::ok).map_or_else(
+            || Step::first(child.details.files),
+            |changes| {
+                Step::of(&changes, &daemon.store.json(child.snapshot.context).unwrap_or_default())
+            },
+        );
         let merged = child.details.step.merged
             + lost.iter().map(|record| 1 + record.details.step.merged).sum::<u64>();
         adopted.push((

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ckpt_api::{ChangeStatus, FileChange, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, ObjectId, RelPath, Scope, Trees, same_on_disk};
+use super::{Context, Entry, ObjectId, RelPath, Scope, Trees, is_shortfall, same_on_disk};
 
 /// One path, before and after.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,6 +132,8 @@ pub fn worth_showing(changes: &[Change]) -> impl Iterator<Item = &Change> {
 pub struct Shown {
     pub change: Change,
     pub from: Option<RelPath>,
+    /// It is missing from the newer tree only because it could not be saved.
+    pub skipped: bool,
 }
 
 impl Shown {
@@ -141,18 +143,27 @@ impl Shown {
             Some(from) => {
                 FileChange { status: ChangeStatus::Renamed, from: Some(from.to_wire()), ..plain }
             }
+            None if self.skipped => FileChange { status: ChangeStatus::Skipped, ..plain },
             None => plain,
         }
     }
 }
 
-/// Filters with [`worth_showing`] and pairs renames.
-pub fn show(changes: &[Change]) -> Vec<Shown> {
+/// Filters with [`worth_showing`] and pairs renames. `newer` is the newer side's context.
+pub fn show(changes: &[Change], newer: &Context) -> Vec<Shown> {
+    let skipped: std::collections::HashSet<_> =
+        newer.omitted.iter().filter(|(_, why)| is_shortfall(*why)).map(|(path, _)| path).collect();
+    let is_skipped = |path: &RelPath| {
+        !skipped.is_empty()
+            && (skipped.contains(path) || path.ancestors().any(|dir| skipped.contains(&dir)))
+    };
     // Empty files are all alike, so their "renames" would be guesses.
     let key =
         |entry: &Entry| (entry.size > 0 && !entry.rescued).then_some((entry.id, entry.kind as u8));
     let mut deleted: HashMap<_, Vec<&Change>> = HashMap::new();
-    for change in changes.iter().rev().filter(|change| change.after.is_none()) {
+    for change in
+        changes.iter().rev().filter(|change| change.after.is_none() && !is_skipped(&change.path))
+    {
         if let Some(key) = change.file_before().and_then(key) {
             deleted.entry(key).or_default().push(change);
         }
@@ -167,6 +178,7 @@ pub fn show(changes: &[Change]) -> Vec<Shown> {
         shown.push(Shown {
             change: Change { before, ..change.clone() },
             from: source.map(|s| s.path.clone()),
+            skipped: change.after.is_none() && is_skipped(&change.path),
         });
     }
     shown.retain(|shown| !moved.contains(&shown.change.path));
@@ -182,7 +194,7 @@ mod tests {
         let trees = Memory::default();
         let scope = Scope(scope.iter().map(RelPath::new).collect());
         let changes = diff(&trees, Some(trees.build(old)), Some(trees.build(new)), &scope).unwrap();
-        show(&changes)
+        show(&changes, &Context::default())
             .iter()
             .map(Shown::to_wire)
             .map(|c| format!("{} {}", c.status.letter(), c.path))

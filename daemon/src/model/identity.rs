@@ -23,6 +23,8 @@ pub struct RepoRow {
 #[serde(default)]
 pub struct Identity {
     pub root: Option<DirStamp>,
+    /// The directory that a clone took over from. Should it turn up again, the history is its own.
+    pub former_root: Option<DirStamp>,
     /// The `.git` from which `lineage` was read, once it had a commit.
     pub git: Option<DirStamp>,
     pub lineage: Lineage,

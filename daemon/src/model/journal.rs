@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ckpt_api::Head;
+use ckpt_api::{BranchMove, Head};
 use serde::{Deserialize, Serialize};
 
 use super::diff::Change;
@@ -35,13 +35,6 @@ pub struct GitChange {
     pub to: Head,
     /// Branches that move, are made or are deleted.
     pub branches: Vec<BranchMove>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BranchMove {
-    pub name: String,
-    pub from: Option<String>,
-    pub to: Option<String>,
 }
 
 impl Journal {

@@ -7,7 +7,7 @@ use ckpt_api::{Checkpoint, FileChange, Head, Kind, RepoRef, Skipped, TestResult,
 use serde::{Deserialize, Serialize};
 
 use super::diff::{Change, Shown, show};
-use super::{CheckpointId, RepoId, Snapshot};
+use super::{CheckpointId, Context, RepoId, Snapshot};
 
 /// How many changes a checkpoint carries for `list` to show.
 const PREVIEW: usize = 8;
@@ -63,8 +63,8 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn of(changes: &[Change]) -> Self {
-        let shown = show(changes);
+    pub fn of(changes: &[Change], newer: &Context) -> Self {
+        let shown = show(changes, newer);
         Self {
             files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
             preview: shown.iter().take(PREVIEW).map(Shown::to_wire).collect(),

@@ -25,6 +25,8 @@ pub struct Context {
     pub repos: Vec<(RelPath, RepoRules)>,
     /// By directory, each `.gitignore` that was in force and is not in the tree.
     pub unsaved_ignores: Vec<(RelPath, Bytes)>,
+    /// The root has no entry in any tree to hold its permission bits.
+    pub root_mode: Option<u16>,
     pub exclude: Vec<String>,
     pub context_files: Vec<String>,
 }

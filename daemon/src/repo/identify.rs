@@ -35,6 +35,7 @@ pub fn observe(root: &Path) -> Identity {
     let lineage = GitDirs::find(root).and_then(|git| git.lineage());
     Identity {
         root: stamp(root),
+        former_root: None,
         git: lineage.as_ref().and_then(|_| stamp(&root.join(".git"))),
         lineage: lineage.unwrap_or_default(),
         linked_worktree: is_linked_worktree(root),

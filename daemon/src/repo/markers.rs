@@ -160,7 +160,8 @@ impl Work<'_> {
         let written = Written {
             modified: DateTime::from_timestamp_nanos(stat.mtime_ns),
             arrived: DateTime::from_timestamp_nanos(stat.ctime_ns),
-            opened: self.repo.inbox.report_opened(path).or_else(|| born(&file)),
+            opened: self.repo.inbox.report_opened(path),
+            created: born(&file),
             directory_made: born(&folder.0.into()),
         };
         Some(Found::new(path.clone(), report, written))

@@ -168,7 +168,9 @@ impl Work<'_> {
         let details = Details {
             head: capture.git_state().map(|git| git.head.clone()),
             files,
-            step: changes.as_deref().map_or_else(|| Step::first(files), Step::of),
+            step: changes
+                .as_deref()
+                .map_or_else(|| Step::first(files), |changes| Step::of(changes, &capture.context)),
             unstable: capture.unstable.iter().take(LISTED).map(RelPath::to_wire).collect(),
             skipped: capture.context.skipped().take(LISTED).collect(),
             ..Details::default()

@@ -12,6 +12,10 @@ use crate::clock;
 use crate::daemon::Daemon;
 use crate::git::is_linked_worktree;
 use crate::model::{Identity, RepoId, RepoRow, is_git_name};
+use crate::store::Filter;
+
+/// File timestamps run behind the clock by up to this much.
+const CLOCK_TICK_NS: i64 = 10_000_000;
 
 pub struct Registry {
     repos: RwLock<Vec<Arc<Repo>>>,
@@ -86,7 +90,10 @@ impl Daemon {
             if let Some(repo) = self.registry.at(dir) {
                 return self.reconcile(&repo).map(Some);
             }
-            if is_linked_worktree(dir) {
+            // A git repo that was moved into another's directory is still itself.
+            if dir.join(".git").exists()
+                && (is_linked_worktree(dir) || self.moved_to(dir).is_some())
+            {
                 break;
             }
         }
@@ -250,8 +257,9 @@ impl Daemon {
         let stamp = identify::dir_stamp(dir).filter(|stamp| stamp.born_ns.is_some())?;
         self.registry.all().into_iter().find(|repo| {
             let row = repo.row();
-            row.identity.root == Some(stamp)
-                && (row.replaced || identify::stamp(&row.root) != Some(stamp))
+            let has_left = || row.replaced || identify::stamp(&row.root) != Some(stamp);
+            (row.identity.root == Some(stamp) && has_left())
+                || row.identity.former_root == Some(stamp)
         })
     }
 
@@ -266,8 +274,24 @@ impl Daemon {
         lost.find(|repo| {
             let row = repo.row();
             let is_lost = row.replaced || !row.root.exists();
+            // A clone that was there while the repo was still in use is a sibling, and no heir.
+            let last_used = || {
+                self.store
+                    .newest(Filter::repo(&row.id))
+                    .ok()
+                    .flatten()?
+                    .created_at
+                    .timestamp_nanos_opt()
+            };
+            let is_fresh = || {
+                seen.git
+                    .and_then(|git| git.born_ns)
+                    .zip(last_used())
+                    .is_none_or(|(born, used)| born as i64 + CLOCK_TICK_NS >= used)
+            };
             is_lost
                 && !row.identity.linked_worktree
+                && is_fresh()
                 && identify::is_related(&row.identity, seen, dir)
         })
     }
@@ -280,7 +304,9 @@ impl Daemon {
         };
         tracing::info!("{} is now at {}", repo.root().display(), dir.display());
         repo.update(self, |row| {
-            row.identity = identify::updated(&row.identity, seen);
+            let is_original = [row.identity.root, row.identity.former_root].contains(&seen.root);
+            let former_root = row.identity.root.filter(|_| !is_original);
+            row.identity = Identity { former_root, ..identify::updated(&row.identity, seen) };
             (row.root, row.replaced, row.missing_since) = (dir.into(), false, None);
         })?;
         repo.inbox.lose_track();

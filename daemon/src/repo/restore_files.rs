@@ -1,6 +1,8 @@
 //! Runs a restore or an undo: plan, safety checkpoint, journal, apply, verify.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -50,13 +52,13 @@ impl Work<'_> {
         let store = &self.daemon.store;
         let _hold = store.hold();
         let root = self.open_root()?;
-        let mut prepared = self.prepare(root.as_ref(), target, aim)?;
+        let mut prepared = self.prepare(root.as_ref(), target, aim, consent.dry_run)?;
         if !consent.dry_run
             && verify(store, &self.repo.progress, &prepared.files.steps, Change::file_before)
                 .is_err()
         {
             // The safety checkpoint would rest on a damaged copy. Reading the file again heals it.
-            prepared = self.prepare(root.as_ref(), target, aim)?;
+            prepared = self.prepare(root.as_ref(), target, aim, consent.dry_run)?;
             verify(store, &self.repo.progress, &prepared.files.steps, Change::file_before)?;
         }
         let mut plan = describe(
@@ -96,7 +98,7 @@ impl Work<'_> {
             .clone()
             .map_or_else(|| own.clone(), |earlier| own.clone().after_interrupted(earlier));
         store.begin_restore(&self.repo.id, &whole)?;
-        self.carry_out(root, &prepared.capture, &own, interrupted.as_ref())?;
+        self.carry_out(root, target, &prepared.capture, &own, interrupted.as_ref())?;
         self.finish(if matches!(aim, Aim::Undo(_)) { &own } else { &whole })?;
 
         tracing::info!("restored {} in {}", target.short_id(), self.root.display());
@@ -115,6 +117,7 @@ impl Work<'_> {
         root: Option<&Folder>,
         target: &Record,
         aim: Aim<'_>,
+        dry_run: bool,
     ) -> Result<Prepared> {
         let capture = self.refresh_from(root, Depth::Walk)?;
         let store = &self.daemon.store;
@@ -139,9 +142,11 @@ impl Work<'_> {
                 )
             }
         };
-        let (batch, own_dirs) = (store.batch(), self.own_dirs());
-        let files = Ground::new(&trees, &batch, root, capture.snapshot.tree, &own_dirs)
-            .resolve(wishes, target.snapshot.tree)?;
+        // What is in the way may be huge, and is stored only once the user has agreed.
+        let batch = if dry_run { store.hashing_only() } else { store.batch() };
+        let files =
+            Ground::new(&trees, &batch, root, capture.snapshot.tree, &capture.context.omitted)
+                .resolve(wishes, target.snapshot.tree)?;
         batch.flush()?;
         Ok(Prepared { capture, files, git })
     }
@@ -173,6 +178,7 @@ impl Work<'_> {
     fn carry_out(
         &self,
         root: Option<Folder>,
+        target: &Record,
         capture: &Capture,
         journal: &Journal,
         interrupted: Option<&Journal>,
@@ -184,7 +190,7 @@ impl Work<'_> {
                 |earlier| store.begin_restore(id, earlier),
             )
         };
-        let root = root.map_or_else(|| self.create_root(), Ok).inspect_err(|_| drop(forget()))?;
+        let root = self.claim_root(root, target).inspect_err(|_| drop(forget()))?;
         let git = journal.git.as_ref().zip(capture.git());
         let mut applier = Applier::new(store, &root, &self.repo.progress, journal.nonce);
         let mut git_is_back = Ok(());
@@ -213,12 +219,13 @@ impl Work<'_> {
         }
     }
 
-    fn create_root(&self) -> Result<Folder> {
-        std::fs::create_dir_all(&self.root).cannot("create", &self.root)?;
+    /// The directory that a repo is restored into is that repo from then on, whoever made it.
+    fn claim_root(&self, root: Option<Folder>, target: &Record) -> Result<Folder> {
+        let root = root.map_or_else(|| create_root(&self.daemon.store, &self.root, target), Ok)?;
         let stamp = identify::stamp(&self.root);
         self.repo
             .update(self.daemon, |row| (row.identity.root, row.missing_since) = (stamp, None))?;
-        self.require_root()
+        Ok(root)
     }
 
     fn finish(&self, journal: &Journal) -> Result<()> {
@@ -278,14 +285,24 @@ pub fn restore_into(
     if applied {
         verify(store, &repo.progress, &steps, Change::file_after)
             .map_err(|error| in_checkpoint(error, target))?;
-        std::fs::create_dir_all(into).cannot("create", into)?;
-        let root = Folder::open_root(into)
-            .and_then(|root| root.ok_or(std::io::ErrorKind::NotFound.into()))
-            .cannot("open", into)?;
+        let root = create_root(store, into, target)?;
         let mut applier = Applier::new(store, &root, &repo.progress, fastrand::u32(..));
         applier.apply(&steps).inspect_err(|_| drop(applier.roll_back()))?;
     }
     Ok(RestoreReply { applied, plan, safety: None })
+}
+
+/// Opens a directory. If it has to be made, it is as private as the checkpoint's was.
+fn create_root(store: &Store, path: &Path, target: &Record) -> Result<Folder> {
+    let mode = store.json::<Context>(target.snapshot.context)?.root_mode.filter(|_| !path.exists());
+    std::fs::create_dir_all(path).cannot("create", path)?;
+    if let Some(mode) = mode {
+        std::fs::set_permissions(path, Permissions::from_mode(u32::from(mode) | 0o700))
+            .cannot("set the mode of", path)?;
+    }
+    Folder::open_root(path)
+        .and_then(|root| root.ok_or(std::io::ErrorKind::NotFound.into()))
+        .cannot("open", path)
 }
 
 fn verify(
@@ -323,8 +340,10 @@ fn describe(
     };
     let effects: Vec<_> =
         steps.iter().map(|step| (&step.path, effect(step.before), effect(step.after))).collect();
-    let git_effects =
-        git.change.as_ref().map(|change| (&change.index, change.merge, &change.from, &change.to));
+    let git_effects = git
+        .change
+        .as_ref()
+        .map(|change| (&change.index, change.merge, &change.from, &change.to, &change.branches));
     let identity = serde_json::to_vec(&(&target.id, effects, git_effects)).unwrap_or_default();
     let change = git.change.as_ref();
     RestorePlan {
@@ -339,9 +358,11 @@ fn describe(
         edited_since: Vec::new(),
         index: change.iter().flat_map(|change| &change.index).map(RelPath::to_wire).collect(),
         merging: None,
-        head: change
-            .filter(|change| change.from != change.to)
-            .map(|change| HeadMove { from: change.from.clone(), to: change.to.clone() }),
+        head: change.filter(|change| change.from != change.to).map(|change| HeadMove {
+            from: change.from.clone(),
+            to: change.to.clone(),
+            branches: change.branches.clone(),
+        }),
         warnings: git.warnings.clone(),
     }
 }

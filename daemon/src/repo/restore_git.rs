@@ -1,10 +1,10 @@
 //! Gathers the facts for git's part of a restore, and turns the decision into a change.
 
-use ckpt_api::{Code, Error, RestoreRequest, Result};
+use ckpt_api::{BranchMove, Code, Error, RestoreRequest, Result};
 
 use crate::capture::Capture;
 use crate::git::{self, GitDirs};
-use crate::model::{BranchMove, GitChange, GitState, Record};
+use crate::model::{GitChange, GitState, Record, RelPath, Trees};
 use crate::restore::git_plan::{Options, Reach, index_differences, reach};
 use crate::store::Store;
 
@@ -73,6 +73,16 @@ pub(super) fn for_restore(
         if state.head.head != then.head.head {
             paths.extend(git.dirs.paths_between(state.head.head.as_deref(), commit)?);
         }
+        // Git can mark a path as intent-to-add only if there is a file.
+        let is_intended = |path: &RelPath| {
+            then.staged_at(path)
+                .is_some_and(|staged| staged.entries.iter().any(|entry| entry.intent_to_add))
+        };
+        paths.retain(|path| {
+            !is_intended(path)
+                || state.staged_at(path).is_some()
+                || matches!(store.entry_at(target.snapshot.tree, path), Ok(Some(_)))
+        });
         (change.index, change.merge) = (paths.into_iter().collect(), state.merge != then.merge);
     }
     checked(&git.dirs, change, &then)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ckpt_api::config::Capture as Settings;
-use ckpt_api::{Code, Error, IoContext, Result, WatchMode};
+use ckpt_api::{Code, Error, IoContext, Result, WatchMode, WhyReply};
 
 use super::{Repo, Work};
 use crate::capture::rules::Policy;
@@ -76,8 +76,16 @@ impl Work<'_> {
         Ok(self.adopt(scanned))
     }
 
-    pub fn policy(&self) -> &Policy {
-        &self.state.sight.policy
+    /// Says whether a path was protected at the last capture.
+    pub fn why(&self, path: &RelPath) -> Result<WhyReply> {
+        let sight = &self.state.sight;
+        let live =
+            sight.live.as_ref().ok_or_else(|| Error::internal("there has been no capture"))?;
+        let is_dir = path.on_disk(&self.root).symlink_metadata().ok().map(|found| found.is_dir());
+        Ok(WhyReply {
+            repo: Some(self.repo.to_wire()),
+            ..capture::why(live, &sight.policy, path, is_dir)?
+        })
     }
 
     pub(super) fn open_root(&self) -> Result<Option<Folder>> {
@@ -101,7 +109,7 @@ impl Work<'_> {
         })
     }
 
-    pub(super) fn own_dirs(&self) -> Vec<RelPath> {
+    fn own_dirs(&self) -> Vec<RelPath> {
         RelPath::below(&self.root, &self.daemon.dirs.state).into_iter().collect()
     }
 

@@ -171,9 +171,7 @@ impl Work<'_> {
         let sessions = &self.state.sessions;
         let last_active =
             sessions.0.values().map(|open| open.heard_at).chain(self.state.active_until).max();
-        let idle = last_active
-            .filter(|_| settle.is_none())
-            .map(|last| last + config.triggers.session_idle);
+        let idle = last_active.map(|last| last + config.triggers.session_idle);
         let pulse = sessions
             .with_process()
             .map(|(_, pid)| if is_alive(pid) { now + PULSE } else { now })
@@ -227,7 +225,12 @@ impl Work<'_> {
 
     /// Only a stretch of work that changed something earns a checkpoint.
     fn end_idle_sessions(&mut self) -> Result<()> {
-        let had_edits = self.state.active_until.is_some();
+        let idle_since = self.state.active_until;
+        self.checkpoint(Label::new(Kind::Auto, "idle"), Depth::Changes)?;
+        if self.state.active_until != idle_since {
+            return Ok(());
+        }
+        let had_edits = idle_since.is_some();
         let open: Vec<String> = self.state.sessions.0.keys().cloned().collect();
         if had_edits && open.is_empty() {
             self.checkpoint(Label::new(Kind::SessionEnd, "idle"), Depth::Changes)?;

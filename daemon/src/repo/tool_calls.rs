@@ -137,7 +137,10 @@ impl Work<'_> {
             .map(|before| self.changes_between(before, &after))
             .transpose()?
             .unwrap_or_default();
-        let shown = show(&changes);
+        let shown = show(
+            &changes,
+            &self.state.sight.live.as_ref().map(|live| live.context.clone()).unwrap_or_default(),
+        );
         let failed = outcome.failed || outcome.exit_code.is_some_and(|code| code != 0);
         let mut step = ToolStep {
             tool: redact::head(&call.tool, 100),

@@ -13,14 +13,17 @@ const STALE_AFTER: TimeDelta = TimeDelta::minutes(5);
 /// The longest pause between two reports of one run.
 const PAUSE: TimeDelta = TimeDelta::seconds(30);
 
+const HELD_OPEN: TimeDelta = TimeDelta::milliseconds(50);
+
 /// What the file system says of a report.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Written {
     pub modified: DateTime<Utc>,
     /// Its ctime: when it came to be here as it is.
     pub arrived: DateTime<Utc>,
-    /// When it was last opened for writing, or else created.
+    /// When it was last opened for writing, if an event said so.
     pub opened: Option<DateTime<Utc>>,
+    pub created: Option<DateTime<Utc>>,
     pub directory_made: Option<DateTime<Utc>>,
 }
 
@@ -46,15 +49,20 @@ impl Found {
             }
             _ => None,
         };
-        let by_duration = written.modified - report.duration();
+        // An event from before the file was made was its predecessor's.
+        let opened = written
+            .opened
+            .filter(|&opened| written.created.is_none_or(|created| created - opened < HELD_OPEN));
+        // vitest opens its report as it starts, and its times leave out all but the tests themselves.
+        let held_open = opened.filter(|&opened| written.modified - opened > HELD_OPEN);
+        let by_duration =
+            held_open.unwrap_or(written.modified).min(written.modified - report.duration());
         let started = match (report.start, claimed) {
             (Start::AtItsMtime, _) => Some(written.modified),
             (Start::WithItsDirectory, _) => written.directory_made,
             (_, Some(claimed)) => Some(claimed.min(by_duration)),
-            _ if report.seconds > 0.0 => {
-                Some(written.opened.map_or(by_duration, |opened| opened.min(by_duration)))
-            }
-            _ => written.opened,
+            _ if report.seconds > 0.0 => Some(by_duration),
+            _ => opened.or(written.created),
         };
         let claimed_end = claimed
             .map_or(written.modified, |claimed| written.modified.min(claimed + report.duration()));
@@ -133,6 +141,7 @@ mod tests {
             modified: at(1000),
             arrived: at(1000),
             opened: Some(at(999)),
+            created: None,
             directory_made: Some(at(900)),
         };
         let date = |start, seconds| {
@@ -152,6 +161,7 @@ mod tests {
         assert_eq!(date(Start::At(at(5000)), 20.0), (980, false));
         assert_eq!(date(Start::At(at(100)), 5.0), (100, true));
         assert_eq!(date(Start::At(at(100)), 890.0), (100, false));
+        assert_eq!(date(Start::At(at(1000)), 0.1), (999, false), "and held its report open");
         assert_eq!(date(Start::Unsaid, 0.0), (999, false));
         assert_eq!(date(Start::WithItsDirectory, 0.0), (900, false));
         assert!(

@@ -51,7 +51,15 @@ fn compare(daemon: &Arc<Daemon>, request: &DiffRequest) -> Result<Comparison> {
     let named = named_rescues(&trees, [old, new], &scope)?;
     let mut changes = diff::diff(&trees, Some(old), Some(new), &scope)?;
     changes.retain(|change| scope.covers(&change.path));
-    let files = diff::show(&changes).into_iter().map(|shown| {
+    let context = match (&live, &to) {
+        (Some(live), _) => live.context.clone(),
+        (_, to) => to
+            .as_ref()
+            .map(|to| daemon.store.json(to.snapshot.context))
+            .transpose()?
+            .unwrap_or_default(),
+    };
+    let files = diff::show(&changes, &context).into_iter().map(|shown| {
         let change = &shown.change;
         let is_rescued =
             change.file_before().into_iter().chain(change.file_after()).any(|entry| entry.rescued);
@@ -82,7 +90,11 @@ pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
             removed: None,
             patch: None,
         };
-        if (request.stat || request.patch) && !withheld && shown.change.touches_file() {
+        if (request.stat || request.patch)
+            && !withheld
+            && !shown.skipped
+            && shown.change.touches_file()
+        {
             let patch = patch::of(&daemon.store, &shown, style)?;
             (file.binary, (file.added, file.removed)) =
                 (patch.lines.is_none(), patch.lines.unzip());
@@ -99,11 +111,14 @@ pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
 /// Sends a patch that `git apply` takes. It passes over lines that start with `#`.
 pub fn patch(daemon: &Arc<Daemon>, request: DiffRequest, sink: &mut Sink<'_>) -> Result<()> {
     let Comparison { files, style, .. } = compare(daemon, &request)?;
-    let (files, remarks): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|(shown, withheld)| !withheld && patch::can_express(shown));
+    let (files, remarks): (Vec<_>, Vec<_>) = files
+        .into_iter()
+        .partition(|(shown, withheld)| !withheld && !shown.skipped && patch::can_express(shown));
     for (shown, withheld) in remarks {
         let change = shown.to_wire();
-        let remark = if withheld {
+        let remark = if shown.skipped {
+            "it is there, but too large or unreadable"
+        } else if withheld {
             "an ignored file; name its path to see its contents"
         } else {
             "a change that a patch cannot hold"

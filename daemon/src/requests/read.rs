@@ -67,7 +67,7 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowR
     checkpoint.skipped = context.skipped().collect();
     Ok(ShowReply {
         checkpoint,
-        modified: diff::show(&changes).iter().map(Shown::to_wire).collect(),
+        modified: diff::show(&changes, &context).iter().map(Shown::to_wire).collect(),
         staged: git.index.iter().map(Staged::to_wire).collect(),
         merging: git.is_merging(),
         nested_repos: nested

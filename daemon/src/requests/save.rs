@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ckpt_api::{
-    Code, Error, EventRequest, Evidence, Kind, Result, SaveRequest, Saved, TestResult, WatchReply,
-    WatchRequest,
+    Code, Error, EventRequest, Evidence, Kind, Place, Result, SaveRequest, Saved, TestResult,
+    WatchReply, WatchRequest,
 };
 
 use super::resolve;
@@ -19,7 +19,7 @@ pub fn watch(daemon: &Arc<Daemon>, request: WatchRequest) -> Result<WatchReply> 
     let (repo, already_watched) =
         daemon.start_watching(&request.place, Start::Watch { force: request.force })?;
     let Saved { checkpoint, warnings, .. } =
-        record(daemon, &repo, Label::new(Kind::Auto, "watch"), Depth::Changes)?;
+        record(daemon, &repo, &request.place, Label::new(Kind::Auto, "watch"), Depth::Changes)?;
     Ok(WatchReply { repo: repo.to_wire(), already_watched, checkpoint, warnings })
 }
 
@@ -37,7 +37,7 @@ pub fn save(daemon: &Arc<Daemon>, request: SaveRequest) -> Result<Saved> {
         ..Label::new(Kind::Manual, "save")
     })?;
     let (repo, _) = daemon.start_watching(&place, Start::Save)?;
-    record(daemon, &repo, label, if rescan { Depth::Walk } else { Depth::Changes })
+    record(daemon, &repo, &place, label, if rescan { Depth::Walk } else { Depth::Changes })
 }
 
 pub fn event(daemon: &Arc<Daemon>, request: EventRequest) -> Result<Saved> {
@@ -48,7 +48,13 @@ pub fn event(daemon: &Arc<Daemon>, request: EventRequest) -> Result<Saved> {
     let label =
         bounded(Label { description: message, session, test, env, ..Label::new(kind, "event") })?;
     let (repo, _) = daemon.start_watching(&place, Start::Event)?;
-    record(daemon, &repo, label, if kind == Kind::Verified { Depth::Walk } else { Depth::Changes })
+    record(
+        daemon,
+        &repo,
+        &place,
+        label,
+        if kind == Kind::Verified { Depth::Walk } else { Depth::Changes },
+    )
 }
 
 fn bounded(label: Label) -> Result<Label> {
@@ -64,11 +70,31 @@ fn bounded(label: Label) -> Result<Label> {
     Ok(label)
 }
 
-fn record(daemon: &Arc<Daemon>, repo: &Arc<Repo>, label: Label, depth: Depth) -> Result<Saved> {
-    let Recorded { record, duplicate } = repo.work(daemon).checkpoint(label, depth)?;
-    Ok(Saved {
-        checkpoint: record.to_wire(repo.to_wire()),
-        duplicate,
-        warnings: repo.warnings(daemon),
-    })
+fn record(
+    daemon: &Arc<Daemon>,
+    repo: &Arc<Repo>,
+    place: &Place,
+    label: Label,
+    depth: Depth,
+) -> Result<Saved> {
+    let mut work = repo.work(daemon);
+    let Recorded { record, duplicate } = work.checkpoint(label, depth)?;
+    let mut warnings = repo.warnings(daemon);
+    // Whoever saves from inside an ignored directory believes that it is being saved.
+    let dir = place
+        .absolute_path()
+        .ok()
+        .filter(|path| path.is_dir())
+        .and_then(|dir| repo.inside(&dir).ok());
+    if let Some(why) = dir.map(|dir| work.why(&dir)).transpose()?.filter(|why| !why.protected) {
+        let own_repo =
+            "If it is a git repo, `ckptctl watch` at its top gives it a history of its own.";
+        warnings.push(format!(
+            "{} is not saved with {}: {}. {own_repo}",
+            why.path,
+            repo.to_wire().root,
+            why.explanation
+        ));
+    }
+    Ok(Saved { checkpoint: record.to_wire(repo.to_wire()), duplicate, warnings })
 }

@@ -8,7 +8,6 @@ use ckpt_api::{
     StatusReply, WhyReply, text,
 };
 
-use crate::capture;
 use crate::daemon::Daemon;
 use crate::repo::{Depth, Repo};
 use crate::store::Filter;
@@ -143,12 +142,7 @@ pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
             hint: Some("Run `ckptctl watch` in its project.".into()),
         });
     };
-    let inside = repo.inside(&path)?;
-    let is_dir = inside.on_disk(&repo.root()).symlink_metadata().ok().map(|found| found.is_dir());
     let mut work = repo.work(daemon);
-    let capture = work.refresh(Depth::Changes)?;
-    Ok(WhyReply {
-        repo: Some(repo.to_wire()),
-        ..capture::why(&capture, work.policy(), &inside, is_dir)?
-    })
+    work.refresh(Depth::Changes)?;
+    work.why(&repo.inside(&path)?)
 }

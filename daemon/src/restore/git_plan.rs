@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use ckpt_api::{Code, Error, Head, Result};
+use ckpt_api::{BranchMove, Code, Error, Head, Result};
 
-use crate::model::{BranchMove, GitChange, GitState, RelPath, StagedEntry};
+use crate::model::{GitChange, GitState, RelPath, StagedEntry};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -44,7 +44,7 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
         return Err(Error::new(
             Code::OtherBranch,
             format!("the checkpoint is from {then}, and you are on {now}"),
-            "Switch branches first, add --force to put its files on this branch, or --force --head to go back to its branch.",
+            "Switch branches first, or add --force to put its files on this branch.",
         ));
     }
     if now == then && now.branch.is_some() {
@@ -54,7 +54,10 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
     } else if options.head {
         Ok(if now == then { Reach::Index } else { Reach::Head })
     } else if now.branch.is_none() || then.branch.is_none() {
-        files_only(format!("HEAD is or was detached (then {then}, now {now})"))
+        files_only(format!(
+            "HEAD {} detached, which leaves the index and any conflicts as they are",
+            if now.branch.is_none() { "is" } else { "was" }
+        ))
     } else {
         files_only(format!(
             "HEAD has moved since the checkpoint (then {then}, now {now}) and --head was not given"

@@ -31,8 +31,8 @@ pub struct Ground<'a, T> {
     batch: &'a Batch<'a>,
     folders: Option<Folders<'a>>,
     now: ObjectId,
-    /// Directories that no restore may replace.
-    own_dirs: &'a [RelPath],
+    /// What the capture left out, among it the directories that no restore may replace.
+    omitted: &'a [(RelPath, Reason)],
     listings: HashMap<RelPath, Rc<Vec<Box<[u8]>>>>,
     found: HashMap<RelPath, Option<Entry>>,
     extras: BTreeMap<RelPath, Entry>,
@@ -46,7 +46,7 @@ impl<'a, T: Trees> Ground<'a, T> {
         batch: &'a Batch<'a>,
         root: Option<&'a Folder>,
         now: ObjectId,
-        own_dirs: &'a [RelPath],
+        omitted: &'a [(RelPath, Reason)],
     ) -> Self {
         let (listings, found, extras, steps) = Default::default();
         Self {
@@ -54,7 +54,7 @@ impl<'a, T: Trees> Ground<'a, T> {
             batch,
             folders: root.map(Folders::new),
             now,
-            own_dirs,
+            omitted,
             listings,
             found,
             extras,
@@ -93,6 +93,13 @@ impl<'a, T: Trees> Ground<'a, T> {
         }
         if before.is_some_and(|entry| entry.is_dir()) && !after.is_some_and(|entry| entry.is_dir())
         {
+            let is_foreign =
+                |reason: &Reason| matches!(reason, Reason::GitDirectory | Reason::OwnDirectory);
+            if let Some((_, reason)) =
+                self.omitted.iter().find(|(omitted, reason)| omitted == path && is_foreign(reason))
+            {
+                return Err(in_the_way(path, *reason));
+            }
             for name in self.list(path)?.iter() {
                 self.step(&path.join(name), None)?;
             }
@@ -164,8 +171,6 @@ impl<'a, T: Trees> Ground<'a, T> {
     fn read(&mut self, path: &RelPath) -> Result<Option<Entry>> {
         if is_git_name(path.name()) {
             return Err(in_the_way(path, Reason::GitDirectory));
-        } else if self.own_dirs.contains(path) {
-            return Err(in_the_way(path, Reason::OwnDirectory));
         } else if path.names().count() > MAX_DEPTH + 1 {
             return Err(in_the_way(path, Reason::TooDeep));
         }

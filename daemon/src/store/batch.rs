@@ -26,6 +26,7 @@ const CACHED_ROWS: usize = 24;
 pub struct Batch<'a> {
     pub store: &'a Store,
     pending: Mutex<Pending>,
+    stores: bool,
     _hold: Hold<'a>,
 }
 
@@ -44,7 +45,12 @@ struct Object {
 
 impl Store {
     pub fn batch(&self) -> Batch<'_> {
-        Batch { store: self, pending: Mutex::default(), _hold: self.hold() }
+        Batch { store: self, pending: Mutex::default(), stores: true, _hold: self.hold() }
+    }
+
+    /// A batch that works out ids and stores nothing.
+    pub fn hashing_only(&self) -> Batch<'_> {
+        Batch { stores: false, ..self.batch() }
     }
 }
 
@@ -95,7 +101,7 @@ impl Batch<'_> {
 
     fn add(&self, object: Object) -> Result<()> {
         let mut pending = self.pending.lock();
-        if pending.seen.insert(object.id) {
+        if self.stores && pending.seen.insert(object.id) {
             pending.bytes += object.data.len();
             pending.objects.push(object);
         }

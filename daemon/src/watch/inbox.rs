@@ -49,13 +49,13 @@ pub struct Delivery {
 }
 
 impl Mail {
-    fn note_report_write(&mut self, path: &RelPath, is_close: bool) {
+    fn note_report_write(&mut self, path: &RelPath, is_new: bool, is_close: bool) {
         if self.reports_opened.len() > MAX_QUIET {
             self.reports_opened.clear();
         }
         let now = DateTime::from_timestamp_nanos(super::event_time_ns());
         let (opened, closed) = self.reports_opened.entry(path.clone()).or_insert((now, false));
-        if std::mem::replace(closed, is_close) && !is_close {
+        if (std::mem::replace(closed, is_close) && !is_close) || is_new {
             *opened = now;
         }
     }
@@ -66,7 +66,7 @@ impl Inbox {
         let mut mail = self.mail.lock();
         let is_report = mail.markers.is_report(path);
         if is_report && hint != Hint::Look {
-            mail.note_report_write(path, is_close);
+            mail.note_report_write(path, hint == Hint::Replaced, is_close);
         }
         if is_report || (hint == Hint::Replaced && mail.markers.leads_to_reports(path)) {
             if mail.report_activity.is_none() {
@@ -84,7 +84,8 @@ impl Inbox {
         let is_quiet = !mail.quiet.is_empty()
             && ((hint != Hint::Replaced && mail.quiet.contains(path))
                 || path.ancestors().any(|dir| mail.quiet.contains(&dir)));
-        if !is_quiet {
+        // Even so it is looked at once things are quiet: it may have been added to git since.
+        if !is_quiet || mail.edits.is_none() {
             self.note_edit(&mut mail);
         }
     }

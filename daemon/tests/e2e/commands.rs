@@ -135,3 +135,12 @@ fn a_closed_pipe_is_quiet() {
     t.sh("seq 500000 >long; save A");
     assert_eq!(t.attempt("ckptctl cat A long | head -n 1"), (0, "1\n".into(), String::new()));
 }
+
+#[test]
+fn a_file_that_could_not_be_saved_is_not_called_deleted() {
+    let t = Sandbox::new();
+    t.configure("capture.max_file_size = 100");
+    t.sh("save A; seq 100 >a");
+    assert_eq!(t.sh("ckptctl diff A"), "# S a: it is there, but too large or unreadable\n");
+    assert_eq!(t.json("save")["changes"], json!([{"path": "a", "status": "skipped"}]));
+}

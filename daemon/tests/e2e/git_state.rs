@@ -159,3 +159,31 @@ fn a_repos_git_configuration_runs_nothing() {
                 cp ~/config .git/config; rm .git/hooks/*; git commit -qam two; arm; restore A --head; test ! -e ~/ran"#);
     });
 }
+
+#[test]
+fn a_git_directory_by_another_name_is_never_restored() {
+    let t = Sandbox::empty().with_repo("--separate-git-dir=../gitdir");
+    t.sh("mv ../gitdir .gitdir; echo 'gitdir: .gitdir' >.git; ckptctl watch; git init -q --bare remote; save A
+          echo 2 >a; git commit -qam two; git push -q remote main");
+    let git_dirs = || [".gitdir", "remote"].map(|dir| describe(&t.repo.join(dir)));
+    let before = git_dirs();
+    t.sh("restore A");
+    assert_eq!((git_dirs(), t.read("a"), t.paths_of("A")), (before, "a".into(), "a b".into()));
+}
+
+#[test]
+fn the_plan_names_a_branch_that_is_reset_from_afar() {
+    let t = Sandbox::new();
+    let tip = t.sh("save A >/dev/null; git commit -q --allow-empty -m two; git rev-parse --short=7 main; git checkout -q --detach");
+    assert_says(
+        &t.sh("ckptctl restore A --head --dry-run"),
+        &[&format!("The branch main is reset from {}", tip.trim())],
+    );
+}
+
+#[test]
+fn an_intent_to_add_without_its_file_is_no_work_to_do() {
+    let t = Sandbox::new();
+    t.sh("echo n >n; git add -N n; rm n; save A; git reset -q");
+    assert_eq!(t.json("restore A --yes")["applied"], false);
+}

@@ -83,3 +83,38 @@ fn an_event_starts_a_watch_unless_the_user_said_no() {
     t.sh("ckptctl watch; ckptctl event pre-deploy");
     assert_eq!(t.kinds(), ["pre-deploy", "auto"]);
 }
+
+#[test]
+fn a_sibling_clone_does_not_take_a_lost_repos_history() {
+    let t = Sandbox::new();
+    t.sh("git clone -q . ../older");
+    let born = std::time::Instant::now();
+    crate::sandbox::wait_for("a clock tick", || born.elapsed().as_millis() > 30);
+    t.sh("save A; git clone -q . ../newer; cd ..; mv repo away; ckptctl -C older status");
+    t.fails("ckptctl -C older show A");
+    t.sh("ckptctl -C newer show A; mv away repo; ckptctl -C repo show A");
+    assert_eq!(t.repo_status()["state"], "watched");
+}
+
+#[test]
+fn the_directory_that_a_repo_was_restored_into_is_that_repo() {
+    let t = Sandbox::new();
+    t.sh("chmod 700 .; save A; cd ..; rm -rf repo; restore A -C repo; ls -ld repo | grep -q '^drwx------'
+          rm -rf repo; mkdir repo; cd repo; restore A; git init -q; git add .; git commit -qm again; ckptctl show A");
+}
+
+#[test]
+fn a_repo_moved_into_a_watched_directory_is_still_itself() {
+    Sandbox::new().sh(
+        "save A; cd ..; mkdir all; ckptctl watch all; mv repo all; cd all/repo; ckptctl show A",
+    );
+}
+
+#[test]
+fn saving_from_inside_an_ignored_directory_warns() {
+    let t = Sandbox::new();
+    assert_says(
+        &t.sh("echo vendor >.gitignore; save; git init -q vendor/lib; cd vendor/lib; save 2>&1"),
+        &["vendor/lib is not saved", "`vendor` in .gitignore"],
+    );
+}

@@ -180,3 +180,11 @@ fn a_failure_part_way_rolls_back() {
     assert_eq!(t.files(), before);
     assert_says(&t.fails("undo"), &["nothing to undo"]);
 }
+
+#[test]
+fn a_dry_run_stores_nothing_of_what_is_in_the_way() {
+    let t = Sandbox::new();
+    t.sh("echo build/ >.gitignore; ln -s nowhere build; save A; rm build; mkdir build; head -c 9000000 /dev/urandom >build/big");
+    assert_says(&t.sh("ckptctl restore A --dry-run"), &["delete  build/big"]);
+    assert!(t.store_size() < 2 << 20);
+}

@@ -101,3 +101,14 @@ fn saves_that_race_with_sweeps_lose_nothing() {
           for i in $(seq 40); do echo $((i % 3)) >a; save S; test $(ckptctl cat S a) = $((i % 3)); ckptctl delete S --yes; done");
     assert_eq!(t.json("status")["problems"], serde_json::json!([]));
 }
+
+#[test]
+fn a_repos_limits_outlive_their_file_by_a_week() {
+    let t = Sandbox::new();
+    t.configure("retention.max_checkpoints = 1\nretention.max_age = '1y'");
+    t.sh("echo 'retention.max_checkpoints = 9' >.ckpt.toml; for n in 1 2 3; do ckptctl event pre-deploy -m $n; done; git clean -qf; save; ckptctl prune -y");
+    assert_eq!(t.list().len(), 4);
+    t.move_clock(8);
+    t.sh("ckptctl prune -y");
+    assert_eq!(t.list().len(), 2);
+}

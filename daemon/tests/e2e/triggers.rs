@@ -89,3 +89,11 @@ fn an_event_is_finished_though_its_sender_is_gone() {
         wait_for("the checkpoint", || t.attempt("ckptctl cat session-end a").1 == format!("{n}\n"));
     }
 }
+
+#[test]
+fn a_file_that_stops_being_ignored_gets_its_edits_saved() {
+    let t = Sandbox::new();
+    t.configure("triggers.settle = '20ms'");
+    t.sh("echo '*.log' >.gitignore; ckptctl watch; echo 1 >x.log; ckptctl diff; git add -f x.log; echo precious >x.log");
+    wait_for("the edit", || t.attempt("ckptctl cat latest x.log").1 == "precious\n");
+}

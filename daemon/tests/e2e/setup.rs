@@ -1,0 +1,132 @@
+//! `setup` and `doctor`.
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{Sandbox, assert_says, describe};
+
+const AGENTS_AND_EDITORS: &str = "claude codex gemini cursor copilot opencode nvim vim";
+
+#[test]
+fn every_target_installs_once_and_comes_off_cleanly() {
+    for scope in ["", "--project"] {
+        let t = Sandbox::new();
+        let files = || {
+            let all = describe(&t.top.join("home")).into_iter().chain(describe(&t.repo));
+            all.filter(|(_, description)| description.contains(' ')).collect::<Vec<_>>()
+        };
+        let (before, setup) = (files(), format!("setup {AGENTS_AND_EDITORS} git {scope}"));
+        t.fails(&format!("ckptctl {setup}"));
+        assert_says(
+            &t.sh(&format!("ckptctl {setup} --dry-run")),
+            &["Claude Code: create", "hook claude"],
+        );
+        assert_eq!(files(), before);
+
+        assert_eq!(t.json(&format!("{setup} --yes"))["applied"], true);
+        assert_eq!(t.has(".claude/settings.local.json"), !scope.is_empty());
+        assert_eq!(t.json(&format!("{setup} --yes"))["applied"], false);
+        let doctor = t.json("doctor");
+        assert_eq!(
+            doctor["checks"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|check| check["message"] == "set up")
+                .count(),
+            9
+        );
+        t.sh(&format!("ckptctl {setup} --remove --yes"));
+        assert_eq!(files(), before);
+    }
+}
+
+#[test]
+fn other_settings_and_hooks_stay_byte_for_byte() {
+    let theirs = "{\n    \"model\": \"é\",\n    \"hooks\": {\n        \"Stop\": [\n            {\"hooks\": [{\"command\": \"say done\"}]}\n        ]\n    }\n}\n";
+    let windows = format!("\u{feff}{}", theirs.replace('\n', "\r\n"));
+    let saved = [
+        ("claude", theirs.into()),
+        ("claude", windows.clone().into_bytes()),
+        ("claude", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("gemini", theirs.replace("\",\n", "\", // mine\n").into_bytes()),
+    ];
+    for (agent, bytes) in saved {
+        let t = Sandbox::new();
+        let file = t.top.join("dotfiles.json");
+        std::fs::write(&file, &bytes).unwrap();
+        t.sh(&format!("mkdir ~/.{agent}; chmod 600 ../dotfiles.json; ln -s ../../dotfiles.json ~/.{agent}/settings.json; ckptctl setup {agent} -y"));
+        assert_says(
+            &ckpt_api::text::decode(&std::fs::read(&file).unwrap()),
+            &["say done", &format!("ckptctl hook {agent}")],
+        );
+        t.sh(&format!(
+            "ckptctl setup {agent} -y --remove; ls -l ../dotfiles.json | grep -q '^-rw-------'"
+        ));
+        assert_eq!(std::fs::read(&file).unwrap(), bytes);
+    }
+}
+
+#[test]
+fn a_settings_file_that_cannot_be_read_is_refused() {
+    let t = Sandbox::new();
+    for broken in
+        [r#"{"a": 1,}"#, r#"{"a": "#, "[]", r#"{"hooks": 3}"#, r#"{"hooks": {"Stop": {}}}"#]
+    {
+        let error = t.fails(&format!("mkdir -p ~/.claude; echo '{broken}' >~/.claude/settings.json; ckptctl setup codex claude --yes"));
+        assert_says(&error, &["settings.json", "left as it is"]);
+        assert!(
+            t.read("../home/.claude/settings.json") == broken.trim_end()
+                && !t.has("../home/.codex")
+        );
+    }
+}
+
+#[test]
+fn the_installed_command_works_from_any_path_and_survives_its_program() {
+    let t = Sandbox::new();
+    t.sh(r#"ckptctl watch; mkdir "../it's a \$dir"; cp ../bin/ckptctl ../it*; ../it*/ckptctl setup claude --yes"#);
+    let settings: Value = serde_json::from_str(&t.read("../home/.claude/settings.json")).unwrap();
+    let payload = json!({"session_id": "s", "hook_event_name": "PreCompact"});
+    let fire = format!(
+        "unset CKPT_HOME; echo '{payload}' | ({})",
+        settings["hooks"]["PreCompact"][0]["hooks"][0]["command"].as_str().unwrap()
+    );
+    t.sh(&fire);
+    assert_eq!(t.kinds()[0], "pre-compact");
+    assert_eq!(t.attempt(&format!("rm -r ../it*; {fire}")), (0, String::new(), String::new()));
+
+    let (status, report, _) = t.attempt("ckptctl doctor");
+    assert!(status == 1 && report.contains("ckptctl setup claude"), "{report}");
+    assert_eq!(t.sh("ckptctl setup claude -y >/dev/null; ckptctl doctor >/dev/null; grep -c 'hook claude' ~/.claude/settings.json"), "8\n");
+}
+
+#[test]
+fn with_no_target_it_offers_what_is_installed() {
+    let t = Sandbox::new();
+    let offer = t.sh("touch ../bin/gemini; ln -s $(command -v git) ../bin; PATH=$PWD/../bin ../bin/ckptctl setup --dry-run --json");
+    assert_eq!(
+        crate::sandbox::strings(
+            &serde_json::from_str::<Value>(&offer).unwrap()["targets"],
+            "target"
+        ),
+        ["gemini", "git"]
+    );
+}
+
+#[test]
+fn a_push_makes_pre_deploy_and_the_users_own_hook_still_decides() {
+    let own_hooks = [
+        "printf '#!/bin/sh\\nread line; echo \"$line\" >../heard; exec test -e ../allow\\n' >$hook",
+        "printf '#!/bin/sh\\ncat >../heard; test -e ../allow\\n' >../script; ln -s $PWD/../script $hook",
+    ];
+    for own in own_hooks {
+        let t = Sandbox::watched();
+        t.sh(&format!("git init -q --bare ../remote; mkdir .githooks; git config core.hooksPath .githooks; hook=.githooks/pre-push; {own}; chmod +x $hook"));
+        let before = t.files();
+        t.sh("ckptctl setup git --yes; if git push -q ../remote main; then exit 1; fi; touch ../allow; git push -q ../remote main");
+        assert!(t.read("../heard").starts_with("refs/heads/main"));
+        assert_eq!(t.json("show pre-deploy")["description"], "git push");
+        t.sh("ckptctl setup git --remove --yes");
+        assert_eq!(t.files(), before);
+    }
+}
