@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `ckptctl save` beside `git stash create` on the Linux source tree.
+"""Times `ckptctl save` and a hook beside `git stash create` on the Linux source tree.
 
 Needs Linux, a release build, and Debian's linux-source-6.1 package.
 docs/performance.md has the method and the results.
@@ -21,6 +21,8 @@ from typing import Any
 CHECKOUT = Path(__file__).resolve().parent.parent
 FILES_EDITED = 3
 WARM_UP_ROUNDS = 3
+
+Actions = dict[str, Callable[[], object]]
 
 
 class Bench:
@@ -76,14 +78,20 @@ class Bench:
                 source.write(f"/* {time.time_ns()} */\n")
         return edited
 
-    def race(self, tools: dict[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
-        """Lets the tools take turns, each on fresh edits. Returns milliseconds."""
+    def race(self, tools: Actions, lead_ins: Actions, rounds: int) -> dict[str, list[float]]:
+        """Lets the tools take turns, each on fresh edits. Returns milliseconds.
+
+        A lead-in runs before its tool's edits, unmeasured.
+        """
         times: dict[str, list[float]] = {name: [] for name in tools}
         for _ in range(WARM_UP_ROUNDS + rounds):
             edited = []
-            for name, tool in tools.items():
+            # In a new order each round: whichever follows git meets cold caches.
+            for name, tool in self.random.sample(list(tools.items()), len(tools)):
                 # Unmeasured, so that ckpt too meets exactly three changed files.
                 self.run(self.ckptctl, "event", "auto")
+                if name in lead_ins:
+                    lead_ins[name]()
                 edited += self.edit()
                 began = time.perf_counter()
                 tool()
@@ -99,6 +107,18 @@ class Bench:
         changed = self.ask("save")["files_changed"]
         if changed != FILES_EDITED:
             sys.exit(f"the save held {changed} changed files instead of {FILES_EDITED}")
+
+    def hook(self, event: str) -> None:
+        """Reports a shell command as Claude Code does."""
+        payload = {
+            "session_id": "bench",
+            "cwd": str(self.tree),
+            "hook_event_name": event,
+            "tool_name": "Bash",
+            "tool_input": {"command": "cd fs && ./generate --all"},
+            "tool_response": {"stdout": "done"},
+        }
+        self.run(self.ckptctl, "hook", "claude", stdin=json.dumps(payload))
 
     def memory(self) -> str:
         status = Path(f"/proc/{self.ask('daemon', 'status')['pid']}/status").read_text()
@@ -118,13 +138,20 @@ def measure(bench: Bench, rounds: int) -> None:
         {
             "git stash create": lambda: bench.run("git", "stash", "create"),
             "ckptctl save": bench.save,
+            "hook after a tool call": lambda: bench.hook("PostToolUse"),
+            "hook before a tool call": lambda: bench.hook("PreToolUse"),
         },
+        {"hook after a tool call": lambda: bench.hook("PreToolUse")},
         rounds,
     )
     peer = statistics.median(times["git stash create"])
     for name, taken in times.items():
         median, slow = statistics.median(taken), statistics.quantiles(taken, n=20)[-1]
         print(f"{name}: median {median:.1f} ms, p95 {slow:.1f} ms, {peer / median:.1f}x")
+
+    steps = bench.ask("sessions")["sessions"][0]["editing_steps"]
+    if steps != WARM_UP_ROUNDS + rounds:
+        sys.exit(f"the hooks recorded {steps} steps instead of {WARM_UP_ROUNDS + rounds}")
 
     time.sleep(5)
     print(f"daemon memory: {bench.memory()}")
