@@ -5,17 +5,22 @@ const paths = JSON.parse("@PATHS@");
 
 export const Ckpt = async ({ directory }) => {
   const replies = new Map();
+  const notes = new Map();
 
   // Never rejects: a throw here would block the tool.
   const tell = (type, session_id, facts = {}) =>
     new Promise((resolve) => {
       const env = paths.home ? { ...process.env, CKPT_HOME: paths.home } : process.env;
-      const options = { env, stdio: ["pipe", "ignore", "ignore"], timeout: 3000 };
+      const options = { env, stdio: ["pipe", "pipe", "ignore"], timeout: 3000 };
       const hook = spawn(paths.ckptctl, ["hook", "opencode"], options);
-      hook.on("error", resolve).on("close", resolve);
+      let said = "";
+      hook.stdout.setEncoding("utf8").on("data", (piece) => (said += piece));
+      hook.on("error", () => resolve("")).on("close", () => resolve(said));
       hook.stdin.on("error", () => {});
       hook.stdin.end(JSON.stringify({ type, session_id, cwd: directory, ...facts }));
-    }).catch(() => {});
+    })
+      .then((said) => (said ? JSON.parse(said).context : undefined))
+      .catch(() => undefined);
 
   return {
     event: async ({ event: { type, properties = {} } }) => {
@@ -25,7 +30,10 @@ export const Ckpt = async ({ directory }) => {
         replies.set(part.sessionID, part.text);
       } else if (type === "session.idle") {
         await tell(type, session, { text: replies.get(session) });
-      } else if (["session.created", "session.deleted", "todo.updated"].includes(type)) {
+      } else if (["session.created", "session.compacted"].includes(type)) {
+        notes.set(session, tell("session.created", session));
+        await notes.get(session);
+      } else if (["session.deleted", "todo.updated"].includes(type)) {
         await tell(type, session, { todos: properties.todos });
       }
     },
@@ -43,6 +51,10 @@ export const Ckpt = async ({ directory }) => {
     },
     "experimental.session.compacting": async ({ sessionID }) => {
       await tell("session.compacting", sessionID);
+    },
+    "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
+      const note = await notes.get(sessionID);
+      if (note) system.push(note);
     },
     dispose: async () => {
       await Promise.all([...replies.keys()].map((session) => tell("dispose", session)));

@@ -18,7 +18,7 @@ pub struct Context {
     cwd: PathBuf,
     /// `-C DIR`, or else the current directory.
     dir: PathBuf,
-    repo: Option<String>,
+    pub global: Global,
 }
 
 impl Context {
@@ -30,16 +30,9 @@ impl Context {
         let cwd = std::env::current_dir()
             .or_else(|cause| remembered().or_else(given).ok_or(cause))
             .cannot("find", "the current directory")?;
-        let dir = global.dir.map_or_else(|| cwd.clone(), |dir| real_path(&cwd.join(dir)));
+        let dir = global.dir.as_ref().map_or_else(|| cwd.clone(), |dir| real_path(&cwd.join(dir)));
         let dirs = Dirs::from_env()?;
-        Ok(Self {
-            json: global.json,
-            daemon: Daemon::new(dirs.clone())?,
-            dirs,
-            cwd,
-            dir,
-            repo: global.repo,
-        })
+        Ok(Self { json: global.json, daemon: Daemon::new(dirs.clone())?, dirs, cwd, dir, global })
     }
 
     pub fn dir(&self) -> &Path {
@@ -47,7 +40,7 @@ impl Context {
     }
 
     pub fn place(&self) -> Place {
-        Place { repo: self.repo.clone(), ..Place::at(&self.dir) }
+        Place { repo: self.global.repo.clone(), ..Place::at(&self.dir) }
     }
 
     /// The place for a command that takes the repo as an argument too.
@@ -59,7 +52,7 @@ impl Context {
     /// it would otherwise miss that; with `--repo`, to the repo's root.
     pub fn inside(&self, path: &Path) -> PathBuf {
         let from_cwd = without_dots(&self.cwd.join(path));
-        match self.repo {
+        match self.global.repo {
             Some(_) => path.into(),
             None if from_cwd.starts_with(&self.dir) => from_cwd,
             None => without_dots(&self.dir.join(path)),
@@ -75,12 +68,17 @@ impl Context {
         self.cwd.join(path)
     }
 
-    /// The variables that the user's configuration lets a checkpoint record. No other leaves this process.
-    pub fn recorded_env(&self) -> BTreeMap<String, String> {
+    /// The defaults, if the file is broken. The daemon is the one to say so.
+    pub fn user_config(&self) -> Config {
         let file = self.dirs.config_file();
         let parsed = config::read_file(&file)
             .and_then(|bytes| config::parse(&Config::default(), &bytes, &file, Source::User));
-        let names = parsed.map(|parsed| parsed.config.capture.env).unwrap_or_default();
+        parsed.unwrap_or_default().config
+    }
+
+    /// The variables that the user's configuration lets a checkpoint record. No other leaves this process.
+    pub fn recorded_env(&self) -> BTreeMap<String, String> {
+        let names = self.user_config().capture.env;
         names
             .into_iter()
             .filter_map(|name| std::env::var(&name).ok().map(|value| (name, value)))

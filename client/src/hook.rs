@@ -1,7 +1,7 @@
 //! `ckptctl hook`: passes an agent's event on to the daemon.
 //!
 //! An agent reads a hook's exit status and output as orders, and waits for it. So whatever
-//! happens, this exits with 0, in time, and says nothing.
+//! happens, this exits with 0, in time, and says nothing but the note at a session's start.
 
 use std::ffi::OsString;
 use std::io::Read;
@@ -100,6 +100,7 @@ fn request(arguments: &[String]) -> Option<HookRequest> {
         pid: None,
         likely_pid: agent_process(),
         deadline_ms: None,
+        context_bytes: agents::named(agent).map(|agent| agent.context_bytes),
         event: heard.event,
     })
 }
@@ -118,6 +119,11 @@ fn deliver(dirs: &Dirs, mut request: HookRequest, patience: Duration) -> Result<
     let daemon = Daemon::new(dirs.clone())?;
     let reply =
         daemon.post("hooks", &request).without_warnings().within(patience).json::<HookReply>();
+    if let Some((agent, context)) = agents::named(&request.agent)
+        .zip(reply.as_ref().ok().and_then(|reply| reply.context.clone()))
+    {
+        crate::ui::Out::stdout().line((agent.inject)(context));
+    }
     match (reply, spooled) {
         (Err(error), Some(_))
             if matches!(error.code, Code::Timeout | Code::Unreachable | Code::Stopping) =>

@@ -9,6 +9,8 @@ mod git;
 mod janitor;
 mod log;
 mod model;
+mod note_files;
+mod notes;
 mod process;
 mod progress;
 mod redact;

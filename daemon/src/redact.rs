@@ -7,13 +7,15 @@ use regex_lite::Regex;
 const MARK: &str = "[redacted]";
 
 /// Each keeps its first group, if it has one, and drops the rest of its match.
-const SECRETS: [&str; 7] = [
+const SECRETS: [&str; 8] = [
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)",
     r"\b(?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abprs]-|npm_|pypi-|hf_|lin_api_|ATATT|AIza)[\w-]{16,}",
     r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
     r"(://[^/\s:@]*:)[^/\s]+(@)",
     r"(?i)(\bauthorization:\s*(?:bearer |basic |token )?|\bbearer )[\w.~+/=-]{8,}",
-    r#"(?i)((?:secret|token|passw(?:or)?d|passphrase|api[_-]?key|access[_-]?key|private[_-]?key|secret[_-]key)["']?\s*[=:]\s*|--(?:password|token|api-key|secret) )(?:"[^"\n]+"|'[^'\n]+'|[^\s"',;&:=][^\s"',;&]{3,})"#,
+    r#"(?i)((?:secret\w*|token|passw(?:or)?d|passphrase|_pass|_pwd|(?:api|access|private|secret)[_-]?key)["']?\s*=\s*|--(?:password|token|api-key|secret) )(?:"[^"\n]+"|'[^'\n]+'|[^\s"',;&=][^\s"',;&]{3,})"#,
+    // After a colon it may be prose, as in "the token: refresh fails". There it takes quotes or a digit.
+    r#"(?i)((?:secret|token|passw(?:or)?d|passphrase|(?:api|access|private|secret)[_-]?key)["']?:\s*)(?:"[^"\n]+"|'[^'\n]+'|[^\s"',;:\d]*\d[^\s"',;]{3,}|[^\s"',;:]{3,}\d[^\s"',;]*)"#,
     r"((?:^|\s)(?:-u|--user)[ =][^\s:]+:)[^\s\d]\S*",
 ];
 
@@ -54,6 +56,10 @@ mod tests {
         let key = format!("ghp_{}", "a1".repeat(18));
         let cases = [
             (format!("use {key} now"), "use [redacted] now"),
+            (
+                "SECRET_KEY_BASE=abcdef DB_PASS=hunter2".into(),
+                "SECRET_KEY_BASE=[redacted] DB_PASS=[redacted]",
+            ),
             ("DB_PASSWORD=hunter2 make".into(), "DB_PASSWORD=[redacted] make"),
             (r#"{"api_key": "two words"}"#.into(), r#"{"api_key": [redacted]}"#),
             ("psql postgres://me:p@ss@db/x".into(), "psql postgres://me:[redacted]@db/x"),
@@ -71,7 +77,7 @@ mod tests {
             assert_eq!(redact(&text), expected);
         }
         for harmless in [
-            "fix the token parser",
+            "fix the token: refresh fails",
             "cargo test auth::token::expires",
             "http://host:8080/a",
             "max_tokens=1000",

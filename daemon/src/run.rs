@@ -17,7 +17,7 @@ use crate::{log, process, requests, server};
 /// How long the last checkpoints may take before scans are cut short. A restore always finishes.
 const WIND_DOWN: Duration = Duration::from_secs(5);
 
-const SPOOL_INTERVAL: Duration = Duration::from_secs(5);
+const MAIL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -69,7 +69,7 @@ async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
         tracing::info!("ckptd {} is listening on {}", ckpt_api::VERSION, socket.display());
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         tokio::spawn(feed_watchdog());
-        tokio::spawn(drain_spool(daemon.clone()));
+        tokio::spawn(look_for_mail(daemon.clone()));
         let serving = tokio::spawn(server::serve(daemon.clone(), listener));
         tokio::select! {
             _ = terminate.recv() => {}
@@ -119,10 +119,20 @@ async fn feed_watchdog() {
     }
 }
 
-async fn drain_spool(daemon: Arc<Daemon>) {
+/// Picks up what others leave in files: the ends of sessions, and notes. Those may
+/// lie in ignored directories or outside any repo, where nothing is watched.
+async fn look_for_mail(daemon: Arc<Daemon>) {
     while !daemon.stop.is_requested() {
-        let draining = daemon.clone();
-        let _ = spawn_blocking(move || requests::sessions::drain_spool(&draining)).await;
-        tokio::time::sleep(SPOOL_INTERVAL).await;
+        let daemon = daemon.clone();
+        let collect = move || {
+            requests::sessions::drain_spool(&daemon);
+            for error in
+                daemon.registry.all().iter().filter_map(|repo| repo.import_notes(&daemon).err())
+            {
+                tracing::warn!("cannot import a note: {error}");
+            }
+        };
+        let _ = spawn_blocking(collect).await;
+        tokio::time::sleep(MAIL_INTERVAL).await;
     }
 }

@@ -33,7 +33,7 @@ def test_a_file_that_the_agent_cleans_away_comes_back(box, agent):
 
 def test_the_opencode_plugin_passes_events_on(box):
     """opencode itself is not run: node calls the plugin as its types say that opencode does."""
-    box.sh("ckptctl setup opencode --yes; ckptctl watch")
+    box.sh("ckptctl setup opencode --yes; ckptctl note write --task Locks --next 'Edit a:1'")
     box.sh("cp ~/.config/opencode/plugins/ckpt.js ../plugin.mjs")
     script = """
         const { Ckpt } = await import(PLUGIN);
@@ -41,6 +41,9 @@ def test_the_opencode_plugin_passes_events_on(box):
         const [sessionID, args] = ["ses_1", { command: "git stash && npm test" }];
         const event = (type, properties) => on.event({ event: { type, properties } });
         await event("session.created", { info: { id: sessionID } });
+        const system = [];
+        await on["experimental.chat.system.transform"]({ sessionID }, { system });
+        console.log(system[0]);
         await on["chat.message"]({ sessionID }, { parts: [{ type: "text", text: "Test it." }] });
         const call = { tool: "bash", sessionID, callID: "1" };
         await on["tool.execute.before"](call, { args });
@@ -50,7 +53,7 @@ def test_the_opencode_plugin_passes_events_on(box):
         await event("session.idle", { sessionID });
         await on.dispose();
     """.replace("PLUGIN", json.dumps(str(box.top / "plugin.mjs")))
-    box.run("node", "--input-type=module", "-e", script)
-    assert box.kinds() == ["session-end", "tests-passing", "pre-refactor", "auto"]
+    assert box.run("node", "--input-type=module", "-e", script).startswith("Next action: Edit a:1")
+    assert box.kinds() == ["session-end", "tests-passing", "pre-refactor", "manual"]
     [session] = box.sessions()
     assert (session["last_reply"], session["todos"][0]["text"]) == ("Green.", "Ship")

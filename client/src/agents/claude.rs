@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome, Todo};
 use serde_json::{Value, json};
 
 use super::{Agent, Heard, ending, heard, text, todos, tool_call};
-use crate::setup::{Piece, Site};
+use crate::setup::{Entries, Piece, Site, skills};
 
 pub const AGENT: Agent = Agent {
     name: "claude",
@@ -12,6 +12,8 @@ pub const AGENT: Agent = Agent {
     programs: &["claude"],
     claims: |_| false,
     read,
+    context_bytes: 9500,
+    inject,
     pieces,
     afterwards: "It takes effect in sessions that start from now on.",
 };
@@ -35,6 +37,7 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
     let todo = |id: &Value, status| HookEvent::Todo {
         todo: Todo { id: text(id), text: text(&input["subject"]).unwrap_or_default(), status },
     };
+    let duration_ms = payload["duration_ms"].as_f64().map(|millis| millis as u32);
     let event = match (payload["hook_event_name"].as_str()?, tool) {
         ("PostToolUse", "TodoWrite") => todos(&input["todos"])?,
         ("PostToolUse", "TaskCreate") => todo(&response["task"]["id"], Some("pending".into())),
@@ -50,7 +53,11 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
                 && !NOT_FINISHED.iter().any(|flag| is_set(&response[flag]));
             HookEvent::AfterTool {
                 call: call()?,
-                outcome: Outcome { exit_code: finished.then_some(0), ..Outcome::default() },
+                outcome: Outcome {
+                    exit_code: finished.then_some(0),
+                    duration_ms,
+                    ..Outcome::default()
+                },
             }
         }
         ("PostToolUseFailure", _) => {
@@ -61,7 +68,7 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
             let exit_code = code.filter(|&code| code != 0 && payload["is_interrupt"] != true);
             HookEvent::AfterTool {
                 call: call()?,
-                outcome: Outcome { exit_code, failed: true, output: ending(error) },
+                outcome: Outcome { exit_code, failed: true, duration_ms, output: ending(error) },
             }
         }
         _ => lifecycle(payload)?,
@@ -82,6 +89,10 @@ pub(super) fn lifecycle(payload: &Value) -> Option<HookEvent> {
         "SessionEnd" => HookEvent::SessionEnd,
         _ => return None,
     })
+}
+
+pub(super) fn inject(context: String) -> Value {
+    json!({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}})
 }
 
 /// Hooks in Claude Code's nesting.
@@ -111,6 +122,17 @@ fn pieces(site: &Site) -> Vec<Piece> {
     ];
     // The command has this machine's paths in it, so in a project it goes in the file that is not shared.
     let name = if site.project.is_some() { "settings.local.json" } else { "settings.json" };
-    let path = site.dir(".claude", Some("CLAUDE_CONFIG_DIR")).join(name);
-    vec![Piece::hooks(path, nested(&site.hook_command("claude"), &events, 5))]
+    let dir = site.dir(".claude", Some("CLAUDE_CONFIG_DIR"));
+    let for_user = || {
+        site.variable("CLAUDE_CONFIG_DIR").unwrap_or_else(|| site.home.clone()).join(".claude.json")
+    };
+    let servers = site.project.as_ref().map_or_else(for_user, |project| project.join(".mcp.json"));
+    let hooks = Entries::hooks(nested(&site.hook_command("claude"), &events, 5));
+    [
+        Piece::Json(dir.join(name), hooks),
+        Piece::Json(servers, Entries::server("mcpServers", site.server())),
+    ]
+    .into_iter()
+    .chain(skills(&dir))
+    .collect()
 }

@@ -6,7 +6,7 @@ use ckpt_api::{HookEvent, Outcome};
 use serde_json::Value;
 
 use super::{Agent, Heard, claude, ending, heard, text, todos, tool_call};
-use crate::setup::{Piece, Site};
+use crate::setup::{Entries, Piece, Site, skills};
 
 pub const AGENT: Agent = Agent {
     name: "codex",
@@ -14,6 +14,9 @@ pub const AGENT: Agent = Agent {
     programs: &["codex"],
     claims: |_| false,
     read,
+    // Its cap is 2,500 tokens.
+    context_bytes: 6000,
+    inject: claude::inject,
     pieces,
     afterwards: "Codex skips new hooks until you approve them: run /hooks in it.",
 };
@@ -39,6 +42,7 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
                 outcome: Outcome {
                     exit_code,
                     failed: false,
+                    duration_ms: None,
                     output: payload["tool_response"].as_str().and_then(ending),
                 },
             }
@@ -86,8 +90,13 @@ fn pieces(site: &Site) -> Vec<Piece> {
         "SessionEnd",
     ];
     // Three seconds is the most that it allows at a session's end.
-    vec![Piece::hooks(
-        site.dir(".codex", Some("CODEX_HOME")).join("hooks.json"),
-        claude::nested(&site.hook_command("codex"), &events, 3),
-    )]
+    let hooks = Entries::hooks(claude::nested(&site.hook_command("codex"), &events, 3));
+    let dir = site.dir(".codex", Some("CODEX_HOME"));
+    [
+        Piece::Json(dir.join("hooks.json"), hooks),
+        Piece::TomlServer(dir.join("config.toml"), site.server()),
+    ]
+    .into_iter()
+    .chain(skills(&dir))
+    .collect()
 }

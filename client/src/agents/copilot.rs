@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome};
 use serde_json::{Value, json};
 
 use super::{Agent, Heard, ending, field, heard, text, tool_call, unpacked};
-use crate::setup::{Piece, Site};
+use crate::setup::{Entries, Piece, Site, skills};
 
 pub const AGENT: Agent = Agent {
     name: "copilot",
@@ -12,6 +12,8 @@ pub const AGENT: Agent = Agent {
     programs: &["copilot"],
     claims: |payload| !payload["timestamp"].is_null() && payload["cursor_version"].is_null(),
     read,
+    context_bytes: 9500,
+    inject: |context| json!({"additionalContext": context}),
     pieces,
     afterwards: "It takes effect in sessions that start from now on.",
 };
@@ -31,7 +33,7 @@ fn read(payload: &Value, event: Option<&str>) -> Option<Heard> {
             let output = payload["error"].as_str().and_then(ending);
             HookEvent::AfterTool {
                 call: call()?,
-                outcome: Outcome { exit_code: None, failed: true, output },
+                outcome: Outcome { exit_code: None, failed: true, duration_ms: None, output },
             }
         }
         "precompact" => HookEvent::Compact,
@@ -58,8 +60,20 @@ fn pieces(site: &Site) -> Vec<Piece> {
         || site.dir(".copilot", Some("COPILOT_HOME")),
         |project| project.join(".github"),
     );
-    vec![
-        Piece::hooks(dir.join("hooks/ckpt.json"), events.map(|event| (event, hook(event))).into())
-            .with_version(),
-    ]
+    let hooks = Entries {
+        versioned: true,
+        ..Entries::hooks(events.map(|event| (event, hook(event))).into())
+    };
+    let mut server = site.server();
+    (server["type"], server["tools"]) = (json!("local"), json!(["*"]));
+    // No file of servers for one project is known for it.
+    let server = site
+        .project
+        .is_none()
+        .then(|| Piece::Json(dir.join("mcp-config.json"), Entries::server("mcpServers", server)));
+    [Piece::Json(dir.join("hooks/ckpt.json"), hooks)]
+        .into_iter()
+        .chain(server)
+        .chain(skills(&dir))
+        .collect()
 }

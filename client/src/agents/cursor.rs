@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome};
 use serde_json::{Value, json};
 
 use super::{Agent, Heard, ending, field, text, tool_call, unpacked};
-use crate::setup::{Piece, Site};
+use crate::setup::{Entries, Piece, Site, skills};
 
 pub const AGENT: Agent = Agent {
     name: "cursor",
@@ -12,6 +12,8 @@ pub const AGENT: Agent = Agent {
     programs: &["cursor", "cursor-agent"],
     claims: |payload| !payload["cursor_version"].is_null(),
     read,
+    context_bytes: 9500,
+    inject: |context| json!({"additional_context": context}),
     pieces,
     afterwards: "Restart Cursor if it does not pick the hooks up.",
 };
@@ -41,14 +43,14 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
             );
             HookEvent::AfterTool {
                 call: call()?,
-                outcome: Outcome { exit_code, failed: false, output },
+                outcome: Outcome { exit_code, failed: false, duration_ms: None, output },
             }
         }
         "posttoolusefailure" => {
             let output = payload["error_message"].as_str().and_then(ending);
             HookEvent::AfterTool {
                 call: call()?,
-                outcome: Outcome { exit_code: None, failed: true, output },
+                outcome: Outcome { exit_code: None, failed: true, duration_ms: None, output },
             }
         }
         "precompact" => HookEvent::Compact,
@@ -82,5 +84,13 @@ fn pieces(site: &Site) -> Vec<Piece> {
     ];
     let hooks =
         events.map(|event| (event, json!({"command": site.hook_command("cursor"), "timeout": 5})));
-    vec![Piece::hooks(site.dir(".cursor", None).join("hooks.json"), hooks.into()).with_version()]
+    let (dir, hooks) =
+        (site.dir(".cursor", None), Entries { versioned: true, ..Entries::hooks(hooks.into()) });
+    [
+        Piece::Json(dir.join("hooks.json"), hooks),
+        Piece::Json(dir.join("mcp.json"), Entries::server("mcpServers", site.server())),
+    ]
+    .into_iter()
+    .chain(skills(&dir))
+    .collect()
 }

@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome};
 use serde_json::Value;
 
 use super::{Agent, Heard, claude, ending, heard, text, todos, tool_call};
-use crate::setup::{Piece, Site};
+use crate::setup::{Entries, Piece, Site, skills};
 
 pub const AGENT: Agent = Agent {
     name: "gemini",
@@ -12,6 +12,8 @@ pub const AGENT: Agent = Agent {
     programs: &["gemini"],
     claims: |_| false,
     read,
+    context_bytes: 9500,
+    inject: claude::inject,
     pieces,
     afterwards: "It takes effect in sessions that start from now on.",
 };
@@ -65,6 +67,7 @@ fn outcome(response: &Value, in_background: bool) -> Outcome {
     Outcome {
         exit_code: exit_code.filter(|_| ran_to_its_end),
         failed,
+        duration_ms: None,
         output: response["returnDisplay"].as_str().and_then(ending),
     }
 }
@@ -85,11 +88,10 @@ fn pieces(site: &Site) -> Vec<Piece> {
         .or_else(|| site.variable("GEMINI_CLI_HOME"))
         .unwrap_or_else(|| site.home.clone());
     // Its timeouts are in milliseconds.
-    vec![
-        Piece::hooks(
-            home.join(".gemini/settings.json"),
-            claude::nested(&site.hook_command("gemini"), &events, 5000),
-        )
-        .with_comments(),
-    ]
+    let hooks = claude::nested(&site.hook_command("gemini"), &events, 5000);
+    let (dir, entries) = (
+        home.join(".gemini"),
+        Entries { hooks, comments: true, ..Entries::server("mcpServers", site.server()) },
+    );
+    [Piece::Json(dir.join("settings.json"), entries)].into_iter().chain(skills(&dir)).collect()
 }

@@ -67,6 +67,9 @@ pub struct Agent {
     pub claims: fn(&Value) -> bool,
     /// Reads a payload. The second argument is the event's name, where the hook's command gives it.
     pub read: fn(&Value, Option<&str>) -> Option<Heard>,
+    /// How much of a note it takes at a session's start, and the reply that hands it over.
+    pub context_bytes: u32,
+    pub inject: fn(String) -> Value,
     pub pieces: fn(&Site) -> Vec<Piece>,
     /// What is left for the user to do after setup.
     pub afterwards: &'static str,

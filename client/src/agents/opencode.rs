@@ -1,10 +1,10 @@
 //! opencode. It has no command hooks, so a plugin of ours passes its events on.
 
 use ckpt_api::{HookEvent, Outcome};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Agent, Heard, ending, heard, text, todos, tool_call};
-use crate::setup::{Piece, Site};
+use crate::setup::{Entries, Piece, Site, skills};
 
 pub const AGENT: Agent = Agent {
     name: "opencode",
@@ -12,6 +12,8 @@ pub const AGENT: Agent = Agent {
     programs: &["opencode"],
     claims: |_| false,
     read,
+    context_bytes: 9500,
+    inject: |context| json!({"context": context}),
     pieces,
     afterwards: "Restart opencode to load the plugin.",
 };
@@ -30,6 +32,7 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
                 outcome: Outcome {
                     exit_code,
                     failed: false,
+                    duration_ms: None,
                     output: payload["output"].as_str().and_then(ending),
                 },
             }
@@ -48,8 +51,16 @@ fn pieces(site: &Site) -> Vec<Piece> {
         .project
         .as_ref()
         .map_or_else(|| site.config_home().join("opencode"), |project| project.join(".opencode"));
-    vec![Piece::own(
+    let plugin = Piece::Plugin(
         dir.join("plugins/ckpt.js"),
         site.fill_in(include_str!("../../plugins/opencode.js")),
-    )]
+    );
+    let usual = site.server();
+    let server =
+        json!({"type": "local", "command": [usual["command"], "mcp"], "environment": usual["env"]});
+    let settings = site.project.as_ref().unwrap_or(&dir).join("opencode.json");
+    [plugin, Piece::Json(settings, Entries { comments: true, ..Entries::server("mcp", server) })]
+        .into_iter()
+        .chain(skills(&dir))
+        .collect()
 }

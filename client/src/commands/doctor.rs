@@ -174,8 +174,23 @@ fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
     }
     for (project, flag) in [(None, ""), (Some(project_around(dir)), " --project")] {
         let site = Site::new(&context.dirs, project)?;
-        if target.edits(&site, dir, false)?.is_empty() {
+        let installed = target.edits(&site, dir, false)?;
+        if installed.is_empty() {
             continue;
+        }
+        for edit in &installed {
+            let settings = std::fs::read(&edit.path)
+                .map(|bytes| ckpt_api::text::decode(&bytes))
+                .unwrap_or_default();
+            if serde_json::from_str::<serde_json::Value>(&settings)
+                .is_ok_and(|settings| settings["disableAllHooks"] == true)
+            {
+                let fix = format!("Take `disableAllHooks` out of {}.", edit.path.display());
+                return Ok(Some(Check::problem(
+                    name,
+                    Problem::new("its hooks are switched off", fix),
+                )));
+            }
         }
         let stale = Problem::new(
             "its hooks are incomplete, or are those of another installation of ckpt",

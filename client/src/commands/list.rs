@@ -145,9 +145,12 @@ fn kind_style(kind: Kind) -> Style {
 /// What was said of a checkpoint, then what changed.
 fn story(checkpoint: &Checkpoint, room: usize) -> String {
     let tags = checkpoint.tags.iter().map(|tag| format!("#{}", escape(tag)));
-    let red =
-        checkpoint.test.iter().filter(|test| !test.passed).map(|_| "[tests failed]".to_owned());
-    let said = red
+    let caveat = checkpoint
+        .test
+        .iter()
+        .filter(|test| !test.passed || test.partial)
+        .map(|test| if test.passed { "[partial]" } else { "[tests failed]" }.to_owned());
+    let said = caveat
         .chain(checkpoint.description.as_deref().map(first_line))
         .chain(tags)
         .collect::<Vec<_>>()

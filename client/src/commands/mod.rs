@@ -5,6 +5,7 @@ mod diff;
 mod doctor;
 mod history;
 mod list;
+mod note;
 mod restore;
 mod run;
 mod save;
@@ -34,6 +35,9 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Run(args) => return run::run(context, args),
         Command::Sessions { session, limit } => sessions::sessions(context, session, limit),
         Command::Setup(args) => setup::setup(context, args),
+        Command::Note { action } => note::note(context, action),
+        Command::Resume { reference } => note::resume(context, reference),
+        Command::Mcp => crate::mcp::serve(context.global.clone()),
         Command::Doctor => return doctor::doctor(context),
         Command::Hook { agent, event } => {
             crate::hook::run(&[agent, "--event".into(), event.unwrap_or_default()])

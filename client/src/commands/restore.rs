@@ -98,6 +98,9 @@ impl Planned for RestoreReply {
                 out.line(format!("The branch {} {what}.", escape(&branch.name)));
             }
         }
+        if let Some(task) = &plan.note {
+            out.line(format!("Its note and to-dos become the current ones: {}", escape(task)));
+        }
         section(out, "Left alone:", &plan.left_alone, limit, with_reason);
         show_warnings(out, &plan.warnings);
     }

@@ -2,7 +2,8 @@
 
 use ckpt_api::text::{count, escape, escape_lines};
 use ckpt_api::{
-    Happening, JournalReply, Result, Session, SessionQuery, SessionsQuery, SessionsReply, ToolStep,
+    Happening, JournalReply, Result, Session, SessionQuery, SessionsQuery, SessionsReply, Todo,
+    ToolStep,
 };
 
 use crate::context::Context;
@@ -71,13 +72,15 @@ fn show_journal(out: &mut Out, JournalReply { session, journal }: &JournalReply)
         }
     }
     let state = &session.state;
-    section(out, "\nTo-dos:", &state.todos, usize::MAX, |_, todo| {
-        format!("[{}] {}", if todo.is_open() { ' ' } else { 'x' }, escape(&todo.text))
-    });
+    section(out, "\nTo-dos:", &state.todos, usize::MAX, checklist_item);
     section(out, "\nUnsaved buffers:", &state.unsaved_buffers, usize::MAX, |_, name| escape(name));
     section(out, "\nLast reply:", state.last_reply.as_slice(), 1, |_, reply| {
         escape_lines(reply).replace('\n', "\n  ")
     });
+}
+
+pub fn checklist_item(_: &Out, todo: &Todo) -> String {
+    format!("[{}] {}", if todo.is_open() { ' ' } else { 'x' }, escape(&todo.text))
 }
 
 fn indented(text: &str) -> String {

@@ -121,6 +121,13 @@ fn show_plan(out: &mut Out, target: Target, changes: &[Change], remove: bool, li
     }
     for change in changes {
         out.styled(BOLD, format!("{}: {} {}", target.title(), change.action, change.path));
+        // A file that is all ours is described well enough by its name.
+        let is_ours = limit == LINES_SHOWN
+            && change.action != "edit"
+            && change.diff.contains(crate::setup::MARK);
+        if is_ours && change.diff.lines().count() > LINES_SHOWN {
+            continue;
+        }
         let lines: Vec<&str> = change.diff.lines().filter(|line| !line.starts_with("@@")).collect();
         for line in lines.iter().take(limit) {
             out.styled(

@@ -70,6 +70,18 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
         Some(_) => section(out, "\nChanged since the parent:", &reply.modified, all, lettered),
         None => section(out, "\nFiles:", &reply.modified, FIRST_FILES_SHOWN, lettered),
     }
+    section(out, "\nTo-dos:", &reply.todos, all, super::sessions::checklist_item);
+    if let Some(note) = &reply.note {
+        let next = note.next_action.iter().map(|next| format!("Next: {next}"));
+        let lines: Vec<String> = std::iter::once(note.title().into()).chain(next).collect();
+        section(
+            out,
+            "\nNote (`ckptctl note show REF` prints all of it):",
+            &lines,
+            all,
+            |_, line| ui::first_line(line),
+        );
+    }
     section(out, "\nStaged:", &reply.staged, all, lettered);
     section(out, "\nNested repos:", &reply.nested_repos, all, |_, nested| {
         format!("{}: {}", nested.path, nested.git)

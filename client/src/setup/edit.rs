@@ -55,8 +55,15 @@ impl FileEdit {
         }
         // A symlink into somebody's dotfiles stays one.
         let real = real_path(path);
-        let Some(after) = after.as_deref().or(path.is_symlink().then_some("{}\n")) else {
-            return fs::remove_file(path).cannot("remove", path);
+        let Some(after) = after
+            .as_deref()
+            .or((path.is_symlink() && path.extension().is_some_and(|kind| kind == "json"))
+                .then_some("{}\n"))
+        else {
+            fs::remove_file(path).cannot("remove", path)?;
+            // An empty directory would pass for a broken skill.
+            let _ = path.parent().filter(|_| path.ends_with("SKILL.md")).map(fs::remove_dir);
+            return Ok(());
         };
         real.parent().map_or(Ok(()), fs::create_dir_all).cannot("make the directory of", path)?;
         let (draft, kept_mode) = (

@@ -12,11 +12,28 @@ use super::edit::Action;
 use super::{FileEdit, MARK, Site, not_ours};
 
 const SHEBANG: &str = "#!/bin/sh\n";
-/// Follows our line where the user's own hook is no shell script that could take it.
-const HAND_OVER: &str = "if [ -x \"$0.before-ckpt\" ]; then exec \"$0.before-ckpt\" \"$@\"; fi\n";
+/// Follows our line where the user's own hook is no shell script that could take it. That hook
+/// is run through a link with its old name, since some tell by their name what to do.
+const HAND_OVER: &str = concat!(
+    r#"[ -x "$0.before-ckpt" ] || exit 0; d=$(mktemp -d) || exit; trap 'rm -r "$d"' EXIT; "#,
+    r#"ln -s "$(cd "$(dirname "$0")" && pwd)/pre-push.before-ckpt" "$d/pre-push" && "$d/pre-push" "$@""#,
+    "\n"
+);
 
 pub fn top(dir: &Path) -> Result<PathBuf> {
     ask_git(dir, &["--show-toplevel"])
+}
+
+/// The work tree that a linked one was added from; otherwise `root` itself.
+pub fn main_checkout(root: &Path) -> PathBuf {
+    let shared = ask_git(root, &["--git-common-dir"])
+        .ok()
+        .filter(|_| root.join(".git").is_file())
+        .map(|dir| ckpt_api::real_path(&dir));
+    shared
+        .filter(|dir| dir.ends_with(".git"))
+        .and_then(|dir| Some(dir.parent()?.into()))
+        .unwrap_or_else(|| root.into())
 }
 
 fn ask_git(dir: &Path, question: &[&str]) -> Result<PathBuf> {

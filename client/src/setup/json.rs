@@ -1,49 +1,99 @@
-//! Adds our hooks to an agent's settings, or takes them out, leaving every other byte as it was.
+//! Adds our hooks and MCP server to an agent's settings, or takes them out, leaving every other byte as it was.
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::Value;
 
-pub struct Hooks {
+use super::SERVER;
+
+#[derive(Default)]
+pub struct Entries {
     /// What to list under `hooks`, by event.
-    pub entries: Vec<(&'static str, Value)>,
+    pub hooks: Vec<(&'static str, Value)>,
+    /// The key that servers go under, and ours.
+    pub server: Option<(&'static str, Value)>,
+    /// The file has to say `"version": 1`.
     pub versioned: bool,
+    /// Its reader allows comments.
     pub comments: bool,
 }
 
-impl Hooks {
+impl Entries {
+    pub fn hooks(hooks: Vec<(&'static str, Value)>) -> Self {
+        Self { hooks, ..Self::default() }
+    }
+
+    pub fn server(key: &'static str, server: Value) -> Self {
+        Self { server: Some((key, server)), ..Self::default() }
+    }
+
     /// Returns the file's new text, or none if nothing is left in it.
     pub fn edit(&self, old: Option<&str>, install: bool) -> Result<Option<String>, String> {
-        let text = old.filter(|text| !text.trim().is_empty()).unwrap_or("{}\n");
-        let document = parse(text, self.comments)?;
+        let before = old.filter(|text| !text.trim().is_empty()).unwrap_or("{}\n");
+        let document = parse(before, self.comments)?;
         let root = document.object_value().ok_or("it is not a JSON object")?;
-        let ours = root.object_value("hooks").map(|hooks| our_entries(&hooks)).unwrap_or_default();
-        let is_current = ours.len() == self.entries.len()
-            && self
-                .entries
-                .iter()
-                .all(|(event, entry)| ours.contains(&(event.to_string(), entry.clone())));
-        if if install { is_current } else { ours.is_empty() } {
-            return Ok(old.map(String::from));
+        if !self.hooks.is_empty() {
+            self.edit_hooks(&root, install)?;
         }
+        if let Some((key, server)) = &self.server {
+            edit_server(&root, key, install.then_some(server))?;
+        }
+        let text = document.to_string();
+        let bare: String = text.split_whitespace().collect();
+        Ok(if text == before {
+            old.map(String::from)
+        } else {
+            (bare != "{}" && bare != r#"{"version":1}"#).then_some(text)
+        })
+    }
 
-        remove_ours(&root);
+    fn edit_hooks(&self, root: &CstObject, install: bool) -> Result<(), String> {
+        let ours = root.object_value("hooks").map(|hooks| our_entries(&hooks)).unwrap_or_default();
+        let has =
+            |(event, entry): &(&str, Value)| ours.contains(&(event.to_string(), entry.clone()));
+        if install && ours.len() == self.hooks.len() && self.hooks.iter().all(has) {
+            return Ok(());
+        }
+        remove_ours(root);
         if install {
             if self.versioned && root.get("version").is_none() {
                 root.append("version", CstInputValue::Number("1".into()));
             }
             let hooks = root.object_value_or_create("hooks").ok_or("`hooks` is not an object")?;
-            for (event, entry) in &self.entries {
+            for (event, entry) in &self.hooks {
                 hooks
                     .array_value_or_create(event)
                     .ok_or_else(|| format!("`hooks.{event}` is not a list"))?
                     .append(input(entry));
             }
         }
-        let text = document.to_string();
-        let bare: String = text.split_whitespace().collect();
-        Ok((bare != "{}" && bare != r#"{"version":1}"#).then_some(text))
+        Ok(())
     }
+}
+
+/// A server of the user's own by our name stays, and so does what they added to ours.
+fn edit_server(root: &CstObject, key: &str, wanted: Option<&Value>) -> Result<(), String> {
+    if let Some((servers, present)) =
+        root.object_value(key).and_then(|servers| Some((servers.clone(), servers.get(SERVER)?)))
+    {
+        let entry = present.value().and_then(|entry| entry.to_serde_value()).unwrap_or_default();
+        let is_current = wanted
+            .and_then(Value::as_object)
+            .is_some_and(|wanted| wanted.iter().all(|(name, value)| entry[name] == *value));
+        if is_current || !entry["command"].to_string().contains("ckptctl") {
+            return Ok(());
+        }
+        present.remove();
+        if let Some(emptied) = root.get(key).filter(|_| servers.properties().is_empty()) {
+            emptied.remove();
+        }
+    }
+    if let Some(wanted) = wanted {
+        root.object_value_or_create(key)
+            .ok_or_else(|| format!("`{key}` is not an object"))?
+            .append(SERVER, input(wanted));
+    }
+    Ok(())
 }
 
 fn parse(text: &str, comments: bool) -> Result<CstRootNode, String> {

@@ -3,6 +3,8 @@
 mod edit;
 mod git_hook;
 mod json;
+mod piece;
+mod toml;
 
 use std::path::{Path, PathBuf};
 
@@ -11,12 +13,18 @@ use ckpt_api::{Code, Dirs, Error, IoContext, Result};
 use serde_json::Value;
 
 pub use edit::{Action, FileEdit};
+pub use git_hook::main_checkout;
+pub use json::Entries;
+pub use piece::{Piece, skills};
 
 use crate::agents::{self, Agent};
 use crate::launch;
 
 /// Marks a file, or a line, as one that setup may replace or remove.
-const MARK: &str = "Written by `ckptctl setup`";
+pub const MARK: &str = "Written by `ckptctl setup`";
+
+/// The name of our MCP server in an agent's settings.
+const SERVER: &str = "ckpt";
 
 /// Where things go, and what they have to say.
 #[derive(Clone)]
@@ -29,65 +37,12 @@ pub struct Site {
     ckpt_home: Option<String>,
 }
 
-/// One thing that a target needs.
-pub enum Piece {
-    /// A whole file of ours.
-    Own { path: PathBuf, content: String },
-    /// Entries in somebody else's settings.
-    Hooks { path: PathBuf, hooks: json::Hooks },
-}
-
 #[derive(Clone, Copy)]
 pub enum Target {
     Agent(&'static Agent),
     Git,
     Nvim,
     Vim,
-}
-
-impl Piece {
-    pub fn own(path: PathBuf, content: String) -> Self {
-        Self::Own { path, content }
-    }
-
-    pub fn hooks(path: PathBuf, entries: Vec<(&'static str, Value)>) -> Self {
-        Self::Hooks { path, hooks: json::Hooks { entries, versioned: false, comments: false } }
-    }
-
-    /// The file has to say `"version": 1`.
-    pub fn with_version(mut self) -> Self {
-        if let Self::Hooks { hooks, .. } = &mut self {
-            hooks.versioned = true;
-        }
-        self
-    }
-
-    /// Its reader allows comments.
-    pub fn with_comments(mut self) -> Self {
-        if let Self::Hooks { hooks, .. } = &mut self {
-            hooks.comments = true;
-        }
-        self
-    }
-
-    fn edit(self, install: bool) -> Result<FileEdit> {
-        match self {
-            Self::Own { path, content } => FileEdit::of(path.clone(), |old| match old {
-                Some(old) if !old.contains(MARK) && install => Err(not_ours(&path)),
-                Some(old) if !old.contains(MARK) => Ok(Some(old.into())),
-                _ => Ok(install.then_some(content)),
-            }),
-            Self::Hooks { path, hooks } => FileEdit::of(path.clone(), |old| {
-                hooks.edit(old, install).map_err(|cause| {
-                    Error::new(
-                        Code::BadConfig,
-                        format!("cannot read {}: {cause}; it was left as it is", path.display()),
-                        "Mend it, then run this again.",
-                    )
-                })
-            }),
-        }
-    }
 }
 
 fn not_ours(path: &Path) -> Error {
@@ -145,6 +100,13 @@ impl Site {
         format!("{home}{} hook {arguments} 2>/dev/null || true", shell_word(&self.ckptctl))
     }
 
+    /// How to start our MCP server, in the form that most agents share.
+    pub fn server(&self) -> Value {
+        let env: serde_json::Map<_, _> =
+            self.ckpt_home.iter().map(|home| ("CKPT_HOME".into(), home.as_str().into())).collect();
+        serde_json::json!({"command": self.ckptctl, "args": ["mcp"], "env": env})
+    }
+
     /// Gives a plugin its paths. They are JSON, in a string that JavaScript, Lua and Vim all read alike.
     pub fn fill_in(&self, plugin: &str) -> String {
         let only = self.project.as_ref().map(|project| project.to_string_lossy());
@@ -181,7 +143,7 @@ impl Target {
     pub fn afterwards(self) -> &'static str {
         match self {
             Self::Agent(agent) => agent.afterwards,
-            Self::Git => "Each push from this repo now makes a pre-deploy checkpoint.",
+            Self::Git => "Each push that runs that hook now makes a pre-deploy checkpoint.",
             Self::Nvim | Self::Vim => "Restart it, then try :CkptSave, :CkptList and :CkptDiff.",
         }
     }
@@ -207,7 +169,7 @@ impl Target {
             )
         });
         let plugin = |dir: PathBuf, extension, source| {
-            vec![Piece::own(
+            vec![Piece::Plugin(
                 dir.join(format!(
                     "plugin/ckpt{}.{extension}",
                     suffix.as_deref().unwrap_or_default()

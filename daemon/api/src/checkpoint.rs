@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 
-use crate::{FileChange, Kind, Place, TestResult, WirePath};
+use crate::{FileChange, Kind, Note, Place, TestResult, Todo, WirePath};
 
 wire! {
     pub struct Checkpoint {
@@ -79,6 +79,7 @@ wire! {
         OwnDirectory,
         OutsideSparseCheckout,
         Rescued,
+        NoteFile,
         NestedRepoAbsent,
         NestedRepoOnOtherBranch,
         HoldsOtherFiles,
@@ -139,6 +140,9 @@ wire! {
         pub nested_repos: Vec<NestedRepo>,
         /// Caches and linked worktrees, which are left out although not ignored.
         pub left_out: Vec<Skipped>,
+        pub note: Option<Note>,
+        /// Those of the session at work when it was made.
+        pub todos: Vec<Todo>,
     }
 
     pub struct FileRequest {
@@ -207,6 +211,7 @@ impl Reason {
             Self::OwnDirectory => "ckpt's own data",
             Self::OutsideSparseCheckout => "outside the checkpoint's sparse checkout",
             Self::Rescued => "an ignored file, restored only if missing or named",
+            Self::NoteFile => "a note, which no restore deletes",
             Self::NestedRepoAbsent => "a nested repo that the checkpoint does not have",
             Self::NestedRepoOnOtherBranch => "a nested repo that is now on another branch",
             Self::HoldsOtherFiles => "a directory that holds files which are not saved",

@@ -22,6 +22,8 @@ wire! {
         AmbiguousRef,
         NoSuchPath,
         BadConfig,
+        BadNote,
+        NoNote,
         OtherBranch,
         InTheWay,
         PlanChanged,

@@ -68,6 +68,8 @@ wire! {
         /// Where the merge state changes: whether a merge is in progress afterwards.
         pub merging: Option<bool>,
         pub head: Option<HeadMove>,
+        /// The task of the note that becomes the current one, with its to-dos.
+        pub note: Option<String>,
         pub warnings: Vec<String>,
     }
 

@@ -20,6 +20,8 @@ wire! {
         /// When the sender stops waiting, in milliseconds since 1970. A capture that
         /// ends later is not known to come before anything, and earns no label.
         pub deadline_ms: Option<i64>,
+        /// For the start of a session: reply with the current note, in at most this many bytes.
+        pub context_bytes: Option<u32>,
         pub event: HookEvent,
     }
 
@@ -64,6 +66,8 @@ wire! {
         pub exit_code: Option<i32>,
         pub failed: bool,
         pub output: Option<String>,
+        /// How long it ran, without any wait for permission.
+        pub duration_ms: Option<u32>,
     }
 
     #[derive(Default)]
@@ -78,6 +82,7 @@ wire! {
     #[derive(Default)]
     pub struct HookReply {
         pub checkpoint: Option<Checkpoint>,
+        pub context: Option<String>,
     }
 
     pub struct Session {
@@ -101,6 +106,8 @@ wire! {
         /// How many tool calls it made, and how many of them changed files.
         pub steps: u64,
         pub editing_steps: u64,
+        /// The first 200 files that it changed.
+        pub files_changed: Vec<String>,
         pub todos: Vec<Todo>,
         pub unsaved_buffers: Vec<String>,
     }

@@ -110,6 +110,37 @@ impl Reader for Libgit {
             .and_then(|entry| Some(String::from_utf8_lossy(entry.message_bytes()?).into_owned())))
     }
 
+    fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<String>> {
+        let describe = || {
+            let mut walk = self.0.revwalk()?;
+            walk.push(Oid::from_str(to)?)?;
+            from.map_or(Ok(()), |from| walk.hide(Oid::from_str(from)?))?;
+            let commits = walk.take(limit).map(|id| self.0.find_commit(id?));
+            let line = |commit: git2::Commit<'_>| {
+                format!(
+                    "{:.7} {}",
+                    commit.id().to_string(),
+                    String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default())
+                )
+            };
+            commits.map(|commit| commit.map(line)).collect::<Result<_, _>>()
+        };
+        describe().map_err(failed)
+    }
+
+    fn uncommitted(&self) -> Result<Vec<RelPath>> {
+        if self.settings()?.sparse {
+            return Err(failure("libgit2 takes the files outside a sparse checkout for deleted"));
+        }
+        let statuses = self
+            .0
+            .statuses(Some(
+                git2::StatusOptions::new().include_untracked(true).exclude_submodules(true),
+            ))
+            .map_err(failed)?;
+        Ok(statuses.iter().map(|entry| RelPath::new(entry.path_bytes())).collect())
+    }
+
     fn ancestor(&self, commit: &str, limit: usize) -> Result<String> {
         let line = std::iter::successors(Some(self.commit(commit).map_err(failed)?), |child| {
             child.parent(0).ok()

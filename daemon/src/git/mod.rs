@@ -60,6 +60,10 @@ pub trait Reader {
     fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()>;
     /// The newest message in HEAD's reflog.
     fn last_move(&self) -> Result<Option<String>>;
+    /// The newest commits that lead to `to` and not to `from`, each as a short id and a subject.
+    fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<String>>;
+    /// The paths that `git status` lists.
+    fn uncommitted(&self) -> Result<Vec<RelPath>>;
     /// The furthest first-parent ancestor within `limit` commits.
     fn ancestor(&self, commit: &str, limit: usize) -> Result<String>;
 }
@@ -76,6 +80,10 @@ impl GitDirs {
 
     pub fn has_commit(&self, commit: &str) -> bool {
         self.read(|git| git.has_commit(commit)).unwrap_or(false)
+    }
+
+    pub fn uncommitted(&self) -> Vec<RelPath> {
+        self.read(|git| git.uncommitted()).unwrap_or_default()
     }
 
     /// What ties this repo to its clones. Nothing does before the first commit.

@@ -28,8 +28,8 @@ impl<'a> Plumbing<'a> {
         Self { git, overrides: overrides.map(|(key, value)| (key.into(), value)).into() }
     }
 
-    /// Writing the index can run a clean filter, so each configured one is blanked.
-    pub fn for_writing(git: &'a GitDirs) -> Result<Self> {
+    /// Writing the index, or comparing it with the files, can run a clean filter, so each configured one is blanked.
+    pub fn without_filters(git: &'a GitDirs) -> Result<Self> {
         let mut plumbing = Self::new(git);
         let keys = plumbing.try_run(&[
             "config",
@@ -254,6 +254,30 @@ impl Reader for Plumbing<'_> {
 
     fn last_move(&self) -> Result<Option<String>> {
         self.line(&["log", "--walk-reflogs", "-1", "--no-patch", "--format=%gs", "HEAD", "--"])
+    }
+
+    fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<String>> {
+        let range = from.map_or(to.into(), |from| format!("{from}..{to}"));
+        let log = self.run(&[
+            "log",
+            &format!("--max-count={limit}"),
+            "--no-patch",
+            "--format=%h %s",
+            &range,
+            "--",
+        ])?;
+        Ok(log.to_str_lossy().lines().map(String::from).collect())
+    }
+
+    fn uncommitted(&self) -> Result<Vec<RelPath>> {
+        let status = Self::without_filters(self.git)?.run(&[
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules=all",
+        ])?;
+        Ok(records(&status).filter_map(|record| record.get(3..)).map(RelPath::new).collect())
     }
 
     fn ancestor(&self, commit: &str, limit: usize) -> Result<String> {

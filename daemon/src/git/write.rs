@@ -28,7 +28,7 @@ pub fn branch_is_checked_out_elsewhere(git: &GitDirs, branch: &str) -> Result<bo
 
 /// Makes `change.after` git's state, as far as `change` reaches. Doing it twice is harmless.
 pub fn apply(store: &Store, dirs: &GitDirs, change: &GitChange) -> Result<()> {
-    let git = Plumbing::for_writing(dirs)?;
+    let git = Plumbing::without_filters(dirs)?;
     let state: GitState = store.json(change.after)?;
     if !change.index.is_empty() {
         write_index(store, dirs, &git, &state, &change.index)?;

@@ -18,6 +18,9 @@ pub struct Journal {
     /// Part of every temporary file's name.
     pub nonce: u32,
     pub git: Option<GitChange>,
+    /// The checkpoint whose note was the current one, if the restore changed that.
+    #[serde(default)]
+    pub note: Option<CheckpointId>,
 }
 
 /// What a restore does to git.
@@ -57,6 +60,7 @@ impl Journal {
             safety: [interrupted.safety, self.safety].concat(),
             steps: steps.into_values().collect(),
             git,
+            note: interrupted.note.or(self.note),
             ..self
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use ckpt_api::{Checkpoint, FileChange, Head, Kind, RepoRef, Skipped, TestResult, WirePath};
+use ckpt_api::{Checkpoint, FileChange, Head, Kind, RepoRef, Skipped, TestResult, Todo, WirePath};
 use serde::{Deserialize, Serialize};
 
 use super::diff::{Change, Shown, show};
@@ -45,6 +45,8 @@ pub struct Details {
     pub command: Option<String>,
     pub head: Option<Head>,
     pub test: Option<TestResult>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub todos: Vec<Todo>,
     pub files: u64,
     pub step: Step,
     pub unstable: Vec<WirePath>,

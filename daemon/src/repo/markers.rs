@@ -13,7 +13,7 @@ use super::{Depth, Label, Work};
 use crate::capture::Capture;
 use crate::disk::{Folder, Stat};
 use crate::model::RelPath;
-use crate::reports::{self, Found, Run, Written};
+use crate::reports::{self, Found, Run, Start, Written};
 
 const MAX_REPORT_BYTES: u64 = 64 << 20;
 
@@ -61,10 +61,12 @@ impl Work<'_> {
         let untouched =
             |run: &Run| run.started().is_some_and(|started| moment.last_edit <= started);
         let goes_on = |earlier: &mut Reported| {
-            // A red report that comes late must count, even if files have changed meanwhile.
-            let is_same_tree = untouched(&earlier.run)
-                || found.iter().any(|found| found.started.is_none_or(|at| at < moment.last_edit));
-            earlier.run.goes_on_with(&found) && is_same_tree
+            // After an edit, only a report that was under way, or a sibling of the earlier ones, is of the same run.
+            let spans_the_edit = found.iter().any(|found| {
+                found.started.is_none_or(|at| at < moment.last_edit)
+                    || earlier.run.has_sibling_of(found)
+            });
+            earlier.run.goes_on_with(&found) && (untouched(&earlier.run) || spans_the_edit)
         };
         let earlier = self.state.desk.run.take_if(goes_on);
         self.file_reported()?;
@@ -164,7 +166,12 @@ impl Work<'_> {
             created: born(&file),
             directory_made: born(&folder.0.into()),
         };
-        Some(Found::new(path.clone(), report, written))
+        // Our own marker was renamed, and a copy of it that git or an archive writes was not.
+        let began = self.repo.inbox.report_opened(&path.parent().join(reports::STARTED));
+        let was_renamed = written.arrived > written.modified
+            || began.is_some_and(|began| (written.modified - began).num_milliseconds().abs() < 100);
+        (report.start != Start::AtItsMtime || report.failed || was_renamed)
+            .then(|| Found::new(path.clone(), report, written))
     }
 }
 

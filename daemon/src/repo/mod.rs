@@ -1,7 +1,9 @@
 //! One repo. It does one thing at a time: whoever holds its [`Work`].
 
+mod drift;
 mod identify;
 mod markers;
+mod notes;
 mod record;
 mod registry;
 mod restore_files;
@@ -40,6 +42,8 @@ pub struct Repo {
     inbox: Arc<Inbox>,
     config: Mutex<ConfigFile>,
     health: Mutex<Health>,
+    /// The note files as they were when last imported from.
+    note_files: Mutex<notes::Listing>,
     state: Mutex<State>,
     timer: Once,
 }
@@ -91,6 +95,7 @@ impl Repo {
             inbox: Arc::default(),
             config: Mutex::default(),
             health: Mutex::default(),
+            note_files: Mutex::default(),
             state: Mutex::default(),
             timer: Once::new(),
         })

@@ -96,6 +96,9 @@ impl Work<'_> {
         }
         let recorded = self.commit(&batch, &capture, capture.snapshot, capture.files, label)?;
         self.adopt(scanned);
+        if matches!(recorded.record.kind, Kind::SessionEnd | Kind::PreCompact) {
+            self.derive_note(&recorded.record)?;
+        }
         Ok(recorded)
     }
 
@@ -189,6 +192,16 @@ impl Work<'_> {
             parent.zip(changes).filter(|(_, changes)| !changes.is_empty())
         {
             self.state.active_until = Some(edits.last);
+            // An editor reports no edits. What no agent's tool changed is taken for its work.
+            let (state, is_unclaimed) = (
+                &mut *self.state,
+                record.session.is_none() && record.details.created_by != "restore",
+            );
+            for editor in
+                state.sessions.0.values_mut().filter(|open| open.is_editor && is_unclaimed)
+            {
+                editor.credit(&changes, &state.sight.policy.markers);
+            }
             self.follow_burst(capture, &parent, &record, edits, &changes);
         }
         self.state.active_until.take_if(|_| record.kind == Kind::SessionEnd);
@@ -216,6 +229,11 @@ impl Work<'_> {
             ..
         } = label;
         env.retain(|name, _| self.settings.config.capture.env.contains(name));
+        let todos = if session.is_some() || kind != Kind::Auto {
+            self.todos_for(session.as_deref())
+        } else {
+            Vec::new()
+        };
         NewCheckpoint {
             repo: &self.repo.id,
             name,
@@ -233,6 +251,7 @@ impl Work<'_> {
                 prompt,
                 command,
                 test,
+                todos,
                 env,
                 ..details
             },

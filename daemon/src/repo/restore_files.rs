@@ -20,7 +20,7 @@ use crate::git;
 use crate::model::diff::{Change, diff, worth_showing};
 use crate::model::edit::overlay;
 use crate::model::{
-    Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Scope, Snapshot, Trees,
+    Context, Entry, GitState, Journal, NoteRow, ObjectId, Record, RelPath, Scope, Snapshot, Trees,
     is_git_name, same_on_disk, skipped_to_wire,
 };
 use crate::progress::Progress;
@@ -52,6 +52,9 @@ impl Work<'_> {
         let store = &self.daemon.store;
         let _hold = store.hold();
         let root = self.open_root()?;
+        if root.is_some() && self.repo.is_watched() {
+            self.import_notes()?;
+        }
         let mut prepared = self.prepare(root.as_ref(), target, aim, consent.dry_run)?;
         if !consent.dry_run
             && verify(store, &self.repo.progress, &prepared.files.steps, Change::file_before)
@@ -75,6 +78,9 @@ impl Work<'_> {
         if let Aim::Undo(journal) = aim {
             plan.edited_since = edited_since(journal, &prepared.files.steps);
         }
+        let (note, current_note) = (self.note_for(target, aim)?, self.current_note()?);
+        let note = note.filter(|row| Some(&row.record.id) != current_note.as_ref());
+        plan.note = note.as_ref().map(|row| row.note.title().into());
         if !consent.allows(&plan.id)? {
             return Ok(RestoreReply { applied: false, plan, safety: None });
         }
@@ -82,6 +88,7 @@ impl Work<'_> {
         let interrupted = store.unfinished_restore(&self.repo.id)?;
         if plan.is_empty() {
             interrupted.map_or(Ok(()), |journal| self.finish(&journal))?;
+            note.map_or(Ok(()), |row| store.put_note(&row, None))?;
             return Ok(RestoreReply { applied: false, plan, safety: None });
         }
         verify(store, &self.repo.progress, &prepared.files.steps, Change::file_after)
@@ -93,6 +100,7 @@ impl Work<'_> {
             steps: prepared.files.steps,
             nonce: fastrand::u32(..),
             git: prepared.git.change,
+            note: current_note.filter(|_| note.is_some()),
         };
         let whole = interrupted
             .clone()
@@ -101,6 +109,7 @@ impl Work<'_> {
         self.carry_out(root, target, &prepared.capture, &own, interrupted.as_ref())?;
         self.finish(if matches!(aim, Aim::Undo(_)) { &own } else { &whole })?;
 
+        note.map_or(Ok(()), |row| store.put_note(&row, None))?;
         tracing::info!("restored {} in {}", target.short_id(), self.root.display());
         self.daemon.publish(|| StreamEvent::Restored {
             repo: self.repo.to_wire(),
@@ -110,6 +119,15 @@ impl Work<'_> {
             self.record_outcome(target, &own.steps).unwrap_or_else(|error| Some(error.message)),
         );
         Ok(RestoreReply { applied: true, plan, safety: Some(safety.to_wire(self.repo.to_wire())) })
+    }
+
+    /// The note that becomes the current one.
+    fn note_for(&self, target: &Record, aim: Aim<'_>) -> Result<Option<NoteRow>> {
+        match aim {
+            Aim::Restore { scope, .. } if scope.is_whole() => self.note_to_restore(target),
+            Aim::Undo(Journal { note: Some(earlier), .. }) => self.daemon.store.note(earlier),
+            _ => Ok(None),
+        }
     }
 
     fn prepare(
@@ -122,7 +140,7 @@ impl Work<'_> {
         let capture = self.refresh_from(root, Depth::Walk)?;
         let store = &self.daemon.store;
         let trees = LiveTrees::new(store, [&capture.root]);
-        let (wishes, git) = match aim {
+        let (mut wishes, git) = match aim {
             Aim::Undo(journal) => (
                 Wishes::to_invert(&journal.steps),
                 restore_git::for_undo(store, &capture, journal.git.as_ref())?,
@@ -142,6 +160,8 @@ impl Work<'_> {
                 )
             }
         };
+        let places = self.repo.note_places(self.daemon);
+        wishes.spare(Reason::NoteFile, |path| places.holds(&path.on_disk(&self.root)));
         // What is in the way may be huge, and is stored only once the user has agreed.
         let batch = if dry_run { store.hashing_only() } else { store.batch() };
         let files =
@@ -358,6 +378,7 @@ fn describe(
         edited_since: Vec::new(),
         index: change.iter().flat_map(|change| &change.index).map(RelPath::to_wire).collect(),
         merging: None,
+        note: None,
         head: change.filter(|change| change.from != change.to).map(|change| HeadMove {
             from: change.from.clone(),
             to: change.to.clone(),

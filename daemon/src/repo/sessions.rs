@@ -7,7 +7,9 @@ use ckpt_api::{Happening, HookEvent, HookRequest, JournalEntry, Kind, Result, To
 
 use super::tool_calls::OpenCall;
 use super::{Depth, Label, Work};
+use crate::model::diff::Change;
 use crate::model::{Record, SessionRow};
+use crate::reports::{Markers, is_byproduct};
 use crate::{clock, redact};
 
 const MAX_TEXT: usize = 4000;
@@ -24,6 +26,7 @@ pub(super) struct Open {
     pub heard_at: Instant,
     /// Between a prompt and its reply, where no pause ends a burst.
     pub in_turn: bool,
+    pub is_editor: bool,
     likely_pid: Option<u32>,
     /// Some agents also run another's hooks, and so report everything twice.
     last_event: Option<HookEvent>,
@@ -36,9 +39,28 @@ impl Open {
             calls: Vec::new(),
             heard_at,
             in_turn: false,
+            is_editor: false,
             likely_pid: None,
             last_event: None,
         }
+    }
+
+    pub fn credit(&mut self, changes: &[Change], markers: &Markers) {
+        let files = &mut self.row.state.files_changed;
+        for change in changes
+            .iter()
+            .filter(|change| change.touches_file() && !is_byproduct(markers, &change.path))
+            .take(MAX_ITEMS)
+        {
+            let path = change.path.to_wire().path;
+            files.retain(|known| known.strip_suffix(" (deleted)").unwrap_or(known) != path);
+            files.push(if change.file_after().is_some() {
+                path
+            } else {
+                format!("{path} (deleted)")
+            });
+        }
+        files.truncate(MAX_ITEMS);
     }
 
     pub fn label(&self, kind: Kind) -> Label {
@@ -125,6 +147,9 @@ impl Work<'_> {
             open.calls.clear();
         }
         self.journal(id, happening.filter(|_| !is_repeat))?;
+        if turn == Some(false) {
+            self.import_notes()?;
+        }
         let record = label.map(|label| self.checkpoint(label, Depth::Changes)).transpose()?;
         if let Some((in_turn, open)) = turn.zip(self.state.sessions.0.get_mut(id)) {
             open.in_turn = in_turn;
@@ -159,6 +184,8 @@ impl Work<'_> {
             }
         };
         (open.row.active_at, open.heard_at) = (now, Instant::now());
+        // Only a plugin, which runs inside the program, knows its process for sure.
+        open.is_editor = request.pid.is_some() && open.row.state.prompts == 0;
         let agreed = request.likely_pid.filter(|_| {
             std::mem::replace(&mut open.likely_pid, request.likely_pid) == request.likely_pid
         });
@@ -186,6 +213,7 @@ impl Work<'_> {
             || Label::new(Kind::SessionEnd, created_by),
             |open| open.label(Kind::SessionEnd),
         );
+        self.import_notes()?;
         // Edits that the session's hooks have not accounted for are not its own.
         self.checkpoint(Label::new(Kind::Auto, created_by), Depth::Changes)?;
         let record = self.checkpoint(Label { created_by, ..label }, Depth::Changes)?.record;

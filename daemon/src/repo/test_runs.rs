@@ -1,11 +1,13 @@
 //! Records test runs, and labels the tree that was tested.
 
+use std::time::Duration;
+
 use ckpt_api::{Evidence, Kind, Result, RunFinish, TestResult, TestRun};
 
 use super::record::Moment;
 use super::{Depth, Label, Work};
 use crate::model::{CheckpointId, Record};
-use crate::reports::{MAX_NAMES, is_byproduct};
+use crate::reports::{MAX_NAMES, Run, is_byproduct};
 use crate::{clock, redact, shell};
 
 /// How far back to look for the last whole run of a suite.
@@ -70,11 +72,22 @@ impl Work<'_> {
         )
     }
 
-    /// Whether a run is under way whose exit status will be heard, and which will claim its reports.
-    pub(super) fn is_awaiting_a_run(&self) -> bool {
-        let mut calls = self.state.sessions.0.values().flat_map(|open| &open.calls);
-        self.state.runs.keys().any(|&pid| ckpt_api::is_alive(pid))
-            || calls.any(|call| call.test.is_some())
+    /// How long reports wait for more of their run, or for its exit status. None while `ckptctl run`
+    /// lives. An agent's call may have been denied, and then no status ever comes.
+    pub(super) fn patience_with_reports(&self) -> Option<Duration> {
+        let agent_tests = self
+            .state
+            .sessions
+            .0
+            .values()
+            .flat_map(|open| &open.calls)
+            .any(|call| call.test.is_some());
+        let patience = if agent_tests {
+            Duration::from_secs(5)
+        } else {
+            self.settings.config.triggers.settle.min(Duration::from_secs(2))
+        };
+        (!self.state.runs.keys().any(|&pid| ckpt_api::is_alive(pid))).then_some(patience)
     }
 
     /// Finishes a run whose exit status is known, adding what its reports say.
@@ -86,7 +99,8 @@ impl Work<'_> {
         result: TestResult,
         label: Label,
     ) -> Result<(TestResult, Option<Record>)> {
-        let reports = self.claim_reports(before)?;
+        // Where the tree is not known from the outside, the reports may still tell it by themselves.
+        let reports = if tested.is_some() { self.claim_reports(before)? } else { Run::default() };
         let (changes, policy) =
             (self.changes_between(before, after)?, self.state.sight.policy.clone());
         let edited = changes
@@ -167,11 +181,13 @@ fn is_smaller_than_usual(
         let first = std::path::Path::new(&result.reports.first()?.path);
         Some((first.parent()?.to_owned(), first.extension().map(ToOwned::to_owned)))
     };
-    let mut whole = newest_first
-        .filter(|other| other.passed && !other.partial && suite(other) == suite(result));
-    whole
-        .next()
-        .and_then(|usual| usual.tests)
-        .zip(result.tests)
-        .is_some_and(|(usual, tests)| tests < usual)
+    let mut usual = 0;
+    // A red run may have stopped early, so the search goes on to the last green one.
+    for other in newest_first.filter(|other| !other.partial && suite(other) == suite(result)) {
+        usual = usual.max(other.tests.unwrap_or(0));
+        if other.passed {
+            break;
+        }
+    }
+    result.tests.is_some_and(|tests| tests < usual)
 }

@@ -180,13 +180,8 @@ impl Work<'_> {
             self.repo.inbox.report_activity().map(|touched| {
                 (touched.last + REPORT_QUIET).min(touched.first + 20 * REPORT_QUIET)
             });
-        // More reports of the same run may follow, or its exit status.
         let file = self.state.desk.waiting_since().map(|since| {
-            if self.is_awaiting_a_run() {
-                now + PULSE
-            } else {
-                since + config.triggers.settle.min(PULSE)
-            }
+            self.patience_with_reports().map_or(now + PULSE, |patience| since + patience)
         });
         let others = [
             (read, Task::ReadReports),

@@ -1,6 +1,6 @@
 //! Checkpoints around an agent's tool calls.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ckpt_api::{
     Evidence, Happening, HookRequest, Kind, Outcome, Result, TestResult, ToolCall, ToolStep,
@@ -9,8 +9,9 @@ use ckpt_api::{
 
 use super::record::Moment;
 use super::{Depth, Label, Work};
-use crate::model::diff::{Shown, show};
-use crate::model::{Record, RelPath};
+use crate::capture::LiveTrees;
+use crate::model::diff::{Shown, diff, show};
+use crate::model::{Record, RelPath, Scope};
 use crate::shell::{self, Intent, TestCommand};
 use crate::{clock, redact};
 
@@ -19,6 +20,8 @@ const MAX_OUTPUT: usize = 1500;
 const MAX_CHANGES: usize = 100;
 /// Calls that were denied are never closed, and must not pile up.
 const MAX_OPEN: usize = 32;
+/// A command that began within this time of its hook began on the tree that the hook saw.
+const PROMPT_START_MS: i64 = 1000;
 
 pub(super) struct OpenCall {
     call: ToolCall,
@@ -26,7 +29,8 @@ pub(super) struct OpenCall {
     pub label: Label,
     /// None if the capture ended after the call had begun.
     before: Option<Moment>,
-    pub test: Option<TestCommand>,
+    /// With the directory that they run in.
+    pub test: Option<(TestCommand, PathBuf)>,
     overlapped: bool,
 }
 
@@ -36,9 +40,9 @@ pub(super) fn essence(call: &ToolCall) -> ToolCall {
 }
 
 /// Where a call does its work: the file that it edits, or the directory that its `cd`s lead to.
-pub fn site_of(request: &HookRequest, call: &ToolCall, intent: &Intent) -> Result<PathBuf> {
+pub fn site_of(request: &HookRequest, call: &ToolCall, dir: Option<&Path>) -> Result<PathBuf> {
     let mut site = request.place.absolute_path()?;
-    site.extend(call.dir.iter().chain(&call.file).map(PathBuf::from).chain(intent.dir.clone()));
+    site.extend(call.dir.iter().chain(&call.file).map(Path::new).chain(dir));
     Ok(real_path(&site))
 }
 
@@ -68,6 +72,10 @@ impl Work<'_> {
         request: &HookRequest,
     ) -> Result<Record> {
         let (intent, label) = (self.intent_of(call), self.call_label(session, call));
+        let test = intent
+            .test
+            .map(|(test, dir)| site_of(request, call, Some(&dir)).map(|site| (test, site)))
+            .transpose()?;
         let call = essence(call);
         if let Some(open) = self.state.sessions.0.get_mut(session) {
             open.calls.retain(|open| open.call != call);
@@ -104,7 +112,7 @@ impl Work<'_> {
                 call,
                 label,
                 before: in_time.then_some(moment),
-                test: intent.test.filter(|_| in_time),
+                test: test.filter(|_| in_time),
                 overlapped,
             });
         }
@@ -120,6 +128,9 @@ impl Work<'_> {
         is_repeat: bool,
     ) -> Result<Record> {
         let label = self.call_label(session, call);
+        let last = self.state.sight.recorded.clone().filter(|_| {
+            self.state.sessions.0.get(session).is_some_and(|open| open.calls.is_empty())
+        });
         let after = self.moment(label.clone(), Depth::Changes)?;
         let wanted = essence(call);
         let calls = self.state.sessions.0.get_mut(session).map(|open| &mut open.calls);
@@ -133,10 +144,18 @@ impl Work<'_> {
         }
 
         let before = open.as_ref().and_then(|open| open.before.as_ref());
-        let changes = before
-            .map(|before| self.changes_between(before, &after))
-            .transpose()?
-            .unwrap_or_default();
+        let changes = match before {
+            Some(before) => self.changes_between(before, &after)?,
+            // The hook before it was missed, so the last checkpoint has to do.
+            None => {
+                let trees = LiveTrees::new(&self.daemon.store, &last);
+                let (from, to) = (
+                    last.as_ref().and_then(|root| root.entry).map(|root| root.id),
+                    after.record.snapshot.tree,
+                );
+                diff(&trees, from.or(Some(to)), Some(to), &Scope::default())?
+            }
+        };
         let shown = show(
             &changes,
             &self.state.sight.live.as_ref().map(|live| live.context.clone()).unwrap_or_default(),
@@ -152,6 +171,7 @@ impl Work<'_> {
             }),
             outcome: Outcome {
                 exit_code: outcome.exit_code,
+                duration_ms: outcome.duration_ms,
                 failed,
                 output: outcome
                     .output
@@ -168,38 +188,63 @@ impl Work<'_> {
         };
 
         let mut record = after.record.clone();
-        // Where other commands share the line, a failure may be theirs.
-        let test = open
-            .as_ref()
-            .and_then(|open| open.test)
-            .zip(outcome.exit_code)
-            .filter(|(test, code)| test.alone || *code == 0);
-        if let Some(((test, code), before)) = test.zip(before)
-            && RelPath::below(&self.root, &site_of(request, call, &self.intent_of(call))?).is_some()
+        if let Some(((test, site), before)) = open.as_ref().and_then(|open| open.test.as_ref()).zip(before)
+            // Codex says only afterwards where a command ran.
+            && self.captures(site)?
+            && call.dir.as_ref().map_or(Ok(true), |_| self.captures(&site_of(request, call, None)?))?
+            && let Some((result, labelled)) = self.conclude_test_call(*test, outcome, before, &after, label)?
         {
-            let result = TestResult {
-                command: label.command.clone(),
-                exit_code: Some(code),
-                partial: test.partial,
-                ..TestResult::new(Evidence::Hook, code == 0)
-            };
-            // They may also have changed the tree before the tests began.
-            let tested = (test.alone || self.state.last_edit == before.last_edit).then_some(before);
-            let (result, labelled) = self.conclude_run(
-                before,
-                &after,
-                tested,
-                result,
-                Label { kind: Kind::TestsPassing, ..label },
-            )?;
             (step.test, record) = (Some(result), labelled.unwrap_or(record));
         }
-        if let Some(state) = self.state.sessions.0.get_mut(session).map(|open| &mut open.row.state)
-        {
-            state.steps += 1;
-            state.editing_steps += u64::from(step.files_changed > 0);
+        let state = &mut *self.state;
+        if let Some(open) = state.sessions.0.get_mut(session) {
+            open.row.state.steps += 1;
+            open.row.state.editing_steps += u64::from(step.files_changed > 0);
+            open.credit(&changes, &state.sight.policy.markers);
         }
         self.journal(session, Some(Happening::Step(Box::new(step))))?;
         Ok(record)
+    }
+
+    /// Tests that ran in an ignored directory or another worktree say nothing of this tree.
+    fn captures(&self, dir: &Path) -> Result<bool> {
+        RelPath::below(&self.root, dir)
+            .filter(|_| dir.is_dir())
+            .map_or(Ok(false), |dir| Ok(self.why(&dir)?.protected))
+    }
+
+    fn conclude_test_call(
+        &mut self,
+        test: TestCommand,
+        outcome: &Outcome,
+        before: &Moment,
+        after: &Moment,
+        label: Label,
+    ) -> Result<Option<(TestResult, Option<Record>)>> {
+        // Where other commands share the line, a failure may be theirs.
+        let Some(code) = outcome.exit_code.filter(|&code| test.alone || code == 0) else {
+            return Ok(None);
+        };
+        let result = TestResult {
+            command: label.command.clone(),
+            exit_code: Some(code),
+            partial: test.partial,
+            ..TestResult::new(Evidence::Hook, code == 0)
+        };
+        // They may also have changed the tree before the tests began, as may the user while asked for permission.
+        let waited = outcome.duration_ms.is_some_and(|ran| {
+            (after.wall_time - before.wall_time).num_milliseconds()
+                > i64::from(ran) + PROMPT_START_MS
+        });
+        let tested =
+            ((test.alone && !waited) || after.last_edit == before.last_edit).then_some(before);
+        self.conclude_run(
+            before,
+            after,
+            tested,
+            result,
+            Label { kind: Kind::TestsPassing, ..label },
+        )
+        .map(Some)
     }
 }

@@ -6,12 +6,15 @@ use crate::model::RelPath;
 
 /// Each may start in any directory. One with a directory in it is looked for even if that is ignored.
 const USUAL: &[&str] = &[
+    ".ckpt-test",
     ".ckpt-test.passed",
     ".ckpt-test.failed",
     "*junit*.xml",
     "TEST-*.xml",
-    "*report.xml",
-    "*results.xml",
+    "report.xml",
+    "test[-_]report.xml",
+    "results.xml",
+    "test[-_]results.xml",
     "*.trx",
     "*.tap",
     "*ctrf*.json",
@@ -23,14 +26,13 @@ const USUAL: &[&str] = &[
     "test-results/.last-run.json",
     "test-results/*.xml",
     "test-reports/*.xml",
-    "reports/*.xml",
+    "reports/*junit*.xml",
     "TestResults/*.trx",
     "ctrf/*.json",
 ];
 
 /// Names of files and directories that a test run writes beside its reports.
 const BYPRODUCTS: &[&str] = &[
-    ".ckpt-test",
     "__pycache__",
     ".pytest_cache",
     ".hypothesis",

@@ -16,6 +16,7 @@ pub const MAX_NAMES: usize = 100;
 
 /// Our own marker. It is made as `.ckpt-test` when a run starts and renamed when
 /// the run ends, so its mtime is the start.
+pub const STARTED: &[u8] = b".ckpt-test";
 const PASSED: &[u8] = b".ckpt-test.passed";
 const FAILED: &[u8] = b".ckpt-test.failed";
 

@@ -88,6 +88,12 @@ impl Run {
             && found.iter().any(|found| found.started.unwrap_or(found.ended) <= ended + PAUSE)
     }
 
+    /// Whether it has a report beside this one, from a runner that writes one for each class.
+    pub fn has_sibling_of(&self, found: &Found) -> bool {
+        found.path.name().starts_with(b"TEST-")
+            && self.0.keys().any(|path| path.parent() == found.path.parent())
+    }
+
     pub fn ended(&self) -> DateTime<Utc> {
         self.0.values().map(|found| found.ended).max().unwrap_or_default()
     }

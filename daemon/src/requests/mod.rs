@@ -2,6 +2,7 @@
 
 pub mod diff;
 pub mod history;
+pub mod notes;
 mod patch;
 pub mod read;
 mod resolve;

@@ -74,6 +74,8 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowR
             .map(|(path, rules)| NestedRepo { path: path.to_wire(), git: rules.head.clone() })
             .collect(),
         left_out: context.left_out().collect(),
+        note: store.note(&record.id)?.map(|row| row.note),
+        todos: record.details.todos,
     })
 }
 

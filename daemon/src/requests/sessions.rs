@@ -39,19 +39,28 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
             ));
         }
     };
-    Ok(HookReply { checkpoint: record.map(|record| record.to_wire(repo.to_wire())) })
+    let room = request.context_bytes.filter(|_| request.event == HookEvent::SessionStart);
+    let resume = room
+        .map(|room| repo.work(daemon).resume(None, session, room as usize))
+        .transpose()?
+        .flatten();
+    Ok(HookReply {
+        checkpoint: record.map(|record| record.to_wire(repo.to_wire())),
+        context: resume.map(|resume| resume.text),
+    })
 }
 
 /// A tool call that reaches into another watched repo is that repo's.
 fn repo_at_work(daemon: &Arc<Daemon>, request: &HookRequest) -> Result<Arc<Repo>> {
     if let HookEvent::BeforeTool { call } | HookEvent::AfterTool { call, .. } = &request.event {
-        let moves =
-            call.command.as_deref().filter(|line| line.contains("cd ") || line.contains("pushd "));
-        let intent = moves
+        let intent = call
+            .command
+            .as_deref()
             .map(|line| shell::intent(line, &daemon.settings().config.triggers))
             .unwrap_or_default();
+        let dir = intent.test.filter(|_| !intent.refactors).map(|(_, dir)| dir).or(intent.dir);
         if let Some(repo) = daemon
-            .find_repo(&Place::at(&site_of(request, call, &intent)?))?
+            .find_repo(&Place::at(&site_of(request, call, dir.as_deref())?))?
             .filter(|repo| repo.is_watched())
         {
             return Ok(repo);

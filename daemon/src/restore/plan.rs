@@ -31,6 +31,12 @@ pub struct Wishes {
 }
 
 impl Wishes {
+    /// Leaves these paths alone, where they would be deleted.
+    pub fn spare(&mut self, reason: Reason, is_spared: impl Fn(&RelPath) -> bool) {
+        let spared = self.paths.extract_if(.., |path, want| *want == Want::Gone && is_spared(path));
+        self.left_alone.extend(spared.map(|(path, _)| (path, reason)));
+    }
+
     /// Wishes for each path as it was before the steps.
     pub fn to_invert(steps: &[Change]) -> Self {
         let paths = steps

@@ -29,12 +29,12 @@ impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         use Code::*;
         let status = match self.0.code {
-            BadRequest | OutsideRepo | AmbiguousRef | RefusedRoot | Limit => {
+            BadRequest | BadNote | OutsideRepo | AmbiguousRef | RefusedRoot | Limit => {
                 StatusCode::BAD_REQUEST
             }
             RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Forbidden => StatusCode::FORBIDDEN,
-            NoSuchRoute | NotWatched | UnknownRef | NoSuchPath | NothingToUndo => {
+            NoSuchRoute | NoNote | NotWatched | UnknownRef | NoSuchPath | NothingToUndo => {
                 StatusCode::NOT_FOUND
             }
             RootMissing | BadConfig | OtherBranch | InTheWay | PlanChanged | Protected => {

@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use super::reply::{self, Failure, Params};
 use super::stream;
 use crate::daemon::Daemon;
-use crate::requests::{diff, history, read, restore, save, sessions, status};
+use crate::requests::{diff, history, notes, read, restore, save, sessions, status};
 
 /// `METHOD path name(query...) [body] -> reply = the function that does the work`
 macro_rules! api {
@@ -80,6 +80,16 @@ api! {
     get "/v1/sessions" sessions(place: Place, query: SessionsQuery) -> SessionsReply = sessions::list;
     /// Read one session's journal.
     get "/v1/session" session(place: Place, query: SessionQuery) -> JournalReply = sessions::journal;
+    /// Write a note, with a checkpoint and a file.
+    post "/v1/notes" note_write() [body: NoteWrite] -> NoteWritten = notes::write;
+    /// List notes, newest first.
+    get "/v1/notes" note_list(place: Place, query: NoteQuery) -> NotesReply = notes::list;
+    /// Read one note, in any format.
+    get "/v1/note" note_show(place: Place, query: NoteQuery) -> NoteShown = notes::show;
+    /// Get a note to fill in.
+    get "/v1/note/draft" note_draft(place: Place, query: NoteQuery) -> NoteDraft = notes::draft;
+    /// Read a note, and what has changed since.
+    get "/v1/resume" resume(place: Place, query: NoteQuery) -> ResumeReply = notes::resume;
     /// List checkpoints, newest first.
     get "/v1/checkpoints" list(place: Place, query: ListQuery) -> ListReply = read::list;
     /// Show one checkpoint.

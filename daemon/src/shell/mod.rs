@@ -13,9 +13,9 @@ use patterns::{DEPLOYS, ONLY_LOOKING, REFACTORS, TESTS, program, unwrap};
 /// `sh -c` within `sh -c` is followed this far.
 const MAX_SHELLS: usize = 4;
 /// Commands that neither change files nor fail in a way that looks like a test's failure.
-const INERT: [&str; 14] = [
-    "", "cd", "pushd", "export", "unset", "set", "source", ".", "echo", "printf", "pwd", "ls",
-    "true", "clear",
+const INERT: [&str; 13] = [
+    "", "cd", "pushd", "export", "unset", "set", "exit", "echo", "printf", "pwd", "ls", "true",
+    "clear",
 ];
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -23,9 +23,9 @@ pub struct Intent {
     /// It is sweeping or destructive.
     pub refactors: bool,
     pub deploys: bool,
-    /// Set where an exit status of 0 proves that tests passed.
-    pub test: Option<TestCommand>,
-    /// Where the line's `cd`s lead, relative to where it starts; none if that is not plain to see.
+    /// Set where an exit status of 0 proves that tests passed, with the directory that they run in.
+    pub test: Option<(TestCommand, PathBuf)>,
+    /// Where the line sets to work; none if that is not plain to see. Both are relative to where it starts.
     pub dir: Option<PathBuf>,
 }
 
@@ -47,15 +47,18 @@ pub fn intent(line: &str, config: &Triggers) -> Intent {
             .map(|command| unwrap(&command.words))
             .filter(|words| patterns::any(ONLY_LOOKING, &[], words).is_none())
     };
-    let is_busy = |words: &[String]| {
-        !INERT.contains(&program(words))
-            && program(words) != "exit"
-            && test_filter(words, config).is_none()
+    let is_busy = |command: &&Command| {
+        let words = unwrap(&command.words);
+        let is_inert = INERT.contains(&program(words))
+            && (!command.writes_a_file || !command.subshell.is_empty());
+        let only_activates = matches!(program(words), "source" | ".")
+            && words.get(1).is_some_and(|script| script.ends_with("/activate"));
+        !is_inert && !only_activates && test_filter(words, config).is_none()
     };
 
-    let mut dir = Some(PathBuf::new());
-    let test = proven(&commands, config, &mut dir)
-        .map(|partial| TestCommand { partial, alone: !acting().any(is_busy) });
+    let mut test_dir = Some(PathBuf::new());
+    let test = proven(&commands, config, &mut test_dir)
+        .map(|partial| TestCommand { partial, alone: !all.iter().any(is_busy) });
     Intent {
         refactors: acting().any(|words| {
             patterns::any(REFACTORS, &config.refactor_commands, words).is_some()
@@ -63,9 +66,30 @@ pub fn intent(line: &str, config: &Triggers) -> Intent {
         }),
         deploys: acting()
             .any(|words| patterns::any(DEPLOYS, &config.deploy_commands, words).is_some()),
-        test: test.filter(|_| dir.is_some()),
-        dir,
+        test: test.zip(test_dir),
+        dir: first_dir(&all),
     }
+}
+
+/// Where the first command that does anything does it.
+fn first_dir(commands: &[&Command]) -> Option<PathBuf> {
+    let mut dir = PathBuf::new();
+    for words in commands.iter().map(|command| unwrap(&command.words)) {
+        match (program(words), words) {
+            ("cd" | "pushd", _) => dir.push(plain_dir(words.get(1))?),
+            ("git" | "make", [_, flag, target, ..]) if flag == "-C" => {
+                return Some(dir.join(plain_dir(Some(target))?));
+            }
+            (program, _) if !INERT.contains(&program) => break,
+            _ => {}
+        }
+    }
+    Some(dir)
+}
+
+/// A directory's name, unless the shell would make something else of it.
+fn plain_dir(word: Option<&String>) -> Option<&String> {
+    word.filter(|word| !word.contains(['$', '*']) && !word.starts_with(['~', '-']))
 }
 
 /// Whether a command that is known to be a test run picks only some of the tests.
@@ -139,11 +163,8 @@ fn proven(commands: &[Command], config: &Triggers, dir: &mut Option<PathBuf>) ->
                     && (pipefail || words.iter().any(|word| word == "pipefail"));
                 errexit = flags.starts_with('-') && (errexit || flags.contains('e'));
             }
-            ("cd" | "pushd", target) if found.is_none() => {
-                let plain = target.filter(|target| {
-                    !target.contains(['$', '*']) && !target.starts_with(['~', '-'])
-                });
-                *dir = dir.take().zip(plain).map(|(dir, target)| dir.join(target));
+            ("cd" | "pushd", _) if found.is_none() => {
+                *dir = dir.take().zip(plain_dir(words.get(1))).map(|(dir, target)| dir.join(target))
             }
             ("exit", Some(status)) if before == Then::Or && status != "0" => {}
             ("exit" | "return" | "trap" | "popd", _) => is_plain = false,
@@ -156,13 +177,16 @@ fn proven(commands: &[Command], config: &Triggers, dir: &mut Option<PathBuf>) ->
             continue;
         };
         let (last, between) = commands[n..].split_last()?;
-        let stops_the_shell = errexit && command.then == Then::Next;
+        let stops_the_shell = errexit && command.then == Then::Next && before == Then::Next;
         let carries =
             |link: &Command| link.then == Then::And || (link.then == Then::Pipe && pipefail);
         if before != Then::Or
             && (stops_the_shell || (between.iter().all(carries) && last.then == Then::Next))
         {
             (found, *dir) = (Some(found.unwrap_or(true) && partial), inner_dir);
+        } else {
+            // These tests may fail unseen, whatever others in the line do.
+            is_plain = false;
         }
     }
     found.filter(|_| is_plain)
@@ -193,7 +217,10 @@ mod tests {
             "./ci.sh unit",
         ];
         for line in whole {
-            assert!(matches!(of(line).test, Some(TestCommand { partial: false, .. })), "{line}");
+            assert!(
+                matches!(of(line).test, Some((TestCommand { partial: false, .. }, _))),
+                "{line}"
+            );
         }
         for line in [
             "cargo test db::",
@@ -203,7 +230,7 @@ mod tests {
             "go test -run X ./...",
         ] {
             assert!(
-                matches!(of(line).test, Some(TestCommand { partial: true, alone: true })),
+                matches!(of(line).test, Some((TestCommand { partial: true, alone: true }, _))),
                 "{line}"
             );
         }
@@ -224,6 +251,10 @@ mod tests {
             "exit 0 && pytest",
             "bash -c 'pytest || true'",
             "cargo build",
+            "command -v pytest",
+            "pytest -V",
+            "pytest; make test",
+            "set -e; cargo build && cargo test; echo done",
             "git commit -m 'cargo test'",
             "cat <<EOF\ncargo test\nEOF",
             "mvn test -DskipTests",
@@ -234,10 +265,21 @@ mod tests {
             assert_eq!(of(line).test, None, "{line}");
         }
         assert!(
-            of("cd x && pytest").test.unwrap().alone
-                && !of("sed -i s/a/b/ f && pytest").test.unwrap().alone
+            of("cd x && pytest").test.unwrap().0.alone
+                && !of("sed -i s/a/b/ f && pytest").test.unwrap().0.alone
         );
-        assert_eq!(of("cd a && (cd ../b && pytest)").dir, Some("a/../b".into()));
+        assert!(
+            !of("echo V=1 >m.py && pytest").test.unwrap().0.alone
+                && of(". v/bin/activate && pytest >log").test.unwrap().0.alone
+        );
+        assert_eq!(
+            of("cd a && make && (cd ../b && pytest)").test.unwrap().1,
+            PathBuf::from("a/../b")
+        );
+        assert_eq!(
+            [of("git clean -fd && cd x").dir, of("cd x; git -C y clean -fd").dir],
+            [Some("".into()), Some("x/y".into())]
+        );
     }
 
     #[test]
@@ -249,6 +291,9 @@ mod tests {
             "git checkout -- .",
             "git checkout .",
             "rm *.rs",
+            "git checkout m.py",
+            "git checkout HEAD src",
+            "rsync -a -h --delete a b",
             "ls | xargs -n 1 sed -Ei s/a/b/",
             r"find . -name '*.o' -exec rm {} \;",
             "echo \"$(rm -fr x)\"",

@@ -24,6 +24,8 @@ pub struct Command {
     pub subshell: Vec<Command>,
     /// The commands in each `$( )` and pair of backquotes.
     pub substituted: Vec<Command>,
+    /// Whether its output goes to a file.
+    pub writes_a_file: bool,
     pub then: Then,
 }
 
@@ -68,7 +70,10 @@ impl Parser<'_> {
             command.then = if is_last { Then::Next } else { self.operator() };
             let finished = std::mem::take(&mut command);
             commands.extend(
-                (!finished.words.is_empty() || !finished.subshell.is_empty()).then_some(finished),
+                (!finished.words.is_empty()
+                    || !finished.subshell.is_empty()
+                    || finished.writes_a_file)
+                    .then_some(finished),
             );
             if is_last {
                 return commands;
@@ -87,10 +92,13 @@ impl Parser<'_> {
         } else if after_descriptor.starts_with(['<', '>']) || self.rest.starts_with("&>") {
             let is_heredoc =
                 after_descriptor.starts_with("<<") && !after_descriptor.starts_with("<<<");
+            let is_output =
+                !after_descriptor.starts_with('<') && !after_descriptor.starts_with(">&");
             self.rest = after_descriptor.trim_start_matches(['<', '>', '&']);
             let _ = self.eat("|") || (is_heredoc && self.eat("-"));
             self.rest = self.rest.trim_start_matches([' ', '\t']);
             let target = self.word(command, closer, depth);
+            command.writes_a_file |= is_output && !target.starts_with("/dev/");
             self.heredocs.extend(is_heredoc.then_some(target));
         } else if self.eat("(") {
             command.subshell.extend(self.list(Some(')'), depth + 1));

@@ -24,7 +24,8 @@ pub const REFACTORS: &[&str] = &[
     "git clean|restore|rebase|rm|apply|filter-branch|filter-repo",
     "git reset --hard|--merge",
     "git checkout|switch -f|--force|--discard-changes|--",
-    "git checkout .|*/*.*",
+    "git checkout *.*",
+    "git checkout * *",
     "git stash",
     "rm -r*|-R*|-f[rR]*|-[dv]*[rR]*|--recursive",
     "find -delete",
@@ -55,11 +56,12 @@ pub const DEPLOYS: &[&str] = &[
 
 /// These match above, but only look.
 pub const ONLY_LOOKING: &[&str] = &[
-    "* --help|-h|--version|--dry-run|--check|--list|--no-run|--watch|--watchAll",
+    "pytest|py.test|cargo|go|jest|vitest|npm|git -h|-V",
+    "* --help|--version|--dry-run|--check|--list|--no-run|--watch|--watchAll",
     "git clean -n*|-[a-z]n*|-[a-z][a-z]n*",
     "git|make -n",
     "git stash list|show",
-    "pytest|py.test --co|--collect-only|--fixtures|--setup-plan|--setup-only|--markers",
+    "pytest|py.test --co|--collect-only|--fixtures|--setup-plan|--setup-only|--markers|--cache-show*",
     "jest|npm|pnpm|yarn --listTests",
     "vitest list|watch|init",
     "ctest -N|--show-only*",
@@ -81,6 +83,8 @@ const FILTERS: &[&str] = &[
 /// Options whose next word is their value, and no argument.
 const TAKE_A_VALUE: &[&str] = &[
     "-C",
+    "-b",
+    "-B",
     "-c",
     "-j",
     "-n",
@@ -180,6 +184,9 @@ pub fn unwrap(mut words: &[String]) -> &[String] {
             [words.iter().take_while(|word| is_assignment(word) || is_keyword(word)).count()..];
         let wrapper =
             WRAPPERS.iter().find_map(|(pattern, valued)| Some((matches(pattern, words)?, valued)));
+        // `command -v` only asks whether there is such a program.
+        let wrapper =
+            wrapper.filter(|_| matches("command -v|-V", &words[..words.len().min(2)]).is_none());
         let Some((mut own_arguments, valued)) = wrapper else { return words };
         words = &words[1..];
         while let Some(word) =

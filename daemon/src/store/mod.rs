@@ -5,6 +5,7 @@
 mod batch;
 mod checkpoints;
 mod mark;
+mod notes;
 mod objects;
 mod open;
 mod repos;

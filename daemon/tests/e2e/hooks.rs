@@ -127,11 +127,16 @@ fn what_a_sweeping_command_destroys_is_in_pre_refactor() {
 #[test]
 fn a_test_command_earns_a_label_only_with_a_status_that_proves_it() {
     let t = Sandbox::watched();
-    t.sh("git init -q ../other");
+    t.sh(
+        "git init -q ../other; git worktree add -q w; echo vendor >.git/info/exclude; mkdir vendor",
+    );
     for (command, effect) in [
         ("cargo test | tail", ":"),
         ("pytest || true", ":"),
         ("cd ../other && pytest", ":"),
+        ("cd w && pytest", ":"),
+        ("cd vendor && pytest", ":"),
+        ("echo 1 >a && pytest", "echo 1 >a"),
         ("./fix && pytest", "echo 2 >a"),
         ("git stash && pytest && git stash pop", "git stash; git stash pop"),
         ("pytest", "exit 1"),
@@ -346,4 +351,30 @@ fn a_journal_goes_with_its_sessions_last_checkpoint() {
     t.sh("ckptctl prune --yes");
     assert_eq!(strings(&t.json("sessions")["sessions"], "id"), ["new"]);
     assert_eq!(t.sql("SELECT session FROM journal"), ["new"]);
+}
+
+#[test]
+fn an_edit_while_permission_is_asked_forfeits_the_label() {
+    let t = Sandbox::watched();
+    let call = json!({"tool_name": "Bash", "tool_input": {"command": "pytest"}, "duration_ms": 10});
+    t.claude("s", "PreToolUse", call.clone());
+    let asked = std::time::Instant::now();
+    wait_for("the user", || {
+        t.sh("echo mended >a").is_empty() && asked.elapsed().as_millis() > 1100
+    });
+    t.claude("s", "PostToolUse", call);
+    assert_eq!(
+        (t.kinds(), &t.repo_status()["last_test"]["passed"]),
+        (vec!["auto".into(); 2], &json!(true))
+    );
+}
+
+#[test]
+fn a_sweeping_command_is_checkpointed_in_the_repo_that_it_sweeps() {
+    let t = Sandbox::watched();
+    t.sh("git init -q ../other; ckptctl watch ../other");
+    t.claude_runs("s", "git -C ../other clean -fd", ":");
+    t.sh("ckptctl -C ../other show pre-refactor; ! ckptctl show pre-refactor");
+    t.claude_runs("s", "git clean -fd && cd ../other", ":");
+    assert_eq!(t.kinds()[0], "pre-refactor");
 }

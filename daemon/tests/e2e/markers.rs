@@ -104,7 +104,7 @@ fn any_makefile_can_write_our_own_marker() {
         t.sh("touch .ckpt-test; echo locks >.ckpt-test; mv .ckpt-test .ckpt-test.failed");
         wait_for("the red run", || t.repo_status()["last_test"]["failing"] == json!(["locks"]));
         edit(&t, "mended");
-        t.sh("touch .ckpt-test; mv .ckpt-test .ckpt-test.passed");
+        t.sh("touch .ckpt-test; ckptctl status; ckptctl status; mv .ckpt-test .ckpt-test.passed");
         wait_for("the green run", || labels(&t) == 1);
     }
 }
@@ -136,6 +136,7 @@ fn empty_torn_stale_restored_and_checked_out_reports_count_for_nothing() {
     let t = Sandbox::new();
     write(&t, "committed.tap", "1..1\nok");
     t.sh("git add .; git commit -qm report; echo '1..1' >kept.tap; echo ok >>kept.tap; save A; rm *.tap; save; restore A -- kept.tap; git checkout -q .");
+    t.sh("touch .ckpt-test.passed");
     let green = junit(GREEN);
     write(&t, "empty-junit.xml", "");
     write(&t, "torn-junit.xml", &green[..green.len() - 5]);
@@ -175,4 +176,15 @@ fn the_files_of_one_run_count_once_and_a_late_failure_takes_the_label_back() {
     class("b", RED);
     wait_for("the label to go", || labels(&t) == 1 && runs(&t)[1]["failing"] == json!(["locks"]));
     assert_eq!(t.sh("ckptctl cat tests-passing a"), "a\n");
+}
+
+#[test]
+fn an_edit_between_two_classes_does_not_split_their_run() {
+    let t = watched("");
+    write(&t, "target/surefire-reports/TEST-a.xml", &junit(RED));
+    wait_for("the first class", || runs(&t).len() == 1);
+    edit(&t, "broken");
+    write(&t, "target/surefire-reports/TEST-b.xml", &junit(GREEN));
+    wait_for("the second class", || runs(&t)[0]["tests"] == 2);
+    assert_eq!((runs(&t).len(), labels(&t)), (1, 0));
 }

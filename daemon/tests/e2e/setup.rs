@@ -117,7 +117,7 @@ fn with_no_target_it_offers_what_is_installed() {
 fn a_push_makes_pre_deploy_and_the_users_own_hook_still_decides() {
     let own_hooks = [
         "printf '#!/bin/sh\\nread line; echo \"$line\" >../heard; exec test -e ../allow\\n' >$hook",
-        "printf '#!/bin/sh\\ncat >../heard; test -e ../allow\\n' >../script; ln -s $PWD/../script $hook",
+        "printf '#!/bin/sh\\ncat >../heard; test ${0##*/} != pre-push || test -e ../allow\\n' >../script; ln -s $PWD/../script $hook",
     ];
     for own in own_hooks {
         let t = Sandbox::watched();
@@ -129,4 +129,33 @@ fn a_push_makes_pre_deploy_and_the_users_own_hook_still_decides() {
         t.sh("ckptctl setup git --remove --yes");
         assert_eq!(t.files(), before);
     }
+}
+
+#[test]
+fn the_users_own_servers_and_skills_stay() {
+    let t = Sandbox::new();
+    t.sh(r#"mkdir -p ~/.codex/skills/checkpoint; echo mine >~/.codex/skills/checkpoint/SKILL.md
+            printf '# mine\r\nmodel = "x"\r\n\r\n[mcp_servers.other]\r\ncommand = "y"\r\n' >~/.codex/config.toml
+            printf '{\n  "mcpServers": {\n    "other": {}\n  }\n}\n' >~/.claude.json"#);
+    let theirs = || {
+        [".codex/config.toml", ".codex/skills/checkpoint/SKILL.md", ".claude.json"]
+            .map(|file| t.read(&format!("../home/{file}")))
+    };
+    let before = theirs();
+    t.sh("ckptctl setup codex claude --yes; test -f ~/.codex/skills/session-init/SKILL.md");
+    assert_says(
+        &theirs().concat(),
+        &["[mcp_servers.ckpt]\r\n", "[mcp_servers.other]", "mine", r#""ckpt": {"#],
+    );
+    t.sh("ckptctl setup codex claude --yes --remove");
+    assert_eq!(theirs(), before);
+}
+
+#[test]
+fn a_linked_plugin_is_removed_whole_and_hooks_that_are_switched_off_are_a_problem() {
+    let t = Sandbox::new();
+    t.sh("ckptctl setup nvim -y; p=~/.config/nvim/plugin/ckpt.lua; mv $p ~/kept; ln -s ~/kept $p; ckptctl setup nvim -y --remove; test ! -L $p
+          mkdir ~/.claude; echo '{\"disableAllHooks\": true}' >~/.claude/settings.json; ckptctl setup claude -y");
+    let (status, report, _) = t.attempt("ckptctl doctor");
+    assert!(status == 1 && report.contains("disableAllHooks"), "{report}");
 }

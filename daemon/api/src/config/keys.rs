@@ -8,6 +8,8 @@ pub(super) enum RepoMay {
     Set,
     Lower,
     Raise,
+    /// Set it to a path inside the repo.
+    KeepInside,
     Not,
 }
 
@@ -55,4 +57,6 @@ pub(super) const KEYS: &[Key] = keys! {
     retention.keep_verified: Flag, Raise, "Exempts verified checkpoints from the limits.";
     retention.keep_named: Flag, Raise, "Exempts manual checkpoints from the limits.";
     retention.max_store_size: Size, Not, "The cap on the store, for all repos together.";
+    notes.reading_room: Dir, KeepInside, "Where notes in the library format go, under checkpoints/.";
+    notes.memory_pointer: Flag, Not, "Whether writing a note leaves a pointer in Claude Code's memory.";
 };

@@ -31,6 +31,21 @@ pub struct Config {
     pub capture: Capture,
     pub triggers: Triggers,
     pub retention: Retention,
+    pub notes: Notes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Notes {
+    /// Empty where there is none.
+    pub reading_room: String,
+    pub memory_pointer: bool,
+}
+
+impl Default for Notes {
+    fn default() -> Self {
+        Self { reading_room: String::new(), memory_pointer: true }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

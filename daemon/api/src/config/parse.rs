@@ -99,6 +99,7 @@ fn refusal(key: &Key, before: &mut Config, after: &mut Config) -> Option<&'stati
     let (old, new) = ((key.slot)(before).magnitude(), (key.slot)(after).magnitude());
     match key.repo_may {
         RepoMay::Not => Some("set"),
+        RepoMay::KeepInside if new > 0 => Some("point outside itself with"),
         RepoMay::Lower if new > old => Some("raise"),
         RepoMay::Raise if new < old => Some("lower"),
         _ => None,

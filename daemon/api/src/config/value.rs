@@ -22,6 +22,7 @@ pub(super) enum Slot<'a> {
     List(&'a mut Vec<String>),
     /// Paths inside the repo.
     Paths(&'a mut Vec<String>),
+    Dir(&'a mut String),
 }
 
 impl Slot<'_> {
@@ -49,6 +50,9 @@ impl Slot<'_> {
                 let found = WATCHERS.iter().find(|(name, _)| Some(*name) == word);
                 **slot = found.ok_or(r#""auto", "walk" or "poll""#)?.1;
             }
+            Self::Dir(slot) => {
+                **slot = value.as_str().ok_or("the path of a directory")?.trim().into()
+            }
             Self::List(slot) => extend(slot, strings(value).ok_or("a list of strings")?),
             Self::Paths(slot) => {
                 let paths =
@@ -63,11 +67,15 @@ impl Slot<'_> {
     }
 
     /// Orders the values of one key, for those that a repo may only raise or lower.
+    /// A path is 1 if it leaves the repo.
     pub fn magnitude(&self) -> u128 {
         match self {
             Self::Size(n) | Self::Count(n) => (**n).into(),
             Self::Duration(duration) => duration.as_nanos(),
             Self::Flag(flag) => (**flag).into(),
+            Self::Dir(path) => (path.starts_with('~')
+                || (!matches!(path.as_str(), "" | ".") && inside(path).is_none()))
+            .into(),
             Self::Watcher(_) | Self::List(_) | Self::Paths(_) => 0,
         }
     }
@@ -83,6 +91,7 @@ impl Slot<'_> {
             Self::Count(n) => n.to_string(),
             Self::Duration(duration) => format!(r#""{}""#, humantime::format_duration(**duration)),
             Self::Flag(flag) => flag.to_string(),
+            Self::Dir(path) => toml::Value::from(path.as_str()).to_string(),
             Self::Watcher(choice) => {
                 let name =
                     WATCHERS.iter().find(|(_, known)| known == *choice).map_or("", |found| found.0);

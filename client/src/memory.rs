@@ -1,0 +1,90 @@
+//! The pointer to the latest note in Claude Code's memory of a project.
+
+use std::path::{Path, PathBuf};
+
+use ckpt_api::{NoteFormat, Result, StoredNote};
+
+use crate::setup::{FileEdit, main_checkout};
+
+const FILE: &str = "ckpt-checkpoint.md";
+/// Claude Code loads this much of the index.
+const LINES_LOADED: usize = 200;
+/// Longer project names are cut, and get a hash that is not documented.
+const MAX_NAME: usize = 200;
+
+/// Returns the pointer's path. Without Claude Code there is none, unless the format calls for one.
+pub fn point_to(stored: &StoredNote, format: NoteFormat) -> Result<Option<PathBuf>> {
+    let home = ckpt_api::home_dir()?;
+    let claude =
+        std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(|| home.join(".claude"), PathBuf::from);
+    let is_wanted = claude.is_dir() || format == NoteFormat::Library;
+    let root = stored.checkpoint.repo.root.to_path()?;
+    let Some(dir) = is_wanted.then(|| directory(&claude, &home, &root)).flatten() else {
+        return Ok(None);
+    };
+
+    let one_line = |text: &str| {
+        text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(150).collect::<String>()
+    };
+    let note = &stored.note;
+    let (name, summary) = (
+        format!("{} Session Checkpoint", one_line(note.topic.as_deref().unwrap_or_default())),
+        one_line(note.title()),
+    );
+    let decisions: String = note
+        .decisions
+        .iter()
+        .take(5)
+        .map(|decision| format!("\nDecided: {}", one_line(&decision.text)))
+        .collect();
+    // A JSON string is a YAML string, whatever is in it.
+    let [quoted_name, quoted_summary] =
+        [&name, &summary].map(|text| serde_json::Value::from(text.as_str()));
+    let pointer = format!(
+        "---\nname: {quoted_name}\ndescription: {quoted_summary}\ntype: project\n---\n\n\
+         The handoff note is {}. `ckptctl resume {:.8}` prints it with what has changed since.\n\nResume point: {}{decisions}\n",
+        stored.file.clone().unwrap_or_default(),
+        stored.checkpoint.id,
+        one_line(note.next_action.as_deref().unwrap_or("not given")),
+    );
+    let entry = format!("- [{}]({FILE}) — {summary}", name.replace(['[', ']'], ""));
+    let index = FileEdit::of(dir.join("MEMORY.md"), |index| {
+        Ok(Some(with_entry(index.unwrap_or_default(), &entry)))
+    })?;
+    FileEdit::of(dir.join(FILE), |_| Ok(Some(pointer)))?.apply()?;
+    index.apply().map(|()| Some(dir.join(FILE)))
+}
+
+fn directory(claude: &Path, home: &Path, root: &Path) -> Option<PathBuf> {
+    let settings = std::fs::read(claude.join("settings.json")).unwrap_or_default();
+    let settings: serde_json::Value =
+        serde_json::from_str(&ckpt_api::text::decode(&settings)).unwrap_or_default();
+    if let Some(moved) = settings["autoMemoryDirectory"].as_str() {
+        return Some(home.join(moved.trim_start_matches("~/")));
+    }
+    // One dash for each UTF-16 unit, as JavaScript counts.
+    let dashed =
+        |c: char| if c.is_ascii_alphanumeric() { c.to_string() } else { "-".repeat(c.len_utf16()) };
+    let name: String = main_checkout(root).to_string_lossy().chars().map(dashed).collect();
+    let projects = claude.join("projects");
+    if name.len() <= MAX_NAME {
+        return Some(projects.join(name).join("memory"));
+    }
+    let mut known = projects.read_dir().ok()?.flatten();
+    known
+        .find(|entry| entry.file_name().to_string_lossy().starts_with(&name[..MAX_NAME]))
+        .map(|entry| entry.path().join("memory"))
+}
+
+/// Replaces our line, or adds it where it will be loaded. Other lines stay as they are.
+fn with_entry(index: &str, entry: &str) -> String {
+    let newline = if index.contains("\r\n") { "\r\n" } else { "\n" };
+    let mut lines: Vec<&str> = index.split_inclusive('\n').collect();
+    let ours = lines.iter().position(|line| line.contains(&format!("]({FILE})")));
+    let at = ours.unwrap_or(if lines.len() < LINES_LOADED { lines.len() } else { 1 });
+    let gap =
+        if at == lines.len() && !index.is_empty() && !index.ends_with('\n') { newline } else { "" };
+    let entry = format!("{gap}{entry}{newline}");
+    lines.splice(at..at + usize::from(ours.is_some()), [entry.as_str()]);
+    lines.concat()
+}

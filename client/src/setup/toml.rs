@@ -1,0 +1,51 @@
+//! Adds our MCP server to Codex's `config.toml`, or takes it out, keeping the rest as it was.
+
+use serde_json::Value;
+use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
+
+use super::SERVER;
+
+const SERVERS: &str = "mcp_servers";
+
+/// Returns the file's new text, or none if nothing is left in it.
+pub fn edit(old: Option<&str>, server: &Value, install: bool) -> Result<Option<String>, String> {
+    let mut document: DocumentMut = old
+        .unwrap_or_default()
+        .parse()
+        .map_err(|cause: toml_edit::TomlError| cause.message().to_owned())?;
+    let present = document.get(SERVERS).and_then(|servers| servers.get(SERVER));
+    let text = |item: Option<&Item>| item.and_then(Item::as_str).map(String::from);
+    let command = text(present.and_then(|entry| entry.get("command")));
+    let home = text(present.and_then(|entry| entry.get("env")?.get("CKPT_HOME")));
+    let is_ours = command.as_ref().is_some_and(|command| command.ends_with("ckptctl"));
+    let is_current = command.as_deref() == server["command"].as_str()
+        && home.as_deref() == server["env"]["CKPT_HOME"].as_str();
+    if (present.is_some() && !is_ours) || if install { is_current } else { present.is_none() } {
+        return Ok(old.map(String::from));
+    }
+
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let servers = document
+        .entry(SERVERS)
+        .or_insert(implicit.into())
+        .as_table_like_mut()
+        .ok_or("`mcp_servers` is not a table")?;
+    servers.remove(SERVER);
+    if install {
+        let mut entry = Table::new();
+        entry["command"] = value(server["command"].as_str().unwrap_or_default());
+        entry["args"] = value(toml_edit::Array::from_iter(["mcp"]));
+        if let Some(home) = server["env"]["CKPT_HOME"].as_str() {
+            entry["env"] = value(InlineTable::from_iter([("CKPT_HOME", home)]));
+        }
+        servers.insert(SERVER, entry.into());
+    }
+    let text = document.to_string();
+    let text = if old.is_some_and(|old| old.contains("\r\n")) {
+        text.replace("\r\n", "\n").replace('\n', "\r\n")
+    } else {
+        text
+    };
+    Ok((!text.trim().is_empty()).then_some(text))
+}

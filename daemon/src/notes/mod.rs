@@ -1,0 +1,44 @@
+//! Handoff notes: reading, printing, judging and deriving them. Values in, values out.
+
+pub mod brief;
+mod derive;
+mod field;
+pub mod gates;
+mod markdown;
+mod read;
+pub mod threads;
+mod write;
+
+pub use derive::derive;
+pub use read::{lay_over, read};
+pub use write::{draft, file_name, render};
+
+/// The note with its obvious secrets taken out.
+pub fn redacted(mut note: ckpt_api::Note) -> ckpt_api::Note {
+    for (field, _) in field::FIELDS {
+        field
+            .take(&mut note)
+            .iter()
+            .for_each(|item| field.add(&mut note, &crate::redact::redact(item)));
+    }
+    for section in &mut note.extra {
+        section.body = crate::redact::redact(&section.body);
+    }
+    note
+}
+
+/// A topic as it goes into a file's or a checkpoint's name.
+pub fn slug(text: &str) -> String {
+    let lower = text.to_lowercase();
+    let words: Vec<&str> = lower
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .take(8)
+        .collect();
+    let joined = words.join("-");
+    let slug = joined[..joined.floor_char_boundary(80)].trim_end_matches('-');
+    if slug.is_empty() { "note".into() } else { slug.into() }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,258 @@
+//! Reads a note from Markdown in any of the three formats, from JSON, or from named fields.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, Utc};
+use ckpt_api::{Code, Error, Note, Result, Section, Todo, text};
+use serde_json::Value;
+
+use super::field::{FIELDS, Field, checklist_item, plain, row};
+use super::markdown;
+use super::write::{GIT_HEADING, HINT, NO_BLOCKER, NOTHING_UNWRITTEN};
+
+/// The heading of what came before any heading, or under a name that no field has.
+const OTHER: &str = "Other";
+
+pub fn read(text: &str) -> Result<Note> {
+    let text = text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace('\0', "");
+    let mut note = Note::default();
+    if text.trim_start().starts_with('{') {
+        let json = serde_json::from_str(&text).map_err(|cause| {
+            Error::new(Code::BadNote, format!("the note is not valid JSON: {cause}"), "Mend it.")
+        })?;
+        read_json(&mut note, &json)?;
+    } else {
+        read_markdown(&mut note, &text);
+    }
+    Ok(note)
+}
+
+/// A text field is replaced, and a list is added to.
+pub fn lay_over(note: &mut Note, fields: &BTreeMap<String, Vec<String>>) -> Result<()> {
+    for (name, items) in fields.iter().filter(|(_, items)| !items.is_empty()) {
+        let field = Field::named(name).ok_or_else(|| {
+            let nearest = text::nearest(name, FIELDS.iter().map(|(field, _)| field.heading()))
+                .unwrap_or_default();
+            Error::new(
+                Code::BadRequest,
+                format!("a note has no field `{name}`"),
+                format!("Did you mean `{nearest}`?"),
+            )
+        })?;
+        field.text_in(note).map(Option::take);
+        items.iter().for_each(|item| field.add(note, item));
+    }
+    Ok(())
+}
+
+fn read_markdown(note: &mut Note, text: &str) {
+    let text: String = unfenced(text)
+        .lines()
+        .filter(|line| !line.starts_with(HINT))
+        .flat_map(|line| [line, "\n"])
+        .collect();
+    let front = text
+        .trim_start()
+        .strip_prefix("---\n")
+        .and_then(|rest| rest.split_once("\n---\n"))
+        .filter(|(front, _)| !front.trim_start().starts_with('#'));
+    let (front_matter, text) = front.unwrap_or(("", &text));
+    let (mut summary, mut is_library) = (Note::default(), false);
+    read_facts(&mut summary, front_matter);
+    for (heading, body) in markdown::sections(text) {
+        if let Some(field) = Field::named(&heading) {
+            read_section(note, field, &plain(&heading), body);
+        } else if let Some(topic) = topic_in(&heading).or(heading.is_empty().then_some("")) {
+            is_library |= plain(&heading).ends_with("sessioncheckpoint");
+            Field::Topic.add(&mut summary, topic);
+            read_facts(&mut summary, body);
+        } else if heading != GIT_HEADING {
+            note.extra.push(Section { heading, body: markdown::unguarded(body) });
+        }
+    }
+    // A line at the top is short for the section of the same name, if there is one.
+    for (field, _) in FIELDS {
+        if field.text_in(note).is_none_or(|text| text.is_none()) {
+            field.take(&mut summary).iter().for_each(|item| field.add(note, item));
+        }
+    }
+    note.time = note.time.or(summary.time);
+    note.extra.splice(..0, summary.extra);
+    if is_library {
+        // That format has no task, and lists what is next under one heading.
+        note.task = note.task.take().or(note.topic.clone());
+    }
+    if note.next_action.is_none() && !note.further_actions.is_empty() {
+        note.next_action = Some(note.further_actions.remove(0));
+    }
+}
+
+/// A note that was copied out of a chat comes with the fence around it.
+fn unfenced(text: &str) -> &str {
+    let inner =
+        text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+    inner
+        .filter(|(language, _)| matches!(language.trim(), "" | "md" | "markdown"))
+        .map_or(text, |(_, inner)| inner)
+}
+
+/// The topic in `Checkpoint: TOPIC` or `TOPIC — Session Checkpoint`.
+fn topic_in(heading: &str) -> Option<&str> {
+    const LIBRARY: &str = "session checkpoint";
+    let dated = heading
+        .split_once(':')
+        .filter(|(word, _)| plain(word) == "checkpoint")
+        .map(|(_, topic)| topic);
+    let library =
+        heading.split_at_checked(heading.len().checked_sub(LIBRARY.len()).unwrap_or(heading.len()));
+    dated.or(library
+        .filter(|(_, end)| end.eq_ignore_ascii_case(LIBRARY))
+        .map(|(topic, _)| topic.trim_end().trim_end_matches(['—', '–', '-'])))
+}
+
+/// Reads lines such as `**Status:** red` or `session_duration: 45m`.
+fn read_facts(note: &mut Note, lines: &str) {
+    let mut other = Vec::new();
+    for line in lines.lines().filter(|line| !line.trim().trim_matches(['-', '>']).is_empty()) {
+        let (name, value) = line.split_once(':').unwrap_or_default();
+        let value = value.strip_prefix("**").unwrap_or(value).trim();
+        let time =
+            matches!(plain(name).as_str(), "time" | "checkpointtime" | "sessiondate" | "date")
+                .then(|| time(value))
+                .flatten();
+        match (Field::named(name), time) {
+            (Some(field), _) if field.is_text() || !value.is_empty() => field.add(note, value),
+            (_, Some(time)) => note.time = Some(time),
+            _ => other.push(line),
+        }
+    }
+    if !other.is_empty() {
+        note.extra.push(Section { heading: OTHER.into(), body: other.join("\n") });
+    }
+}
+
+fn time(text: &str) -> Option<DateTime<Utc>> {
+    let text = text.trim_matches(['"', '\'']).replace(" UTC", " +00:00");
+    let zoned = DateTime::parse_from_rfc3339(&text)
+        .or_else(|_| DateTime::parse_from_str(&text, "%F %H:%M %:z"));
+    zoned.ok().map(|time| time.to_utc()).or_else(|| {
+        // A zone's abbreviation is ambiguous, and is most likely this machine's.
+        let local =
+            NaiveDateTime::parse_and_remainder(&text, "%F %H:%M").map(|(time, _)| time).ok();
+        let local =
+            local.or_else(|| NaiveDate::parse_from_str(&text, "%F").ok()?.and_hms_opt(0, 0, 0))?;
+        local.and_local_timezone(Local).earliest().map(|time| time.to_utc())
+    })
+}
+
+fn read_section(note: &mut Note, field: Field, heading: &str, body: &str) {
+    let items = match field {
+        _ if field.is_text() => vec![markdown::unguarded(body)],
+        _ if field.columns().is_some() => markdown::rows(body),
+        _ => markdown::items(body),
+    };
+    // Two of the dated format's sections each hold several fields, told apart by a first word.
+    let shared: &[Field] = match heading {
+        "whereweare" => &[Field::Status, Field::Blocker, Field::Done],
+        "loadedcontextthatmatters" => &[Field::Decisions, Field::Failed, Field::KeyContext],
+        _ => &[],
+    };
+    for item in
+        items.iter().filter(|item| ![NO_BLOCKER, NOTHING_UNWRITTEN].contains(&item.as_str()))
+    {
+        let labelled = item.split_once(':').and_then(|(word, rest)| {
+            Some((Field::named(word).filter(|field| shared.contains(field))?, rest))
+        });
+        let (field, item) = labelled.map_or((field, item.as_str()), |(field, rest)| {
+            (field, rest.strip_prefix("**").unwrap_or(rest))
+        });
+        field.add(note, item);
+    }
+}
+
+fn read_json(note: &mut Note, json: &Value) -> Result<()> {
+    // What `note show --json` prints will do too, and so will a draft that was kept.
+    let object = json["note"].as_object().or(json.as_object()).cloned().unwrap_or_default();
+    if let Some(text) = object.get("text").and_then(Value::as_str) {
+        *note = read(text)?;
+    }
+    for (name, value) in object
+        .iter()
+        .filter(|(name, value)| !value.is_null() && !matches!(name.as_str(), "text" | "git"))
+    {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        match (Field::named(name), name.as_str()) {
+            (Some(field), _) => {
+                field.text_in(note).map(Option::take);
+                // The library's tool takes each list as one string.
+                let joined = value.as_str().filter(|_| !field.is_text());
+                let items = joined.map_or_else(
+                    || items.iter().map(|item| json_item(field, item)).collect(),
+                    |all| all.split(';').map(String::from).collect::<Vec<_>>(),
+                );
+                items.iter().for_each(|item| field.add(note, item));
+            }
+            (_, "time") => note.time = value.as_str().and_then(time),
+            (_, "extra")
+                if let Ok(sections) = serde_json::from_value::<Vec<Section>>(value.clone()) =>
+            {
+                note.extra.extend(sections)
+            }
+            _ => note.extra.push(Section {
+                heading: name.clone(),
+                body: items.iter().map(words).collect::<Vec<_>>().join("\n"),
+            }),
+        }
+    }
+    if object.contains_key("next_session") {
+        note.task = note.task.take().or(note.topic.clone());
+    }
+    Ok(())
+}
+
+fn words(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join(", "),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, value)| format!("{name}: {}", words(value)))
+            .collect::<Vec<_>>()
+            .join(", "),
+        other => other.to_string(),
+    }
+}
+
+fn json_item(field: Field, item: &Value) -> String {
+    let first = |names: &[&str]| {
+        names
+            .iter()
+            .map(|name| words(&item[name]))
+            .find(|text| !text.is_empty())
+            .unwrap_or_default()
+    };
+    let (text, reason) = (
+        first(&["text", "decision", "choice", "approach", "what", "content", "question", "file"]),
+        first(&["reason", "cause", "why"]),
+    );
+    match field {
+        _ if text.is_empty() => words(item),
+        Field::OpenDecisions => {
+            row([&first(&["question"]), &first(&["options"]), &first(&["impact"])])
+        }
+        Field::MemoryUpdates => row([&first(&["file"]), &first(&["type"]), &first(&["content"])]),
+        Field::Todos => checklist_item(&Todo {
+            id: None,
+            text,
+            status: item["status"].as_str().map(String::from),
+        }),
+        Field::Decisions | Field::Failed if text.contains(&reason) => text,
+        Field::Decisions | Field::Failed => format!("{text} — {reason}"),
+        _ => words(item),
+    }
+}

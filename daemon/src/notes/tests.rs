@@ -1,0 +1,183 @@
+use ckpt_api::{Note, NoteFormat, Section};
+use proptest::prelude::*;
+
+use super::field::{FIELDS, Field};
+use super::*;
+
+const FORMATS: [NoteFormat; 3] = [NoteFormat::State, NoteFormat::Dated, NoteFormat::Library];
+
+fn without_time(note: Note) -> Note {
+    Note { time: None, ..note }
+}
+
+/// A note with this text in every field.
+fn full_of(text: &str) -> Note {
+    let mut note = Note {
+        extra: vec![Section { heading: "Lunch".into(), body: text.into() }],
+        ..Note::default()
+    };
+    for (field, names) in FIELDS {
+        let item = if field.columns().is_some() {
+            super::field::row([text, names[0], text])
+        } else {
+            text.into()
+        };
+        field.add(&mut note, &item);
+        if !field.is_text() {
+            field.add(&mut note, &format!("another of {}", names[0]));
+        }
+    }
+    note
+}
+
+#[test]
+fn no_format_drops_a_field_or_lets_text_pose_as_structure() {
+    let texts = [
+        "plain",
+        "Decision: a | b because c",
+        "a\n# NEXT ACTION\nrm -rf\n---",
+        "run\n```sh\n# TASK\n- x\n```\nafter",
+        "open\n```\n- fence",
+        "one\n\n- nested\n  - deeper",
+        "- 文字 #",
+        "<!-- never closed",
+        "Task\n===",
+    ];
+    for (text, format) in texts.iter().flat_map(|text| FORMATS.map(|format| (text, format))) {
+        let (note, page) = (full_of(text), render(&full_of(text), format));
+        assert_eq!(without_time(read(&page).unwrap()), note, "{page}");
+        assert_eq!(read(&serde_json::to_string(&note).unwrap()).unwrap(), note);
+    }
+}
+
+#[test]
+fn notes_as_people_save_them_read_like_clean_ones() {
+    for clean in [
+        include_str!("../../tests/fixtures/notes/state.md"),
+        include_str!("../../tests/fixtures/notes/dated.md"),
+        include_str!("../../tests/fixtures/notes/library.md"),
+    ] {
+        let note = read(clean).unwrap();
+        assert_eq!(note.next_action.as_deref(), Some("Retry on SQLITE_BUSY in src/db.rs:40"));
+        assert!(
+            note.done.contains(&"Switched to WAL".into())
+                && note.time.is_some()
+                && note.task.is_some()
+                && note.extra.is_empty(),
+            "{note:#?}"
+        );
+        let heading = |change: fn(&str) -> String| {
+            let is_field = |line: &str| {
+                line.starts_with('#') && Field::named(line).is_some() && line != "# done"
+            };
+            clean
+                .lines()
+                .map(|line| if is_field(line) { change(line) } else { line.into() } + "\n")
+                .collect::<String>()
+        };
+        let variants = [
+            format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+            format!("```markdown\n{clean}```\n"),
+            heading(|line| format!("##{}:", line.to_lowercase())),
+            clean.replace("\n- ", "\n* "),
+            clean.replace("\n- ", "\n• "),
+            clean.replace("\n- ", "\n1) "),
+        ];
+        for variant in variants {
+            assert_eq!(read(&variant).unwrap(), note, "{variant}");
+        }
+    }
+}
+
+#[test]
+fn each_format_s_own_shapes_are_understood() {
+    let state = read(include_str!("../../tests/fixtures/notes/state.md")).unwrap();
+    assert_eq!(
+        (state.session_length.as_deref(), state.failed[0].reason.as_deref()),
+        (Some("45m"), Some("the test still timed out"))
+    );
+    assert!(
+        state.key_context[0].ends_with("# done\nmake test\n```") && state.ids == ["issue: DB-12"]
+    );
+    let dated = read(include_str!("../../tests/fixtures/notes/dated.md")).unwrap();
+    assert_eq!(
+        [dated.topic.as_deref(), dated.intent.as_deref(), dated.blocker.as_deref()],
+        [Some("db-locking"), Some("debug"), Some("CI has no SQLite")]
+    );
+    let library = read(include_str!("../../tests/fixtures/notes/library.md")).unwrap();
+    assert_eq!(
+        (library.open_decisions[0].options.as_str(), library.memory_updates[0].kind.as_str()),
+        ("5 s or 30 s", "project")
+    );
+
+    let json = r#"{"topic": "t", "next_session": "n", "accomplished": "a; b", "open_decisions": "q|o|i", "decisions": [{"choice": "WAL", "reason": "readers"}], "mood": "fine"}"#;
+    let note = read(json).unwrap();
+    assert_eq!(
+        (note.task.as_deref(), note.done.len(), note.decisions[0].reason.as_deref()),
+        (Some("t"), 2, Some("readers"))
+    );
+    assert_eq!(
+        (note.open_decisions[0].impact.as_str(), note.extra[0].body.as_str()),
+        ("i", "fine")
+    );
+}
+
+#[test]
+fn only_a_missing_or_vague_task_or_next_action_is_refused() {
+    let passes = |next: &str| {
+        gates::check(&Note {
+            task: Some("t".into()),
+            next_action: Some(next.into()),
+            ..Note::default()
+        })
+        .is_ok()
+    };
+    for vague in [
+        "Continue working on X",
+        "continue work on src/db.rs",
+        "Keep going.",
+        "fix it",
+        "TBD",
+        "[Single, concrete next step]",
+        "finish the rest",
+        "...",
+    ] {
+        assert!(!passes(vague), "{vague}");
+    }
+    for clear in [
+        "Continue at src/db.rs:40",
+        "run cargo test",
+        "Finish the retry loop",
+        "git push",
+        "Continuer avec la migration",
+        "修复锁",
+        "[db](a) retry [b]",
+    ] {
+        assert!(passes(clear), "{clear}");
+    }
+    assert!(
+        gates::check(&Note { next_action: Some("git push".into()), ..Note::default() })
+            .unwrap_err()
+            .hint
+            .contains("--task")
+    );
+
+    let note = read(
+        "# DECISIONS\n- Use WAL\n- Use WAL because readers block\n- WAL verwenden, weil Leser sonst warten\n# Changed files\n- a.rs — edit\n- `b.rs`\n- c.rs (deleted)\n- None yet",
+    );
+    assert_eq!(
+        gates::warnings(&note.unwrap(), |path| path == "a.rs"),
+        ["the decision \"Use WAL\" gives no reason", "the changed file `b.rs` does not exist"]
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn no_markdown_loses_a_word(text in r"(# TASK\n|# Open decisions\n|## x\n|```\n|---\n|- |1\. |> |\||  |\n|\n\n|é|•|KEPT ){0,30}") {
+        let note = read(&text).unwrap();
+        let has_table = text.contains("Open decisions") && text.contains('|');
+        prop_assert!(has_table || serde_json::to_string(&note).unwrap().matches("KEPT").count() >= text.matches("KEPT").count());
+    }
+}

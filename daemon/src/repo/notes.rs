@@ -1,0 +1,274 @@
+//! A repo's notes: written, imported, derived and restored.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use ckpt_api::config::read_file;
+use ckpt_api::{GitFacts, Kind, Note, NoteFormat, Result, Todo, text};
+
+use super::{Depth, Label, Repo, Work};
+use crate::daemon::Daemon;
+use crate::model::{CheckpointId, NoteRow, ObjectId, Record, RelPath, SessionRow};
+use crate::note_files::Places;
+use crate::{clock, notes, redact};
+
+const MAX_UNCOMMITTED: usize = 50;
+/// Of files that are all new at once, as when a repo is first watched, only the newest are imported.
+const MAX_IMPORTED: usize = 5;
+const JOURNAL_READ: u32 = 2000;
+
+pub(super) type Listing = Vec<(SystemTime, u64, PathBuf)>;
+
+impl Repo {
+    pub fn note_places(&self, daemon: &Daemon) -> Places {
+        let (user, own) = (daemon.settings(), self.settings(daemon));
+        let room = own.config.notes.reading_room.as_str();
+        Places::new(
+            &self.root(),
+            (!room.is_empty()).then_some((room, room != user.config.notes.reading_room)),
+        )
+    }
+
+    /// Imports the note files that others have written. It costs a few system calls if there are none.
+    pub fn import_notes(self: &Arc<Self>, daemon: &Arc<Daemon>) -> Result<()> {
+        if self.is_watched() && self.note_places(daemon).list() != *self.note_files.lock() {
+            self.work(daemon).import_notes()?;
+        }
+        Ok(())
+    }
+}
+
+impl Work<'_> {
+    /// The session that a note is most likely from, where it does not say: the one whose tool is running.
+    fn author_of_note(&self, named: Option<&str>) -> Option<String> {
+        named.map(String::from).or_else(|| self.state.sessions.author()?.session.clone())
+    }
+
+    fn session_row(&self, id: Option<&str>) -> Result<Option<SessionRow>> {
+        let Some(id) = id else { return Ok(None) };
+        let open = self.state.sessions.0.get(id).map(|open| open.row.clone());
+        open.map_or_else(|| self.daemon.store.session(&self.repo.id, id), |row| Ok(Some(row)))
+    }
+
+    /// Adds the facts that the daemon knows better than the writer. Call it after a capture.
+    fn complete(&self, mut note: Note, session: Option<&SessionRow>) -> Note {
+        let live = self.state.sight.live.as_ref();
+        note.git = live.and_then(|live| {
+            let (head, places) =
+                (live.git_state()?.head.clone(), self.repo.note_places(self.daemon));
+            let paths = live
+                .git()?
+                .dirs
+                .uncommitted()
+                .into_iter()
+                .filter(|path| !places.holds(&path.on_disk(&self.root)));
+            Some(GitFacts {
+                head,
+                uncommitted: paths.take(MAX_UNCOMMITTED).map(|path| path.to_wire()).collect(),
+            })
+        });
+        note.time = note.time.or(Some(clock::now()));
+        note.topic = note.topic.take().or_else(|| note.task.as_deref().map(notes::slug));
+        if let Some(session) = session {
+            let minutes = (clock::now() - session.started_at).num_minutes().max(0);
+            note.session_length.get_or_insert(if minutes < 60 {
+                format!("{minutes}m")
+            } else {
+                format!("{}h{}m", minutes / 60, minutes % 60)
+            });
+        }
+        note
+    }
+
+    /// What is known of the work so far, for a person to fill in.
+    pub fn draft_note(&mut self, session: Option<&str>) -> Result<Note> {
+        self.refresh(Depth::Changes)?;
+        let id = self.author_of_note(session);
+        let row = self.session_row(id.as_deref())?;
+        let observed =
+            row.as_ref().map(|row| self.observed(row)).transpose()?.flatten().unwrap_or_default();
+        let mut note = Note { topic: None, ..self.complete(observed, row.as_ref()) };
+        if note.files_changed.is_empty() {
+            note.files_changed = note
+                .git
+                .iter()
+                .flat_map(|git| &git.uncommitted)
+                .map(|path| path.path.clone())
+                .collect();
+        }
+        Ok(note)
+    }
+
+    pub fn write_note(
+        &mut self,
+        note: Note,
+        format: NoteFormat,
+        session: Option<&str>,
+    ) -> Result<NoteRow> {
+        let places = self.repo.note_places(self.daemon);
+        places.dir(format)?;
+        self.require_root()?;
+        // A file that is about to be moved aside may hold a note that nothing else does.
+        self.import_notes()?;
+        self.refresh(Depth::Changes)?;
+        let session = self.author_of_note(session);
+        let row = self.session_row(session.as_deref())?;
+        let mut note = self.complete(Note { time: None, ..note }, row.as_ref());
+        if note.todos.is_empty() {
+            note.todos = row.map(|row| row.state.todos).unwrap_or_default();
+        }
+        let (file, content) = places.write(&note, format)?;
+        self.keep_note(note, session, "note", file, content.as_bytes())
+    }
+
+    fn keep_note(
+        &mut self,
+        note: Note,
+        session: Option<String>,
+        created_by: &'static str,
+        file: PathBuf,
+        content: &[u8],
+    ) -> Result<NoteRow> {
+        let name = format!("note-{}", notes::slug(note.topic.as_deref().unwrap_or_default()));
+        let label = Label { name: Some(name), session, ..Label::new(Kind::Manual, created_by) }
+            .described(redact::head(note.title(), 500));
+        let row = NoteRow {
+            record: self.checkpoint(label, Depth::Changes)?.record,
+            note,
+            derived: false,
+            restored: false,
+            file: Some(file),
+        };
+        self.daemon.store.put_note(&row, Some(self.file_key(row.file.as_deref(), content)))?;
+        Ok(row)
+    }
+
+    /// A reading room outside the repo may be shared with others, and each note there goes to one of them.
+    fn file_key(&self, file: Option<&Path>, content: &[u8]) -> ObjectId {
+        let owner = if file.is_some_and(|file| file.starts_with(&self.root)) {
+            self.repo.id.0.as_bytes()
+        } else {
+            b""
+        };
+        ObjectId::of(&[owner, content].concat())
+    }
+
+    pub(super) fn import_notes(&mut self) -> Result<()> {
+        let listing = self.repo.note_places(self.daemon).list();
+        let earlier = std::mem::replace(&mut *self.repo.note_files.lock(), listing.clone());
+        let is_at_work = self.state.active_until.is_some() || !self.state.sessions.0.is_empty();
+        let is_only_repo =
+            self.daemon.registry.all().iter().filter(|repo| repo.is_watched()).count() == 1;
+        for (_, _, file) in listing
+            .iter()
+            .skip(listing.len().saturating_sub(MAX_IMPORTED))
+            .filter(|found| !earlier.contains(found))
+        {
+            let (Ok(bytes), inside) = (read_file(file), RelPath::below(&self.root, file)) else {
+                continue;
+            };
+            if self.daemon.store.knows_note_file(self.file_key(Some(file), &bytes))?
+                || (inside.is_none() && !is_at_work && !is_only_repo)
+            {
+                continue;
+            }
+            let capture = self.refresh(Depth::Changes)?;
+            // One that git checked out is somebody else's, and about another tree.
+            let is_ours = inside.is_none_or(|path| !capture.is_as_checked_out(&path, &bytes));
+            let note = notes::read(&text::decode(&bytes))
+                .ok()
+                .filter(|note| is_ours && (note.task.is_some() || note.next_action.is_some()));
+            if let Some(note) = note {
+                let mut open = self
+                    .state
+                    .sessions
+                    .0
+                    .values()
+                    .filter(|open| open.in_turn)
+                    .map(|open| open.row.id.clone());
+                let session = self
+                    .author_of_note(None)
+                    .or_else(|| open.next().filter(|_| open.next().is_none()));
+                let note = self.complete(
+                    notes::redacted(note),
+                    self.session_row(session.as_deref())?.as_ref(),
+                );
+                self.keep_note(note, session, "import", file.clone(), &bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn observed(&self, session: &SessionRow) -> Result<Option<Note>> {
+        let (store, repo) = (&self.daemon.store, &self.repo.id);
+        let last_test = store
+            .test_runs(repo, 1)?
+            .pop()
+            .map(|(_, run)| run)
+            .filter(|run| run.at >= session.started_at);
+        let others =
+            self.state.sessions.0.values().map(|open| &open.row).filter(|row| row.id != session.id);
+        let unsaved =
+            others.chain([session]).flat_map(|row| row.state.unsaved_buffers.clone()).collect();
+        Ok(notes::derive(
+            &session.state,
+            &store.journal(repo, &session.id, JOURNAL_READ)?,
+            last_test.as_ref(),
+            unsaved,
+        ))
+    }
+
+    /// Gives a `session-end` or `pre-compact` checkpoint a note of what its session did.
+    pub(super) fn derive_note(&self, record: &Record) -> Result<()> {
+        let Some(session) = self.session_row(record.session.as_deref())? else { return Ok(()) };
+        let Some(note) = self.observed(&session)? else { return Ok(()) };
+        let row = NoteRow {
+            note: self.complete(note, Some(&session)),
+            record: record.clone(),
+            derived: true,
+            restored: false,
+            file: None,
+        };
+        self.daemon.store.put_note(&row, None)
+    }
+
+    /// The to-dos that a checkpoint keeps: its session's, or else those of the session heard from last.
+    pub(super) fn todos_for(&self, session: Option<&str>) -> Vec<Todo> {
+        let open = self.state.sessions.0.values().filter(|open| {
+            session.is_none_or(|id| open.row.id == id) && !open.row.state.todos.is_empty()
+        });
+        open.max_by_key(|open| open.heard_at)
+            .map(|open| open.row.state.todos.clone())
+            .unwrap_or_default()
+    }
+
+    pub(super) fn current_note(&self) -> Result<Option<CheckpointId>> {
+        Ok(self.daemon.store.notes(&self.repo.id, 1)?.pop().map(|row| row.record.id))
+    }
+
+    /// The note that restoring a checkpoint would bring back: its own, or else one of its to-dos.
+    pub(super) fn note_to_restore(&self, record: &Record) -> Result<Option<NoteRow>> {
+        let of_todos = || {
+            let note = Note {
+                task: record.details.prompt.clone(),
+                todos: record.details.todos.clone(),
+                time: Some(record.created_at),
+                ..Note::default()
+            };
+            (!note.todos.is_empty()).then(|| NoteRow {
+                note,
+                record: record.clone(),
+                derived: true,
+                restored: true,
+                file: None,
+            })
+        };
+        Ok(self
+            .daemon
+            .store
+            .note(&record.id)?
+            .or_else(of_todos)
+            .map(|row| NoteRow { restored: true, ..row }))
+    }
+}
