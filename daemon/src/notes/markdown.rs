@@ -7,7 +7,9 @@ const BULLETS: [char; 8] = ['-', '*', '+', '•', '–', '—', '◦', '▪'];
 /// Cuts a document at its headings, but for those in code, quotes and lists. The first part has none.
 pub fn sections(text: &str) -> Vec<(String, &str)> {
     let (mut sections, mut heading, mut from, mut depth) = (Vec::new(), String::new(), 0, 0);
-    for (event, span) in Parser::new(text).into_offset_iter() {
+    // Text copied from a web page has no-break spaces. Two spaces are as long, so offsets hold.
+    let spaced = text.replace("#\u{a0}", "#  ");
+    for (event, span) in Parser::new(&spaced).into_offset_iter() {
         match event {
             // A line with `---` under it is a heading to Markdown, and to most people a line above a rule.
             Event::Start(Tag::Heading { .. })

@@ -42,6 +42,7 @@ fn no_format_drops_a_field_or_lets_text_pose_as_structure() {
         "- 文字 #",
         "<!-- never closed",
         "Task\n===",
+        "a\n#\u{a0}TASK\nb",
     ];
     for (text, format) in texts.iter().flat_map(|text| FORMATS.map(|format| (text, format))) {
         let (note, page) = (full_of(text), render(&full_of(text), format));
@@ -79,6 +80,7 @@ fn notes_as_people_save_them_read_like_clean_ones() {
             format!("\u{feff}{}", clean.replace('\n', "\r\n")),
             format!("```markdown\n{clean}```\n"),
             heading(|line| format!("##{}:", line.to_lowercase())),
+            heading(|line| line.replace(' ', "\u{a0}")),
             clean.replace("\n- ", "\n* "),
             clean.replace("\n- ", "\n• "),
             clean.replace("\n- ", "\n1) "),
