@@ -106,6 +106,16 @@ arguments! {
     }
 }
 
+/// The daemon's advice names flags, which the tool does not have.
+fn in_terms_of_the_tool(error: Error) -> Error {
+    if error.code != Code::BadNote {
+        return error;
+    }
+    let hint =
+        "Call again with a `task`, and a `next_session` that names a file and line or a command.";
+    Error { hint: hint.into(), ..error }
+}
+
 pub fn serve(global: Global) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -273,7 +283,7 @@ impl Server {
             let format = format.map_err(|known| Error::new(Code::BadRequest, "there is no such format", known))?;
             // The daemon reads these very names from a note in JSON.
             let request = NoteWrite { place: context.place(), text: Some(json!(note).to_string()), fields: BTreeMap::new(), format, session: None, force: false };
-            let (NoteWritten { stored, warnings }, pointer) = handoff::write(context, &request)?;
+            let (NoteWritten { stored, warnings }, pointer) = handoff::write(context, &request).map_err(in_terms_of_the_tool)?;
             Ok(json!({"ref": stored.checkpoint.id, "path": stored.file.map(|file| file.path), "memory_updated": pointer.is_some(), "warnings": warnings}))
         })
         .await

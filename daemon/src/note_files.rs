@@ -101,6 +101,11 @@ impl Places {
     }
 }
 
+/// The one note file that is written over.
+pub fn is_state_file(file: &Path) -> bool {
+    file.ends_with(Path::new(STATE_DIR).join("STATE.md"))
+}
+
 /// False if something is there already, a symlink included.
 fn create(file: &Path, content: &str) -> Result<bool> {
     match fs::File::create_new(file) {

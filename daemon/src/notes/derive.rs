@@ -3,6 +3,7 @@
 use ckpt_api::{Explained, Happening, JournalEntry, Note, SessionState, TestRun, Todo, ToolStep};
 
 use super::brief::outcome;
+use super::gates::carries_on;
 
 const MAX_PROMPTS: usize = 5;
 const MAX_FAILURES: usize = 10;
@@ -40,6 +41,23 @@ pub fn derive(
         todos,
         ..Note::default()
     })
+}
+
+/// A session that was told only to go on has the task of the note that it started from, and what
+/// that note had found out. Its own to-dos, if it kept any, replace that note's.
+pub fn carry_over(note: &mut Note, session: &SessionState, earlier: &Note) {
+    if earlier.task.is_none() || !note.task.as_deref().is_none_or(carries_on) {
+        return;
+    }
+    let prompt = std::mem::replace(&mut note.task, earlier.task.clone());
+    note.key_context.splice(..0, prompt.map(|text| format!("Asked later: {text}")));
+    let known = earlier.failed.iter().filter(|failure| !note.failed.contains(failure));
+    let known: Vec<_> = known.rev().take(MAX_FAILURES).cloned().collect();
+    note.failed.splice(..0, known.into_iter().rev());
+    if session.todos.is_empty() {
+        note.todos = earlier.todos.iter().filter(|todo| todo.is_open()).cloned().collect();
+        note.next_action = next_todo(&note.todos);
+    }
 }
 
 fn next_todo(open: &[Todo]) -> Option<String> {

@@ -7,18 +7,10 @@ const EMPTY_WORDS: &str = "a an the it this that these those and or with on in f
     some other any all next step steps action task tasks work working thing things stuff bug bugs issue issues problem problems test tests \
     code feature implementation continue keep going carry go proceed resume finish complete do fix wrap pick clean improve implement \
     debug investigate look into as before above later tbd todo none nothing n na etc";
-const CARRYING_ON: [&str; 10] = [
-    "continue",
-    "keep working",
-    "keep going",
-    "keep on",
-    "carry on",
-    "go on",
-    "proceed",
-    "resume work",
-    "work on",
-    "more work",
-];
+const CARRYING_ON: &str = "continue|continuing|keep working|keep going|keep on|keep debugging|carry on|go on|proceed|resume work";
+const UNDIRECTED: &str = "work on|more work";
+/// Other ways for a prompt to ask for the last session's work.
+const PICKING_UP: &str = "where were we|pick up where|session init|read ai session|weiter|continuer|continúa|continua|продолжай|继续|続けて|계속";
 const ENGLISH: [&str; 12] =
     ["the", "use", "used", "chose", "to", "for", "of", "with", "and", "tried", "keep", "instead"];
 
@@ -37,14 +29,27 @@ fn is_placeholder(text: &str) -> bool {
     })
 }
 
+/// Whether the words start with one of these phrases, which have `|` between them.
+fn opens_with(words: &[String], phrases: &str) -> bool {
+    let filler = ["next", "then", "now", "just", "please", "ok", "let", "s"];
+    let from = words.iter().take_while(|word| filler.contains(&word.as_str())).count();
+    let text = format!("{} ", words[from..].join(" "));
+    phrases.split('|').any(|start| text.starts_with(&format!("{start} ")))
+}
+
+/// Whether a prompt asks to go on with earlier work, and so is not itself the task.
+pub(super) fn carries_on(prompt: &str) -> bool {
+    let words = words(prompt);
+    words == ["resume"] || opens_with(&words, CARRYING_ON) || opens_with(&words, PICKING_UP)
+}
+
 fn is_vague(action: &str) -> bool {
     let words = words(action);
-    let only_carries_on = CARRYING_ON
-        .iter()
-        .any(|start| format!("{} ", words.join(" ")).starts_with(&format!("{start} ")));
-    // "Continue in db.rs:40" and "continue: run the migration" do say how.
+    let only_carries_on = opens_with(&words, CARRYING_ON) || opens_with(&words, UNDIRECTED);
+    // "Continue in db.rs:40" and "proceed to run the migration" do say how.
     let says_how = action.contains([':', '`', ';', '\n'])
-        || [" by ", " - ", " — ", " at line "].iter().any(|mark| action.contains(mark));
+        || [" by ", " -", " — ", " run "].iter().any(|mark| action.contains(mark))
+        || words.windows(2).any(|two| two[0].starts_with("line") && two[1].parse::<u32>().is_ok());
     is_placeholder(action)
         || (only_carries_on && !says_how)
         || words.iter().all(|word| EMPTY_WORDS.split(' ').any(|empty| empty == word))

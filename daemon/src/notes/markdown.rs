@@ -1,18 +1,24 @@
 //! The shapes that notes are made of: sections, lists and tables.
 
-use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+use pulldown_cmark::{Event, HeadingLevel, Parser, Tag, TagEnd};
 
 const BULLETS: [char; 8] = ['-', '*', '+', '•', '–', '—', '◦', '▪'];
 
 /// Cuts a document at its headings, but for those in code, quotes and lists. The first part has none.
 pub fn sections(text: &str) -> Vec<(String, &str)> {
+    sections_with(text, |_, _| false)
+}
+
+/// The same, but a deeper heading stays in its section where `belongs(section, heading)`.
+pub fn sections_with(text: &str, belongs: impl Fn(&str, &str) -> bool) -> Vec<(String, &str)> {
+    let mut open_level = HeadingLevel::H1;
     let (mut sections, mut heading, mut from, mut depth) = (Vec::new(), String::new(), 0, 0);
     // Text copied from a web page has no-break spaces. Two spaces are as long, so offsets hold.
     let spaced = text.replace("#\u{a0}", "#  ");
     for (event, span) in Parser::new(&spaced).into_offset_iter() {
         match event {
             // A line with `---` under it is a heading to Markdown, and to most people a line above a rule.
-            Event::Start(Tag::Heading { .. })
+            Event::Start(Tag::Heading { level, .. })
                 if depth == 0 && is_meant_as_heading(&text[span.clone()]) =>
             {
                 let title = text[span.clone()]
@@ -22,6 +28,10 @@ pub fn sections(text: &str) -> Vec<(String, &str)> {
                     .trim()
                     .trim_matches('#')
                     .trim();
+                if level > open_level && belongs(&heading, title) {
+                    continue;
+                }
+                open_level = level;
                 sections
                     .push((std::mem::replace(&mut heading, title.into()), &text[from..span.start]));
                 from = span.end;

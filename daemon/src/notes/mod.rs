@@ -9,7 +9,7 @@ mod read;
 pub mod threads;
 mod write;
 
-pub use derive::derive;
+pub use derive::{carry_over, derive};
 pub use read::{lay_over, read};
 pub use write::{draft, file_name, render};
 

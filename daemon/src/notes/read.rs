@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::field::{FIELDS, Field, checklist_item, plain, row};
 use super::markdown;
-use super::write::{GIT_HEADING, HINT, NO_BLOCKER, NOTHING_UNWRITTEN};
+use super::write::{GIT_FACTS, GIT_HEADING, HINT, NO_BLOCKER, NOTHING_UNWRITTEN};
 
 /// The heading of what came before any heading, or under a name that no field has.
 const OTHER: &str = "Other";
@@ -27,6 +27,9 @@ pub fn read(text: &str) -> Result<Note> {
         read_json(&mut note, &json)?;
     } else {
         read_markdown(&mut note, &text);
+    }
+    if note.next_action.is_none() && !note.further_actions.is_empty() {
+        note.next_action = Some(note.further_actions.remove(0));
     }
     Ok(note)
 }
@@ -63,14 +66,22 @@ fn read_markdown(note: &mut Note, text: &str) {
     let (front_matter, text) = front.unwrap_or(("", &text));
     let (mut summary, mut is_library) = (Note::default(), false);
     read_facts(&mut summary, front_matter);
-    for (heading, body) in markdown::sections(text) {
+    let is_subheading = |section: &str, heading: &str| {
+        Field::named(section).is_some() && Field::named(heading).is_none() && heading != GIT_HEADING
+    };
+    for (heading, body) in markdown::sections_with(text, is_subheading) {
         if let Some(field) = Field::named(&heading) {
             read_section(note, field, &plain(&heading), body);
         } else if let Some(topic) = topic_in(&heading).or(heading.is_empty().then_some("")) {
             is_library |= plain(&heading).ends_with("sessioncheckpoint");
             Field::Topic.add(&mut summary, topic);
             read_facts(&mut summary, body);
-        } else if heading != GIT_HEADING {
+        } else if heading == GIT_HEADING {
+            // It ends the file, so a line that someone appends lands here.
+            let mut added = markdown::items(body);
+            added.retain(|item| !GIT_FACTS.iter().any(|start| item.starts_with(start)));
+            added.iter().for_each(|item| Field::KeyContext.add(note, item));
+        } else {
             note.extra.push(Section { heading, body: markdown::unguarded(body) });
         }
     }
@@ -85,9 +96,6 @@ fn read_markdown(note: &mut Note, text: &str) {
     if is_library {
         // That format has no task, and lists what is next under one heading.
         note.task = note.task.take().or(note.topic.clone());
-    }
-    if note.next_action.is_none() && !note.further_actions.is_empty() {
-        note.next_action = Some(note.further_actions.remove(0));
     }
 }
 
@@ -152,8 +160,8 @@ fn time(text: &str) -> Option<DateTime<Utc>> {
 fn read_section(note: &mut Note, field: Field, heading: &str, body: &str) {
     let items = match field {
         _ if field.is_text() => vec![markdown::unguarded(body)],
-        _ if field.columns().is_some() => markdown::rows(body),
-        _ => markdown::items(body),
+        _ if field.columns().is_some() => under_subheadings(body, markdown::rows),
+        _ => under_subheadings(body, markdown::items),
     };
     // Two of the dated format's sections each hold several fields, told apart by a first word.
     let shared: &[Field] = match heading {
@@ -172,6 +180,16 @@ fn read_section(note: &mut Note, field: Field, heading: &str, body: &str) {
         });
         field.add(note, item);
     }
+}
+
+/// A list's items, each after the subheading that it stands under.
+fn under_subheadings(body: &str, items_of: fn(&str) -> Vec<String>) -> Vec<String> {
+    let items = |(heading, part): (String, &str)| match items_of(part) {
+        items if heading.is_empty() => items,
+        items if items.is_empty() => vec![heading],
+        items => items.iter().map(|item| format!("{heading} — {item}")).collect(),
+    };
+    markdown::sections(body).into_iter().flat_map(items).collect()
 }
 
 fn read_json(note: &mut Note, json: &Value) -> Result<()> {
@@ -228,31 +246,37 @@ fn words(value: &Value) -> String {
     }
 }
 
+/// One item of a list. Keys that have no place of their own follow its text.
 fn json_item(field: Field, item: &Value) -> String {
-    let first = |names: &[&str]| {
-        names
-            .iter()
-            .map(|name| words(&item[name]))
-            .find(|text| !text.is_empty())
-            .unwrap_or_default()
+    let Some(mut keys) = item.as_object().cloned() else { return words(item) };
+    keys.retain(|_, value| !words(value).is_empty());
+    let mut take = |names: &[&str]| {
+        names.iter().find_map(|name| keys.remove(*name)).as_ref().map(words).unwrap_or_default()
     };
-    let (text, reason) = (
-        first(&["text", "decision", "choice", "approach", "what", "content", "question", "file"]),
-        first(&["reason", "cause", "why"]),
-    );
+    let (text, second, third) = match field {
+        Field::OpenDecisions => (take(&["question"]), take(&["options"]), take(&["impact"])),
+        Field::MemoryUpdates => (take(&["file"]), take(&["type"]), take(&["content"])),
+        Field::Todos => (take(&["text", "content"]), take(&["status"]), take(&["id"])),
+        Field::Decisions | Field::Failed => (
+            take(&["text", "decision", "choice", "approach", "what"]),
+            take(&["reason", "cause", "why"]),
+            String::new(),
+        ),
+        _ => return words(item),
+    };
+    let rest = words(&keys.into());
+    let with_rest = |text: String| match (text.is_empty(), rest.is_empty()) {
+        (false, false) => format!("{text} — {rest}"),
+        _ => text + &rest,
+    };
     match field {
-        _ if text.is_empty() => words(item),
-        Field::OpenDecisions => {
-            row([&first(&["question"]), &first(&["options"]), &first(&["impact"])])
-        }
-        Field::MemoryUpdates => row([&first(&["file"]), &first(&["type"]), &first(&["content"])]),
+        Field::OpenDecisions | Field::MemoryUpdates => row([&text, &second, &with_rest(third)]),
         Field::Todos => checklist_item(&Todo {
             id: None,
-            text,
-            status: item["status"].as_str().map(String::from),
+            text: with_rest(text),
+            status: Some(second).filter(|status| !status.is_empty()),
         }),
-        Field::Decisions | Field::Failed if text.contains(&reason) => text,
-        Field::Decisions | Field::Failed => format!("{text} — {reason}"),
-        _ => words(item),
+        _ if text.contains(&second) => with_rest(text),
+        _ => with_rest(format!("{text} — {second}")),
     }
 }

@@ -125,6 +125,23 @@ fn each_format_s_own_shapes_are_understood() {
 }
 
 #[test]
+fn text_in_unexpected_places_stays_with_its_field() {
+    let note = read(
+        "# FAILED\n## A timeout\nThe writer never lets go\n# NEXT ACTION\n## First\nEdit a:1\n# Git facts (from ckpt)\n- On main\nAppended",
+    )
+    .unwrap();
+    assert_eq!(note.failed[0].text, "A timeout — The writer never lets go");
+    assert_eq!(note.next_action.as_deref(), Some("## First\nEdit a:1"));
+    assert!(note.key_context == ["Appended"] && note.extra.is_empty(), "{note:?}");
+
+    let json = r#"{"next_actions": "Edit a:1;make", "decisions": [{"decision": "WAL", "rationale": "readers"}], "open_decisions": [{"question": "q", "owner": "me"}]}"#;
+    let note = read(json).unwrap();
+    assert_eq!(note.next_action.as_deref(), Some("Edit a:1"));
+    assert_eq!(note.decisions[0].text, "WAL — rationale: readers");
+    assert_eq!(note.open_decisions[0].impact, "owner: me");
+}
+
+#[test]
 fn only_a_missing_or_vague_task_or_next_action_is_refused() {
     let passes = |next: &str| {
         gates::check(&Note {
@@ -138,6 +155,8 @@ fn only_a_missing_or_vague_task_or_next_action_is_refused() {
         "Continue working on X",
         "continue work on src/db.rs",
         "Keep going.",
+        "Next, continue working on auth",
+        "Keep debugging the parser",
         "fix it",
         "TBD",
         "[Single, concrete next step]",
@@ -149,6 +168,8 @@ fn only_a_missing_or_vague_task_or_next_action_is_refused() {
     for clear in [
         "Continue at src/db.rs:40",
         "run cargo test",
+        "Continue from line 40 of src/db.rs",
+        "Proceed to run cargo test -p ckptd",
         "Finish the retry loop",
         "git push",
         "Continuer avec la migration",

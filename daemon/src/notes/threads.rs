@@ -42,8 +42,12 @@ pub fn choose<'a>(notes: &'a [NoteRow], session: Option<&str>) -> Option<Threads
                 .iter()
                 .any(|other| !other.derived && other.record.session == row.record.session)
     };
+    let was_carried_on =
+        |row: &NoteRow| row.derived && row.note.task.is_some() && row.note.task == top.note.task;
     let others = notes.iter().filter(|row| {
-        (is_recent(row) || Some(&row.record.id) == newest_written) && !has_written_twin(row)
+        (is_recent(row) || Some(&row.record.id) == newest_written)
+            && !has_written_twin(row)
+            && !was_carried_on(row)
     });
     let mut others: Vec<_> = others.filter(|row| seen.insert(thread(row))).collect();
     others.sort_by_key(|row| row.derived);

@@ -7,6 +7,8 @@ use super::field::{FIELDS, Field};
 use super::markdown::{guarded, list};
 
 pub const GIT_HEADING: &str = "Git facts (from ckpt)";
+/// How each line under that heading starts.
+pub const GIT_FACTS: [&str; 2] = ["On ", "Uncommitted: "];
 pub const NO_BLOCKER: &str = "No blocker - ready for next action";
 pub const NOTHING_UNWRITTEN: &str = "(empty if all flushed)";
 /// Starts each line of advice in a draft. Such lines are not read.
@@ -87,7 +89,8 @@ fn git_facts(git: &GitFacts) -> String {
     let uncommitted: Vec<String> = git.uncommitted.iter().map(ToString::to_string).collect();
     let uncommitted =
         if uncommitted.is_empty() { "nothing".into() } else { uncommitted.join(", ") };
-    list(&[format!("On {}", git.head), format!("Uncommitted: {uncommitted}")], false)
+    let [on, changed] = GIT_FACTS;
+    list(&[format!("{on}{}", git.head), format!("{changed}{uncommitted}")], false)
 }
 
 impl Page {

@@ -10,13 +10,14 @@ use ckpt_api::{GitFacts, Kind, Note, NoteFormat, Result, Todo, text};
 use super::{Depth, Label, Repo, Work};
 use crate::daemon::Daemon;
 use crate::model::{CheckpointId, NoteRow, ObjectId, Record, RelPath, SessionRow};
-use crate::note_files::Places;
+use crate::note_files::{Places, is_state_file};
 use crate::{clock, notes, redact};
 
 const MAX_UNCOMMITTED: usize = 50;
 /// Of files that are all new at once, as when a repo is first watched, only the newest are imported.
 const MAX_IMPORTED: usize = 5;
 const JOURNAL_READ: u32 = 2000;
+const NOTES_READ: u32 = 50;
 
 pub(super) type Listing = Vec<(SystemTime, u64, PathBuf)>;
 
@@ -37,6 +38,13 @@ impl Repo {
         }
         Ok(())
     }
+}
+
+/// Whatever is in the state file counts, since the next two notes would wipe it out.
+fn is_worth_importing(note: &Note, file: &Path) -> bool {
+    note.task.is_some()
+        || note.next_action.is_some()
+        || (is_state_file(file) && *note != Note::default())
 }
 
 impl Work<'_> {
@@ -160,11 +168,11 @@ impl Work<'_> {
         let is_at_work = self.state.active_until.is_some() || !self.state.sessions.0.is_empty();
         let is_only_repo =
             self.daemon.registry.all().iter().filter(|repo| repo.is_watched()).count() == 1;
-        for (_, _, file) in listing
-            .iter()
-            .skip(listing.len().saturating_sub(MAX_IMPORTED))
-            .filter(|found| !earlier.contains(found))
-        {
+        let is_wanted = |(n, found): &(usize, &(SystemTime, u64, PathBuf))| {
+            (n + MAX_IMPORTED >= listing.len() || is_state_file(&found.2))
+                && !earlier.contains(found)
+        };
+        for (_, (_, _, file)) in listing.iter().enumerate().filter(is_wanted) {
             let (Ok(bytes), inside) = (read_file(file), RelPath::below(&self.root, file)) else {
                 continue;
             };
@@ -178,7 +186,7 @@ impl Work<'_> {
             let is_ours = inside.is_none_or(|path| !capture.is_as_checked_out(&path, &bytes));
             let note = notes::read(&text::decode(&bytes))
                 .ok()
-                .filter(|note| is_ours && (note.task.is_some() || note.next_action.is_some()));
+                .filter(|note| is_ours && is_worth_importing(note, file));
             if let Some(note) = note {
                 let mut open = self
                     .state
@@ -194,10 +202,20 @@ impl Work<'_> {
                     notes::redacted(note),
                     self.session_row(session.as_deref())?.as_ref(),
                 );
+                let current = self.current_despite_edit_of(file)?;
                 self.keep_note(note, session, "import", file.clone(), &bytes)?;
+                current.map(|row| self.daemon.store.put_note(&row, None)).transpose()?;
             }
         }
         Ok(())
+    }
+
+    /// The current note, if this file is an older note: to touch that up is not to go back to it.
+    fn current_despite_edit_of(&self, file: &Path) -> Result<Option<NoteRow>> {
+        let known = self.daemon.store.notes(&self.repo.id, u32::MAX)?;
+        let is_this = |row: &NoteRow| row.file.as_deref() == Some(file);
+        let is_edit = !is_state_file(file) && known.iter().any(is_this);
+        Ok(known.into_iter().find(|row| !row.derived).filter(|row| is_edit && !is_this(row)))
     }
 
     fn observed(&self, session: &SessionRow) -> Result<Option<Note>> {
@@ -211,12 +229,16 @@ impl Work<'_> {
             self.state.sessions.0.values().map(|open| &open.row).filter(|row| row.id != session.id);
         let unsaved =
             others.chain([session]).flat_map(|row| row.state.unsaved_buffers.clone()).collect();
-        Ok(notes::derive(
-            &session.state,
-            &store.journal(repo, &session.id, JOURNAL_READ)?,
-            last_test.as_ref(),
-            unsaved,
-        ))
+        let journal = store.journal(repo, &session.id, JOURNAL_READ)?;
+        let mut note = notes::derive(&session.state, &journal, last_test.as_ref(), unsaved);
+        if let Some(note) = &mut note {
+            let mut earlier = store.notes(repo, NOTES_READ)?;
+            earlier.retain(|row| row.record.created_at <= session.started_at);
+            if let Some(given) = notes::threads::choose(&earlier, None) {
+                notes::carry_over(note, &session.state, &given.later.unwrap_or(given.current).note);
+            }
+        }
+        Ok(note)
     }
 
     /// Gives a `session-end` or `pre-compact` checkpoint a note of what its session did.

@@ -266,6 +266,41 @@ fn a_session_that_asks_for_no_note_leaves_one_for_the_next() {
 }
 
 #[test]
+fn a_session_that_is_told_to_continue_passes_the_task_on() {
+    let t = Sandbox::watched();
+    let todos = json!([{"content": "Add a header row", "status": "pending"}]);
+    t.claude("0", "PostToolUse", json!({"tool_name": "TodoWrite", "tool_input": {"todos": todos}}));
+    let after = |session: &str, prompt: &str| {
+        t.claude(session, "UserPromptSubmit", json!({"prompt": prompt}));
+        t.claude_runs(session, "edit", "echo more >>a");
+        t.claude(session, "SessionEnd", json!({}));
+        t.sh("ckptctl resume")
+    };
+    after("0", "Build CSV export");
+    after("1", "continue");
+    let brief = after("2", "OK, go on, with tabs");
+    assert!(
+        brief.starts_with("Next action: Add a header row\n\nTask: Build CSV export"),
+        "{brief}"
+    );
+    assert!(brief.contains("with tabs") && !brief.contains("Other recent"), "{brief}");
+    assert!(after("3", "Fix the logo").starts_with("Task: Fix the logo"));
+}
+
+#[test]
+fn a_free_form_state_file_is_kept_and_an_edit_does_not_revive_an_old_note() {
+    let t = Sandbox::watched();
+    t.sh("mkdir .ai-session; echo 'loose thoughts' >.ai-session/STATE.md");
+    t.sh(&format!("{WRITE} old --format dated; {WRITE} mid; {WRITE} new"));
+    assert_eq!(notes(&t)[3]["note"]["extra"][0]["body"], "loose thoughts");
+    t.sh("sed -i 's/a:1/a:11/' context/checkpoints/*.md");
+    wait_for("the edit's import, behind the current note", || {
+        let notes = notes(&t);
+        notes.len() == 5 && t.json("resume")["note"]["task"] == "new"
+    });
+}
+
+#[test]
 fn a_derived_note_never_hides_a_written_one_and_a_long_one_fits_the_cap() {
     let t = Sandbox::watched();
     t.sh(&format!("{WRITE} Written --context \"$(seq 9000)\" --done \"$(seq 9000)\""));
