@@ -23,9 +23,8 @@ pub fn point_to(stored: &StoredNote, format: NoteFormat) -> Result<Option<PathBu
         return Ok(None);
     };
 
-    let one_line = |text: &str| {
-        text.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(150).collect::<String>()
-    };
+    let one_line =
+        |text: &str| ckpt_api::text::one_line(text).chars().take(150).collect::<String>();
     let note = &stored.note;
     let (name, summary) = (
         format!("{} Session Checkpoint", one_line(note.topic.as_deref().unwrap_or_default())),

@@ -83,6 +83,11 @@ pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(n: N, noun: &str) -> S
     format!("{n} {noun}{plural}")
 }
 
+/// The text with each run of white space, line breaks included, as one space.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// Quotes a word for a POSIX shell, if it needs that.
 pub fn shell_word(word: &str) -> String {
     let is_plain =

@@ -2,6 +2,7 @@
 //!
 //! It is all worded as facts: an agent takes orders in a hook's output for an attack.
 
+use chrono::{DateTime, Local, Utc};
 use ckpt_api::{Drift, Note, ResumeReply, StoredNote, TestResult};
 
 use super::field::{FIELDS, Field};
@@ -77,13 +78,12 @@ fn origin(stored: &StoredNote) -> String {
     } else {
         "a handoff note written"
     };
-    let time =
-        stored.note.time.unwrap_or(stored.checkpoint.created_at).with_timezone(&chrono::Local);
-    format!(
-        "{what} at {}, kept with checkpoint {:.8}",
-        time.format("%F %H:%M"),
-        stored.checkpoint.id
-    )
+    let time = local_minute(stored.note.time.unwrap_or(stored.checkpoint.created_at));
+    format!("{what} at {time}, kept with checkpoint {:.8}", stored.checkpoint.id)
+}
+
+fn local_minute(time: DateTime<Utc>) -> String {
+    time.with_timezone(&Local).format("%F %H:%M").to_string()
 }
 
 fn drift(stored: &StoredNote, drift: &Drift) -> String {
@@ -104,7 +104,7 @@ fn drift(stored: &StoredNote, drift: &Drift) -> String {
         format!(
             "The last green checkpoint is {:.8}, of {}.",
             green.id,
-            green.created_at.with_timezone(&chrono::Local).format("%F %H:%M")
+            local_minute(green.created_at)
         )
     }));
     let files: Vec<String> = drift

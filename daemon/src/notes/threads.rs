@@ -6,6 +6,8 @@ use chrono::TimeDelta;
 
 use crate::model::NoteRow;
 
+/// How many of a repo's notes the current one is chosen from.
+pub const CONSIDERED: u32 = 200;
 const RECENT: TimeDelta = TimeDelta::weeks(1);
 const MAX_OTHERS: usize = 5;
 

@@ -1,6 +1,7 @@
 //! Prints a note in each of the three formats. What a format has no place for follows in extra sections.
 
 use chrono::{DateTime, Local, SecondsFormat, Utc};
+use ckpt_api::text::one_line;
 use ckpt_api::{GitFacts, Note, NoteFormat};
 
 use super::field::{FIELDS, Field};
@@ -79,10 +80,6 @@ pub fn file_name(note: &Note, format: NoteFormat, attempt: u32) -> String {
         NoteFormat::Dated => format!("{}-{topic}.md", time.format("%F-%H%M")),
         NoteFormat::Library => format!("{}-{topic}-checkpoint.md", time.format("%F")),
     }
-}
-
-fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn git_facts(git: &GitFacts) -> String {

@@ -6,12 +6,12 @@ use super::{Depth, Work};
 use crate::capture::{Capture, LiveTrees};
 use crate::model::diff::{Change, Shown, diff, show};
 use crate::model::{CheckpointId, NoteRow, Record, Scope};
+use crate::note_files::Places;
 use crate::notes::brief::brief;
 use crate::notes::threads::{self, Threads};
 use crate::reports::is_byproduct;
 use crate::store::Filter;
 
-const NOTES_CONSIDERED: u32 = 200;
 const RUNS_CONSIDERED: u32 = 20;
 const MAX_FILES: usize = 100;
 const MAX_COMMITS: usize = 10;
@@ -25,7 +25,7 @@ impl Work<'_> {
         max_bytes: usize,
     ) -> Result<Option<ResumeReply>> {
         self.import_notes()?;
-        let notes = self.daemon.store.notes(&self.repo.id, NOTES_CONSIDERED)?;
+        let notes = self.daemon.store.notes(&self.repo.id, threads::CONSIDERED)?;
         let chosen =
             chosen.as_ref().map(|current| Threads { current, later: None, others: Vec::new() });
         let Some(Threads { current, later, others }) =
@@ -50,7 +50,8 @@ impl Work<'_> {
     fn drift(&mut self, since: &Record) -> Result<Drift> {
         let now = self.refresh(Depth::Changes)?;
         let (store, _hold) = (&self.daemon.store, self.daemon.store.hold());
-        let edits = show(&self.edits_since(since, &now)?, &now.context);
+        let places = self.repo.note_places(self.daemon);
+        let edits = show(&self.edits_since(since, &now, &places)?, &now.context);
         let newest =
             |kind| store.newest(Filter { kind: Some(kind), ..Filter::repo(&self.repo.id) });
         let last_green = newest(Kind::TestsPassing)?
@@ -74,15 +75,14 @@ impl Work<'_> {
             git: head,
             files_changed: edits.len() as u64,
             files: edits.iter().take(MAX_FILES).map(Shown::to_wire).collect(),
-            tests: self.last_run_of(&now, last_green.as_ref())?,
+            tests: self.last_run_of(&now, last_green.as_ref(), &places)?,
             last_green: last_green.map(|record| record.to_wire(self.repo.to_wire())),
         })
     }
 
     /// The changes to files, without what a test run or a note leaves behind.
-    fn edits_since(&self, record: &Record, now: &Capture) -> Result<Vec<Change>> {
-        let (trees, places) =
-            (LiveTrees::new(&self.daemon.store, [&now.root]), self.repo.note_places(self.daemon));
+    fn edits_since(&self, record: &Record, now: &Capture, places: &Places) -> Result<Vec<Change>> {
+        let trees = LiveTrees::new(&self.daemon.store, [&now.root]);
         let mut changes =
             diff(&trees, Some(record.snapshot.tree), Some(now.snapshot.tree), &Scope::default())?;
         changes.retain(|change| {
@@ -93,7 +93,12 @@ impl Work<'_> {
         Ok(changes)
     }
 
-    fn last_run_of(&self, now: &Capture, last_green: Option<&Record>) -> Result<Option<TestRun>> {
+    fn last_run_of(
+        &self,
+        now: &Capture,
+        last_green: Option<&Record>,
+        places: &Places,
+    ) -> Result<Option<TestRun>> {
         // A label that was asserted has no run of its own.
         let asserted = last_green.and_then(|record| {
             let (tree, checkpoint) =
@@ -123,7 +128,7 @@ impl Work<'_> {
                 .transpose()?
                 .flatten();
             if tested
-                .map(|record| self.edits_since(&record, now))
+                .map(|record| self.edits_since(&record, now, places))
                 .transpose()?
                 .is_some_and(|edits| edits.is_empty())
             {

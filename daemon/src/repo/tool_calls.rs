@@ -12,7 +12,7 @@ use super::{Depth, Label, Work};
 use crate::capture::LiveTrees;
 use crate::model::diff::{Shown, diff, show};
 use crate::model::{Record, RelPath, Scope};
-use crate::shell::{self, Intent, TestCommand};
+use crate::shell::{self, TestCommand};
 use crate::{clock, redact};
 
 const MAX_COMMAND: usize = 2000;
@@ -47,13 +47,6 @@ pub fn site_of(request: &HookRequest, call: &ToolCall, dir: Option<&Path>) -> Re
 }
 
 impl Work<'_> {
-    fn intent_of(&self, call: &ToolCall) -> Intent {
-        call.command
-            .as_deref()
-            .map(|line| shell::intent(line, &self.settings.config.triggers))
-            .unwrap_or_default()
-    }
-
     fn call_label(&self, session: &str, call: &ToolCall) -> Label {
         let label = self
             .state
@@ -71,7 +64,8 @@ impl Work<'_> {
         call: &ToolCall,
         request: &HookRequest,
     ) -> Result<Record> {
-        let (intent, label) = (self.intent_of(call), self.call_label(session, call));
+        let intent = shell::intent_of(call, &self.settings.config.triggers);
+        let label = self.call_label(session, call);
         let test = intent
             .test
             .map(|(test, dir)| site_of(request, call, Some(&dir)).map(|site| (test, site)))

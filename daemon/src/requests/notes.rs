@@ -73,7 +73,7 @@ pub fn list(daemon: &Arc<Daemon>, place: Place, query: NoteQuery) -> Result<Note
 pub fn show(daemon: &Arc<Daemon>, place: Place, query: NoteQuery) -> Result<NoteShown> {
     let (repo, named) = named(daemon, &place, &query)?;
     let current = || {
-        let rows = daemon.store.notes(&repo.id, 200)?;
+        let rows = daemon.store.notes(&repo.id, notes::threads::CONSIDERED)?;
         notes::threads::choose(&rows, query.session.as_deref())
             .map(|threads| threads.current.clone())
             .ok_or_else(no_notes)

@@ -53,11 +53,7 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
 /// A tool call that reaches into another watched repo is that repo's.
 fn repo_at_work(daemon: &Arc<Daemon>, request: &HookRequest) -> Result<Arc<Repo>> {
     if let HookEvent::BeforeTool { call } | HookEvent::AfterTool { call, .. } = &request.event {
-        let intent = call
-            .command
-            .as_deref()
-            .map(|line| shell::intent(line, &daemon.settings().config.triggers))
-            .unwrap_or_default();
+        let intent = shell::intent_of(call, &daemon.settings().config.triggers);
         let dir = intent.test.filter(|_| !intent.refactors).map(|(_, dir)| dir).or(intent.dir);
         if let Some(repo) = daemon
             .find_repo(&Place::at(&site_of(request, call, dir.as_deref())?))?

@@ -37,7 +37,12 @@ pub struct TestCommand {
     pub alone: bool,
 }
 
-pub fn intent(line: &str, config: &Triggers) -> Intent {
+/// A tool call that runs no command has no intent.
+pub fn intent_of(call: &ckpt_api::ToolCall, config: &Triggers) -> Intent {
+    call.command.as_deref().map(|line| intent(line, config)).unwrap_or_default()
+}
+
+fn intent(line: &str, config: &Triggers) -> Intent {
     let mut commands = parse(line);
     open_shells(&mut commands, 0);
     let mut all = Vec::new();
