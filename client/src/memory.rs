@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ckpt_api::{NoteFormat, Result, StoredNote};
 
-use crate::setup::{FileEdit, main_checkout};
+use crate::setup::{FileEdit, dir_from_env, main_checkout};
 
 const FILE: &str = "ckpt-checkpoint.md";
 /// Claude Code loads this much of the index.
@@ -15,8 +15,7 @@ const MAX_NAME: usize = 200;
 /// Returns the pointer's path. Without Claude Code there is none, unless the format calls for one.
 pub fn point_to(stored: &StoredNote, format: NoteFormat) -> Result<Option<PathBuf>> {
     let home = ckpt_api::home_dir()?;
-    let claude =
-        std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(|| home.join(".claude"), PathBuf::from);
+    let claude = dir_from_env("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.join(".claude"));
     let is_wanted = claude.is_dir() || format == NoteFormat::Library;
     let root = stored.checkpoint.repo.root.to_path()?;
     let Some(dir) = is_wanted.then(|| directory(&claude, &home, &root)).flatten() else {

@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome, Todo};
 use serde_json::{Value, json};
 
 use super::{Agent, Heard, ending, heard, text, todos, tool_call};
-use crate::setup::{Entries, Piece, Site, skills};
+use crate::setup::{Entries, Piece, Site, dir_from_env, skills};
 
 pub const AGENT: Agent = Agent {
     name: "claude",
@@ -124,7 +124,7 @@ fn pieces(site: &Site) -> Vec<Piece> {
     let name = if site.project.is_some() { "settings.local.json" } else { "settings.json" };
     let dir = site.dir(".claude", Some("CLAUDE_CONFIG_DIR"));
     let for_user = || {
-        site.variable("CLAUDE_CONFIG_DIR").unwrap_or_else(|| site.home.clone()).join(".claude.json")
+        dir_from_env("CLAUDE_CONFIG_DIR").unwrap_or_else(|| site.home.clone()).join(".claude.json")
     };
     let servers = site.project.as_ref().map_or_else(for_user, |project| project.join(".mcp.json"));
     let hooks = Entries::hooks(nested(&site.hook_command("claude"), &events, 5));

@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome};
 use serde_json::Value;
 
 use super::{Agent, Heard, claude, ending, heard, text, todos, tool_call};
-use crate::setup::{Entries, Piece, Site, skills};
+use crate::setup::{Entries, Piece, Site, dir_from_env, skills};
 
 pub const AGENT: Agent = Agent {
     name: "gemini",
@@ -85,7 +85,7 @@ fn pieces(site: &Site) -> Vec<Piece> {
     let home = site
         .project
         .clone()
-        .or_else(|| site.variable("GEMINI_CLI_HOME"))
+        .or_else(|| dir_from_env("GEMINI_CLI_HOME"))
         .unwrap_or_else(|| site.home.clone());
     // Its timeouts are in milliseconds.
     let hooks = claude::nested(&site.hook_command("gemini"), &events, 5000);

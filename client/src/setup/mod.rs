@@ -53,6 +53,11 @@ fn not_ours(path: &Path) -> Error {
     )
 }
 
+/// The directory that a variable names. An empty or relative value counts as none.
+pub fn dir_from_env(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute())
+}
+
 impl Site {
     pub fn new(dirs: &Dirs, project: Option<PathBuf>) -> Result<Self> {
         let text = |path: &Path| {
@@ -76,18 +81,14 @@ impl Site {
         })
     }
 
-    pub fn variable(&self, name: &str) -> Option<PathBuf> {
-        std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute())
-    }
-
     pub fn config_home(&self) -> PathBuf {
-        self.variable("XDG_CONFIG_HOME").unwrap_or_else(|| self.home.join(".config"))
+        dir_from_env("XDG_CONFIG_HOME").unwrap_or_else(|| self.home.join(".config"))
     }
 
     /// An agent's own directory: in the project, where a variable says, or in the home directory.
     pub fn dir(&self, name: &str, variable: Option<&str>) -> PathBuf {
         let in_project = self.project.as_ref().map(|project| project.join(name));
-        in_project.or_else(|| self.variable(variable?)).unwrap_or_else(|| self.home.join(name))
+        in_project.or_else(|| dir_from_env(variable?)).unwrap_or_else(|| self.home.join(name))
     }
 
     /// A shell line that stays harmless even after ckptctl is gone: some agents block a tool if a hook fails.

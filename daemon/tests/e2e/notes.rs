@@ -362,3 +362,12 @@ fn the_memory_pointer_is_one_file_and_one_line_for_all_worktrees() {
     );
     assert_eq!(t.read(&format!("{dir}/mine.md")), "mine");
 }
+
+#[test]
+fn an_empty_config_variable_puts_no_memory_in_the_repo() {
+    let t = Sandbox::new();
+    t.configure("notes.reading_room = '~/room'");
+    t.sh(&format!("CLAUDE_CONFIG_DIR= {WRITE} t --format library"));
+    assert!(!t.has("projects"));
+    assert_says(&t.sh("cat ~/.claude/projects/*/memory/MEMORY.md"), &["ckpt-checkpoint.md"]);
+}
