@@ -5,6 +5,7 @@ mod cli;
 mod commands;
 mod connection;
 mod context;
+mod follow_up;
 mod handoff;
 mod hook;
 mod launch;
@@ -12,6 +13,7 @@ mod mcp;
 mod memory;
 mod service;
 mod setup;
+mod tracker;
 mod ui;
 
 use std::process::ExitCode;

@@ -5,6 +5,7 @@ mod capture;
 mod clock;
 mod daemon;
 mod disk;
+mod gaps;
 mod git;
 mod janitor;
 mod log;
@@ -25,6 +26,7 @@ mod settings;
 mod shell;
 mod stop;
 mod store;
+mod stretch;
 mod triggers;
 mod watch;
 

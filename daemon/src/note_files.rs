@@ -106,6 +106,19 @@ pub fn is_state_file(file: &Path) -> bool {
     file.ends_with(Path::new(STATE_DIR).join("STATE.md"))
 }
 
+/// Swaps a file's content in one step.
+pub fn replace(file: &Path, content: &[u8]) -> Result<()> {
+    let draft = file.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
+    let swap = || {
+        let mut opened = fs::File::create_new(&draft)?;
+        opened.set_permissions(file.metadata()?.permissions())?;
+        opened.write_all(content)?;
+        opened.sync_all()?;
+        fs::rename(&draft, file)
+    };
+    swap().inspect_err(|_| drop(fs::remove_file(&draft))).cannot("write", file)
+}
+
 /// False if something is there already, a symlink included.
 fn create(file: &Path, content: &str) -> Result<bool> {
     match fs::File::create_new(file) {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-const MARK: &str = "[redacted]";
+pub const MARK: &str = "[redacted]";
 
 /// Each keeps its first group, if it has one, and drops the rest of its match.
 const SECRETS: [&str; 8] = [

@@ -1,6 +1,7 @@
 //! The command line: the commands, and their help.
 
 mod args;
+mod follow_up;
 mod note;
 
 use std::fmt::Write;
@@ -11,6 +12,7 @@ use clap::builder::StyledStr;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use args::*;
+pub use follow_up::*;
 pub use note::*;
 
 use crate::service::Manager;
@@ -19,7 +21,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Save", &["watch", "unwatch", "save", "event", "run"]),
     ("Look", &["list", "show", "cat", "diff", "why", "sessions"]),
     ("Go back", &["restore", "undo"]),
-    ("Hand over", &["note", "resume"]),
+    ("Hand over", &["note", "resume", "wrap-up", "gaps", "tracker"]),
     ("Manage history", &["pin", "unpin", "delete", "prune"]),
     (
         "Set up",
@@ -189,6 +191,19 @@ pub enum Command {
         /// A checkpoint that has a note; the current note unless given
         #[arg(value_name = "REF")]
         reference: Option<String>,
+    },
+    /// End a day's work: the note, progress comments, orphaned work and gaps
+    #[command(
+        after_help = "Examples:\n  ckptctl wrap-up\n  ckptctl wrap-up --since @09:00 --task 'Fix locking' --next 'Retry in src/db.rs:40'"
+    )]
+    WrapUp(Box<WrapUp>),
+    /// List the follow-ups that this work left behind, and file those that you choose
+    #[command(after_help = "Examples:\n  ckptctl gaps\n  ckptctl gaps --file 1,3")]
+    Gaps(Gaps),
+    /// Match this work with GitHub, Jira or Linear tickets; comment on or close them
+    Tracker {
+        #[command(subcommand)]
+        action: TrackerAction,
     },
     /// Serve checkpoints and notes to an agent over MCP; `setup` arranges this
     Mcp,

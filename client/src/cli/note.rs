@@ -60,6 +60,10 @@ macro_rules! fields {
         }
 
         impl Fields {
+            pub fn is_empty(&self) -> bool {
+                true $(&& self.$flag.is_empty())*
+            }
+
             pub fn by_name(self) -> BTreeMap<String, Vec<String>> {
                 [$(($name.to_owned(), self.$flag)),*].into_iter().filter(|(_, items)| !items.is_empty()).collect()
             }

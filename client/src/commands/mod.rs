@@ -3,6 +3,7 @@
 mod daemon;
 mod diff;
 mod doctor;
+mod gaps;
 mod history;
 mod list;
 mod note;
@@ -14,6 +15,8 @@ mod sessions;
 mod setup;
 mod show;
 mod status;
+mod tracker;
+mod wrap_up;
 
 use std::process::ExitCode;
 
@@ -37,6 +40,9 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Setup(args) => setup::setup(context, args),
         Command::Note { action } => note::note(context, action),
         Command::Resume { reference } => note::resume(context, reference),
+        Command::WrapUp(args) => return wrap_up::wrap_up(context, *args),
+        Command::Gaps(args) => return gaps::gaps(context, args),
+        Command::Tracker { action } => tracker::tracker(context, action),
         Command::Mcp => crate::mcp::serve(context.global.clone()),
         Command::Doctor => return doctor::doctor(context),
         Command::Hook { agent, event } => {

@@ -1,6 +1,6 @@
 //! `note` and `resume`.
 
-use std::io::{IsTerminal, Read, Write};
+use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -62,6 +62,18 @@ pub fn note(context: &Context, action: NoteAction) -> Result<()> {
 }
 
 fn write(context: &Context, args: cli::NoteWrite) -> Result<()> {
+    let format = args.format;
+    let (written, pointer) = store(context, args)?;
+    context.print(&written, |out, written| show_written(out, written, format, pointer));
+    written.warnings.iter().for_each(|warning| ui::warn(warning));
+    Ok(())
+}
+
+/// Gets the note from wherever the arguments say, and stores it. Also returns the memory pointer.
+pub(super) fn store(
+    context: &Context,
+    args: cli::NoteWrite,
+) -> Result<(NoteWritten, Option<PathBuf>)> {
     let (session, fields) = (args.session.or_else(handoff::own_session), args.fields.by_name());
     let has_substance = fields.keys().any(|name| name != "topic");
     let (text, draft) = match args.file.as_deref() {
@@ -79,11 +91,7 @@ fn write(context: &Context, args: cli::NoteWrite) -> Result<()> {
         force: args.force,
     };
     // If it is refused, it is kept under another name, with its flags.
-    let (written, pointer) =
-        handoff::write(context, &request).inspect(|_| drop(draft.map(std::fs::remove_file)))?;
-    context.print(&written, |out, written| show_written(out, written, request.format, pointer));
-    written.warnings.iter().for_each(|warning| ui::warn(warning));
-    Ok(())
+    handoff::write(context, &request).inspect(|_| drop(draft.map(std::fs::remove_file)))
 }
 
 fn read(source: impl Read, name: &Path) -> Result<String> {
@@ -240,10 +248,7 @@ fn choose(reply: &ResumeReply) -> Result<Option<String>> {
     let numbered: Vec<Row> = numbered.collect();
     table::print(&mut out, &numbered);
     drop(out);
-    let _ = write!(std::io::stderr(), "Which thread? [1] ");
-    let mut answer = String::new();
-    let _ = std::io::stdin().read_line(&mut answer);
-    match answer.trim() {
+    match ui::prompt("Which thread? [1]").as_str() {
         "" | "1" => Ok(None),
         number => match number.parse::<usize>().ok().and_then(|n| threads.get(n.checked_sub(1)?)) {
             Some(thread) => Ok(Some(thread.checkpoint.id.clone())),

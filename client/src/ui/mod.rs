@@ -46,17 +46,26 @@ pub fn confirm(question: &str) -> Result<()> {
 
 /// Asks a question of yes or no. It is an error if there is no terminal to ask on.
 pub fn ask(question: &str) -> Result<bool> {
-    if !std::io::stdin().is_terminal() {
+    if !can_ask() {
         return Err(Error::new(
             Code::NotConfirmed,
             "nothing was changed: this needs your consent, and there is no terminal to ask on",
             "Add --yes to go ahead, or --dry-run to only see the plan.",
         ));
     }
-    let _ = write!(std::io::stderr(), "{question} [y/N] ");
+    Ok(matches!(prompt(&format!("{question} [y/N]")).to_lowercase().as_str(), "y" | "yes"))
+}
+
+pub fn can_ask() -> bool {
+    std::io::stdin().is_terminal()
+}
+
+/// Reads a line in answer. At the end of the input it is empty.
+pub fn prompt(question: &str) -> String {
+    let _ = write!(std::io::stderr(), "{question} ");
     let mut answer = String::new();
     let _ = std::io::stdin().read_line(&mut answer);
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    answer.trim().into()
 }
 
 /// The first line of somebody's text, safe for a terminal.

@@ -28,6 +28,7 @@ pub mod config;
 mod diff;
 mod dirs;
 mod error;
+mod gap;
 mod history;
 mod kind;
 mod note;
@@ -42,6 +43,7 @@ pub use checkpoint::*;
 pub use diff::*;
 pub use dirs::*;
 pub use error::*;
+pub use gap::*;
 pub use history::*;
 pub use kind::*;
 pub use note::*;
@@ -56,3 +58,16 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The reply header that carries the daemon's [`VERSION`].
 pub const VERSION_HEADER: &str = "ckpt-version";
+
+/// A regular expression that is compiled once, for a crate that has `regex-lite`. The pattern is
+/// a constant, which the tests run.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! regex {
+    ($pattern:expr) => {{
+        #[allow(clippy::expect_used)]
+        static COMPILED: std::sync::LazyLock<regex_lite::Regex> =
+            std::sync::LazyLock::new(|| regex_lite::Regex::new($pattern).expect("a valid pattern"));
+        &*COMPILED
+    }};
+}

@@ -110,6 +110,9 @@ wire! {
         pub files_changed: Vec<String>,
         pub todos: Vec<Todo>,
         pub unsaved_buffers: Vec<String>,
+        /// The checkpoint of the files that it started from, and where HEAD was then.
+        pub first_checkpoint: Option<String>,
+        pub first_commit: Option<String>,
     }
 
     pub struct SessionsReply {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ckpt_api::config::read_file;
 
@@ -37,6 +37,12 @@ impl GitDirs {
     pub fn is_busy(&self) -> bool {
         let made = self.index_lock().metadata().and_then(|lock| lock.modified());
         made.is_ok_and(|made| made.elapsed().unwrap_or_default() < Duration::from_secs(60))
+    }
+
+    /// When a commit's own file was written, until git packs it.
+    pub fn written_at(&self, commit: &str) -> Option<SystemTime> {
+        let (dir, name) = commit.split_at_checked(2)?;
+        self.common.join("objects").join(dir).join(name).metadata().ok()?.modified().ok()
     }
 
     pub fn is_rebasing(&self) -> bool {

@@ -5,7 +5,7 @@ use git2::{
     ErrorCode, IndexEntryExtendedFlag as Flag, ObjectType, Oid, Repository, RepositoryOpenFlags,
 };
 
-use super::{EachBlob, GitDirs, Listed, Reader, Settings, failure};
+use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, failure};
 use crate::model::RelPath;
 
 pub struct Libgit(Repository);
@@ -34,6 +34,7 @@ impl Reader for Libgit {
             ignore_case: config.get_bool("core.ignorecase").unwrap_or(false),
             sparse: config.get_bool("core.sparsecheckout").unwrap_or(false),
             origin: config.get_string("remote.origin.url").ok(),
+            email: config.get_string("user.email").ok(),
         })
     }
 
@@ -42,7 +43,7 @@ impl Reader for Libgit {
         let branch =
             head.symbolic_target_bytes().and_then(|name| name.strip_prefix(b"refs/heads/"));
         Ok(Head {
-            branch: branch.map(|name| String::from_utf8_lossy(name).into_owned()),
+            branch: branch.map(lossy),
             head: found(self.0.refname_to_id("HEAD"))?.map(|id| id.to_string()),
         })
     }
@@ -99,33 +100,52 @@ impl Reader for Libgit {
         Ok(())
     }
 
-    fn last_move(&self) -> Result<Option<String>> {
+    fn moves(&self, limit: usize) -> Result<Vec<Move>> {
         // libgit2 creates a reflog that it is asked to read and does not find.
         if !self.0.reference_has_log("HEAD").map_err(failed)? {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let log = self.0.reflog("HEAD").map_err(failed)?;
-        Ok(log
-            .get(0)
-            .and_then(|entry| Some(String::from_utf8_lossy(entry.message_bytes()?).into_owned())))
+        let moves = log.iter().take(limit).map(|entry| Move {
+            to: entry.id_new().to_string(),
+            at: entry.committer().when().seconds(),
+            message: lossy(entry.message_bytes().unwrap_or_default()),
+        });
+        Ok(moves.collect())
     }
 
-    fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<String>> {
-        let describe = || {
+    fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<Commit>> {
+        let describe = |commit: git2::Commit<'_>| Commit {
+            id: commit.id().to_string(),
+            parents: commit.parent_ids().map(|id| id.to_string()).collect(),
+            message: lossy(commit.message_bytes()),
+            author_email: lossy(commit.author().email_bytes()),
+            authored_at: commit.author().when().seconds(),
+        };
+        let list = || {
             let mut walk = self.0.revwalk()?;
             walk.push(Oid::from_str(to)?)?;
-            from.map_or(Ok(()), |from| walk.hide(Oid::from_str(from)?))?;
-            let commits = walk.take(limit).map(|id| self.0.find_commit(id?));
-            let line = |commit: git2::Commit<'_>| {
-                format!(
-                    "{:.7} {}",
-                    commit.id().to_string(),
-                    String::from_utf8_lossy(commit.summary_bytes().unwrap_or_default())
-                )
-            };
-            commits.map(|commit| commit.map(line)).collect::<Result<_, _>>()
+            if let Some(from) = from {
+                walk.hide(Oid::from_str(from)?)?;
+                walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::TIME)?;
+            }
+            walk.take(limit)
+                .map(|id| self.0.find_commit(id?).map(describe))
+                .collect::<Result<_, _>>()
         };
-        describe().map_err(failed)
+        list().map_err(failed)
+    }
+
+    fn changes(&self, from: &str, to: &str) -> Result<Vec<Changed>> {
+        let tree = |id| self.commit(id).and_then(|commit| commit.tree()).map_err(failed);
+        let diff = self.0.diff_tree_to_tree(Some(&tree(from)?), Some(&tree(to)?), None);
+        let blob = |file: git2::DiffFile<'_>| file.exists().then(|| file.id().to_string());
+        let changed = |delta: git2::DiffDelta<'_>| Changed {
+            path: RelPath::new(delta.new_file().path_bytes().unwrap_or_default()),
+            before: blob(delta.old_file()),
+            after: blob(delta.new_file()),
+        };
+        Ok(diff.map_err(failed)?.deltas().map(changed).collect())
     }
 
     fn uncommitted(&self) -> Result<Vec<RelPath>> {
@@ -147,6 +167,10 @@ impl Reader for Libgit {
         });
         Ok(line.take(limit).last().map_or_else(|| commit.into(), |oldest| oldest.id().to_string()))
     }
+}
+
+fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 fn found<T>(outcome: Result<T, git2::Error>) -> Result<Option<T>> {

@@ -3,6 +3,7 @@
 mod delta;
 mod dirs;
 mod fingerprint;
+mod history;
 mod libgit;
 mod plumbing;
 mod tracked;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use ckpt_api::{Code, Error, Head, Result};
 
 pub use dirs::{GitDirs, is_linked_worktree};
+pub use history::{Changed, Commit, Move, made_here};
 pub use tracked::Tracked;
 pub use view::{GitView, Reading};
 pub use write::{apply, branch_is_checked_out_elsewhere, can_write};
@@ -42,6 +44,7 @@ pub struct Settings {
     pub ignore_case: bool,
     pub sparse: bool,
     pub origin: Option<String>,
+    pub email: Option<String>,
 }
 
 pub type EachBlob<'a> = dyn FnMut(&str, Vec<u8>) -> Result<()> + 'a;
@@ -58,10 +61,12 @@ pub trait Reader {
     fn files_of(&self, commit: &str) -> Result<Vec<Listed>>;
     /// Reads blobs, passing over those that are absent or too large.
     fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()>;
-    /// The newest message in HEAD's reflog.
-    fn last_move(&self) -> Result<Option<String>>;
-    /// The newest commits that lead to `to` and not to `from`, each as a short id and a subject.
-    fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<String>>;
+    /// HEAD's reflog, newest first.
+    fn moves(&self, limit: usize) -> Result<Vec<Move>>;
+    /// The newest commits that lead to `to` and not to `from`.
+    fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<Commit>>;
+    /// The files that differ between two commits.
+    fn changes(&self, from: &str, to: &str) -> Result<Vec<Changed>>;
     /// The paths that `git status` lists.
     fn uncommitted(&self) -> Result<Vec<RelPath>>;
     /// The furthest first-parent ancestor within `limit` commits.
@@ -103,7 +108,8 @@ impl GitDirs {
 
     /// Whether HEAD last moved because the user committed, and not by a checkout, rebase or pull.
     pub fn last_move_was_a_commit(&self) -> bool {
-        matches!(self.read(|git| git.last_move()), Ok(Some(message)) if message.starts_with("commit"))
+        let moves = self.read(|git| git.moves(1)).unwrap_or_default();
+        moves.iter().any(|last| last.message.starts_with("commit"))
     }
 
     /// Whether the index has these very bytes for a path.

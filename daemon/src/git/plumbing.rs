@@ -8,7 +8,7 @@ use std::process::{ChildStdout, Command, Stdio};
 use bstr::ByteSlice;
 use ckpt_api::{Head, Result};
 
-use super::{EachBlob, GitDirs, Listed, Reader, Settings, failure};
+use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, failure};
 use crate::model::RelPath;
 
 const TREE_MODE: u32 = 0o040000;
@@ -123,6 +123,23 @@ impl<'a> Plumbing<'a> {
         self.line(&["rev-parse", "--verify", "--quiet", "--end-of-options", name])
     }
 
+    /// Runs `git log` with a format of three lines, of which the last may go on.
+    fn log<T>(
+        &self,
+        options: &[&str],
+        range: &str,
+        limit: usize,
+        parse: impl Fn([&str; 3]) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let limit = format!("--max-count={limit}");
+        let output =
+            self.run(&[&["log", "-z", "--no-patch", &limit], options, &[range, "--"]].concat())?;
+        let entries = records(&output).filter_map(|record| {
+            parse(record.to_str_lossy().splitn(3, '\n').collect::<Vec<_>>().try_into().ok()?)
+        });
+        Ok(entries.collect())
+    }
+
     fn list_tree(&self, tree: &str, under: &RelPath, flags: &str) -> Result<Vec<Listed>> {
         parse_listing(&self.run(&["ls-tree", flags, "--full-tree", tree])?, |fields, path| {
             let [mode, _, oid] = fields else { return None };
@@ -200,6 +217,7 @@ impl Reader for Plumbing<'_> {
             ignore_case: flag("core.ignorecase")?,
             sparse: flag("core.sparsecheckout")?,
             origin: get("--no-type", "remote.origin.url")?,
+            email: get("--no-type", "user.email")?,
         })
     }
 
@@ -252,21 +270,38 @@ impl Reader for Plumbing<'_> {
         read?.map_err(failure)
     }
 
-    fn last_move(&self) -> Result<Option<String>> {
-        self.line(&["log", "--walk-reflogs", "-1", "--no-patch", "--format=%gs", "HEAD", "--"])
+    fn moves(&self, limit: usize) -> Result<Vec<Move>> {
+        let options = ["--walk-reflogs", "--date=unix", "--format=%H%n%gd%n%gs"];
+        self.log(&options, "HEAD", limit, |[to, selector, message]| {
+            let at = selector.split(['{', '}']).nth(1)?.parse().ok()?;
+            Some(Move { to: to.into(), at, message: message.into() })
+        })
     }
 
-    fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<String>> {
+    fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<Commit>> {
         let range = from.map_or(to.into(), |from| format!("{from}..{to}"));
-        let log = self.run(&[
-            "log",
-            &format!("--max-count={limit}"),
-            "--no-patch",
-            "--format=%h %s",
-            &range,
-            "--",
-        ])?;
-        Ok(log.to_str_lossy().lines().map(String::from).collect())
+        let options = ["--date-order", "--format=%at %H %P%n%ae%n%B"];
+        self.log(&options, &range, limit, |[facts, email, message]| {
+            let mut facts = facts.split_whitespace();
+            Some(Commit {
+                authored_at: facts.next()?.parse().ok()?,
+                id: facts.next()?.into(),
+                parents: facts.map(String::from).collect(),
+                message: message.into(),
+                author_email: email.into(),
+            })
+        })
+    }
+
+    fn changes(&self, from: &str, to: &str) -> Result<Vec<Changed>> {
+        let output = self.run(&["diff-tree", "-r", "-z", "--no-renames", from, to, "--"])?;
+        let records: Vec<&[u8]> = records(&output).collect();
+        let changes = records.as_chunks().0.iter().filter_map(|[facts, path]| {
+            let mut ids = facts.to_str().ok()?.split(' ').skip(2);
+            let mut blob = || ids.next().filter(|id| id.contains(|c| c != '0')).map(String::from);
+            Some(Changed { path: RelPath::new(path), before: blob(), after: blob() })
+        });
+        Ok(changes.collect())
     }
 
     fn uncommitted(&self) -> Result<Vec<RelPath>> {

@@ -36,12 +36,10 @@ pub fn brief(resume: &ResumeReply, max_bytes: usize) -> String {
     parts.push(format!("This is from {}.", origin(&resume.stored)));
     parts.push(drift(&resume.stored, &resume.drift));
     if let Some(later) = &resume.later {
-        let observed = fields(&mut later.note.clone(), &FIELDS.map(|(field, _)| field)).join("\n");
+        let observed = the_rest(&mut later.note.clone()).join("\n");
         parts.push(format!("Later, from {}:\n  {}", origin(later), observed.replace('\n', "\n  ")));
     }
-    parts.extend(fields(&mut note, &FIELDS.map(|(field, _)| field)));
-    parts
-        .extend(note.extra.iter().map(|section| format!("{}:\n{}", section.heading, section.body)));
+    parts.extend(the_rest(&mut note));
     let others: Vec<String> = resume
         .others
         .iter()
@@ -61,6 +59,13 @@ pub fn brief(resume: &ResumeReply, max_bytes: usize) -> String {
             resume.stored.checkpoint.id
         ),
     )
+}
+
+fn the_rest(note: &mut Note) -> Vec<String> {
+    let mut parts = fields(note, &FIELDS.map(|(field, _)| field));
+    parts
+        .extend(note.extra.iter().map(|section| format!("{}:\n{}", section.heading, section.body)));
+    parts
 }
 
 fn fields(note: &mut Note, which: &[Field]) -> Vec<String> {

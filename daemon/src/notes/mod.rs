@@ -3,6 +3,7 @@
 pub mod brief;
 mod derive;
 mod field;
+pub mod filed;
 pub mod gates;
 mod markdown;
 mod read;
@@ -25,6 +26,16 @@ pub fn redacted(mut note: ckpt_api::Note) -> ckpt_api::Note {
         section.body = crate::redact::redact(&section.body);
     }
     note
+}
+
+/// All that a note says, each item with its heading.
+pub fn statements(note: &ckpt_api::Note) -> Vec<(String, String)> {
+    let mut rest = note.clone();
+    let fields = field::FIELDS.iter().flat_map(|(field, _)| {
+        field.take(&mut rest).into_iter().map(|item| (field.heading().to_owned(), item))
+    });
+    let extra = note.extra.iter().filter(|section| !filed::is_heading(&section.heading));
+    fields.chain(extra.map(|section| (section.heading.clone(), section.body.clone()))).collect()
 }
 
 /// A topic as it goes into a file's or a checkpoint's name.

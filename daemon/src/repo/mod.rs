@@ -1,9 +1,11 @@
 //! One repo. It does one thing at a time: whoever holds its [`Work`].
 
 mod drift;
+mod follow_ups;
 mod identify;
 mod markers;
 mod notes;
+mod present;
 mod record;
 mod registry;
 mod restore_files;
@@ -22,6 +24,7 @@ use ckpt_api::config::{REPO_FILE, Source};
 use ckpt_api::{Code, Error, Problem, RepoRef, Result, real_path, without_dots};
 use parking_lot::{Mutex, MutexGuard};
 
+pub use present::Present;
 pub use record::{Label, Recorded};
 pub use registry::{Registry, Start};
 pub use restore_files::{Aim, restore_into};

@@ -53,14 +53,14 @@ impl Work<'_> {
         named.map(String::from).or_else(|| self.state.sessions.author()?.session.clone())
     }
 
-    fn session_row(&self, id: Option<&str>) -> Result<Option<SessionRow>> {
+    pub(super) fn session_row(&self, id: Option<&str>) -> Result<Option<SessionRow>> {
         let Some(id) = id else { return Ok(None) };
         let open = self.state.sessions.0.get(id).map(|open| open.row.clone());
         open.map_or_else(|| self.daemon.store.session(&self.repo.id, id), |row| Ok(Some(row)))
     }
 
     /// Adds the facts that the daemon knows better than the writer. Call it after a capture.
-    fn complete(&self, mut note: Note, session: Option<&SessionRow>) -> Note {
+    pub(super) fn complete(&self, mut note: Note, session: Option<&SessionRow>) -> Note {
         let live = self.state.sight.live.as_ref();
         note.git = live.and_then(|live| {
             let (head, places) =
@@ -76,6 +76,8 @@ impl Work<'_> {
                 uncommitted: paths.take(MAX_UNCOMMITTED).map(|path| path.to_wire()).collect(),
             })
         });
+        // A note that cannot be read must not keep the next from being written.
+        notes::filed::add(&mut note, self.filed_so_far(session).unwrap_or_default());
         note.time = note.time.or(Some(clock::now()));
         note.topic = note.topic.take().or_else(|| note.task.as_deref().map(notes::slug));
         if let Some(session) = session {
@@ -153,7 +155,7 @@ impl Work<'_> {
     }
 
     /// A reading room outside the repo may be shared with others, and each note there goes to one of them.
-    fn file_key(&self, file: Option<&Path>, content: &[u8]) -> ObjectId {
+    pub(super) fn file_key(&self, file: Option<&Path>, content: &[u8]) -> ObjectId {
         let owner = if file.is_some_and(|file| file.starts_with(&self.root)) {
             self.repo.id.0.as_bytes()
         } else {
@@ -218,7 +220,7 @@ impl Work<'_> {
         Ok(known.into_iter().find(|row| !row.derived).filter(|row| is_edit && !is_this(row)))
     }
 
-    fn observed(&self, session: &SessionRow) -> Result<Option<Note>> {
+    pub(super) fn observed(&self, session: &SessionRow) -> Result<Option<Note>> {
         let (store, repo) = (&self.daemon.store, &self.repo.id);
         let last_test = store
             .test_runs(repo, 1)?

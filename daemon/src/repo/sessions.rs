@@ -10,6 +10,7 @@ use super::{Depth, Label, Work};
 use crate::model::diff::Change;
 use crate::model::{Record, SessionRow};
 use crate::reports::{Markers, is_byproduct};
+use crate::store::Filter;
 use crate::{clock, redact};
 
 const MAX_TEXT: usize = 4000;
@@ -90,6 +91,37 @@ impl Sessions {
 impl Work<'_> {
     /// Takes in one event of a session, and returns the checkpoint that it led to.
     pub fn hear(&mut self, id: &str, request: &HookRequest) -> Result<Option<Record>> {
+        let is_known = self
+            .state
+            .sessions
+            .0
+            .get(id)
+            .is_some_and(|open| open.row.state.first_checkpoint.is_some());
+        let newest = || self.daemon.store.newest(Filter::repo(&self.repo.id));
+        let earlier = if is_known { None } else { newest()? };
+        let record = self.take_in(id, request)?;
+        // By the event after a tool call, the session's first edits have been made.
+        let is_late = matches!(request.event, HookEvent::AfterTool { .. });
+        if let Some(first) = record.clone().filter(|_| !is_late).or(earlier).filter(|_| !is_known) {
+            self.note_start(id, &first)?;
+        }
+        Ok(record)
+    }
+
+    fn note_start(&mut self, id: &str, first: &Record) -> Result<()> {
+        // A commit makes no `auto` checkpoint, so the checkpoint's own HEAD may be an older one.
+        let live = self.state.sight.live.as_ref().and_then(|live| live.git_state());
+        let head = live.map(|git| &git.head).or(first.details.head.as_ref());
+        let commit = head.and_then(|head| head.head.clone());
+        let Some(open) = self.state.sessions.0.get_mut(id) else { return Ok(()) };
+        if open.row.state.first_checkpoint.is_none() {
+            open.row.state.first_checkpoint = Some(first.id.0.clone());
+            open.row.state.first_commit = commit;
+        }
+        self.journal(id, None)
+    }
+
+    fn take_in(&mut self, id: &str, request: &HookRequest) -> Result<Option<Record>> {
         if request.event == HookEvent::SessionEnd && !self.state.sessions.0.contains_key(id) {
             let known = self.daemon.store.session(&self.repo.id, id)?;
             if known.is_some_and(|row| row.ended_at.is_some()) {

@@ -22,6 +22,18 @@ pub struct Found {
     pub here: Arc<Repo>,
 }
 
+impl Found {
+    /// The checkpoint, unless it is another repo's.
+    pub fn own(self) -> Result<Record> {
+        if self.owner.id == self.here.id {
+            return Ok(self.record);
+        }
+        let (id, root) = (self.record.short_id(), self.owner.root());
+        let message = format!("{id} is a checkpoint of another repo: {}", root.display());
+        Err(Error::new(Code::UnknownRef, message, "Run the command in that repo."))
+    }
+}
+
 pub fn resolve(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Found> {
     let reference = reference::parse(text, &clock::now().with_timezone(&Local))?;
     let (store, here) = (&daemon.store, daemon.repo(place));
@@ -126,6 +138,13 @@ pub fn session(store: &Store, repo: &RepoId, word: &str) -> Result<Option<Sessio
         ));
     }
     Ok(matches.pop())
+}
+
+pub fn known_session(store: &Store, repo: &RepoId, word: &str) -> Result<SessionRow> {
+    session(store, repo, word)?.ok_or_else(|| {
+        let message = format!("no session's id starts with `{word}`");
+        Error::new(Code::UnknownRef, message, "`ckptctl sessions` lists them.")
+    })
 }
 
 pub fn scope(repo: &Repo, paths: &[WirePath]) -> Result<Scope> {

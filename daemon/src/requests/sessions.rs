@@ -110,13 +110,7 @@ pub fn list(daemon: &Arc<Daemon>, place: Place, query: SessionsQuery) -> Result<
 
 pub fn journal(daemon: &Arc<Daemon>, place: Place, query: SessionQuery) -> Result<JournalReply> {
     let repo = daemon.repo(&place)?;
-    let row = resolve::session(&daemon.store, &repo.id, &query.session)?.ok_or_else(|| {
-        Error::new(
-            Code::UnknownRef,
-            format!("no session's id starts with `{}`", query.session),
-            "`ckptctl sessions` lists them.",
-        )
-    })?;
+    let row = resolve::known_session(&daemon.store, &repo.id, &query.session)?;
     Ok(JournalReply {
         journal: daemon.store.journal(&repo.id, &row.id, MAX_ENTRIES)?,
         session: row.into_wire(repo.to_wire()),

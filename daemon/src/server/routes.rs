@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use super::reply::{self, Failure, Params};
 use super::stream;
 use crate::daemon::Daemon;
-use crate::requests::{diff, history, notes, read, restore, save, sessions, status};
+use crate::requests::{diff, history, notes, read, restore, save, sessions, status, work};
 
 /// `METHOD path name(query...) [body] -> reply = the function that does the work`
 macro_rules! api {
@@ -90,6 +90,10 @@ api! {
     get "/v1/note/draft" note_draft(place: Place, query: NoteQuery) -> NoteDraft = notes::draft;
     /// Read a note, and what has changed since.
     get "/v1/resume" resume(place: Place, query: NoteQuery) -> ResumeReply = notes::resume;
+        /// Describe what a session or a stretch of work did, and the gaps that it left.
+    get "/v1/work" work(place: Place, query: WorkQuery) -> WorkReply = work::describe;
+    /// List filed tickets in that work's note. Where it has none, one is derived.
+    post "/v1/work/note" work_note() [body: WorkNoteRequest] -> WorkNoteReply = work::note;
     /// List checkpoints, newest first.
     get "/v1/checkpoints" list(place: Place, query: ListQuery) -> ListReply = read::list;
     /// Show one checkpoint.

@@ -141,6 +141,11 @@ impl Store {
         Ok(self.checkpoints(filter, 1)?.pop())
     }
 
+    pub fn oldest(&self, repo: &RepoId) -> Result<Option<Record>> {
+        let sql = "SELECT * FROM checkpoints WHERE repo = ? ORDER BY position, seq LIMIT 1";
+        self.read(async |db| sqlx::query_as(sql).bind(repo).fetch_optional(db).await)
+    }
+
     pub fn checkpoint(&self, id: &CheckpointId) -> Result<Option<Record>> {
         self.newest(Filter { id_prefix: Some(&id.0), ..Filter::default() })
     }

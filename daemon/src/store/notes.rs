@@ -10,6 +10,8 @@ use sqlx::{FromRow, Row};
 use super::{Store, from_json, to_json};
 use crate::model::{CheckpointId, NoteRow, ObjectId, Record, RepoId};
 
+const KNOW_FILE: &str = "INSERT OR IGNORE INTO note_files SELECT ?1 WHERE ?1 IS NOT NULL";
+
 impl Store {
     /// Makes a note its repo's current one. It replaces a derived note of the same checkpoint, never a written one.
     pub fn put_note(&self, row: &NoteRow, file_content: Option<ObjectId>) -> Result<()> {
@@ -26,11 +28,20 @@ impl Store {
                 .bind(to_json(&row.note)?)
                 .execute(&mut *db)
                 .await?;
-            sqlx::query("INSERT OR IGNORE INTO note_files SELECT ?1 WHERE ?1 IS NOT NULL")
-                .bind(file_content)
-                .execute(db)
-                .await
-                .map(drop)
+            sqlx::query(KNOW_FILE).bind(file_content).execute(db).await.map(drop)
+        })
+    }
+
+    /// Changes a note's text, and not its rank.
+    pub fn amend_note(&self, row: &NoteRow, file_content: Option<ObjectId>) -> Result<()> {
+        self.write(async |db| {
+            let sql = "UPDATE notes SET note = ? WHERE checkpoint = ?";
+            sqlx::query(sql)
+                .bind(to_json(&row.note)?)
+                .bind(&row.record.id)
+                .execute(&mut *db)
+                .await?;
+            sqlx::query(KNOW_FILE).bind(file_content).execute(db).await.map(drop)
         })
     }
 

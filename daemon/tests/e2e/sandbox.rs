@@ -23,6 +23,8 @@ pub struct Sandbox {
     pub top: PathBuf,
     pub repo: PathBuf,
     pub ckpt_home: PathBuf,
+    /// More variables for every command.
+    pub env: Vec<(&'static str, &'static str)>,
     uid: Option<u32>,
 }
 
@@ -61,8 +63,14 @@ impl Sandbox {
         }
         let identity = "[user]\nname = t\nemail = t@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
         fs::write(top.join("home/.gitconfig"), identity).unwrap();
-        let sandbox =
-            Self { repo: top.join("repo"), ckpt_home: top.join("ckpt"), top, _dir: dir, uid: None };
+        let sandbox = Self {
+            repo: top.join("repo"),
+            ckpt_home: top.join("ckpt"),
+            top,
+            _dir: dir,
+            env: Vec::new(),
+            uid: None,
+        };
         sandbox.configure("");
         sandbox
     }
@@ -99,6 +107,7 @@ impl Sandbox {
             .env("CKPT_HOME", &self.ckpt_home)
             .env("CKPT_TEST_CLOCK", self.top.join("clock"))
             .envs([("GIT_CONFIG_NOSYSTEM", "1"), ("TZ", "UTC")])
+            .envs(self.env.iter().copied())
             .current_dir(if self.repo.exists() { &self.repo } else { &self.top })
             .stdin(Stdio::null());
         if let Some(uid) = self.uid {
@@ -125,6 +134,14 @@ impl Sandbox {
         let (status, stdout, stderr) = self.attempt(script);
         assert_eq!(status, 0, "{script}\n{stdout}{stderr}");
         stdout
+    }
+
+    /// Runs a script with a terminal for its stdin, on which `typed` has been typed.
+    pub fn on_terminal(&self, script: &str, typed: &str) -> String {
+        let (mut keyboard, terminal) = pseudo_terminal();
+        keyboard.write_all(typed.as_bytes()).unwrap();
+        let output = self.script(&format!("exec 2>&1; {script}")).stdin(terminal).output().unwrap();
+        String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
     /// Runs a script that must fail with a cause and a hint, and returns what it said.
@@ -277,6 +294,18 @@ impl Drop for Sandbox {
         }
         let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.top).output();
     }
+}
+
+/// The end that a person holds, and the end for a program.
+pub fn pseudo_terminal() -> (fs::File, fs::File) {
+    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+    let outer = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    rustix::io::fcntl_setfd(&outer, rustix::io::FdFlags::CLOEXEC).unwrap();
+    grantpt(&outer).and_then(|()| unlockpt(&outer)).unwrap();
+    let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+    let inner =
+        rustix::fs::open(ptsname(&outer, Vec::new()).unwrap(), flags, rustix::fs::Mode::empty());
+    (outer.into(), inner.unwrap().into())
 }
 
 /// Every path under a directory, with its type, mode and contents.

@@ -59,4 +59,12 @@ pub(super) const KEYS: &[Key] = keys! {
     retention.max_store_size: Size, Not, "The cap on the store, for all repos together.";
     notes.reading_room: Dir, KeepInside, "Where notes in the library format go, under checkpoints/.";
     notes.memory_pointer: Flag, Not, "Whether writing a note leaves a pointer in Claude Code's memory.";
+    tracker.provider: Provider, Set, "github, jira, linear or none. A repo's choice counts only once you have made one.";
+    tracker.project: Text, Set, "GitHub's OWNER/REPO (from origin unless given), Jira's project key or Linear's team key.";
+    tracker.issue_type: Text, Set, "The type of a new Jira issue.";
+    tracker.done_state: Text, Set, "The state that closing moves a Jira or Linear ticket to, where several would do.";
+    tracker.github_url: Text, Not, "GitHub's API.";
+    tracker.jira_url: Text, Not, "Your Jira site, such as https://NAME.atlassian.net.";
+    tracker.linear_url: Text, Not, "Linear's API.";
+    tracker.timeout: Duration, Not, "How long a tracker has to answer.";
 };

@@ -32,6 +32,36 @@ pub struct Config {
     pub triggers: Triggers,
     pub retention: Retention,
     pub notes: Notes,
+    pub tracker: Tracker,
+}
+
+/// Only the client reads these. An empty text is not set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tracker {
+    pub provider: String,
+    pub project: String,
+    pub issue_type: String,
+    pub done_state: String,
+    pub github_url: String,
+    pub jira_url: String,
+    pub linear_url: String,
+    pub timeout: Duration,
+}
+
+impl Default for Tracker {
+    fn default() -> Self {
+        Self {
+            provider: "none".into(),
+            project: String::new(),
+            issue_type: "Task".into(),
+            done_state: String::new(),
+            github_url: "https://api.github.com".into(),
+            jira_url: String::new(),
+            linear_url: "https://api.linear.app/graphql".into(),
+            timeout: Duration::from_secs(20),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -23,6 +23,8 @@ pub(super) enum Slot<'a> {
     /// Paths inside the repo.
     Paths(&'a mut Vec<String>),
     Dir(&'a mut String),
+    Text(&'a mut String),
+    Provider(&'a mut String),
 }
 
 impl Slot<'_> {
@@ -53,6 +55,11 @@ impl Slot<'_> {
             Self::Dir(slot) => {
                 **slot = value.as_str().ok_or("the path of a directory")?.trim().into()
             }
+            Self::Text(slot) => **slot = value.as_str().ok_or("a string")?.trim().into(),
+            Self::Provider(slot) => {
+                let known = word.filter(|word| ["github", "jira", "linear", "none"].contains(word));
+                **slot = known.ok_or(r#""github", "jira", "linear" or "none""#)?.into();
+            }
             Self::List(slot) => extend(slot, strings(value).ok_or("a list of strings")?),
             Self::Paths(slot) => {
                 let paths =
@@ -76,7 +83,11 @@ impl Slot<'_> {
             Self::Dir(path) => (path.starts_with('~')
                 || (!matches!(path.as_str(), "" | ".") && inside(path).is_none()))
             .into(),
-            Self::Watcher(_) | Self::List(_) | Self::Paths(_) => 0,
+            Self::Watcher(_)
+            | Self::List(_)
+            | Self::Paths(_)
+            | Self::Text(_)
+            | Self::Provider(_) => 0,
         }
     }
 
@@ -91,7 +102,9 @@ impl Slot<'_> {
             Self::Count(n) => n.to_string(),
             Self::Duration(duration) => format!(r#""{}""#, humantime::format_duration(**duration)),
             Self::Flag(flag) => flag.to_string(),
-            Self::Dir(path) => toml::Value::from(path.as_str()).to_string(),
+            Self::Dir(text) | Self::Text(text) | Self::Provider(text) => {
+                toml::Value::from(text.as_str()).to_string()
+            }
             Self::Watcher(choice) => {
                 let name =
                     WATCHERS.iter().find(|(_, known)| known == *choice).map_or("", |found| found.0);

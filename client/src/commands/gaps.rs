@@ -1,0 +1,159 @@
+//! `gaps`.
+
+use std::process::ExitCode;
+
+use ckpt_api::text::{count, escape};
+use ckpt_api::{Kind, Result, WorkQuery, WorkReply};
+
+use crate::cli;
+use crate::context::Context;
+use crate::follow_up::Desk;
+use crate::follow_up::filing::{self, Shown};
+use crate::follow_up::review::{self, Row, Table};
+use crate::follow_up::selection::Selection;
+use crate::ui::{self, BOLD, CYAN, DIM, GREEN, Out, YELLOW, short, time};
+
+/// An answer that was given as `--file`, and the table that it is about.
+pub struct Answer(Shown, Selection);
+
+pub fn gaps(context: &Context, args: cli::Gaps) -> Result<ExitCode> {
+    let (query, answer) = read_arguments(context, args)?;
+    let table = settle(&Desk::open(context, query)?, answer, !context.json && ui::can_ask())?;
+    context.print(&table, |_, _| {});
+    Ok(if table.error.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// With `--file`, the work is that of the table last shown, unless another is named.
+pub fn read_arguments(context: &Context, args: cli::Gaps) -> Result<(WorkQuery, Option<Answer>)> {
+    let query = WorkQuery::from(args.work);
+    let Some(choice) = args.file else { return Ok((query, None)) };
+    let (selection, shown) = (Selection::parse(&choice)?, filing::last_shown(context)?);
+    let query = if query == WorkQuery::default() { shown.query.clone() } else { query };
+    Ok((query, Some(Answer(shown, selection))))
+}
+
+/// Shows the table and asks, unless there is an answer already; then files what was chosen.
+pub fn settle(desk: &Desk<'_>, mut answer: Option<Answer>, may_ask: bool) -> Result<Table> {
+    let (mut table, is_for_people) = (review::review(desk)?, !desk.context.json);
+    if answer.is_none() {
+        let shown = review::remember(desk, &table)?;
+        filing::list_in_note(desk, &mut table)?;
+        let can_file = desk.link().is_ok() && !shown.offered.is_empty();
+        if is_for_people {
+            show(&mut Out::stdout(), desk, &table, may_ask);
+        }
+        answer = (may_ask && can_file).then(|| Answer(shown, ask(&table)));
+    }
+    if let Some(Answer(shown, selection)) = answer {
+        filing::file(desk, &mut table, &shown, &selection)?;
+        if is_for_people {
+            show_filed(&mut Out::stdout(), &table);
+        }
+    }
+    table.warnings.iter().for_each(|warning| ui::warn(warning));
+    table.error.iter().for_each(ui::report);
+    Ok(table)
+}
+
+fn ask(table: &Table) -> Selection {
+    let (offered, to) = (table.offered(), table.tracker.as_deref().unwrap_or_default());
+    let these = if offered.len() == 1 {
+        "this ticket".into()
+    } else {
+        format!("these {} tickets", offered.len())
+    };
+    loop {
+        let answer =
+            ui::prompt(&format!("File {these} in {to}? (yes / cherry-pick: 1,3,5 / no) [no]"));
+        match Selection::parse(&answer)
+            .and_then(|choice| choice.among(table.gaps.len(), &offered).map(|_| choice))
+        {
+            Ok(selection) => return selection,
+            Err(error) => ui::warn(&error.message),
+        }
+    }
+}
+
+/// Says which work is looked at.
+pub fn scope(work: &WorkReply) -> String {
+    let (since, ago) = (short(&work.since.id), time::ago(work.since.created_at));
+    let what = match (&work.session, work.since.kind, &work.since.parent) {
+        (Some(session), ..) => format!("session {}", escape(short(session))),
+        (_, Kind::SessionEnd, _) => format!("the work since the session-end {since} ({ago})"),
+        (_, _, None) => format!("the work since the first checkpoint, {since} ({ago})"),
+        _ => format!("the work since {since} ({ago})"),
+    };
+    format!(
+        "{what}: {} and {}",
+        count(work.files_changed, "changed file"),
+        count(work.commits.len(), "commit")
+    )
+}
+
+fn show(out: &mut Out, desk: &Desk<'_>, table: &Table, will_ask: bool) {
+    let (tracked, untracked): (Vec<&Row>, Vec<&Row>) =
+        table.gaps.iter().partition(|row| row.is_tracked());
+    let noun = if desk.link().is_ok() { "untracked item" } else { "item" };
+    out.styled(BOLD, format!("Gap detection — {}", count(untracked.len(), noun)));
+    out.styled(DIM, format!("In {}. `--since REF` looks further back.", scope(&desk.work)));
+    for Row { gap, tracked, detected, kept } in &untracked {
+        let labels = out.paint(DIM, format!("[{}]", gap.labels.join(", ")));
+        out.line(format!(
+            "\n{} {}  {labels}",
+            out.paint(YELLOW, format!("{:>2}", gap.number)),
+            escape(&gap.symptom)
+        ));
+        let fact = |out: &mut Out, label: &str, text: &str| {
+            out.line(format!("   {} {}", out.paint(DIM, format!("{label:<7}")), escape(text)))
+        };
+        fact(out, "Signal", &gap.signal);
+        fact(out, "Ticket", &gap.title);
+        gap.action.iter().for_each(|action| fact(out, "Action", action));
+        gap.question.iter().for_each(|question| fact(out, "Open", question));
+        if *kept {
+            fact(out, "Kept", &format!("from {detected}"));
+        }
+        if let Some(found) = tracked {
+            out.styled(
+                CYAN,
+                format!(
+                    "   Perhaps tracked by {} {}",
+                    escape(&found.ticket.ticket),
+                    escape(&found.ticket.title)
+                ),
+            );
+        }
+    }
+    ui::changes::section(out, "\nTracked already:", &tracked, usize::MAX, |_, row| {
+        let ticket =
+            row.tracked.as_ref().map(|found| found.ticket.ticket.as_str()).unwrap_or_default();
+        escape(format!("{} {}: {ticket}", row.gap.number, row.gap.title))
+    });
+    match (&table.tracker_error, &table.tracker) {
+        (Some(error), _) => out.line(format!(
+            "\nThe open tickets could not be checked: {}. {}\nNothing is lost: the gaps are kept, and `ckptctl gaps` shows them until you answer.",
+            escape(&error.message),
+            escape(&error.hint)
+        )),
+        _ if untracked.is_empty() => {}
+        (None, None) => out.line("\nNo tracker is set up, so nothing is filed. `ckptctl config` shows the [tracker] settings."),
+        (None, Some(_)) if will_ask => out.line(""),
+        (None, Some(to)) => out.line(format!("\nNothing was filed. `ckptctl gaps --file all` or `--file 1,3` files them in {to}.")),
+    }
+}
+
+fn show_filed(out: &mut Out, table: &Table) {
+    for filed in &table.filed {
+        let (verb, ticket) = (if filed.created { "Filed" } else { "Already filed" }, &filed.ticket);
+        let id = out.paint(GREEN, escape(&ticket.ticket));
+        out.line(format!(
+            "{verb} gap {} as {id}: {}  {}",
+            filed.number,
+            escape(&ticket.title),
+            escape(&ticket.url)
+        ));
+    }
+    if table.filed.is_empty() && table.error.is_none() {
+        out.line("Nothing was filed.");
+    }
+}

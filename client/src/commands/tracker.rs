@@ -1,0 +1,117 @@
+//! `tracker`.
+
+use ckpt_api::Result;
+use ckpt_api::text::{count, escape, escape_lines};
+
+use super::{Planned, gaps, with_consent};
+use crate::cli::{self, TrackerAction};
+use crate::context::Context;
+use crate::follow_up::Desk;
+use crate::follow_up::sync::{Sync, sync};
+use crate::follow_up::updates::{Purpose, Updates, update};
+use crate::tracker::Ticket;
+use crate::ui::changes::section;
+use crate::ui::{DIM, Out, YELLOW};
+
+pub fn tracker(context: &Context, action: TrackerAction) -> Result<()> {
+    let (purpose, tickets, cli::Update { message, work, confirm }) = match action {
+        TrackerAction::Sync(work) => {
+            let desk = Desk::open(context, work.into())?;
+            context.print(&sync(desk.link()?, &desk.work), |out, sync| {
+                out.styled(DIM, format!("In {}.", gaps::scope(&desk.work)));
+                show_touched(out, sync);
+                show_orphaned(out, sync);
+            });
+            return Ok(());
+        }
+        TrackerAction::Comment { tickets, update } => (Purpose::Comment, tickets, update),
+        TrackerAction::Close { tickets, update } => (Purpose::Close, tickets, update),
+    };
+    with_consent::<Updates>(context, confirm, |consent, _| {
+        // Afresh each time: the evidence must hold when the ticket is closed, and not only when the user was asked.
+        update(
+            &Desk::open(context, work.clone().into())?,
+            purpose,
+            &tickets,
+            message.as_deref(),
+            &consent,
+        )
+    })
+}
+
+fn named(out: &Out, ticket: &Ticket) -> String {
+    format!("{} {}", out.paint(YELLOW, escape(&ticket.ticket)), escape(&ticket.title))
+}
+
+fn show_touched(out: &mut Out, sync: &Sync) {
+    if sync.touched.is_empty() {
+        out.line(format!("The work names no open ticket of {}.", sync.tracker));
+    }
+    section(
+        out,
+        &format!("Touched in {}:", sync.tracker),
+        &sync.touched,
+        usize::MAX,
+        |out, touched| {
+            format!(
+                "{}  {}",
+                named(out, &touched.ticket),
+                out.paint(DIM, format!("({})", touched.named_by.join(", ")))
+            )
+        },
+    );
+    if !sync.not_open.is_empty() {
+        out.line(format!("Named, but no open ticket: {}", sync.not_open.join(", ")));
+    }
+}
+
+pub fn show_orphaned(out: &mut Out, sync: &Sync) {
+    if sync.orphaned.is_empty() {
+        out.line("No work is without a ticket.");
+    }
+    section(out, "Work that matches no open ticket:", &sync.orphaned, usize::MAX, |out, orphan| {
+        let perhaps =
+            orphan.perhaps.as_ref().map(|ticket| format!("\n    perhaps {}", named(out, ticket)));
+        escape(&orphan.work) + &perhaps.unwrap_or_default()
+    });
+}
+
+impl Planned for Updates {
+    fn question(&self) -> Option<String> {
+        let due = self.updates.iter().filter(|update| update.close || !update.already_posted);
+        let verb = if self.updates.first()?.close { "Close" } else { "Comment on" };
+        Some(due.count())
+            .filter(|&due| due > 0)
+            .map(|due| format!("{verb} {} in {}?", count(due, "ticket"), self.tracker))
+    }
+
+    fn id(&self) -> Option<String> {
+        Some(self.id.clone())
+    }
+
+    fn show_plan(&self, out: &mut Out, _: bool) {
+        if self.updates.is_empty() {
+            out.line(format!("The work names no open ticket of {}.", self.tracker));
+        }
+        for update in &self.updates {
+            let what = match (update.close, update.already_posted) {
+                (true, _) => "is closed with:",
+                (_, true) => "has this comment already:",
+                _ => "gets this comment:",
+            };
+            out.line(format!("{} {what}", named(out, &update.ticket)));
+            out.line(format!("    {}", escape_lines(&update.comment).replace('\n', "\n    ")));
+        }
+    }
+
+    fn show_outcome(&self, out: &mut Out) {
+        for update in self.updates.iter().filter(|update| update.close || !update.already_posted) {
+            let verb = if update.close { "Closed" } else { "Commented on" };
+            out.line(format!(
+                "{verb} {}  {}",
+                escape(&update.ticket.ticket),
+                escape(&update.ticket.url)
+            ));
+        }
+    }
+}

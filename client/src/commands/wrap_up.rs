@@ -1,0 +1,179 @@
+//! `wrap-up`: the note, progress comments, orphaned work and gaps, one after the other.
+
+use std::process::ExitCode;
+
+use ckpt_api::text::count;
+use ckpt_api::{Code, Consent, Error, Result, StoredNote, WorkQuery};
+use serde::Serialize;
+
+use super::{Planned, gaps, note, tracker};
+use crate::cli;
+use crate::context::Context;
+use crate::follow_up::review::Table;
+use crate::follow_up::sync::{Sync, sync};
+use crate::follow_up::updates::{Purpose, Updates, update};
+use crate::follow_up::{self, Desk};
+use crate::ui::{self, BOLD, Out, first_line, short};
+
+#[derive(Serialize)]
+struct Report {
+    note: Option<StoredNote>,
+    memory_updated: bool,
+    /// These two are null without a tracker that answers.
+    sync: Option<Sync>,
+    comments: Option<Updates>,
+    /// Why the comments were not posted.
+    comments_error: Option<Error>,
+    #[serde(flatten)]
+    table: Table,
+}
+
+struct Steps<'a> {
+    context: &'a Context,
+    may_ask: bool,
+}
+
+pub fn wrap_up(context: &Context, args: cli::WrapUp) -> Result<ExitCode> {
+    let cli::WrapUp { note, format, yes, dry_run, gaps, fields } = args;
+    let steps = Steps { context, may_ask: !context.json && !dry_run && ui::can_ask() };
+    let (query, answer) = gaps::read_arguments(context, gaps)?;
+    let written = cli::NoteWrite { file: note, format, force: false, session: None, fields };
+    let memory_updated = !dry_run && steps.note(&query, written)?;
+
+    let desk = Desk::open(context, query)?;
+    steps.say(|out| show_note(out, desk.work.note.as_ref(), memory_updated));
+    let (comments, comments_error) =
+        match desk.link.is_some().then(|| steps.comment(&desk, yes && !dry_run)).transpose() {
+            Ok(comments) => (comments, None),
+            Err(error) => (None, Some(error)),
+        };
+    comments_error.iter().for_each(ui::report);
+    let sync = desk.link().ok().map(|link| sync(link, &desk.work));
+    if let Some(sync) = &sync {
+        steps.heading("Orphaned work");
+        steps.say(|out| tracker::show_orphaned(out, sync));
+    }
+    steps.say(|out| out.line(""));
+    let table = gaps::settle(&desk, answer, steps.may_ask)?;
+
+    let note = if table.filed.is_empty() {
+        desk.work.note.clone()
+    } else {
+        Some(desk.note(Vec::new())?.stored)
+    };
+    let report = Report { note, memory_updated, sync, comments, comments_error, table };
+    context.print(&report, |out, report| show_summary(out, report, dry_run));
+    let has_failed = report.comments_error.is_some() || report.table.error.is_some();
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+impl Steps<'_> {
+    fn say(&self, print: impl FnOnce(&mut Out)) {
+        if !self.context.json {
+            print(&mut Out::stdout());
+        }
+    }
+
+    fn heading(&self, text: &str) {
+        self.say(|out| out.styled(BOLD, format!("\n{text}")));
+    }
+
+    /// Sees that the work has a note. Returns whether the memory pointer was updated.
+    fn note(&self, query: &WorkQuery, mut args: cli::NoteWrite) -> Result<bool> {
+        let work = follow_up::describe(self.context, query)?;
+        args.session = work.session.clone();
+        let has_written = work.note.as_ref().is_some_and(|stored| !stored.derived);
+        let is_wanted = args.file.is_some()
+            || !args.fields.is_empty()
+            || (self.may_ask
+                && !has_written
+                && !ui::prompt("Write the handoff note in your editor? [Y/n]")
+                    .to_lowercase()
+                    .starts_with('n'));
+        if !is_wanted {
+            return follow_up::note(self.context, query, Vec::new()).map(|_| false);
+        }
+        let (written, pointer) =
+            note::store(self.context, args).map_err(|error| match error.code {
+                Code::BadNote => Error {
+                    hint: format!(
+                        "{} After that, `ckptctl wrap-up` goes on from here.",
+                        error.hint
+                    ),
+                    ..error
+                },
+                _ => error,
+            })?;
+        written.warnings.iter().for_each(|warning| ui::warn(warning));
+        Ok(pointer.is_some())
+    }
+
+    fn comment(&self, desk: &Desk<'_>, yes: bool) -> Result<Updates> {
+        self.heading("Progress comments");
+        let plan =
+            update(desk, Purpose::Comment, &[], None, &Consent { dry_run: true, approved: None })?;
+        self.say(|out| plan.show_plan(out, true));
+        let Some(question) = plan.question() else { return Ok(plan) };
+        let is_agreed = yes || (self.may_ask && ui::ask(&question)?);
+        if !is_agreed {
+            self.say(|out| out.line("Nothing was posted. `ckptctl tracker comment` does that."));
+            return Ok(plan);
+        }
+        let done = update(
+            desk,
+            Purpose::Comment,
+            &[],
+            None,
+            &Consent { dry_run: false, approved: plan.id() },
+        )?;
+        self.say(|out| {
+            done.show_outcome(out);
+            if desk.work.evidence.is_some() {
+                out.line("The tests pass on these files, so `ckptctl tracker close TICKET` closes one that is finished.");
+            }
+        });
+        Ok(done)
+    }
+}
+
+fn show_note(out: &mut Out, stored: Option<&StoredNote>, memory_updated: bool) {
+    out.styled(BOLD, "Note");
+    let Some(stored) = stored else { return out.line("There is none yet.") };
+    if stored.derived {
+        out.line("Nobody wrote one, so it states only what was observed. `ckptctl note write` does better.");
+    }
+    stored.note.task.iter().for_each(|task| out.line(format!("Task: {}", first_line(task))));
+    stored.note.next_action.iter().for_each(|next| out.line(format!("Next: {}", first_line(next))));
+    if memory_updated {
+        out.line("Memory updated.");
+    }
+}
+
+fn show_summary(out: &mut Out, report: &Report, dry_run: bool) {
+    if dry_run {
+        return out.styled(ui::DIM, "\nThis was a dry run: nothing was changed.");
+    }
+    let mut facts = Vec::new();
+    if let Some(stored) = &report.note {
+        let place = stored
+            .file
+            .as_ref()
+            .map_or(format!("with checkpoint {}", short(&stored.checkpoint.id)), |file| {
+                format!("in {file}")
+            });
+        facts.push(format!("The note is {place}."));
+    }
+    let posted = report
+        .comments
+        .iter()
+        .filter(|comments| comments.applied)
+        .flat_map(|comments| &comments.updates);
+    let posted = posted.filter(|update| !update.already_posted).count();
+    facts.extend((posted > 0).then(|| format!("{} updated.", count(posted, "ticket"))));
+    let filed = report.table.filed.len();
+    facts.extend(
+        (filed > 0)
+            .then(|| format!("{} filed, and listed in the note.", count(filed, "follow-up"))),
+    );
+    out.line(format!("\n{}\nThe next session starts from it: `ckptctl resume`.", facts.join(" ")));
+}

@@ -1,0 +1,56 @@
+//! The user's answer to "File these tickets?".
+
+use std::collections::BTreeSet;
+
+use ckpt_api::{Code, Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selection {
+    /// Every gap that was offered.
+    All,
+    /// None at all, if empty.
+    Numbers(BTreeSet<u32>),
+}
+
+impl Selection {
+    /// Reads `yes`, `1,3,5` or `no`. An empty answer is no.
+    pub fn parse(answer: &str) -> Result<Self> {
+        let lower = answer.trim().to_lowercase();
+        let list = match lower.as_str() {
+            "y" | "yes" | "all" => return Ok(Self::All),
+            "n" | "no" | "none" => "",
+            list => list.trim_start_matches("cherry-pick").trim_start_matches(':'),
+        };
+        let range = |word: &str| {
+            let (first, last) = word.split_once('-').unwrap_or((word, word));
+            let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
+            (first <= last).then_some(u32::from(first)..=last.into())
+        };
+        let ranges: Option<Vec<_>> =
+            list.split([',', ' ']).filter(|word| !word.is_empty()).map(range).collect();
+        ranges.map(|ranges| Self::Numbers(ranges.into_iter().flatten().collect())).ok_or_else(
+            || {
+                let message =
+                    format!("`{}` is not a choice of gaps; nothing was filed", answer.trim());
+                Error::new(
+                    Code::BadRequest,
+                    message,
+                    "Say yes or all, numbers such as 1,3,5, or no.",
+                )
+            },
+        )
+    }
+
+    /// The chosen numbers, in a table of `rows` gaps.
+    pub fn among(&self, rows: usize, offered: &[u32]) -> Result<Vec<u32>> {
+        let Self::Numbers(numbers) = self else { return Ok(offered.to_vec()) };
+        match numbers.iter().find(|&&number| number == 0 || number as usize > rows) {
+            Some(stray) => Err(Error::new(
+                Code::BadRequest,
+                format!("the table has no gap {stray}; nothing was filed"),
+                "Give numbers from the table that `ckptctl gaps` shows.",
+            )),
+            None => Ok(numbers.iter().copied().collect()),
+        }
+    }
+}

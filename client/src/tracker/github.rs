@@ -1,0 +1,105 @@
+//! GitHub Issues, by its REST API.
+
+use chrono::{SecondsFormat, TimeDelta};
+use ckpt_api::{Result, regex};
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use super::http::Http;
+use super::{Destination, Document, NewTicket, Sending, Ticket, Tracker, all_pages, text};
+
+pub struct GitHub {
+    http: Http,
+    issues: String,
+}
+
+impl GitHub {
+    pub fn new(to: &Destination, token: &str) -> Self {
+        let headers = vec![
+            ("authorization", format!("Bearer {token}")),
+            ("accept", "application/vnd.github+json".into()),
+            ("x-github-api-version", "2022-11-28".into()),
+        ];
+        Self {
+            http: Http::new(to, token, headers),
+            issues: format!("/repos/{}/issues", to.project),
+        }
+    }
+
+    fn list(&self, first: &str) -> Result<Vec<Value>> {
+        all_pages(&self.http, |next| {
+            let reply = self.http.get(next.unwrap_or(first))?;
+            let link = regex!(r#"<([^>]+)>;\s*rel="next""#)
+                .captures(reply.header("link").unwrap_or_default());
+            let next = link.map(|link| link[1].to_owned());
+            Ok((reply.body, next))
+        })
+    }
+
+    fn tickets(&self, query: &str) -> Result<Vec<Ticket>> {
+        let all = self.list(&format!("{}?{query}&per_page=100", self.issues))?;
+        Ok(all.iter().filter(|issue| issue["pull_request"].is_null()).filter_map(ticket).collect())
+    }
+
+    fn path_of(&self, ticket: &str) -> String {
+        format!("{}/{}", self.issues, ticket.trim_start_matches('#'))
+    }
+}
+
+fn ticket(issue: &Value) -> Option<Ticket> {
+    Some(Ticket {
+        ticket: format!("#{}", issue["number"].as_u64()?),
+        title: text(&issue["title"]),
+        url: text(&issue["html_url"]),
+        body: text(&issue["body"]),
+    })
+}
+
+/// Well before a first try, since the two clocks may differ.
+fn since(send: &Sending) -> String {
+    format!(
+        "since={}",
+        (send.first_tried - TimeDelta::days(1)).to_rfc3339_opts(SecondsFormat::Secs, true)
+    )
+}
+
+impl Tracker for GitHub {
+    fn open_tickets(&self) -> Result<Vec<Ticket>> {
+        self.tickets("state=open")
+    }
+
+    fn create(&self, new: &NewTicket<'_>) -> Result<(Ticket, Option<String>)> {
+        let body = json!({"title": new.title, "body": new.body.markdown(), "labels": new.labels});
+        let issue = self.http.write(Method::POST, &self.issues, &body)?.body;
+        let created = ticket(&issue).ok_or_else(|| self.http.confused("it names no issue"))?;
+        let is_labelled =
+            issue["labels"].as_array().is_some_and(|labels| labels.len() >= new.labels.len());
+        let warning = format!(
+            "GitHub dropped the labels of {}, as it does for a token that cannot push",
+            created.ticket
+        );
+        Ok((created, (!is_labelled).then_some(warning)))
+    }
+
+    fn comment(&self, ticket: &str, body: &Document, _: &Sending) -> Result<()> {
+        let path = self.path_of(ticket) + "/comments";
+        self.http.write(Method::POST, &path, &json!({"body": body.markdown()})).map(drop)
+    }
+
+    fn close(&self, ticket: &str) -> Result<()> {
+        let body = json!({"state": "closed", "state_reason": "completed"});
+        self.http.write(Method::PATCH, &self.path_of(ticket), &body).map(drop)
+    }
+
+    // The list is up to date at once, and the search is not.
+    fn find_created(&self, send: &Sending) -> Result<Option<Ticket>> {
+        let recent = self.tickets(&format!("state=all&{}", since(send)))?;
+        Ok(recent.into_iter().find(|ticket| ticket.body.contains(&send.marker)))
+    }
+
+    fn has_comment(&self, ticket: &str, send: &Sending) -> Result<bool> {
+        let comments =
+            self.list(&format!("{}/comments?{}&per_page=100", self.path_of(ticket), since(send)))?;
+        Ok(comments.iter().any(|comment| text(&comment["body"]).contains(&send.marker)))
+    }
+}

@@ -1,0 +1,268 @@
+//! JSON over HTTPS to one service: time-outs, rate limits, redirects and errors.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use ckpt_api::{Code, Error, Result, VERSION, text};
+use serde_json::Value;
+use ureq::http::{HeaderMap, Method, Request};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use super::destination::{Destination, Provider, is_loopback};
+use crate::ui;
+
+const TRIES: u32 = 4;
+/// A limit that lasts longer is reported, and not waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(65);
+/// What GitHub asks for when it names no time.
+const DEFAULT_WAIT: Duration = Duration::from_secs(60);
+const MAX_REPLY: u64 = 64 << 20;
+
+pub struct Http {
+    agent: ureq::Agent,
+    provider: Provider,
+    base: String,
+    headers: Vec<(&'static str, String)>,
+    secret: String,
+}
+
+pub struct Reply {
+    pub status: u16,
+    headers: HeaderMap,
+    pub body: Value,
+}
+
+/// Whether a request changes something, and so must not simply be sent again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Reads,
+    Writes,
+}
+
+impl Http {
+    /// `secret` is kept out of error messages.
+    pub fn new(to: &Destination, secret: &str, headers: Vec<(&'static str, String)>) -> Self {
+        // ring has no post-quantum key exchange. The provider that has takes minutes to build.
+        #[allow(deprecated)]
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let config = ureq::Agent::config_builder()
+            .tls_config(tls.build())
+            .timeout_global(Some(to.settings.timeout))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback(&to.url)))
+            .user_agent(format!("ckpt/{VERSION}"));
+        Self {
+            agent: config.build().into(),
+            provider: to.provider,
+            base: to.url.clone(),
+            headers,
+            secret: secret.into(),
+        }
+    }
+
+    pub fn get(&self, path: &str) -> Result<Reply> {
+        self.checked(self.send(Effect::Reads, Method::GET, path, None)?)
+    }
+
+    pub fn write(&self, method: Method, path: &str, body: &Value) -> Result<Reply> {
+        self.checked(self.send(Effect::Writes, method, path, Some(body))?)
+    }
+
+    /// Takes a path below the base, or a whole URL that the service gave. Waits out short limits.
+    pub fn send(
+        &self,
+        effect: Effect,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Reply> {
+        let mut url =
+            if path.contains("://") { path.into() } else { format!("{}{path}", self.base) };
+        for attempt in 1..=TRIES {
+            // The token goes only to the server that the user named.
+            if url.split('/').take(3).ne(self.base.split('/').take(3)) {
+                return Err(self.confused("it points to another server"));
+            }
+            let reply =
+                self.once(&method, &url, body).map_err(|cause| self.unreachable(&cause, effect))?;
+            if let Some(moved) =
+                reply.header("location").filter(|_| matches!(reply.status, 301 | 307 | 308))
+            {
+                let origin = self.base.split('/').take(3).collect::<Vec<_>>().join("/");
+                url = if moved.starts_with('/') { origin + moved } else { moved.into() };
+                continue;
+            }
+            match wait_asked(self.provider, &reply, effect, Utc::now()) {
+                None if reply.status >= 500 => {
+                    return Err(self.down(self.complaint(&reply), effect));
+                }
+                None => return Ok(reply),
+                Some(wait) if wait > LONGEST_WAIT || attempt == TRIES => {
+                    let message = format!("{:?}'s rate limit is reached", self.provider);
+                    let minutes = text::count(wait.as_secs().div_ceil(60).max(1), "minute");
+                    return Err(Error::new(
+                        Code::Tracker,
+                        message,
+                        format!("Try again in {minutes}."),
+                    ));
+                }
+                Some(wait) => {
+                    ui::warn(&format!(
+                        "{:?} asks for a pause; waiting {} s",
+                        self.provider,
+                        wait.as_secs()
+                    ));
+                    std::thread::sleep(wait);
+                }
+            }
+        }
+        Err(self.confused("it keeps redirecting"))
+    }
+
+    fn once(&self, method: &Method, url: &str, body: Option<&Value>) -> Result<Reply, ureq::Error> {
+        let request = Request::builder().method(method).uri(url);
+        let request = self
+            .headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(*name, value));
+        let response = match body {
+            Some(body) => self
+                .agent
+                .run(request.header("content-type", "application/json").body(body.to_string())?),
+            None => self.agent.run(request.body(())?),
+        };
+        let (head, body) = response?.into_parts();
+        let bytes = body.into_with_config().limit(MAX_REPLY).read_to_vec()?;
+        let body = serde_json::from_slice(&bytes).unwrap_or_default();
+        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
+    }
+
+    pub fn checked(&self, reply: Reply) -> Result<Reply> {
+        if (200..300).contains(&reply.status) { Ok(reply) } else { Err(self.refusal(&reply)) }
+    }
+
+    pub fn refusal(&self, reply: &Reply) -> Error {
+        let hint = match reply.status {
+            _ if reply.status == 401 || reply.has_code("AUTHENTICATION_ERROR") => {
+                return self.bad_token();
+            }
+            403 | 404 => {
+                "Check `tracker.project` with `ckptctl config`, and what the token may do there."
+            }
+            410 => "Turn issues on for that project, or set another `tracker.project`.",
+            _ => "Check the settings under [tracker] with `ckptctl config`.",
+        };
+        Error::new(
+            Code::Tracker,
+            format!("{:?} refused: {}", self.provider, self.complaint(reply)),
+            hint,
+        )
+    }
+
+    pub fn bad_token(&self) -> Error {
+        let message = format!("{:?} does not accept the token; it may have expired", self.provider);
+        Error::new(Code::Tracker, message, "Export a valid one, then try again.")
+    }
+
+    /// A reply that makes no sense leaves it open what happened.
+    pub fn confused(&self, cause: &str) -> Error {
+        let message = format!("cannot use the reply from {}: {cause}", self.base);
+        Error::new(
+            Code::Timeout,
+            message,
+            "Check the tracker's URL with `ckptctl config`, then try again.",
+        )
+    }
+
+    fn unreachable(&self, cause: &ureq::Error, effect: Effect) -> Error {
+        let never_sent = match cause {
+            ureq::Error::Io(cause) => cause.kind() == std::io::ErrorKind::ConnectionRefused,
+            other => matches!(other, ureq::Error::HostNotFound | ureq::Error::ConnectionFailed),
+        };
+        self.down(cause.to_string(), if never_sent { Effect::Reads } else { effect })
+    }
+
+    fn down(&self, cause: String, effect: Effect) -> Error {
+        let code = if effect == Effect::Writes { Code::Timeout } else { Code::Tracker };
+        let message = format!("{:?} is not answering at {} ({cause})", self.provider, self.base);
+        Error::new(code, message, "Try again when it is back.")
+    }
+
+    /// What each of the services puts into an error.
+    fn complaint(&self, reply: &Reply) -> String {
+        let (body, mut said) = (&reply.body, Vec::new());
+        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+        said.push(super::text(&body["message"]));
+        said.extend(list(&body["errorMessages"]).iter().map(super::text));
+        said.extend(list(&body["errors"]).iter().map(|error| super::text(&error["message"])));
+        let fields = body["errors"].as_object().into_iter().flatten();
+        said.extend(fields.map(|(field, error)| format!("{field}: {}", super::text(error))));
+        said.retain(|text| !text.is_empty());
+        said.insert(0, format!("HTTP {}", reply.status));
+        said.join("; ").replace(&self.secret, "[redacted]").chars().take(500).collect()
+    }
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// Whether one of its GraphQL errors has this code.
+    fn has_code(&self, code: &str) -> bool {
+        self.body["errors"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|error| error["extensions"]["code"] == code)
+    }
+}
+
+/// How long a reply says to wait, if it is a rate limit. Each service says it differently.
+fn wait_asked(
+    provider: Provider,
+    reply: &Reply,
+    effect: Effect,
+    now: DateTime<Utc>,
+) -> Option<Duration> {
+    let number = |name: &str| reply.header(name)?.trim().parse::<i64>().ok();
+    let retry_after = number("retry-after")
+        .and_then(|seconds| now.checked_add_signed(chrono::TimeDelta::try_seconds(seconds)?));
+    let (is_limit, reset) = match provider {
+        Provider::GitHub => {
+            let is_used_up = number("x-ratelimit-remaining") == Some(0);
+            let says_so = super::text(&reply.body["message"]).to_lowercase().contains("rate limit");
+            let reset = number("x-ratelimit-reset").filter(|_| is_used_up);
+            (
+                reply.status == 403 && (is_used_up || says_so || retry_after.is_some()),
+                reset.and_then(|at| DateTime::from_timestamp(at, 0)),
+            )
+        }
+        Provider::Jira => {
+            // It may leave the seconds out.
+            let time =
+                |text: &str| text.parse().or_else(|_| text.replace('Z', ":00Z").parse()).ok();
+            (
+                reply.status == 503 && retry_after.is_some() && effect == Effect::Reads,
+                reply.header("x-ratelimit-reset").and_then(time),
+            )
+        }
+        Provider::Linear => {
+            let limits = ["requests", "complexity", "endpoint-requests"].into_iter();
+            let spent = limits.filter(|limit| {
+                number(&format!("x-ratelimit-{limit}-remaining")).is_none_or(|left| left <= 0)
+            });
+            let reset =
+                spent.filter_map(|limit| number(&format!("x-ratelimit-{limit}-reset"))).max();
+            (reply.has_code("RATELIMITED"), reset.and_then(DateTime::from_timestamp_millis))
+        }
+    };
+    let wait = retry_after
+        .or(reset)
+        .map_or(DEFAULT_WAIT, |until| (until - now).to_std().unwrap_or_default());
+    (is_limit || reply.status == 429).then_some(wait)
+}

@@ -1,0 +1,182 @@
+//! Jira Cloud, by version 3 of its REST API.
+
+use base64::Engine;
+use ckpt_api::Result;
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use super::document::adf_text;
+use super::http::{Effect, Http};
+use super::{
+    Destination, Document, NewTicket, Sending, Ticket, Tracker, all_pages, done_state, text,
+};
+
+const API: &str = "/rest/api/3";
+/// Deleted and hidden issues leave holes among the keys.
+const MISSES_IN_A_ROW: u64 = 10;
+
+pub struct Jira {
+    http: Http,
+    to: Destination,
+}
+
+impl Jira {
+    pub fn new(to: &Destination, email: &str, token: &str) -> Self {
+        let login = base64::engine::general_purpose::STANDARD.encode(format!("{email}:{token}"));
+        let headers = vec![
+            ("authorization", format!("Basic {login}")),
+            ("accept", "application/json".into()),
+        ];
+        Self { http: Http::new(to, token, headers), to: to.clone() }
+    }
+
+    /// One page of the project's issues.
+    fn search(&self, rest: &str, token: Option<&str>) -> Result<(Value, Option<String>)> {
+        let jql = format!("project = \"{}\" {rest}", self.to.project);
+        let mut body = json!({"jql": jql, "fields": ["summary", "description"], "maxResults": 100});
+        if let Some(token) = token {
+            body["nextPageToken"] = token.into();
+        }
+        let reply = self.http.send(
+            Effect::Reads,
+            Method::POST,
+            &format!("{API}/search/jql"),
+            Some(&body),
+        )?;
+        if reply.header("x-seraph-loginreason").is_some_and(|reason| reason.contains("AUTHENTICAT"))
+        {
+            return Err(self.http.bad_token());
+        }
+        let mut page = self.http.checked(reply)?.body;
+        let next =
+            page["nextPageToken"].as_str().filter(|_| page["isLast"] != true).map(String::from);
+        let issues = page.get_mut("issues").map(Value::take).unwrap_or_default();
+        // With an expired token it searches as nobody, and finds nothing.
+        if issues.as_array().is_some_and(Vec::is_empty) && token.is_none() {
+            self.http.get(&format!("{API}/myself"))?;
+        }
+        Ok((issues, next))
+    }
+
+    fn tickets(&self, rest: &str) -> Result<Vec<Ticket>> {
+        let issues = all_pages(&self.http, |token| self.search(rest, token))?;
+        Ok(issues.iter().filter_map(|issue| self.ticket(issue)).collect())
+    }
+
+    fn ticket(&self, issue: &Value) -> Option<Ticket> {
+        let key = issue["key"].as_str()?;
+        // The gateway that scoped tokens use has no pages for people.
+        let is_site = !self.to.url.contains("/ex/jira/");
+        Some(Ticket {
+            ticket: key.into(),
+            title: text(&issue["fields"]["summary"]),
+            url: if is_site {
+                format!("{}/browse/{key}", self.to.url)
+            } else {
+                text(&issue["self"])
+            },
+            body: adf_text(&issue["fields"]["description"]),
+        })
+    }
+
+    /// Looks by key at the issues after the newest that the search knows, which it learns of late.
+    fn find_unindexed(&self, marker: &str) -> Result<Option<Ticket>> {
+        let (newest, _) = self.search("ORDER BY key DESC", None)?;
+        let issues = newest.as_array().into_iter().flatten().filter_map(|issue| self.ticket(issue));
+        let issues: Vec<Ticket> = issues.collect();
+        if let Some(found) = issues.iter().find(|ticket| ticket.body.contains(marker)) {
+            return Ok(Some(found.clone()));
+        }
+        let numbers =
+            issues.iter().filter_map(|issue| issue.ticket.rsplit('-').next()?.parse::<u64>().ok());
+        let mut last_seen = numbers.max().unwrap_or(0);
+        for number in (last_seen + 1..).take(super::MAX_PAGES) {
+            let path =
+                format!("{API}/issue/{}-{number}?fields=summary,description", self.to.project);
+            let reply = self.http.send(Effect::Reads, Method::GET, &path, None)?;
+            if reply.status != 404 {
+                last_seen = number;
+                let ticket = self.ticket(&self.http.checked(reply)?.body);
+                if let Some(found) = ticket.filter(|ticket| ticket.body.contains(marker)) {
+                    return Ok(Some(found));
+                }
+            } else if number - last_seen >= MISSES_IN_A_ROW {
+                break;
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Tracker for Jira {
+    fn open_tickets(&self) -> Result<Vec<Ticket>> {
+        self.tickets("AND statusCategory != Done")
+    }
+
+    fn create(&self, new: &NewTicket<'_>) -> Result<(Ticket, Option<String>)> {
+        let fields = json!({
+            "project": {"key": self.to.project},
+            "issuetype": {"name": self.to.settings.issue_type},
+            "summary": new.title,
+            "labels": new.labels,
+            "description": new.body.adf(),
+        });
+        let issue = self
+            .http
+            .write(Method::POST, &format!("{API}/issue"), &json!({"fields": fields}))?
+            .body;
+        let created = self.ticket(&issue).ok_or_else(|| self.http.confused("it names no issue"))?;
+        Ok((Ticket { title: new.title.into(), ..created }, None))
+    }
+
+    fn comment(&self, ticket: &str, body: &Document, _: &Sending) -> Result<()> {
+        self.http
+            .write(
+                Method::POST,
+                &format!("{API}/issue/{ticket}/comment"),
+                &json!({"body": body.adf()}),
+            )
+            .map(drop)
+    }
+
+    fn close(&self, ticket: &str) -> Result<()> {
+        let path = format!("{API}/issue/{ticket}/transitions");
+        let offered = self.http.get(&path)?.body;
+        let done = offered["transitions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|step| step["to"]["statusCategory"]["key"] == "done");
+        let states = done.filter_map(|step| {
+            Some((step["to"]["name"].as_str().or(step["name"].as_str())?, &step["id"]))
+        });
+        let id = done_state(states, &self.to.settings.done_state, ticket)?;
+        self.http.write(Method::POST, &path, &json!({"transition": {"id": id}})).map(drop)
+    }
+
+    fn find_created(&self, send: &Sending) -> Result<Option<Ticket>> {
+        // In this order: an issue that the search learns of between the two is still found.
+        if let Some(found) = self.find_unindexed(&send.marker)? {
+            return Ok(Some(found));
+        }
+        let days = (chrono::Utc::now() - send.first_tried).num_days().max(0) + 2;
+        let recent = self.tickets(&format!("AND created >= -{days}d"))?;
+        Ok(recent.into_iter().find(|ticket| ticket.body.contains(&send.marker)))
+    }
+
+    fn has_comment(&self, ticket: &str, send: &Sending) -> Result<bool> {
+        let comments = all_pages(&self.http, |start| {
+            let start: u64 = start.and_then(|start| start.parse().ok()).unwrap_or(0);
+            let page = self
+                .http
+                .get(&format!("{API}/issue/{ticket}/comment?startAt={start}&maxResults=100"))?
+                .body;
+            let end = start + page["comments"].as_array().map_or(0, Vec::len) as u64;
+            Ok((
+                page["comments"].clone(),
+                (start < end && Some(end) < page["total"].as_u64()).then(|| end.to_string()),
+            ))
+        })?;
+        Ok(comments.iter().any(|comment| adf_text(&comment["body"]).contains(&send.marker)))
+    }
+}

@@ -1,0 +1,144 @@
+//! Linear, by its GraphQL API. Every value travels as a variable.
+
+use ckpt_api::{Code, Error, Result};
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use super::http::{Effect, Http};
+use super::{
+    Destination, Document, NewTicket, Sending, Ticket, Tracker, all_pages, done_state, text,
+};
+
+const OPEN: &str = r#"query Open($team: String!, $after: String) {
+  issues(first: 100, after: $after, filter: {team: {key: {eq: $team}}, state: {type: {nin: ["completed", "canceled", "duplicate"]}}}) {
+    nodes { identifier title description url } pageInfo { hasNextPage endCursor } } }"#;
+const TEAM: &str =
+    "query Team($team: String!) { teams(filter: {key: {eq: $team}}) { nodes { id } } }";
+const STATES: &str = r#"query States($team: String!) {
+  workflowStates(filter: {team: {key: {eq: $team}}, type: {eq: "completed"}}) { nodes { id name } } }"#;
+const LABELS: &str = "query Labels($name: String!) {
+  issueLabels(first: 250, filter: {name: {eqIgnoreCase: $name}}) { nodes { id team { id } } } }";
+const FIND_ISSUE: &str = "query FindIssue($id: ID!) {
+  issues(includeArchived: true, filter: {id: {eq: $id}}) { nodes { identifier title description url } } }";
+const FIND_COMMENT: &str =
+    "query FindComment($id: ID!) { comments(filter: {id: {eq: $id}}) { nodes { id } } }";
+const NEW_LABEL: &str = "mutation NewLabel($input: IssueLabelCreateInput!) {
+  issueLabelCreate(input: $input) { success issueLabel { id } } }";
+const NEW_ISSUE: &str = "mutation NewIssue($input: IssueCreateInput!) {
+  issueCreate(input: $input) { success issue { identifier title url } } }";
+const NEW_COMMENT: &str =
+    "mutation NewComment($input: CommentCreateInput!) { commentCreate(input: $input) { success } }";
+const CLOSE: &str = "mutation Close($id: String!, $input: IssueUpdateInput!) { issueUpdate(id: $id, input: $input) { success } }";
+
+pub struct Linear {
+    http: Http,
+    to: Destination,
+}
+
+impl Linear {
+    pub fn new(to: &Destination, key: &str) -> Self {
+        // An API key goes bare, and an OAuth token as a bearer.
+        let authorization =
+            if key.starts_with("lin_oauth_") { format!("Bearer {key}") } else { key.into() };
+        Self { http: Http::new(to, key, vec![("authorization", authorization)]), to: to.clone() }
+    }
+
+    /// Returns the one field that the operation asks for.
+    fn ask(&self, query: &str, variables: Value) -> Result<Value> {
+        let effect = if query.starts_with("mutation") { Effect::Writes } else { Effect::Reads };
+        let body = json!({"query": query, "variables": variables});
+        let reply = self.http.checked(self.http.send(effect, Method::POST, "", Some(&body))?)?;
+        let field = reply.body["data"].as_object().and_then(|data| data.values().next());
+        let has_errors = reply.body["errors"].as_array().is_some_and(|errors| !errors.is_empty());
+        match field {
+            _ if has_errors => Err(self.http.refusal(&reply)),
+            Some(field) if field["success"] == false => Err(self.http.refusal(&reply)),
+            Some(field) if field.is_object() => Ok(field.clone()),
+            _ => Err(self.http.confused("it has no data")),
+        }
+    }
+
+    fn nodes(&self, query: &str, variables: Value) -> Result<Vec<Value>> {
+        let nodes = self.ask(query, variables)?["nodes"].as_array().cloned();
+        nodes.ok_or_else(|| self.http.confused("a list is missing"))
+    }
+
+    fn team(&self) -> Result<Value> {
+        let teams = self.nodes(TEAM, json!({"team": self.to.project}))?;
+        teams.first().map(|team| team["id"].clone()).ok_or_else(|| {
+            let message = format!("Linear has no team {} that this key can see", self.to.project);
+            Error::new(Code::Tracker, message, "Check `tracker.project` with `ckptctl config`.")
+        })
+    }
+
+    /// The team's or the workspace's label of that name, which is made if there is none.
+    fn label(&self, name: &str, team: &Value) -> Result<Value> {
+        let known = self.nodes(LABELS, json!({"name": name}))?;
+        match known.iter().find(|label| label["team"].is_null() || label["team"]["id"] == *team) {
+            Some(label) => Ok(label["id"].clone()),
+            None => Ok(self.ask(NEW_LABEL, json!({"input": {"name": name, "teamId": team}}))?["issueLabel"]["id"].clone()),
+        }
+    }
+}
+
+fn ticket(issue: &Value) -> Option<Ticket> {
+    Some(Ticket {
+        ticket: issue["identifier"].as_str()?.into(),
+        title: text(&issue["title"]),
+        url: text(&issue["url"]),
+        // Its Markdown comes back with backslashes before punctuation.
+        body: text(&issue["description"]).replace('\\', ""),
+    })
+}
+
+impl Tracker for Linear {
+    fn open_tickets(&self) -> Result<Vec<Ticket>> {
+        let issues = all_pages(&self.http, |after| {
+            let page = self.ask(OPEN, json!({"team": self.to.project, "after": after}))?;
+            let next = (page["pageInfo"]["hasNextPage"] == true)
+                .then(|| text(&page["pageInfo"]["endCursor"]));
+            Ok((page["nodes"].clone(), next))
+        })?;
+        // A team that does not exist has no issues either.
+        if issues.is_empty() {
+            self.team()?;
+        }
+        Ok(issues.iter().filter_map(ticket).collect())
+    }
+
+    fn create(&self, new: &NewTicket<'_>) -> Result<(Ticket, Option<String>)> {
+        let (team, mut labels, mut warning) = (self.team()?, Vec::new(), None);
+        for name in new.labels {
+            match self.label(name, &team) {
+                Ok(id) => labels.push(id),
+                Err(error) => warning = Some(format!("the label {name} was left off: {error}")),
+            }
+        }
+        let input = json!({"id": new.send.uuid, "teamId": team, "title": new.title, "description": new.body.markdown(), "labelIds": labels});
+        let created = ticket(&self.ask(NEW_ISSUE, json!({"input": input}))?["issue"]);
+        Ok((created.ok_or_else(|| self.http.confused("it names no issue"))?, warning))
+    }
+
+    fn comment(&self, ticket: &str, body: &Document, send: &Sending) -> Result<()> {
+        self.ask(
+            NEW_COMMENT,
+            json!({"input": {"id": send.uuid, "issueId": ticket, "body": body.markdown()}}),
+        )
+        .map(drop)
+    }
+
+    fn close(&self, ticket: &str) -> Result<()> {
+        let states = self.nodes(STATES, json!({"team": self.to.project}))?;
+        let named = states.iter().filter_map(|state| Some((state["name"].as_str()?, &state["id"])));
+        let state = done_state(named, &self.to.settings.done_state, ticket)?;
+        self.ask(CLOSE, json!({"id": ticket, "input": {"stateId": state}})).map(drop)
+    }
+
+    fn find_created(&self, send: &Sending) -> Result<Option<Ticket>> {
+        Ok(self.nodes(FIND_ISSUE, json!({"id": send.uuid}))?.first().and_then(ticket))
+    }
+
+    fn has_comment(&self, _: &str, send: &Sending) -> Result<bool> {
+        Ok(!self.nodes(FIND_COMMENT, json!({"id": send.uuid}))?.is_empty())
+    }
+}

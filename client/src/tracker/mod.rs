@@ -1,0 +1,111 @@
+//! Issue trackers, behind one interface. Only the client talks to them.
+
+mod destination;
+mod document;
+mod github;
+mod http;
+mod jira;
+mod linear;
+
+use chrono::{DateTime, Utc};
+use ckpt_api::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use destination::{Destination, Provider};
+pub use document::{Block, Document};
+
+/// No project has so many pages of open tickets. A service that says so is going round in circles.
+const MAX_PAGES: usize = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    /// As people write it: `#12` or `CK-7`.
+    pub ticket: String,
+    pub title: String,
+    pub url: String,
+    #[serde(skip)]
+    pub body: String,
+}
+
+pub struct NewTicket<'a> {
+    pub title: &'a str,
+    pub body: Document,
+    pub labels: &'a [String],
+    pub send: &'a Sending,
+}
+
+/// What lets a ticket or a comment be found again when its reply was lost.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sending {
+    /// A word in its body.
+    pub marker: String,
+    /// For a service that lets its caller choose the id.
+    pub uuid: String,
+    pub first_tried: DateTime<Utc>,
+}
+
+/// A write that fails with [`ckpt_api::Code::Timeout`] may have happened all the same.
+pub trait Tracker {
+    fn open_tickets(&self) -> Result<Vec<Ticket>>;
+    /// Also returns a warning, if the ticket is not quite what was asked for.
+    fn create(&self, new: &NewTicket<'_>) -> Result<(Ticket, Option<String>)>;
+    fn comment(&self, ticket: &str, body: &Document, send: &Sending) -> Result<()>;
+    fn close(&self, ticket: &str) -> Result<()>;
+    /// Finds the ticket, open or closed, that an earlier `create` made.
+    fn find_created(&self, send: &Sending) -> Result<Option<Ticket>>;
+    fn has_comment(&self, ticket: &str, send: &Sending) -> Result<bool>;
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+/// Gathers every page. `fetch` takes a cursor, and returns a page and the next cursor.
+fn all_pages(
+    http: &http::Http,
+    mut fetch: impl FnMut(Option<&str>) -> Result<(Value, Option<String>)>,
+) -> Result<Vec<Value>> {
+    let (mut items, mut cursor) = (Vec::new(), None);
+    for _ in 0..MAX_PAGES {
+        let (Value::Array(page), next) = fetch(cursor.as_deref())? else {
+            return Err(http.confused("a list is missing"));
+        };
+        items.extend(page);
+        match next {
+            None => return Ok(items),
+            same if same == cursor => break,
+            next => cursor = next,
+        }
+    }
+    Err(http.confused("its pages do not end"))
+}
+
+/// Of the states that count as done, the one to close with: `wanted`, or the likeliest by its name.
+fn done_state<'a>(
+    states: impl Iterator<Item = (&'a str, &'a Value)>,
+    wanted: &str,
+    ticket: &str,
+) -> Result<&'a Value> {
+    let states: Vec<_> = states.collect();
+    let named = |name: &str| states.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    let gives_up = ckpt_api::regex!(r"(?i)won.?t|cancel|reject|duplicate|declin|invalid|abandon");
+    let chosen = match wanted {
+        "" => ["done", "completed", "resolved", "closed"]
+            .into_iter()
+            .find_map(named)
+            .or(states.iter().find(|(name, _)| !gives_up.is_match(name))),
+        wanted => named(wanted),
+    };
+    chosen.map(|(_, id)| *id).ok_or_else(|| {
+        let names: Vec<_> = states.iter().map(|(name, _)| *name).collect();
+        let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+        ckpt_api::Error::new(
+            ckpt_api::Code::Tracker,
+            format!(
+                "{ticket} has no fitting state to be closed with; those it can reach are: {names}"
+            ),
+            "Set `done_state` under [tracker], or close it in the tracker.",
+        )
+    })
+}

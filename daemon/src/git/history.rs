@@ -1,0 +1,67 @@
+//! Commits, and which of them were made here.
+
+use std::collections::HashSet;
+
+use crate::model::RelPath;
+
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub id: String,
+    pub parents: Vec<String>,
+    pub message: String,
+    pub author_email: String,
+    /// In seconds since 1970.
+    pub authored_at: i64,
+}
+
+/// An entry of HEAD's reflog.
+#[derive(Clone, Debug)]
+pub struct Move {
+    pub to: String,
+    pub at: i64,
+    pub message: String,
+}
+
+/// A file that differs between two commits, with the ids of its blobs.
+pub struct Changed {
+    pub path: RelPath,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Commit {
+    pub fn subject(&self) -> &str {
+        self.message.lines().next().unwrap_or_default()
+    }
+}
+
+impl Move {
+    pub fn is_merge(&self) -> bool {
+        self.message.starts_with("merge ") || self.message.starts_with("commit (merge)")
+    }
+
+    fn made_a_commit(&self) -> bool {
+        let verbs = ["commit", "cherry-pick", "revert", "am:"];
+        verbs.iter().any(|verb| self.message.starts_with(verb))
+            || self.message.contains(": Merge made")
+    }
+}
+
+/// The ids of the commits that the user made lately, and did not pull or check out. `is_recent`
+/// judges a commit by a time that git has for it. One from another worktree, or that was rebased
+/// or squashed on a server, is in no move, and is known by its author.
+pub fn made_here<'a>(
+    commits: &'a [Commit],
+    moves: &[Move],
+    email: Option<&str>,
+    is_recent: impl Fn(&str, i64) -> bool,
+) -> HashSet<&'a str> {
+    let made = moves.iter().filter(|step| step.made_a_commit() && is_recent(&step.to, step.at));
+    let logged: HashSet<&str> = made.map(|step| step.to.as_str()).collect();
+    let is_own = |commit: &&Commit| {
+        let by_user = email.is_none_or(|email| commit.author_email.eq_ignore_ascii_case(email));
+        logged.contains(commit.id.as_str())
+            || (by_user && is_recent(&commit.id, commit.authored_at))
+    };
+    commits.iter().filter(is_own).map(|commit| commit.id.as_str()).collect()
+}

@@ -1,0 +1,49 @@
+//! The tickets that a note lists as filed.
+
+use ckpt_api::text::one_line;
+use ckpt_api::{FILED_HEADING, FollowUp, Note, Section};
+
+use super::field::plain;
+use super::markdown::{items, list, sections};
+
+pub fn is_heading(heading: &str) -> bool {
+    plain(heading) == plain(FILED_HEADING)
+}
+
+pub fn item(filed: &FollowUp) -> String {
+    let text = format!("{}: {} ({})", filed.ticket, filed.title, filed.url);
+    one_line(&crate::redact::redact(&text))
+}
+
+pub fn listed(note: &Note) -> Vec<String> {
+    let ours = note.extra.iter().filter(|section| is_heading(&section.heading));
+    ours.flat_map(|section| items(&section.body)).collect()
+}
+
+/// Adds the items that the note lacks, and returns them.
+pub fn add(note: &mut Note, mut new: Vec<String>) -> Vec<String> {
+    let known = listed(note);
+    let ticket = |item: &str| item.split(':').next().map(String::from);
+    new.retain(|item| known.iter().all(|other| ticket(other) != ticket(item)));
+    if !new.is_empty() {
+        note.extra.retain(|section| !is_heading(&section.heading));
+        let body = list(&[known, new.clone()].concat(), false);
+        note.extra.push(Section { heading: FILED_HEADING.into(), body });
+    }
+    new
+}
+
+/// A note file's text with more items. The rest stays as its writer left it.
+pub fn add_to_text(text: &str, new: &[String]) -> String {
+    let parts = sections(text);
+    let body = parts.iter().find(|(heading, _)| is_heading(heading)).map(|(_, body)| *body);
+    let (end, gap) = match body {
+        Some(body) => (body.as_ptr().addr() - text.as_ptr().addr() + body.len(), "\n".into()),
+        None => (text.len(), format!("\n\n## {FILED_HEADING}\n\n")),
+    };
+    let (before, after) = (text[..end].trim_end(), &text[end..]);
+    let addition =
+        format!("{gap}{}\n{}", list(new, false), if after.is_empty() { "" } else { "\n" });
+    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    format!("{before}{}{after}", addition.replace('\n', newline))
+}

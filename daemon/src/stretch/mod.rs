@@ -1,0 +1,111 @@
+//! Which work "this session" means, and gathering what it did.
+
+mod commits;
+mod gather;
+
+use chrono::{DateTime, Utc};
+use ckpt_api::{Code, Error, Kind, Result};
+
+pub use gather::{Gathered, gather};
+
+use crate::model::{CheckpointId, NoteRow, ObjectId, Record, SessionRow};
+use crate::repo::Present;
+use crate::store::Filter;
+
+const CONSIDERED: u32 = 200;
+
+pub struct Stretch {
+    pub session: Option<SessionRow>,
+    /// The state that it started from.
+    pub base: Record,
+    began: DateTime<Utc>,
+    first_commit: Option<String>,
+    /// Where a session ended, if other work has followed.
+    end: Option<Record>,
+}
+
+impl Stretch {
+    pub fn since(base: Record) -> Self {
+        let first_commit = base.details.head.clone().and_then(|head| head.head);
+        Self { session: None, began: base.created_at, first_commit, base, end: None }
+    }
+
+    pub fn of_session(now: &Present<'_>, session: SessionRow) -> Result<Self> {
+        let (store, all) = (now.store, Filter::repo(&now.repo));
+        let first = session.state.first_checkpoint.clone().map(CheckpointId);
+        let base = match first.map(|id| store.checkpoint(&id)).transpose()?.flatten() {
+            Some(first) => first,
+            None => store
+                .newest(Filter { made_by: Some(session.started_at), ..all })?
+                .map_or_else(|| oldest(now), Ok)?,
+        };
+        let last = store.newest(Filter { session: Some(&session.id), ..all })?;
+        let end = match last.filter(|_| session.ended_at.is_some()) {
+            Some(last) if !now.edits_since(&last)?.is_empty() => Some(last),
+            _ => None,
+        };
+        let since = Self::since(base);
+        Ok(Self {
+            began: session.started_at,
+            first_commit: session.state.first_commit.clone().or(since.first_commit),
+            session: Some(session),
+            base: since.base,
+            end,
+        })
+    }
+
+    /// The agent that is at work; or else whatever last changed files, back to where it began.
+    pub fn latest(now: &Present<'_>) -> Result<Self> {
+        let open = now.store.open_sessions(&now.repo)?.into_iter().filter(is_agent);
+        if let Some(session) = open.max_by_key(|row| (row.state.editing_steps > 0, row.active_at)) {
+            return Self::of_session(now, session);
+        }
+        let ends = Filter { kind: Some(Kind::SessionEnd), ..Filter::repo(&now.repo) };
+        for end in now.store.checkpoints(ends, CONSIDERED)? {
+            if !now.edits_since(&end)?.is_empty() {
+                return Ok(Self::since(end));
+            }
+            let session = end.session.map(|id| now.store.session(&now.repo, &id)).transpose()?;
+            if let Some(session) = session.flatten().filter(is_agent) {
+                let stretch = Self::of_session(now, session)?;
+                if !now.edits_since(&stretch.base)?.is_empty() {
+                    return Ok(stretch);
+                }
+            }
+        }
+        oldest(now).map(Self::since)
+    }
+
+    pub fn session_id(&self) -> Option<&str> {
+        self.session.as_ref().map(|row| row.id.as_str())
+    }
+
+    fn last_tree(&self, now: &Present<'_>) -> ObjectId {
+        self.end.as_ref().map_or(now.tree(), |end| end.snapshot.tree)
+    }
+
+    /// Its newest written note, or else its newest derived one.
+    pub fn note(&self, now: &Present<'_>) -> Result<Option<NoteRow>> {
+        let is_ours = |row: &NoteRow| match (self.session_id(), row.record.session.as_deref()) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => {
+                row.record.order > self.base.order
+                    && row.record.created_at >= self.began
+                    && self.end.as_ref().is_none_or(|end| row.record.order < end.order)
+            }
+        };
+        let notes = now.store.notes(&now.repo, CONSIDERED)?;
+        Ok(notes.into_iter().filter(is_ours).max_by_key(|row| (!row.derived, row.record.order)))
+    }
+}
+
+/// An editor may stay open for weeks, so its session says nothing of where work began.
+fn is_agent(session: &SessionRow) -> bool {
+    !matches!(session.agent.as_str(), "vim" | "nvim")
+}
+
+fn oldest(now: &Present<'_>) -> Result<Record> {
+    now.store.oldest(&now.repo)?.ok_or_else(|| {
+        Error::new(Code::UnknownRef, "this repo has no checkpoints", "Run `ckptctl watch` first.")
+    })
+}
