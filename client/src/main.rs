@@ -1,10 +1,13 @@
 //! The ckpt client. It never opens the store: it asks the daemon and prints the answer.
 
 mod agents;
+mod browse;
+mod child;
 mod cli;
 mod commands;
 mod connection;
 mod context;
+mod export;
 mod follow_up;
 mod handoff;
 mod hook;

@@ -7,6 +7,7 @@ mod daemon;
 mod disk;
 mod gaps;
 mod git;
+mod history;
 mod janitor;
 mod log;
 mod model;

@@ -7,13 +7,15 @@ use chrono::{DateTime, TimeDelta, Utc};
 use ckpt_api::config::Retention;
 use ckpt_api::{Fate, Kind};
 
-use crate::model::{CheckpointId, Record};
+use crate::model::{CheckpointId, Order, Record};
 
 /// What the planner needs to know of a repo, beside its checkpoints.
 pub struct Circumstances<'a> {
     pub now: DateTime<Utc>,
     pub policy: &'a Retention,
     pub needed_by_undo: &'a [CheckpointId],
+    /// The oldest checkpoint that a bisect under way may need.
+    pub bisecting_from: Option<Order>,
     pub missing_since: Option<DateTime<Utc>>,
     pub config_is_broken: bool,
 }
@@ -50,6 +52,7 @@ pub fn plan(newest_first: &[Record], repo: &Circumstances<'_>) -> Vec<Fate> {
             _ if record.kind == Kind::PreRestoreSafety && age < TimeDelta::days(1) => {
                 Fate::RecentSafety
             }
+            _ if repo.bisecting_from.is_some_and(|from| record.order >= from) => Fate::Bisecting,
             _ if age > max_age => Fate::TooOld,
             _ if counts && named > policy.max_checkpoints => Fate::TooMany,
             _ => Fate::WithinLimits,
@@ -147,6 +150,7 @@ mod tests {
             now: DateTime::UNIX_EPOCH,
             policy,
             needed_by_undo: &[],
+            bisecting_from: None,
             missing_since: None,
             config_is_broken: false,
         }

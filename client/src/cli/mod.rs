@@ -1,6 +1,7 @@
 //! The command line: the commands, and their help.
 
 mod args;
+mod explore;
 mod follow_up;
 mod note;
 
@@ -12,6 +13,7 @@ use clap::builder::StyledStr;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use args::*;
+pub use explore::*;
 pub use follow_up::*;
 pub use note::*;
 
@@ -19,10 +21,10 @@ use crate::service::Manager;
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Save", &["watch", "unwatch", "save", "event", "run"]),
-    ("Look", &["list", "show", "cat", "diff", "why", "sessions"]),
-    ("Go back", &["restore", "undo"]),
-    ("Hand over", &["note", "resume", "wrap-up", "gaps", "tracker"]),
-    ("Manage history", &["pin", "unpin", "delete", "prune"]),
+    ("Look", &["list", "show", "cat", "diff", "log", "browse", "why", "sessions"]),
+    ("Go back", &["restore", "revert", "undo", "bisect"]),
+    ("Hand over", &["note", "resume", "wrap-up", "gaps", "tracker", "export"]),
+    ("Manage history", &["pin", "unpin", "delete", "prune", "purge"]),
     (
         "Set up",
         &["setup", "doctor", "status", "daemon", "service", "config", "completions", "hook", "mcp"],
@@ -168,6 +170,11 @@ pub enum Command {
         after_help = "Examples:\n  ckptctl diff tests-passing --stat\n  ckptctl diff latest~1 latest -- src\n  ckptctl diff 9f3a > work.patch"
     )]
     Diff(Diff),
+    /// List the versions of a file or directory, and who changed it
+    #[command(after_help = "Examples:\n  ckptctl log src/db.rs -p\n  ckptctl log src -n 5")]
+    Log(Log),
+    /// Look through the history on a full screen, and act on it
+    Browse,
     /// Say whether a path is protected, and if not, why
     #[command(after_help = "Example:\n  ckptctl why notes/plan.md")]
     Why { path: PathBuf },
@@ -177,7 +184,30 @@ pub enum Command {
         Examples:\n  ckptctl restore latest~1\n  ckptctl restore @10m -- src/db.rs\n  ckptctl restore tests-passing --to ../green"
     )]
     Restore(Restore),
-    /// Reverse the last restore; again to redo it
+    /// Take back one step, or one session's, and keep the later edits
+    #[command(
+        after_help = "`ckptctl undo` reverses it.\n\nExamples:\n  ckptctl revert 9f3a\n  ckptctl revert --session acb4 -- src"
+    )]
+    Revert(Revert),
+    /// Find the edit that made a command fail
+    #[command(
+        after_help = "As with git, exit status 0 is good, 125 skips, any other below 128 is bad, and the rest stop the search.\n\nExamples:\n  ckptctl bisect -- cargo test\n  ckptctl bisect --good @1h --in-place -- npm test"
+    )]
+    Bisect(Bisect),
+    /// Make a git commit of a checkpoint, as a tag or a branch
+    #[command(
+        after_help = "The index and the work tree are not touched.\n\nExamples:\n  ckptctl export before-rewrite --git-tag\n  ckptctl export latest --git-branch wip && git push origin wip"
+    )]
+    Export(Export),
+    /// Erase a path from every checkpoint, and its bytes from the store
+    #[command(after_help = "Example:\n  ckptctl purge config/secrets.yml")]
+    Purge {
+        /// A file or a directory
+        path: PathBuf,
+        #[command(flatten)]
+        confirm: Confirm,
+    },
+    /// Reverse the last restore or revert; again to redo it
     #[command(after_help = "Example:\n  ckptctl undo --dry-run")]
     Undo(Confirm),
     /// Write, show or list handoff notes

@@ -2,13 +2,14 @@
 
 use std::io::IsTerminal;
 
-use ckpt_api::text::{count, escape_lines};
+use ckpt_api::text::count;
 use ckpt_api::{DiffReply, DiffRequest, FileDiff, Result};
 
 use crate::cli;
 use crate::context::Context;
+use crate::ui::patch::Painter;
 use crate::ui::table::{self, Row};
-use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, RED, changes};
+use crate::ui::{DIM, GREEN, Out, PLAIN, RED, changes};
 
 pub fn diff(context: &Context, args: cli::Diff) -> Result<()> {
     let cli::Diff { from, to, stat, name_status, paths } = args;
@@ -22,6 +23,7 @@ pub fn diff(context: &Context, args: cli::Diff) -> Result<()> {
         stat,
         patch,
         binary: patch && !on_terminal,
+        conceal_rescued: false,
     };
     if patch && !context.json {
         return show_patch(context, &request);
@@ -37,22 +39,12 @@ fn show_patch(context: &Context, request: &DiffRequest) -> Result<()> {
         let mut out = Out::stdout();
         return call.stream(|piece| out.bytes(piece));
     }
-    let (mut out, mut pending, mut in_header) = (None, Vec::new(), true);
+    let (mut out, mut pending, mut painter) = (None, Vec::new(), Painter::default());
     call.stream(|piece| {
         pending.extend(piece);
         let whole = pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-        for line in pending.drain(..whole).as_slice().split_inclusive(|&byte| byte == b'\n') {
-            in_header = line.starts_with(b"diff --git ") || (in_header && !line.starts_with(b"@@"));
-            let style = match line.first() {
-                Some(b'#') => DIM,
-                _ if in_header => BOLD,
-                Some(b'@') => CYAN,
-                Some(b'+') => GREEN,
-                Some(b'-') => RED,
-                _ => PLAIN,
-            };
-            out.get_or_insert_with(Out::paged)
-                .styled(style, escape_lines(line.strip_suffix(b"\n").unwrap_or(line)));
+        if whole > 0 {
+            painter.print(out.get_or_insert_with(Out::paged), pending.drain(..whole).as_slice());
         }
     })?;
     if out.is_none() {
@@ -73,7 +65,8 @@ fn show_names(out: &mut Out, reply: &DiffReply) {
     }
 }
 
-fn show_stat(out: &mut Out, reply: &DiffReply) {
+/// A row for each file, after `indent`.
+pub fn show_files(out: &mut Out, files: &[FileDiff], indent: &str) {
     let row = |file: &FileDiff| -> Row {
         let lines = |sign, lines: Option<u64>| {
             lines.filter(|&n| n > 0).map(|n| format!("{sign}{n}")).unwrap_or_default()
@@ -86,14 +79,21 @@ fn show_stat(out: &mut Out, reply: &DiffReply) {
             ""
         };
         vec![
-            (changes::style(file.change.status), file.change.status.letter().into()),
+            (
+                changes::style(file.change.status),
+                format!("{indent}{}", file.change.status.letter()),
+            ),
             (PLAIN, changes::path(&file.change)),
             (GREEN, lines('+', file.added)),
             (RED, lines('-', file.removed)),
             (DIM, remark.into()),
         ]
     };
-    table::print(out, &reply.files.iter().map(row).collect::<Vec<_>>());
+    table::print(out, &files.iter().map(row).collect::<Vec<_>>());
+}
+
+fn show_stat(out: &mut Out, reply: &DiffReply) {
+    show_files(out, &reply.files, "");
     let sum =
         |lines: fn(&FileDiff) -> Option<u64>| reply.files.iter().filter_map(lines).sum::<u64>();
     let files = count(reply.files.iter().filter(|file| !file.change.directory).count(), "file");

@@ -1,12 +1,16 @@
 //! One function per command.
 
+mod bisect;
 mod daemon;
 mod diff;
 mod doctor;
+mod export;
 mod gaps;
 mod history;
 mod list;
+mod log;
 mod note;
+mod purge;
 mod restore;
 mod run;
 mod save;
@@ -21,6 +25,7 @@ mod wrap_up;
 use std::process::ExitCode;
 
 use ckpt_api::{Consent, Result};
+pub use log::show_cause;
 use serde::Serialize;
 
 use crate::cli::{self, Command, Confirm};
@@ -52,6 +57,12 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Show { reference } => show::show(context, reference),
         Command::Cat { reference, path, staged } => show::cat(context, reference, &path, staged),
         Command::Diff(args) => diff::diff(context, args),
+        Command::Log(args) => log::log(context, args),
+        Command::Browse => crate::browse::browse(context),
+        Command::Revert(args) => restore::revert(context, args),
+        Command::Bisect(args) => return bisect::bisect(context, args),
+        Command::Export(args) => export::export(context, args),
+        Command::Purge { path, confirm } => purge::purge(context, &path, confirm),
         Command::Why { path } => status::why(context, &path),
         Command::Restore(args) => restore::restore(context, args),
         Command::Undo(confirm) => restore::undo(context, confirm),
@@ -80,11 +91,15 @@ fn completions(context: &Context, shell: clap_complete::Shell) {
 }
 
 /// A reply to a request that changes files or deletes history.
-trait Planned: Serialize {
+pub trait Planned: Serialize {
     /// What to ask before going on; none where there is nothing to lose.
     fn question(&self) -> Option<String>;
     /// Names the plan, where the daemon does.
     fn id(&self) -> Option<String>;
+    /// Whether it would be refused, so that asking is pointless.
+    fn is_blocked(&self) -> bool {
+        false
+    }
     fn show_plan(&self, out: &mut Out, in_full: bool);
     fn show_outcome(&self, out: &mut Out);
 }
@@ -107,7 +122,9 @@ fn with_consent<T: Planned>(
     let question = approved.as_ref().and_then(|plan| Some((plan, plan.question()?)));
     if let Some((plan, question)) = &question {
         plan.show_plan(&mut if context.json { Out::stderr() } else { Out::stdout() }, false);
-        ui::confirm(question)?;
+        if !plan.is_blocked() {
+            ui::confirm(question)?;
+        }
     }
     let done = send(
         Consent { dry_run: false, approved: approved.as_ref().and_then(T::id) },

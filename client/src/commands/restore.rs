@@ -1,7 +1,10 @@
-//! `restore` and `undo`.
+//! `restore`, `revert` and `undo`.
 
 use ckpt_api::text::{count, escape, short_commit};
-use ckpt_api::{ChangeStatus, FileChange, RestoreReply, RestoreRequest, Result, UndoRequest};
+use ckpt_api::{
+    ChangeStatus, FileChange, RestoreReply, RestoreRequest, Result, RevertFacts, RevertRequest,
+    Snag, UndoRequest,
+};
 
 use super::{Planned, limit, show_warnings, with_consent};
 use crate::cli::{self, Confirm};
@@ -30,6 +33,24 @@ pub fn restore(context: &Context, args: cli::Restore) -> Result<()> {
     })
 }
 
+pub fn revert(context: &Context, args: cli::Revert) -> Result<()> {
+    let cli::Revert { reference, session, markers, confirm, paths } = args;
+    with_consent(context, confirm, |consent, approved: Option<&RestoreReply>| {
+        let reference = reference
+            .as_ref()
+            .map(|given| approved.map_or(given, |reply| &reply.plan.target.id).clone());
+        let request = RevertRequest {
+            place: context.place(),
+            consent,
+            reference,
+            session: session.clone(),
+            paths: context.all_inside(&paths),
+            markers,
+        };
+        context.daemon.post("revert", &request).showing_progress(&request.place).json()
+    })
+}
+
 pub fn undo(context: &Context, confirm: Confirm) -> Result<()> {
     with_consent::<RestoreReply>(context, confirm, |consent, _| {
         let request = UndoRequest { place: context.place(), consent };
@@ -39,12 +60,19 @@ pub fn undo(context: &Context, confirm: Confirm) -> Result<()> {
 
 impl Planned for RestoreReply {
     fn question(&self) -> Option<String> {
-        (!self.plan.is_empty())
+        (!self.plan.is_empty() || self.is_blocked())
             .then(|| "Go ahead? What is overwritten or deleted is saved first.".into())
     }
 
     fn id(&self) -> Option<String> {
         Some(self.plan.id.clone())
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.plan
+            .revert
+            .as_ref()
+            .is_some_and(|revert| !revert.conflicts.is_empty() && !revert.markers)
     }
 
     fn show_plan(&self, out: &mut Out, in_full: bool) {
@@ -55,7 +83,20 @@ impl Planned for RestoreReply {
             escape(&target.name),
             time::ago(target.created_at)
         );
-        if plan.is_empty() {
+        if let Some(revert) = &plan.revert {
+            let session = revert.session.as_ref().map(|id| {
+                format!("session {} ({})", escape(short(id)), count(revert.steps, "step"))
+            });
+            let verb = if self.question().is_some() {
+                "Taking back"
+            } else {
+                "There is nothing to take back of"
+            };
+            out.line(format!("{verb} {}", session.unwrap_or(named)));
+            if revert.session.is_none() {
+                super::log::show_cause(out, target);
+            }
+        } else if plan.is_empty() {
             let except =
                 if plan.left_alone.is_empty() { "" } else { ", but for what is left alone" };
             out.line(format!("The files already match {named}{except}."));
@@ -101,6 +142,7 @@ impl Planned for RestoreReply {
         if let Some(task) = &plan.note {
             out.line(format!("Its note and to-dos become the current ones: {}", escape(task)));
         }
+        plan.revert.iter().for_each(|revert| show_snags(out, revert, limit));
         section(out, "Left alone:", &plan.left_alone, limit, with_reason);
         show_warnings(out, &plan.warnings);
     }
@@ -115,6 +157,7 @@ impl Planned for RestoreReply {
                 ));
             }
             None if self.applied => out.line(done),
+            None if self.plan.revert.is_some() => {}
             None if self.plan.left_alone.is_empty() => out.line("`ckptctl list` shows the earlier checkpoints."),
             None => out.line("`ckptctl cat REF PATH` and `ckptctl restore REF --to DIR` reach all that a checkpoint holds."),
         }
@@ -129,4 +172,20 @@ fn action(out: &Out, change: &FileChange) -> String {
         _ => "replace",
     };
     format!("{} {}", out.paint(changes::style(change.status), verb), changes::path(change))
+}
+
+fn show_snags(out: &mut Out, revert: &RevertFacts, limit: usize) {
+    let line = |_: &Out, snag: &Snag| format!("{}: {}", snag.path, escape(&snag.why));
+    let heading = match revert.markers {
+        true => "Conflicts (lines get markers; any other file stays as it is):",
+        false => "Conflicts, so nothing is written without --markers:",
+    };
+    section(out, heading, &revert.conflicts, limit, line);
+    section(
+        out,
+        "Not known to be this session's, and left as they are:",
+        &revert.unattributed,
+        limit,
+        line,
+    );
 }

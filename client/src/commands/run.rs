@@ -1,17 +1,13 @@
 //! `run`.
 
-use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
 use ckpt_api::text::escape;
-use ckpt_api::{Checkpoint, Code, DaemonInfo, Error, Result, RunFinish, RunReply, RunStart};
-use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithOrigin;
+use ckpt_api::{Checkpoint, DaemonInfo, Result, RunFinish, RunReply, RunStart};
 
+use crate::child::{self, Supervisor};
 use crate::cli;
 use crate::context::Context;
 use crate::ui::changes::section;
@@ -38,7 +34,17 @@ pub fn run(context: &Context, cli::Run { verify, session, command }: cli::Run) -
         ui::warn(&format!("this run will not be recorded: {error}. {}", error.hint));
     }
 
-    let (status, interrupted) = execute(context, &command);
+    let mut child = child::command(&command, context.dir());
+    if context.json {
+        child.stdout(std::io::stderr());
+    }
+    let outcome = Supervisor::new().and_then(|mut supervisor| supervisor.run(&mut child));
+    let (status, interrupted) = outcome.unwrap_or_else(|cause| {
+        ui::report(&child::cannot_run(&child, &cause));
+        // What a shell exits with.
+        let code = if cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
+        (ExitStatus::from_raw(code << 8), true)
+    });
     let reply = before.and_then(|before| {
         let command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let exit_code = status.code().filter(|_| !interrupted);
@@ -72,54 +78,6 @@ pub fn run(context: &Context, cli::Run { verify, session, command }: cli::Run) -
     Ok(ExitCode::from(
         status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
     ))
-}
-
-/// Runs the command as if it had been typed. Also says whether it was told to stop.
-fn execute(context: &Context, words: &[OsString]) -> (ExitStatus, bool) {
-    let Some((program, arguments)) = words.split_first() else {
-        return (ExitStatus::default(), true);
-    };
-    let mut command = Command::new(program);
-    command.args(arguments).current_dir(context.dir());
-    if context.json {
-        command.stdout(std::io::stderr());
-    }
-    let mut supervise = || {
-        let mut signals = SignalsInfo::<WithOrigin>::new([
-            SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
-        ])?;
-        let (mut child, mut interrupted) = (command.spawn()?, false);
-        loop {
-            for origin in signals.wait().filter(|origin| origin.signal != SIGCHLD) {
-                interrupted |= !matches!(origin.signal, SIGUSR1 | SIGUSR2);
-                // The terminal's signals come from no process, and reach the child by themselves.
-                if let Some(signal) = Signal::from_named_raw(origin.signal)
-                    .filter(|_| origin.process.is_some_and(|from| from.pid > 0))
-                {
-                    let _ = kill_process(Pid::from_child(&child), signal);
-                }
-            }
-            if let Some(status) = child.try_wait()? {
-                return Ok((status, interrupted));
-            }
-        }
-    };
-    supervise().unwrap_or_else(|cause: std::io::Error| {
-        ui::report(&Error::new(
-            Code::Io,
-            format!("cannot run {}: {cause}", program.display()),
-            "Check its name and your PATH.",
-        ));
-        // What a shell exits with.
-        (
-            ExitStatus::from_raw(if cause.kind() == std::io::ErrorKind::NotFound {
-                127 << 8
-            } else {
-                126 << 8
-            }),
-            true,
-        )
-    })
 }
 
 fn show(out: &mut Out, RunReply { test, checkpoint }: &RunReply) {

@@ -35,6 +35,32 @@ arguments! {
         #[serde(default)]
         paths: Vec<PathBuf>,
     }
+        struct Log {
+        /// A file or a directory, which may have been deleted.
+        path: PathBuf,
+        /// Include each version's patch.
+        #[serde(default)]
+        patch: bool,
+        /// 20 unless given.
+        limit: Option<u32>,
+    }
+
+    struct Revert {
+        /// The checkpoint whose change to take back. Give this or `session`.
+        #[serde(rename = "ref")]
+        reference: Option<String>,
+        /// Take back all that this session's tool calls changed.
+        session: Option<String>,
+        /// Only these.
+        #[serde(default)]
+        paths: Vec<PathBuf>,
+        /// Go ahead despite conflicts, and mark them in the files.
+        #[serde(default)]
+        markers: bool,
+        /// The `confirm` value of the plan that the user has agreed to. Without it nothing changes.
+        confirm: Option<String>,
+    }
+
     struct Restore {
         /// An id, a name, a kind, `latest~2` or `@10m`.
         #[serde(rename = "ref")]
@@ -137,23 +163,77 @@ impl Server {
                 paths: context.all_inside(&paths),
                 ..RestoreRequest::default()
             };
-            let RestoreReply { applied, plan, safety } =
-                context.daemon.post("restore", &request).json()?;
-            Ok(json!({
-                "applied": applied,
-                "ref": plan.target.id,
-                "confirm": request.consent.dry_run.then_some(&plan.id),
-                "paths_changed": plan.changes.len(),
-                "changes": plan.changes.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
-                "git_index_changes": plan.index.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
-                "merging": plan.merging,
-                "left_alone": plan.left_alone.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
-                "warnings": plan.warnings,
-                "safety_checkpoint": safety.map(|safety| safety.id),
-            }))
+            Ok(outcome(context.daemon.post("restore", &request).json()?, &request.consent))
         })
         .await
     }
+
+    #[tool(
+        description = "List the versions of a file or directory, newest first, each with the session, prompt and command behind it.",
+        annotations(read_only_hint = true)
+    )]
+    async fn checkpoint_log(
+        &self,
+        Parameters(Log { path, patch, limit, dir }): Parameters<Log>,
+    ) -> CallToolResult {
+        self.answer(dir, move |context| {
+            let request = LogRequest { place: context.place(), file: (&context.inside(&path)).into(), patch, limit: limit.or(Some(20)), cursor: None };
+            let (reply, mut room): (LogReply, _) = (context.daemon.post("log", &request).json()?, MAX_PATCH);
+            let versions = reply.versions.into_iter().map(|Version { checkpoint, agent, files_changed, mut files }| {
+                for patch in files.iter_mut().filter_map(|file| file.patch.as_mut()) {
+                    match room.checked_sub(patch.len()) {
+                        Some(left) => room = left,
+                        None => *patch = "(Left out for its length.)".into(),
+                    }
+                }
+                let Checkpoint { id, created_at, session, prompt, command, .. } = checkpoint;
+                json!({"ref": id, "time": created_at, "agent": agent, "session": session, "prompt": prompt, "command": command,
+                       "files_changed": files_changed, "files": files})
+            });
+            Ok(json!({"versions": versions.collect::<Vec<_>>(), "has_more": reply.next.is_some()}))
+        })
+        .await
+    }
+
+    #[tool(
+        description = "Take back one checkpoint's change, or one session's, and keep the later edits. The first call only returns the plan: \
+            show it to the user. Once they agree, call again with the `confirm` that it gives. `ckptctl undo` reverses a revert.",
+        annotations(destructive_hint = true)
+    )]
+    async fn checkpoint_revert(
+        &self,
+        Parameters(Revert { reference, session, paths, markers, confirm, dir }): Parameters<Revert>,
+    ) -> CallToolResult {
+        self.answer(dir, move |context| {
+            let consent = Consent { dry_run: confirm.is_none(), approved: confirm };
+            let request = RevertRequest {
+                place: context.place(),
+                consent,
+                reference,
+                session,
+                paths: context.all_inside(&paths),
+                markers,
+            };
+            Ok(outcome(context.daemon.post("revert", &request).json()?, &request.consent))
+        })
+        .await
+    }
+}
+
+fn outcome(RestoreReply { applied, plan, safety }: RestoreReply, consent: &Consent) -> Value {
+    json!({
+        "applied": applied,
+        "ref": plan.target.id,
+        "confirm": consent.dry_run.then_some(&plan.id),
+        "paths_changed": plan.changes.len(),
+        "changes": plan.changes.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
+        "git_index_changes": plan.index.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
+        "merging": plan.merging,
+        "revert": plan.revert,
+        "left_alone": plan.left_alone.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
+        "warnings": plan.warnings,
+        "safety_checkpoint": safety.map(|safety| safety.id),
+    })
 }
 
 fn summary(checkpoint: &Checkpoint) -> Value {

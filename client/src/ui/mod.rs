@@ -2,6 +2,7 @@
 
 pub mod changes;
 mod out;
+pub mod patch;
 pub mod table;
 pub mod time;
 

@@ -1,8 +1,10 @@
 //! Where output goes: coloured and paged on a terminal, plain anywhere else.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 
 use anstyle::Style;
 
@@ -46,6 +48,33 @@ impl Out {
             out.sink = BufWriter::new(Box::new(input));
         }
         out
+    }
+
+    /// Returns what `print` writes, as plain text.
+    pub fn capture(print: impl FnOnce(&mut Self)) -> String {
+        struct Shared(Rc<RefCell<Vec<u8>>>);
+        impl Write for Shared {
+            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+                self.0.borrow_mut().write(bytes)
+            }
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+        let written = Rc::new(RefCell::new(Vec::new()));
+        let sink: Box<dyn Write> = Box::new(Shared(written.clone()));
+        print(&mut Self {
+            sink: BufWriter::new(sink),
+            pager: None,
+            width: None,
+            colour: false,
+            is_stderr: false,
+        });
+        String::from_utf8_lossy(&written.take()).into_owned()
+    }
+
+    pub fn has_colour(&self) -> bool {
+        self.colour
     }
 
     pub fn paint(&self, style: Style, text: impl Display) -> String {

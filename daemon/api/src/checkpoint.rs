@@ -33,6 +33,9 @@ wire! {
         pub files: u64,
         /// How many files differ from the parent's.
         pub files_changed: u64,
+        /// How many earlier steps are part of those changes, since their own checkpoints are gone.
+        #[serde(default)]
+        pub merged_steps: u64,
         /// The first few changes since the parent.
         pub changes: Vec<FileChange>,
         /// Files that kept changing while they were read.
@@ -83,6 +86,7 @@ wire! {
         NestedRepoAbsent,
         NestedRepoOnOtherBranch,
         HoldsOtherFiles,
+        Purged,
         #[serde(other)]
         Other,
     }
@@ -168,9 +172,11 @@ wire! {
     #[serde(tag = "type", rename_all = "kebab-case")]
     pub enum StreamEvent {
         Checkpoint { checkpoint: Box<Checkpoint> },
+        /// It was pinned or unpinned, or got a test result.
+        Updated { checkpoint: Box<Checkpoint> },
         Restored { repo: RepoRef, checkpoint: String },
         Deleted { checkpoints: Vec<String> },
-        /// The reader fell behind and missed events; it should list again.
+        /// The reader fell behind and missed events, or a purge rewrote history. It should list again.
         Lagged,
         #[serde(other)]
         Other,
@@ -215,6 +221,7 @@ impl Reason {
             Self::NestedRepoAbsent => "a nested repo that the checkpoint does not have",
             Self::NestedRepoOnOtherBranch => "a nested repo that is now on another branch",
             Self::HoldsOtherFiles => "a directory that holds files which are not saved",
+            Self::Purged => "purged from the history",
             Self::Other => "for a reason that only a newer ckptctl knows",
         }
     }

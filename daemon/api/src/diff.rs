@@ -50,6 +50,8 @@ Skipped,
         pub patch: bool,
         /// Put binary contents in patches, so that `git apply` takes them.
         pub binary: bool,
+        /// Withhold the contents of rescued files even if `paths` names them.
+        pub conceal_rescued: bool,
     }
 
     pub struct DiffReply {

@@ -27,6 +27,8 @@ wire! {
         OtherBranch,
         InTheWay,
         PlanChanged,
+        Conflict,
+        Bisect,
         NothingToUndo,
         Protected,
         NotConfirmed,

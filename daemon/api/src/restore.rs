@@ -1,6 +1,8 @@
 //! Restoring and undoing.
 
-use crate::{Checkpoint, Code, Error, FileChange, Head, Place, Result, Skipped, WirePath};
+use crate::{
+    Checkpoint, Code, Error, FileChange, Head, Place, Result, RevertFacts, Skipped, WirePath,
+};
 
 wire! {
     /// How a request that changes files or deletes history is to be run.
@@ -70,6 +72,8 @@ wire! {
         pub head: Option<HeadMove>,
         /// The task of the note that becomes the current one, with its to-dos.
         pub note: Option<String>,
+        /// Only for a revert, whose `target` is the checkpoint of the step that it takes back.
+        pub revert: Option<RevertFacts>,
         pub warnings: Vec<String>,
     }
 

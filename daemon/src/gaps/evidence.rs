@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use ckpt_api::{Happening, JournalEntry, Note, SessionState, ToolStep, regex, text};
+use ckpt_api::{Happening, JournalEntry, Note, Result, SessionState, ToolStep, regex, text};
 
 use super::Where;
 use super::paths::Role;
+use crate::history::lines::hunks;
 use crate::model::RelPath;
 
 /// A longer file is data, and a longer line was made by a program.
@@ -195,18 +196,11 @@ fn lines(bytes: Option<&[u8]>) -> Option<Vec<String>> {
 }
 
 /// The lines that only the old side has, and those that only the new has.
-fn differences(old: &[String], new: &[String]) -> Result<(Vec<usize>, Vec<usize>), git2::Error> {
-    let (old, new) = (old.join("\n") + "\n", new.join("\n") + "\n");
-    let mut options = git2::DiffOptions::new();
-    options.force_text(true).context_lines(0).indent_heuristic(true);
-    let patch =
-        git2::Patch::from_buffers(old.as_bytes(), None, new.as_bytes(), None, Some(&mut options))?;
-    let (mut removed, mut added) = (Vec::new(), Vec::new());
-    let span = |start: u32, count: u32| (start..start + count).map(|n| n as usize - 1);
-    for n in 0..patch.num_hunks() {
-        let (hunk, _) = patch.hunk(n)?;
-        removed.extend(span(hunk.old_start(), hunk.old_lines()));
-        added.extend(span(hunk.new_start(), hunk.new_lines()));
-    }
-    Ok((removed, added))
+fn differences(old: &[String], new: &[String]) -> Result<(Vec<usize>, Vec<usize>)> {
+    let [old, new] = [old, new].map(|lines| lines.join("\n") + "\n");
+    let hunks = hunks(old.as_bytes(), new.as_bytes())?;
+    Ok((
+        hunks.iter().flat_map(|hunk| hunk.old.clone()).collect(),
+        hunks.into_iter().flat_map(|hunk| hunk.new).collect(),
+    ))
 }

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ckpt_api::{Code, Consent, Error, Result};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
-pub use prune::{delete, prune};
+pub use prune::{delete, prune, step_between};
 
 use crate::daemon::Daemon;
 use crate::process;
@@ -56,15 +56,30 @@ impl Janitor {
     }
 
     /// Sweeps, unless nothing was written or deleted since the last time.
-    fn sweep(&self, daemon: &Daemon) -> Result<()> {
+    pub fn sweep(&self, daemon: &Daemon) -> Result<()> {
         let _sweeping = self.sweeping.lock();
-        let written = daemon.store.bytes_written();
-        if self.has_garbage.swap(false, Relaxed) || self.swept_at.load(Relaxed) != written {
+        let (written, is_owed) = (daemon.store.bytes_written(), daemon.store.owes_a_wipe()?);
+        if self.has_garbage.swap(false, Relaxed)
+            || self.swept_at.load(Relaxed) != written
+            || is_owed
+        {
             daemon.store.sweep(&daemon.stop).map_err(|error| error.within("cannot free space"))?;
             self.swept_at.store(written, Relaxed);
+            if is_owed {
+                crate::abort::point("purge-swept");
+                daemon
+                    .store
+                    .wipe()
+                    .map_err(|error| error.within("purged bytes are still in the store's files"))?;
+            }
             process::release_memory();
         }
         Ok(())
+    }
+
+    /// Keeps sweeps off, since one takes a checkpoint's objects for fixed.
+    pub fn pause_sweeps(&self) -> MutexGuard<'_, ()> {
+        self.sweeping.lock()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Carries out what the retention planner decides.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -103,6 +103,7 @@ fn judge(daemon: &Daemon, repo: &Arc<Repo>) -> Result<Vec<Judged>> {
         now: clock::now(),
         policy: &lost.as_ref().unwrap_or(&settings.config).retention,
         needed_by_undo: &daemon.store.needed_by_undo(&repo.id)?,
+        bisecting_from: repo.bisecting_from(),
         missing_since: repo.row().missing_since,
         config_is_broken: settings.broken.is_some(),
     };
@@ -158,7 +159,7 @@ fn apply_cap(daemon: &Daemon, judged: &mut [Judged], cap: u64) -> Result<u64> {
 }
 
 /// Deletes checkpoints out of `history`, which must hold the whole of their repos'. Each child
-/// takes its nearest surviving ancestor for its parent. The caller holds the janitor's lock on history.
+/// takes the survivor before it for its parent. The caller holds the janitor's lock on history.
 pub fn delete<'a>(
     daemon: &Daemon,
     history: impl Iterator<Item = &'a Record>,
@@ -167,36 +168,31 @@ pub fn delete<'a>(
     if doomed.is_empty() {
         return Ok(());
     }
-    let by_id: HashMap<_, _> = history.map(|record| (&record.id, record)).collect();
     let is_doomed: HashSet<_> = doomed.iter().collect();
-    let parent_of = |record: &Record| by_id.get(record.parent.as_ref()?).copied();
+    let mut history: Vec<&Record> = history.collect();
+    history.sort_by_key(|record| (&record.repo, record.order));
     let mut adopted = Vec::new();
-    for child in by_id.values().filter(|record| !is_doomed.contains(&record.id)) {
-        let line = std::iter::successors(parent_of(child), |record| parent_of(record));
-        let lost: Vec<&Record> = line.take_while(|record| is_doomed.contains(&record.id)).collect();
-        let Some(eldest) = lost.last() else { continue };
-        let parent = parent_of(eldest);
-        let changes = parent.map(|parent| {
-            diff(
-                &daemon.store,
-                Some(parent.snapshot.tree),
-                Some(child.snapshot.tree),
-                &Scope::default(),
-            )
-        });
-        let step = changes.and_then(Result::ok).map_or_else(
-            || Step::first(child.details.files),
-            |changes| {
-                Step::of(&changes, &daemon.store.json(child.snapshot.context).unwrap_or_default())
-            },
-        );
-        let merged = child.details.step.merged
-            + lost.iter().map(|record| 1 + record.details.step.merged).sum::<u64>();
-        adopted.push((
-            child.id.clone(),
-            parent.map(|parent| parent.id.clone()),
-            Step { merged, ..step },
-        ));
+    for of_one_repo in history.chunk_by(|a, b| a.repo == b.repo) {
+        // The last survivor, and how many steps have been lost since.
+        let (mut parent, mut steps, mut last_tree): (Option<&Record>, u64, _) = (None, 0, None);
+        for &record in of_one_repo {
+            if !record.is_detour()
+                && last_tree.replace(record.snapshot.tree) != Some(record.snapshot.tree)
+            {
+                steps += 1 + record.details.step.merged;
+            }
+            if is_doomed.contains(&record.id) {
+                continue;
+            }
+            if record.parent.as_ref().is_some_and(|parent| is_doomed.contains(parent)) {
+                let step = Step {
+                    merged: steps.saturating_sub(1),
+                    ..step_between(daemon, parent, record)
+                };
+                adopted.push((record.id.clone(), parent.map(|parent| parent.id.clone()), step));
+            }
+            (parent, steps) = (Some(record), 0);
+        }
     }
     daemon.store.delete_checkpoints(doomed, &adopted)?;
     daemon.janitor.has_garbage.store(true, Relaxed);
@@ -204,6 +200,24 @@ pub fn delete<'a>(
         checkpoints: doomed.iter().map(|id| id.0.clone()).collect(),
     });
     Ok(())
+}
+
+/// A tree that is damaged must not keep history from being deleted.
+pub fn step_between(daemon: &Daemon, parent: Option<&Record>, child: &Record) -> Step {
+    let changes = parent.map(|parent| {
+        diff(
+            &daemon.store,
+            Some(parent.snapshot.tree),
+            Some(child.snapshot.tree),
+            &Scope::default(),
+        )
+    });
+    changes.and_then(Result::ok).map_or_else(
+        || Step::first(child.details.files),
+        |changes| {
+            Step::of(&changes, &daemon.store.json(child.snapshot.context).unwrap_or_default())
+        },
+    )
 }
 
 fn verdict(Judged { repo, record, fate }: Judged) -> Verdict {

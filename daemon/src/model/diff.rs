@@ -29,6 +29,10 @@ impl Change {
         self.file_before().is_some() || self.file_after().is_some()
     }
 
+    pub fn is_rescued(&self) -> bool {
+        self.file_before().into_iter().chain(self.file_after()).any(|entry| entry.rescued)
+    }
+
     pub fn inverted(&self) -> Self {
         Self { path: self.path.clone(), before: self.after, after: self.before }
     }
@@ -132,6 +136,8 @@ pub fn worth_showing(changes: &[Change]) -> impl Iterator<Item = &Change> {
 pub struct Shown {
     pub change: Change,
     pub from: Option<RelPath>,
+    /// For a rename, how much of the content stayed, in percent.
+    pub similarity: u8,
     /// It is missing from the newer tree only because it could not be saved.
     pub skipped: bool,
 }
@@ -178,6 +184,7 @@ pub fn show(changes: &[Change], newer: &Context) -> Vec<Shown> {
         shown.push(Shown {
             change: Change { before, ..change.clone() },
             from: source.map(|s| s.path.clone()),
+            similarity: 100,
             skipped: change.after.is_none() && is_skipped(&change.path),
         });
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::diff::{Change, Shown, show};
 use super::{CheckpointId, Context, RepoId, Snapshot};
 
+pub const BISECT: &str = "bisect";
 /// How many changes a checkpoint carries for `list` to show.
 const PREVIEW: usize = 8;
 
@@ -60,7 +61,7 @@ pub struct Details {
 pub struct Step {
     pub files_changed: u64,
     pub preview: Vec<FileChange>,
-    /// How many deleted checkpoints lay between the parent and this one.
+    /// How many steps between the parent and this one have lost their own checkpoints.
     pub merged: u64,
 }
 
@@ -81,6 +82,11 @@ impl Step {
 }
 
 impl Order {
+    /// The first place after it.
+    pub fn next(self) -> Self {
+        Self { seq: self.seq + 1, ..self }
+    }
+
     pub fn to_cursor(self) -> String {
         format!("{}.{}", self.position, self.seq)
     }
@@ -92,6 +98,11 @@ impl Order {
 }
 
 impl Record {
+    /// Whether it is of a tree that a bisect put into the work tree, which is no step of anyone's work.
+    pub fn is_detour(&self) -> bool {
+        self.details.created_by == BISECT
+    }
+
     /// The id as `list` prints it.
     pub fn short_id(&self) -> &str {
         self.id.0.get(..8).unwrap_or(&self.id.0)
@@ -118,6 +129,7 @@ impl Record {
             test: details.test,
             files: details.files,
             files_changed: details.step.files_changed,
+            merged_steps: details.step.merged,
             changes: details.step.preview,
             unstable: details.unstable,
             skipped: details.skipped,

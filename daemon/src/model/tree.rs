@@ -32,6 +32,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// A directory of which only the listing matters.
+    pub fn directory(id: ObjectId) -> Self {
+        Self { kind: EntryKind::Dir, mode: 0, rescued: false, size: 0, id }
+    }
+
     pub fn is_dir(&self) -> bool {
         self.kind == EntryKind::Dir
     }

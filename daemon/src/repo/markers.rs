@@ -40,6 +40,11 @@ impl Desk {
         self.seen = Some(capture.reports.iter().cloned().collect());
     }
 
+    /// The run that is waiting earns no label.
+    pub fn drop_tested(&mut self) {
+        self.run.iter_mut().for_each(|reported| reported.tested = None);
+    }
+
     pub fn has_looked(&self) -> bool {
         self.seen.is_some()
     }
@@ -54,7 +59,8 @@ impl Work<'_> {
     /// the run is filed when it has been quiet for a while.
     pub(super) fn notice_reports(&mut self) -> Result<()> {
         let found = self.read_new_reports()?;
-        if found.is_empty() {
+        // A label would put a state from the middle of a bisect's range at the end of history.
+        if found.is_empty() || self.repo.is_bisecting_in_place() {
             return Ok(());
         }
         let moment = self.moment(Label::new(Kind::Auto, "marker"), Depth::Changes)?;

@@ -1,15 +1,20 @@
 //! One repo. It does one thing at a time: whoever holds its [`Work`].
 
+mod bisect;
 mod drift;
 mod follow_ups;
 mod identify;
 mod markers;
 mod notes;
 mod present;
+mod purge;
 mod record;
 mod registry;
+mod restore_aim;
 mod restore_files;
 mod restore_git;
+mod restore_into;
+mod restore_report;
 mod scan;
 mod sessions;
 mod test_runs;
@@ -27,7 +32,8 @@ use parking_lot::{Mutex, MutexGuard};
 pub use present::Present;
 pub use record::{Label, Recorded};
 pub use registry::{Registry, Start};
-pub use restore_files::{Aim, restore_into};
+pub use restore_aim::{Aim, Revert};
+pub use restore_into::restore_into;
 pub use scan::Depth;
 pub use tool_calls::site_of;
 
@@ -47,6 +53,8 @@ pub struct Repo {
     health: Mutex<Health>,
     /// The note files as they were when last imported from.
     note_files: Mutex<notes::Listing>,
+    /// By process. Retention reads them without waiting for the repo's work.
+    bisects: Mutex<std::collections::HashMap<u32, bisect::Lease>>,
     state: Mutex<State>,
     timer: Once,
 }
@@ -99,6 +107,7 @@ impl Repo {
             config: Mutex::default(),
             health: Mutex::default(),
             note_files: Mutex::default(),
+            bisects: Mutex::default(),
             state: Mutex::default(),
             timer: Once::new(),
         })

@@ -11,7 +11,7 @@ use super::{Depth, Work};
 use crate::capture::{Capture, Dir, LiveTrees};
 use crate::clock;
 use crate::model::diff::{Change, diff};
-use crate::model::{Details, Order, Record, RelPath, Scope, Snapshot, Step};
+use crate::model::{BISECT, Details, Order, Record, RelPath, Scope, Snapshot, Step};
 use crate::reports::is_byproduct;
 use crate::store::{Batch, Filter, NewCheckpoint};
 use crate::triggers::{self, BurstStart, Edits};
@@ -142,6 +142,10 @@ impl Work<'_> {
         files: u64,
         label: Label,
     ) -> Result<Recorded> {
+        let is_detour = self.repo.is_bisecting_in_place()
+            && matches!(label.kind, Kind::Auto | Kind::PreRestoreSafety);
+        let label =
+            if is_detour { Label { created_by: BISECT, session: None, ..label } } else { label };
         let parent = self.daemon.store.newest(Filter::repo(&self.repo.id))?;
         if let Some(record) = self.earlier_twin(parent.as_ref(), &snapshot, &label)? {
             batch.flush()?;
@@ -163,7 +167,7 @@ impl Work<'_> {
         let files_before = parent.as_ref().map_or(0, |parent| parent.details.files);
         let mass_deletion = changes
             .as_ref()
-            .is_some_and(|changes| triggers::is_mass_deletion(changes, files_before));
+            .is_some_and(|changes| !is_detour && triggers::is_mass_deletion(changes, files_before));
         let goes_on = self
             .state
             .last_mass_deletion
@@ -189,7 +193,7 @@ impl Work<'_> {
             self.state.last_mass_deletion = Some(edits.last);
         }
         if let Some((parent, changes)) =
-            parent.zip(changes).filter(|(_, changes)| !changes.is_empty())
+            parent.zip(changes).filter(|(_, changes)| !changes.is_empty() && !is_detour)
         {
             self.state.active_until = Some(edits.last);
             // An editor reports no edits. What no agent's tool changed is taken for its work.

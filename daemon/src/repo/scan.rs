@@ -45,7 +45,7 @@ pub(super) struct Sight {
     root_inode: Option<u64>,
     /// These two outlast a capture that fails.
     dirty: Dirty,
-    must_walk: bool,
+    pub must_walk: bool,
     damage_seen: u64,
     /// The tree and the count of reads when the stat cache was saved.
     cache_saved: Option<(ObjectId, u64)>,
@@ -109,7 +109,7 @@ impl Work<'_> {
         })
     }
 
-    fn own_dirs(&self) -> Vec<RelPath> {
+    pub(super) fn own_dirs(&self) -> Vec<RelPath> {
         RelPath::below(&self.root, &self.daemon.dirs.state).into_iter().collect()
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ckpt_api::{Evidence, Kind, Result, RunFinish, TestResult, TestRun};
+use ckpt_api::{Evidence, Kind, Result, RunFinish, StreamEvent, TestResult, TestRun};
 
 use super::record::Moment;
 use super::{Depth, Label, Work};
@@ -156,6 +156,11 @@ impl Work<'_> {
             }
             (None, None) => None,
         };
+        if let Some(record) = &record {
+            self.daemon.publish(|| StreamEvent::Updated {
+                checkpoint: Box::new(record.to_wire(self.repo.to_wire())),
+            });
+        }
         let run = TestRun {
             at: clock::now(),
             session,

@@ -34,6 +34,8 @@ enum Task {
     FileReports,
     /// Some session's process has died.
     Bereaved,
+    /// A bisect has died with the work tree in its hands.
+    PutBack,
     Idle,
 }
 
@@ -74,6 +76,7 @@ impl Repo {
     /// Saves the edits that had not settled when the daemon was told to stop.
     pub fn wind_down(self: &Arc<Self>, daemon: &Arc<Daemon>) -> Result<()> {
         let mut work = self.work(daemon);
+        work.abandon_bisect()?;
         if work.state.sight.live.is_some() && self.is_watched() && work.open_root()?.is_some() {
             work.checkpoint(Label::new(Kind::Auto, "shutdown"), Depth::Changes)?;
             work.notice_reports()?;
@@ -176,6 +179,8 @@ impl Work<'_> {
             .with_process()
             .map(|(_, pid)| if is_alive(pid) { now + PULSE } else { now })
             .min();
+        let put_back =
+            self.repo.bisector().map(|pid| if is_alive(pid) { now + PULSE } else { now });
         let read =
             self.repo.inbox.report_activity().map(|touched| {
                 (touched.last + REPORT_QUIET).min(touched.first + 20 * REPORT_QUIET)
@@ -188,6 +193,7 @@ impl Work<'_> {
             (settle, Task::Settle),
             (file, Task::FileReports),
             (pulse, Task::Bereaved),
+            (put_back, Task::PutBack),
             (idle, Task::Idle),
         ];
         let others = others.into_iter().filter_map(|(at, task)| Some((at?, task)));
@@ -214,6 +220,7 @@ impl Work<'_> {
                 let dead: Vec<String> = dead.map(|(id, _)| id.clone()).collect();
                 dead.iter().try_for_each(|id| self.end_session(id, "exit").map(drop))
             }
+            Task::PutBack => self.abandon_bisect(),
             Task::Idle => self.end_idle_sessions(),
         }
     }

@@ -28,7 +28,7 @@ pub(super) struct OpenCall {
     /// For the checkpoints of what it changes.
     pub label: Label,
     /// None if the capture ended after the call had begun.
-    before: Option<Moment>,
+    pub before: Option<Moment>,
     /// With the directory that they run in.
     pub test: Option<(TestCommand, PathBuf)>,
     overlapped: bool,

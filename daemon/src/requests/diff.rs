@@ -9,13 +9,15 @@ use super::patch::{self, Style};
 use super::resolve::{self, resolve};
 use crate::capture::LiveTrees;
 use crate::daemon::Daemon;
-use crate::model::Record;
+use crate::history::renames::pair_similar;
 use crate::model::diff::{self, Shown};
+use crate::model::{Context, ObjectId, Record, Scope, Trees};
 use crate::repo::Depth;
 use crate::restore::plan::named_rescues;
+use crate::store::Store;
 
 /// The most patch text in one JSON reply. The patch route has no limit.
-const MAX_PATCHES: usize = 32 << 20;
+pub(super) const MAX_PATCHES: usize = 32 << 20;
 
 struct Comparison {
     from: Record,
@@ -48,9 +50,6 @@ fn compare(daemon: &Arc<Daemon>, request: &DiffRequest) -> Result<Comparison> {
         LiveTrees::new(&daemon.store, live.iter().map(|live| &live.root)),
     );
     scope.require_in(&trees, &[old, new])?;
-    let named = named_rescues(&trees, [old, new], &scope)?;
-    let mut changes = diff::diff(&trees, Some(old), Some(new), &scope)?;
-    changes.retain(|change| scope.covers(&change.path));
     let context = match (&live, &to) {
         (Some(live), _) => live.context.clone(),
         (_, to) => to
@@ -59,16 +58,55 @@ fn compare(daemon: &Arc<Daemon>, request: &DiffRequest) -> Result<Comparison> {
             .transpose()?
             .unwrap_or_default(),
     };
-    let files = diff::show(&changes, &context).into_iter().map(|shown| {
-        let change = &shown.change;
-        let is_rescued =
-            change.file_before().into_iter().chain(change.file_after()).any(|entry| entry.rescued);
-        let withheld = is_rescued && !named.iter().any(|named| change.path.is_within(named));
-        (shown, withheld)
-    });
+    let mut files = shown(&daemon.store, &trees, (Some(old), new), &context, &scope)?;
+    for (shown, withheld) in files.iter_mut().filter(|_| request.conceal_rescued) {
+        *withheld = shown.change.is_rescued();
+    }
     let commit = from.record.details.head.as_ref().and_then(|head| head.head.as_ref());
     let style = Style { binary: request.binary, sha256: commit.is_some_and(|id| id.len() == 64) };
-    Ok(Comparison { files: files.collect(), from: from.record, to, style })
+    Ok(Comparison { files, from: from.record, to, style })
+}
+
+/// The changes within a scope, each with whether its contents are withheld.
+pub(super) fn shown(
+    store: &Store,
+    trees: &impl Trees,
+    (old, new): (Option<ObjectId>, ObjectId),
+    newer: &Context,
+    scope: &Scope,
+) -> Result<Vec<(Shown, bool)>> {
+    let named = named_rescues(trees, [old.unwrap_or(new), new], scope)?;
+    let mut changes = diff::diff(trees, old, Some(new), scope)?;
+    changes.retain(|change| scope.covers(&change.path));
+    let mut files = diff::show(&changes, newer);
+    // A damaged file is reported where its contents are asked for.
+    let _ = pair_similar(&|id| store.bytes(id), &mut files);
+    let judged = files.into_iter().map(|shown| {
+        let change = &shown.change;
+        let withheld =
+            change.is_rescued() && !named.iter().any(|named| change.path.is_within(named));
+        (shown, withheld)
+    });
+    Ok(judged.collect())
+}
+
+/// With a style, it reads the file for its patch and its counts of lines.
+pub(super) fn file_diff(
+    store: &Store,
+    (shown, withheld): &(Shown, bool),
+    style: Option<Style>,
+) -> Result<FileDiff> {
+    let style = style.filter(|_| !withheld && !shown.skipped && shown.change.touches_file());
+    let patch = style.map(|style| patch::of(store, shown, style)).transpose()?;
+    let (added, removed) = patch.as_ref().and_then(|patch| patch.lines).unzip();
+    Ok(FileDiff {
+        change: shown.to_wire(),
+        withheld: *withheld,
+        binary: patch.as_ref().is_some_and(|patch| patch.lines.is_none()),
+        added,
+        removed,
+        patch: patch.map(|patch| String::from_utf8_lossy(&patch.text).into_owned()),
+    })
 }
 
 pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
@@ -81,28 +119,12 @@ pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
         truncated: false,
     };
     let mut patch_bytes = 0;
-    for (shown, withheld) in files {
-        let mut file = FileDiff {
-            change: shown.to_wire(),
-            withheld,
-            binary: false,
-            added: None,
-            removed: None,
-            patch: None,
-        };
-        if (request.stat || request.patch)
-            && !withheld
-            && !shown.skipped
-            && shown.change.touches_file()
-        {
-            let patch = patch::of(&daemon.store, &shown, style)?;
-            (file.binary, (file.added, file.removed)) =
-                (patch.lines.is_none(), patch.lines.unzip());
-            patch_bytes += patch.text.len();
-            reply.truncated = request.patch && patch_bytes > MAX_PATCHES;
-            file.patch = (request.patch && !reply.truncated)
-                .then(|| String::from_utf8_lossy(&patch.text).into_owned());
-        }
+    for shown in &files {
+        let mut file =
+            file_diff(&daemon.store, shown, (request.stat || request.patch).then_some(style))?;
+        patch_bytes += file.patch.as_ref().map_or(0, String::len);
+        reply.truncated = request.patch && patch_bytes > MAX_PATCHES;
+        file.patch.take_if(|_| !request.patch || reply.truncated);
         reply.files.push(file);
     }
     Ok(reply)

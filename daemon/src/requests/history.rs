@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ckpt_api::{
     Checkpoint, Code, DeleteReply, DeleteRequest, Error, PinRequest, Place, PruneReply,
-    PruneRequest, Result, UnwatchReply, UnwatchRequest,
+    PruneRequest, Result, StreamEvent, UnwatchReply, UnwatchRequest,
 };
 
 use super::resolve::{Found, resolve};
@@ -17,7 +17,9 @@ pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
     let Found { mut record, owner, .. } = resolve(daemon, &request.place, &request.reference)?;
     daemon.store.set_pinned(&record.id, request.pinned)?;
     record.pinned = request.pinned;
-    Ok(record.to_wire(owner.to_wire()))
+    let checkpoint = record.to_wire(owner.to_wire());
+    daemon.publish(|| StreamEvent::Updated { checkpoint: Box::new(checkpoint.clone()) });
+    Ok(checkpoint)
 }
 
 pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteReply> {

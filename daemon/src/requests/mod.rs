@@ -1,12 +1,17 @@
 //! What each request does, free of HTTP. These functions block.
 
+pub mod bisect;
 pub mod diff;
+pub mod export;
 pub mod history;
+pub mod log;
 pub mod notes;
 mod patch;
+pub mod purge;
 pub mod read;
 mod resolve;
 pub mod restore;
+pub mod revert;
 pub mod save;
 pub mod sessions;
 pub mod status;

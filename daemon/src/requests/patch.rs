@@ -3,12 +3,10 @@
 use bstr::ByteSlice;
 use ckpt_api::{Error, Result};
 
+use crate::history::lines::{self, MAX_TEXT};
 use crate::model::diff::Shown;
 use crate::model::{Entry, EntryKind, RelPath};
 use crate::store::Store;
-
-/// Comparing longer files line by line could stall, so they count as binary.
-const MAX_TEXT: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -42,8 +40,8 @@ pub fn of(store: &Store, shown: &Shown, style: Style) -> Result<Patch> {
     let parts = if is_type_change { vec![(old, None), (None, new)] } else { vec![(old, new)] };
     let mut patch = Patch { text: Vec::new(), lines: Some((0, 0)) };
     for (old, new) in parts {
-        let lines =
-            write(store, &mut patch.text, old, new, style).map_err(|error| error.within(path))?;
+        let lines = write(store, &mut patch.text, old, new, shown.similarity, style)
+            .map_err(|error| error.within(path))?;
         patch.lines = patch.lines.zip(lines).map(|(a, b)| (a.0 + b.0, a.1 + b.1));
     }
     Ok(patch)
@@ -54,6 +52,7 @@ fn write(
     out: &mut Vec<u8>,
     old: Version<'_>,
     new: Version<'_>,
+    similarity: u8,
     style: Style,
 ) -> Result<Option<(u64, u64)>> {
     let Some(((from, _), (to, _))) = old.or(new).zip(new.or(old)) else { return Ok(Some((0, 0))) };
@@ -67,7 +66,7 @@ fn write(
     }
     if from != to {
         line(format!(
-            "similarity index 100%\nrename from {}\nrename to {}",
+            "similarity index {similarity}%\nrename from {}\nrename to {}",
             quoted("", from),
             quoted("", to)
         ));
@@ -87,8 +86,7 @@ fn write(
     }
     let read = |side: Version<'_>| side.map(|(_, entry)| store.bytes(entry.id)).transpose();
     let (before, after) = (read(old)?, read(new)?);
-    let is_binary = is_huge
-        || before.iter().chain(&after).any(|bytes| bytes.iter().take(8000).any(|&byte| byte == 0));
+    let is_binary = is_huge || before.iter().chain(&after).any(|bytes| lines::is_binary(bytes));
     if is_binary && !style.binary {
         line(differ);
         return Ok(None);

@@ -11,7 +11,7 @@ use super::Sink;
 use super::resolve::{self, Found, resolve};
 use crate::daemon::Daemon;
 use crate::model::diff::{self, Shown};
-use crate::model::{Context, GitState, Order, Record, RelPath, Scope, Staged, Trees, not_held};
+use crate::model::{Context, GitState, Record, RelPath, Scope, Staged, Trees, not_held};
 use crate::store::{Filter, Store};
 
 const PAGE: u32 = 20;
@@ -19,8 +19,6 @@ const LARGEST_PAGE: u32 = 1000;
 
 pub fn list(daemon: &Arc<Daemon>, place: Place, query: ListQuery) -> Result<ListReply> {
     let repo = (!query.all_repos).then(|| daemon.repo(&place)).transpose()?;
-    let bad_cursor =
-        || Error::new(Code::BadRequest, "that is no cursor", "Pass the `next` of the page before.");
     let session = repo.as_ref().zip(query.session.as_deref());
     let session = session
         .map(|(repo, word)| resolve::session(&daemon.store, &repo.id, word))
@@ -31,10 +29,7 @@ pub fn list(daemon: &Arc<Daemon>, place: Place, query: ListQuery) -> Result<List
         kind: query.kind.map(|kind| resolve::kind(&kind, &Kind::ALL)).transpose()?,
         tag: query.tag.as_deref(),
         session: session.as_ref().map(|row| row.id.as_str()).or(query.session.as_deref()),
-        before: query
-            .cursor
-            .map(|cursor| Order::from_cursor(&cursor).ok_or_else(bad_cursor))
-            .transpose()?,
+        before: resolve::cursor(query.cursor.as_deref())?,
         ..Filter::default()
     };
     let limit = query.limit.unwrap_or(PAGE).min(LARGEST_PAGE);

@@ -1,5 +1,6 @@
 //! Finds the checkpoint that a REF names, and the paths that a request names.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::Local;
@@ -8,7 +9,7 @@ use ckpt_api::{Code, Error, Kind, Place, Result, WirePath, text};
 use crate::clock;
 use crate::daemon::Daemon;
 use crate::model::reference::{self, Base};
-use crate::model::{Record, RepoId, Scope, SessionRow};
+use crate::model::{Order, Record, RepoId, Scope, SessionRow};
 use crate::repo::Repo;
 use crate::store::{Filter, Store};
 
@@ -145,6 +146,17 @@ pub fn known_session(store: &Store, repo: &RepoId, word: &str) -> Result<Session
         let message = format!("no session's id starts with `{word}`");
         Error::new(Code::UnknownRef, message, "`ckptctl sessions` lists them.")
     })
+}
+
+pub fn cursor(text: Option<&str>) -> Result<Option<Order>> {
+    let bad =
+        || Error::new(Code::BadRequest, "that is no cursor", "Pass the `next` of the page before.");
+    text.map(|text| Order::from_cursor(text).ok_or_else(bad)).transpose()
+}
+
+/// A directory anywhere, by its absolute path.
+pub fn directory(path: &WirePath) -> Result<PathBuf> {
+    Ok(ckpt_api::real_path(&Place::at(&path.to_path()?).absolute_path()?))
 }
 
 pub fn scope(repo: &Repo, paths: &[WirePath]) -> Result<Scope> {

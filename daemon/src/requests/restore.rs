@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{Code, Error, Place, RestoreReply, RestoreRequest, Result, UndoRequest, real_path};
+use ckpt_api::{Code, Error, RestoreReply, RestoreRequest, Result, UndoRequest};
 
 use super::resolve::{self, Found, resolve};
 use crate::daemon::Daemon;
@@ -20,8 +20,14 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
     let Found { record, owner, here } = resolve(daemon, &request.place, &request.reference)?;
     let scope = resolve::scope(&here, &request.paths)?;
     if let Some(to) = &request.to {
-        let into = real_path(&Place::at(&to.to_path()?).absolute_path()?);
-        return restore_into(daemon, &owner, &record, &scope, &into, &request.consent);
+        return restore_into(
+            daemon,
+            &owner,
+            &record,
+            (&scope, &|_| true),
+            &resolve::directory(to)?,
+            &request.consent,
+        );
     }
     if daemon.repo(&request.place)?.id != owner.id {
         return Err(Error::new(

@@ -105,6 +105,7 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
         files_read: repo.progress.files_read(),
         last_test: daemon.store.test_runs(&repo.id, 1)?.pop().map(|(_, run)| run),
         missed_hooks: health.missed_hooks,
+        restore_interrupted: health.restore_interrupted,
         problems,
     })
 }

@@ -13,9 +13,7 @@ use super::plan::{Want, Wishes, still_left_alone};
 use crate::capture::{Node, read_node};
 use crate::disk::Folder;
 use crate::model::diff::Change;
-use crate::model::{
-    Entry, EntryKind, MAX_DEPTH, ObjectId, RelPath, Trees, is_git_name, same_on_disk,
-};
+use crate::model::{Entry, MAX_DEPTH, ObjectId, RelPath, Trees, is_git_name, same_on_disk};
 use crate::store::Batch;
 
 pub struct Grounded {
@@ -65,8 +63,14 @@ impl<'a, T: Trees> Ground<'a, T> {
     /// Directories that have to be made take their modes from the tree `target`.
     pub fn resolve(mut self, mut wishes: Wishes, target: ObjectId) -> Result<Grounded> {
         for (path, want) in &wishes.paths {
-            if matches!(want, Want::IfMissing(_)) && self.is_occupied(path)? {
-                wishes.left_alone.insert(path.clone(), Reason::Rescued);
+            if let Want::IfMissing(entry) = want
+                && self.is_occupied(path)?
+            {
+                let omitted = self.omitted.iter().find(|(omitted, _)| path.is_within(omitted));
+                let reason = omitted.map_or(Reason::Ignored, |(_, reason)| *reason);
+                wishes
+                    .left_alone
+                    .insert(path.clone(), if entry.rescued { Reason::Rescued } else { reason });
             } else if let Want::Exactly(entry) | Want::IfMissing(entry) = want {
                 self.make_way(&path.parent(), target)?;
                 self.step(path, Some(*entry))?;
@@ -207,7 +211,7 @@ impl<'a, T: Trees> Ground<'a, T> {
 
 /// A directory whose contents are not spoken of.
 fn bare_dir(mode: u16) -> Entry {
-    Entry { kind: EntryKind::Dir, mode, rescued: false, size: 0, id: ObjectId([0; 32]) }
+    Entry { mode, ..Entry::directory(ObjectId([0; 32])) }
 }
 
 fn in_the_way(path: &RelPath, reason: Reason) -> Error {

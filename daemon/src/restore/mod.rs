@@ -8,3 +8,4 @@ mod folders;
 pub mod git_plan;
 pub mod ground;
 pub mod plan;
+pub mod scratch;

@@ -20,7 +20,7 @@ pub struct Side<'a> {
 pub enum Want {
     Gone,
     Exactly(Entry),
-    /// A rescued file: put back only where nothing is.
+    /// Put back only where nothing is, as a rescued file is.
     IfMissing(Entry),
 }
 
@@ -28,6 +28,15 @@ pub enum Want {
 pub struct Wishes {
     pub paths: BTreeMap<RelPath, Want>,
     pub left_alone: BTreeMap<RelPath, Reason>,
+}
+
+impl Want {
+    pub fn entry(self) -> Option<Entry> {
+        match self {
+            Self::Gone => None,
+            Self::Exactly(entry) | Self::IfMissing(entry) => Some(entry),
+        }
+    }
 }
 
 impl Wishes {
@@ -117,6 +126,32 @@ pub fn plan(
         .filter(|(path, reason)| is_shortfall(*reason) && scope.covers(path));
     wishes.left_alone.extend(unsaved.cloned());
     Ok(wishes)
+}
+
+/// Those of `paths` that a checkpoint would not have held even if git tracked them.
+pub fn not_held(
+    trees: &impl Trees,
+    read: &impl Fn(ObjectId) -> Result<Vec<u8>>,
+    side: Side<'_>,
+    paths: impl Iterator<Item = RelPath>,
+) -> Result<Vec<RelPath>> {
+    let policy = Policy::new(&side.context.exclude, &[], &[], Vec::new());
+    let mut rules = TargetRules::new(
+        side.context,
+        Rulebook::new(&policy, |dir: &RelPath| facts(trees, read, side, dir)),
+    );
+    let mut missed = Vec::new();
+    for path in paths {
+        if trees.entry_at(side.tree, &path)?.is_none()
+            && !matches!(
+                rules.would_miss(&path, false)?,
+                None | Some(Reason::Ignored | Reason::Cache)
+            )
+        {
+            missed.push(path);
+        }
+    }
+    Ok(missed)
 }
 
 /// Directories in which nothing may be touched.

@@ -37,9 +37,8 @@ impl IntoResponse for Failure {
             NoSuchRoute | NoNote | NotWatched | UnknownRef | NoSuchPath | NothingToUndo => {
                 StatusCode::NOT_FOUND
             }
-            RootMissing | BadConfig | OtherBranch | InTheWay | PlanChanged | Protected => {
-                StatusCode::CONFLICT
-            }
+            RootMissing | BadConfig | OtherBranch | InTheWay | PlanChanged | Protected
+            | Conflict | Bisect => StatusCode::CONFLICT,
             DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Stopping => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

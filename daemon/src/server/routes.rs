@@ -16,7 +16,10 @@ use utoipa_axum::routes;
 use super::reply::{self, Failure, Params};
 use super::stream;
 use crate::daemon::Daemon;
-use crate::requests::{diff, history, notes, read, restore, save, sessions, status, work};
+use crate::requests::{
+    bisect, diff, export, history, log, notes, purge, read, restore, revert, save, sessions,
+    status, work,
+};
 
 /// `METHOD path name(query...) [body] -> reply = the function that does the work`
 macro_rules! api {
@@ -108,6 +111,20 @@ api! {
     post "/v1/restore" restore() [body: RestoreRequest] -> RestoreReply = restore::restore;
     /// Plan or run the reverse of the last restore.
     post "/v1/undo" undo() [body: UndoRequest] -> RestoreReply = restore::undo;
+        /// Plan or run the taking back of one step, or of one session's.
+    post "/v1/revert" revert() [body: RevertRequest] -> RestoreReply = revert::revert;
+    /// List the versions of a file or directory, newest first.
+    post "/v1/log" log() [body: LogRequest] -> LogReply = log::log;
+    /// List the states to bisect, and keep them from being pruned.
+    post "/v1/bisect/start" bisect_start() [body: BisectStart] -> BisectRange = bisect::start;
+    /// Put one of those states in place.
+    post "/v1/bisect/step" bisect_step() [body: BisectStep] -> Checkpoint = bisect::step;
+    /// End a bisect, and put the work tree back if it was used.
+    post "/v1/bisect/end" bisect_end() [body: BisectEnd] -> BisectEnded = bisect::end;
+    /// Fill a directory with what a commit of a checkpoint would hold.
+    post "/v1/export" export() [body: ExportRequest] -> ExportReply = export::export;
+    /// Plan or run the erasing of a path from every checkpoint.
+    post "/v1/purge" purge() [body: PurgeRequest] -> PurgeReply = purge::purge;
     /// Pin or unpin a checkpoint.
     post "/v1/pin" pin() [body: PinRequest] -> Checkpoint = history::pin;
     /// Delete checkpoints.

@@ -8,11 +8,13 @@ mod mark;
 mod notes;
 mod objects;
 mod open;
+mod purge;
 mod repos;
 mod restores;
 mod sessions;
 mod sweep;
 mod test_runs;
+mod timeline;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -26,7 +28,7 @@ use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool};
 
 pub use batch::Batch;
 pub use checkpoints::{Filter, NewCheckpoint};
-use objects::CHUNKED_ABOVE;
+pub use objects::CHUNKED_ABOVE;
 
 use crate::model::{ObjectId, Snapshot};
 

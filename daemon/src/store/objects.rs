@@ -81,7 +81,7 @@ impl Store {
         self.damage_count.load(Ordering::SeqCst)
     }
 
-    pub(super) fn chunks_of(&self, id: ObjectId) -> Result<Vec<ObjectId>> {
+    pub fn chunks_of(&self, id: ObjectId) -> Result<Vec<ObjectId>> {
         let sql = "SELECT data FROM objects WHERE hash = ? AND encoding = 2";
         let list: Option<Vec<u8>> =
             self.read(async |db| sqlx::query_scalar(sql).bind(id).fetch_optional(db).await)?;

@@ -1,21 +1,27 @@
 //! Tests through the real binaries, socket, SQLite and git. One binary, since each costs a link.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod bisect;
+mod browse;
 mod capture;
 mod commands;
 mod daemon;
 mod durability;
+mod export;
 mod fake_tracker;
 mod gaps;
 mod git_state;
 mod hooks;
 mod identity;
+mod log;
 mod markers;
 mod mcp;
 mod model;
 mod notes;
+mod purge;
 mod restore;
 mod retention;
+mod revert;
 mod run;
 mod sandbox;
 mod setup;

@@ -97,7 +97,7 @@ fn a_restore_needs_its_plan_confirmed_and_notes_take_the_librarys_arguments() {
         .filter(|tool| tool["annotations"]["destructiveHint"] == true);
     assert_eq!(
         destructive.map(|tool| &tool["name"]).collect::<Vec<_>>(),
-        ["checkpoint_restore", "tracker_close"]
+        ["checkpoint_restore", "checkpoint_revert", "tracker_close"]
     );
     mcp.call("checkpoint_save", json!({"name": "A"}));
     t.sh("echo 2 >a");

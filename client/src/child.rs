@@ -1,0 +1,67 @@
+//! Runs the user's command as if it had been typed.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use ckpt_api::{Code, Error};
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+
+pub fn command(words: &[OsString], dir: &Path) -> Command {
+    let mut command = Command::new(words.first().cloned().unwrap_or_default());
+    command.args(words.iter().skip(1)).current_dir(dir);
+    command
+}
+
+pub fn cannot_run(command: &Command, cause: &io::Error) -> Error {
+    let message = format!("cannot run {}: {cause}", command.get_program().display());
+    Error::new(Code::Io, message, "Check its name and your PATH.")
+}
+
+/// From its making on, a signal does not end this process, but goes to the child.
+pub struct Supervisor {
+    signals: SignalsInfo<WithOrigin>,
+    is_interrupted: bool,
+}
+
+fn asks_to_stop(signal: i32) -> bool {
+    !matches!(signal, SIGCHLD | SIGUSR1 | SIGUSR2)
+}
+
+impl Supervisor {
+    pub fn new() -> io::Result<Self> {
+        let signals = SignalsInfo::<WithOrigin>::new([
+            SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+        ])?;
+        Ok(Self { signals, is_interrupted: false })
+    }
+
+    pub fn is_interrupted(&mut self) -> bool {
+        self.is_interrupted |= self.signals.pending().any(|origin| asks_to_stop(origin.signal));
+        self.is_interrupted
+    }
+
+    /// Also says whether it was told to stop.
+    pub fn run(&mut self, command: &mut Command) -> io::Result<(ExitStatus, bool)> {
+        let mut child = command.spawn()?;
+        loop {
+            for origin in self.signals.wait().filter(|origin| origin.signal != SIGCHLD) {
+                self.is_interrupted |= asks_to_stop(origin.signal);
+                // The terminal's signals come from no process, and reach the child by themselves.
+                let is_ours_alone = origin.process.is_some_and(|from| from.pid > 0);
+                if let Some(signal) =
+                    Signal::from_named_raw(origin.signal).filter(|_| is_ours_alone)
+                {
+                    let _ = kill_process(Pid::from_child(&child), signal);
+                }
+            }
+            if let Some(status) = child.try_wait()? {
+                return Ok((status, self.is_interrupted));
+            }
+        }
+    }
+}

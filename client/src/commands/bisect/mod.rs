@@ -1,0 +1,295 @@
+//! `bisect`.
+
+mod search;
+
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, Stdio};
+
+use ckpt_api::text::{count, escape, escape_lines, shell_line};
+use ckpt_api::*;
+use search::{Search, Verdict};
+use serde::Serialize;
+
+use super::diff::show_files;
+use super::log::show_cause;
+use crate::child::{self, Supervisor};
+use crate::cli;
+use crate::context::Context;
+use crate::ui::patch::Painter;
+use crate::ui::{self, BOLD, DIM, GREEN, Out, RED, YELLOW, short, time};
+
+const OUTPUT_SHOWN: usize = 15;
+const PATCH_SHOWN: usize = 60;
+
+#[derive(Serialize)]
+struct Reply {
+    /// Null if states that were skipped leave more than one suspect.
+    first_bad: Option<Checkpoint>,
+    last_good: String,
+    /// Oldest first.
+    suspects: Vec<String>,
+    /// What differs between the last good state and the first that is known to be bad.
+    files: Vec<FileDiff>,
+    runs: Vec<Run>,
+}
+
+#[derive(Serialize)]
+struct Run {
+    checkpoint: String,
+    verdict: Verdict,
+    exit_code: Option<i32>,
+}
+
+struct Bench<'a> {
+    context: &'a Context,
+    args: &'a cli::Bisect,
+    /// Where the command runs.
+    dir: PathBuf,
+    supervisor: Supervisor,
+    runs: Vec<Run>,
+    /// The end of what the last run printed.
+    output: String,
+}
+
+pub fn bisect(context: &Context, args: cli::Bisect) -> Result<ExitCode> {
+    if args.in_place && !args.yes && ui::can_ask() {
+        ui::confirm(
+            "Earlier states of the files take turns in the work tree, and then it is put back. Edit nothing meanwhile. Go ahead?",
+        )?;
+    }
+    // From here on Ctrl-C cannot keep the tree from being put back.
+    let supervisor = Supervisor::new().map_err(Error::internal)?;
+    let scratch = (!args.in_place)
+        .then(|| tempfile::Builder::new().prefix("ckpt-bisect-").tempdir())
+        .transpose();
+    let scratch = scratch.cannot("create a directory in", std::env::temp_dir())?;
+    let (place, pid) = (context.place(), std::process::id());
+    let start = BisectStart {
+        place: place.clone(),
+        pid,
+        good: args.good.clone(),
+        bad: args.bad.clone(),
+        scratch: scratch.as_ref().map(|dir| dir.path().into()),
+    };
+    let range: BisectRange =
+        context.daemon.post("bisect/start", &start).showing_progress(&place).json()?;
+    let root = range.repo.root.to_path()?;
+    let dir = scratch
+        .as_ref()
+        .map_or(root.as_path(), |dir| dir.path())
+        .join(context.dir().strip_prefix(&root).unwrap_or(Path::new("")));
+
+    let mut bench =
+        Bench { context, args: &args, dir, supervisor, runs: Vec::new(), output: String::new() };
+    let outcome =
+        bench.search(&range.states).and_then(|search| bench.conclude(&range.states, &search));
+    let ended: BisectEnded = context.daemon.post("bisect/end", &BisectEnd { place, pid }).json()?;
+    if args.in_place {
+        say_how_it_is_back(context, &ended)?;
+    }
+    let reply = outcome?;
+    let is_found = reply.first_bad.is_some();
+    context.print(&reply, show);
+    Ok(if is_found { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn say_how_it_is_back(context: &Context, ended: &BisectEnded) -> Result<()> {
+    let status: StatusReply = context.daemon.get("status").query(&context.place()).json()?;
+    // A daemon that crashed meanwhile has forgotten the bisect, but not its journal.
+    if status.repo.is_some_and(|repo| repo.restore_interrupted) {
+        let _: RestoreReply = context
+            .daemon
+            .post("undo", &UndoRequest { place: context.place(), ..UndoRequest::default() })
+            .json()?;
+    }
+    let kept: Vec<&str> = ended.kept.iter().map(|id| short(id)).collect();
+    let written = if kept.is_empty() {
+        String::new()
+    } else {
+        format!(" What was written meanwhile is in {}.", kept.join(", "))
+    };
+    Out::stderr().line(format!("The work tree is back as it was.{written}"));
+    Ok(())
+}
+
+impl Bench<'_> {
+    fn search(&mut self, states: &[String]) -> Result<Search> {
+        let (Some(good), Some(bad)) = (states.first(), states.last()) else {
+            return Err(Error::internal("the range is empty"));
+        };
+        let steps = count(states.len() - 1, "step");
+        Out::stderr().line(format!(
+            "Bisecting {steps}, from {} to {}. The two ends come first.",
+            short(good),
+            short(bad)
+        ));
+        let elsewhere = match self.args.in_place {
+            true => "Name an earlier checkpoint with `--good REF`.",
+            false => {
+                "If it needs ignored files or .git, add --in-place. Otherwise name an earlier checkpoint with `--good REF`."
+            }
+        };
+        for (end, wanted, cause, hint) in [
+            (
+                bad,
+                Verdict::Bad,
+                "does not fail at the bad end",
+                "If it fails only in the work tree, add --in-place.",
+            ),
+            (good, Verdict::Good, "does not pass at the good end", elsewhere),
+        ] {
+            if self.try_state(end)? != wanted {
+                Out::stderr().styled(DIM, escape_lines(&self.output));
+                let words: Vec<String> =
+                    self.args.command.iter().map(|word| word.to_string_lossy().into()).collect();
+                return Err(Error::new(
+                    Code::Bisect,
+                    format!("`{}` {cause}, {}", shell_line(&words), short(end)),
+                    hint,
+                ));
+            }
+        }
+        let mut search = Search::new(states.len());
+        while let Some(state) = search.next() {
+            search.record(state, self.try_state(&states[state])?);
+        }
+        Ok(search)
+    }
+
+    fn try_state(&mut self, id: &str) -> Result<Verdict> {
+        let step = BisectStep {
+            place: self.context.place(),
+            pid: std::process::id(),
+            checkpoint: id.into(),
+        };
+        let state: Checkpoint =
+            self.context.daemon.post("bisect/step", &step).showing_progress(&step.place).json()?;
+        let stopped = |why: String| {
+            Error::new(
+                Code::Bisect,
+                format!("the bisect was stopped at {}: {why}", short(id)),
+                "Run it again. Exit status 125 skips a state.",
+            )
+        };
+        let exit_code = if self.supervisor.is_interrupted() { None } else { self.run_command()? };
+        if self.supervisor.is_interrupted() {
+            return Err(stopped("it was interrupted".into()));
+        }
+        let verdict = Verdict::of(exit_code);
+        let verdict = verdict.ok_or_else(|| {
+            stopped(exit_code.map_or("a signal ended the command".into(), |code| {
+                format!("the command exited with {code}")
+            }))
+        })?;
+        let (mut out, (style, word)) = (
+            Out::stderr(),
+            match verdict {
+                Verdict::Good => (GREEN, "good"),
+                Verdict::Bad => (RED, "bad "),
+                Verdict::Skip => (DIM, "skip"),
+            },
+        );
+        out.line(format!(
+            "  {} {} {}",
+            out.paint(style, word),
+            out.paint(YELLOW, short(id)),
+            time::ago(state.created_at)
+        ));
+        self.runs.push(Run { checkpoint: id.into(), verdict, exit_code });
+        Ok(verdict)
+    }
+
+    fn run_command(&mut self) -> Result<Option<i32>> {
+        // An earlier state may lack the directory that the bisect was started in.
+        if !self.dir.is_dir() {
+            return Ok(Some(125));
+        }
+        let mut command = child::command(&self.args.command, &self.dir);
+        let mut run = |command: &mut std::process::Command| {
+            let mut log = tempfile::tempfile()?;
+            let sink = || {
+                if self.args.verbose {
+                    Ok(Stdio::from(std::io::stderr()))
+                } else {
+                    log.try_clone().map(Stdio::from)
+                }
+            };
+            // Python trusts its cached bytecode if a file has the same size and second as before.
+            command
+                .env("PYTHONDONTWRITEBYTECODE", "1")
+                .env("PWD", &self.dir)
+                .stdin(Stdio::null())
+                .stdout(sink()?)
+                .stderr(sink()?);
+            let (status, _) = self.supervisor.run(command)?;
+            let mut tail = Vec::new();
+            log.seek(std::io::SeekFrom::Start(log.metadata()?.len().saturating_sub(8000)))?;
+            log.read_to_end(&mut tail)?;
+            Ok((status.code(), String::from_utf8_lossy(&tail).into_owned()))
+        };
+        let (code, tail) =
+            run(&mut command).map_err(|cause| child::cannot_run(&command, &cause))?;
+        let lines: Vec<&str> = tail.lines().collect();
+        self.output = lines[lines.len().saturating_sub(OUTPUT_SHOWN)..].join("\n");
+        Ok(code)
+    }
+
+    fn conclude(&mut self, states: &[String], search: &Search) -> Result<Reply> {
+        let (daemon, place, found) =
+            (&self.context.daemon, self.context.place(), search.suspects());
+        let (last_good, bad) = (states[found.start() - 1].clone(), states[*found.end()].clone());
+        let request = DiffRequest {
+            place: place.clone(),
+            from: Some(last_good.clone()),
+            to: Some(bad.clone()),
+            patch: true,
+            ..DiffRequest::default()
+        };
+        let shown: ShowReply =
+            daemon.get("checkpoint").query(&place).query(&RefQuery { reference: bad }).json()?;
+        Ok(Reply {
+            first_bad: (found.start() == found.end()).then_some(shown.checkpoint),
+            last_good,
+            suspects: states[found].to_vec(),
+            files: daemon.post("diff", &request).json::<DiffReply>()?.files,
+            runs: std::mem::take(&mut self.runs),
+        })
+    }
+}
+
+fn show(out: &mut Out, reply: &Reply) {
+    let Some(culprit) = &reply.first_bad else {
+        let suspects: Vec<&str> = reply.suspects.iter().map(|id| short(id)).collect();
+        out.line(format!(
+            "\nSome states were skipped, so the first bad one is any of: {}. Together they change:",
+            suspects.join(" ")
+        ));
+        return show_files(out, &reply.files, "  ");
+    };
+    let id = short(&culprit.id);
+    let session =
+        culprit.session.as_ref().map(|session| format!(", by session {}", escape(short(session))));
+    out.line(format!(
+        "\n{} {} ({}{})",
+        out.paint(BOLD, "The first bad checkpoint is"),
+        out.paint(YELLOW, id),
+        time::ago(culprit.created_at),
+        session.unwrap_or_default()
+    ));
+    show_cause(out, culprit);
+    if culprit.merged_steps > 0 {
+        out.line(format!(
+            "  Pruning has merged {} into it.",
+            count(culprit.merged_steps + 1, "step")
+        ));
+    }
+    show_files(out, &reply.files, "  ");
+    let patch: String = reply.files.iter().filter_map(|file| file.patch.as_deref()).collect();
+    if patch.lines().count() <= PATCH_SHOWN {
+        Painter::default().print(out, patch.as_bytes());
+    } else {
+        out.line(format!("`ckptctl diff {} {id}` shows the change.", short(&reply.last_good)));
+    }
+    out.line(format!("\n`ckptctl revert {id}` takes it back, and keeps the later edits."));
+}

@@ -1,0 +1,119 @@
+//! `export`.
+
+use ckpt_api::text::{count, escape, shell_word};
+use ckpt_api::{Checkpoint, Code, Error, ExportReply, ExportRequest, IoContext, Result, WirePath};
+use serde::Serialize;
+
+use crate::cli;
+use crate::context::Context;
+use crate::export::Git;
+use crate::ui::changes::section;
+use crate::ui::{YELLOW, short};
+
+#[derive(Serialize)]
+struct Reply {
+    checkpoint: Checkpoint,
+    /// Such as `refs/tags/checkpoint/parser`.
+    #[serde(rename = "ref")]
+    reference: String,
+    commit: String,
+    /// Files that are as in the parent commit, since the checkpoint could not hold them.
+    not_held: Vec<WirePath>,
+}
+
+pub fn export(
+    context: &Context,
+    cli::Export { reference, git_tag, git_branch, force }: cli::Export,
+) -> Result<()> {
+    let scratch = tempfile::Builder::new()
+        .prefix("ckpt-export-")
+        .tempdir()
+        .cannot("create a directory in", std::env::temp_dir())?;
+    let (files, index) = (scratch.path().join("files"), scratch.path().join("index"));
+    let request = ExportRequest { place: context.place(), reference, to: (&files).into() };
+    let export: ExportReply =
+        context.daemon.post("export", &request).showing_progress(&request.place).json()?;
+    let git = Git::at(&export.checkpoint.repo.root.to_path()?);
+    let (kind, space, name) = match git_branch {
+        Some(branch) => ("branch", "heads", branch),
+        None => {
+            let name = git_tag.flatten().unwrap_or_else(|| as_ref_name(&export.checkpoint));
+            ("tag", "tags", format!("checkpoint/{}", name.trim_start_matches("checkpoint/")))
+        }
+    };
+    let reference = format!("refs/{space}/{name}");
+    if name.starts_with('-') || git.run(&["check-ref-format", &reference]).is_err() {
+        return Err(Error::new(
+            Code::BadRequest,
+            format!("git allows no {kind} named `{name}`"),
+            "Choose a plainer name.",
+        ));
+    }
+    let tree = git.write_tree(&export, &files, &index)?;
+    let commit = match git.run(&["rev-parse", "--verify", "--quiet", &reference]) {
+        Ok(existing) if git.is_export(&existing, &export, &tree) => existing,
+        Ok(_) if !force => {
+            return Err(Error::new(
+                Code::InTheWay,
+                format!("the {kind} {name} exists already"),
+                "Choose another name, or add --force to move it.",
+            ));
+        }
+        existing => {
+            let commit = git.commit(&export, &tree)?;
+            // `git branch` refuses one that is checked out. Naming the old value makes git refuse a race.
+            match kind {
+                "branch" if existing.is_ok() => git.run(&["branch", "--force", &name, &commit])?,
+                _ if git
+                    .run(&["symbolic-ref", "--quiet", "HEAD"])
+                    .is_ok_and(|current| current == reference) =>
+                {
+                    return Err(Error::new(
+                        Code::InTheWay,
+                        format!("{name} is checked out"),
+                        "Choose another name.",
+                    ));
+                }
+                _ => git.run(&[
+                    "update-ref",
+                    "-m",
+                    "ckpt: export",
+                    &reference,
+                    &commit,
+                    &existing.unwrap_or_default(),
+                ])?,
+            };
+            commit
+        }
+    };
+    let reply =
+        Reply { checkpoint: export.checkpoint, reference, commit, not_held: export.not_held };
+    context.print(&reply, |out, reply| {
+        let id = out.paint(YELLOW, short(&reply.checkpoint.id));
+        out.line(format!(
+            "Exported {id} as the {kind} {}, commit {:.7}.",
+            escape(&name),
+            reply.commit
+        ));
+        let heading = format!(
+            "The checkpoint could not hold {}, which the commit leaves unchanged:",
+            count(reply.not_held.len(), "file")
+        );
+        section(out, &heading, &reply.not_held, 10, |_, path| path.to_string());
+        out.line(format!(
+            "`git push origin {}` takes it to another machine.",
+            escape(shell_word(&name))
+        ));
+    });
+    Ok(())
+}
+
+/// A checkpoint's name, with a dash for whatever git might not allow.
+fn as_ref_name(checkpoint: &Checkpoint) -> String {
+    let words = checkpoint.name.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
+    let words = words
+        .flat_map(|word| word.split(".."))
+        .map(|word| word.trim_end_matches(".lock").trim_matches('.'));
+    let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    if name.is_empty() { checkpoint.id.clone() } else { name }
+}

@@ -1,0 +1,92 @@
+//! `log`.
+
+use ckpt_api::text::{count, escape};
+use ckpt_api::{Checkpoint, Kind, LogReply, LogRequest, Result, Version};
+
+use super::diff::show_files;
+use crate::cli;
+use crate::context::Context;
+use crate::ui::patch::Painter;
+use crate::ui::{BOLD, DIM, Out, YELLOW, first_line, print_json, short, time};
+
+pub fn log(context: &Context, cli::Log { path, patch, limit }: cli::Log) -> Result<()> {
+    let mut request = LogRequest {
+        place: context.place(),
+        file: (&context.inside(&path)).into(),
+        patch,
+        limit,
+        cursor: None,
+    };
+    let (mut all, mut out) = (LogReply { versions: Vec::new(), next: None }, None);
+    while request.limit != Some(0) {
+        let page: LogReply = context.daemon.post("log", &request).json()?;
+        request.limit = request.limit.map(|left| left.saturating_sub(page.versions.len() as u32));
+        if context.json {
+            all.versions.extend(page.versions);
+        } else {
+            page.versions
+                .iter()
+                .for_each(|version| show(out.get_or_insert_with(Out::paged), version));
+        }
+        (request.cursor, all.next) = (page.next.clone(), page.next);
+        if all.next.is_none() {
+            break;
+        }
+    }
+    if context.json {
+        print_json(&all);
+    }
+    Ok(())
+}
+
+fn show(out: &mut Out, Version { checkpoint, agent, files_changed, files }: &Version) {
+    let who = match (&checkpoint.session, checkpoint.created_by.as_str()) {
+        _ if checkpoint.parent.is_none() => "in the first checkpoint".into(),
+        (Some(session), _) => format!(
+            "by {}, session {}",
+            escape(agent.as_deref().unwrap_or("an agent")),
+            escape(short(session))
+        ),
+        (None, "restore") if checkpoint.kind == Kind::Auto => "by ckptctl".into(),
+        _ => "by you, or outside any tool call".into(),
+    };
+    let name = if checkpoint.kind == Kind::Auto {
+        String::new()
+    } else {
+        format!("  {}", out.paint(BOLD, escape(&checkpoint.name)))
+    };
+    out.line(format!(
+        "{}  {}  {who}{name}",
+        out.paint(YELLOW, short(&checkpoint.id)),
+        time::exact(checkpoint.created_at)
+    ));
+    show_cause(out, checkpoint);
+    if checkpoint.merged_steps > 0 {
+        out.styled(
+            DIM,
+            format!(
+                "  Pruning has merged {} into this one.",
+                count(checkpoint.merged_steps + 1, "step")
+            ),
+        );
+    }
+    show_files(out, files, "  ");
+    if *files_changed > files.len() as u64 {
+        out.styled(DIM, format!("  and {} more", files_changed - files.len() as u64));
+    }
+    for patch in files.iter().filter_map(|file| file.patch.as_ref()) {
+        Painter::default().print(out, patch.as_bytes());
+    }
+    out.line("");
+}
+
+/// The prompt and the command behind a checkpoint, or else its message.
+pub fn show_cause(out: &mut Out, checkpoint: &Checkpoint) {
+    let Checkpoint { prompt, command, description, .. } = checkpoint;
+    let message = description.clone().filter(|_| description != prompt && description != command);
+    for (label, text) in [("Prompt: ", prompt), ("Command:", command), ("Message:", &message)] {
+        if let Some(text) = text {
+            out.line(format!("  {} {}", out.paint(DIM, label), first_line(text)));
+        }
+    }
+}

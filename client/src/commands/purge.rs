@@ -1,0 +1,55 @@
+//! `purge`.
+
+use std::path::Path;
+
+use ckpt_api::text::count;
+use ckpt_api::{PurgeReply, PurgeRequest, Result};
+
+use super::{Planned, limit, show_warnings, with_consent};
+use crate::cli::Confirm;
+use crate::context::Context;
+use crate::ui::changes::section;
+use crate::ui::{Out, short};
+
+pub fn purge(context: &Context, path: &Path, confirm: Confirm) -> Result<()> {
+    with_consent::<PurgeReply>(context, confirm, |consent, _| {
+        let request =
+            PurgeRequest { place: context.place(), consent, file: (&context.inside(path)).into() };
+        context.daemon.post("purge", &request).showing_progress(&request.place).json()
+    })
+}
+
+impl Planned for PurgeReply {
+    fn question(&self) -> Option<String> {
+        Some("Erase it for good? Nothing brings it back.".into())
+    }
+
+    fn id(&self) -> Option<String> {
+        Some(self.id.clone())
+    }
+
+    fn show_plan(&self, out: &mut Out, in_full: bool) {
+        out.line(format!(
+            "To erase: {}, in {} in {}, pinned ones too.",
+            self.path,
+            count(self.versions, "version"),
+            count(self.checkpoints, "checkpoint")
+        ));
+        let heading = "These paths hold the same content, or a part of it, so those bytes stay until they are purged too:";
+        section(out, heading, &self.also_held_by, limit(in_full), |_, holder| {
+            format!(
+                "{} (in {}, checkpoint {})",
+                holder.path,
+                holder.repo.root,
+                short(&holder.checkpoint)
+            )
+        });
+        show_warnings(out, &self.warnings);
+    }
+
+    fn show_outcome(&self, out: &mut Out) {
+        let except =
+            if self.also_held_by.is_empty() { "" } else { ", but for those that other paths hold" };
+        out.line(format!("Purged {}. Its bytes are gone from the store{except}.", self.path));
+    }
+}

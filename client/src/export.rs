@@ -1,0 +1,138 @@
+//! Has git make a commit of a directory, with an index of its own. The repo's filters run.
+
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use ckpt_api::{Code, Error, ExportReply, Result, WirePath};
+
+/// What would tie the scratch index to the real work tree.
+const SETTINGS: [&str; 6] = [
+    "core.sparseCheckout=false",
+    "index.sparse=false",
+    "core.splitIndex=false",
+    "core.fsmonitor=",
+    "core.untrackedCache=false",
+    "core.ignoreStat=false",
+];
+
+pub struct Git {
+    dir: PathBuf,
+    env: Vec<(&'static str, PathBuf)>,
+}
+
+impl Git {
+    pub fn at(root: &Path) -> Self {
+        Self { dir: root.into(), env: Vec::new() }
+    }
+
+    pub fn run(&self, args: &[&str]) -> Result<String> {
+        self.feed(args, b"")
+    }
+
+    fn feed(&self, args: &[&str], input: &[u8]) -> Result<String> {
+        let mut command = Command::new("git");
+        for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"] {
+            command.env_remove(name);
+        }
+        command
+            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
+            .args(args)
+            .current_dir(&self.dir);
+        command.env("GIT_LITERAL_PATHSPECS", "1").envs(self.env.iter().cloned());
+        let mut run = || {
+            let mut child = command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()?;
+            let stdin = child.stdin.take();
+            std::thread::scope(|threads| {
+                threads.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+                child.wait_with_output()
+            })
+        };
+        let failure = |cause: &str| {
+            Error::new(
+                Code::Git,
+                format!("git {} failed: {}", args[0], ckpt_api::text::one_line(cause)),
+                "Mend what git says, then export again.",
+            )
+        };
+        let output = run().map_err(|cause| failure(&cause.to_string()))?;
+        match output.status.success() {
+            true => Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').into()),
+            false => Err(failure(&String::from_utf8_lossy(&output.stderr))),
+        }
+    }
+
+    /// The tree that `git add -A` would make of `files`, on top of the checkpoint's commit.
+    pub fn write_tree(&self, export: &ExportReply, files: &Path, index: &Path) -> Result<String> {
+        let git_dir = self.run(&["rev-parse", "--absolute-git-dir"])?;
+        let env = vec![
+            ("GIT_DIR", git_dir.into()),
+            ("GIT_WORK_TREE", files.into()),
+            ("GIT_INDEX_FILE", index.into()),
+        ];
+        let scratch = Self { dir: files.into(), env };
+        let with_paths = |args: &[&str], paths: &[WirePath]| {
+            let paths: Vec<_> = paths.iter().map(record).collect::<Result<_>>()?;
+            if paths.is_empty() { Ok(()) } else { scratch.feed(args, &paths.concat()).map(drop) }
+        };
+        scratch.run(&["read-tree", parent(export).unwrap_or("--empty")])?;
+        with_paths(&["update-index", "--skip-worktree", "-z", "--stdin"], &export.not_held)?;
+        scratch.run(&["add", "--all"])?;
+        with_paths(
+            &["add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"],
+            &export.added,
+        )?;
+        for nested in &export.nested_repos {
+            let Some(commit) = &nested.git.head else { continue };
+            let line = [format!("160000 {commit}\t").into_bytes(), record(&nested.path)?].concat();
+            scratch.feed(&["update-index", "-z", "--replace", "--index-info"], &line)?;
+        }
+        scratch.run(&["write-tree"])
+    }
+
+    pub fn commit(&self, export: &ExportReply, tree: &str) -> Result<String> {
+        let mut args = vec!["commit-tree", tree];
+        args.extend(parent(export).into_iter().flat_map(|parent| ["-p", parent]));
+        args.extend(
+            self.run(&["config", "--bool", "commit.gpgSign"])
+                .is_ok_and(|wanted| wanted == "true")
+                .then_some("-S"),
+        );
+        self.feed(&args, message(export).as_bytes())
+    }
+
+    /// Whether a commit is what this export would make, but for its time.
+    pub fn is_export(&self, commit: &str, export: &ExportReply, tree: &str) -> bool {
+        let wanted = format!("{tree}\n{}\n{}", parent(export).unwrap_or_default(), message(export));
+        self.run(&["log", "-1", "--no-show-signature", "--format=%T%n%P%n%B", commit, "--"])
+            .is_ok_and(|found| found == wanted.trim_end())
+    }
+}
+
+fn record(path: &WirePath) -> Result<Vec<u8>> {
+    Ok([path.to_path()?.as_os_str().as_bytes(), b"\0"].concat())
+}
+
+fn parent(export: &ExportReply) -> Option<&str> {
+    export.checkpoint.git.as_ref()?.head.as_deref()
+}
+
+fn message(ExportReply { checkpoint, note, .. }: &ExportReply) -> String {
+    // Any other description is a prompt or a command, which was not written to be pushed.
+    let said = checkpoint
+        .description
+        .as_ref()
+        .filter(|_| checkpoint.prompt.is_none() && checkpoint.command.is_none() && note.is_none());
+    let body = note.iter().chain(said).map(|text| format!("\n{}\n", text.trim_end()));
+    format!(
+        "Checkpoint {}\n{}",
+        ckpt_api::text::one_line(&checkpoint.name),
+        body.collect::<String>()
+    )
+    .replace('\0', "")
+}

@@ -1,0 +1,34 @@
+//! The colours of a patch.
+
+use anstyle::Style;
+use ckpt_api::text::escape_lines;
+
+use super::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, RED};
+
+/// Takes a patch's lines in order.
+#[derive(Default)]
+pub struct Painter {
+    in_hunk: bool,
+}
+
+impl Painter {
+    pub fn style(&mut self, line: &[u8]) -> Style {
+        self.in_hunk =
+            !line.starts_with(b"diff --git ") && (self.in_hunk || line.starts_with(b"@@"));
+        match line.first() {
+            Some(b'#') => DIM,
+            _ if !self.in_hunk => BOLD,
+            Some(b'@') => CYAN,
+            Some(b'+') => GREEN,
+            Some(b'-') => RED,
+            _ => PLAIN,
+        }
+    }
+
+    /// Takes whole lines.
+    pub fn print(&mut self, out: &mut Out, lines: &[u8]) {
+        for line in lines.split_inclusive(|&byte| byte == b'\n') {
+            out.styled(self.style(line), escape_lines(line.strip_suffix(b"\n").unwrap_or(line)));
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Erases a path from every checkpoint of a repo.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ckpt_api::{Reason, Result};
+
+use super::{Depth, Work};
+use crate::capture::rules::{IGNORE_FILE, Policy};
+use crate::history::purge::{Eraser, Walker};
+use crate::janitor::step_between;
+use crate::model::{Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Snapshot, Step};
+use crate::store::{Batch, Filter};
+
+/// A repo's history as it would be without a path.
+pub struct Purge<'a> {
+    batch: Batch<'a>,
+    path: &'a RelPath,
+    /// Every checkpoint, with the tree that it had.
+    records: Vec<(ObjectId, Record)>,
+    git_states: HashMap<ObjectId, ObjectId>,
+    /// The checkpoints that hold the path, with what is there unless it is only staged.
+    pub holding: HashMap<crate::model::CheckpointId, Option<Entry>>,
+    /// Each content to erase, with its size where that is known.
+    pub contents: HashMap<ObjectId, Option<u64>>,
+}
+
+impl<'a> Purge<'a> {
+    fn git_state(&mut self, id: ObjectId) -> Result<ObjectId> {
+        if let Some(known) = self.git_states.get(&id) {
+            return Ok(*known);
+        }
+        let mut state: GitState = self.batch.store.json(id)?;
+        let staged: Vec<_> =
+            state.index.extract_if(.., |staged| staged.path.is_within(self.path)).collect();
+        for content in
+            staged.iter().flat_map(|staged| &staged.entries).filter_map(|entry| entry.content)
+        {
+            self.contents.entry(content).or_default();
+        }
+        let new = if staged.is_empty() { id } else { self.batch.put_json(&state)? };
+        self.git_states.insert(id, new);
+        Ok(new)
+    }
+
+    /// It notes that the path was there, or a restore would take its absence for a deletion.
+    fn context(&self, id: ObjectId) -> Result<ObjectId> {
+        let mut context: Context = self.batch.store.json(id)?;
+        context.omitted.retain(|(path, _)| !path.is_within(self.path));
+        context.omitted.push((self.path.clone(), Reason::Purged));
+        context.unsaved_ignores.retain(|(dir, _)| !dir.join(IGNORE_FILE).is_within(self.path));
+        self.batch.put_json(&context)
+    }
+
+    fn journal(&mut self, mut journal: Journal) -> Result<Journal> {
+        journal.steps.retain(|step| !step.path.is_within(self.path));
+        if let Some(git) = &mut journal.git {
+            git.index.retain(|path| !path.is_within(self.path));
+            (git.before, git.after) = (self.git_state(git.before)?, self.git_state(git.after)?);
+        }
+        Ok(journal)
+    }
+}
+
+impl<'a> Work<'a> {
+    pub fn plan_purge(&self, path: &'a RelPath, dry_run: bool) -> Result<Purge<'a>> {
+        let store = &self.daemon.store;
+        let batch = if dry_run { store.hashing_only() } else { store.batch() };
+        let (records, git_states, holding, contents) = Default::default();
+        let mut purge = Purge { batch, path, records, git_states, holding, contents };
+        let (mut eraser, mut walker) = (Eraser::new(store, path), Walker::default());
+        for mut record in store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)? {
+            let old = record.snapshot;
+            let located = |error: ckpt_api::Error| {
+                error.within(format_args!("nothing was purged: checkpoint {:.8}", record.id))
+            };
+            let erased = eraser
+                .without_it(old.tree, &mut |bytes| purge.batch.put(bytes))
+                .map_err(located)?;
+            let git = old.git.map(|git| purge.git_state(git)).transpose().map_err(located)?;
+            record.snapshot.git = git;
+            if let Some(erased) = erased {
+                let mut note = |_: &RelPath, entry: &Entry| {
+                    purge.contents.insert(entry.id, Some(entry.size));
+                    Ok(())
+                };
+                match erased.entry.is_dir() {
+                    true => walker.files(store, (path, erased.entry.id), None, &mut note)?,
+                    false => note(path, &erased.entry)?,
+                }
+                record.snapshot =
+                    Snapshot { tree: erased.tree, context: purge.context(old.context)?, git };
+                record.details.files = erased.files;
+            }
+            if record.snapshot != old {
+                purge.holding.insert(record.id.clone(), erased.map(|erased| erased.entry));
+            }
+            purge.records.push((old.tree, record));
+        }
+        Ok(purge)
+    }
+
+    /// Afterwards nothing refers to the path's contents, and a sweep is owed.
+    pub fn purge(&mut self, mut purge: Purge<'_>) -> Result<()> {
+        let (store, id) = (&self.daemon.store, &self.repo.id);
+        let mut journals = Vec::new();
+        for (finished, journal) in
+            [(false, store.unfinished_restore(id)?), (true, store.last_restore(id)?)]
+        {
+            journals.extend(
+                journal
+                    .map(|journal| purge.journal(journal))
+                    .transpose()?
+                    .map(|journal| (finished, journal)),
+            );
+        }
+        purge.batch.flush()?;
+        let by_id: HashMap<_, _> =
+            purge.records.iter().map(|(_, record)| (&record.id, record)).collect();
+        let mut rewritten = Vec::new();
+        for (tree, record) in &purge.records {
+            let held = |id| purge.holding.get(id).copied().flatten();
+            let mut record_now = record.clone();
+            let changed_it = held(&record.id) != record.parent.as_ref().and_then(held);
+            if changed_it {
+                let parent = record.parent.as_ref().and_then(|parent| by_id.get(parent).copied());
+                record_now.details.step = Step {
+                    merged: record.details.step.merged,
+                    ..step_between(self.daemon, parent, record)
+                };
+            }
+            if changed_it || purge.holding.contains_key(&record.id) {
+                rewritten.push((*tree, record_now));
+            }
+        }
+        purge.batch.rewrite(id, &rewritten, &journals)?;
+        crate::abort::point("purge-rewritten");
+        self.forget(purge.path)
+    }
+
+    /// Lets go of the states in memory that may hold a path.
+    fn forget(&mut self, path: &RelPath) -> Result<()> {
+        self.state.runs.clear();
+        self.state.desk.drop_tested();
+        self.state
+            .sessions
+            .0
+            .values_mut()
+            .flat_map(|open| &mut open.calls)
+            .for_each(|call| call.before = None);
+        let sight = &mut self.state.sight;
+        (sight.recorded, sight.retained) = (None, None);
+        if !self.repo.is_watched() || self.open_root()?.is_none() {
+            self.state.sight.live = None;
+            return Ok(());
+        }
+        // One scan leaves it out. If it is still on disk, the next reads it afresh.
+        let settings = &self.settings.config.capture;
+        let without = Policy::new(
+            &settings.exclude,
+            &settings.rescue,
+            &settings.context_files,
+            [self.own_dirs(), vec![path.clone()]].concat(),
+        );
+        let usual = std::mem::replace(&mut self.state.sight.policy, Arc::new(without));
+        let outcome = self.refresh(Depth::Walk);
+        let sight = &mut self.state.sight;
+        (sight.policy, sight.must_walk) = (usual, true);
+        sight.live.take_if(|_| outcome.is_err());
+        outcome.map(drop)
+    }
+}

@@ -1,0 +1,86 @@
+//! Checks a restore's objects, and words its plan.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use ckpt_api::{Error, HeadMove, Reason, RestorePlan, Result};
+
+use super::Repo;
+use super::restore_git::GitPart;
+use crate::model::diff::{Change, worth_showing};
+use crate::model::{Entry, Journal, ObjectId, Record, RelPath, same_on_disk, skipped_to_wire};
+use crate::progress::Progress;
+use crate::store::Store;
+
+pub(super) fn verify(
+    store: &Store,
+    progress: &Progress,
+    steps: &[Change],
+    side: fn(&Change) -> Option<&Entry>,
+) -> Result<()> {
+    let _job = progress.start("checking", Some(steps.len() as u64));
+    // All are read, so that one pass finds all the damage.
+    let outcomes = steps.iter().map(|step| {
+        progress.advance(1);
+        side(step)
+            .map_or(Ok(()), |entry| store.verify(entry.id))
+            .map_err(|error| error.within(&step.path))
+    });
+    outcomes.collect::<Vec<_>>().into_iter().collect()
+}
+
+pub(super) fn in_checkpoint(error: Error, target: &Record) -> Error {
+    error.within(format_args!("nothing was changed: checkpoint {}", target.short_id()))
+}
+
+pub(super) fn describe(
+    repo: &Repo,
+    target: &Record,
+    into: &Path,
+    steps: &[Change],
+    left_alone: &BTreeMap<RelPath, Reason>,
+    git: &GitPart,
+) -> RestorePlan {
+    // A directory's entry also changes with files in it that the plan does not touch.
+    let effect = |entry: Option<Entry>| {
+        entry.map(|entry| (entry.mode, (!entry.is_dir()).then_some(entry.id)))
+    };
+    let effects: Vec<_> =
+        steps.iter().map(|step| (&step.path, effect(step.before), effect(step.after))).collect();
+    let git_effects = git
+        .change
+        .as_ref()
+        .map(|change| (&change.index, change.merge, &change.from, &change.to, &change.branches));
+    let identity = serde_json::to_vec(&(&target.id, effects, git_effects)).unwrap_or_default();
+    let change = git.change.as_ref();
+    RestorePlan {
+        id: format!("{:.16}", ObjectId::of(&identity)),
+        target: target.to_wire(repo.to_wire()),
+        into: into.into(),
+        changes: worth_showing(steps).map(Change::to_wire).collect(),
+        left_alone: left_alone
+            .iter()
+            .map(|(path, reason)| skipped_to_wire(&(path.clone(), *reason)))
+            .collect(),
+        edited_since: Vec::new(),
+        index: change.iter().flat_map(|change| &change.index).map(RelPath::to_wire).collect(),
+        merging: None,
+        note: None,
+        revert: None,
+        head: change.filter(|change| change.from != change.to).map(|change| HeadMove {
+            from: change.from.clone(),
+            to: change.to.clone(),
+            branches: change.branches.clone(),
+        }),
+        warnings: git.warnings.clone(),
+    }
+}
+
+pub(super) fn edited_since(journal: &Journal, steps: &[Change]) -> Vec<ckpt_api::WirePath> {
+    let left: HashMap<_, _> =
+        journal.steps.iter().map(|step| (&step.path, step.after.as_ref())).collect();
+    let edited = steps.iter().filter(|step| {
+        !same_on_disk(left.get(&step.path).copied().flatten(), step.before.as_ref())
+    });
+    edited.map(|step| step.path.to_wire()).collect()
+}

@@ -1,0 +1,47 @@
+//! The daemon's side of a bisect. The client runs the command.
+
+use std::sync::Arc;
+
+use ckpt_api::{BisectEnd, BisectEnded, BisectRange, BisectStart, BisectStep, Checkpoint, Result};
+
+use super::resolve::{self, resolve};
+use crate::daemon::Daemon;
+use crate::janitor;
+use crate::store::Filter;
+
+pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> {
+    let (repo, _history) = (daemon.repo(&request.place)?, daemon.janitor.history.lock());
+    let find = |text: &Option<String>| {
+        text.as_ref().map(|text| resolve(daemon, &request.place, text)?.own()).transpose()
+    };
+    let (good, bad) = (find(&request.good)?, find(&request.bad)?);
+    let scratch = request.scratch.as_ref().map(resolve::directory).transpose()?;
+    let states = repo.work(daemon).start_bisect(request.pid, good, bad, scratch)?;
+    Ok(BisectRange {
+        repo: repo.to_wire(),
+        states: states.into_iter().map(|record| record.id.0).collect(),
+    })
+}
+
+pub fn step(daemon: &Arc<Daemon>, request: BisectStep) -> Result<Checkpoint> {
+    let (repo, record) = (
+        daemon.repo(&request.place)?,
+        resolve(daemon, &request.place, &request.checkpoint)?.own()?,
+    );
+    repo.work(daemon).bisect_step(request.pid, &record)?;
+    Ok(record.to_wire(repo.to_wire()))
+}
+
+pub fn end(daemon: &Arc<Daemon>, request: BisectEnd) -> Result<BisectEnded> {
+    let (repo, _history) = (daemon.repo(&request.place)?, daemon.janitor.history.lock());
+    let mut work = repo.work(daemon);
+    let (idle, kept) = work.end_bisect(request.pid)?;
+    if !idle.is_empty() {
+        janitor::delete(
+            daemon,
+            daemon.store.checkpoints(Filter::repo(&repo.id), u32::MAX)?.iter(),
+            &idle,
+        )?;
+    }
+    Ok(BisectEnded { kept: kept.into_iter().map(|id| id.0).collect() })
+}

@@ -1,0 +1,148 @@
+//! The request that erases a path from history.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use ckpt_api::{Code, Error, Holder, Kind, PurgeReply, PurgeRequest, Result, StreamEvent};
+
+use crate::daemon::Daemon;
+use crate::history::purge::Walker;
+use crate::model::{Entry, GitState, ObjectId, RelPath, RepoId};
+use crate::repo::{Depth, Label};
+use crate::store::{CHUNKED_ABOVE, Filter};
+
+const MAX_HOLDERS: usize = 100;
+
+pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> {
+    let repo = daemon.repo(&request.place)?;
+    let path = repo.inside(&request.file.to_path()?)?;
+    if path.is_root() {
+        return Err(Error::new(
+            Code::BadRequest,
+            "that is the whole repo",
+            "`ckptctl unwatch --forget` deletes all of its history.",
+        ));
+    }
+    if repo.bisecting_from().is_some() {
+        return Err(Error::new(
+            Code::Bisect,
+            "a bisect is using this history; nothing was purged",
+            "Wait for it to end.",
+        ));
+    }
+    let paused = (daemon.janitor.history.lock(), daemon.janitor.pause_sweeps());
+    let (mut work, mut warnings) = (repo.work(daemon), Vec::new());
+    if repo.is_watched() && repo.row().missing_since.is_none() {
+        // So that what the live tree has is among the checkpoints.
+        work.checkpoint(Label::new(Kind::Auto, "purge"), Depth::Changes)?;
+        if path.on_disk(&repo.root()).symlink_metadata().is_ok() && work.why(&path)?.protected {
+            warnings.push(format!(
+                "{path} is still on disk, so the next checkpoint saves it again as it is now. To prevent that, delete it or add it to `capture.exclude`."
+            ));
+        }
+    }
+    let plan = work.plan_purge(&path, request.consent.dry_run)?;
+    if plan.holding.is_empty() {
+        let message = format!("no checkpoint holds {path}");
+        return Err(Error::new(
+            Code::NoSuchPath,
+            message,
+            "Check the spelling with `ckptctl log DIR`.",
+        ));
+    }
+    let contents: BTreeSet<ObjectId> = plan.contents.keys().copied().collect();
+    let id = format!(
+        "{:.16}",
+        ObjectId::of(&serde_json::to_vec(&(&path, &contents)).map_err(Error::internal)?)
+    );
+    let reply = PurgeReply {
+        applied: request.consent.allows(&id)?,
+        id,
+        path: path.to_wire(),
+        checkpoints: plan.holding.len() as u64,
+        versions: contents.len() as u64,
+        also_held_by: holders(
+            daemon,
+            (&repo.id, &path),
+            plan.contents.iter().map(|(id, size)| (*id, *size)),
+        )?,
+        warnings,
+    };
+    if reply.applied {
+        work.purge(plan)?;
+        drop((work, paused));
+        daemon.publish(|| StreamEvent::Lagged);
+        // Another repo's stat cache may be of an older tree, which had a copy.
+        for other in daemon.registry.all() {
+            other.save_stat_cache(daemon)?;
+        }
+        daemon.janitor.sweep(daemon)?;
+    }
+    Ok(reply)
+}
+
+/// The other paths, in any repo, that have one of these contents or a chunk of one.
+fn holders(
+    daemon: &Daemon,
+    purged: (&RepoId, &RelPath),
+    contents: impl Iterator<Item = (ObjectId, Option<u64>)>,
+) -> Result<Vec<Holder>> {
+    let store = &daemon.store;
+    let pieces = |id: ObjectId, size: Option<u64>| -> Result<Vec<ObjectId>> {
+        let chunks = if size.is_none_or(|size| size > CHUNKED_ABOVE) {
+            store.chunks_of(id)?
+        } else {
+            Vec::new()
+        };
+        Ok([vec![id], chunks].concat())
+    };
+    let mut wanted = HashSet::new();
+    for (id, size) in contents.filter(|(id, _)| *id != ObjectId::of(b"")) {
+        wanted.extend(pieces(id, size)?);
+    }
+    let mut holders: Vec<Holder> = Vec::new();
+    for repo in daemon.registry.all() {
+        let (except, mut walker, mut git_states) =
+            (Some(purged.1).filter(|_| repo.id == *purged.0), Walker::default(), HashSet::new());
+        for record in store.checkpoints(Filter::repo(&repo.id), u32::MAX)? {
+            let mut consider = |path: &RelPath, id, size| {
+                let is_known = || {
+                    holders
+                        .iter()
+                        .any(|known| known.repo.id == repo.id.0 && known.path == path.to_wire())
+                };
+                if holders.len() < MAX_HOLDERS
+                    && pieces(id, size)?.iter().any(|piece| wanted.contains(piece))
+                    && !is_known()
+                {
+                    holders.push(Holder {
+                        repo: repo.to_wire(),
+                        checkpoint: record.id.0.clone(),
+                        path: path.to_wire(),
+                    });
+                }
+                Ok(())
+            };
+            let root = (&RelPath::root(), record.snapshot.tree);
+            walker.files(store, root, except, &mut |path, entry: &Entry| {
+                consider(path, entry.id, Some(entry.size))
+            })?;
+            let Some(git) = record.snapshot.git.filter(|git| git_states.insert(*git)) else {
+                continue;
+            };
+            let state: GitState = store.json(git)?;
+            for staged in state
+                .index
+                .iter()
+                .filter(|staged| except.is_none_or(|path| !staged.path.is_within(path)))
+            {
+                staged
+                    .entries
+                    .iter()
+                    .filter_map(|entry| entry.content)
+                    .try_for_each(|id| consider(&staged.path, id, None))?;
+            }
+        }
+    }
+    Ok(holders)
+}

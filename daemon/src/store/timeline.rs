@@ -1,0 +1,43 @@
+//! Goes back through a repo's history, a page at a time.
+
+use ckpt_api::Result;
+
+use super::{Filter, Store};
+use crate::model::{Order, Record, RepoId};
+
+const PAGES: (u32, u32) = (8, 512);
+
+impl Store {
+    /// The checkpoints before `before`, newest first, without those of a bisect's own making.
+    pub fn timeline<'a>(
+        &'a self,
+        repo: &'a RepoId,
+        mut before: Option<Order>,
+    ) -> impl Iterator<Item = Result<Record>> + 'a {
+        let mut size = Some(PAGES.0);
+        let pages = std::iter::from_fn(move || {
+            let wanted = size.take()?;
+            Some(match self.checkpoints(Filter { before, ..Filter::repo(repo) }, wanted) {
+                Ok(page) => {
+                    size = (page.len() == wanted as usize).then_some(PAGES.1.min(wanted * 4));
+                    before = page.last().map(|last| last.order);
+                    page.into_iter().filter(|record| !record.is_detour()).map(Ok).collect()
+                }
+                Err(error) => vec![Err(error)],
+            })
+        });
+        pages.flatten()
+    }
+
+    /// The step that led to a checkpoint's tree: the last checkpoint before it, and the first that has it.
+    pub fn step_to(&self, record: &Record) -> Result<(Option<Record>, Record)> {
+        let mut first = record.clone();
+        for earlier in self.timeline(&record.repo, Some(record.order)) {
+            match earlier? {
+                earlier if earlier.snapshot.tree == record.snapshot.tree => first = earlier,
+                earlier => return Ok((Some(earlier), first)),
+            }
+        }
+        Ok((None, first))
+    }
+}

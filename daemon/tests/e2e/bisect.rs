@@ -1,0 +1,130 @@
+//! `bisect`.
+
+use std::process::{Child, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::sandbox::{Sandbox, assert_says, wait_for};
+
+const TEST: &str = "sh -c '! grep -q BUG n'";
+
+/// Green, and then eight steps, of which the fifth breaks the test.
+fn broken() -> Sandbox {
+    let t = Sandbox::new();
+    t.sh("echo deps >.gitignore; touch n deps; ckptctl event tests-passing
+        for i in 1 2 3 4 BUG 6 7 8; do echo $i >>n; touch f$i; ckptctl event auto; done");
+    t
+}
+
+/// Starts a bisect in place, and returns once its command is running on an earlier state.
+fn stuck(t: &Sandbox) -> Child {
+    let script = "exec ckptctl bisect --in-place -- sh -c 'test -e f8 && exit 1; touch ../running litter; while test -e ../running; do sleep 0.05; done'";
+    let client = t.script(script).stderr(Stdio::null()).spawn().unwrap();
+    wait_for("the command", || t.has("litter"));
+    client
+}
+
+#[test]
+fn the_edit_that_broke_the_tests_is_found_and_reverted_and_thirty_nine_stay() {
+    let t = Sandbox::watched();
+    t.sh(&format!("touch n; ckptctl run -- {TEST}"));
+    for step in 1..=40 {
+        let line = if step == 13 { "BUG".into() } else { step.to_string() };
+        t.claude("s", "UserPromptSubmit", json!({"prompt": format!("Add line {step}")}));
+        t.claude_runs("s", &format!("echo {line} >>n"), &format!("echo {line} >>n"));
+    }
+    let stamps = t.sh("ls -il --full-time");
+    assert_says(
+        &t.sh(&format!("ckptctl bisect -- {TEST}")),
+        &["Prompt:  Add line 13", "Command: echo BUG >>n", "\n+BUG\n", "ckptctl revert"],
+    );
+    let found = t.json(&format!("bisect -- {TEST}"));
+    assert!(found["runs"].as_array().unwrap().len() <= 8 && t.sh("ls -il --full-time") == stamps);
+    t.sh(&format!("ckptctl revert {} --yes; {TEST}", found["first_bad"]["id"]));
+    assert_eq!(t.read("n").lines().count(), 39);
+}
+
+#[test]
+fn both_ends_are_checked_and_exit_codes_are_gits() {
+    let t = broken();
+    for (command, said) in [
+        ("true", "does not fail at the bad end"),
+        ("sh -c 'cat deps && ! grep BUG n'", "No such file"),
+        ("sh -c 'exit 200'", "exited with 200"),
+        ("no-such-program", "cannot run"),
+    ] {
+        assert_says(&t.fails(&format!("ckptctl bisect -- {command}")), &[said]);
+    }
+    let skipping = |last: &str| {
+        t.attempt(&format!(
+            "ckptctl bisect -- sh -c 'test $(tail -1 n) = {last} && exit 125; ! grep -q BUG n'"
+        ))
+    };
+    assert_says(&skipping("2").1, &["+BUG"]);
+    let (status, said, _) = skipping("4");
+    assert_says(&format!("{status}{said}"), &["1\nSome states were skipped", "A  f4", "A  fBUG"]);
+    assert_says(&t.fails("ckptctl bisect --good latest -- false"), &["same files"]);
+    assert_says(&Sandbox::watched().fails("ckptctl bisect -- false"), &["--good"]);
+}
+
+#[test]
+fn the_scratch_directory_keeps_builds_and_unchanged_files_and_mends_the_rest() {
+    let t = broken();
+    let command = "echo run >>build; echo $(wc -l <build) $(stat -c %i%y a) $(cat b) >>$HOME/seen; echo spoilt >b; ! grep -q BUG n";
+    t.sh(&format!(
+        "mkdir ../tmp; TMPDIR=$PWD/../tmp ckptctl bisect -- sh -c '{command}'; rmdir ../tmp"
+    ));
+    assert_eq!(t.sh("cut -d' ' -f1 ~/seen | tail -1; cut -d' ' -f2- ~/seen | uniq | grep -c ' b$'; cut -d' ' -f5 ~/seen | uniq"), "5\n1\nb\n");
+}
+
+#[test]
+fn in_place_it_has_the_ignored_files_and_leaves_no_trace() {
+    let t = broken();
+    t.sh("echo 2 >a; save; echo 3 >a; restore manual; git add f1");
+    let (files, history, index) = (t.files(), t.list(), t.sh("git ls-files -s"));
+    for _ in 0..2 {
+        let found = t.json("bisect --in-place -- sh -c 'cat deps && ! grep -q BUG n'");
+        assert_eq!(found["first_bad"]["changes"][0]["path"], "fBUG");
+    }
+    assert_eq!((t.files(), t.list(), t.sh("git ls-files -s")), (files, history, index));
+    assert_eq!(t.sh("undo >/dev/null; cat a"), "3\n");
+}
+
+#[test]
+fn in_place_it_puts_the_tree_back_whatever_ends_it() {
+    for end in ["interrupt", "client", "daemon"] {
+        let t = broken();
+        let files = t.files();
+        let mut client = stuck(&t);
+        assert_says(&t.fails("restore latest~2"), &["a bisect is using"]);
+        match end {
+            "interrupt" => kill_process(Pid::from_child(&client), Signal::INT).unwrap(),
+            "client" => client.kill().unwrap(),
+            _ => {
+                t.end_daemon(t.pid(), Signal::KILL);
+                t.sh("rm litter ../running");
+            }
+        }
+        assert!(!client.wait().unwrap().success());
+        t.sh("rm -f ../running");
+        // `why` takes its turn after the work that is under way.
+        wait_for("the tree", || {
+            t.has("f8") && !t.has("litter") && t.attempt("ckptctl why a").0 == 0
+        });
+        assert_eq!((t.files(), &t.repo_status()["problems"]), (files, &json!([])), "{end}");
+    }
+}
+
+#[test]
+fn retention_leaves_the_range_alone_meanwhile() {
+    let t = broken();
+    let prune = format!(
+        "echo retention.max_auto = 1 >>$CKPT_HOME/config.toml; ckptctl -C {} prune --yes; sed -i /max_auto/d $CKPT_HOME/config.toml",
+        t.repo.display()
+    );
+    let found = t.json(&format!("bisect -- sh -c '{prune}; ! grep -q BUG n'"));
+    assert_eq!((&found["first_bad"]["files_changed"], t.list().len()), (&json!(2), 9));
+    t.sh(&prune);
+    assert!(t.list().len() < 9);
+}

@@ -1,0 +1,58 @@
+//! `purge`.
+
+use crate::sandbox::{Sandbox, assert_says, strings};
+
+impl Sandbox {
+    /// Whether any of ckpt's files has this text. One so short is stored without compression.
+    pub fn store_has(&self, text: &str) -> bool {
+        self.attempt(&format!("grep -rq -D skip {text} $CKPT_HOME")).0 == 0
+    }
+}
+
+#[test]
+fn a_purged_path_leaves_the_store_and_all_else_restores_as_before() {
+    let t = Sandbox::new();
+    t.sh("mkdir d; echo x >d/x; echo SECRET-0 >d/key; save pruned; echo SECRET-1 >d/key; save A; ckptctl pin A; ckptctl delete pruned --yes
+        echo SECRET-2 >d/key; git add d/key; echo SECRET-3 >d/key; echo 2 >a; save B; restore A; ckptctl daemon restart; save C");
+    let (ids, mut states) =
+        (strings(&t.list().into(), "id"), ["A", "B", "C"].map(|name| t.files_of(name)));
+    assert_says(&t.fails("ckptctl purge d/key"), &["consent"]);
+    assert!(t.store_has("SECRET-2"));
+    assert_says(
+        &t.sh("ckptctl purge d/key --yes"),
+        &["3 versions", "still on disk", "gone from the store."],
+    );
+    assert!(!t.store_has("SECRET"));
+    states.iter_mut().for_each(|state| drop(state.remove(std::path::Path::new("d/key"))));
+    assert_eq!(
+        (strings(&t.list().into(), "id"), ["A", "B", "C"].map(|name| t.files_of(name))),
+        (ids, states)
+    );
+    assert!(!t.sh("ckptctl list --all; ckptctl show B").contains("M d/key"));
+
+    // The file on disk is neither deleted by a restore nor left unprotected.
+    assert_eq!(
+        t.sh("undo >/dev/null; cat a; restore A >/dev/null; cat d/key; ckptctl cat latest d/key"),
+        "2\nSECRET-1\nSECRET-1\n"
+    );
+    assert_eq!(t.sql("PRAGMA integrity_check"), ["ok"]);
+}
+
+#[test]
+fn content_that_another_path_holds_stays_and_is_reported() {
+    let t = Sandbox::new();
+    t.sh("mkdir d; echo SHARED >d/one; echo ALONE >d/two; head -c 3M /dev/urandom >d/big; cat a d/big >longer; save A; rm -r d
+        mkdir ../other; cd ../other; echo SHARED >copy; save B");
+    let reply = t.json("purge d --yes");
+    assert_eq!(strings(&reply["also_held_by"], "path"), ["longer", "copy"]);
+    assert!(t.store_has("SHARED") && !t.store_has("ALONE"));
+    assert_eq!(
+        (
+            t.paths_of("A"),
+            t.sh("ckptctl -C ../other cat B copy; ckptctl cat A longer | cmp - longer")
+        ),
+        ("a b longer".into(), "SHARED\n".into())
+    );
+    assert_says(&t.fails("ckptctl purge d --yes"), &["no checkpoint holds d"]);
+    assert_says(&t.fails("ckptctl purge . --yes"), &["whole repo"]);
+}

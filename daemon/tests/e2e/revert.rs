@@ -1,0 +1,100 @@
+//! `revert`.
+
+use serde_json::json;
+
+use crate::mcp::Mcp;
+use crate::sandbox::{Sandbox, assert_says, strings};
+
+#[test]
+fn a_step_is_taken_back_and_later_edits_stay() {
+    let t = Sandbox::new();
+    t.sh("seq 9 >n; seq 30 >old; seq 50 90 >later; mkdir gone; echo g >gone/g; echo f >swap; save
+        sed -i s/5/five/ n; sed -i s/50/fifty/ later; chmod +x a; rm -r gone swap; mkdir -p new/deep swap; echo x >new/deep/x; echo s >swap/s
+        mv old renamed; ln -s a link; save step; ckptctl event pre-deploy
+        sed -i s/6/six/ n; echo 2 >a; echo y >new/y; echo 31 >>renamed; mv later latest; git add b n");
+    let (before, index) = (t.files(), t.sh("git ls-files -s"));
+    assert_says(&t.fails("ckptctl revert step"), &["consent"]);
+    assert_says(
+        &t.sh("ckptctl revert pre-deploy --yes"),
+        &["Taking back", "the step that led to its files", "ckptctl undo"],
+    );
+    assert_eq!(t.paths_of("latest"), "a b gone gone/g latest n new new/y old swap");
+    assert_eq!(
+        t.sh("echo $(cat n a swap) $(tail -1 old) $(head -1 latest); test ! -x a"),
+        "1 2 3 4 5 six 7 8 9 2 f 31 50\n"
+    );
+    assert_eq!(t.sh("git ls-files -s"), index);
+    assert_says(&t.sh("ckptctl revert step --yes -- a gone"), &["nothing to take back"]);
+    t.sh("undo");
+    assert_eq!(t.files(), before);
+}
+
+#[test]
+fn on_a_conflict_nothing_is_written_unless_markers_are_asked_for() {
+    let t = Sandbox::new();
+    t.sh(r"printf '0\0' >bin; save first; echo 1 >a; echo 1 >b; echo 1 >c; printf '1\0' >bin; save step; echo 2 >a; echo 2 >c; printf '2\0' >bin");
+    let before = t.files();
+    assert_says(
+        &t.fails("ckptctl revert step --yes"),
+        &["nothing was changed", "a (the same lines", "c (this step made it", "--markers"],
+    );
+    assert_says(
+        &t.sh("ckptctl revert step --dry-run"),
+        &["Conflicts", "bin: it has been changed since"],
+    );
+    assert_says(&t.fails("ckptctl revert first --yes"), &["no step led to it"]);
+    assert_eq!(t.files(), before);
+    t.sh("ckptctl revert step --yes -- b; undo; ckptctl revert step --yes --markers");
+    assert_eq!(
+        ["a", "b", "c", "bin"].map(|file| t.read(file)),
+        ["<<<<<<< now\n2\n=======\na\n>>>>>>> reverted", "b", "2", "2\0"]
+    );
+}
+
+#[test]
+fn a_revert_spares_what_only_a_change_of_ignore_rules_added_or_removed() {
+    let t = Sandbox::new();
+    t.sh("echo x >.gitignore; echo x >x; echo y >y; save; echo y >.gitignore; save step; echo later >y; ckptctl revert step --yes");
+    assert_eq!([".gitignore", "x", "y"].map(|file| t.read(file)), ["x", "x", "later"]);
+}
+
+#[test]
+fn the_plan_says_when_pruning_has_merged_steps() {
+    let t = Sandbox::new();
+    t.sh("save; echo 1 >a; save one; save same; echo 1 >b; save two; ckptctl delete one --yes");
+    assert!(!t.sh("ckptctl revert same --dry-run").contains("merged"));
+    assert_says(
+        &t.sh("ckptctl delete same --yes; ckptctl revert two --dry-run"),
+        &["pruning has merged 2 steps", "replace a", "replace b"],
+    );
+}
+
+#[test]
+fn a_session_is_taken_back_and_others_edits_stay() {
+    let t = Sandbox::watched();
+    t.sh("seq 3 >n");
+    t.claude_runs("one", "edit", "echo 1 >a; sed -i s/1/one/ n; mkdir d; echo x >d/x");
+    t.claude_runs("two", "edit", "echo 2 >b; sed -i s/2/two/ n");
+    t.sh("echo user >>n");
+    t.claude_runs("one", "edit", "echo 11 >a; sed -i s/3/three/ n; mv d e");
+
+    // The user saves a file during an edit, and then two calls overlap.
+    let call =
+        |file: &str| json!({"tool_name": "Write", "tool_input": {"file_path": t.repo.join(file)}});
+    t.claude("one", "PreToolUse", call("written"));
+    t.sh("touch written meanwhile");
+    t.claude("one", "PostToolUse", call("written"));
+    t.claude("two", "PreToolUse", call("theirs"));
+    t.claude_runs("one", "edit", "touch ours theirs");
+    t.claude("two", "PostToolUse", call("theirs"));
+
+    let mut mcp = Mcp::new(&t);
+    let plan = mcp.json("checkpoint_revert", json!({"session": "one"}));
+    assert_eq!(strings(&plan["revert"]["unattributed"], "path"), ["meanwhile", "ours", "theirs"]);
+    assert_says(
+        &t.sh("ckptctl revert --session one --dry-run"),
+        &["session one (3 steps)", "ours: another session's tool call"],
+    );
+    mcp.json("checkpoint_revert", json!({"session": "one", "confirm": plan["confirm"]}));
+    assert_eq!(t.sh("echo $(cat a b n) $(ls)"), "a 2 1 two 3 user a b meanwhile n ours theirs\n");
+}
