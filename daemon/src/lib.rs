@@ -15,7 +15,7 @@ mod note_files;
 mod notes;
 mod process;
 mod progress;
-mod redact;
+
 mod repo;
 mod reports;
 mod requests;
@@ -31,6 +31,7 @@ mod stretch;
 mod triggers;
 mod watch;
 
+use ckpt_api::redact;
 pub use run::{Options, run};
 
 /// For every thread that may recurse through a tree of the greatest depth. Only the part in use takes memory.

@@ -19,9 +19,11 @@ const KEYS: &str = "/ search  r restore  f file  v revert  p pin  u undo  n note
 pub fn draw(frame: &mut Frame<'_>, app: &mut App) {
     let [main, footer] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
+    // Half of a narrow screen is too little to read a diff in.
+    let width =
+        if app.focus == Focus::Text && main.width < 140 { 0 } else { (main.width / 2).min(64) };
     let [left, right] =
-        Layout::horizontal([Constraint::Length((main.width / 2).min(64)), Constraint::Fill(1)])
-            .areas(main);
+        Layout::horizontal([Constraint::Length(width), Constraint::Fill(1)]).areas(main);
     timeline(frame, left, app);
 
     let facts = app.timeline.selected().map(facts).unwrap_or_default();
@@ -238,12 +240,24 @@ fn text(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
         Some((of, lines)) if Some(of) == file.as_ref() => lines,
         _ => &[],
     };
-    app.scroll = app.scroll.min(lines.len().saturating_sub(inner.height.into()));
-    let shown = lines
+    let rows = |(style, line): &(anstyle::Style, String)| {
+        let parts = if app.focus == Focus::Text && !line.is_empty() {
+            wrapped(line, inner.width)
+        } else {
+            vec![line.clone()]
+        };
+        parts.into_iter().map(|part| Line::from(span(*style, part))).collect::<Vec<_>>()
+    };
+    let mut room = usize::from(inner.height);
+    let on_last_page = lines
         .iter()
-        .skip(app.scroll)
-        .take(inner.height.into())
-        .map(|(style, line)| Line::from(span(*style, line)));
+        .rev()
+        .take_while(|line| {
+            room.checked_sub(rows(line).len()).inspect(|&left| room = left).is_some()
+        })
+        .count();
+    app.scroll = app.scroll.min(lines.len().saturating_sub(on_last_page.max(1)));
+    let shown = lines.iter().skip(app.scroll).flat_map(rows).take(inner.height.into());
     frame.render_widget(Paragraph::new(shown.collect::<Vec<_>>()), inner);
 }
 

@@ -34,7 +34,7 @@ pub fn read_arguments(context: &Context, args: cli::Gaps) -> Result<(WorkQuery, 
 
 /// Shows the table and asks, unless there is an answer already; then files what was chosen.
 pub fn settle(desk: &Desk<'_>, mut answer: Option<Answer>, may_ask: bool) -> Result<Table> {
-    let (mut table, is_for_people) = (review::review(desk)?, !desk.context.json);
+    let (mut table, is_for_people) = (review::review(desk, answer.is_none())?, !desk.context.json);
     if answer.is_none() {
         let shown = review::remember(desk, &table)?;
         filing::list_in_note(desk, &mut table)?;
@@ -95,7 +95,16 @@ fn show(out: &mut Out, desk: &Desk<'_>, table: &Table, will_ask: bool) {
         table.gaps.iter().partition(|row| row.is_tracked());
     let noun = if desk.link().is_ok() { "untracked item" } else { "item" };
     out.styled(BOLD, format!("Gap detection — {}", count(untracked.len(), noun)));
-    out.styled(DIM, format!("In {}. `--since REF` looks further back.", scope(&desk.work)));
+    out.styled(DIM, format!("In {}.", scope(&desk.work)));
+    if let Some(earlier) = &desk.work.earlier {
+        out.styled(
+            YELLOW,
+            format!(
+                "Earlier work of the day is not included. `--since {}` covers all of it.",
+                short(earlier)
+            ),
+        );
+    }
     for Row { gap, tracked, detected, kept } in &untracked {
         let labels = out.paint(DIM, format!("[{}]", gap.labels.join(", ")));
         out.line(format!(
@@ -125,9 +134,16 @@ fn show(out: &mut Out, desk: &Desk<'_>, table: &Table, will_ask: bool) {
         }
     }
     ui::changes::section(out, "\nTracked already:", &tracked, usize::MAX, |_, row| {
-        let ticket =
-            row.tracked.as_ref().map(|found| found.ticket.ticket.as_str()).unwrap_or_default();
-        escape(format!("{} {}: {ticket}", row.gap.number, row.gap.title))
+        let ticket = row
+            .tracked
+            .as_ref()
+            .map(|found| format!("{} {}", found.ticket.ticket, found.ticket.title));
+        format!(
+            "{} {}\n    by {}",
+            row.gap.number,
+            escape(&row.gap.signal),
+            escape(ticket.unwrap_or_default())
+        )
     });
     match (&table.tracker_error, &table.tracker) {
         (Some(error), _) => out.line(format!(

@@ -67,6 +67,7 @@ fn show_journal(out: &mut Out, JournalReply { session, journal }: &JournalReply)
                 out.line(format!("\n{at} {}", out.paint(BOLD, indented(&format!("> {text}")))))
             }
             Happening::Step(step) => show_step(out, &at, step),
+            Happening::Reply { text } => out.line(format!("{at} replied: {}", first_line(text))),
             Happening::Compact => out.line(format!("{at} compacted its context")),
             Happening::Other => {}
         }

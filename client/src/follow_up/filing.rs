@@ -40,9 +40,7 @@ pub fn file(
     let chosen = selection.among(table.gaps.len(), &shown.offered)?;
     let mut ledger = Ledger::open(&desk.context.dirs, &desk.work.repo.id)?;
     let rows = || table.gaps.iter().filter(|row| chosen.contains(&row.gap.number));
-    // The others have been declined. Each chosen one is kept until it has its ticket.
-    ledger.book.kept.retain(|kept| rows().any(|row| row.gap.key == kept.gap.key));
-    rows().for_each(|row| ledger.keep(row.to_kept(&table.since)));
+    rows().for_each(|row| ledger.keep(row.to_kept()));
     ledger.save()?;
     for row in rows() {
         // Whoever picks a gap that was shown as tracked knows better than the match.
@@ -75,7 +73,10 @@ pub fn file(
                 break;
             }
         }
-        ledger.book.kept.retain(|kept| kept.gap.key != row.gap.key);
+    }
+    // Each gap is now filed or declined.
+    if table.error.is_none() {
+        ledger.book.kept.clear();
     }
     ledger.save()?;
     drop(ledger);
@@ -133,7 +134,6 @@ pub fn list_in_note(desk: &Desk<'_>, table: &mut Table) -> Result<()> {
                 title: gap.title.clone(),
                 url: ticket.url,
             });
-            ledger.book.kept.retain(|kept| kept.gap.key != gap.key);
         }
     }
     if !filed.is_empty() {

@@ -3,7 +3,7 @@
 //! A write is recorded before it is made, so that after a time-out or a crash it is looked for
 //! instead of being made again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
@@ -32,6 +32,8 @@ pub struct Book {
     pub shown: Option<Shown>,
     /// Gaps that could not be filed, or not even offered, since the tracker failed.
     pub kept: Vec<Kept>,
+    /// By ticket, digests of what progress comments have said.
+    pub said: BTreeMap<String, BTreeSet<String>>,
     /// By destination and marker.
     sent: BTreeMap<String, Sent>,
 }
@@ -48,8 +50,6 @@ pub struct Shown {
 pub struct Kept {
     pub gap: Gap,
     pub detected: String,
-    /// The checkpoint that its work began from.
-    pub since: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -91,10 +91,19 @@ fn mentions(text: &str, name: &str) -> bool {
 }
 
 /// The open ticket that most likely tracks a gap. It is sure if the ticket was filed for it, if
-/// the signal names the ticket, or if the ticket is about this kind of thing in this very place.
+/// the signal points to the ticket, or if the ticket is about this kind of thing in this very place.
 pub fn ticket_for_gap(to: &Destination, gap: &Gap, open: &[Ticket]) -> Option<Match> {
     // A commit names the ticket of its own work, and not that of what it leaves undone.
     let named = if gap.commit.is_none() { references(to, &gap.signal) } else { Vec::new() };
+    // `TODO(#12)` and "see #12" hand it to that ticket. "Broken by #12" does not.
+    let pointers = regex!(
+        r"(?i)(?:\b(?:todo|fixme|xxx)\W{1,3}|\b(?:see|tracked (?:in|by|at)|ticket|issue:)\s*)\S+"
+    )
+    .find_iter(&gap.signal);
+    let pointed: Vec<String> = pointers
+        .flat_map(|pointer| references(to, pointer.as_str()))
+        .filter(|id| named.contains(id))
+        .collect();
     let path = gap.file.as_ref().map(|file| file.path.as_str());
     let gist = words(gap.title.split_once(": ").map_or(&gap.title, |(_, rest)| rest));
     let scored = open.iter().filter_map(|ticket| {
@@ -116,11 +125,12 @@ pub fn ticket_for_gap(to: &Destination, gap: &Gap, open: &[Ticket]) -> Option<Ma
             .any(|word| gap.themes.iter().any(|theme| word.starts_with(theme)));
         let is_specific = has_name || (has_path && (has_keyword || gap.keywords.is_empty()));
         let score =
-            if named.contains(&ticket.ticket) || ticket.title.eq_ignore_ascii_case(&gap.title) {
+            if pointed.contains(&ticket.ticket) || ticket.title.eq_ignore_ascii_case(&gap.title) {
                 3
             } else if has_theme && is_specific {
                 2
-            } else if has_file
+            } else if named.contains(&ticket.ticket)
+                || has_file
                 || has_name
                 || (has_keyword && has_theme)
                 || likeness(&gist, &words(&ticket.title)) >= 0.6

@@ -1,6 +1,7 @@
 //! The table of gaps, each checked against the open tickets.
 
 use chrono::{Local, TimeDelta, Utc};
+use ckpt_api::redact::outgoing;
 use ckpt_api::{Error, Gap, Result, WorkReply};
 use serde::Serialize;
 
@@ -21,6 +22,8 @@ pub struct Table {
     pub session: Option<String>,
     /// The checkpoint that the work began from.
     pub since: String,
+    /// Where earlier work of the day is not included: the checkpoint that it began from.
+    pub earlier: Option<String>,
     pub files_changed: u64,
     pub tracker: Option<String>,
     /// Why the gaps could not be checked against the tracker.
@@ -39,7 +42,7 @@ pub struct Row {
     pub tracked: Option<Match>,
     /// Where and when it was found.
     pub detected: String,
-    /// It is from earlier work, and was kept since the tracker failed then.
+    /// It is not in this work, but was kept when the tracker failed.
     pub kept: bool,
 }
 
@@ -57,8 +60,8 @@ impl Row {
         self.tracked.as_ref().is_some_and(|found| found.sure)
     }
 
-    pub(super) fn to_kept(&self, since: &str) -> Kept {
-        Kept { gap: self.gap.clone(), detected: self.detected.clone(), since: since.into() }
+    pub(super) fn to_kept(&self) -> Kept {
+        Kept { gap: self.gap.clone(), detected: self.detected.clone() }
     }
 }
 
@@ -68,26 +71,25 @@ impl Table {
     }
 }
 
-pub fn review(desk: &Desk<'_>) -> Result<Table> {
+/// Only a table that `is_new` may differ from the last by more than the work does: a retry relies on its numbers.
+pub fn review(desk: &Desk<'_>, is_new: bool) -> Result<Table> {
     let (work, mut ledger) = (&desk.work, Ledger::open(&desk.context.dirs, &desk.work.repo.id)?);
     let row =
         |gap: &Gap, detected: String, kept| Row { gap: gap.clone(), tracked: None, detected, kept };
-    // Of this same work, what is no longer found has been mended.
-    let is_current = |kept: &Kept| {
-        kept.since == work.since.id || work.gaps.iter().any(|gap| gap.key == kept.gap.key)
-    };
-    ledger
-        .book
-        .kept
-        .retain(|kept| !is_current(kept) || work.gaps.iter().any(|gap| gap.key == kept.gap.key));
-    let earlier = ledger.book.kept.iter().filter(|kept| !is_current(kept));
+    if let Some(to) = desk.destination.as_ref().filter(|_| is_new) {
+        let mut kept = std::mem::take(&mut ledger.book.kept);
+        kept.retain(|kept| !ledger.sent(to, &marker(&kept.gap)).is_some_and(|sent| sent.is_noted));
+        ledger.book.kept = kept;
+    }
+    let earlier =
+        ledger.book.kept.iter().filter(|kept| work.gaps.iter().all(|gap| gap.key != kept.gap.key));
     let mut rows: Vec<Row> = work.gaps.iter().map(|gap| row(gap, detected(work), false)).collect();
     rows.extend(earlier.map(|kept| row(&kept.gap, kept.detected.clone(), true)));
     for (row, number) in rows.iter_mut().zip(1..) {
         row.gap.number = number;
         match &desk.link {
             Some(Ok(link)) => row.tracked = tracking(link, &mut ledger, &row.gap),
-            Some(Err(_)) => ledger.keep(row.to_kept(&work.since.id)),
+            Some(Err(_)) => ledger.keep(row.to_kept()),
             None => {}
         }
     }
@@ -100,6 +102,7 @@ pub fn review(desk: &Desk<'_>) -> Result<Table> {
         gaps: rows,
         session: work.session.clone(),
         since: work.since.id.clone(),
+        earlier: work.earlier.clone(),
         files_changed: work.files_changed,
         tracker: tracker.map(ToString::to_string),
         tracker_error: desk.link.as_ref().and_then(|link| link.as_ref().err().cloned()),
@@ -128,7 +131,11 @@ fn detected(work: &WorkReply) -> String {
     let topic = work.note.as_ref().and_then(|stored| stored.note.topic.as_deref());
     let branch = work.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
     let (topic, today) = (topic.unwrap_or("work"), Local::now().format("%F"));
-    format!("{topic} {today}, in {repo}{branch}, since checkpoint {:.8}", work.since.id)
+    format!(
+        "{} {today}, in {repo}{branch}, since checkpoint {:.8}",
+        outgoing(topic, 100),
+        work.since.id
+    )
 }
 
 /// Makes this the table that `--file` refers to.

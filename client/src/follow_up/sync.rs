@@ -1,5 +1,6 @@
 //! The tickets that a piece of work touched, and the work that matches none.
 
+use ckpt_api::redact::outgoing;
 use ckpt_api::text::{count, one_line, short_commit};
 use ckpt_api::{Commit, Note, WorkReply};
 use serde::Serialize;
@@ -60,7 +61,9 @@ pub fn sync(link: &Link, work: &WorkReply) -> Sync {
     let uncommitted = done.filter(|done| {
         work.commits.iter().all(|commit| !commit.subject.eq_ignore_ascii_case(done))
     });
-    items.extend(uncommitted.map(|done| (one_line(done), done.clone(), "the note".into())));
+    items.extend(
+        uncommitted.map(|done| (outgoing(&one_line(done), 1000), done.clone(), "the note".into())),
+    );
     if items.is_empty() && work.files_changed > 0 {
         let paths: Vec<&str> =
             work.files.iter().take(5).map(|file| file.path.path.as_str()).collect();

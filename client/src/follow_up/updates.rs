@@ -1,5 +1,8 @@
 //! Progress comments on tickets, and closing them with evidence.
 
+use std::collections::BTreeSet;
+
+use ckpt_api::redact::outgoing;
 use ckpt_api::{Checkpoint, Code, Consent, Error, Result, WorkReply};
 use serde::Serialize;
 
@@ -12,6 +15,7 @@ use crate::tracker::{Block, Document, Provider, Ticket};
 /// Keeps a comment well under the 32,767 characters that Jira takes.
 const MAX_ITEMS: usize = 30;
 const MAX_ITEM: usize = 500;
+const EVIDENCE: &str = "Evidence";
 const MAX_MESSAGE: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +39,7 @@ pub struct Update {
     pub ticket: Ticket,
     pub comment: String,
     pub close: bool,
-    /// This very comment has been posted before, and is not posted again.
+    /// All that it says has been posted before, and is not posted again.
     pub already_posted: bool,
     #[serde(skip)]
     body: Document,
@@ -82,23 +86,53 @@ pub fn update(
             .iter()
             .find(|touched| touched.ticket == ticket)
             .map(|touched| touched.work.as_slice());
-        let body = comment(&desk.work, purpose, done.unwrap_or_default(), message);
+        let said =
+            ledger.book.said.get(&said_key(link, &ticket)).filter(|_| !close && message.is_none());
+        let whole = comment(&desk.work, purpose, done.unwrap_or_default(), message);
+        let news = said.map(|said| only_news(&whole, said));
+        let (is_old, body) = (matches!(news, Some(None)), news.flatten().unwrap_or(whole));
         let mut update =
             Update { ticket, comment: body.plain(), close, already_posted: false, body };
-        update.already_posted =
-            ledger.sent(&link.to, &marker(&update)).is_some_and(|sent| sent.outcome.is_some());
+        update.already_posted = is_old
+            || ledger.sent(&link.to, &marker(&update)).is_some_and(|sent| sent.outcome.is_some());
         if updates.iter().all(|other| other.ticket != update.ticket) {
             updates.push(update);
         }
     }
     let id = digest(&(link.to.to_string(), close, updates.iter().map(marker).collect::<Vec<_>>()));
     let applied = consent.allows(&id)?;
-    for update in updates.iter_mut().filter(|_| applied) {
+    for update in updates.iter_mut().filter(|update| applied && (close || !update.already_posted)) {
         send(link, &mut ledger, update).map_err(|error| {
             kept(error.within(format_args!("stopped at {}", update.ticket.ticket)))
         })?;
     }
     Ok(Updates { applied, id, tracker: link.to.to_string(), updates })
+}
+
+fn said_key(link: &Link, ticket: &Ticket) -> String {
+    format!("{} {}", link.to, ticket.ticket)
+}
+
+/// A name for each thing that a part of a comment says of the progress.
+fn statements(block: &Block) -> Vec<String> {
+    match block {
+        Block::List(items) => items.iter().map(digest).collect(),
+        Block::Fact(label, text) if *label != EVIDENCE => vec![digest(&(label, text))],
+        _ => Vec::new(),
+    }
+}
+
+/// A comment without what earlier ones have said. None if that is all of it.
+fn only_news(comment: &Document, said: &BTreeSet<String>) -> Option<Document> {
+    let mut blocks = comment.0.clone();
+    blocks.retain_mut(|block| match block {
+        Block::List(items) => {
+            items.retain(|item| !said.contains(&digest(item)));
+            !items.is_empty()
+        }
+        other => statements(other).iter().all(|statement| !said.contains(statement)),
+    });
+    blocks.iter().any(|block| !statements(block).is_empty()).then_some(Document(blocks))
 }
 
 fn marker(update: &Update) -> String {
@@ -115,6 +149,13 @@ fn send(link: &Link, ledger: &mut Ledger, update: &mut Update) -> Result<()> {
         |send| link.tracker.comment(&ticket.ticket, &body, send).map(|()| ticket.clone()),
     )?;
     update.already_posted = !is_new;
+    ledger
+        .book
+        .said
+        .entry(said_key(link, ticket))
+        .or_default()
+        .extend(update.body.0.iter().flat_map(statements));
+    ledger.save()?;
     if update.close { link.tracker.close(&ticket.ticket) } else { Ok(()) }
 }
 
@@ -137,11 +178,11 @@ fn open_ticket(link: &Link, word: &str) -> Result<Ticket> {
 }
 
 fn comment(work: &WorkReply, purpose: Purpose, done: &[String], message: Option<&str>) -> Document {
-    let short = |text: &str| text.chars().take(MAX_ITEM).collect::<String>();
+    let short = |text: &str| outgoing(text, MAX_ITEM);
     let branch = work.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
     let opening =
         format!("{}{branch}.", if purpose == Purpose::Close { "Finished" } else { "Progress" });
-    let mut blocks = vec![Block::Text(message.map_or(opening, String::from))];
+    let mut blocks = vec![Block::Text(message.map_or(opening, |text| outgoing(text, MAX_MESSAGE)))];
     if message.is_none() && !done.is_empty() {
         let more = done
             .len()
@@ -168,7 +209,7 @@ fn comment(work: &WorkReply, purpose: Purpose, done: &[String], message: Option<
     }
     if message.is_none() || purpose == Purpose::Close {
         blocks.extend(
-            work.evidence.iter().map(|green| Block::Fact("Evidence", short(&evidence(green)))),
+            work.evidence.iter().map(|green| Block::Fact(EVIDENCE, short(&evidence(green)))),
         );
     }
     Document(blocks)

@@ -87,7 +87,7 @@ impl Server {
         &self,
         Parameters(Work { session, since, dir }): Parameters<Work>,
     ) -> CallToolResult {
-        self.answer(dir, |context| Ok(brief(&review(&desk(context, session, since)?)?))).await
+        self.answer(dir, |context| Ok(brief(&review(&desk(context, session, since)?, true)?))).await
     }
 
     #[tool(
@@ -101,7 +101,7 @@ impl Server {
     ) -> CallToolResult {
         self.answer(dir, move |context| {
             let (selection, desk) = (Selection::parse(&selection)?, desk(context, session, since)?);
-            let mut now = review(&desk)?;
+            let mut now = review(&desk, false)?;
             let shown = Shown { table, query: WorkQuery::default(), offered: now.offered() };
             filing::file(&desk, &mut now, &shown, &selection).map_err(|error| match error.code {
                 Code::PlanChanged => Error { hint: "Call `gaps_list`, and ask the user again.".into(), ..error },

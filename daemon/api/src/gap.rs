@@ -12,6 +12,8 @@ wire! {
         pub session: Option<String>,
         /// The state that the work started from.
         pub since: Checkpoint,
+        /// Where other work of the last 16 hours came before this: the checkpoint that it began from.
+        pub earlier: Option<String>,
         pub branch: Option<String>,
         pub files_changed: u64,
         /// The first 100. Note files and test reports are left out.

@@ -34,6 +34,8 @@ mod history;
 mod kind;
 mod note;
 mod place;
+#[doc(hidden)]
+pub mod redact;
 mod restore;
 mod session;
 mod status;

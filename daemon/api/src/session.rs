@@ -137,6 +137,8 @@ wire! {
     pub enum Happening {
         Prompt { text: String },
         Step(Box<ToolStep>),
+        /// What the agent said at the end of a turn.
+        Reply { text: String },
         Compact,
         #[serde(other)]
         Other,

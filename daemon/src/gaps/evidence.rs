@@ -111,9 +111,6 @@ impl Evidence {
         }));
         for session in &self.sessions {
             all.extend(
-                session.last_reply.iter().map(|reply| said("the agent's last reply", reply)),
-            );
-            all.extend(
                 session
                     .todos
                     .iter()
@@ -123,6 +120,7 @@ impl Evidence {
         }
         all.extend(self.journal.iter().filter_map(|entry| match &entry.what {
             Happening::Prompt { text } => Some(said("a prompt", text)),
+            Happening::Reply { text } => Some(said("the agent's reply", text)),
             _ => None,
         }));
         all
@@ -167,6 +165,11 @@ impl Edit {
             .filter(|(_, line)| line.len() <= MAX_LINE)
     }
 
+    /// Rust keeps its tests at the end of the file.
+    pub fn tests_from(&self) -> usize {
+        self.new.iter().position(|line| line.starts_with("#[cfg(test)]")).unwrap_or(usize::MAX)
+    }
+
     pub fn at(&self, line: usize) -> Where {
         Where::Line(self.path.clone(), line)
     }
@@ -197,7 +200,8 @@ fn lines(bytes: Option<&[u8]>) -> Option<Vec<String>> {
 
 /// The lines that only the old side has, and those that only the new has.
 fn differences(old: &[String], new: &[String]) -> Result<(Vec<usize>, Vec<usize>)> {
-    let [old, new] = [old, new].map(|lines| lines.join("\n") + "\n");
+    // A formatter's change of quotes is none.
+    let [old, new] = [old, new].map(|lines| lines.join("\n").replace('\'', "\"") + "\n");
     let hunks = hunks(old.as_bytes(), new.as_bytes())?;
     Ok((
         hunks.iter().flat_map(|hunk| hunk.old.clone()).collect(),

@@ -21,10 +21,9 @@ use ckpt_api::text::{escape, one_line};
 
 pub use evidence::{Evidence, MAX_TEXT, OwnCommit, Versions};
 pub use paths::{backup_of, is_foreign, migration_of};
-pub use secrets::without_secrets;
 
 use crate::model::RelPath;
-use crate::redact::redact;
+use crate::redact::{outgoing, redact};
 
 const MAX_QUOTE: usize = 200;
 const MAX_TITLE: usize = 120;
@@ -92,7 +91,7 @@ pub fn find(evidence: &Evidence) -> Vec<Gap> {
 
 /// A line of somebody's text as it may be shown and filed.
 fn quoted(text: &str, max_bytes: usize) -> String {
-    escape(without_secrets(&one_line(text), max_bytes))
+    escape(outgoing(&one_line(text), max_bytes))
 }
 
 fn gap(rule: &Rule, finding: Finding) -> Gap {

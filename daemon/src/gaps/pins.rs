@@ -34,7 +34,7 @@ pub fn changed_pins(evidence: &Evidence) -> Vec<Finding> {
         for (n, moved) in moves(edit) {
             if is_marked_hard(edit, n) {
                 findings.push(finding(edit, &[moved]));
-            } else if moved.old.is_exact
+            } else if (moved.old.is_exact || stands_out_in_npm(edit, n, &moved.old))
                 && is_for_users(edit, n)
                 && !is_routine(edit, &moved)
                 && moved.new.as_ref().is_some_and(|new| !own_versions.contains(&new.version))
@@ -89,7 +89,7 @@ fn moves(edit: &Edit) -> Vec<(usize, Moved)> {
 /// Whether a comment on the line, above it or at the top of the file forbids a change.
 fn is_marked_hard(edit: &Edit, n: usize) -> bool {
     let forbids = regex!(
-        r"(?i)\bhard[ -]?pin|\bpin(?:ned)?:? hard\b|\b(?:do not|don'?t|never) (?:bump|upgrade|update|change|unpin)\b|\bmust (?:stay|remain)\b"
+        r"(?i)\bhard[ -]?pin|^pin(?:ned)?\b|\b(?:do not|don'?t|never) (?:bump|upgrade|update|change|unpin)\b|\bmust (?:stay|remain)\b"
     );
     let is_note = |line: &&String| is_comment(line);
     let above = edit.old[..n].iter().rev().take_while(is_note);
@@ -123,6 +123,17 @@ fn is_for_users(edit: &Edit, n: usize) -> bool {
         && !for_developers.is_match(&edit.path.to_string())
         && !headings.take(1).chain(table).any(|line| for_developers.is_match(line))
         && !edit.old.iter().any(|line| line.contains("# via") || line.contains("--hash="))
+}
+
+/// For npm a bare version is exact. It is a pin if most of the others are ranges.
+fn stands_out_in_npm(edit: &Edit, n: usize, old: &Requirement) -> bool {
+    let is_bare =
+        |requirement: &Requirement| requirement.version.starts_with(|c: char| c.is_ascii_digit());
+    let all = || edit.old.iter().filter_map(|line| requirement(line));
+    let opening = edit.old[..n].iter().rfind(|line| line.contains(['{', '}']));
+    opening.is_some_and(|line| line.starts_with("\"dependencies\""))
+        && is_bare(old)
+        && 2 * all().filter(is_bare).count() <= all().count()
 }
 
 /// Whether it is a tool for development, or a sibling of the project, which moves with it.

@@ -50,7 +50,7 @@ pub fn deferred_validations(evidence: &Evidence) -> Vec<Finding> {
         r"|\b(?:not\s+yet\s+(?:been\s+)?(?:tested|verified|validated)\s+(?:in|on|against)\b|(?:not|n't)\s+(?:been\s+)?(?:tested|verified)\s+(?:(?:this|it)\s+)?(?:yet|in\s+(?:prod|staging)))",
         r"|\b(?:verify|validate|smoke[ -]test|re-?test)\s+(?:\S+\s+){0,4}?(?:after|once)\s+(?:\S+\s+){0,3}?(?:deploy|releas|merg|appl(?:y|ies|ied)\b|roll(?:s|ed)?\s?out|ship)",
         r"|\b(?:still\s+)?needs\s+(?:a\s+)?(?:manual|smoke)[ -](?:test|verif|check)",
-        r"|\b(?:TODO|FIXME)\b\S*\s+(?:verify|smoke[ -]test)\b",
+        r"|\b(?:TODO|FIXME)\b\S*\s+(?:verify|smoke[ -]test|test\s+(?:\S+\s+){0,3}?(?:on|in|against)\s+(?:staging|prod))",
     ));
     let findings =
         sentences(evidence, &["test", "verif", "validat", "blocked", "check", "qa"], phrases);
@@ -100,7 +100,13 @@ pub fn papered_over_bugs(evidence: &Evidence) -> Vec<Finding> {
         at,
         quote,
     };
-    findings.into_iter().filter(|(_, quote)| !is_fixed(quote)).map(finding).collect()
+    // A prompt that speaks of one usually asks for the fix.
+    let is_request = |at: &Where| matches!(at, Where::Said(source) if source == "a prompt");
+    findings
+        .into_iter()
+        .filter(|(at, quote)| !is_fixed(quote) && !is_request(at))
+        .map(finding)
+        .collect()
 }
 
 /// The added comments and the sentences that match. Each has one of `words`, which are quicker to look for.
@@ -125,11 +131,16 @@ fn sentences(evidence: &Evidence, words: &[&str], phrases: &Regex) -> Vec<(Where
             .lines()
             .flat_map(|line| line.split(". "))
             .map(|text| text.trim_matches([' ', '-', '*', '.', '\t']));
-        found.extend(
-            sentences
-                .filter(|text| phrases.is_match(text))
-                .map(|text| (at.clone(), quoted(text, MAX_QUOTE))),
-        );
+        for quote in
+            sentences.filter(|text| phrases.is_match(text)).map(|text| quoted(text, MAX_QUOTE))
+        {
+            // A commit or a note often repeats a comment.
+            let (lower, mut earlier) =
+                (quote.to_lowercase(), found.iter().map(|(_, quote)| quote.to_lowercase()));
+            if !earlier.any(|earlier| earlier.contains(&lower) || lower.contains(&earlier)) {
+                found.push((at.clone(), quote));
+            }
+        }
     }
     found
 }

@@ -61,7 +61,7 @@ pub fn colliding_migrations(evidence: &Evidence) -> Vec<Finding> {
 pub fn undocumented_changes(evidence: &Evidence) -> Vec<Finding> {
     if evidence
         .edits_of(&[Role::Spec])
-        .any(|edit| !edit.added.is_empty() || !edit.removed.is_empty())
+        .any(|edit| !edit.added.is_empty() || (!edit.removed.is_empty() && !edit.is_inherited))
     {
         return Vec::new();
     }
@@ -141,8 +141,7 @@ fn endpoint_change(edit: &Edit) -> Option<(usize, Option<String>)> {
     {
         return None;
     }
-    // Rust keeps its tests at the end of the file.
-    let end = edit.new.iter().position(|line| line == "#[cfg(test)]").unwrap_or(usize::MAX);
+    let end = edit.tests_from();
     let call = |line: &str| Some(route.find(line)?.as_str().replace('\'', "\""));
     let known: BTreeSet<String> = edit.removed_lines().filter_map(|(_, line)| call(line)).collect();
     edit.added_lines()

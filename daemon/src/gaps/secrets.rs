@@ -5,25 +5,7 @@ use ckpt_api::{ToolStep, regex};
 use super::evidence::Edit;
 use super::paths::Role;
 use super::{Evidence, Finding, Next, Where};
-use crate::redact::{self, MARK};
-
-/// The start of a text that is about to leave the machine. Beyond what the journal drops, it
-/// drops any long run of mixed letters and digits, which may be a key of an unknown kind.
-pub fn without_secrets(text: &str, max_bytes: usize) -> String {
-    let text = &text[..text.floor_char_boundary(max_bytes + 4096)];
-    let redacted = redact::redact(text);
-    let masked = regex!(r"[A-Za-z0-9+]{20,}[\w+/=-]*").replace_all(
-        &redacted,
-        |run: &regex_lite::Captures<'_>| {
-            if run[0].bytes().filter(u8::is_ascii_digit).count() > 2 {
-                MARK.into()
-            } else {
-                run[0].to_owned()
-            }
-        },
-    );
-    redact::head(&masked, max_bytes)
-}
+use crate::redact::MARK;
 
 pub fn near_misses(evidence: &Evidence) -> Vec<Finding> {
     let mut findings: Vec<Finding> =
@@ -123,7 +105,7 @@ fn assigned_password(line: &str, edit: &Edit) -> Option<&'static str> {
     let lower = line.to_lowercase();
     ["secret", "pass", "token", "key", "://"].iter().find(|word| lower.contains(**word))?;
     let pattern = regex!(
-        r#"(?i)(?:secret|passw(?:or)?d|token|(?:api|access|secret|private)[_-]?key)["']?\s*[:=]\s*(["']?)([\w+/=!@#%^&*.-]{10,})(?:["']|$)|(://)[\w.-]+:([^/\s@${<]{8,})@"#
+        r#"(?i)(?:secret|passw(?:or)?d|token|(?:api|access|secret|private)[_-]?key)["']?\s*[:=]\s*(["']?)([\w+/=!@#%^&*.-][\w+/=!@#$%^&*.-]{9,})(?:["']|$)|(://)[\w.-]+:([^/\s@${<]{8,})@"#
     );
     let parts = pattern.captures(line)?;
     let (opening, value) =
@@ -144,9 +126,11 @@ fn is_stand_in(text: &str) -> bool {
 
 /// The first secret that was added to a file.
 fn in_file(edit: &Edit, commit: Option<&str>) -> Option<Finding> {
-    let is_product = edit.role == Role::Product;
+    let tests_from = edit.tests_from();
+
     let (n, kind) =
         edit.added_lines().filter(|_| edit.role != Role::Generated).find_map(|(n, line)| {
+            let is_product = edit.role == Role::Product && n < tests_from;
             // Tests and docs are full of made-up keys.
             let shaped = kind_of(line)
                 .filter(|&kind| is_product || (kind != "a private key" && !is_stand_in(line)));

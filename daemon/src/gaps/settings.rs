@@ -4,7 +4,7 @@ use ckpt_api::regex;
 
 use super::evidence::{Edit, is_comment};
 use super::paths::Role;
-use super::{Evidence, Finding, MAX_QUOTE, Next, quoted};
+use super::{Evidence, Finding, Next, quoted};
 
 pub fn changed_values(evidence: &Evidence) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -21,9 +21,10 @@ pub fn changed_values(evidence: &Evidence) -> Vec<Finding> {
         for (n, (key, now)) in new {
             let Some(at) = old.iter().position(|(other, _)| *other == key) else { continue };
             let (then, now, path) = (quoted(&old.remove(at).1, 60), quoted(&now, 60), &edit.path);
+            // The rest of the line may be a login.
             findings.push(Finding {
                 at: edit.at(n),
-                quote: format!("{} (was {then})", quoted(&edit.new[n], MAX_QUOTE)),
+                quote: format!("{key} = {now} (was {then})"),
                 symptom: format!("{key} changed"),
                 title: format!("Audit what still uses the old {key} of {path}"),
                 next: Next::Action(format!("Search other repos, pipelines and deployed resources for {then}, and move each use to {now}.")),
@@ -38,19 +39,28 @@ pub fn changed_values(evidence: &Evidence) -> Vec<Finding> {
 /// The key and the literal value on a line, if the key is one of ours.
 fn assignment(edit: &Edit, lines: &[String], n: usize) -> Option<(String, String)> {
     let line = &lines[n];
-    // Terraform has a variable's name on one line and its value on another.
+    // Terraform and Kubernetes have a variable's name on one line and its value on another.
+    let naming = regex!(r#"^variable\s+"(\w+)"|^- name:\s*"?(\w+)"#);
     let variable = || {
         lines[..n]
             .iter()
             .rev()
             .take(6)
-            .find_map(|line| regex!(r#"^variable\s+"(\w+)""#).captures(line))
+            .find_map(|line| Some(naming.captures(line)?.iter().flatten().nth(1)?.as_str()))
     };
-    let line =
-        match line.strip_prefix("default").filter(|_| edit.extension() == "tf").zip(variable()) {
-            Some((rest, variable)) => format!("{}{rest}", &variable[1]),
-            None => line.clone(),
-        };
+    let value = line
+        .strip_prefix("default")
+        .filter(|_| edit.extension() == "tf")
+        .or(line.strip_prefix("value"));
+    let line = value
+        .and_then(|rest| Some(format!("{}{rest}", variable()?)))
+        .unwrap_or_else(|| line.clone());
+    if let Some(arn) = regex!(r"\barn:aws[\w-]*:[\w-]+:([\w-]*:\d{12})\b")
+        .captures(&line)
+        .filter(|_| !is_comment(&line))
+    {
+        return Some(("ARN account".into(), arn[1].trim_start_matches(':').into()));
+    }
     let lower = line.to_lowercase();
     if is_comment(&line)
         || !["account", "project", "region"].iter().any(|word| lower.contains(word))
@@ -58,7 +68,7 @@ fn assignment(edit: &Edit, lines: &[String], n: usize) -> Option<(String, String
         return None;
     }
     let pattern = regex!(
-        r#"(?i)([\w.-]*(?:account|project|region)(?:[_-]?(?:id|number))?|[\w.-]*region[_-]?name)["']?(?:\s*:\s*&?\w+\s*=|\s*:?=|\s*:)\s*(["']?)([\w.@:-]+)(?:["']|\s*,?\s*$|\s+(?:#|//))"#
+        r#"(?i)([\w.-]*(?:account|project|region)(?:[_-]?(?:ids?|number))?|[\w.-]*region[_-]?name)["']?(?:\s*:\s*&?\w+\s*=|\s*:?=|\s*:)\s*\[?(["']?)([\w.@:-]+)(?:["']|\s*,?\s*$|\s+(?:#|//))"#
     );
     let parts = pattern.captures(&line)?;
     let (key, is_quoted, value) = (&parts[1], !parts[2].is_empty(), &parts[3]);
@@ -68,7 +78,7 @@ fn assignment(edit: &Edit, lines: &[String], n: usize) -> Option<(String, String
     let is_an_id = value.contains(|c: char| c.is_ascii_digit() || c == '-')
         || !regex!(r"(?i)^(?:project|account)$").is_match(key);
     let is_switch =
-        regex!(r"(?i)^(?:true|false|null|none|yes|no|0|1)$|^(?:var|local|data|module)\.")
+        regex!(r"(?i)^(?:true|false|null|none|yes|no|0|1)$|^\d+\.\d|^(?:var|local|data|module)\.")
             .is_match(value);
     (is_literal && (is_config || is_an_id) && !is_switch).then(|| (key.into(), value.into()))
 }

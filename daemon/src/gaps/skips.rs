@@ -65,6 +65,12 @@ pub fn skipped_tests(evidence: &Evidence) -> Vec<Finding> {
             );
         }
     }
+    // Two classes may each have a test of one name, skipped in the same words.
+    let mut seen = std::collections::HashMap::<String, u32>::new();
+    for finding in &mut findings {
+        let nth = *seen.entry(finding.identity.clone()).and_modify(|nth| *nth += 1).or_default();
+        finding.identity += &format!(" {nth}");
+    }
     findings
 }
 
@@ -106,7 +112,7 @@ fn finding(edit: &Edit, language: &Language, skip: usize, todo: usize) -> Findin
         symptom: "A test is skipped with a TODO".into(),
         title: format!("Unskip {test} in {path}"),
         next: Next::Action(format!("Do what the TODO says, remove the skip, and see {test} pass.")),
-        identity: format!("{path} {}", name.as_ref().unwrap_or(&quote)),
+        identity: format!("{path} {test} {quote}"),
         keywords: name.into_iter().collect(),
         quote,
     }

@@ -57,6 +57,8 @@ fn a_skip_counts_with_a_todo_of_its_own() {
         ("db.test.js", "", "it.skip('adds a todo item', () => {})"),
         ("vendor/x_test.go", "", "t.Skip(\"TODO\")"),
     ]);
+    assert_quiet(&[("test_a.py", "@skip(\"TODO\")", "@skip('TODO')")]);
+    assert_eq!(signals(&[("a.test.js", "", &"it.skip('works') // TODO\n\n".repeat(2))]).len(), 2);
     let text = "#[ignore] // TODO\nfn a() {}";
     assert!(signals(&[("old.rs", text, ""), ("new.rs", "", text)]).is_empty());
 }
@@ -110,12 +112,16 @@ fn a_swapped_account_project_or_region_is_found() {
                 "variable \"region\" {\ndefault = \"b\"\n}",
             ),
             ("deploy.yml", "aws-region: us-east-1", "aws-region: eu-west-1 # moved"),
+            ("pod.yml", "- name: GCP_PROJECT_ID\nvalue: a", "- name: GCP_PROJECT_ID\nvalue: b"),
+            ("a.tf", "allowed_account_ids = [\"11\"]", "allowed_account_ids = [\"22\"]"),
+            ("a.json", "\"arn:aws:iam::111122223333:root\"", "\"arn:aws:iam::444455556666:root\""),
             ("app.py", "PROJECT_ID = 'one'", "PROJECT_ID = 'two'"),
         ],
     );
     assert_quiet(&[
         ("main.tf", "region = \"a\"", "region   = \"a\""),
         ("main.tf", "x = 1", "x = 1\nregion = \"a\""),
+        ("Cargo.toml", "aws-region = \"0.22\"", "aws-region = \"0.23\""),
         ("app.py", "region = old", "region = new"),
         ("conf.py", "project = 'Old'", "project = 'New'"),
     ]);
@@ -198,6 +204,12 @@ fn a_pin_is_hard_if_a_comment_says_so_or_users_get_that_exact_version() {
                 "requirements.txt",
                 "# Do not upgrade: breaks TLS\na<2\nb\n",
                 "# Do not upgrade: breaks TLS\na<3\nb\n",
+            ),
+            ("requirements.txt", "# pinned: 2 breaks\na<2\n", "# pinned: 2 breaks\na<3\n"),
+            (
+                "package.json",
+                "\"dependencies\": {\n\"a\": \"1.3.0\",\n\"b\": \"^1.0.0\"",
+                "\"dependencies\": {\n\"a\": \"1.4.0\",\n\"b\": \"^1.0.0\"",
             ),
             ("requirements.txt", "a==1.0\nb==1.0\n", "a==1.1\nb>=1.0\n"),
             (

@@ -40,7 +40,7 @@ impl Move {
         self.message.starts_with("merge ") || self.message.starts_with("commit (merge)")
     }
 
-    fn made_a_commit(&self) -> bool {
+    pub fn made_a_commit(&self) -> bool {
         let verbs = ["commit", "cherry-pick", "revert", "am:"];
         verbs.iter().any(|verb| self.message.starts_with(verb))
             || self.message.contains(": Merge made")

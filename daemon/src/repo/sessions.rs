@@ -151,10 +151,9 @@ impl Work<'_> {
                     (Some(Label::new(Kind::Auto, "hook")), Some(Happening::Prompt { text }));
             }
             HookEvent::TurnEnd { reply } => {
-                state.last_reply = reply
-                    .as_deref()
-                    .map(|reply| redact::head(reply.trim(), MAX_TEXT))
-                    .or(state.last_reply.take());
+                let text = reply.as_deref().map(|reply| redact::head(reply.trim(), MAX_TEXT));
+                state.last_reply = text.clone().or(state.last_reply.take());
+                happening = text.map(|text| Happening::Reply { text });
                 label = Some(Label::new(Kind::Auto, "hook"));
             }
             HookEvent::Todos { todos } => {

@@ -8,7 +8,7 @@ use ckpt_api::{
 
 use super::resolve::{self, resolve};
 use crate::daemon::Daemon;
-use crate::gaps::{self, OwnCommit, without_secrets};
+use crate::gaps::{self, OwnCommit};
 use crate::model::diff::Shown;
 use crate::repo::{Present, Repo};
 use crate::stretch::{Gathered, Stretch, gather};
@@ -24,6 +24,7 @@ pub fn describe(daemon: &Arc<Daemon>, place: Place, query: WorkQuery) -> Result<
         repo: repo.to_wire(),
         session: stretch.session_id().map(String::from),
         since: stretch.base.to_wire(repo.to_wire()),
+        earlier: stretch.earlier(&now)?.filter(|_| query.since.is_none()).map(|record| record.id.0),
         branch: branch.map(crate::redact::redact),
         files_changed: changes.len() as u64,
         files: changes.iter().take(MAX_FILES).map(Shown::to_wire).collect(),
@@ -36,7 +37,7 @@ pub fn describe(daemon: &Arc<Daemon>, place: Place, query: WorkQuery) -> Result<
 }
 
 fn to_wire(commit: &OwnCommit) -> Commit {
-    let message = without_secrets(&commit.message, 4000);
+    let message = crate::redact::outgoing(&commit.message, 4000);
     let (subject, body) = message.split_once('\n').unwrap_or((&message, ""));
     Commit {
         id: commit.id.clone(),

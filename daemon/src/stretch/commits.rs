@@ -20,6 +20,8 @@ pub struct History {
     pub commits: Vec<OwnCommit>,
     /// The blobs that a path had in commits which were pulled or checked out.
     pub inherited: HashMap<RelPath, Vec<String>>,
+    /// The branches that it made commits on, and left unmerged.
+    pub elsewhere: BTreeSet<String>,
 }
 
 pub fn read(git: &dyn Reader, dirs: &GitDirs, stretch: &Stretch, head: &str) -> Result<History> {
@@ -59,6 +61,21 @@ pub fn read(git: &dyn Reader, dirs: &GitDirs, stretch: &Stretch, head: &str) -> 
         });
     }
     history.commits.reverse();
+    for [leaving, last] in recent.array_windows().filter(|_| stretch.end.is_none()) {
+        let left = leaving
+            .message
+            .strip_prefix("checkout: moving from ")
+            .and_then(|names| names.split(' ').next());
+        if last.made_a_commit()
+            && is_recent(&last.to, last.at)
+            && all.iter().all(|commit| commit.id != last.to)
+            && let Some(branch) = left.filter(|branch| {
+                git.branch_tip(branch).is_ok_and(|tip| tip.as_ref() == Some(&last.to))
+            })
+        {
+            history.elsewhere.insert(branch.into());
+        }
+    }
 
     let parents = all.iter().filter(|commit| own.contains(commit.id.as_str()));
     let borders: BTreeSet<&str> = parents

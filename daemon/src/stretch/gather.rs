@@ -38,6 +38,9 @@ pub fn gather(now: &Present<'_>, stretch: &Stretch) -> Result<Gathered> {
         warnings.push(error.within("the commits were not looked at").message);
         History::default()
     });
+    warnings.extend(history.elsewhere.iter().map(|branch| {
+        format!("the commits made on {branch} are not looked at while it is not checked out")
+    }));
     let note = stretch.note(now)?;
     let mut evidence = Evidence::new(versions(now, &changes, &history, &mut warnings)?);
     let added = changes.iter().filter(|change| change.file_before().is_none());

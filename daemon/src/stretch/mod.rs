@@ -12,6 +12,7 @@ use crate::model::{CheckpointId, NoteRow, ObjectId, Record, SessionRow};
 use crate::repo::Present;
 use crate::store::Filter;
 
+const A_DAYS_WORK: chrono::TimeDelta = chrono::TimeDelta::hours(16);
 const CONSIDERED: u32 = 200;
 
 pub struct Stretch {
@@ -78,6 +79,16 @@ impl Stretch {
 
     pub fn session_id(&self) -> Option<&str> {
         self.session.as_ref().map(|row| row.id.as_str())
+    }
+
+    /// The state before the day's work, if some of that came before this stretch.
+    pub fn earlier(&self, now: &Present<'_>) -> Result<Option<Record>> {
+        let morning =
+            Filter { made_by: Some(crate::clock::now() - A_DAYS_WORK), ..Filter::repo(&now.repo) };
+        let first = now.store.newest(morning)?.map_or_else(|| oldest(now), Ok)?;
+        let is_earlier = first.order < self.base.order
+            && !now.edits_between(first.snapshot.tree, self.base.snapshot.tree)?.is_empty();
+        Ok(is_earlier.then_some(first))
     }
 
     fn last_tree(&self, now: &Present<'_>) -> ObjectId {

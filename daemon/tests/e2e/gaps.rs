@@ -96,7 +96,9 @@ fn a_session_answers_for_its_own_edits_and_words() {
         "Stop",
         json!({"last_assistant_message": "Done. The rollout is blocked on operator approval."}),
     );
-    let own = ["ours.rs", "the agent's last reply", "the journal"];
+    t.claude("one", "UserPromptSubmit", json!({"prompt": "Now fix the pre-existing failure"}));
+    t.claude("one", "Stop", json!({"last_assistant_message": "Done."}));
+    let own = ["ours.rs", "the agent's reply", "the journal"];
     assert_eq!(t.gaps(""), own);
     assert_eq!(t.gaps("--session tw"), ["theirs.rs"]);
     assert_says(&t.sh("CLAUDE_CODE_SESSION_ID=two ckptctl gaps"), &["theirs.rs", "1 item"]);

@@ -92,7 +92,7 @@ fn captured_sessions_of_three_agents_give_the_same_journal() {
         let journal = t.journal(id);
         assert_eq!(
             strings(&journal.clone().into(), "type"),
-            ["prompt", "step", "step", "step"],
+            ["prompt", "step", "step", "step", "reply"],
             "{agent}"
         );
         assert_eq!(journal[0]["text"], "Add a note and run the checks.");

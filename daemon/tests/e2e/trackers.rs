@@ -190,9 +190,18 @@ fn a_tracker_that_is_down_or_refuses_the_token_loses_nothing() {
 
         tracker.state().is_down = false;
         t.sh(&format!("ckptctl event session-end; {}", Sandbox::skip("next")));
-        assert_says(&t.sh("ckptctl gaps"), &["4 untracked items", "from work 20"]);
-        t.sh("ckptctl gaps --file 2");
-        assert_eq!(tracker.titles(), ["Unskip test_one in one.rs"]);
+        assert_says(
+            &t.sh("ckptctl gaps"),
+            &["4 untracked items", "from work 20", "Earlier work of the day"],
+        );
+        // A filing that fails half-way declines nothing, and the retry that it names has the same numbers.
+        tracker.state().faults.push(("test_three", Fault::Refusal));
+        assert_says(&t.fails("ckptctl gaps --file 2,3"), &["--file 3`"]);
+        t.sh("ckptctl gaps --file 3");
+        assert_eq!(
+            tracker.titles(),
+            ["Unskip test_one in one.rs", "Unskip test_three in three.rs"]
+        );
         assert_eq!(strings(&t.json("gaps")["gaps"], "title"), ["Unskip test_next in next.rs"]);
     }
 }
@@ -260,4 +269,29 @@ fn a_repo_can_name_a_project_but_no_url() {
     t.sh("echo \"tracker.project = 'o/r/../x?y'\" >.ckpt.toml");
     tracker.configure(&t, "60s");
     assert_says(&t.fails("ckptctl tracker sync"), &["does not name a project"]);
+}
+
+#[test]
+fn a_comment_says_only_what_is_new_and_no_secret() {
+    let (t, tracker) = with_gaps("github");
+    tracker.open("Locking", "");
+    t.sh("git commit -qm 'Part one of #1' --allow-empty; ckptctl wrap-up -y; git commit -qm 'Part two of #1' --allow-empty; ckptctl wrap-up -y
+        ckptctl run -- true; ckptctl wrap-up -y; ckptctl tracker comment 1 -y -m 'The password is Hunter2-Xk9q'");
+    let comments: Vec<String> =
+        tracker.state().issues[0].comments.iter().map(ToString::to_string).collect();
+    assert_eq!((comments.len(), comments.concat().matches("Part one").count()), (3, 1));
+    assert!(comments[1].contains("Part two") && !comments[2].contains("Hunter2"));
+}
+
+#[test]
+fn a_bare_mention_is_no_sure_match_and_a_kept_gap_outlasts_a_change_of_branch() {
+    let (t, tracker) = with_gaps("github");
+    tracker.open("Locking", "");
+    t.sh("sed -i 's/TODO/TODO(#1)/' one.rs; sed -i 's/mend/broken by #1/' three.rs; git checkout -qb side; git add .; git commit -qm skips");
+    let gaps = t.json("gaps")["gaps"].take();
+    assert_eq!([0, 1].map(|n| &gaps[n]["tracked"]["sure"]), [true, false]);
+    tracker.state().is_down = true;
+    t.sh("ckptctl gaps; git checkout -q main");
+    tracker.state().is_down = false;
+    assert_says(&t.sh("ckptctl gaps 2>&1"), &["2 untracked items", "the commits made on side"]);
 }

@@ -38,6 +38,39 @@ pub fn head(text: &str, max_bytes: usize) -> String {
     text
 }
 
+/// The start of a text that is about to leave the machine. Beyond what the journal drops, it drops
+/// what may be a key of an unknown kind, and any word like a password in a line that speaks of one.
+pub fn outgoing(text: &str, max_bytes: usize) -> String {
+    let mask = |text: &str, words: &Regex, is_secret: fn(&str) -> bool| {
+        let masked = words.replace_all(text, |word: &regex_lite::Captures<'_>| {
+            if is_secret(&word[0]) { MARK.into() } else { word[0].to_owned() }
+        });
+        masked.into_owned()
+    };
+    let text = redact(&text[..text.floor_char_boundary(max_bytes + 4096)]);
+    let text = mask(&text, crate::regex!(r"[A-Za-z0-9+]{20,}[\w+/=-]*"), |run| {
+        run.bytes().filter(u8::is_ascii_digit).count() > 2
+    });
+    let login = crate::regex!(
+        r"(?i)passw|passphrase|\bpass\b|pwd|\bpw\b|auth|secret|token|key\b|credential|login"
+    );
+    let lines = text.split_inclusive('\n').map(|line| match login.is_match(line) {
+        true => mask(line, crate::regex!(r#"[^\s"'`(),;:=/\[\]{}<>]{7,}"#), looks_like_a_password),
+        false => line.into(),
+    });
+    head(&lines.collect::<String>(), max_bytes)
+}
+
+/// Letters and digits, unlike a version, a file's name, a name in code or a ticket's key.
+fn looks_like_a_password(word: &str) -> bool {
+    let is_ordinary = crate::regex!(
+        r"^(?:[a-z0-9_-]+\.[a-z]{1,4}|[a-z0-9]+(?:[_-][a-z0-9]+)+|[A-Z0-9]+(?:[_-][A-Z0-9]+)+|v?[\d.]+[\w.-]{0,6})\.?$"
+    );
+    word.contains(|c: char| c.is_ascii_digit())
+        && word.contains(char::is_alphabetic)
+        && !is_ordinary.is_match(word)
+}
+
 /// The end of a text, redacted.
 pub fn tail(text: &str, max_bytes: usize) -> String {
     let last = |text: &str, bytes: usize| {
@@ -86,5 +119,18 @@ mod tests {
             assert_eq!(redact(harmless), harmless);
         }
         assert_eq!(head(&format!("é {key}"), 8), "é [reda…");
+    }
+
+    #[test]
+    fn outgoing_text_loses_passwords_of_no_known_shape() {
+        for text in [
+            "Set the db password to Pa55w0rd-Qz7",
+            r#"auth=("admin", "S3cr3t!Pass9")"#,
+            "use 0a1b2c3d4e5f60718293a4b5c6d7e8f9",
+        ] {
+            assert_eq!(outgoing(text, 200).matches(MARK).count(), 1, "{text}");
+        }
+        let plain = "Rotate the token in oauth2.py for CK-1234, v1.2.3, us-east-1 and test_sha256";
+        assert_eq!(outgoing(plain, 200), plain);
     }
 }
