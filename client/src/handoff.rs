@@ -1,11 +1,15 @@
 //! Sends a note to the daemon, for the command line and for MCP alike.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use ckpt_api::redact::redact;
 use ckpt_api::{Error, IoContext, NoteWrite, NoteWritten, Result, text};
 
 use crate::context::Context;
 use crate::memory;
+
+const DRAFTS_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Set for the commands that an agent runs.
 const SESSION_VARIABLES: [&str; 3] =
@@ -55,6 +59,14 @@ pub fn draft_file(context: &Context, extension: &str, content: &str) -> Result<P
     let dir = context.dirs.state.join("drafts");
     ckpt_api::create_private_dir(&context.dirs.state)
         .and_then(|()| ckpt_api::create_private_dir(&dir))?;
+    let is_stale = |file: &std::fs::DirEntry| {
+        file.metadata()
+            .and_then(|found| found.modified())
+            .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > DRAFTS_KEPT))
+    };
+    for stale in dir.read_dir().into_iter().flatten().flatten().filter(is_stale) {
+        let _ = std::fs::remove_file(stale.path());
+    }
     let file = dir.join(format!(
         "{}-{}.{extension}",
         chrono::Local::now().format("%F-%H%M%S%.3f"),
@@ -65,9 +77,12 @@ pub fn draft_file(context: &Context, extension: &str, content: &str) -> Result<P
 
 fn keep_draft(context: &Context, request: &NoteWrite) -> Result<PathBuf> {
     if request.fields.is_empty() {
-        return draft_file(context, "md", request.text.as_deref().unwrap_or_default());
+        return draft_file(context, "md", &redact(request.text.as_deref().unwrap_or_default()));
     }
-    let mut draft = serde_json::json!(request.fields);
-    draft["text"] = request.text.clone().into();
+    let mut draft = serde_json::Value::Null;
+    for (name, items) in &request.fields {
+        draft[name] = items.iter().map(|item| redact(item)).collect();
+    }
+    draft["text"] = request.text.as_deref().map(redact).into();
     draft_file(context, "json", &format!("{draft:#}\n"))
 }

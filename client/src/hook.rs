@@ -18,6 +18,8 @@ const PATIENCE: Duration = Duration::from_millis(1900);
 /// Codex allows a second.
 const PATIENCE_AT_THE_END: Duration = Duration::from_millis(800);
 const MAX_PAYLOAD: u64 = 32 << 20;
+/// JSON is read to a depth of 128. Anything shorter that does not parse is just no payload.
+const SHORTEST_TOO_DEEP: usize = 256;
 
 /// The arguments after `hook`, if that is the command. Clap is kept out of
 /// it: a slip would exit with 2, which blocks the agent's tool.
@@ -70,20 +72,21 @@ fn request(arguments: &[String]) -> Option<HookRequest> {
     } else {
         let mut bytes = Vec::new();
         std::io::stdin().take(MAX_PAYLOAD).read_to_end(&mut bytes).ok()?;
-        if bytes.len() as u64 == MAX_PAYLOAD {
-            // Too large to learn from, but a file is being written. The agent may mind a closed pipe.
-            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-            (
-                agents::named(&name)?.name,
-                Heard { cwd: std::env::var("CLAUDE_PROJECT_DIR").ok(), ..trigger("auto", None) },
-            )
-        } else {
-            let payload = parse(&bytes)?;
+        let payload = if bytes.len() as u64 == MAX_PAYLOAD { None } else { parse(&bytes) };
+        if let Some(payload) = payload {
             let (agent, event) = (
                 agents::sender(&name, &payload)?,
                 arguments.iter().skip_while(|word| *word != "--event").nth(1),
             );
             (agent.name, (agent.read)(&payload, event.map(String::as_str))?)
+        } else {
+            // Too large or too deep to learn from, but a file may be being written. The agent may mind a closed pipe.
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            let cwd = std::env::var("CLAUDE_PROJECT_DIR").ok();
+            (
+                agents::named(&name).filter(|_| bytes.len() > SHORTEST_TOO_DEEP)?.name,
+                Heard { cwd, ..trigger("auto", None) },
+            )
         }
     };
     let dir = heard
@@ -126,7 +129,10 @@ fn deliver(dirs: &Dirs, mut request: HookRequest, patience: Duration) -> Result<
     }
     match (reply, spooled) {
         (Err(error), Some(_))
-            if matches!(error.code, Code::Timeout | Code::Unreachable | Code::Stopping) =>
+            if matches!(
+                error.code,
+                Code::Timeout | Code::Unreachable | Code::Stopping | Code::Damaged
+            ) =>
         {
             Ok(())
         }
@@ -161,4 +167,61 @@ fn agent_process() -> Option<u32> {
         pid = rest.split_whitespace().nth(1)?.parse().ok()?;
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Puts another value somewhere in a payload.
+    fn mutate(value: &mut Value, random: &mut fastrand::Rng) {
+        let mut inner: Vec<&mut Value> = match value {
+            Value::Object(fields) => fields.values_mut().collect(),
+            Value::Array(items) => items.iter_mut().collect(),
+            _ => Vec::new(),
+        };
+        if !inner.is_empty() && random.u8(..8) > 0 {
+            return mutate(inner.swap_remove(random.usize(..inner.len())), random);
+        }
+        let odd = [
+            json!(null),
+            json!(-1),
+            json!(1e300),
+            json!(u64::MAX),
+            json!(""),
+            json!("Exit code é"),
+            json!("{\"command\":["),
+            json!([[]]),
+            json!({}),
+            json!("文".repeat(random.usize(..30_000))),
+        ];
+        *value = odd[random.usize(..odd.len())].clone();
+    }
+
+    #[test]
+    fn no_mutation_of_a_real_payload_makes_a_reader_panic() {
+        let dir = concat!(env!("CARGO_MANIFEST_DIR"), "/../daemon/tests/fixtures/payloads");
+        let texts = ["claude", "codex", "gemini"]
+            .map(|agent| std::fs::read_to_string(format!("{dir}/{agent}.jsonl")).unwrap());
+        let (lines, mut random) = (
+            texts.iter().flat_map(|text| text.lines()).collect::<Vec<_>>(),
+            fastrand::Rng::with_seed(1),
+        );
+        let mut understood = 0;
+        for _ in 0..if std::env::var_os("CKPT_LONG").is_some() { 100_000 } else { 1000 } {
+            let mut payload = parse(lines[random.usize(..lines.len())].as_bytes()).unwrap();
+            (0..random.u8(1..4)).for_each(|_| mutate(&mut payload, &mut random));
+            for name in ["claude", "codex", "gemini", "cursor", "copilot", "opencode"] {
+                let event = [None, Some("postToolUse"), Some("preToolUse")][random.usize(..3)];
+                understood += usize::from(
+                    agents::sender(name, &payload)
+                        .and_then(|agent| (agent.read)(&payload, event))
+                        .is_some(),
+                );
+            }
+        }
+        assert!(understood > 100);
+    }
 }

@@ -117,7 +117,7 @@ fn spawn(dirs: &Dirs) -> Result<Child> {
 }
 
 /// Why a daemon ended as it started. Losing a race against another is no failure.
-fn startup_failure(mut ended: Child) -> Option<Error> {
+pub fn startup_failure(mut ended: Child) -> Option<Error> {
     let mut said = String::new();
     let _ = ended.stderr.take().map(|mut stderr| stderr.read_to_string(&mut said));
     let line = |prefix| said.lines().find_map(|line| line.strip_prefix(prefix));
@@ -125,7 +125,7 @@ fn startup_failure(mut ended: Child) -> Option<Error> {
     let cause = line("error: ")
         .map_or_else(|| format!("it ended as soon as it started ({status})"), String::from);
     let hint = line("hint: ").unwrap_or("Run `ckptd` to see more.");
+    let code = if hint.contains("check --repair") { Code::Damaged } else { Code::Unreachable };
     let is_harmless = cause.starts_with("another ckptd");
-    (!is_harmless)
-        .then(|| Error::new(Code::Unreachable, format!("the daemon cannot start: {cause}"), hint))
+    (!is_harmless).then(|| Error::new(code, format!("the daemon cannot start: {cause}"), hint))
 }

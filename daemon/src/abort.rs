@@ -1,13 +1,14 @@
 //! Points at which a test can have the daemon die. Other builds have none.
 
-/// With `CKPT_TEST_ABORT=NAME:N`, dies as by `kill -9` the Nth time that NAME is reached.
+/// With `CKPT_TEST_ABORT=NAME:N`, dies as by `kill -9` the Nth time that NAME is reached. `any` stands for all.
 #[cfg(feature = "test-hooks")]
 pub fn point(name: &str) {
     use std::sync::atomic::{AtomicU32, Ordering};
     static REACHED: AtomicU32 = AtomicU32::new(0);
 
     let wanted = std::env::var("CKPT_TEST_ABORT").unwrap_or_default();
-    if let Some((_, count)) = wanted.split_once(':').filter(|(point, _)| *point == name)
+    if let Some((_, count)) =
+        wanted.split_once(':').filter(|(point, _)| [name, "any"].contains(point))
         && count.parse() == Ok(REACHED.fetch_add(1, Ordering::SeqCst) + 1)
     {
         let _ =

@@ -2,9 +2,12 @@
 
 mod abort;
 mod capture;
+mod check;
 mod clock;
 mod daemon;
 mod disk;
+#[cfg(test)]
+mod fuzz;
 mod gaps;
 mod git;
 mod history;
@@ -32,7 +35,7 @@ mod triggers;
 mod watch;
 
 use ckpt_api::redact;
-pub use run::{Options, run};
+pub use run::{Options, run, salvage};
 
 /// For every thread that may recurse through a tree of the greatest depth. Only the part in use takes memory.
 const STACK_SIZE: usize = 32 << 20;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ckpt_api::{Dirs, Error, IoContext, Place, Result, WatchRequest, text};
+use ckpt_api::{Dirs, Error, IoContext, Place, Result, Salvaged, WatchRequest, text};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
@@ -49,6 +49,14 @@ pub fn run(options: Options) -> Result<()> {
     let outcome = runtime.block_on(live(dirs, options.watch));
     runtime.shutdown_background();
     outcome
+}
+
+/// Copies what can be read of a damaged store into a new one. No daemon may be running.
+pub fn salvage() -> Result<Salvaged> {
+    let dirs = Dirs::from_env()?;
+    let _lock = process::lock(&dirs)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(Error::internal)?.block_on(crate::store::salvage(&dirs.store()))
 }
 
 async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {

@@ -131,6 +131,21 @@ pub struct Restore {
     pub paths: Vec<PathBuf>,
 }
 
+#[derive(Args)]
+pub struct Check {
+    /// Read every stored file and verify its hash
+    #[arg(long)]
+    pub deep: bool,
+    /// Mend it from work trees and git. A damaged database is salvaged into a new one, and kept
+    #[arg(long)]
+    pub repair: bool,
+    /// Then take what cannot be mended out of its checkpoints, so that the rest can be restored
+    #[arg(long, requires = "repair")]
+    pub drop_lost: bool,
+    #[command(flatten)]
+    pub confirm: Confirm,
+}
+
 #[derive(Subcommand, Clone, Copy)]
 pub enum DaemonAction {
     /// Start it, unless it runs

@@ -27,7 +27,19 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Manage history", &["pin", "unpin", "delete", "prune", "purge"]),
     (
         "Set up",
-        &["setup", "doctor", "status", "daemon", "service", "config", "completions", "hook", "mcp"],
+        &[
+            "setup",
+            "doctor",
+            "status",
+            "check",
+            "daemon",
+            "service",
+            "config",
+            "completions",
+            "man",
+            "hook",
+            "mcp",
+        ],
     ),
 ];
 
@@ -270,6 +282,9 @@ pub enum Command {
     },
     /// Report on this repo, the store and the daemon
     Status,
+    /// Verify the store; exits with 1 if it is damaged
+    #[command(after_help = "Examples:\n  ckptctl check\n  ckptctl check --deep --repair")]
+    Check(Check),
     /// Start, stop or look at the daemon
     Daemon {
         #[command(subcommand)]
@@ -291,6 +306,12 @@ pub enum Command {
         after_help = "Example:\n  ckptctl completions bash > ~/.local/share/bash-completion/completions/ckptctl"
     )]
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a directory
+    #[command(after_help = "Example:\n  ckptctl man ~/.local/share/man/man1")]
+    Man {
+        #[arg(id = "into", value_name = "DIR")]
+        dir: PathBuf,
+    },
 }
 
 pub fn parse() -> Cli {

@@ -39,7 +39,7 @@ pub fn log(context: &Context, cli::Log { path, patch, limit }: cli::Log) -> Resu
     Ok(())
 }
 
-fn show(out: &mut Out, Version { checkpoint, agent, files_changed, files }: &Version) {
+fn show(out: &mut Out, Version { checkpoint, agent, doubt, files_changed, files }: &Version) {
     let who = match (&checkpoint.session, checkpoint.created_by.as_str()) {
         _ if checkpoint.parent.is_none() => "in the first checkpoint".into(),
         (Some(session), _) => format!(
@@ -50,6 +50,8 @@ fn show(out: &mut Out, Version { checkpoint, agent, files_changed, files }: &Ver
         (None, "restore") if checkpoint.kind == Kind::Auto => "by ckptctl".into(),
         _ => "by you, or outside any tool call".into(),
     };
+    let who =
+        doubt.as_ref().map_or(who.clone(), |doubt| format!("perhaps {who} ({})", escape(doubt)));
     let name = if checkpoint.kind == Kind::Auto {
         String::new()
     } else {

@@ -1,6 +1,7 @@
 //! One function per command.
 
 mod bisect;
+mod check;
 mod daemon;
 mod diff;
 mod doctor;
@@ -9,6 +10,7 @@ mod gaps;
 mod history;
 mod list;
 mod log;
+mod manuals;
 mod note;
 mod purge;
 mod restore;
@@ -28,7 +30,7 @@ use ckpt_api::{Consent, Result};
 pub use log::show_cause;
 use serde::Serialize;
 
-use crate::cli::{self, Command, Confirm};
+use crate::cli::{Command, Confirm};
 use crate::context::Context;
 use crate::ui::{self, Out};
 
@@ -70,24 +72,18 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Unpin { reference } => history::pin(context, reference, false),
         Command::Delete { refs, confirm } => history::delete(context, refs, confirm),
         Command::Prune { all_repos, confirm } => history::prune(context, all_repos, confirm),
+        Command::Check(args) => return check::check(context, args),
         Command::Status => status::status(context),
         Command::Daemon { action } => return daemon::run(context, action),
         Command::Service { action, manager } => service::run(context, action, manager),
+        Command::Man { dir } => manuals::man(context, &dir),
         Command::Config => return status::config(context),
         Command::Completions { shell } => {
-            completions(context, shell);
+            manuals::completions(context, shell);
             Ok(())
         }
     }
     .map(|()| ExitCode::SUCCESS)
-}
-
-fn completions(context: &Context, shell: clap_complete::Shell) {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut cli::command(), "ckptctl", &mut script);
-    let reply =
-        serde_json::json!({"shell": shell.to_string(), "script": String::from_utf8_lossy(&script)});
-    context.print(&reply, |out, _| out.bytes(&script));
 }
 
 /// A reply to a request that changes files or deletes history.

@@ -90,7 +90,7 @@ impl Planned for RestoreReply {
             let verb = if self.question().is_some() {
                 "Taking back"
             } else {
-                "There is nothing to take back of"
+                "The files show nothing to take back of"
             };
             out.line(format!("{verb} {}", session.unwrap_or(named)));
             if revert.session.is_none() {

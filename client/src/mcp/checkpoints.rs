@@ -179,7 +179,7 @@ impl Server {
         self.answer(dir, move |context| {
             let request = LogRequest { place: context.place(), file: (&context.inside(&path)).into(), patch, limit: limit.or(Some(20)), cursor: None };
             let (reply, mut room): (LogReply, _) = (context.daemon.post("log", &request).json()?, MAX_PATCH);
-            let versions = reply.versions.into_iter().map(|Version { checkpoint, agent, files_changed, mut files }| {
+            let versions = reply.versions.into_iter().map(|Version { checkpoint, agent, doubt, files_changed, mut files }| {
                 for patch in files.iter_mut().filter_map(|file| file.patch.as_mut()) {
                     match room.checked_sub(patch.len()) {
                         Some(left) => room = left,
@@ -187,7 +187,7 @@ impl Server {
                     }
                 }
                 let Checkpoint { id, created_at, session, prompt, command, .. } = checkpoint;
-                json!({"ref": id, "time": created_at, "agent": agent, "session": session, "prompt": prompt, "command": command,
+                json!({"ref": id, "time": created_at, "agent": agent, "doubt": doubt, "session": session, "prompt": prompt, "command": command,
                        "files_changed": files_changed, "files": files})
             });
             Ok(json!({"versions": versions.collect::<Vec<_>>(), "has_more": reply.next.is_some()}))

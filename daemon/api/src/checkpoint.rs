@@ -87,6 +87,7 @@ wire! {
         NestedRepoOnOtherBranch,
         HoldsOtherFiles,
         Purged,
+        Damaged,
         #[serde(other)]
         Other,
     }
@@ -221,6 +222,7 @@ impl Reason {
             Self::NestedRepoAbsent => "a nested repo that the checkpoint does not have",
             Self::NestedRepoOnOtherBranch => "a nested repo that is now on another branch",
             Self::HoldsOtherFiles => "a directory that holds files which are not saved",
+            Self::Damaged => "lost to damage in the store",
             Self::Purged => "purged from the history",
             Self::Other => "for a reason that only a newer ckptctl knows",
         }

@@ -28,6 +28,8 @@ wire! {
         pub checkpoint: Checkpoint,
         /// The agent whose tool call made the change. Null for a change outside any.
         pub agent: Option<String>,
+        /// Why the change may not be that session's after all.
+        pub doubt: Option<String>,
         pub files_changed: u64,
         /// The first 100.
         pub files: Vec<FileDiff>,
@@ -74,8 +76,10 @@ wire! {
 
     #[derive(Default)]
     pub struct BisectEnded {
-        /// Checkpoints of files that changed in the work tree meanwhile, and were then put back.
-        pub kept: Vec<String>,
+        /// False if the daemon has restarted since, which may have changed the files under the command.
+        pub was_under_way: bool,
+        /// The files that were written in the work tree meanwhile, each with the last checkpoint that has it so.
+        pub written: Vec<Holder>,
     }
 
     #[derive(Default)]

@@ -23,6 +23,7 @@ macro_rules! query {
     })*};
 }
 
+mod check;
 mod checkpoint;
 pub mod config;
 mod diff;
@@ -42,6 +43,7 @@ mod status;
 mod test_run;
 pub mod text;
 
+pub use check::*;
 pub use checkpoint::*;
 pub use diff::*;
 pub use dirs::*;

@@ -42,9 +42,7 @@ wire! {
         pub last_test: Option<TestRun>,
         /// How many hooks since then stopped waiting before their capture ended.
         pub missed_hooks: u64,
-        /// The files are partly old and partly new, until a restore or an undo.
-        #[serde(default)]
-        pub restore_interrupted: bool,
+
         pub problems: Vec<Problem>,
     }
 

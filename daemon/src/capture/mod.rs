@@ -66,6 +66,8 @@ pub fn capture(
     let scan = Scan {
         site,
         max_file_size: request.settings.max_file_size,
+        max_files: request.settings.max_files,
+        files_seen: Default::default(),
         healing: request.healing,
         markers: &request.policy.markers,
         last_edit: Default::default(),
@@ -82,6 +84,7 @@ pub fn capture(
         Some(folder) => {
             let mode = Stat::of(&folder.0).cannot("inspect", site.root)?.mode;
             let pass = |old: Option<&Node>, dirty, deep| {
+                scan.files_seen.store(0, Ordering::Relaxed);
                 let visit = Visit { path: &RelPath::root(), old, dirty, deep };
                 scan.dir(folder, mode, visit, &Rules::new(request.policy), None)
             };
@@ -97,6 +100,7 @@ pub fn capture(
             Arc::new(empty)
         }
     };
+    scan.check_count(root.entry.map_or(0, |entry| entry.size))?;
     let last_edit = DateTime::from_timestamp_nanos(scan.last_edit.into_inner());
     Ok((describe(root, site, request.settings, last_edit)?, scan.ignored.into_inner()))
 }

@@ -121,7 +121,7 @@ impl<'a> Rules<'a> {
         let tracked =
             self.tracked.as_ref().and_then(|(top, tracked)| Some((tracked, path.strip(top)?)));
         let is_named = self.policy.context_files.contains(path)
-            || tracked.is_some_and(|(all, path)| all.contains(path));
+            || tracked.is_some_and(|(all, path)| all.holds(path, is_dir));
         if is_named {
             return Verdict::Capture;
         }

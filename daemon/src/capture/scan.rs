@@ -6,10 +6,10 @@
 use std::borrow::Cow;
 use std::io::Read;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use ckpt_api::{IoContext, Reason, Result};
+use ckpt_api::{Code, Error, IoContext, Reason, Result};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
@@ -45,6 +45,8 @@ pub struct Site<'a> {
 pub(super) struct Scan<'a> {
     pub site: Site<'a>,
     pub max_file_size: u64,
+    pub max_files: u64,
+    pub files_seen: AtomicU64,
     pub markers: &'a Markers,
     /// The latest time, in nanoseconds, at which a file that this scan found changed was edited.
     pub last_edit: AtomicI64,
@@ -288,6 +290,7 @@ impl Scan<'_> {
     ) -> Result<Option<Node>> {
         self.site.stop.check()?;
         self.site.progress.advance(1);
+        self.check_count(self.files_seen.fetch_add(1, Ordering::Relaxed) + 1)?;
         let limit =
             if rescued { self.max_file_size.min(MAX_RESCUED_SIZE) } else { self.max_file_size };
         let old = if let Some(Node::File(old)) = visit.old { Some(old) } else { None };
@@ -318,6 +321,21 @@ impl Scan<'_> {
             }
             other => other,
         }))
+    }
+
+    pub fn check_count(&self, files: u64) -> Result<()> {
+        if files <= self.max_files {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::Limit,
+            format!(
+                "{} has more than {} files; nothing was saved",
+                self.site.root.display(),
+                self.max_files
+            ),
+            "Ignore some, watch a directory inside it, or raise `capture.max_files`.",
+        ))
     }
 
     fn note_edit(&self, path: &RelPath, at_ns: i64) {

@@ -77,6 +77,16 @@ impl GitDirs {
     /// Asks libgit2, and git's own plumbing where libgit2 cannot read the repo:
     /// reftable, SHA-256, and sparse or split indexes.
     pub fn read<T>(&self, mut ask: impl FnMut(&dyn Reader) -> Result<T>) -> Result<T> {
+        // Opening a FIFO would hold this repo's work for good.
+        let files = ["HEAD", "index"]
+            .map(|name| self.own.join(name))
+            .into_iter()
+            .chain(["config", "packed-refs"].map(|name| self.common.join(name)));
+        if let Some(odd) =
+            files.into_iter().find(|file| file.metadata().is_ok_and(|found| !found.is_file()))
+        {
+            return Err(failure(format!("{} is not a plain file", odd.display())));
+        }
         match libgit::Libgit::open(self).and_then(|reader| ask(&reader)) {
             Err(first) if first.code == Code::Git => ask(&plumbing::Plumbing::new(self)),
             answer => answer,

@@ -32,9 +32,11 @@ pub fn apply(store: &Store, dirs: &GitDirs, change: &GitChange) -> Result<()> {
     let state: GitState = store.json(change.after)?;
     if !change.index.is_empty() {
         write_index(store, dirs, &git, &state, &change.index)?;
+        crate::abort::point("restore-index");
     }
     if change.merge {
         write_merge_files(dirs, &state)?;
+        crate::abort::point("restore-merge");
     }
     move_head(&git, change)
 }

@@ -1,9 +1,13 @@
 //! Texts compared and merged line by line. libgit2 finds the hunks.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
+use bstr::ByteSlice;
 use ckpt_api::{Error, Result};
 use git2::{MergeFileInput, MergeFileOptions};
+
+use crate::model::diff::pair_up;
 
 /// Comparing longer files line by line could stall, so they count as binary.
 pub const MAX_TEXT: u64 = 16 << 20;
@@ -26,7 +30,40 @@ pub fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(8000).any(|&byte| byte == 0)
 }
 
+/// Whether two texts can be compared line by line in a moment. The time grows with how much of them
+/// differs, which is judged here by the runs of lines that only one has.
+pub fn are_comparable(old: &[u8], new: &[u8]) -> bool {
+    const RUN: u32 = 32;
+    const MOST_UNMATCHED: usize = 100_000;
+    let runs = |text: &[u8]| {
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        // Each line's hash is shifted out again after a run's length.
+        let rolled = text.split(|&byte| byte == b'\n').scan(0_u64, |run, line| {
+            *run = (*run << (u64::BITS / RUN)).wrapping_add(hasher.hash_one(line));
+            Some(*run)
+        });
+        let mut runs: Vec<u64> = rolled.collect();
+        runs.sort_unstable();
+        runs
+    };
+    if old.is_empty() || new.is_empty() || line_count(old) + line_count(new) <= MOST_UNMATCHED {
+        return true;
+    }
+    pair_up(runs(old), runs(new), Ord::cmp)
+        .filter(|(a, b)| a.is_none() || b.is_none())
+        .nth(MOST_UNMATCHED)
+        .is_none()
+}
+
+fn line_count(text: &[u8]) -> usize {
+    text.lines_with_terminator().count()
+}
+
+/// Texts that are not comparable are one hunk.
 pub fn hunks(old: &[u8], new: &[u8]) -> Result<Vec<Hunk>> {
+    if !are_comparable(old, new) {
+        return Ok(vec![Hunk { old: 0..line_count(old), new: 0..line_count(new) }]);
+    }
     let mut options = git2::DiffOptions::new();
     options.force_text(true).context_lines(0).indent_heuristic(true);
     let patch = git2::Patch::from_buffers(old, None, new, None, Some(&mut options))
@@ -48,6 +85,10 @@ pub fn hunks(old: &[u8], new: &[u8]) -> Result<Vec<Hunk>> {
 
 /// Makes the change from `base` to `theirs` in `ours`.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Merged> {
+    // libgit2 has no text to give for these, and git2 would read it all the same.
+    if [base, ours, theirs].into_iter().any(is_binary) {
+        return Ok(Merged { text: ours.into(), is_clean: false });
+    }
     let [base_input, our_input, their_input] = [base, ours, theirs].map(|text| {
         let mut input = MergeFileInput::new();
         input.content(text);
@@ -106,6 +147,8 @@ mod tests {
         assert_eq!(merged(["a BAD ", "a BAD c ", "a "]).unwrap(), "a c ");
         assert_eq!(merged(["a BAD c ", "A BAD C ", "a b c "]).unwrap(), "A b C ");
         assert_eq!(merged(["a c ", "a C ", "a b c "]).unwrap(), "a b C ");
+        assert_eq!(merged(["a b ", "b ", "a "]).unwrap(), "");
+        assert_eq!(merged(["a ", "", ""]).unwrap(), "");
         assert_eq!(merged(["a BAD ", "a WORSE ", "a b "]), None);
         assert_eq!(merged(["a c ", "a x c ", "a b c "]), None);
         assert_eq!(merged(["a b c d ", "a b x c d ", "a d "]), None);

@@ -1,13 +1,13 @@
 //! Takes steps back by a three-way merge, so that later edits stay.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ckpt_api::{Reason, Result};
 
 use super::Read;
 use super::lines::{self, MAX_TEXT};
 use super::renames::pair_similar;
-use crate::model::diff::{diff, show};
+use crate::model::diff::{Change, diff, show};
 use crate::model::{Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, same_on_disk};
 use crate::restore::plan::{Side, Want, Wishes, plan};
 
@@ -23,6 +23,8 @@ pub struct Step {
 pub struct Reverted {
     pub wishes: Wishes,
     pub conflicts: BTreeMap<RelPath, &'static str>,
+    /// Files that were renamed after the step, each with its new path.
+    pub followed: Vec<(RelPath, RelPath)>,
     /// The merged contents that the wishes refer to.
     pub texts: HashMap<ObjectId, Vec<u8>>,
 }
@@ -102,14 +104,32 @@ impl<T: Trees> Reverting<'_, T> {
         // Innermost first, so that a directory is empty by its turn.
         for (path, &theirs) in wanted.iter().rev() {
             let (base, mut path) = (self.trees.entry_at(after.tree, path)?, path.clone());
+            let is_file = |entry: Entry| !entry.is_dir();
             if self.current(&path)?.is_none()
-                && base.zip(theirs).is_some_and(|(a, b)| !a.is_dir() && !b.is_dir())
+                && base.is_some_and(is_file)
+                && theirs.is_none_or(is_file)
             {
                 if later_names.is_none() {
-                    later_names = Some(self.renames(after.tree, self.now)?);
+                    later_names = Some(self.successors(after.tree)?);
                 }
-                let renamed = later_names.iter().flatten().find(|(_, old)| *old == path);
-                path = renamed.map_or(path, |(new, _)| new.clone());
+                match later_names
+                    .iter()
+                    .flatten()
+                    .filter(|(_, old)| *old == path)
+                    .collect::<Vec<_>>()[..]
+                {
+                    [] => {}
+                    [(new, _)] => {
+                        self.outcome.followed.push((path, new.clone()));
+                        path = new.clone();
+                    }
+                    _ => {
+                        self.outcome
+                            .conflicts
+                            .insert(path, "it has been renamed since, and two files could be it");
+                        continue;
+                    }
+                }
             }
             self.change(&path, base, theirs, &wanted)?;
         }
@@ -118,8 +138,20 @@ impl<T: Trees> Reverting<'_, T> {
 
     /// Each as its new path and its old.
     fn renames(&self, old: ObjectId, new: Side<'_>) -> Result<Vec<(RelPath, RelPath)>> {
-        let mut shown =
-            show(&diff(self.trees, Some(old), Some(new.tree), &Scope::default())?, new.context);
+        self.paired(&diff(self.trees, Some(old), Some(new.tree), &Scope::default())?, new.context)
+    }
+
+    /// The renames up to now, and then each file's next best successor, which may be a copy.
+    fn successors(&self, old: ObjectId) -> Result<Vec<(RelPath, RelPath)>> {
+        let mut changes = diff(self.trees, Some(old), Some(self.now.tree), &Scope::default())?;
+        let best = self.paired(&changes, self.now.context)?;
+        let taken: HashSet<&RelPath> = best.iter().map(|(new, _)| new).collect();
+        changes.retain(|change| !taken.contains(&change.path));
+        Ok([self.paired(&changes, self.now.context)?, best].concat())
+    }
+
+    fn paired(&self, changes: &[Change], newer: &Context) -> Result<Vec<(RelPath, RelPath)>> {
+        let mut shown = show(changes, newer);
         pair_similar(self.read, &mut shown)?;
         Ok(shown.into_iter().filter_map(|shown| Some((shown.change.path, shown.from?))).collect())
     }
@@ -225,9 +257,9 @@ impl<T: Trees> Reverting<'_, T> {
             all.iter().all(|entry| entry.kind == EntryKind::File && entry.size <= MAX_TEXT);
         let texts: Vec<Vec<u8>> =
             all.iter().filter(|_| may_be_text).map(text).collect::<Result<_>>()?;
-        let ([base, mine, other], false) =
-            (&texts[..], texts.iter().any(|text| lines::is_binary(text)))
-        else {
+        let is_text =
+            |text: &Vec<u8>| !lines::is_binary(text) && lines::are_comparable(&texts[0], text);
+        let ([base, mine, other], true) = (&texts[..], texts.iter().all(is_text)) else {
             self.outcome.conflicts.insert(
                 path.clone(),
                 "it has been changed since, and is no text that can be merged",

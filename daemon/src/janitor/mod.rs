@@ -63,10 +63,20 @@ impl Janitor {
             || self.swept_at.load(Relaxed) != written
             || is_owed
         {
-            daemon.store.sweep(&daemon.stop).map_err(|error| error.within("cannot free space"))?;
+            let is_thorough = daemon
+                .store
+                .sweep(&daemon.stop)
+                .map_err(|error| error.within("cannot free space"))?;
             self.swept_at.store(written, Relaxed);
             if is_owed {
-                crate::abort::point("purge-swept");
+                if !is_thorough {
+                    let message = "purged bytes are still in the store's files, since damage hides what else needs them";
+                    return Err(Error::new(
+                        Code::Damaged,
+                        message,
+                        "Run `ckptctl check`, mend what it names, then `ckptctl prune`.",
+                    ));
+                }
                 daemon
                     .store
                     .wipe()

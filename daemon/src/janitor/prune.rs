@@ -42,7 +42,11 @@ pub fn prune(
     let history = daemon.janitor.history.lock();
     let mut judged = Vec::new();
     for repo in daemon.registry.all() {
-        judged.extend(judge(daemon, &repo)?);
+        match judge(daemon, &repo) {
+            Ok(own) => judged.extend(own),
+            Err(error) => warnings
+                .push(error.within(format_args!("{} is not pruned", repo.to_wire().root)).message),
+        }
     }
     let cap = settings.config.retention.max_store_size;
     match apply_cap(daemon, &mut judged, cap) {

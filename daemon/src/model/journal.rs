@@ -21,6 +21,9 @@ pub struct Journal {
     /// The checkpoint whose note was the current one, if the restore changed that.
     #[serde(default)]
     pub note: Option<CheckpointId>,
+    /// It is a bisect's, and is to be taken back and forgotten.
+    #[serde(default)]
+    pub is_detour: bool,
 }
 
 /// What a restore does to git.

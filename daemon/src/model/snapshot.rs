@@ -59,7 +59,14 @@ impl Context {
 }
 
 pub fn is_shortfall(reason: Reason) -> bool {
-    matches!(reason, Reason::TooLarge | Reason::TooDeep | Reason::Unreadable | Reason::SpecialFile)
+    matches!(
+        reason,
+        Reason::TooLarge
+            | Reason::TooDeep
+            | Reason::Unreadable
+            | Reason::SpecialFile
+            | Reason::Damaged
+    )
 }
 
 pub fn skipped_to_wire((path, reason): &(RelPath, Reason)) -> Skipped {

@@ -1,13 +1,16 @@
 //! Puts one state after another in place for a bisect, and holds on to the range meanwhile.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use ckpt_api::{Code, Consent, Error, Kind, Result, is_alive};
+use ckpt_api::{BisectEnded, Code, Consent, Error, Holder, Kind, Result, is_alive};
 
 use super::restore_into::require_empty;
 use super::{Aim, Depth, Label, Repo, Work};
-use crate::model::{CheckpointId, ObjectId, Order, Record};
+use crate::daemon::Daemon;
+use crate::janitor;
+use crate::model::{CheckpointId, Order, Record, RelPath};
 use crate::restore::scratch::Scratch;
 use crate::store::Filter;
 
@@ -20,8 +23,8 @@ pub(super) struct Lease {
 #[derive(Clone)]
 enum Site {
     Scratch(Scratch),
-    /// The work tree, with the checkpoint of what it goes back to, and the trees that it may be given.
-    InPlace(Box<Record>, HashSet<ObjectId>),
+    /// The work tree, with the checkpoint of what it goes back to.
+    InPlace(Box<Record>),
 }
 
 impl Repo {
@@ -39,6 +42,28 @@ impl Repo {
             .iter()
             .find(|(_, lease)| matches!(lease.site, Site::InPlace(..)))
             .map(|(pid, _)| *pid)
+    }
+
+    /// Lets go of the range, and puts the work tree back if that bisect has it.
+    pub fn end_bisect(self: &Arc<Self>, daemon: &Arc<Daemon>, pid: u32) -> Result<BisectEnded> {
+        let (_history, mut work) = (daemon.janitor.history.lock(), self.work(daemon));
+        let was_under_way = self.bisects.lock().contains_key(&pid);
+        let written = work.start_of(pid).and_then(|start| {
+            start.map_or(Ok(Vec::new()), |start| {
+                work.put_back(&start).and_then(|()| work.tidy_up(&start))
+            })
+        });
+        self.bisects.lock().remove(&pid);
+        self.health.lock().restore_interrupted =
+            daemon.store.unfinished_restore(&self.id)?.is_some();
+        let written = written.map_err(|error| Error {
+            hint: format!(
+                "{} Nothing is lost: `ckptctl undo` returns to the state before the bisect.",
+                error.hint
+            ),
+            ..error.within("the work tree could not be put back")
+        })?;
+        Ok(BisectEnded { was_under_way, written })
     }
 
     pub(super) fn is_bisecting_in_place(&self) -> bool {
@@ -99,11 +124,7 @@ impl Work<'_> {
         }
         let site = match scratch {
             Some(dir) => require_empty(&dir).map(|()| Site::Scratch(Scratch::new(dir)))?,
-            None => {
-                let trees =
-                    states.iter().chain([&now]).map(|record| record.snapshot.tree).collect();
-                Site::InPlace(Box::new(now), trees)
-            }
+            None => Site::InPlace(Box::new(now)),
         };
         let mut leases = self.repo.bisects.lock();
         leases.retain(|&pid, _| is_alive(pid));
@@ -129,30 +150,26 @@ impl Work<'_> {
         }
     }
 
-    /// Puts the work tree back, if that bisect has it. Returns the checkpoints that its steps made:
-    /// those that hold nothing new, and then the others.
-    pub fn end_bisect(&mut self, pid: u32) -> Result<(Vec<CheckpointId>, Vec<CheckpointId>)> {
-        let lease = self.repo.bisects.lock().get(&pid).cloned();
-        let outcome = match lease.map(|lease| lease.site) {
-            Some(Site::InPlace(start, trees)) => {
-                self.put_back(&start).and_then(|()| self.detours_since(&start, &trees))
-            }
-            _ => Ok(Default::default()),
+    /// Where the work tree has to go back to, if that bisect had it; also after a crash of the daemon.
+    fn start_of(&self, pid: u32) -> Result<Option<Record>> {
+        let store = &self.daemon.store;
+        if self.repo.is_bisecting_in_place() {
+            let site = self.repo.bisects.lock().get(&pid).map(|lease| lease.site.clone());
+            return Ok(if let Some(Site::InPlace(start)) = site { Some(*start) } else { None });
+        }
+        let journal = store.unfinished_restore(&self.repo.id)?.filter(|journal| journal.is_detour);
+        let Some(safety) =
+            journal.and_then(|journal| store.checkpoint(journal.safety.first()?).ok()?)
+        else {
+            return Ok(None);
         };
-        self.repo.bisects.lock().remove(&pid);
-        self.repo.health.lock().restore_interrupted =
-            self.daemon.store.unfinished_restore(&self.repo.id)?.is_some();
-        outcome.map_err(|error| Error {
-            hint: format!(
-                "{} Nothing is lost: `ckptctl undo` returns to the state before the bisect.",
-                error.hint
-            ),
-            ..error.within("the work tree could not be put back")
-        })
-    }
-
-    pub(super) fn abandon_bisect(&mut self) -> Result<()> {
-        self.repo.bisector().map_or(Ok(()), |pid| self.end_bisect(pid).map(drop))
+        let start =
+            store.timeline(&self.repo.id, Some(safety.order)).next().transpose()?.unwrap_or(safety);
+        self.repo
+            .bisects
+            .lock()
+            .insert(pid, Lease { from: start.order, site: Site::InPlace(Box::new(start.clone())) });
+        Ok(Some(start))
     }
 
     fn put_back(&mut self, start: &Record) -> Result<()> {
@@ -167,22 +184,41 @@ impl Work<'_> {
         self.daemon.store.abandon_restore(&self.repo.id)
     }
 
-    fn detours_since(
-        &self,
-        start: &Record,
-        known: &HashSet<ObjectId>,
-    ) -> Result<(Vec<CheckpointId>, Vec<CheckpointId>)> {
-        let all = self.daemon.store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
-        let detours =
-            all.into_iter().filter(|record| record.order > start.order && record.is_detour());
-        // A safety checkpoint has whatever the tests or the user wrote before the next step replaced it.
-        let mut seen = known.clone();
-        let is_novel = |record: &Record| {
-            record.pinned
-                || (record.kind == Kind::PreRestoreSafety && seen.insert(record.snapshot.tree))
+    /// Deletes the checkpoints that the steps made, but for those with something that the tests or the user wrote.
+    fn tidy_up(&mut self, start: &Record) -> Result<Vec<Holder>> {
+        let now = self.present()?;
+        let history = now.store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
+        let detours: Vec<&Record> = history
+            .iter()
+            .rev()
+            .filter(|record| record.order > start.order && record.is_detour())
+            .collect();
+        let (mut put_in_place, mut idle, mut written) =
+            (start.snapshot.tree, Vec::new(), BTreeMap::new());
+        for record in &detours {
+            if record.kind == Kind::PreRestoreSafety && record.snapshot.tree != put_in_place {
+                let edits = now.edits_between(put_in_place, record.snapshot.tree)?.into_iter();
+                written.extend(
+                    edits.filter(|edit| edit.after.is_some()).map(|edit| (edit.path, &record.id)),
+                );
+            } else if !record.pinned {
+                idle.push(record.id.clone());
+            }
+            // Only the checkpoint after a step is an `auto` with a description.
+            if record.kind == Kind::Auto && record.details.description.is_some() {
+                put_in_place = record.snapshot.tree;
+            }
+        }
+        // The newest checkpoint has to be of the files as they are.
+        if idle.len() < detours.len() {
+            idle.pop();
+        }
+        janitor::delete(self.daemon, history.iter(), &idle)?;
+        let holder = |(path, id): (RelPath, &CheckpointId)| Holder {
+            repo: self.repo.to_wire(),
+            checkpoint: id.0.clone(),
+            path: path.to_wire(),
         };
-        let (novel, idle): (Vec<Record>, Vec<Record>) = detours.partition(is_novel);
-        let ids = |records: Vec<Record>| records.into_iter().map(|record| record.id).collect();
-        Ok((ids(idle), ids(novel)))
+        Ok(written.into_iter().map(holder).collect())
     }
 }

@@ -153,6 +153,10 @@ impl Work<'_> {
         path: &RelPath,
         stat: &Stat,
     ) -> Option<Found> {
+        if stat.size > MAX_REPORT_BYTES {
+            tracing::warn!("the test report {path} is over 64 MiB, and is not read");
+            return None;
+        }
         let folder = root.descend(&path.parent()).ok()??;
         let file = folder.open_file(path.name()).ok()??;
         let mut bytes = Vec::new();

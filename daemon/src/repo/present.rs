@@ -22,7 +22,7 @@ pub struct Present<'a> {
     pub capture: Arc<Capture>,
     markers: Arc<Markers>,
     places: Places,
-    _hold: Hold<'a>,
+    _hold: Hold,
 }
 
 impl<'a> Work<'a> {

@@ -9,7 +9,10 @@ use super::{Depth, Work};
 use crate::capture::rules::{IGNORE_FILE, Policy};
 use crate::history::purge::{Eraser, Walker};
 use crate::janitor::step_between;
-use crate::model::{Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Snapshot, Step};
+use crate::model::{
+    Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Snapshot, Step, Trees,
+    skipped_to_wire,
+};
 use crate::store::{Batch, Filter};
 
 /// A repo's history as it would be without a path.
@@ -43,15 +46,6 @@ impl<'a> Purge<'a> {
         Ok(new)
     }
 
-    /// It notes that the path was there, or a restore would take its absence for a deletion.
-    fn context(&self, id: ObjectId) -> Result<ObjectId> {
-        let mut context: Context = self.batch.store.json(id)?;
-        context.omitted.retain(|(path, _)| !path.is_within(self.path));
-        context.omitted.push((self.path.clone(), Reason::Purged));
-        context.unsaved_ignores.retain(|(dir, _)| !dir.join(IGNORE_FILE).is_within(self.path));
-        self.batch.put_json(&context)
-    }
-
     fn journal(&mut self, mut journal: Journal) -> Result<Journal> {
         journal.steps.retain(|step| !step.path.is_within(self.path));
         if let Some(git) = &mut journal.git {
@@ -60,6 +54,15 @@ impl<'a> Purge<'a> {
         }
         Ok(journal)
     }
+}
+
+/// A context that says that the path was there, or a restore would take its absence for a deletion.
+fn omitting(batch: &Batch<'_>, id: ObjectId, path: &RelPath, reason: Reason) -> Result<ObjectId> {
+    let mut context: Context = batch.store.json(id)?;
+    context.omitted.retain(|(omitted, _)| !omitted.is_within(path));
+    context.omitted.push((path.clone(), reason));
+    context.unsaved_ignores.retain(|(dir, _)| !dir.join(IGNORE_FILE).is_within(path));
+    batch.put_json(&context)
 }
 
 impl<'a> Work<'a> {
@@ -88,8 +91,11 @@ impl<'a> Work<'a> {
                     true => walker.files(store, (path, erased.entry.id), None, &mut note)?,
                     false => note(path, &erased.entry)?,
                 }
-                record.snapshot =
-                    Snapshot { tree: erased.tree, context: purge.context(old.context)?, git };
+                record.snapshot = Snapshot {
+                    tree: erased.tree,
+                    context: omitting(&purge.batch, old.context, path, Reason::Purged)?,
+                    git,
+                };
                 record.details.files = erased.files;
             }
             if record.snapshot != old {
@@ -98,6 +104,28 @@ impl<'a> Work<'a> {
             purge.records.push((old.tree, record));
         }
         Ok(purge)
+    }
+
+    /// Takes a path out of the checkpoints in which it has this damaged content.
+    pub fn drop_lost(&mut self, path: &RelPath, lost: ObjectId) -> Result<()> {
+        let (store, batch) = (&self.daemon.store, self.daemon.store.batch());
+        let (mut eraser, mut rewritten) = (Eraser::new(store, path), Vec::new());
+        for mut record in store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)? {
+            let old = record.snapshot;
+            if store
+                .entry_at(old.tree, path)
+                .is_ok_and(|entry| entry.is_some_and(|entry| entry.id == lost))
+                && let Some(erased) = eraser.without_it(old.tree, &mut |bytes| batch.put(bytes))?
+            {
+                let context =
+                    omitting(&batch, old.context, path, Reason::Damaged).unwrap_or(old.context);
+                (record.snapshot, record.details.files) =
+                    (Snapshot { tree: erased.tree, context, ..old }, erased.files);
+                record.details.skipped.push(skipped_to_wire(&(path.clone(), Reason::Damaged)));
+                rewritten.push((old.tree, record));
+            }
+        }
+        batch.rewrite(&self.repo.id, &rewritten, &[], false)
     }
 
     /// Afterwards nothing refers to the path's contents, and a sweep is owed.
@@ -133,8 +161,8 @@ impl<'a> Work<'a> {
                 rewritten.push((*tree, record_now));
             }
         }
-        purge.batch.rewrite(id, &rewritten, &journals)?;
-        crate::abort::point("purge-rewritten");
+        purge.batch.rewrite(id, &rewritten, &journals, true)?;
+
         self.forget(purge.path)
     }
 

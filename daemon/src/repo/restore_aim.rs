@@ -152,7 +152,17 @@ impl Work<'_> {
                     .map(|(path, why)| Snag { path: path.to_wire(), why: why.into() });
                 facts = Some(RevertFacts { conflicts: conflicts.collect(), ..given.clone() });
                 modes_from = steps.last().map_or(modes_from, |step| step.before.0);
-                (reverted.wishes, GitPart { change: None, warnings: warnings.clone() })
+                let followed = reverted
+                    .followed
+                    .iter()
+                    .map(|(old, new)| format!("{old} is taken to be {new} now"));
+                (
+                    reverted.wishes,
+                    GitPart {
+                        change: None,
+                        warnings: warnings.iter().cloned().chain(followed).collect(),
+                    },
+                )
             }
         };
         let places = self.repo.note_places(self.daemon);

@@ -75,7 +75,7 @@ impl Work<'_> {
         verify(store, &self.repo.progress, &prepared.files.steps, Change::file_after)
             .map_err(|error| in_checkpoint(error, target))?;
         let safety = self.save_safety(&prepared, target, aim)?;
-        abort::point("restore-safety");
+
         let own = Journal {
             target: target.id.clone(),
             safety: vec![safety.id.clone()],
@@ -83,19 +83,19 @@ impl Work<'_> {
             nonce: fastrand::u32(..),
             git: prepared.git.change,
             note: current_note.filter(|_| note.is_some()),
+            is_detour: aim.is_detour(),
         };
         let whole = interrupted
             .clone()
             .map_or_else(|| own.clone(), |earlier| own.clone().after_interrupted(earlier));
         store.begin_restore(&self.repo.id, &whole)?;
-        abort::point("restore-journal");
+
         self.carry_out(root, target, &prepared.capture, &own, interrupted.as_ref())?;
         abort::point("restore-applied");
         // A detour stays unfinished, so that after a crash `undo` returns to where it began.
         if !aim.is_detour() {
             self.finish(if matches!(aim, Aim::Undo(_)) { &own } else { &whole })?;
         }
-        abort::point("restore-finished");
 
         note.map_or(Ok(()), |row| store.put_note(&row, None))?;
         tracing::info!("restored {} in {}", target.short_id(), self.root.display());

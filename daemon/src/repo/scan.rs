@@ -266,6 +266,7 @@ impl Repo {
             return Ok(());
         };
         let Some(live) = state.sight.live.clone() else { return Ok(()) };
+        let _retained = state.sight.retained.clone();
         let current = Some((live.snapshot.tree, self.progress.files_read()));
         if std::mem::replace(&mut state.sight.cache_saved, current) == current {
             return Ok(());

@@ -75,8 +75,8 @@ impl Repo {
 
     /// Saves the edits that had not settled when the daemon was told to stop.
     pub fn wind_down(self: &Arc<Self>, daemon: &Arc<Daemon>) -> Result<()> {
+        self.bisector().map(|pid| self.end_bisect(daemon, pid)).transpose()?;
         let mut work = self.work(daemon);
-        work.abandon_bisect()?;
         if work.state.sight.live.is_some() && self.is_watched() && work.open_root()?.is_some() {
             work.checkpoint(Label::new(Kind::Auto, "shutdown"), Depth::Changes)?;
             work.notice_reports()?;
@@ -118,6 +118,10 @@ fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
     if repo.is_watched() {
         daemon.reconcile(repo)?;
     }
+    repo.bisector()
+        .filter(|&pid| !is_alive(pid))
+        .map(|pid| repo.end_bisect(daemon, pid))
+        .transpose()?;
     let mut work = repo.work(daemon);
     let now = Instant::now();
     if !repo.is_watched() {
@@ -220,7 +224,8 @@ impl Work<'_> {
                 let dead: Vec<String> = dead.map(|(id, _)| id.clone()).collect();
                 dead.iter().try_for_each(|id| self.end_session(id, "exit").map(drop))
             }
-            Task::PutBack => self.abandon_bisect(),
+            // The next tick does it, since it takes the lock on history first.
+            Task::PutBack => Ok(()),
             Task::Idle => self.end_idle_sessions(),
         }
     }

@@ -6,8 +6,6 @@ use ckpt_api::{BisectEnd, BisectEnded, BisectRange, BisectStart, BisectStep, Che
 
 use super::resolve::{self, resolve};
 use crate::daemon::Daemon;
-use crate::janitor;
-use crate::store::Filter;
 
 pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> {
     let (repo, _history) = (daemon.repo(&request.place)?, daemon.janitor.history.lock());
@@ -33,15 +31,5 @@ pub fn step(daemon: &Arc<Daemon>, request: BisectStep) -> Result<Checkpoint> {
 }
 
 pub fn end(daemon: &Arc<Daemon>, request: BisectEnd) -> Result<BisectEnded> {
-    let (repo, _history) = (daemon.repo(&request.place)?, daemon.janitor.history.lock());
-    let mut work = repo.work(daemon);
-    let (idle, kept) = work.end_bisect(request.pid)?;
-    if !idle.is_empty() {
-        janitor::delete(
-            daemon,
-            daemon.store.checkpoints(Filter::repo(&repo.id), u32::MAX)?.iter(),
-            &idle,
-        )?;
-    }
-    Ok(BisectEnded { kept: kept.into_iter().map(|id| id.0).collect() })
+    daemon.repo(&request.place)?.end_bisect(daemon, request.pid)
 }

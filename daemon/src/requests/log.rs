@@ -1,13 +1,16 @@
 //! The versions of one path.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use ckpt_api::{ChangeStatus, Code, Error, FileDiff, LogReply, LogRequest, Result, Version};
+use ckpt_api::{ChangeStatus, Code, Error, FileDiff, Kind, LogReply, LogRequest, Result, Version};
 
+use super::calls::calls;
 use super::diff::{MAX_PATCHES, file_diff, shown};
 use super::patch::Style;
 use super::resolve;
 use crate::daemon::Daemon;
+use crate::history::authorship::{Author, author};
 use crate::model::{Entry, ObjectId, Record, RelPath, Scope, Trees};
 use crate::repo::Repo;
 use crate::store::Store;
@@ -52,6 +55,7 @@ pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
     let (_hold, limit) = (store.hold(), request.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE));
     let mut tracer = Tracer { path: &path, way: Vec::new(), found: None };
     let (mut reply, mut patch_bytes) = (LogReply { versions: Vec::new(), next: None }, 0);
+    let mut sessions = HashMap::new();
     let mut newer: Option<(Record, Option<Entry>)> = None;
     // After the oldest checkpoint comes nothing, against which all that it holds is new.
     for older in store.timeline(&repo.id, before).map(|record| record.map(Some)).chain([Ok(None)]) {
@@ -66,7 +70,24 @@ pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
                 reply.next = Some(record.order.next().to_cursor());
                 break;
             }
-            let version = version(store, &repo, (older.as_ref(), &record), &path, request.patch)?;
+            let mut version =
+                version(store, &repo, (older.as_ref(), &record), &path, request.patch)?;
+            if let Some(session) = record.session.as_ref().filter(|_| record.kind == Kind::Auto) {
+                if !sessions.contains_key(session) {
+                    sessions.insert(session.clone(), calls(store, &repo.id, session)?.known);
+                }
+                let judge = |file: &FileDiff| {
+                    author(
+                        &sessions[session],
+                        record.order,
+                        true,
+                        &RelPath::new(&file.change.path.path),
+                    )
+                };
+                version.doubt = version.files.iter().find_map(|file| {
+                    if let Author::Unknown(why) = judge(file) { Some(why.into()) } else { None }
+                });
+            }
             patch_bytes += version
                 .files
                 .iter()
@@ -78,7 +99,7 @@ pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
         newer = older.map(|record| (record, entry));
     }
     if reply.versions.is_empty() && before.is_none() {
-        let hint = "Check the spelling, or ask `ckptctl why PATH`.";
+        let hint = "Unless it was purged, check the spelling, or ask `ckptctl why PATH`.";
         return Err(Error::new(Code::NoSuchPath, format!("no checkpoint holds {path}"), hint));
     }
     Ok(reply)
@@ -121,6 +142,7 @@ fn version(
     Ok(Version {
         checkpoint: record.to_wire(repo.to_wire()),
         agent: session.map(|row| row.agent),
+        doubt: None,
         files_changed: files.len() as u64,
         files: files.iter().take(MAX_FILES).map(describe).collect::<Result<_>>()?,
     })

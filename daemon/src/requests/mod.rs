@@ -1,6 +1,7 @@
 //! What each request does, free of HTTP. These functions block.
 
 pub mod bisect;
+mod calls;
 pub mod diff;
 pub mod export;
 pub mod history;

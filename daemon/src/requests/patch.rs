@@ -86,7 +86,12 @@ fn write(
     }
     let read = |side: Version<'_>| side.map(|(_, entry)| store.bytes(entry.id)).transpose();
     let (before, after) = (read(old)?, read(new)?);
-    let is_binary = is_huge || before.iter().chain(&after).any(|bytes| lines::is_binary(bytes));
+    let is_binary = is_huge
+        || before.iter().chain(&after).any(|bytes| lines::is_binary(bytes))
+        || before
+            .as_ref()
+            .zip(after.as_ref())
+            .is_some_and(|(old, new)| !lines::are_comparable(old, new));
     if is_binary && !style.binary {
         line(differ);
         return Ok(None);

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use ckpt_api::{Code, Error, Holder, Kind, PurgeReply, PurgeRequest, Result, StreamEvent};
+use ckpt_api::{
+    Code, Error, Holder, Kind, LogRequest, PurgeReply, PurgeRequest, Result, StreamEvent,
+};
 
 use crate::daemon::Daemon;
 use crate::history::purge::Walker;
@@ -30,11 +32,19 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
             "Wait for it to end.",
         ));
     }
+    let mut warnings = other_names(daemon, &request, &path);
     let paused = (daemon.janitor.history.lock(), daemon.janitor.pause_sweeps());
-    let (mut work, mut warnings) = (repo.work(daemon), Vec::new());
+    let mut work = repo.work(daemon);
     if repo.is_watched() && repo.row().missing_since.is_none() {
         // So that what the live tree has is among the checkpoints.
         work.checkpoint(Label::new(Kind::Auto, "purge"), Depth::Changes)?;
+        if work.refresh(Depth::Changes)?.git_state().is_some_and(|git| {
+            git.index
+                .iter()
+                .any(|staged| staged.path.is_within(&path) && !staged.entries.is_empty())
+        }) {
+            warnings.push(format!("{path} is still staged, so the next checkpoint saves that copy again. `git rm --cached` prevents that."));
+        }
         if path.on_disk(&repo.root()).symlink_metadata().is_ok() && work.why(&path)?.protected {
             warnings.push(format!(
                 "{path} is still on disk, so the next checkpoint saves it again as it is now. To prevent that, delete it or add it to `capture.exclude`."
@@ -79,6 +89,34 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         daemon.janitor.sweep(daemon)?;
     }
     Ok(reply)
+}
+
+/// A file that was renamed and edited has much the same content under its other name.
+fn other_names(daemon: &Arc<Daemon>, request: &PurgeRequest, path: &RelPath) -> Vec<String> {
+    let query = LogRequest {
+        place: request.place.clone(),
+        file: request.file.clone(),
+        limit: Some(u32::MAX),
+        ..LogRequest::default()
+    };
+    let versions = super::log::log(daemon, query).map(|reply| reply.versions).unwrap_or_default();
+    let renames = versions
+        .into_iter()
+        .flat_map(|version| version.files)
+        .filter_map(|file| Some([file.change.from?, file.change.path]));
+    let names: BTreeSet<RelPath> = renames
+        .flatten()
+        .map(|name| RelPath::new(name.path))
+        .filter(|name| !name.is_within(path))
+        .collect();
+    names
+        .iter()
+        .map(|name| {
+            format!(
+                "it has also been named {name}, and those versions stay until that is purged too"
+            )
+        })
+        .collect()
 }
 
 /// The other paths, in any repo, that have one of these contents or a chunk of one.

@@ -1,17 +1,18 @@
 //! Finds the steps that a revert takes back.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ckpt_api::text::count;
-use ckpt_api::{Code, Error, Happening, RestoreReply, Result, RevertFacts, RevertRequest, Snag};
+use ckpt_api::{Code, Error, RestoreReply, Result, RevertFacts, RevertRequest, Snag};
 
+use super::calls::{Calls, calls};
 use super::resolve::{self, resolve};
 use crate::daemon::Daemon;
-use crate::history::authorship::{Author, Call, author};
+use crate::history::authorship::{Author, author};
 use crate::history::revert::Step;
 use crate::model::diff::{diff, worth_showing};
-use crate::model::{Record, RelPath, Scope, SessionRow};
+use crate::model::{Record, Scope, SessionRow};
 use crate::repo::{Aim, Revert};
 use crate::store::Store;
 
@@ -88,27 +89,11 @@ fn of_session(
     scope: &Scope,
 ) -> Result<(Record, Revert)> {
     let history: Vec<Record> = store.timeline(repo, None).collect::<Result<_>>()?;
-    let order: HashMap<&str, _> =
-        history.iter().map(|record| (record.id.0.as_str(), record.order)).collect();
-    let (mut calls, mut unattributed) = (Vec::new(), BTreeMap::new());
-    for entry in store.journal(repo, &session.id, u32::MAX)? {
-        let Happening::Step(call) = entry.what else { continue };
-        let [before, after] =
-            [&call.before, &call.after].map(|id| order.get(id.as_deref()?).copied());
-        match after.filter(|_| before.is_some() == call.before.is_some()) {
-            Some(after) => {
-                let file = call.file.filter(|_| call.command.is_none()).map(RelPath::new);
-                calls.push(Call { before, after, file, overlapped: call.overlapped });
-            }
-            None => {
-                let paths =
-                    call.changes.iter().flat_map(|change| change.from.iter().chain([&change.path]));
-                unattributed.extend(paths.map(|path| {
-                    (RelPath::new(&path.path), "the checkpoints of that tool call have been pruned")
-                }));
-            }
-        }
-    }
+    let Calls { known: calls, lost } = calls(store, repo, &session.id)?;
+    let mut unattributed: BTreeMap<_, _> = lost
+        .into_iter()
+        .map(|path| (path, "the checkpoints of that tool call have been pruned"))
+        .collect();
     let is_labelled = |record: &Record| record.session.as_ref() == Some(&session.id);
     let (mut steps, mut target) = (Vec::new(), None);
     for [after, before] in history.array_windows() {

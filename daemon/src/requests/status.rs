@@ -59,7 +59,7 @@ pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
         let message = format!("the store has {}", text::count(damaged, "damaged object"));
         problems.push(Problem::new(
             message,
-            "Check the disk. Each heals when its content is next saved.",
+            "Check the disk, and run `ckptctl check --deep --repair`.",
         ));
     }
     let repo =
@@ -105,7 +105,7 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
         files_read: repo.progress.files_read(),
         last_test: daemon.store.test_runs(&repo.id, 1)?.pop().map(|(_, run)| run),
         missed_hooks: health.missed_hooks,
-        restore_interrupted: health.restore_interrupted,
+
         problems,
     })
 }

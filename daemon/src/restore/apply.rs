@@ -154,6 +154,7 @@ impl<'a> Applier<'a> {
         self.final_modes.remove(&step.path);
         self.unsynced.remove(&step.path);
         self.note_done(step, None);
+        crate::abort::point("restore-removed");
         Ok(())
     }
 
@@ -165,6 +166,7 @@ impl<'a> Applier<'a> {
         }
         self.final_modes.insert(step.path.clone(), dir.mode);
         self.note_done(step, Some(dir));
+        crate::abort::point("restore-dir");
         Ok(())
     }
 
@@ -177,6 +179,7 @@ impl<'a> Applier<'a> {
                 .attempt(|this| this.write_temporary(&step.path, &entry, &temporary, sync_each))?
             {
                 written.push((temporary, step, entry));
+                crate::abort::point("restore-temporary");
             }
             self.progress.advance(1);
         }

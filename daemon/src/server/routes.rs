@@ -131,6 +131,8 @@ api! {
     post "/v1/delete" delete() [body: DeleteRequest] -> DeleteReply = history::delete;
     /// Plan or run a prune.
     post "/v1/prune" prune() [body: PruneRequest] -> PruneReply = history::prune;
+        /// Verify the store, and mend it.
+    post "/v1/check" check() [body: CheckRequest] -> CheckReply = crate::check::check;
     /// Report on the store and the repos.
     get "/v1/status" status(place: Place) -> StatusReply = status::status;
     /// Report how far a repo's current job has come.

@@ -27,7 +27,7 @@ pub struct Batch<'a> {
     pub store: &'a Store,
     pending: Mutex<Pending>,
     stores: bool,
-    _hold: Hold<'a>,
+    _hold: Hold,
 }
 
 #[derive(Default)]
@@ -137,6 +137,10 @@ impl Batch<'_> {
     fn prepare(&self, mut objects: Vec<Object>) -> Result<Vec<Object>> {
         if objects.is_empty() {
             return Ok(objects);
+        }
+        // Before the look-up, so that what it finds is not swept afterwards.
+        if let Some(spared) = &mut *self.store.spared.lock() {
+            spared.extend(objects.iter().map(|object| object.id));
         }
         let present: Vec<ObjectId> = self.store.read(async |db| {
             let mut sql = QueryBuilder::new("SELECT hash FROM objects WHERE hash IN (");

@@ -193,7 +193,8 @@ impl FromRow<'_, SqliteRow> for Record {
             pinned: row.try_get("pinned")?,
             before_mass_deletion: row.try_get("before_mass_deletion")?,
             snapshot: Snapshot::from_row(row)?,
-            details: from_json(row.try_get("details")?)?,
+            // The files matter more than what is said of them. `check` reports it.
+            details: row.try_get("details").and_then(from_json).unwrap_or_default(),
         })
     }
 }

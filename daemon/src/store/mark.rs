@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ckpt_api::Result;
+use ckpt_api::{Code, Result};
 use sqlx::{FromRow, Row};
 
 use super::{CHUNKED_ABOVE, Store};
@@ -17,6 +17,8 @@ pub(super) struct Marks<'a> {
     sizes: HashMap<ObjectId, u64>,
     bytes: u64,
     last_checkpoint: i64,
+    /// It met a damaged tree or git state, whose contents it cannot know.
+    pub is_blind: bool,
 }
 
 /// What it costs to keep checkpoints, given that those before them are kept.
@@ -28,7 +30,7 @@ pub struct Weights {
 impl<'a> Marks<'a> {
     pub fn new(store: &'a Store) -> Self {
         let (marked, opened, sizes) = Default::default();
-        Self { store, marked, opened, sizes, bytes: 0, last_checkpoint: 0 }
+        Self { store, marked, opened, sizes, bytes: 0, last_checkpoint: 0, is_blind: false }
     }
 
     pub fn contains(&self, id: &ObjectId) -> bool {
@@ -37,6 +39,8 @@ impl<'a> Marks<'a> {
 
     /// Marks from every root. A second call costs only what is new.
     pub fn add_roots(&mut self) -> Result<()> {
+        // An object passes from a stat cache to a checkpoint, so in this order none slips between.
+        self.add_stat_caches()?;
         let sql = "SELECT seq, tree, context, git FROM checkpoints WHERE seq > ? ORDER BY seq";
         let new: Vec<(i64, Snapshot)> = self.store.read(async |db| {
             let rows = sqlx::query(sql).bind(self.last_checkpoint).fetch_all(db).await?;
@@ -46,13 +50,19 @@ impl<'a> Marks<'a> {
             self.add_snapshot(&snapshot)?;
             self.last_checkpoint = seq;
         }
-        self.add_stat_caches()
+        Ok(())
     }
 
+    /// It passes both ways between a persisted cache and a live one.
     fn add_stat_caches(&mut self) -> Result<()> {
+        self.add_persisted()?;
         let live: Vec<Snapshot> =
             self.store.retained.lock().iter().filter_map(|kept| Some(*kept.upgrade()?)).collect();
         live.iter().try_for_each(|snapshot| self.add_snapshot(snapshot))?;
+        self.add_persisted()
+    }
+
+    fn add_persisted(&mut self) -> Result<()> {
         let sql = "SELECT stat_cache, stat_tree FROM repos WHERE stat_cache IS NOT NULL";
         let persisted: Vec<(ObjectId, ObjectId)> =
             self.store.read(async |db| sqlx::query_as(sql).fetch_all(db).await)?;
@@ -68,15 +78,12 @@ impl<'a> Marks<'a> {
         self.add_content(snapshot.context)?;
         if let Some(git) = snapshot.git.filter(|&git| self.opened.insert(git)) {
             self.add_content(git)?;
-            self.store
-                .json::<GitState>(git)?
-                .staged_contents()
-                .try_for_each(|id| self.add_content(id))?;
+            let state: GitState = self.unless_damaged(self.store.json(git))?;
+            state.staged_contents().try_for_each(|id| self.add_content(id))?;
         }
         Ok(())
     }
 
-    /// Fails on a damaged tree: what it refers to is unknown, so nothing may go.
     fn add_tree(&mut self, root: ObjectId) -> Result<()> {
         let mut unopened = vec![root];
         while let Some(id) = unopened.pop() {
@@ -84,7 +91,7 @@ impl<'a> Marks<'a> {
                 continue;
             }
             self.add_content(id)?;
-            for (_, entry) in &self.store.tree(id)?.0 {
+            for (_, entry) in &self.unless_damaged(self.store.tree(id))?.0 {
                 if entry.is_dir() {
                     unopened.push(entry.id);
                 } else if entry.size > CHUNKED_ABOVE {
@@ -95,6 +102,13 @@ impl<'a> Marks<'a> {
             }
         }
         Ok(())
+    }
+
+    fn unless_damaged<T: Default>(&mut self, read: Result<T>) -> Result<T> {
+        read.or_else(|error| {
+            self.is_blind = true;
+            if error.code == Code::Damaged { Ok(T::default()) } else { Err(error) }
+        })
     }
 
     /// Marks an object that may be cut into chunks.

@@ -4,6 +4,7 @@
 
 mod batch;
 mod checkpoints;
+mod integrity;
 mod mark;
 mod notes;
 mod objects;
@@ -11,6 +12,7 @@ mod open;
 mod purge;
 mod repos;
 mod restores;
+mod salvage;
 mod sessions;
 mod sweep;
 mod test_runs;
@@ -22,13 +24,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use ckpt_api::{Code, Error, Result};
-use parking_lot::{Mutex, RecursiveRwLock, RecursiveRwLockReadGuard, RwLock};
+use parking_lot::{Mutex, RwLock};
 use sqlx::sqlite::{SqliteArgumentsBuffer, SqliteTypeInfo, SqliteValueRef};
 use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool};
 
 pub use batch::Batch;
 pub use checkpoints::{Filter, NewCheckpoint};
 pub use objects::CHUNKED_ABOVE;
+pub use salvage::salvage;
 
 use crate::model::{ObjectId, Snapshot};
 
@@ -38,9 +41,12 @@ pub struct Store {
     /// This lock is fair, so a save waits for at most the bulk batches already queued.
     writer: tokio::sync::Mutex<SqliteConnection>,
     readers: SqlitePool,
-    /// Shared by whoever relies on objects that no root reaches yet; a sweep
-    /// takes it alone for each batch that it deletes.
-    gate: RecursiveRwLock<()>,
+    /// Each hold has a share of the era in which it began.
+    era: Mutex<Arc<()>>,
+    /// During a sweep, the objects that have been put since it began. It is locked while a batch is deleted.
+    spared: Mutex<Option<HashSet<ObjectId>>>,
+    /// The last row from before a sweep first met a damaged tree, which may refer to any row up to it.
+    blind_up_to: Mutex<Option<i64>>,
     /// Snapshots that no checkpoint need name: those of stat caches, and of test runs under way.
     retained: Mutex<Vec<Weak<Snapshot>>>,
     damaged: RwLock<HashSet<ObjectId>>,
@@ -48,12 +54,14 @@ pub struct Store {
     bytes_written: AtomicU64,
 }
 
-/// While it lives, no object is swept.
-pub type Hold<'a> = RecursiveRwLockReadGuard<'a, ()>;
+/// While it lives, nothing that its owner has read of, or put, is swept.
+pub struct Hold {
+    _era: Arc<()>,
+}
 
 impl Store {
-    pub fn hold(&self) -> Hold<'_> {
-        self.gate.read()
+    pub fn hold(&self) -> Hold {
+        Hold { _era: self.era.lock().clone() }
     }
 
     /// Keeps a snapshot's objects from being swept for as long as the result lives. They must
@@ -124,6 +132,7 @@ impl Store {
                 // transactions would then believe one to be open for good.
                 let _ = sqlx::query("ROLLBACK").execute(db).await;
             }
+            crate::abort::point("commit");
             outcome
         })
     }
@@ -145,6 +154,7 @@ impl Store {
         self.with_writer(async |db| {
             sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *db).await?;
             db.shrink_buffers();
+            crate::abort::point("log-flushed");
             Ok(())
         })
     }
@@ -160,10 +170,13 @@ fn failure(path: &std::path::Path, cause: &sqlx::Error) -> Error {
     let primary =
         database.and_then(|error| error.code()?.parse::<u32>().ok()).map(|code| code & 0xFF);
     let (code, hint) = match primary {
-        Some(FULL) => (Code::DiskFull, "Free some disk space, or run `ckptctl prune`."),
+        Some(FULL) => (
+            Code::DiskFull,
+            "Free some disk space, then run `ckptctl prune`. Earlier checkpoints are safe.",
+        ),
         Some(CORRUPT | NOT_A_DATABASE) => (
             Code::Damaged,
-            "The file was left as it is. Put a backup in its place, or move it aside to start an empty store.",
+            "The file was left as it is. `ckptctl check --repair` salvages what it can into a new one.",
         ),
         Some(READ_ONLY) => (
             Code::Store,

@@ -61,7 +61,7 @@ impl Store {
     }
 
     pub fn json<T: DeserializeOwned>(&self, id: ObjectId) -> Result<T> {
-        serde_json::from_slice(&self.bytes(id)?).map_err(Error::internal)
+        serde_json::from_slice(&self.bytes(id)?).map_err(|_| self.found_damaged(id))
     }
 
     pub fn verify(&self, id: ObjectId) -> Result<()> {
@@ -105,7 +105,7 @@ impl Store {
             .ok_or_else(|| self.found_damaged(id))
     }
 
-    fn found_damaged(&self, id: ObjectId) -> Error {
+    pub fn found_damaged(&self, id: ObjectId) -> Error {
         if self.damaged.write().insert(id) {
             self.damage_count.fetch_add(1, Ordering::SeqCst);
             let sql = "INSERT OR IGNORE INTO damaged_objects VALUES (?)";
@@ -116,7 +116,7 @@ impl Store {
         Error::new(
             Code::Damaged,
             format!("its stored copy (object {id:.12}) is damaged"),
-            "Use another checkpoint from `ckptctl list`. The copy heals when the same content is next saved.",
+            "Run `ckptctl check --deep --repair`, or use another checkpoint from `ckptctl list`.",
         )
     }
 }

@@ -9,7 +9,7 @@ use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::sqlite::{
     SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
 };
-use sqlx::{ConnectOptions, Connection};
+use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
 use super::{Store, failure};
 
@@ -18,6 +18,19 @@ static MIGRATOR: Migrator = sqlx::migrate!("./migrations");
 const READERS: u32 = 4;
 
 impl Store {
+    pub(super) async fn refuse_if_newer(path: &Path) -> Result<()> {
+        let reading =
+            SqliteConnectOptions::new().filename(path).read_only(true).disable_statement_logging();
+        if !is_from_newer_release(&reading).await.map_err(|cause| failure(path, &cause))? {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::Store,
+            format!("the store {} was written by a newer release of ckpt", path.display()),
+            "It was left as it is. Upgrade ckptd to open it.",
+        ))
+    }
+
     /// The caller must hold the daemon's lock: SQLite has none for migrations.
     pub async fn open(path: &Path) -> Result<Self> {
         // SQLite gives its log files the mode of the database.
@@ -30,28 +43,20 @@ impl Store {
             .busy_timeout(Duration::from_secs(30))
             .disable_statement_logging();
         let reading = options.clone().read_only(true);
-        if !is_new && is_from_newer_release(&reading).await.map_err(failed)? {
-            return Err(Error::new(
-                Code::Store,
-                format!("the store {} was written by a newer release of ckpt", path.display()),
-                "It was left as it is. Upgrade ckptd to open it.",
-            ));
+        if !is_new {
+            Self::refuse_if_newer(path).await?;
         }
-
-        let writing = options
-            .auto_vacuum(SqliteAutoVacuum::Incremental)
+        // Setting it writes, and a store has to open on a full disk too.
+        let writing =
+            if is_new { options.auto_vacuum(SqliteAutoVacuum::Incremental) } else { options };
+        let writing = writing
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             .pragma("fullfsync", "ON")
             .pragma("journal_size_limit", (8 << 20).to_string())
             .pragma("cache_size", "-8192");
         let mut writer = writing.connect().await.map_err(failed)?;
-        MIGRATOR.run(&mut writer).await.map_err(|cause| match cause {
-            MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _) => {
-                failed(cause)
-            }
-            other => failed(other.into()),
-        })?;
+        migrate(&mut writer).await.map_err(failed)?;
         let damaged =
             sqlx::query_scalar("SELECT hash FROM damaged_objects").fetch_all(&mut writer).await;
 
@@ -66,12 +71,26 @@ impl Store {
             readers: readers.connect_with(reading).await.map_err(failed)?,
             damaged: parking_lot::RwLock::new(damaged.map_err(failed)?.into_iter().collect()),
             writer: writer.into(),
-            gate: Default::default(),
+            era: Default::default(),
+            spared: Default::default(),
+            blind_up_to: Default::default(),
             retained: Default::default(),
             damage_count: Default::default(),
             bytes_written: Default::default(),
         })
     }
+}
+
+/// Each migration is one transaction.
+async fn migrate(db: &mut SqliteConnection) -> sqlx::Result<()> {
+    for migration in MIGRATOR.iter() {
+        MIGRATOR.run_to(migration.version, &mut *db).await.map_err(|cause| match cause {
+            MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _) => cause,
+            other => other.into(),
+        })?;
+        crate::abort::point("migration");
+    }
+    Ok(())
 }
 
 async fn is_from_newer_release(reading: &SqliteConnectOptions) -> sqlx::Result<bool> {

@@ -6,13 +6,14 @@ use super::{Batch, Store, to_json};
 use crate::model::{Journal, ObjectId, Record, RepoId};
 
 impl Batch<'_> {
-    /// Swaps what checkpoints and restores refer to, and notes that a wipe is owed. Each record
+    /// Swaps what checkpoints and restores refer to, and notes if a wipe is owed. Each record
     /// comes with the tree that it had.
     pub fn rewrite(
         &self,
         repo: &RepoId,
         records: &[(ObjectId, Record)],
         journals: &[(bool, Journal)],
+        wipe: bool,
     ) -> Result<()> {
         self.commit(async |db| {
             for (_, record) in records {
@@ -31,7 +32,7 @@ impl Batch<'_> {
             }
             let sql = "UPDATE repos SET stat_cache = NULL, stat_tree = NULL WHERE id = ?";
             sqlx::query(sql).bind(repo).execute(&mut *db).await?;
-            sqlx::query("INSERT OR IGNORE INTO chores VALUES ('wipe')").execute(db).await.map(drop)
+            sqlx::query("INSERT OR IGNORE INTO chores SELECT 'wipe' WHERE ?").bind(wipe).execute(db).await.map(drop)
         })
     }
 }

@@ -1,35 +1,67 @@
 //! Deletes the objects that nothing needs, and gives their space back.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ckpt_api::Result;
-use parking_lot::RecursiveRwLockWriteGuard;
+use parking_lot::MutexGuard;
+use sqlx::QueryBuilder;
 
+use super::Store;
 use super::mark::Marks;
-use super::{Store, to_json};
 use crate::model::ObjectId;
 use crate::stop::Stop;
 
 const LIST_ROWS: u32 = 10_000;
-const DELETE_ROWS: usize = 128;
+/// A save waits for one such batch at most.
+const DELETE_ROWS: usize = 48;
 
 impl Store {
-    /// Only one sweep may run at a time.
-    pub fn sweep(&self, stop: &Stop) -> Result<()> {
+    /// Only one sweep may run at a time. It stops nobody: whatever is put meanwhile is spared, and
+    /// it waits only for the holds that are older than itself. Returns false if damage kept it from
+    /// telling what is needed.
+    pub fn sweep(&self, stop: &Stop) -> Result<bool> {
+        *self.spared.lock() = Some(HashSet::new());
+        let outcome = self.delete_unneeded(stop);
+        *self.spared.lock() = None;
+        outcome.and_then(|is_thorough| self.shrink(stop).map(|()| is_thorough))
+    }
+
+    fn delete_unneeded(&self, stop: &Stop) -> Result<bool> {
         let mut marks = Marks::new(self);
+        // A checkpoint that is deleted from here on may still be in somebody's hands.
         marks.add_roots()?;
-        for batch in self.unmarked(&marks)?.chunks(DELETE_ROWS) {
-            // A capture may have found one of these in the store and relied on it. With
-            // no capture in flight, each has either left a root or come to nothing.
-            let _alone = self.wait_until_alone(stop)?;
-            marks.add_roots()?;
-            let rows: Vec<i64> =
-                batch.iter().filter(|(_, id)| !marks.contains(id)).map(|(row, _)| *row).collect();
-            let sql = "DELETE FROM objects WHERE rowid IN (SELECT value FROM json_each(?))";
-            self.write(async |db| sqlx::query(sql).bind(to_json(&rows)?).execute(db).await)?;
+        self.outlast_holds(stop)?;
+        marks.add_roots()?;
+        let last_row = self.read(async |db| {
+            sqlx::query_scalar("SELECT coalesce(max(rowid), 0) FROM objects").fetch_one(db).await
+        })?;
+        let kept_up_to = {
+            let mut blind = self.blind_up_to.lock();
+            *blind = marks.is_blind.then(|| blind.unwrap_or(last_row));
+            blind.unwrap_or(0)
+        };
+        let mut unmarked = self.unmarked(&marks)?;
+        unmarked.retain(|(row, _)| *row > kept_up_to);
+        for batch in unmarked.chunks(DELETE_ROWS) {
+            stop.check()?;
+            let spared = self.spared.lock();
+            let doomed = batch
+                .iter()
+                .filter(|(_, id)| !spared.as_ref().is_some_and(|spared| spared.contains(id)));
+            let mut sql = QueryBuilder::new("DELETE FROM objects WHERE hash IN (x''");
+            for (_, id) in doomed {
+                sql.push(", ").push_bind(*id);
+            }
+            // If a power cut undoes it, the next sweep does it again.
+            self.write_unsynced(async |db| {
+                sql.push(")").build().persistent(false).execute(db).await
+            })?;
+            MutexGuard::unlock_fair(spared);
         }
         self.forget_damage(&marks)?;
-        self.shrink(stop)
+        Ok(!marks.is_blind)
     }
 
     fn unmarked(&self, marks: &Marks<'_>) -> Result<Vec<(i64, ObjectId)>> {
@@ -48,13 +80,13 @@ impl Store {
         Ok(unmarked)
     }
 
-    fn wait_until_alone(&self, stop: &Stop) -> Result<RecursiveRwLockWriteGuard<'_, ()>> {
-        loop {
+    fn outlast_holds(&self, stop: &Stop) -> Result<()> {
+        let era = std::mem::take(&mut *self.era.lock());
+        while Arc::strong_count(&era) > 1 {
             stop.check()?;
-            if let Some(alone) = self.gate.try_write_for(Duration::from_millis(100)) {
-                return Ok(alone);
-            }
+            std::thread::sleep(Duration::from_millis(5));
         }
+        Ok(())
     }
 
     fn forget_damage(&self, marks: &Marks<'_>) -> Result<()> {
@@ -78,7 +110,9 @@ impl Store {
         let (mut before, mut left): (u64, u64) = (u64::MAX, free_pages()?);
         while 0 < left && left < before {
             stop.check()?;
-            self.write(async |db| sqlx::query("PRAGMA incremental_vacuum(512)").execute(db).await)?;
+            self.write_unsynced(async |db| {
+                sqlx::query("PRAGMA incremental_vacuum(128)").execute(db).await
+            })?;
             (before, left) = (left, free_pages()?);
         }
         self.flush_log()

@@ -1,5 +1,7 @@
 //! Goes back through a repo's history, a page at a time.
 
+use std::collections::HashMap;
+
 use ckpt_api::Result;
 
 use super::{Filter, Store};
@@ -27,6 +29,14 @@ impl Store {
             })
         });
         pages.flatten()
+    }
+
+    /// Each checkpoint's place, by its id.
+    pub fn orders(&self, repo: &RepoId) -> Result<HashMap<String, Order>> {
+        let sql = "SELECT id, position, seq FROM checkpoints WHERE repo = ?";
+        let rows: Vec<(String, i64, i64)> =
+            self.read(async |db| sqlx::query_as(sql).bind(repo).fetch_all(db).await)?;
+        Ok(rows.into_iter().map(|(id, position, seq)| (id, Order { position, seq })).collect())
     }
 
     /// The step that led to a checkpoint's tree: the last checkpoint before it, and the first that has it.

@@ -103,7 +103,7 @@ fn in_place_it_puts_the_tree_back_whatever_ends_it() {
             "client" => client.kill().unwrap(),
             _ => {
                 t.end_daemon(t.pid(), Signal::KILL);
-                t.sh("rm litter ../running");
+                t.sh("rm ../running");
             }
         }
         assert!(!client.wait().unwrap().success());
@@ -113,6 +113,8 @@ fn in_place_it_puts_the_tree_back_whatever_ends_it() {
             t.has("f8") && !t.has("litter") && t.attempt("ckptctl why a").0 == 0
         });
         assert_eq!((t.files(), &t.repo_status()["problems"]), (files, &json!([])), "{end}");
+        assert_eq!(t.sh("ckptctl diff"), "");
+        t.fails("undo");
     }
 }
 
@@ -127,4 +129,16 @@ fn retention_leaves_the_range_alone_meanwhile() {
     assert_eq!((&found["first_bad"]["files_changed"], t.list().len()), (&json!(2), 9));
     t.sh(&prune);
     assert!(t.list().len() < 9);
+}
+
+#[test]
+fn in_place_it_names_what_was_written_and_trusts_no_run_across_a_restart() {
+    let t = broken();
+    assert_says(
+        &t.sh("ckptctl bisect --in-place -- sh -c 'touch report; ! grep -q BUG n' 2>&1"),
+        &["written meanwhile", " report\n", "+BUG"],
+    );
+    assert!(!t.has("report"));
+    let restarts = "ckptctl bisect --in-place -- sh -c 'test -e f1 || ckptctl daemon restart; ! grep -q BUG n'";
+    assert_says(&t.fails(restarts), &["the daemon restarted"]);
 }

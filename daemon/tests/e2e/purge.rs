@@ -56,3 +56,10 @@ fn content_that_another_path_holds_stays_and_is_reported() {
     assert_says(&t.fails("ckptctl purge d --yes"), &["no checkpoint holds d"]);
     assert_says(&t.fails("ckptctl purge . --yes"), &["whole repo"]);
 }
+
+#[test]
+fn the_plan_names_an_earlier_name_and_a_copy_that_is_still_staged() {
+    let t = Sandbox::new();
+    t.sh("seq 9 >old; save; mv old new; echo 10 >>new; git add new; save; rm new");
+    assert_says(&t.sh("ckptctl purge new --dry-run"), &["also been named old", "still staged"]);
+}

@@ -95,6 +95,36 @@ fn a_session_is_taken_back_and_others_edits_stay() {
         &t.sh("ckptctl revert --session one --dry-run"),
         &["session one (3 steps)", "ours: another session's tool call"],
     );
+    assert_says(&t.sh("ckptctl log meanwhile"), &["perhaps by claude"]);
     mcp.json("checkpoint_revert", json!({"session": "one", "confirm": plan["confirm"]}));
     assert_eq!(t.sh("echo $(cat a b n) $(ls)"), "a 2 1 two 3 user a b meanwhile n ours theirs\n");
+}
+
+#[test]
+fn a_later_rename_is_followed_unless_a_copy_makes_it_a_guess() {
+    let t = Sandbox::new();
+    t.sh("mkdir src; seq 20 >src/f; save; echo new >src/new; sed -i s/^3/three/ src/f; save step; mv src lib");
+    assert_says(
+        &t.sh("ckptctl revert step --yes"),
+        &["src/f is taken to be lib/f now", "delete  lib/new"],
+    );
+    assert_says(
+        &t.fails("undo; cp lib/f f.bak; echo 21 >>lib/f; ckptctl revert step --yes"),
+        &["two files could be it"],
+    );
+}
+
+#[test]
+fn a_text_that_differs_all_over_is_not_compared_line_by_line() {
+    let t = Sandbox::new();
+    for name in ["one", "two"] {
+        let lines: Vec<u8> =
+            (0..300_000).flat_map(|_| [fastrand::u8(b'a'..=b'b'), b'\n']).collect();
+        std::fs::write(t.repo.join("a"), lines).unwrap();
+        t.sh(&format!("save {name}"));
+    }
+    assert_says(
+        &t.sh("echo >>a; ckptctl diff one two --stat; ckptctl revert two --dry-run"),
+        &["binary", "no text that can be merged"],
+    );
 }

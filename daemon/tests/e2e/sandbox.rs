@@ -50,11 +50,11 @@ impl Sandbox {
         for name in ["home", "ckpt", "repo", "bin"] {
             fs::create_dir(top.join(name)).unwrap();
         }
+        // The long forms use a release build.
+        let own = Path::new(env!("CARGO_BIN_EXE_ckptd")).with_file_name("");
+        let built = std::env::var_os("CKPT_BUILT").map_or(own, PathBuf::from);
         for name in ["ckptd", "ckptctl"] {
-            let (built, linked) = (
-                Path::new(env!("CARGO_BIN_EXE_ckptd")).with_file_name(name),
-                top.join("bin").join(name),
-            );
+            let (built, linked) = (built.join(name), top.join("bin").join(name));
             assert!(built.exists(), "{name} is not built: run `cargo test --workspace`");
             if fs::hard_link(&built, &linked).is_err() {
                 // By another process: a file that this one has open for writing cannot be run.
@@ -184,9 +184,7 @@ impl Sandbox {
 
     /// The work tree, without `.git`.
     pub fn files(&self) -> BTreeMap<PathBuf, String> {
-        let mut files = describe(&self.repo);
-        files.retain(|path, _| !path.iter().any(|name| name == ".git"));
-        files
+        describe_where(&self.repo, |path| !path.ends_with(".git"))
     }
 
     /// What a checkpoint holds, by way of a restore into a new directory.
@@ -240,6 +238,23 @@ impl Sandbox {
         let reply = String::from_utf8(reply).unwrap();
         let (head, body) = reply.split_once("\r\n\r\n").unwrap();
         (head[9..12].parse().unwrap(), serde_json::from_str(body).unwrap())
+    }
+
+    /// Posts a request about the repo.
+    pub fn post(&self, route: &str, mut body: Value) -> Result<Value, Value> {
+        body["path"] = self.repo.to_str().into();
+        let (status, mut reply) = self.http(&format!("POST /v1/{route}"), &body.to_string());
+        if status == 200 { Ok(reply) } else { Err(reply["error"].take()) }
+    }
+
+    /// The most memory that the daemon has held, where the system says.
+    pub fn peak_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid().as_raw_nonzero()))
+            .unwrap_or_default();
+        status
+            .split("VmHWM:")
+            .nth(1)
+            .map_or(0, |rest| rest.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10)
     }
 
     /// Runs SQL on the store behind the daemon's back, and returns the first column.
@@ -296,6 +311,11 @@ impl Drop for Sandbox {
     }
 }
 
+/// The first for CI, and the second for `scripts/prove`.
+pub fn quick_or_long<T>(quick: T, long: T) -> T {
+    if std::env::var_os("CKPT_LONG").is_some() { long } else { quick }
+}
+
 /// The end that a person holds, and the end for a program.
 pub fn pseudo_terminal() -> (fs::File, fs::File) {
     use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
@@ -310,9 +330,13 @@ pub fn pseudo_terminal() -> (fs::File, fs::File) {
 
 /// Every path under a directory, with its type, mode and contents.
 pub fn describe(root: &Path) -> BTreeMap<PathBuf, String> {
+    describe_where(root, |_| true)
+}
+
+fn describe_where(root: &Path, is_wanted: fn(&PathBuf) -> bool) -> BTreeMap<PathBuf, String> {
     let (mut found, mut unread) = (BTreeMap::new(), vec![root.to_owned()]);
     while let Some(dir) = unread.pop() {
-        for path in dir.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        for path in dir.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(is_wanted) {
             let facts = path.symlink_metadata().unwrap();
             let description = if facts.is_symlink() {
                 format!("-> {:?}", path.read_link().unwrap())

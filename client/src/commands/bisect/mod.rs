@@ -86,31 +86,27 @@ pub fn bisect(context: &Context, args: cli::Bisect) -> Result<ExitCode> {
         bench.search(&range.states).and_then(|search| bench.conclude(&range.states, &search));
     let ended: BisectEnded = context.daemon.post("bisect/end", &BisectEnd { place, pid }).json()?;
     if args.in_place {
-        say_how_it_is_back(context, &ended)?;
+        let mut out = Out::stderr();
+        out.line("The work tree is back as it was.");
+        ui::changes::section(
+            &mut out,
+            "These were written meanwhile, and are kept in checkpoints:",
+            &ended.written,
+            OUTPUT_SHOWN,
+            |_, held| format!("{} {}", short(&held.checkpoint), held.path),
+        );
+        if !ended.was_under_way {
+            return Err(Error::new(
+                Code::Bisect,
+                "the daemon restarted during the bisect, so its runs prove nothing",
+                "Run it again.",
+            ));
+        }
     }
     let reply = outcome?;
     let is_found = reply.first_bad.is_some();
     context.print(&reply, show);
     Ok(if is_found { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn say_how_it_is_back(context: &Context, ended: &BisectEnded) -> Result<()> {
-    let status: StatusReply = context.daemon.get("status").query(&context.place()).json()?;
-    // A daemon that crashed meanwhile has forgotten the bisect, but not its journal.
-    if status.repo.is_some_and(|repo| repo.restore_interrupted) {
-        let _: RestoreReply = context
-            .daemon
-            .post("undo", &UndoRequest { place: context.place(), ..UndoRequest::default() })
-            .json()?;
-    }
-    let kept: Vec<&str> = ended.kept.iter().map(|id| short(id)).collect();
-    let written = if kept.is_empty() {
-        String::new()
-    } else {
-        format!(" What was written meanwhile is in {}.", kept.join(", "))
-    };
-    Out::stderr().line(format!("The work tree is back as it was.{written}"));
-    Ok(())
 }
 
 impl Bench<'_> {
@@ -165,22 +161,22 @@ impl Bench<'_> {
         };
         let state: Checkpoint =
             self.context.daemon.post("bisect/step", &step).showing_progress(&step.place).json()?;
-        let stopped = |why: String| {
+        let stopped = |why: &str, hint| {
             Error::new(
                 Code::Bisect,
                 format!("the bisect was stopped at {}: {why}", short(id)),
-                "Run it again. Exit status 125 skips a state.",
+                hint,
             )
         };
         let exit_code = if self.supervisor.is_interrupted() { None } else { self.run_command()? };
         if self.supervisor.is_interrupted() {
-            return Err(stopped("it was interrupted".into()));
+            return Err(stopped("it was interrupted", "Run it again to start over."));
         }
-        let verdict = Verdict::of(exit_code);
-        let verdict = verdict.ok_or_else(|| {
-            stopped(exit_code.map_or("a signal ended the command".into(), |code| {
+        let verdict = Verdict::of(exit_code).ok_or_else(|| {
+            let why = exit_code.map_or("the command crashed or was killed".into(), |code| {
                 format!("the command exited with {code}")
-            }))
+            });
+            stopped(&why, "To count that as bad, run `sh -c 'COMMAND || exit 1'`.")
         })?;
         let (mut out, (style, word)) = (
             Out::stderr(),

@@ -82,6 +82,7 @@ impl Default for Notes {
 #[non_exhaustive]
 pub struct Capture {
     pub max_file_size: u64,
+    pub max_files: u64,
     pub exclude: Vec<String>,
     pub rescue: Vec<String>,
     pub context_files: Vec<String>,
@@ -129,6 +130,7 @@ impl Default for Capture {
     fn default() -> Self {
         Self {
             max_file_size: 100 << 20,
+            max_files: 2_000_000,
             exclude: Vec::new(),
             rescue: [".env", ".env.*", ".envrc", "*.local", "*.local.*"].map(String::from).into(),
             context_files: vec![".claude/tasks/context_session_latest.md".into()],

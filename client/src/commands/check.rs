@@ -1,0 +1,139 @@
+//! `check`.
+
+use std::process::{Command, ExitCode, Stdio};
+
+use ckpt_api::text::{count, escape};
+use ckpt_api::{
+    CheckReply, CheckRequest, Code, Consent, Damage, Error, IoContext, Part, Result, Salvaged,
+};
+use serde::Serialize;
+
+use crate::cli;
+use crate::context::Context;
+use crate::launch;
+use crate::ui::changes::section;
+use crate::ui::{self, Out, short};
+
+const SHOWN: usize = 50;
+
+#[derive(Serialize)]
+struct Reply {
+    #[serde(flatten)]
+    found: CheckReply,
+    salvaged: Option<Salvaged>,
+}
+
+pub fn check(
+    context: &Context,
+    cli::Check { deep, repair, drop_lost, confirm }: cli::Check,
+) -> Result<ExitCode> {
+    let repair = repair && !confirm.dry_run;
+    let ask = |deep, drop_lost| match context
+        .daemon
+        .post("check", &CheckRequest { deep, repair, drop_lost })
+        .json::<CheckReply>()
+    {
+        // So damaged that the daemon cannot start, or cannot look.
+        Err(error) if error.code == Code::Damaged => {
+            Ok(CheckReply { deep, database: vec![error.message], ..CheckReply::default() })
+        }
+        other => other,
+    };
+    let mut reply = Reply { found: ask(deep || repair, None)?, salvaged: None };
+    if repair && !reply.found.database.is_empty() {
+        reply = Reply { salvaged: Some(salvage(context)?), found: ask(true, None)? };
+    }
+    if repair && drop_lost && reply.found.damaged.iter().any(can_be_dropped) {
+        if !confirm.yes {
+            section(&mut Out::stderr(), "Cannot be mended:", &reply.found.damaged, SHOWN, line);
+            ui::confirm(
+                "Take the files and directories among these out of those checkpoints for good?",
+            )?;
+        }
+        let after = ask(true, Some(Consent { dry_run: false, approved: Some(reply.found.id) }))?;
+        reply.found = CheckReply { healed: reply.found.healed, ..after };
+    }
+    context.print(&reply, |out, reply| show(out, reply, repair));
+    Ok(if reply.found.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The client never opens the store, so the daemon's program does it.
+fn salvage(context: &Context) -> Result<Salvaged> {
+    super::daemon::stop(context)?;
+    let program = launch::daemon_program()?;
+    let spawned = Command::new(&program)
+        .arg("--salvage")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
+    let mut child = spawned.cannot("run", &program)?;
+    let salvaged = child.stdout.take().and_then(|output| serde_json::from_reader(output).ok());
+    salvaged.ok_or_else(|| {
+        let busy = || {
+            Error::new(
+                Code::AlreadyRunning,
+                "something started the daemon again",
+                "Close your agents and editors, then try again.",
+            )
+        };
+        launch::startup_failure(child).unwrap_or_else(busy).within("nothing was salvaged")
+    })
+}
+
+fn can_be_dropped(damage: &Damage) -> bool {
+    matches!(damage.part, Part::File | Part::Directory) && damage.path.path != "."
+}
+
+fn line(_: &Out, damage: &Damage) -> String {
+    let what = match damage.part {
+        Part::Directory => format!("the directory {}", damage.path),
+        Part::Staged => format!("what was staged for {}", damage.path),
+        Part::Record => "the record of git's state or of what was left out".into(),
+        _ => damage.path.to_string(),
+    };
+    let ids: Vec<&str> = damage.checkpoints.iter().take(5).map(|id| short(id)).collect();
+    let more = damage
+        .checkpoints
+        .len()
+        .checked_sub(5)
+        .filter(|&more| more > 0)
+        .map(|more| format!(" and {more} more"));
+    format!("{what} of {}, in {}{}", damage.repo.root, ids.join(" "), more.unwrap_or_default())
+}
+
+fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
+    if let Some(Salvaged { kept, checkpoints, incomplete }) = salvaged {
+        out.line(format!(
+            "The database was damaged. A new one has {}, and the old one is kept as {}.",
+            count(*checkpoints, "checkpoint"),
+            escape(kept)
+        ));
+        if !incomplete.is_empty() {
+            out.line(format!(
+                "Some rows of these tables could not be read: {}.",
+                incomplete.join(", ")
+            ));
+        }
+    }
+    section(out, "The database is damaged:", &found.database, SHOWN, |_, fault| escape(fault));
+    for (heading, items) in
+        [("Mended:", &found.healed), ("Taken out:", &found.dropped), ("Damaged:", &found.damaged)]
+    {
+        section(out, heading, items, SHOWN, line);
+    }
+    let checked = format!(
+        "{} and {}",
+        count(found.checkpoints, "checkpoint"),
+        count(found.objects, "object")
+    );
+    out.line(match found {
+        CheckReply { ok: true, deep: true, .. } => format!("The store is sound: {checked}, with every hash verified."),
+        CheckReply { ok: true, .. } => format!("The store is sound: {checked}. `--deep` also reads every file."),
+        _ if !found.database.is_empty() => "`ckptctl check --repair` salvages it into a new one, and keeps the old file.".into(),
+        _ if !has_repaired => "`ckptctl check --repair` mends what the work tree or git still has.".into(),
+        _ if found.damaged.iter().any(can_be_dropped) => {
+            "Put a copy of those files into any watched repo and repair again, or add --drop-lost to make the rest of those checkpoints restorable.".into()
+        }
+        _ => "These cannot be mended. `ckptctl cat` and `restore --to` may still reach their files, and `ckptctl delete` removes them.".into(),
+    });
+}

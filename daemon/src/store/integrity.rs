@@ -1,0 +1,38 @@
+//! What SQLite can say of the database's health.
+
+use std::collections::HashSet;
+
+use ckpt_api::{Code, Result};
+
+use super::Store;
+use crate::model::ObjectId;
+
+impl Store {
+    /// The first few faults. `deep` also compares each index with its table.
+    pub fn faults(&self, deep: bool) -> Result<Vec<String>> {
+        let checks = [
+            if deep { "PRAGMA integrity_check(10)" } else { "PRAGMA quick_check(10)" },
+            r#"SELECT DISTINCT 'a row of ' || "table" || ' belongs to no row of ' || parent FROM pragma_foreign_key_check"#,
+            "SELECT 'the description of checkpoint ' || id || ' cannot be read' FROM checkpoints WHERE NOT json_valid(details) LIMIT 10",
+        ];
+        let mut faults = Vec::new();
+        for sql in checks {
+            let found = self.read(async |db| {
+                // Its cache may hold pages that have since gone bad on disk.
+                sqlx::query("PRAGMA shrink_memory").execute(&mut *db).await?;
+                sqlx::query_scalar::<_, String>(sql).fetch_all(db).await
+            });
+            match found {
+                Ok(rows) => faults.extend(rows.into_iter().filter(|row| row != "ok")),
+                Err(error) if error.code == Code::Damaged => return Ok(vec![error.message]),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(faults)
+    }
+
+    pub fn object_ids(&self) -> Result<HashSet<ObjectId>> {
+        let sql = "SELECT hash FROM objects WHERE length(hash) = 32";
+        self.read(async |db| sqlx::query_scalar(sql).fetch_all(db).await).map(HashSet::from_iter)
+    }
+}

@@ -1,0 +1,207 @@
+//! A crash after every durable step, and at random moments.
+
+use std::io::Read;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::sandbox::{Sandbox, quick_or_long};
+
+/// Has the daemon die at its first abort point, then its second and so on, until `command` gets
+/// through. `check` runs after each, with a new daemon. Returns how many crashes there were.
+fn at_every_step<T>(
+    prepare: impl Fn(&Sandbox) -> T,
+    command: &str,
+    check: impl Fn(&Sandbox, T),
+) -> usize {
+    let survived = |n: &usize| {
+        let t = Sandbox::new();
+        let before = prepare(&t);
+        t.sh("ckptctl daemon stop");
+        // In the foreground, so that no client starts another daemon with the same fate.
+        let mut daemon = t
+            .command("ckptd")
+            .env("CKPT_TEST_ABORT", format!("any:{n}"))
+            .stderr(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
+        crate::sandbox::wait_for("the daemon", || {
+            daemon.try_wait().unwrap().is_some() || t.attempt("ckptctl daemon status").0 == 0
+        });
+        let is_done = daemon.try_wait().unwrap().is_none() && t.attempt(command).0 == 0;
+        let has_survived = is_done && daemon.try_wait().unwrap().is_none();
+        daemon.kill().and_then(|()| daemon.wait()).unwrap();
+        t.sh("ckptctl check --deep; git fsck --no-dangling");
+        check(&t, before);
+        has_survived
+    };
+    let crashes = (1..200).position(|n| survived(&n)).unwrap();
+    println!("figure: {crashes} abort points in `{command}`");
+    crashes
+}
+
+#[test]
+fn a_save_is_whole_or_absent() {
+    let prepare = |t: &Sandbox| {
+        t.sh("save A; ckptctl daemon stop");
+        let first = t.files();
+        t.sh("mkdir d; for n in $(seq 600); do echo $n >d/$n; done; git add d/1");
+        first
+    };
+    let crashes = at_every_step(prepare, "save B && touch ../acknowledged", |t, first| {
+        assert_eq!(t.files_of("A"), first);
+        if t.has("../acknowledged") || t.attempt("ckptctl show B").0 == 0 {
+            assert_eq!(t.files_of("B"), t.files());
+        }
+    });
+    assert!(crashes > 3);
+}
+
+#[test]
+fn a_restore_tears_no_file_and_can_be_finished_or_undone() {
+    let prepare = |t: &Sandbox| {
+        t.sh("mkdir d; echo 1 >d/x; echo 1 >a; git add a; save A");
+        let old = t.files();
+        t.sh("rm -r d; echo 2 >d; echo 2 >a; git add a");
+        (old, t.files())
+    };
+    let crashes = at_every_step(prepare, "restore A", |t, (old, new)| {
+        let found = t.files();
+        let is_whole = |(path, what): (_, &String)| {
+            [&old, &new].iter().any(|state| state.get(path) == Some(what)) || what.starts_with('4')
+        };
+        assert!(found.iter().all(is_whole), "{found:?}");
+        if found != new {
+            t.sh("undo");
+            assert_eq!((t.files(), t.sh("git show :a")), (new.clone(), "2\n".into()));
+        }
+        t.sh("restore A");
+        assert_eq!((t.files(), t.sh("git show :a")), (old, "1\n".into()));
+        t.sh("undo");
+        assert_eq!(t.files(), new);
+    });
+    assert!(crashes > 10);
+}
+
+#[test]
+fn a_prune_loses_nothing_that_it_keeps() {
+    let prepare = |t: &Sandbox| {
+        t.sh("save A; for n in 1 2 3; do seq ${n}00 | split -l1 - x$n; ckptctl event auto; rm x*; done; echo 2 >a; save B");
+        ["A", "B"].map(|name| t.files_of(name))
+    };
+    let prune = "echo retention.max_auto = 0 >>$CKPT_HOME/config.toml; ckptctl prune --yes";
+    let crashes = at_every_step(prepare, prune, |t, kept| {
+        assert_eq!(["A", "B"].map(|name| t.files_of(name)), kept)
+    });
+    assert!(crashes > 5);
+}
+
+#[test]
+fn a_purge_has_either_not_begun_or_is_finished_at_the_next_start() {
+    let prepare =
+        |t: &Sandbox| drop(t.sh("echo SECRET >key; save A; echo 2 >a; save B; rm key; save C"));
+    let crashes = at_every_step(prepare, "ckptctl purge key --yes", |t, ()| {
+        let held = [t.paths_of("A"), t.paths_of("B")];
+        if held != ["a b key"; 2] {
+            assert_eq!(held, ["a b"; 2]);
+            crate::sandbox::wait_for("the wipe", || !t.store_has("SECRET"));
+        }
+    });
+    assert!(crashes > 5);
+}
+
+#[test]
+fn a_migration_is_taken_up_again() {
+    let oldest = |t: &Sandbox| {
+        t.sh("save A; ckptctl daemon stop");
+        let later = t.sql("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN \
+            ('objects', 'damaged_objects', 'repos', 'checkpoints', 'restores', '_sqlx_migrations', 'sqlite_sequence')");
+        later.iter().for_each(|table| drop(t.sql(&format!("DROP TABLE {table}"))));
+        t.sql("DELETE FROM _sqlx_migrations WHERE version > 1");
+    };
+    assert!(
+        at_every_step(oldest, "ckptctl list", |t, ()| assert_eq!(t.files_of("A"), t.files())) >= 4
+    );
+}
+
+/// None if the daemon died before it had answered.
+fn try_post(t: &Sandbox, route: &str, mut body: Value) -> Option<Value> {
+    body["path"] = t.repo.to_str().into();
+    let (mut stream, body, mut reply) = (
+        UnixStream::connect(t.ckpt_home.join("ckptd.sock")).ok()?,
+        body.to_string(),
+        String::new(),
+    );
+    let request = format!(
+        "POST /v1/{route} HTTP/1.1\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    std::io::Write::write_all(&mut stream, request.as_bytes())
+        .and_then(|()| stream.read_to_string(&mut reply))
+        .ok()?;
+    let reply: Value = serde_json::from_str(reply.split_once("\r\n\r\n")?.1).ok()?;
+    assert!(reply["error"].is_null() || reply["error"]["code"] == "plan-changed", "{reply}");
+    Some(reply)
+}
+
+#[test]
+fn random_kills_under_load_lose_no_acknowledged_checkpoint_and_tear_no_file() {
+    let (kills, mut acknowledged) = (quick_or_long(10, 1000), 0);
+    let content = |n: u32| format!("{n:08}\n").repeat(2000);
+    for round in 0..kills / 10 {
+        let (t, mut random, mut saved) =
+            (Sandbox::watched(), fastrand::Rng::with_seed(round), Vec::<(String, u32)>::new());
+        t.configure(
+            "retention.max_auto = 2\nretention.max_checkpoints = 2\ntriggers.settle = '10ms'",
+        );
+        for _ in 0..10 {
+            let (pid, is_over) = (t.pid(), AtomicBool::new(false));
+            let (moment, mut choice) =
+                (std::time::Duration::from_micros(random.u64(..150_000)), random.fork());
+            std::thread::scope(|threads| {
+                threads.spawn(|| {
+                    std::iter::repeat_with(|| try_post(&t, "prune", json!({})))
+                        .any(|reply| reply.is_none() || is_over.load(SeqCst))
+                });
+                threads.spawn(|| {
+                    loop {
+                        let n = choice.u32(..99_999_999);
+                        ["a", "b"].iter().for_each(|name| {
+                            std::fs::write(t.repo.join(name), content(n)).unwrap()
+                        });
+                        let Some(reply) = try_post(&t, "checkpoints", json!({})) else { break };
+                        saved.push((reply["id"].as_str().unwrap().into(), n));
+                        if try_post(
+                            &t,
+                            "restore",
+                            json!({"ref": saved[choice.usize(..saved.len())].0}),
+                        )
+                        .is_none()
+                        {
+                            break;
+                        }
+                    }
+                });
+                // The sleep is the point: it is the random moment.
+                std::thread::sleep(moment);
+                t.end_daemon(pid, Signal::KILL);
+                is_over.store(true, SeqCst);
+            });
+            t.sh("ckptctl daemon start");
+            assert_eq!(t.files().len(), 2);
+            for text in ["a", "b"].map(|name| t.read(name) + "\n") {
+                assert!(text == content(text[..8].parse().unwrap()), "a file is torn");
+            }
+        }
+        t.sh("ckptctl check --deep");
+        for (id, n) in &saved {
+            assert!(
+                t.sh(&format!("ckptctl cat {id} a; ckptctl cat {id} b")) == content(*n).repeat(2)
+            );
+        }
+        acknowledged += saved.len();
+    }
+    println!("figure: {kills} kills, {acknowledged} acknowledged saves");
+}

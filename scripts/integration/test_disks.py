@@ -1,0 +1,73 @@
+"""Full disks, on small file systems made for the test, and the order of sync and reply."""
+
+import re
+import subprocess
+
+import pytest
+
+
+def in_own_mounts(box, script):
+    """Runs a script in a mount namespace, where it can mount without being root."""
+    prelude = "exec 2>&1; trap 'ckptctl daemon stop >/dev/null' EXIT; "
+    return box.run("unshare", "--map-root-user", "--mount", "sh", "-ec", prelude + script)
+
+
+def test_a_full_disk_under_the_store_fails_the_save_and_loses_nothing(box):
+    said = in_own_mounts(
+        box,
+        """mkdir ../small; mount -t tmpfs -o size=8m,mode=700 none ../small; export CKPT_HOME=$PWD/../small
+        head -c 2M /dev/urandom >old; ckptctl save A; cp old ../old; rm old; ckptctl save B
+        cat /dev/zero >../small/filler || true
+        head -c 9M /dev/urandom >new; if ckptctl save C; then exit 1; fi; if ckptctl show C; then exit 1; fi
+        ckptctl status; ckptctl cat A old | cmp - ../old
+        # Nothing is overwritten without a safety checkpoint.
+        if ckptctl restore A --yes; then exit 1; fi; test -s new
+        ckptctl daemon restart; ckptctl restore A --to ../out; cmp ../out/old ../old
+        rm ../small/filler new; echo 2 >a; ckptctl save D; ckptctl restore A --yes; cmp old ../old
+        ckptctl check --deep""",
+    )
+    for phrase in ("disk is full", "Free some disk space", "nearly full", "The store is sound"):
+        assert phrase in said
+
+
+@pytest.mark.parametrize("limit", ["size=2m", "nr_inodes=30"])
+def test_a_full_disk_under_the_work_tree_rolls_the_restore_back(box, limit):
+    said = in_own_mounts(
+        box,
+        f"""mkdir ../small; mount -t tmpfs -o {limit} none ../small; mkdir ../small/tree; cd ../small/tree
+        echo old >a; mkdir d; for n in $(seq 15); do head -c 100K /dev/urandom >d/$n; done; ckptctl save A
+        rm -r d; echo new >a; echo extra >extra; for n in $(seq 15); do head -c 100K /dev/zero >../$n; done
+        before=$(ls -A; cat a extra); if ckptctl restore A --yes; then exit 1; fi
+        test "$(ls -A; cat a extra)" = "$before"
+        rm ../[0-9]*; ckptctl restore A --yes; test $(cat a) = old; ckptctl undo --yes; test $(cat extra) = extra""",
+    )
+    assert "No space left" in said and "was rolled back" in said
+
+
+@pytest.mark.parametrize("command", ["save B", "restore A --yes"])
+def test_everything_written_is_synced_before_the_reply(box, command):
+    box.sh("ckptctl save A; ckptctl daemon stop")
+    trace = box.top / "trace"
+    calls = "pwrite64,write,writev,fsync,fdatasync,syncfs,renameat,renameat2,recvfrom"
+    daemon = subprocess.Popen(
+        ["strace", "-fy", "-s", "20", "-e", f"trace={calls}", "-o", trace, "ckptd"],
+        env=box.env,
+        stderr=subprocess.DEVNULL,
+    )
+    box.wait_for(lambda: box.ask("daemon", "status")["running"])
+    box.sh(f"ckptctl prune --yes; echo 2 >a; ckptctl {command}; ckptctl daemon stop")
+    daemon.wait()
+
+    text = trace.read_text()
+    request = re.search(r"POST /v1/(checkpoints|restore)", text).start()
+    lines = text[request : text.index("HTTP/1.1 200", request)].splitlines()
+
+    def last(pattern):
+        return max(n for n, line in enumerate(lines) if re.search(pattern, line))
+
+    assert last(r"pwrite64\(.*ckpt\.db-wal") < last(r"f(data)?sync\(.*ckpt\.db-wal")
+    if command.startswith("restore"):
+        renamed = last(r"renameat")
+        assert last(r"write\(.*ckpt-tmp") < last(r"fsync\(.*ckpt-tmp") < renamed
+        assert renamed < last(r"fsync\(\d+<[^>]*/repo>")
+        assert any(re.search(r"sync\(.*ckpt\.db-wal", line) for line in lines[:renamed])
