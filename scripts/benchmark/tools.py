@@ -1,0 +1,192 @@
+"""ckpt and its peers, each with a home and a store of its own."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+GIT_CONFIG = """[user]\nname = bench\nemail = bench@example.com
+[gc]\nauto = 0\n[maintenance]\nauto = false
+[core]\nfsmonitor = true\nuntrackedCache = true\n[feature]\nmanyFiles = true\n"""
+JJ_CONFIG = """user = { name = "bench", email = "bench@example.com" }
+fsmonitor.backend = "watchman"
+snapshot.max-new-file-size = "100MiB"
+"""
+
+
+class Tool:
+    name: str
+
+    def __init__(self, tree: Path, scratch: Path, path: str) -> None:
+        self.tree, self.home = tree, scratch / self.name.split()[0]
+        self.store = self.home / "store"
+        self.home.mkdir(parents=True)
+        (self.home / ".gitconfig").write_text(GIT_CONFIG)
+        self.env = {"PATH": path, "HOME": str(self.home)}
+        self.set_up()
+
+    def set_up(self) -> None:
+        """Whatever comes before the first save."""
+
+    def save(self) -> float:
+        raise NotImplementedError
+
+    def catch_up(self) -> None:
+        """Takes in earlier changes, so that the next save meets only its own."""
+        self.save()
+
+    def stop(self) -> None:
+        """Ends the daemon that it started, if any."""
+
+    def output(self, *command: str, check: bool = True) -> str:
+        done = subprocess.run(
+            command, cwd=self.tree, env=self.env, capture_output=True, text=True, check=False
+        )
+        if check and done.returncode:
+            raise SystemExit(f"{command} failed: {done.stderr}")
+        return done.stdout
+
+    def timed(self, line: str, *more: str, stdin: str = os.devnull) -> float:
+        """Milliseconds from the spawn of a process to its exit."""
+        command = [*line.split(), *more]
+        program = shutil.which(command[0], path=self.env["PATH"]) or command[0]
+        errors = str(self.home / "errors")
+        files = [
+            (os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
+            (os.POSIX_SPAWN_OPEN, 2, errors, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
+        ]
+        os.chdir(self.tree)
+        began = time.perf_counter()
+        _, status = os.waitpid(os.posix_spawn(program, command, self.env, file_actions=files), 0)
+        took = (time.perf_counter() - began) * 1000
+        if status:
+            raise SystemExit(f"{command} failed: {Path(errors).read_text()[-500:]}")
+        return took
+
+    def stored_bytes(self) -> int:
+        """What its store takes of the disk, as `du` counts."""
+        return int(self.output("du", "-sB1", str(self.store)).split()[0])
+
+
+class Ckpt(Tool):
+    name = "ckptctl save"
+
+    def set_up(self) -> None:
+        self.env["CKPT_HOME"] = str(self.store)
+        self.store.mkdir()
+        # So that no automatic checkpoint does a measured save's work for it.
+        (self.store / "config.toml").write_text("[triggers]\nsettle = '1h'\nsettle_max = '1h'\n")
+
+    def ask(self, *arguments: str) -> Any:
+        return json.loads(self.output("ckptctl", "--json", *arguments))
+
+    def save(self) -> float:
+        return self.timed("ckptctl save")
+
+    def hook(self, event: str) -> float:
+        """Reports a shell command as Claude Code does."""
+        call = {"tool_name": "Bash", "tool_input": {"command": "cd fs && ./generate --all"}}
+        payload = {"session_id": "bench", "cwd": str(self.tree), "hook_event_name": event, **call}
+        (self.home / "payload").write_text(json.dumps(payload))
+        return self.timed("ckptctl hook claude", stdin=str(self.home / "payload"))
+
+    def stop(self) -> None:
+        self.output("ckptctl", "daemon", "stop")
+
+    def stored_bytes(self) -> int:
+        """Stopped, so that the log is folded in, and with one stat cache instead of two."""
+        self.stop()
+        if self.ask("prune", "--yes")["applied"] is not True:
+            raise SystemExit("the earlier stat cache was not swept")
+        self.stop()
+        size = super().stored_bytes()
+        self.output("ckptctl", "watch")
+        return size
+
+    def process(self) -> Path:
+        return Path(f"/proc/{self.ask('daemon', 'status')['pid']}")
+
+    def memory_mb(self) -> tuple[float, float]:
+        """Resident now, and at the peak."""
+        rows = (self.process() / "status").read_text().splitlines()
+        fields = dict(row.split(":", 1) for row in rows)
+        now, peak = (int(fields[key].split()[0]) * 1024 / 1e6 for key in ("VmRSS", "VmHWM"))
+        return now, peak
+
+
+class Git(Tool):
+    def stop(self) -> None:
+        self.output("git", "fsmonitor--daemon", "stop", check=False)
+
+
+class Stash(Git):
+    name = "git stash create"
+
+    def save(self) -> float:
+        return self.timed("git stash create")
+
+    def catch_up(self) -> None:
+        self.output("git", "status")
+
+
+class ShadowGit(Git):
+    name = "shadow git"
+
+    def set_up(self) -> None:
+        self.env |= {"GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.tree)}
+        self.output("git", "init", "-q")
+        (self.store / "info").mkdir(exist_ok=True)
+        (self.store / "info/exclude").write_text(".jj\n")
+
+    def save(self) -> float:
+        return self.timed("git add -A") + self.timed("git write-tree")
+
+    def commit(self) -> float:
+        return self.timed("git add -A") + self.timed("git commit -qm save --allow-empty")
+
+
+class Jujutsu(Tool):
+    name = "jj util snapshot"
+
+    def set_up(self) -> None:
+        (self.home / "jj.toml").write_text(JJ_CONFIG)
+        socket = str(self.home / "socket")
+        self.env |= {"JJ_CONFIG": str(self.home / "jj.toml"), "WATCHMAN_SOCK": socket}
+        files = [f"--{name}={self.home / name}" for name in ("logfile", "statefile", "pidfile")]
+        self.watchman = subprocess.Popen(
+            ["watchman", "--foreground", f"--sockname={socket}", *files], env=self.env
+        )
+        # Apart from the tree's own git repo, so that it has none to keep in step with.
+        self.output("jj", "git", "init", "--no-colocate", str(self.store))
+        (self.store / ".jj").rename(self.tree / ".jj")
+        self.store = self.tree / ".jj"
+        while not Path(socket).exists() and self.watchman.poll() is None:
+            time.sleep(0.05)
+        if "is enabled" not in self.output(
+            "jj", "debug", "watchman", "status", "--ignore-working-copy"
+        ):
+            raise SystemExit("jj does not use watchman")
+
+    def save(self) -> float:
+        return self.timed("jj util snapshot")
+
+    def stop(self) -> None:
+        self.watchman.send_signal(signal.SIGTERM)
+        self.watchman.wait()
+        shutil.rmtree(self.store)
+
+
+class Restic(Tool):
+    name = "restic backup"
+
+    def set_up(self) -> None:
+        self.env |= {"RESTIC_REPOSITORY": str(self.store), "RESTIC_PASSWORD": "bench"}
+        self.output("restic", "init")
+
+    def save(self) -> float:
+        return self.timed("restic backup --quiet --exclude=.git --exclude=.jj .")
