@@ -180,13 +180,21 @@ impl Call<'_> {
         }
     }
 
+    /// A daemon that is ending can take a connection and never read it. The next one is asked then.
     async fn send(&self) -> Result<Response<Incoming>> {
-        let lost = |cause: hyper::Error| self.daemon.lost(cause);
+        let outcome = match self.attempt().await? {
+            Err(cause) if was_never_read(&cause) => self.attempt().await?,
+            outcome => outcome,
+        };
+        outcome.map_err(|cause| self.daemon.lost(cause))
+    }
+
+    async fn attempt(&self) -> Result<hyper::Result<Response<Incoming>>> {
         let stream: UnixStream = launch::connect(&self.daemon.dirs, self.start_daemon).await?;
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(hyper_util::rt::TokioIo::new(stream))
                 .await
-                .map_err(lost)?;
+                .map_err(|cause| self.daemon.lost(cause))?;
         tokio::spawn(connection);
         let request = Request::builder()
             .method(&self.method)
@@ -196,7 +204,7 @@ impl Call<'_> {
             .body(Full::new(Bytes::from(self.body.clone())));
         let too_long =
             |_| Error::new(Code::RequestTooLarge, "an argument is too long to send", "Shorten it.");
-        sender.send_request(request.map_err(too_long)?).await.map_err(lost)
+        Ok(sender.send_request(request.map_err(too_long)?).await)
     }
 
     async fn follow_progress(&self) -> std::convert::Infallible {
@@ -213,4 +221,13 @@ impl Call<'_> {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
+}
+
+/// A Unix socket is reset only if its peer left something unread. After a whole request, it just ends.
+fn was_never_read(failure: &hyper::Error) -> bool {
+    use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
+    let cause =
+        std::error::Error::source(failure).and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    failure.is_canceled()
+        || cause.is_some_and(|cause| matches!(cause.kind(), BrokenPipe | ConnectionReset))
 }

@@ -131,6 +131,25 @@ fn an_older_daemon_is_pointed_out() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_request_is_sent_again_only_if_an_ending_daemon_left_it_unread() {
+    let home = Home::with_programs_in("bin");
+    fs::create_dir(home.top.join("my store")).unwrap();
+    let listener =
+        std::os::unix::net::UnixListener::bind(home.top.join("my store/ckptd.sock")).unwrap();
+    let daemon = std::thread::spawn(move || {
+        for room in [1, 4096] {
+            assert!(listener.accept().unwrap().0.read(&mut vec![0; room]).unwrap() > 0);
+        }
+        listener
+    });
+    assert!(home.ckptctl("list").1.contains("lost the daemon"));
+    let listener = daemon.join().unwrap();
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
+}
+
+#[test]
 fn help_and_completions_need_no_daemon() {
     let home = Home::with_programs_in("bin");
     assert!(home.ckptctl("--help").0.contains("Go back:\n  restore "));

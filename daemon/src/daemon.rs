@@ -14,7 +14,7 @@ use crate::repo::Registry;
 use crate::settings::{ConfigFile, Loaded};
 use crate::stop::Stop;
 use crate::store::Store;
-use crate::{clock, janitor};
+use crate::{capture, clock, janitor};
 
 /// How far a reader of the event stream may fall behind before it misses events.
 const STREAM_BACKLOG: usize = 256;
@@ -55,6 +55,8 @@ impl Daemon {
 
     /// Saves what has not settled, and the stat caches.
     pub fn wind_down(self: &Arc<Self>) {
+        // A file that is read any sooner after a write would be read again at the next start.
+        std::thread::sleep(capture::CLOCK_TICK);
         for repo in self.registry.all() {
             if let Err(error) = repo.wind_down(self) {
                 tracing::warn!("no last checkpoint in {}: {error}", repo.root().display());

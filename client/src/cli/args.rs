@@ -45,6 +45,7 @@ pub struct Run {
     /// The session that it belongs to
     #[arg(long, value_name = "S")]
     pub session: Option<String>,
+    /// The test command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
 }
@@ -110,6 +111,7 @@ pub struct Diff {
 
 #[derive(Args)]
 pub struct Restore {
+    /// The checkpoint to go back to
     #[arg(value_name = "REF")]
     pub reference: String,
     /// Leave git's index and merge state as they are

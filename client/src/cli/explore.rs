@@ -55,6 +55,7 @@ pub struct Bisect {
     /// Show the command's output as it runs
     #[arg(short, long)]
     pub verbose: bool,
+    /// The command that passed then and fails now
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
 }
@@ -62,6 +63,7 @@ pub struct Bisect {
 #[derive(Args)]
 #[command(group(ArgGroup::new("as").required(true).args(["git_tag", "git_branch"])))]
 pub struct Export {
+    /// The checkpoint
     #[arg(value_name = "REF")]
     pub reference: String,
     /// As the tag checkpoint/NAME; the checkpoint's own name unless given

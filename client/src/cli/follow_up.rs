@@ -52,6 +52,7 @@ pub enum TrackerAction {
     /// Close tickets, if a whole test run vouches for the files as they are
     #[command(after_help = "Example:\n  ckptctl run -- cargo test && ckptctl tracker close 12")]
     Close {
+        /// Such as 12 or CK-12
         #[arg(value_name = "TICKET", required = true)]
         tickets: Vec<String>,
         #[command(flatten)]

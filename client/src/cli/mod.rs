@@ -1,63 +1,27 @@
-//! The command line: the commands, and their help.
+//! The command line: the commands, and what each takes.
 
 mod args;
 mod explore;
 mod follow_up;
+mod help;
 mod note;
 
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use ckpt_api::Kind;
-use clap::builder::StyledStr;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use args::*;
 pub use explore::*;
 pub use follow_up::*;
+pub use help::command;
 pub use note::*;
 
 use crate::service::Manager;
 
-const GROUPS: [(&str, &[&str]); 6] = [
-    ("Save", &["watch", "unwatch", "save", "event", "run"]),
-    ("Look", &["list", "show", "cat", "diff", "log", "browse", "why", "sessions"]),
-    ("Go back", &["restore", "revert", "undo", "bisect"]),
-    ("Hand over", &["note", "resume", "wrap-up", "gaps", "tracker", "export"]),
-    ("Manage history", &["pin", "unpin", "delete", "prune", "purge"]),
-    (
-        "Set up",
-        &[
-            "setup",
-            "doctor",
-            "status",
-            "check",
-            "daemon",
-            "service",
-            "config",
-            "completions",
-            "man",
-            "hook",
-            "mcp",
-        ],
-    ),
-];
-
-const OVERVIEW: &str = "\
-A REF is an id or its first four characters, a name, a kind such as tests-passing,
-latest, REF~N (N checkpoints earlier), or a time: @10m, @14:30.
-
-Examples:
-  ckptctl watch                      protect this repo from now on
-  ckptctl setup                      have your agents, editors and git make checkpoints
-  ckptctl list                       see its checkpoints
-  ckptctl diff @10m                  what changed in the last ten minutes
-  ckptctl restore 9f3a -- src/db.rs  bring one file back
-  ckptctl undo                       take that restore back";
-
 /// Lists, compares and restores the checkpoints that ckptd saves of your repos.
 #[derive(Parser)]
-#[command(name = "ckptctl", version, after_help = OVERVIEW, arg_required_else_help = true)]
+#[command(name = "ckptctl", version, arg_required_else_help = true)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,
@@ -79,7 +43,10 @@ pub struct Global {
     pub json: bool,
 }
 
+// Deferred, so that only the chosen command is built. The doc comment of a struct of
+// arguments would then replace its command's, so those have none.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Start watching a repo, and wait for its first checkpoint
     #[command(after_help = "Examples:\n  ckptctl watch\n  ckptctl watch ~/src/project")]
@@ -113,6 +80,7 @@ pub enum Command {
         after_help = "Examples:\n  make test && ckptctl event tests-passing\n  ckptctl event pre-deploy -m v1.4"
     )]
     Event {
+        /// The trigger
         #[arg(value_parser = kinds(&Kind::EVENTS), ignore_case = true)]
         kind: String,
         /// Describe the checkpoint
@@ -162,6 +130,7 @@ pub enum Command {
     /// Describe one checkpoint
     #[command(after_help = "Examples:\n  ckptctl show latest\n  ckptctl show tests-passing")]
     Show {
+        /// The checkpoint
         #[arg(value_name = "REF", default_value = "latest")]
         reference: String,
     },
@@ -170,8 +139,10 @@ pub enum Command {
         after_help = "Examples:\n  ckptctl cat @1h src/main.rs\n  ckptctl cat 9f3a notes.md --staged"
     )]
     Cat {
+        /// The checkpoint
         #[arg(value_name = "REF")]
         reference: String,
+        /// The file
         path: PathBuf,
         /// Print what was staged instead of what was on disk
         #[arg(long)]
@@ -189,7 +160,10 @@ pub enum Command {
     Browse,
     /// Say whether a path is protected, and if not, why
     #[command(after_help = "Example:\n  ckptctl why notes/plan.md")]
-    Why { path: PathBuf },
+    Why {
+        /// A file or a directory
+        path: PathBuf,
+    },
     /// Make the files match a checkpoint
     #[command(
         after_help = "What it overwrites or deletes is saved first, and `ckptctl undo` brings that back.\n\n\
@@ -252,18 +226,21 @@ pub enum Command {
     /// Keep a checkpoint whatever the limits
     #[command(after_help = "Example:\n  ckptctl pin tests-passing")]
     Pin {
+        /// The checkpoint
         #[arg(value_name = "REF")]
         reference: String,
     },
     /// Let a pinned checkpoint be pruned again
     #[command(after_help = "Example:\n  ckptctl unpin 9f3a")]
     Unpin {
+        /// The checkpoint
         #[arg(value_name = "REF")]
         reference: String,
     },
     /// Delete checkpoints for good
     #[command(after_help = "Example:\n  ckptctl delete 9f3a first-try")]
     Delete {
+        /// The checkpoints
         #[arg(value_name = "REF", required = true)]
         refs: Vec<String>,
         #[command(flatten)]
@@ -305,54 +282,21 @@ pub enum Command {
     #[command(
         after_help = "Example:\n  ckptctl completions bash > ~/.local/share/bash-completion/completions/ckptctl"
     )]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
     /// Write the manual pages into a directory
     #[command(after_help = "Example:\n  ckptctl man ~/.local/share/man/man1")]
     Man {
+        /// Where to write them
         #[arg(id = "into", value_name = "DIR")]
         dir: PathBuf,
     },
 }
 
 pub fn parse() -> Cli {
-    let matches = command().get_matches();
+    // Laying the help out takes time, and only a slip or a request for help needs it.
+    let matches = Cli::command().try_get_matches().unwrap_or_else(|_| command().get_matches());
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
-}
-
-/// The command line, with the commands in groups, which clap cannot do by itself.
-pub fn command() -> clap::Command {
-    let command = Cli::command();
-    let (header, literal) =
-        (*command.get_styles().get_header(), *command.get_styles().get_literal());
-    let mut template = StyledStr::from("{about}\n\n{usage-heading} {usage}\n");
-    for (group, names) in GROUPS {
-        let _ = writeln!(template, "\n{header}{group}:{header:#}");
-        for name in names {
-            let about = command
-                .find_subcommand(name)
-                .and_then(|found| found.get_about())
-                .cloned()
-                .unwrap_or_default();
-            let _ = writeln!(template, "  {literal}{name:<12}{literal:#} {about}");
-        }
-    }
-    let _ = write!(template, "\n{header}Options:{header:#}\n{{options}}{{after-help}}");
-    command.help_template(template)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_command_is_in_one_group() {
-        command().debug_assert();
-        let mut grouped: Vec<_> =
-            GROUPS.iter().flat_map(|(_, names)| *names).map(|name| name.to_string()).collect();
-        let mut all: Vec<_> =
-            Cli::command().get_subcommands().map(|found| found.get_name().to_owned()).collect();
-        grouped.sort();
-        all.sort();
-        assert_eq!(grouped, all);
-    }
 }

@@ -14,10 +14,12 @@ use super::patterns::Patterns;
 use super::rules::DirFacts;
 use crate::disk::Stat;
 use crate::git::GitView;
+use crate::model::diff::pair_up;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree, Trees};
 use crate::store::Store;
 
-pub type Name = Arc<[u8]>;
+/// Most names fit in place, so copying a directory touches no other memory.
+pub type Name = smallvec::SmallVec<[u8; 24]>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Node {
@@ -88,13 +90,20 @@ impl Dir {
         path.names().try_fold(self, |dir, name| dir.child(name)?.as_dir().map(Arc::as_ref))
     }
 
-    pub fn tree(&self) -> Tree {
-        Tree(
-            self.children
-                .iter()
-                .filter_map(|(name, node)| Some((name.as_ref().into(), node.entry()?)))
-                .collect(),
-        )
+    /// What its stored tree lists.
+    pub fn entries(&self) -> impl Iterator<Item = (&[u8], Entry)> {
+        self.children.iter().filter_map(|(name, node)| Some((name.as_slice(), node.entry()?)))
+    }
+
+    /// Adds the files that were read too soon after a write for their metadata to vouch for them.
+    pub fn racy_files(&self, at: &RelPath, found: &mut Vec<RelPath>) {
+        for (name, node) in &self.children {
+            match node {
+                Node::File(file) if file.racy => found.push(at.join(name)),
+                Node::Dir(dir) => dir.racy_files(&at.join(name), found),
+                _ => {}
+            }
+        }
     }
 
     pub fn facts(&self) -> DirFacts {
@@ -157,11 +166,33 @@ impl Trees for LiveTrees<'_> {
         let tree = match live {
             Some(dir) => {
                 self.reach(dir.children.iter().filter_map(|(_, node)| node.as_dir()));
-                Arc::new(dir.tree())
+                Arc::new(Tree(dir.entries().map(|(name, entry)| (name.into(), entry)).collect()))
             }
             None => self.store.tree(id)?,
         };
         self.read.borrow_mut().insert(id, tree.clone());
         Ok(tree)
+    }
+
+    fn to_compare(&self, old: ObjectId, new: ObjectId) -> Result<[Arc<Tree>; 2]> {
+        let live = [old, new].map(|id| self.within_reach.borrow().get(&id).cloned());
+        let [Some(before), Some(after)] = live else {
+            return Ok([self.tree(old)?, self.tree(new)?]);
+        };
+        let mut trees = [Tree::default(), Tree::default()];
+        for sides in pair_up(&before.children, &after.children, |a, b| a.0.cmp(&b.0)) {
+            let sides = [sides.0, sides.1];
+            let entries = sides.map(|side| side.and_then(|(_, node)| node.entry()));
+            if entries[0] == entries[1] {
+                continue;
+            }
+            self.reach(sides.into_iter().flatten().filter_map(|(_, node)| node.as_dir()));
+            for (tree, side) in trees.iter_mut().zip(sides) {
+                tree.0.extend(
+                    side.and_then(|(name, node)| Some((name.as_slice().into(), node.entry()?))),
+                );
+            }
+        }
+        Ok(trees.map(Arc::new))
     }
 }

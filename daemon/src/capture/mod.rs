@@ -5,6 +5,7 @@ mod patterns;
 mod read;
 pub mod rules;
 mod scan;
+mod scan_file;
 pub mod stat_cache;
 mod why;
 
@@ -17,7 +18,7 @@ use ckpt_api::{Error, IoContext, Reason, Result};
 
 pub use live::{Dir, LiveTrees, Node};
 pub use patterns::Patterns;
-pub use read::read_node;
+pub use read::{CLOCK_TICK, read_node};
 pub use scan::Site;
 pub use why::why;
 

@@ -1,7 +1,7 @@
 //! Reads one file or symlink into the store.
 
 use std::io::{self, Read};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ckpt_api::{IoContext, Reason, Result};
 
@@ -10,6 +10,8 @@ use crate::disk::{Folder, Stat};
 use crate::model::{Entry, EntryKind, RelPath};
 use crate::store::Batch;
 
+/// Linux stamps files from a clock that ticks every 10 ms at worst.
+pub const CLOCK_TICK: Duration = Duration::from_millis(25);
 const ATTEMPTS: usize = 3;
 const SECOND: i64 = 1_000_000_000;
 
@@ -77,8 +79,9 @@ pub fn unreadable(cause: io::Error, path: &RelPath) -> Result<Node> {
 /// Whether a later write could leave the same timestamps, having fallen in the
 /// same tick of the file system's clock.
 fn is_racy(stat: &Stat, read_at: i64) -> bool {
-    // Linux stamps from a clock that ticks every 10 ms at worst. FAT has 2 s.
-    let tick = |stamp: i64| if stamp % SECOND == 0 { 2 * SECOND } else { SECOND / 40 };
+    // FAT counts in twos of seconds.
+    let tick =
+        |stamp: i64| if stamp % SECOND == 0 { 2 * SECOND } else { CLOCK_TICK.as_nanos() as i64 };
     let is_recent = |stamp: i64| stamp > read_at - tick(stamp);
     // An mtime can be set to any time. One far ahead is no write's, and the next write will change it.
     is_recent(stat.ctime_ns) || (is_recent(stat.mtime_ns) && stat.mtime_ns < read_at + 60 * SECOND)

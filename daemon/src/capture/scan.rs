@@ -13,21 +13,20 @@ use ckpt_api::{Code, Error, IoContext, Reason, Result};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::live::{Dir, File, Name, Node};
+use super::live::{Dir, Name, Node};
 use super::patterns::Patterns;
-use super::read::{read_node, unreadable};
+use super::read::unreadable;
 use super::rules::{CACHE_MARKERS, GIT_DIR_MARKERS, IGNORE_FILE, Rules, Verdict};
-use crate::disk::{Folder, Stat};
+use crate::disk::Folder;
 use crate::git::{GitDirs, GitView, Reading, is_linked_worktree};
 use crate::model::diff::pair_up;
-use crate::model::{Entry, EntryKind, ObjectId, RelPath, is_git_name};
+use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree, is_git_name};
 use crate::progress::Progress;
 use crate::reports::{Markers, is_byproduct};
 use crate::stop::Stop;
 use crate::store::Batch;
 use crate::watch::{Dirty, Hint, Watcher, event_time_ns};
 
-pub const MAX_RESCUED_SIZE: u64 = 1 << 20;
 const MAX_IGNORE_FILE_SIZE: u64 = 16 << 20;
 /// Fewer names than this are not worth starting threads for.
 const PARALLEL_FROM: usize = 24;
@@ -281,48 +280,6 @@ impl Scan<'_> {
         (is_news && rules.shut() != Some(reason)).then_some(Node::Omitted(reason))
     }
 
-    fn file(
-        &self,
-        folder: &Folder,
-        visit: Visit<'_>,
-        stat: Stat,
-        rescued: bool,
-    ) -> Result<Option<Node>> {
-        self.site.stop.check()?;
-        self.site.progress.advance(1);
-        self.check_count(self.files_seen.fetch_add(1, Ordering::Relaxed) + 1)?;
-        let limit =
-            if rescued { self.max_file_size.min(MAX_RESCUED_SIZE) } else { self.max_file_size };
-        let old = if let Some(Node::File(old)) = visit.old { Some(old) } else { None };
-        if stat.has_other_links
-            && !old.is_some_and(|old| old.stat.has_other_links && old.stat.inode == stat.inode)
-        {
-            self.found_new_link.store(true, Ordering::Relaxed);
-        }
-        let written = visit.dirty.is_some_and(|dirty| dirty.hint >= Hint::Written);
-        let cached =
-            old.filter(|old| old.stat == stat && !old.racy && !written && stat.size <= limit);
-        let node = match cached.filter(|old| !self.is_damaged(old.entry.id)) {
-            Some(old) => Some(Node::File(*old)),
-            None => read_node(self.site.batch, folder, visit.path, stat, limit)?.inspect(|node| {
-                if matches!(node, Node::File(_)) {
-                    self.site.progress.count_read();
-                }
-            }),
-        };
-        Ok(node.map(|node| match node {
-            Node::File(file) => {
-                if old.is_none_or(|old| old.stat != file.stat || old.entry.id != file.entry.id) {
-                    self.note_edit(visit.path, file.stat.ctime_ns);
-                }
-                let is_report =
-                    file.entry.kind == EntryKind::File && self.markers.is_report(visit.path);
-                Node::File(File { entry: Entry { rescued, ..file.entry }, is_report, ..file })
-            }
-            other => other,
-        }))
-    }
-
     pub fn check_count(&self, files: u64) -> Result<()> {
         if files <= self.max_files {
             return Ok(());
@@ -338,13 +295,13 @@ impl Scan<'_> {
         ))
     }
 
-    fn note_edit(&self, path: &RelPath, at_ns: i64) {
+    pub fn note_edit(&self, path: &RelPath, at_ns: i64) {
         if at_ns > self.last_edit.load(Ordering::Relaxed) && !is_byproduct(self.markers, path) {
             self.last_edit.fetch_max(at_ns, Ordering::Relaxed);
         }
     }
 
-    fn is_damaged(&self, id: ObjectId) -> bool {
+    pub fn is_damaged(&self, id: ObjectId) -> bool {
         self.healing && self.site.batch.store.is_damaged(id)
     }
 
@@ -354,21 +311,22 @@ impl Scan<'_> {
             || dir.shut.is_some_and(|reason| reason != Reason::Ignored)
             || dir.unsaved_ignore_file().is_some()
             || dir.children.iter().any(|(_, node)| node.is_notable());
-        let tree = dir.tree();
-        if dir.shut.is_some() && tree.0.is_empty() {
+        let mut entries = Vec::with_capacity(dir.children.len());
+        entries.extend(dir.entries());
+        if dir.shut.is_some() && entries.is_empty() {
             return Ok(());
         }
-        let bytes = tree.encode()?;
+        let bytes = Tree::encode_entries(&entries)?;
         let id = ObjectId::of(&bytes);
         if old.and_then(|old| old.entry).is_none_or(|old| old.id != id) || self.is_damaged(id) {
             self.site.batch.put(bytes)?;
         }
-        let rescued = dir.shut.is_some() && tree.0.iter().all(|(_, entry)| entry.rescued);
+        let rescued = dir.shut.is_some() && entries.iter().all(|(_, entry)| entry.rescued);
         dir.entry = Some(Entry {
             kind: EntryKind::Dir,
             mode: dir.mode,
             rescued,
-            size: tree.file_count(),
+            size: entries.iter().map(|(_, entry)| entry.file_count()).sum(),
             id,
         });
         Ok(())

@@ -3,7 +3,7 @@
 use ckpt_api::{Reason, Result, WhyReply, text};
 
 use super::rules::{Policy, Rulebook, Verdict};
-use super::scan::MAX_RESCUED_SIZE;
+use super::scan_file::MAX_RESCUED_SIZE;
 use super::{Capture, Dir, Node};
 use crate::model::RelPath;
 

@@ -79,7 +79,9 @@ fn from_git(store: &Store, git: &dyn Reader, lost: &[&Lost]) -> Result<()> {
         .unwrap_or_default();
     let commits =
         then.into_iter().take(MAX_COMMITS).chain(since.into_iter().map(|commit| commit.id));
-    for listing in commits.map(|commit| git.files_of(&commit)).chain([git.index()]) {
+    for listing in
+        commits.map(|commit| git.files_of(&commit)).chain([git.index().map(|index| index.entries)])
+    {
         blobs.extend(
             listing
                 .into_iter()

@@ -2,7 +2,22 @@
 
 use super::Listed;
 use crate::model::diff::pair_up;
-use crate::model::{Staged, StagedEntry};
+use crate::model::{RelPath, Staged, StagedEntry};
+
+/// Drops the entries under `dirs`, none of which lies in another.
+pub fn outside(mut index: Vec<Listed>, dirs: &[RelPath]) -> Vec<Listed> {
+    if dirs.iter().any(RelPath::is_root) {
+        return Vec::new();
+    }
+    let mut prefixes: Vec<_> = dirs.iter().map(|dir| [dir.as_bytes(), b"/"].concat()).collect();
+    prefixes.sort();
+    index.retain(|entry| {
+        let path = entry.path.as_bytes();
+        let earlier = &prefixes[..prefixes.partition_point(|prefix| prefix.as_slice() <= path)];
+        !earlier.last().is_some_and(|prefix| path.starts_with(prefix))
+    });
+    index
+}
 
 pub fn index_delta(mut head: Vec<Listed>, mut index: Vec<Listed>) -> Vec<Staged> {
     for listing in [&mut head, &mut index] {
@@ -34,7 +49,16 @@ pub fn index_delta(mut head: Vec<Listed>, mut index: Vec<Listed>) -> Vec<Staged>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::RelPath;
+
+    #[test]
+    fn a_directory_is_told_from_names_that_begin_alike() {
+        let paths = ["a", "a-b/c", "a.c", "a/b", "a/c/d", "a0", "b/a/c", "b/c"];
+        let index = paths.map(|path| Listed { path: RelPath::new(path), ..Listed::default() });
+        let left = outside(index.to_vec(), &["b/a", "a"].map(RelPath::new));
+        let left: Vec<_> = left.iter().map(|entry| entry.path.to_string()).collect();
+        assert_eq!(left, ["a", "a-b/c", "a.c", "a0", "b/c"]);
+        assert_eq!(outside(index.to_vec(), &[RelPath::root()]), []);
+    }
 
     #[test]
     fn holds_only_what_differs_from_head() {

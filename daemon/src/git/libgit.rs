@@ -1,12 +1,13 @@
 //! Reads a repo through libgit2.
 
-use ckpt_api::{Head, Result};
-use git2::{
-    ErrorCode, IndexEntryExtendedFlag as Flag, ObjectType, Oid, Repository, RepositoryOpenFlags,
-};
+use std::collections::HashMap;
 
-use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, failure};
-use crate::model::RelPath;
+use ckpt_api::{Head, Result};
+use git2::{ErrorCode, ObjectType, Oid, Repository, RepositoryOpenFlags};
+
+use super::index::{self, CachedTree, Index};
+use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, delta, failure};
+use crate::model::{RelPath, Staged};
 
 pub struct Libgit(Repository);
 
@@ -23,6 +24,37 @@ impl Libgit {
 
     fn commit(&self, id: &str) -> Result<git2::Commit<'_>, git2::Error> {
         self.0.find_commit(Oid::from_str(id)?)
+    }
+
+    /// A commit's files, and the directories that were not opened because `known` has their ids.
+    fn files_apart_from(
+        &self,
+        commit: &str,
+        known: Option<&CachedTree>,
+    ) -> Result<(Vec<Listed>, Vec<RelPath>)> {
+        let (mut files, mut unchanged) = (Vec::new(), Vec::new());
+        let root = self.commit(commit).map_err(failed)?.tree_id();
+        let mut unread = vec![(RelPath::root(), root, known)];
+        while let Some((dir, id, known)) = unread.pop() {
+            if known.is_some_and(|known| {
+                known.num_entries.is_some() && known.id.as_bytes() == id.as_bytes()
+            }) {
+                unchanged.push(dir);
+                continue;
+            }
+            let below = known.iter().flat_map(|known| &known.children);
+            let below: HashMap<_, _> = below.map(|tree| (tree.name.as_slice(), tree)).collect();
+            for entry in &self.0.find_tree(id).map_err(failed)? {
+                let path = dir.join(entry.name_bytes());
+                if entry.kind() == Some(ObjectType::Tree) {
+                    unread.push((path, entry.id(), below.get(entry.name_bytes()).copied()));
+                } else {
+                    let (mode, oid) = (entry.filemode() as u32, entry.id().as_bytes().into());
+                    files.push(Listed { path, mode, oid, ..Listed::default() });
+                }
+            }
+        }
+        Ok((files, unchanged))
     }
 }
 
@@ -56,37 +88,17 @@ impl Reader for Libgit {
         Ok(found(self.commit(commit))?.is_some())
     }
 
-    fn index(&self) -> Result<Vec<Listed>> {
-        let index = self.0.index().map_err(failed)?;
-        let entries = index.iter().map(|entry| {
-            let flags = Flag::from_bits_truncate(entry.flags_extended);
-            Listed {
-                path: RelPath::new(&entry.path),
-                stage: ((entry.flags >> 12) & 3) as u8,
-                mode: entry.mode,
-                oid: entry.id.as_bytes().into(),
-                intent_to_add: flags.is_intent_to_add(),
-                skip_worktree: flags.is_skip_worktree(),
-            }
-        });
-        Ok(entries.collect())
+    fn index(&self) -> Result<Index> {
+        index::read(&self.0.path().join("index"))
+    }
+
+    fn staged(&self, commit: &str, index: Index) -> Result<Vec<Staged>> {
+        let (files, unchanged) = self.files_apart_from(commit, index.trees.as_ref())?;
+        Ok(delta::index_delta(files, delta::outside(index.entries, &unchanged)))
     }
 
     fn files_of(&self, commit: &str) -> Result<Vec<Listed>> {
-        let mut files = Vec::new();
-        let mut unread = vec![(RelPath::root(), self.commit(commit).map_err(failed)?.tree_id())];
-        while let Some((dir, id)) = unread.pop() {
-            for entry in &self.0.find_tree(id).map_err(failed)? {
-                let path = dir.join(entry.name_bytes());
-                if entry.kind() == Some(ObjectType::Tree) {
-                    unread.push((path, entry.id()));
-                } else {
-                    let (mode, oid) = (entry.filemode() as u32, entry.id().as_bytes().into());
-                    files.push(Listed { path, mode, oid, ..Listed::default() });
-                }
-            }
-        }
-        Ok(files)
+        Ok(self.files_apart_from(commit, None)?.0)
     }
 
     fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()> {

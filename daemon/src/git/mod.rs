@@ -1,9 +1,11 @@
 //! Git's state beside the files: read for every capture, written only by a restore.
 
+mod command;
 mod delta;
 mod dirs;
 mod fingerprint;
 mod history;
+mod index;
 mod libgit;
 mod plumbing;
 mod tracked;
@@ -20,7 +22,8 @@ pub use tracked::Tracked;
 pub use view::{GitView, Reading};
 pub use write::{apply, branch_is_checked_out_elsewhere, can_write};
 
-use crate::model::{Lineage, RelPath};
+use crate::model::{Lineage, RelPath, Staged};
+use index::Index;
 
 /// The files in `.git` that make up a merge, cherry-pick or revert in progress.
 const MERGE_HEADS: [&str; 3] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
@@ -55,8 +58,11 @@ pub trait Reader {
     fn head(&self) -> Result<Head>;
     fn branch_tip(&self, branch: &str) -> Result<Option<String>>;
     fn has_commit(&self, commit: &str) -> Result<bool>;
-    /// The index, in any order.
-    fn index(&self) -> Result<Vec<Listed>>;
+    fn index(&self) -> Result<Index>;
+    /// How the index differs from a commit.
+    fn staged(&self, commit: &str, index: Index) -> Result<Vec<Staged>> {
+        Ok(delta::index_delta(self.files_of(commit)?, index.entries))
+    }
     /// A commit's files and submodules, in any order.
     fn files_of(&self, commit: &str) -> Result<Vec<Listed>>;
     /// Reads blobs, passing over those that are absent or too large.
@@ -88,7 +94,7 @@ impl GitDirs {
             return Err(failure(format!("{} is not a plain file", odd.display())));
         }
         match libgit::Libgit::open(self).and_then(|reader| ask(&reader)) {
-            Err(first) if first.code == Code::Git => ask(&plumbing::Plumbing::new(self)),
+            Err(first) if first.code == Code::Git => ask(&command::Plumbing::new(self)),
             answer => answer,
         }
     }
@@ -125,7 +131,7 @@ impl GitDirs {
     /// Whether the index has these very bytes for a path.
     pub fn index_holds(&self, path: &[u8], bytes: &[u8]) -> bool {
         let index = self.read(|git| git.index()).unwrap_or_default();
-        let mut entries = index.iter().filter(|entry| entry.path.as_bytes() == path);
+        let mut entries = index.entries.iter().filter(|entry| entry.path.as_bytes() == path);
         entries.any(|entry| {
             blob_id(bytes, entry.oid.len() == 32).is_ok_and(|id| id == hex::encode(&entry.oid))
         })

@@ -1,120 +1,17 @@
-//! Reads a repo by running git, kept from running anything in turn.
+//! Reads a repo through git's plumbing commands.
 
-use std::ffi::{OsStr, OsString};
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::process::{ChildStdout, Command, Stdio};
+use std::io::{self, BufRead, Read};
 
 use bstr::ByteSlice;
 use ckpt_api::{Head, Result};
 
-use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, failure};
+use super::command::{Plumbing, records};
+use super::{Changed, Commit, EachBlob, Index, Listed, Move, Reader, Settings, failure};
 use crate::model::RelPath;
 
 const TREE_MODE: u32 = 0o040000;
 
-pub struct Plumbing<'a> {
-    git: &'a GitDirs,
-    overrides: Vec<(OsString, &'static str)>,
-}
-
-impl<'a> Plumbing<'a> {
-    pub fn new(git: &'a GitDirs) -> Self {
-        let overrides = [
-            ("core.fsmonitor", ""),
-            ("core.hooksPath", "/dev/null"),
-            ("log.showSignature", "false"),
-        ];
-        Self { git, overrides: overrides.map(|(key, value)| (key.into(), value)).into() }
-    }
-
-    /// Writing the index, or comparing it with the files, can run a clean filter, so each configured one is blanked.
-    pub fn without_filters(git: &'a GitDirs) -> Result<Self> {
-        let mut plumbing = Self::new(git);
-        let keys = plumbing.try_run(&[
-            "config",
-            "-z",
-            "--name-only",
-            "--get-regexp",
-            r"^(filter\.|hook\..*\.event$)",
-        ])?;
-        let keys = keys.unwrap_or_default();
-        plumbing
-            .overrides
-            .extend(records(&keys).map(|key| (OsStr::from_bytes(key).to_owned(), "")));
-        Ok(plumbing)
-    }
-
-    fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new("git");
-        for (name, _) in
-            std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"GIT_"))
-        {
-            command.env_remove(name);
-        }
-        // Through the environment, since `-c` cannot take a key with `=` in it.
-        command.env("GIT_CONFIG_COUNT", self.overrides.len().to_string());
-        for (n, (key, value)) in self.overrides.iter().enumerate() {
-            command
-                .env(format!("GIT_CONFIG_KEY_{n}"), key)
-                .env(format!("GIT_CONFIG_VALUE_{n}"), value);
-        }
-        command
-            .current_dir(&self.git.worktree)
-            .env("GIT_DIR", &self.git.own)
-            .env("GIT_WORK_TREE", &self.git.worktree)
-            .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_LITERAL_PATHSPECS", "1"), ("LC_ALL", "C")])
-            .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")])
-            .args(args);
-        command
-    }
-
-    /// Runs git to its end. The inner error is for exit status 1, which is git's "no".
-    fn converse<T>(
-        &self,
-        args: &[&str],
-        input: &[u8],
-        read: impl FnOnce(&mut BufReader<ChildStdout>) -> Result<T>,
-    ) -> Result<Result<T, String>> {
-        let spawned = self
-            .command(args)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn();
-        let mut child = spawned.map_err(|cause| failure(format!("cannot run it: {cause}")))?;
-        let (stdin, stdout) = (child.stdin.take(), child.stdout.take());
-        let (value, ended) = std::thread::scope(|threads| {
-            threads.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
-            let ended = threads.spawn(|| child.wait_with_output());
-            (stdout.map(|stdout| read(&mut BufReader::new(stdout))), ended.join())
-        });
-        let ended = ended.map_err(|_| failure("lost track of it"))?.map_err(failure)?;
-        let value = value.ok_or_else(|| failure("it has no output"))??;
-        let complaint = format!(
-            "{}: {}",
-            args[0],
-            ended.stderr.to_str_lossy().lines().next().unwrap_or("failed")
-        );
-        match ended.status.code() {
-            Some(0) => Ok(Ok(value)),
-            Some(1) => Ok(Err(complaint)),
-            _ => Err(failure(complaint)),
-        }
-    }
-
-    pub fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        self.converse(args, input, read_all)?.map_err(failure)
-    }
-
-    pub fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
-        self.feed(args, b"")
-    }
-
-    fn try_run(&self, args: &[&str]) -> Result<Option<Vec<u8>>> {
-        Ok(self.converse(args, b"", read_all)?.ok())
-    }
-
+impl Plumbing<'_> {
     fn line(&self, args: &[&str]) -> Result<Option<String>> {
         Ok(self.try_run(args)?.map(|output| output.to_str_lossy().trim_end().to_owned()))
     }
@@ -237,7 +134,7 @@ impl Reader for Plumbing<'_> {
         Ok(self.resolve(&format!("{commit}^{{commit}}"))?.is_some())
     }
 
-    fn index(&self) -> Result<Vec<Listed>> {
+    fn index(&self) -> Result<Index> {
         // `--sparse` came with git 2.35.
         let output = self
             .run(&["ls-files", "-stz", "--sparse"])
@@ -250,7 +147,7 @@ impl Reader for Plumbing<'_> {
         let head = self.resolve("HEAD")?;
         self.mark_intent_to_add(&mut index, head.as_deref())?;
         self.expand_directories(&mut index, head.as_deref())?;
-        Ok(index)
+        Ok(Index { entries: index, trees: None })
     }
 
     fn files_of(&self, commit: &str) -> Result<Vec<Listed>> {
@@ -327,12 +224,6 @@ impl Reader for Plumbing<'_> {
     }
 }
 
-fn read_all(output: &mut BufReader<ChildStdout>) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    output.read_to_end(&mut bytes).map_err(failure)?;
-    Ok(bytes)
-}
-
 /// Reads `OID blob SIZE`, the bytes and a line break; or `OID missing`.
 fn next_blob(output: &mut impl BufRead, max_size: u64) -> io::Result<Option<Vec<u8>>> {
     let mut header = String::new();
@@ -348,10 +239,6 @@ fn next_blob(output: &mut impl BufRead, max_size: u64) -> io::Result<Option<Vec<
     output.read_exact(&mut content)?;
     content.pop();
     Ok(Some(content))
-}
-
-pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output.split_str("\0").filter(|record| !record.is_empty())
 }
 
 /// Parses records of the form `FIELD FIELD...<tab>PATH`.

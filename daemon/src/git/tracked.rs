@@ -2,7 +2,7 @@
 
 use super::Listed;
 use crate::model::diff::pair_up;
-use crate::model::{GITLINK, RelPath};
+use crate::model::{GITLINK, RelPath, is_safe_name};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Tracked {
@@ -57,6 +57,9 @@ impl Tracked {
     pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = RelPath> + 'a {
         let paths = |tracked: &'a Self| tracked.spans.iter().map(|span| tracked.path(span));
         let files = pair_up(paths(self), paths(other), Ord::cmp).filter_map(|(a, b)| a.xor(b));
-        files.map(RelPath::new).chain(self.submodules.iter().chain(&other.submodules).cloned())
+        let all =
+            files.map(RelPath::new).chain(self.submodules.iter().chain(&other.submodules).cloned());
+        // Nothing checks the names in an index when it is read.
+        all.filter(|path| path.as_bytes().split(|&byte| byte == b'/').all(is_safe_name))
     }
 }

@@ -8,7 +8,7 @@ use ckpt_api::config::read_file;
 use ckpt_api::{Code, Error, Result};
 
 use super::fingerprint::{Fingerprint, excludes_file, fingerprint};
-use super::{GitDirs, MERGE_EXTRAS, MERGE_HEADS, Reader, Settings, Tracked, delta, files_at};
+use super::{GitDirs, MERGE_EXTRAS, MERGE_HEADS, Reader, Settings, Tracked, delta};
 use crate::model::{Bytes, GITLINK, GitState, ObjectId, RepoRules, Staged};
 use crate::store::Batch;
 
@@ -80,11 +80,11 @@ impl GitView {
         self.rules.head = head.clone();
         let index = git.index()?;
         let mut hasher = DefaultHasher::new();
-        index.hash(&mut hasher);
+        index.entries.hash(&mut hasher);
         self.index_digest = hasher.finish();
         let same_index = old.is_some_and(|old| old.index_digest == self.index_digest);
         if !same_index {
-            self.tracked = Arc::new(Tracked::new(&index));
+            self.tracked = Arc::new(Tracked::new(&index.entries));
         }
 
         let Some(max_size) = reading.staged_up_to else { return Ok(()) };
@@ -92,7 +92,10 @@ impl GitView {
         let staged = match earlier.filter(|earlier| same_index && earlier.head.head == head.head) {
             Some(earlier) => earlier.index.clone(),
             None => {
-                let mut staged = delta::index_delta(files_at(git, head.head.as_deref())?, index);
+                let mut staged = match &head.head {
+                    Some(commit) => git.staged(commit, index)?,
+                    None => delta::index_delta(Vec::new(), index.entries),
+                };
                 copy_contents(git, &mut staged, earlier, reading.batch, max_size)?;
                 staged
             }

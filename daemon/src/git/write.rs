@@ -9,7 +9,7 @@ use std::io::Write;
 use bstr::ByteSlice;
 use ckpt_api::{IoContext, Result};
 
-use super::plumbing::Plumbing;
+use super::command::Plumbing;
 use super::{GitDirs, Listed, MERGE_EXTRAS, MERGE_HEADS, Reader, failure, files_at};
 use crate::model::{GITLINK, GitChange, GitState, RelPath, StagedEntry};
 use crate::store::Store;
@@ -50,7 +50,7 @@ fn write_index(
 ) -> Result<()> {
     let committed = files_at(git, state.head.head.as_deref())?;
     let committed: HashMap<_, _> = committed.iter().map(|file| (&file.path, file)).collect();
-    let current = git.index()?;
+    let current = git.index()?.entries;
     let mut held: HashMap<_, Vec<_>> = HashMap::new();
     for entry in &current {
         held.entry(&entry.path).or_default().push(entry);

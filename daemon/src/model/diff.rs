@@ -78,11 +78,12 @@ fn diff_dir(
     if old == new {
         return Ok(());
     }
-    let load = |id: Option<ObjectId>| match id {
-        Some(id) => trees.tree(id).map_err(|error| error.within(dir)),
-        None => Ok(Arc::default()),
+    let load = |id: Option<ObjectId>| id.map_or(Ok(Arc::default()), |id| trees.tree(id));
+    let both = match old.zip(new) {
+        Some((old, new)) => trees.to_compare(old, new),
+        None => load(old).and_then(|old| Ok([old, load(new)?])),
     };
-    let (old, new) = (load(old)?, load(new)?);
+    let [old, new] = both.map_err(|error| error.within(dir))?;
     for (old, new) in pair_up(&old.0, &new.0, |a, b| a.0.cmp(&b.0)) {
         let (before, after) = (old.map(|named| named.1), new.map(|named| named.1));
         let Some((name, _)) = old.or(new).filter(|_| before != after) else { continue };

@@ -65,7 +65,14 @@ pub struct Tree(pub Vec<(Bytes, Entry)>);
 
 impl Tree {
     pub fn encode(&self) -> Result<Vec<u8>> {
-        postcard::to_extend(&self.0, vec![FORMAT]).map_err(Error::internal)
+        let entries: Vec<_> = self.0.iter().map(|(name, entry)| (&**name, *entry)).collect();
+        Self::encode_entries(&entries)
+    }
+
+    pub fn encode_entries(entries: &[(&[u8], Entry)]) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(entries.len() * 64);
+        bytes.push(FORMAT);
+        postcard::to_extend(entries, bytes).map_err(Error::internal)
     }
 
     /// Refuses any name that could leave the repo or enter `.git`.
@@ -98,6 +105,11 @@ impl Tree {
 /// Somewhere that trees can be read from.
 pub trait Trees {
     fn tree(&self, id: ObjectId) -> Result<Arc<Tree>>;
+
+    /// Two trees to compare. Entries that they share may be left out of both.
+    fn to_compare(&self, old: ObjectId, new: ObjectId) -> Result<[Arc<Tree>; 2]> {
+        Ok([self.tree(old)?, self.tree(new)?])
+    }
 
     /// Finds the entry at a path other than the root.
     fn entry_at(&self, root: ObjectId, path: &RelPath) -> Result<Option<Entry>> {

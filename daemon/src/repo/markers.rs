@@ -7,7 +7,7 @@ use std::time::Instant;
 use chrono::{DateTime, Utc};
 use ckpt_api::{Evidence, Kind, Result, TestResult};
 
-use super::record::Moment;
+use super::moment::Moment;
 use super::test_runs::Filed;
 use super::{Depth, Label, Work};
 use crate::capture::Capture;

@@ -1,10 +1,12 @@
 //! One repo. It does one thing at a time: whoever holds its [`Work`].
 
 mod bisect;
+mod burst;
 mod drift;
 mod follow_ups;
 mod identify;
 mod markers;
+mod moment;
 mod notes;
 mod present;
 mod purge;
@@ -84,7 +86,7 @@ struct State {
     last_edit: chrono::DateTime<chrono::Utc>,
     sessions: sessions::Sessions,
     /// Where each `ckptctl run` began, by its process.
-    runs: std::collections::HashMap<u32, record::Moment>,
+    runs: std::collections::HashMap<u32, moment::Moment>,
     desk: markers::Desk,
 }
 

@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use chrono::{DateTime, Utc};
-use ckpt_api::{Head, Kind, Result, StreamEvent, TestResult, text};
+use ckpt_api::{Kind, Result, StreamEvent, TestResult, text};
 
 use super::{Depth, Work};
-use crate::capture::{Capture, Dir, LiveTrees};
+use crate::capture::{Capture, LiveTrees};
 use crate::clock;
-use crate::model::diff::{Change, diff};
-use crate::model::{BISECT, Details, Order, Record, RelPath, Scope, Snapshot, Step};
-use crate::reports::is_byproduct;
+use crate::model::diff::diff;
+use crate::model::{BISECT, Details, Record, RelPath, Scope, Snapshot, Step};
 use crate::store::{Batch, Filter, NewCheckpoint};
-use crate::triggers::{self, BurstStart, Edits};
+use crate::triggers::{self, Edits};
 
 /// How many skipped or unstable paths a checkpoint's row lists.
 const LISTED: usize = 100;
@@ -34,19 +32,6 @@ pub struct Label {
     pub deadline_ms: Option<i64>,
     pub test: Option<TestResult>,
     pub env: BTreeMap<String, String>,
-}
-
-/// A state of the repo that may earn a label later, as the start of a test run does.
-#[derive(Clone)]
-pub(super) struct Moment {
-    /// The newest checkpoint at the time. It has the same tree, but may have an older git state.
-    pub record: Record,
-    snapshot: Arc<Snapshot>,
-    head: Option<Head>,
-    live: Option<Arc<Dir>>,
-    at: Instant,
-    pub wall_time: DateTime<Utc>,
-    pub last_edit: DateTime<Utc>,
 }
 
 pub struct Recorded {
@@ -102,37 +87,6 @@ impl Work<'_> {
         Ok(recorded)
     }
 
-    /// Makes an `auto` checkpoint if the tree has changed, and remembers the state.
-    pub(super) fn moment(&mut self, label: Label, depth: Depth) -> Result<Moment> {
-        let wall_time = DateTime::from_timestamp_nanos(crate::watch::event_time_ns());
-        let record = self.checkpoint(label, depth)?.record;
-        let (stored, sight) = (self.moment_of(record), &self.state.sight);
-        let Some((live, snapshot)) = sight.live.as_ref().zip(sight.retained.clone()) else {
-            return Ok(stored);
-        };
-        let head = live.git_state().map(|git| git.head.clone());
-        Ok(Moment { snapshot, head, live: Some(live.root.clone()), wall_time, ..stored })
-    }
-
-    /// The state that a checkpoint holds.
-    pub(super) fn moment_of(&self, record: Record) -> Moment {
-        let (snapshot, head) = (Arc::new(record.snapshot), record.details.head.clone());
-        Moment {
-            snapshot,
-            head,
-            live: None,
-            at: Instant::now(),
-            wall_time: record.created_at,
-            last_edit: self.state.last_edit,
-            record,
-        }
-    }
-
-    pub(super) fn changes_between(&self, from: &Moment, to: &Moment) -> Result<Vec<Change>> {
-        let trees = LiveTrees::new(&self.daemon.store, from.live.iter().chain(&to.live));
-        diff(&trees, Some(from.snapshot.tree), Some(to.snapshot.tree), &Scope::default())
-    }
-
     /// Commits `snapshot`, which is the capture's own or, before a restore, a little more.
     pub(super) fn commit(
         &mut self,
@@ -146,7 +100,7 @@ impl Work<'_> {
             && matches!(label.kind, Kind::Auto | Kind::PreRestoreSafety);
         let label =
             if is_detour { Label { created_by: BISECT, session: None, ..label } } else { label };
-        let parent = self.daemon.store.newest(Filter::repo(&self.repo.id))?;
+        let parent = self.daemon.store.next_parent(&self.repo.id)?;
         if let Some(record) = self.earlier_twin(parent.as_ref(), &snapshot, &label)? {
             batch.flush()?;
             self.state
@@ -212,7 +166,7 @@ impl Work<'_> {
         Ok(Recorded { record, duplicate: false })
     }
 
-    fn draft<'a>(
+    pub(super) fn draft<'a>(
         &'a self,
         label: Label,
         parent: Option<&'a Record>,
@@ -262,7 +216,7 @@ impl Work<'_> {
         }
     }
 
-    fn earlier_twin(
+    pub(super) fn earlier_twin(
         &self,
         newest: Option<&Record>,
         snapshot: &Snapshot,
@@ -285,91 +239,7 @@ impl Work<'_> {
         })
     }
 
-    fn follow_burst(
-        &mut self,
-        capture: &Capture,
-        parent: &Record,
-        record: &Record,
-        edits: Edits,
-        changes: &[Change],
-    ) {
-        let commit_of =
-            |record: &Record| record.details.head.as_ref().map(|head| head.head.clone());
-        let head_moved =
-            commit_of(parent).zip(commit_of(record)).is_some_and(|(before, now)| before != now);
-        let by_git = capture.git().is_some_and(|git| {
-            let merge_began = parent.snapshot.git != record.snapshot.git
-                && capture.git_state().is_some_and(|state| state.is_merging());
-            merge_began
-                || git.dirs.is_rebasing()
-                || (head_moved && !git.dirs.last_move_was_a_commit())
-        });
-        if by_git || record.details.created_by == "restore" && record.kind == Kind::Auto {
-            return self.state.burst.end();
-        }
-        if self.state.sessions.0.values().any(|open| open.in_turn) {
-            self.state.burst.bridge_to(edits);
-        }
-        let threshold = self.settings.config.triggers.refactor_files;
-        let markers = self.state.sight.policy.markers.clone();
-        let edited = changes.iter().filter(|change| !is_byproduct(&markers, &change.path));
-        if let Some(start) = self.state.burst.observe(&parent.id, edits, edited, threshold)
-            && let Err(error) = self.name_start_of(&start, threshold)
-        {
-            tracing::warn!("cannot name the state before a burst: {error}");
-        }
-    }
-
-    fn name_start_of(&self, burst: &BurstStart, threshold: u64) -> Result<()> {
-        let Some(base) = self
-            .daemon
-            .store
-            .checkpoint(&burst.base)?
-            .filter(|base| base.kind != Kind::PreRefactor)
-        else {
-            return Ok(());
-        };
-        let description =
-            format!("before a burst of edits to {} or more", text::count(threshold, "file"));
-        let moment = Moment { at: burst.first_edit, ..self.moment_of(base) };
-        self.name_moment(&moment, Label::new(Kind::PreRefactor, "burst").described(description))
-            .map(drop)
-    }
-
-    /// Gives a state a name. If the repo has moved on, the new checkpoint takes that
-    /// state's place in history, and its time.
-    pub(super) fn name_moment(&self, moment: &Moment, label: Label) -> Result<Recorded> {
-        let (store, base) = (&self.daemon.store, &moment.record);
-        let batch = store.batch();
-        if let Some(record) = self.earlier_twin(None, &moment.snapshot, &label)? {
-            return Ok(Recorded { record, duplicate: true });
-        }
-        let newest = store.newest(Filter::repo(&self.repo.id))?;
-        let is_current =
-            newest.as_ref().is_some_and(|newest| newest.snapshot.tree == moment.snapshot.tree);
-        let just_after = Order { seq: i64::MAX, ..base.order };
-        let parent = if is_current {
-            newest
-        } else {
-            store.newest(Filter { before: Some(just_after), ..Filter::repo(&self.repo.id) })?
-        };
-        let has_parents_tree =
-            parent.as_ref().is_some_and(|parent| parent.snapshot.tree == moment.snapshot.tree);
-        let step = if has_parents_tree { Step::default() } else { base.details.step.clone() };
-        let details = Details { step, head: moment.head.clone(), ..base.details.clone() };
-        let mut new = self.draft(label, parent.as_ref(), *moment.snapshot, details);
-        if !is_current {
-            (new.position, new.created_at) = (
-                Some(base.order.position),
-                (clock::now() - moment.at.elapsed()).max(base.created_at),
-            );
-        }
-        let record = batch.add_checkpoint(new)?;
-        self.announce(&record);
-        Ok(Recorded { record, duplicate: false })
-    }
-
-    fn announce(&self, record: &Record) {
+    pub(super) fn announce(&self, record: &Record) {
         let (name, root) =
             (text::escape(&record.name), text::escape(self.root.as_os_str().as_encoded_bytes()));
         let changed = text::count(record.details.step.files_changed, "file");

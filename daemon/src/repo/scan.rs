@@ -16,7 +16,7 @@ use crate::model::{ObjectId, RelPath, Snapshot};
 use crate::reports::Markers;
 use crate::store::Batch;
 use crate::triggers::Edits;
-use crate::watch::{Dirty, Watcher};
+use crate::watch::{Dirty, Hint, Watcher};
 
 /// After reading this many files, the stat cache is saved without waiting for the next prune.
 const SAVE_CACHE_AFTER: u64 = 1000;
@@ -241,6 +241,15 @@ impl Work<'_> {
         (sight.dirty, sight.must_walk, sight.damage_seen) =
             (Dirty::default(), false, scanned.damage_seen);
         sight.live.insert(scanned.capture).clone()
+    }
+
+    /// Has the next scan read what the next walk would, so that the stat cache vouches for it all.
+    pub(super) fn doubt_racy_files(&mut self) {
+        let (sight, mut racy) = (&mut self.state.sight, Vec::new());
+        sight.live.iter().for_each(|live| live.root.racy_files(&RelPath::root(), &mut racy));
+        for path in racy {
+            sight.dirty.mark(&path, Hint::Look);
+        }
     }
 
     /// Drops the watcher and the live tree of a repo that is not watched.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ckpt_api::{Evidence, Kind, Result, RunFinish, StreamEvent, TestResult, TestRun};
 
-use super::record::Moment;
+use super::moment::Moment;
 use super::{Depth, Label, Work};
 use crate::model::{CheckpointId, Record};
 use crate::reports::{MAX_NAMES, Run, is_byproduct};

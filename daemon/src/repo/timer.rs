@@ -78,6 +78,7 @@ impl Repo {
         self.bisector().map(|pid| self.end_bisect(daemon, pid)).transpose()?;
         let mut work = self.work(daemon);
         if work.state.sight.live.is_some() && self.is_watched() && work.open_root()?.is_some() {
+            work.doubt_racy_files();
             work.checkpoint(Label::new(Kind::Auto, "shutdown"), Depth::Changes)?;
             work.notice_reports()?;
             work.file_reported()?;

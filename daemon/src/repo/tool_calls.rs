@@ -7,7 +7,7 @@ use ckpt_api::{
     real_path,
 };
 
-use super::record::Moment;
+use super::moment::Moment;
 use super::{Depth, Label, Work};
 use crate::capture::LiveTrees;
 use crate::model::diff::{Shown, diff, show};

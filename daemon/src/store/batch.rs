@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::sync::atomic::Ordering;
 
 use ckpt_api::{Error, Result};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use sqlx::{QueryBuilder, SqliteConnection};
 
 use super::objects::{CHUNKED_ABOVE, Encoding};
@@ -18,7 +18,10 @@ const BATCH_BYTES: usize = 4 << 20;
 const BATCH_OBJECTS: usize = 500;
 /// The least, usual and greatest size of a chunk. An edit costs about one.
 const CHUNK: (usize, usize, usize) = (32 << 10, 128 << 10, 256 << 10);
-const ZSTD_LEVEL: i32 = 3;
+const BULK_LEVEL: i32 = 3;
+/// Up to this size a save is compressed in haste, and not first looked for in the store.
+const SMALL_SAVE_BYTES: usize = 512 << 10;
+const SMALL_SAVE_LEVEL: i32 = 1;
 /// Statements for more rows than this are too varied to be worth caching.
 const CACHED_ROWS: usize = 24;
 
@@ -125,27 +128,41 @@ impl Batch<'_> {
         change: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
         let objects = self.pending.lock().take();
-        self.insert(self.prepare(objects)?, change)
+        let is_small = objects.len() <= CACHED_ROWS
+            && objects.iter().map(|object| object.data.len()).sum::<usize>() <= SMALL_SAVE_BYTES;
+        self.insert(self.prepare(objects, is_small)?, change)
     }
 
     fn write_out(&self, objects: Vec<Object>) -> Result<()> {
-        let objects = self.prepare(objects)?;
-        if objects.is_empty() { Ok(()) } else { self.insert(objects, async |_| Ok(())) }
+        let objects = self.prepare(objects, false)?;
+        if objects.is_empty() {
+            return Ok(());
+        }
+        let turn = self.store.bulk_turn.lock();
+        let outcome = self.insert(objects, async |_| Ok(()));
+        MutexGuard::unlock_fair(turn);
+        outcome
     }
 
-    /// Drops what the store already has, and compresses the rest outside the writer's lock.
-    fn prepare(&self, mut objects: Vec<Object>) -> Result<Vec<Object>> {
-        if objects.is_empty() {
-            return Ok(objects);
-        }
-        // Before the look-up, so that what it finds is not swept afterwards.
+    /// Compresses outside the writer's lock.
+    fn prepare(&self, mut objects: Vec<Object>, is_small: bool) -> Result<Vec<Object>> {
+        // Before any look-up, so that what it finds is not swept afterwards.
         if let Some(spared) = &mut *self.store.spared.lock() {
             spared.extend(objects.iter().map(|object| object.id));
         }
+        if !is_small && !objects.is_empty() {
+            self.drop_present(&mut objects)?;
+        }
+        let level = if is_small { SMALL_SAVE_LEVEL } else { BULK_LEVEL };
+        objects.iter_mut().for_each(|object| object.compress(level));
+        Ok(objects)
+    }
+
+    fn drop_present(&self, objects: &mut Vec<Object>) -> Result<()> {
         let present: Vec<ObjectId> = self.store.read(async |db| {
             let mut sql = QueryBuilder::new("SELECT hash FROM objects WHERE hash IN (");
             let mut list = sql.separated(", ");
-            for object in &objects {
+            for object in objects.iter() {
                 list.push_bind(object.id);
             }
             sql.push(")")
@@ -157,8 +174,7 @@ impl Batch<'_> {
         let present: HashSet<_> =
             present.into_iter().filter(|&id| !self.store.is_damaged(id)).collect();
         objects.retain(|object| !present.contains(&object.id));
-        objects.iter_mut().for_each(Object::compress);
-        Ok(objects)
+        Ok(())
     }
 
     fn insert<T>(
@@ -174,20 +190,19 @@ impl Batch<'_> {
         let (rows, bytes) =
             (objects.len(), objects.iter().map(|object| object.data.len() as u64).sum());
         let value = self.store.write(async |db| {
+            for id in &healed {
+                let sql = "DELETE FROM objects WHERE hash = ?1; DELETE FROM damaged_objects WHERE hash = ?1";
+                sqlx::query(sql).bind(id).execute(&mut *db).await?;
+            }
             if rows > 0 {
                 let mut sql =
-                    QueryBuilder::new("INSERT OR REPLACE INTO objects (hash, encoding, data) ");
+                    QueryBuilder::new("INSERT OR IGNORE INTO objects (hash, encoding, data) ");
                 sql.push_values(objects, |mut row, object| {
                     row.push_bind(object.id).push_bind(object.encoding).push_bind(object.data);
                 });
                 sql.build().persistent(rows <= CACHED_ROWS).execute(&mut *db).await?;
             }
-            for id in &healed {
-                sqlx::query("DELETE FROM damaged_objects WHERE hash = ?")
-                    .bind(id)
-                    .execute(&mut *db)
-                    .await?;
-            }
+
             change(db).await
         })?;
         self.store.bytes_written.fetch_add(bytes, Ordering::Relaxed);
@@ -206,16 +221,19 @@ impl Pending {
 }
 
 impl Object {
-    fn compress(&mut self) {
+    fn compress(&mut self, level: i32) {
         thread_local! {
             static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> =
-                RefCell::new(zstd::bulk::Compressor::new(ZSTD_LEVEL).ok());
+                RefCell::new(zstd::bulk::Compressor::new(BULK_LEVEL).ok());
         }
         if self.encoding != Encoding::Raw {
             return;
         }
-        let packed =
-            COMPRESSOR.with_borrow_mut(|compressor| compressor.as_mut()?.compress(&self.data).ok());
+        let packed = COMPRESSOR.with_borrow_mut(|compressor| {
+            let compressor = compressor.as_mut()?;
+            compressor.set_compression_level(level).ok()?;
+            compressor.compress(&self.data).ok()
+        });
         if let Some(packed) = packed.filter(|packed| packed.len() < self.data.len()) {
             (self.encoding, self.data) = (Encoding::Zstd, packed);
         }

@@ -70,8 +70,7 @@ impl Batch<'_> {
                          (id, repo, position, name, kind, created_at, session, parent, tree, context, git, details)
                        VALUES (?, ?, coalesce(?, (SELECT max(seq) + 1 FROM checkpoints), 1), ?, ?, ?, ?, ?, ?, ?, ?, ?)
                        RETURNING *";
-            sqlx::query_as(sql)
-                .bind(&id)
+            let record: Record = sqlx::query_as(sql).bind(&id)
                 .bind(new.repo)
                 .bind(new.position)
                 .bind(name)
@@ -86,7 +85,12 @@ impl Batch<'_> {
                 .fetch_all(db)
                 .await?
                 .pop()
-                .ok_or(sqlx::Error::RowNotFound)
+                .ok_or(sqlx::Error::RowNotFound)?;
+            match new.position {
+                None => self.store.newest.lock().insert(new.repo.clone(), record.clone()),
+                Some(_) => self.store.newest.lock().remove(new.repo),
+            };
+            Ok(record)
         })
     }
 }
@@ -139,6 +143,13 @@ impl Store {
 
     pub fn newest(&self, filter: Filter<'_>) -> Result<Option<Record>> {
         Ok(self.checkpoints(filter, 1)?.pop())
+    }
+
+    /// The parent of a repo's next checkpoint. Only for whoever holds that repo's work: another
+    /// could see a checkpoint that is not committed yet.
+    pub fn next_parent(&self, repo: &RepoId) -> Result<Option<Record>> {
+        let known = self.newest.lock().get(repo).cloned();
+        known.map_or_else(|| self.newest(Filter::repo(repo)), |record| Ok(Some(record)))
     }
 
     pub fn oldest(&self, repo: &RepoId) -> Result<Option<Record>> {

@@ -17,6 +17,7 @@ mod sessions;
 mod sweep;
 mod test_runs;
 mod timeline;
+mod writer;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -34,12 +35,15 @@ pub use objects::CHUNKED_ABOVE;
 pub use salvage::salvage;
 
 use crate::model::{ObjectId, Snapshot};
+use writer::{Newest, Writer};
 
 pub struct Store {
     path: PathBuf,
     runtime: tokio::runtime::Handle,
-    /// This lock is fair, so a save waits for at most the bulk batches already queued.
-    writer: tokio::sync::Mutex<SqliteConnection>,
+    /// This lock is fair, and bulk work queues for it one at a time: a save waits for one batch.
+    writer: tokio::sync::Mutex<Writer>,
+    bulk_turn: Mutex<()>,
+    newest: Newest,
     readers: SqlitePool,
     /// Each hold has a share of the era in which it began.
     era: Mutex<Arc<()>>,
@@ -104,7 +108,7 @@ impl Store {
         &self,
         change: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
-        self.transact("PRAGMA synchronous = FULL; BEGIN IMMEDIATE", change)
+        self.transact(true, change)
     }
 
     /// Runs one transaction, which a power cut before the next synced one may undo.
@@ -112,22 +116,22 @@ impl Store {
         &self,
         change: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
-        self.transact("PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE", change)
+        self.transact(false, change)
     }
 
     fn transact<T>(
         &self,
-        begin: &'static str,
+        syncs: bool,
         change: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
-        self.with_writer(async |db| {
-            // Raw, since a pragma takes effect when it is prepared, and a cached one is not prepared again.
-            sqlx::raw_sql(begin).execute(&mut *db).await?;
+        self.with_writer(syncs, async |db| {
+            sqlx::query("BEGIN IMMEDIATE").execute(&mut *db).await?;
             let outcome = match change(db).await {
                 Ok(value) => sqlx::query("COMMIT").execute(&mut *db).await.map(|_| value),
                 failed => failed,
             };
             if outcome.is_err() {
+                self.newest.lock().clear();
                 // On a full disk SQLite has rolled back already, and this fails. sqlx's own
                 // transactions would then believe one to be open for good.
                 let _ = sqlx::query("ROLLBACK").execute(db).await;
@@ -139,9 +143,14 @@ impl Store {
 
     fn with_writer<T>(
         &self,
+        syncs: bool,
         work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
-        let outcome = self.runtime.block_on(async { work(&mut *self.writer.lock().await).await });
+        let outcome = self.runtime.block_on(async {
+            let mut writer = self.writer.lock().await;
+            writer.set_syncing(syncs).await?;
+            work(&mut writer.db).await
+        });
         outcome.map_err(|cause| self.failure(&cause))
     }
 
@@ -151,7 +160,7 @@ impl Store {
 
     /// Folds the write-ahead log into the database and empties it.
     pub fn flush_log(&self) -> Result<()> {
-        self.with_writer(async |db| {
+        self.with_writer(true, async |db| {
             sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *db).await?;
             db.shrink_buffers();
             crate::abort::point("log-flushed");

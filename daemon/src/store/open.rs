@@ -11,7 +11,7 @@ use sqlx::sqlite::{
 };
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
-use super::{Store, failure};
+use super::{Newest, Store, Writer, failure};
 
 static MIGRATOR: Migrator = sqlx::migrate!("./migrations");
 
@@ -65,12 +65,15 @@ impl Store {
             .test_before_acquire(false)
             .idle_timeout(None)
             .max_lifetime(None);
+        let newest = Newest::default();
         Ok(Self {
             path: path.to_owned(),
             runtime: tokio::runtime::Handle::current(),
             readers: readers.connect_with(reading).await.map_err(failed)?,
             damaged: parking_lot::RwLock::new(damaged.map_err(failed)?.into_iter().collect()),
-            writer: writer.into(),
+            writer: Writer::new(writer, newest.clone()).await.map_err(failed)?.into(),
+            bulk_turn: Default::default(),
+            newest,
             era: Default::default(),
             spared: Default::default(),
             blind_up_to: Default::default(),

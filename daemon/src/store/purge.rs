@@ -49,8 +49,8 @@ impl Store {
     /// Builds the database anew, since SQLite leaves deleted bytes in free pages and in the gaps of
     /// used ones, and empties the log. It renumbers rows, so no sweep may be under way.
     pub fn wipe(&self) -> Result<()> {
-        let (busy, ..): (i64, i64, i64) = self.with_writer(async |db| {
-            sqlx::raw_sql("PRAGMA synchronous = FULL; VACUUM").execute(&mut *db).await?;
+        let (busy, ..): (i64, i64, i64) = self.with_writer(true, async |db| {
+            sqlx::raw_sql("VACUUM").execute(&mut *db).await?;
             crate::abort::point("purge-vacuumed");
             sqlx::query_as("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(db).await
         })?;

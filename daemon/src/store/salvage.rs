@@ -54,7 +54,7 @@ pub async fn salvage(path: &Path) -> Result<Salvaged> {
     let Store { writer, readers, .. } = Store::open(&draft).await?;
     readers.close().await;
     let (checkpoints, incomplete) =
-        copy(writer.into_inner(), &kept).await.map_err(|cause| failure(&draft, &cause))?;
+        copy(writer.into_inner().db, &kept).await.map_err(|cause| failure(&draft, &cause))?;
     for log in ["-wal", "-shm"] {
         let _ = fs::remove_file(beside(path, log));
     }

@@ -165,8 +165,7 @@ fn a_save_reads_only_what_changed_and_a_restart_reads_nothing() {
     assert_eq!(t.json("save B $(echo 2 >a)")["files_changed"], 1);
     assert_eq!(reads(), before + 1);
 
-    settle();
-    t.sh("ckptctl daemon restart; save C");
+    t.sh("echo 3 >a; save; ckptctl daemon restart; save C");
     assert_eq!(reads(), 0);
     t.sh("ckptctl daemon stop; cp -p d0/0 ../stamp; printf edit >d0/0; touch -r ../stamp d0/0; save D");
     assert_eq!((t.sh("ckptctl cat D d0/0").as_str(), reads()), ("edit", 1));

@@ -187,3 +187,26 @@ fn an_intent_to_add_without_its_file_is_no_work_to_do() {
     t.sh("echo n >n; git add -N n; rm n; save A; git reset -q");
     assert_eq!(t.json("restore A --yes")["applied"], false);
 }
+
+#[test]
+fn what_is_staged_is_found_beside_directories_that_git_knows_to_be_unchanged() {
+    for version in [2, 4] {
+        let t = Sandbox::new();
+        t.sh(&format!(
+            "mkdir -p d/e d/f d-x g; for f in d/e/1 d/f/2 d/3 d-x/4 d.5 g/6; do echo $f >$f; done
+             git add .; git commit -qm all; git update-index --index-version {version}; save clean"
+        ));
+        for step in [
+            "echo more >>d/e/1; git add d/e/1",
+            "git write-tree",
+            "git rm -rq g; echo new >d/f/new; git add -N d/f/new",
+            "git commit -qm some; git reset -q --soft HEAD~",
+            "git mv d-x moved; git update-index --chmod=+x d/3",
+        ] {
+            t.sh(&format!("{step}; save now"));
+            let staged = t.sh("git ls-files -s; git status --porcelain");
+            t.sh("restore clean; git diff --cached --quiet; restore now");
+            assert_eq!(t.sh("git ls-files -s; git status --porcelain"), staged, "{step}");
+        }
+    }
+}

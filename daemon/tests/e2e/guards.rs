@@ -100,6 +100,18 @@ fn no_name_in_a_stored_tree_does_either() {
 }
 
 #[test]
+fn a_path_in_gits_index_cannot_lead_a_capture_out_of_the_repo() {
+    let t = Sandbox::new();
+    t.sh("echo secret >../outside; save A; mkdir XX; touch XX/outside; git add XX; rm -r XX");
+    let index = t.repo.join(".git/index");
+    let crafted =
+        bstr::ByteSlice::replace(&*std::fs::read(&index).unwrap(), "XX/outside", "../outside");
+    std::fs::write(index, crafted).unwrap();
+    t.sh("save B; ckptctl check --deep");
+    assert_eq!(t.files_of("B"), t.files_of("A"));
+}
+
+#[test]
 fn a_strangers_configuration_runs_nothing_whatever_is_asked() {
     for format in ["", "--object-format=sha256"] {
         let t = Sandbox::empty().with_repo(format);
