@@ -1,5 +1,5 @@
 fn main() {
-    // Relocating itself was a tenth of a save. Libraries, heap and stack are still placed at random.
+    // A save would wait for the client to relocate itself. Libraries, heap and stack are still placed at random.
     let has = |key, value| std::env::var(key).is_ok_and(|found| found == value);
     let is_static =
         std::env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|all| all.contains("crt-static"));

@@ -150,6 +150,16 @@ fn a_request_is_sent_again_only_if_an_ending_daemon_left_it_unread() {
 }
 
 #[test]
+fn wrong_usage_is_an_error_in_json_too() {
+    let (reply, said) = Home::with_programs_in("bin").ckptctl("--json list --kind bogus");
+    let reply: serde_json::Value = serde_json::from_str(&reply).unwrap();
+    assert_eq!(reply["error"]["code"], "bad-request");
+    assert!(
+        reply["error"]["message"].as_str().unwrap().contains("bogus") && said.contains("bogus")
+    );
+}
+
+#[test]
 fn help_and_completions_need_no_daemon() {
     let home = Home::with_programs_in("bin");
     assert!(home.ckptctl("--help").0.contains("Go back:\n  restore "));

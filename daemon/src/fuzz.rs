@@ -166,6 +166,20 @@ fn a_tree_that_decodes_has_only_safe_names() {
 }
 
 #[test]
+fn gits_index() {
+    let indexes = fixtures!("indexes/version-3", "indexes/version-4");
+    for index in indexes.map(|bytes| crate::git::index::parse(bytes).unwrap()) {
+        let paths: Vec<_> = index.entries.iter().map(|entry| entry.path.to_string()).collect();
+        assert_eq!(paths, ["d/e/one", "d/e/two", "d/three", "f/four", "new"]);
+        assert!(index.entries[4].intent_to_add && index.entries[3].skip_worktree);
+        assert_eq!(hex::encode(&index.entries[0].oid), crate::git::blob_id(b"", false).unwrap());
+        assert!(index.trees.contains_key(&RelPath::new("d/e")));
+        assert!(!index.trees.contains_key(&RelPath::root()));
+    }
+    fuzz(&indexes, |bytes, _| drop(crate::git::index::parse(bytes)));
+}
+
+#[test]
 fn edits_are_merged_and_searched_for_gaps() {
     let base: &[u8] = b"#[ignore] // TODO\nfn a() {}\n@app.get('/x')\nregion = \"a\"\n# hard pin\nb==1.0\ntoken = 'k8Jq2mZp71x'\n";
     fuzz(&[base], |bytes, _| {

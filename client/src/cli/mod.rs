@@ -8,7 +8,7 @@ mod note;
 
 use std::path::PathBuf;
 
-use ckpt_api::Kind;
+use ckpt_api::{Code, Error, ErrorReply, Kind};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use args::*;
@@ -260,7 +260,7 @@ pub enum Command {
     /// Report on this repo, the store and the daemon
     Status,
     /// Verify the store; exits with 1 if it is damaged
-    #[command(after_help = "Examples:\n  ckptctl check\n  ckptctl check --deep --repair")]
+    #[command(after_help = "Examples:\n  ckptctl check\n  ckptctl check --repair")]
     Check(Check),
     /// Start, stop or look at the daemon
     Daemon {
@@ -284,6 +284,7 @@ pub enum Command {
     )]
     Completions {
         /// The shell to complete for
+        #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
     /// Write the manual pages into a directory
@@ -297,6 +298,15 @@ pub enum Command {
 
 pub fn parse() -> Cli {
     // Laying the help out takes time, and only a slip or a request for help needs it.
-    let matches = Cli::command().try_get_matches().unwrap_or_else(|_| command().get_matches());
-    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    let matches = Cli::command().try_get_matches().or_else(|_| command().try_get_matches());
+    matches.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|slip| {
+        let mut own_arguments = std::env::args_os().take_while(|argument| argument != "--");
+        if slip.use_stderr() && own_arguments.any(|argument| argument == "--json") {
+            let text = slip.to_string();
+            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            let error = Error::new(Code::BadRequest, cause, "See the command's `--help`.");
+            crate::ui::print_json(&ErrorReply { error });
+        }
+        slip.exit()
+    })
 }

@@ -27,7 +27,12 @@ pub fn check(
     context: &Context,
     cli::Check { deep, repair, drop_lost, confirm }: cli::Check,
 ) -> Result<ExitCode> {
+    let (deep, is_plan) = (deep || repair, repair && confirm.dry_run);
     let repair = repair && !confirm.dry_run;
+    if repair && drop_lost && !confirm.yes {
+        // Now, while it is true that nothing was changed.
+        ui::require_terminal()?;
+    }
     let ask = |deep, drop_lost| match context
         .daemon
         .post("check", &CheckRequest { deep, repair, drop_lost })
@@ -39,22 +44,35 @@ pub fn check(
         }
         other => other,
     };
-    let mut reply = Reply { found: ask(deep || repair, None)?, salvaged: None };
+    let mut reply = Reply { found: ask(deep, None)?, salvaged: None };
     if repair && !reply.found.database.is_empty() {
         reply = Reply { salvaged: Some(salvage(context)?), found: ask(true, None)? };
     }
-    if repair && drop_lost && reply.found.damaged.iter().any(can_be_dropped) {
-        if !confirm.yes {
-            section(&mut Out::stderr(), "Cannot be mended:", &reply.found.damaged, SHOWN, line);
-            ui::confirm(
-                "Take the files and directories among these out of those checkpoints for good?",
-            )?;
-        }
+    let question = "Take the files and directories among these out of those checkpoints for good?";
+    let is_wanted = |lost: &[Damage]| {
+        section(&mut Out::stderr(), "Cannot be mended:", lost, SHOWN, line);
+        ui::ask(question)
+    };
+    let lost = &reply.found.damaged;
+    if repair && drop_lost && lost.iter().any(can_be_dropped) && (confirm.yes || is_wanted(lost)?) {
         let after = ask(true, Some(Consent { dry_run: false, approved: Some(reply.found.id) }))?;
         reply.found = CheckReply { healed: reply.found.healed, ..after };
     }
-    context.print(&reply, |out, reply| show(out, reply, repair));
-    Ok(if reply.found.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    context.print(&reply, |out, reply| {
+        show(out, reply, repair);
+        if is_plan && drop_lost && reply.found.damaged.iter().any(can_be_dropped) {
+            out.line("`--drop-lost` then takes the files and directories that stay damaged out of those checkpoints.");
+        }
+        if is_plan {
+            out.styled(ui::DIM, super::DRY_RUN);
+        }
+    });
+    let is_well = reply.found.ok && !reply.salvaged.as_ref().is_some_and(saved_nothing);
+    Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn saved_nothing(salvaged: &Salvaged) -> bool {
+    salvaged.checkpoints == 0 && !salvaged.incomplete.is_empty()
 }
 
 /// The client never opens the store, so the daemon's program does it.
@@ -86,9 +104,10 @@ fn can_be_dropped(damage: &Damage) -> bool {
 
 fn line(_: &Out, damage: &Damage) -> String {
     let what = match damage.part {
+        Part::Directory if damage.path.path == "." => "the top directory".into(),
         Part::Directory => format!("the directory {}", damage.path),
         Part::Staged => format!("what was staged for {}", damage.path),
-        Part::Record => "the record of git's state or of what was left out".into(),
+        Part::Record => "git's state, or the list of what was left out".into(),
         _ => damage.path.to_string(),
     };
     let ids: Vec<&str> = damage.checkpoints.iter().take(5).map(|id| short(id)).collect();
@@ -98,7 +117,7 @@ fn line(_: &Out, damage: &Damage) -> String {
         .checked_sub(5)
         .filter(|&more| more > 0)
         .map(|more| format!(" and {more} more"));
-    format!("{what} of {}, in {}{}", damage.repo.root, ids.join(" "), more.unwrap_or_default())
+    format!("{}: {what}, in {}{}", damage.repo.root, ids.join(" "), more.unwrap_or_default())
 }
 
 fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
@@ -110,7 +129,7 @@ fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
         ));
         if !incomplete.is_empty() {
             out.line(format!(
-                "Some rows of these tables could not be read: {}.",
+                "These tables could not be read in full: {}. Run `ckptctl watch` again in any repo that `ckptctl status` does not know.",
                 incomplete.join(", ")
             ));
         }
@@ -127,6 +146,7 @@ fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
         count(found.objects, "object")
     );
     out.line(match found {
+        _ if salvaged.as_ref().is_some_and(saved_nothing) => "No checkpoint could be salvaged. Saving works again, with a new history.".into(),
         CheckReply { ok: true, deep: true, .. } => format!("The store is sound: {checked}, with every hash verified."),
         CheckReply { ok: true, .. } => format!("The store is sound: {checked}. `--deep` also reads every file."),
         _ if !found.database.is_empty() => "`ckptctl check --repair` salvages it into a new one, and keeps the old file.".into(),

@@ -19,6 +19,7 @@ pub fn list(context: &Context, args: cli::List) -> Result<()> {
     let cli::List { kind, tag, session, limit, cursor, all, all_repos } = args;
     let wanted = limit.unwrap_or(if all { u32::MAX } else { 20 });
     let folds = !all && !all_repos && kind.is_none() && limit.is_none();
+    let is_filtered = kind.is_some() || tag.is_some() || session.is_some();
     let query = ListQuery { kind, tag, session, limit: None, cursor: None, all_repos };
     let mut reply = ListReply { checkpoints: Vec::new(), next: cursor };
     loop {
@@ -35,14 +36,15 @@ pub fn list(context: &Context, args: cli::List) -> Result<()> {
             break;
         }
     }
-    context.page(&reply, |out, reply| show_table(out, reply, folds, all_repos));
+    context.page(&reply, |out, reply| match reply.checkpoints.is_empty() {
+        true if is_filtered => out.line("No checkpoint matches. `ckptctl list` shows them all."),
+        true => out.line("No checkpoints. `ckptctl save` makes one."),
+        false => show_table(out, reply, folds, all_repos),
+    });
     Ok(())
 }
 
 fn show_table(out: &mut Out, reply: &ListReply, folds: bool, with_repo: bool) {
-    if reply.checkpoints.is_empty() {
-        return out.line("No checkpoints. `ckptctl save` makes one.");
-    }
     let groups: Vec<&[Checkpoint]> =
         if folds { fold(&reply.checkpoints) } else { reply.checkpoints.chunks(1).collect() };
     let mut header = vec!["ID", "WHEN", "NAME", "BRANCH"];

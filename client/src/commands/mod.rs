@@ -34,6 +34,8 @@ use crate::cli::{Command, Confirm};
 use crate::context::Context;
 use crate::ui::{self, Out};
 
+const DRY_RUN: &str = "This was a dry run: nothing was changed.";
+
 pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
     match command {
         Command::Watch { dir, force } => save::watch(context, dir.as_deref(), force),
@@ -110,7 +112,7 @@ fn with_consent<T: Planned>(
     if confirm.dry_run {
         context.page(&send(dry_run, None)?, |out, plan| {
             plan.show_plan(out, true);
-            out.styled(ui::DIM, "This was a dry run: nothing was changed.");
+            out.styled(ui::DIM, DRY_RUN);
         });
         return Ok(());
     }

@@ -78,6 +78,10 @@ pub fn setup(context: &Context, args: cli::Setup) -> Result<()> {
         }
         if plans.is_empty() {
             out.line("Found no agent, editor or git repo here. Name one: `ckptctl setup claude`.");
+        } else if confirm.dry_run {
+            out.styled(ui::DIM, super::DRY_RUN);
+        } else if done.is_empty() && remove && !project {
+            out.line("Nothing was changed. What was set up with --project is removed with it too.");
         } else if done.is_empty() {
             out.line("Nothing was changed.");
         }

@@ -151,7 +151,7 @@ fn show_note(out: &mut Out, stored: Option<&StoredNote>, memory_updated: bool) {
 
 fn show_summary(out: &mut Out, report: &Report, dry_run: bool) {
     if dry_run {
-        return out.styled(ui::DIM, "\nThis was a dry run: nothing was changed.");
+        return out.styled(ui::DIM, format!("\n{}", super::DRY_RUN));
     }
     let mut facts = Vec::new();
     if let Some(stored) = &report.note {

@@ -62,7 +62,9 @@ impl FileEdit {
         else {
             fs::remove_file(path).cannot("remove", path)?;
             // An empty directory would pass for a broken skill.
-            let _ = path.parent().filter(|_| path.ends_with("SKILL.md")).map(fs::remove_dir);
+            if path.ends_with("SKILL.md") {
+                let _ = path.ancestors().skip(1).take(2).try_for_each(fs::remove_dir);
+            }
             return Ok(());
         };
         real.parent().map_or(Ok(()), fs::create_dir_all).cannot("make the directory of", path)?;

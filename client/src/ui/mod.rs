@@ -47,14 +47,18 @@ pub fn confirm(question: &str) -> Result<()> {
 
 /// Asks a question of yes or no. It is an error if there is no terminal to ask on.
 pub fn ask(question: &str) -> Result<bool> {
-    if !can_ask() {
-        return Err(Error::new(
+    require_terminal()?;
+    Ok(matches!(prompt(&format!("{question} [y/N]")).to_lowercase().as_str(), "y" | "yes"))
+}
+
+pub fn require_terminal() -> Result<()> {
+    can_ask().then_some(()).ok_or_else(|| {
+        Error::new(
             Code::NotConfirmed,
             "nothing was changed: this needs your consent, and there is no terminal to ask on",
             "Add --yes to go ahead, or --dry-run to only see the plan.",
-        ));
-    }
-    Ok(matches!(prompt(&format!("{question} [y/N]")).to_lowercase().as_str(), "y" | "yes"))
+        )
+    })
 }
 
 pub fn can_ask() -> bool {

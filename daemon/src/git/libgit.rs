@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ckpt_api::{Head, Result};
 use git2::{ErrorCode, ObjectType, Oid, Repository, RepositoryOpenFlags};
 
-use super::index::{self, CachedTree, Index};
+use super::index::{self, Index};
 use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, delta, failure};
 use crate::model::{RelPath, Staged};
 
@@ -30,24 +30,20 @@ impl Libgit {
     fn files_apart_from(
         &self,
         commit: &str,
-        known: Option<&CachedTree>,
+        known: &HashMap<RelPath, Vec<u8>>,
     ) -> Result<(Vec<Listed>, Vec<RelPath>)> {
         let (mut files, mut unchanged) = (Vec::new(), Vec::new());
         let root = self.commit(commit).map_err(failed)?.tree_id();
-        let mut unread = vec![(RelPath::root(), root, known)];
-        while let Some((dir, id, known)) = unread.pop() {
-            if known.is_some_and(|known| {
-                known.num_entries.is_some() && known.id.as_bytes() == id.as_bytes()
-            }) {
+        let mut unread = vec![(RelPath::root(), root)];
+        while let Some((dir, id)) = unread.pop() {
+            if known.get(&dir).is_some_and(|known| known == id.as_bytes()) {
                 unchanged.push(dir);
                 continue;
             }
-            let below = known.iter().flat_map(|known| &known.children);
-            let below: HashMap<_, _> = below.map(|tree| (tree.name.as_slice(), tree)).collect();
             for entry in &self.0.find_tree(id).map_err(failed)? {
                 let path = dir.join(entry.name_bytes());
                 if entry.kind() == Some(ObjectType::Tree) {
-                    unread.push((path, entry.id(), below.get(entry.name_bytes()).copied()));
+                    unread.push((path, entry.id()));
                 } else {
                     let (mode, oid) = (entry.filemode() as u32, entry.id().as_bytes().into());
                     files.push(Listed { path, mode, oid, ..Listed::default() });
@@ -93,12 +89,12 @@ impl Reader for Libgit {
     }
 
     fn staged(&self, commit: &str, index: Index) -> Result<Vec<Staged>> {
-        let (files, unchanged) = self.files_apart_from(commit, index.trees.as_ref())?;
+        let (files, unchanged) = self.files_apart_from(commit, &index.trees)?;
         Ok(delta::index_delta(files, delta::outside(index.entries, &unchanged)))
     }
 
     fn files_of(&self, commit: &str) -> Result<Vec<Listed>> {
-        Ok(self.files_apart_from(commit, None)?.0)
+        Ok(self.files_apart_from(commit, &HashMap::new())?.0)
     }
 
     fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()> {
@@ -164,6 +160,8 @@ impl Reader for Libgit {
         if self.settings()?.sparse {
             return Err(failure("libgit2 takes the files outside a sparse checkout for deleted"));
         }
+        // libgit2 is shown no index that has not proved harmless.
+        self.index()?;
         let statuses = self
             .0
             .statuses(Some(

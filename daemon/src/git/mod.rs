@@ -5,7 +5,7 @@ mod delta;
 mod dirs;
 mod fingerprint;
 mod history;
-mod index;
+pub mod index;
 mod libgit;
 mod plumbing;
 mod tracked;
@@ -38,6 +38,13 @@ pub struct Listed {
     pub oid: Vec<u8>,
     pub intent_to_add: bool,
     pub skip_worktree: bool,
+}
+
+impl Listed {
+    /// Git reads past the end of an index that was cut short, and lists the zeros there.
+    fn is_plausible(&self) -> bool {
+        self.mode != 0 && !self.path.is_root()
+    }
 }
 
 /// The configuration that decides what is captured.

@@ -144,10 +144,13 @@ impl Reader for Plumbing<'_> {
             let entry = listed(RelPath::new(path.strip_suffix(b"/").unwrap_or(path)), mode, oid)?;
             Some(Listed { stage: stage.parse().ok()?, skip_worktree: *tag == "S", ..entry })
         })?;
+        if !index.iter().all(Listed::is_plausible) {
+            return Err(failure("the index is damaged"));
+        }
         let head = self.resolve("HEAD")?;
         self.mark_intent_to_add(&mut index, head.as_deref())?;
         self.expand_directories(&mut index, head.as_deref())?;
-        Ok(Index { entries: index, trees: None })
+        Ok(Index { entries: index, ..Index::default() })
     }
 
     fn files_of(&self, commit: &str) -> Result<Vec<Listed>> {

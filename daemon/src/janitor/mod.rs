@@ -3,7 +3,10 @@
 mod prune;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicBool, AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 use std::time::{Duration, Instant};
 
 use ckpt_api::{Code, Consent, Error, Result};
@@ -22,7 +25,9 @@ const TICK: Duration = Duration::from_secs(2);
 pub struct Janitor {
     /// Held while checkpoints are pinned or deleted. Take it before a repo's work, never after.
     pub history: Mutex<()>,
-    sweeping: Mutex<()>,
+    /// Held during a sweep. It has the number of the last one that ended well.
+    sweeping: Mutex<u64>,
+    sweeps_begun: AtomicU64,
     called: Mutex<bool>,
     bell: Condvar,
     /// The count of bytes written at which the store may have reached its cap.
@@ -55,10 +60,16 @@ impl Janitor {
         self.failure.lock().clone()
     }
 
-    /// Sweeps, unless nothing was written or deleted since the last time.
+    /// Sweeps, unless nothing was written or deleted since the last time. All who wait for one
+    /// sweep to end share the next.
     pub fn sweep(&self, daemon: &Daemon) -> Result<()> {
-        let _sweeping = self.sweeping.lock();
+        let begun_before = self.sweeps_begun.load(SeqCst);
+        let mut last_done = self.sweeping.lock();
         let (written, is_owed) = (daemon.store.bytes_written(), daemon.store.owes_a_wipe()?);
+        if *last_done > begun_before && !is_owed {
+            return Ok(());
+        }
+        let number = self.sweeps_begun.fetch_add(1, SeqCst) + 1;
         if self.has_garbage.swap(false, Relaxed)
             || self.swept_at.load(Relaxed) != written
             || is_owed
@@ -83,12 +94,13 @@ impl Janitor {
                     .map_err(|error| error.within("purged bytes are still in the store's files"))?;
             }
             process::release_memory();
+            *last_done = number;
         }
         Ok(())
     }
 
     /// Keeps sweeps off, since one takes a checkpoint's objects for fixed.
-    pub fn pause_sweeps(&self) -> MutexGuard<'_, ()> {
+    pub fn pause_sweeps(&self) -> MutexGuard<'_, u64> {
         self.sweeping.lock()
     }
 }

@@ -57,7 +57,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         return Err(Error::new(
             Code::NoSuchPath,
             message,
-            "Check the spelling with `ckptctl log DIR`.",
+            "Check the spelling: `ckptctl log .` lists what has changed here.",
         ));
     }
     let contents: BTreeSet<ObjectId> = plan.contents.keys().copied().collect();

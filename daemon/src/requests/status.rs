@@ -57,10 +57,7 @@ pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
     }
     if let damaged @ 1.. = daemon.store.damaged_objects() {
         let message = format!("the store has {}", text::count(damaged, "damaged object"));
-        problems.push(Problem::new(
-            message,
-            "Check the disk, and run `ckptctl check --deep --repair`.",
-        ));
+        problems.push(Problem::new(message, "Check the disk, and run `ckptctl check --repair`."));
     }
     let repo =
         here.and_then(|here| repos.iter().find(|status| status.repo.id == here.id.0).cloned());

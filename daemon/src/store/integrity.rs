@@ -23,7 +23,12 @@ impl Store {
                 sqlx::query_scalar::<_, String>(sql).fetch_all(db).await
             });
             match found {
-                Ok(rows) => faults.extend(rows.into_iter().filter(|row| row != "ok")),
+                Ok(rows) => {
+                    let lines = rows.iter().flat_map(|row| row.lines());
+                    let is_fault =
+                        |line: &&str| *line != "ok" && !line.starts_with("*** in database");
+                    faults.extend(lines.filter(is_fault).map(String::from));
+                }
                 Err(error) if error.code == Code::Damaged => return Ok(vec![error.message]),
                 Err(error) => return Err(error),
             }

@@ -116,7 +116,7 @@ impl Store {
         Error::new(
             Code::Damaged,
             format!("its stored copy (object {id:.12}) is damaged"),
-            "Run `ckptctl check --deep --repair`, or use another checkpoint from `ckptctl list`.",
+            "Run `ckptctl check --repair`, or use another checkpoint from `ckptctl list`.",
         )
     }
 }

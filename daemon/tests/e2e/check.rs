@@ -55,6 +55,8 @@ fn what_is_lost_can_be_dropped_so_that_the_rest_restores() {
     assert_eq!(strings(&failing(&t, "")["damaged"], "part"), ["file", "directory"]);
     t.fails("restore A");
     assert_says(&t.fails("ckptctl check --repair --drop-lost"), &["consent"]);
+    let (_, plan, _) = t.attempt("ckptctl check --repair --drop-lost --dry-run");
+    assert_says(&plan, &["big, in", "stay damaged out of", "dry run"]);
     assert_says(
         &t.sh("ckptctl check --repair --drop-lost --yes; ckptctl show A"),
         &["Taken out", "sound", "big: lost to damage"],
@@ -73,7 +75,9 @@ fn a_damaged_database_is_salvaged_into_a_new_one_and_kept() {
         t.sh("save A; for n in $(seq 200); do head -c 3000 /dev/urandom >f$n; done; save B; ckptctl daemon stop");
         t.sh(&format!("db=$CKPT_HOME/ckpt.db; {harm}; cp $db ../damaged"));
         assert_says(&t.attempt("ckptctl check --deep").1, &["damaged", "check --repair"]);
-        let reply = t.json("check --repair");
+        let (status, reply, _) = t.attempt("ckptctl check --repair --json");
+        assert_eq!(status, i32::from(harm.contains("count=1 ")), "{harm}");
+        let reply: Value = serde_json::from_str(&reply).unwrap();
         assert!(
             harm.contains("seek")
                 || t.attempt(&format!("cmp ../damaged {}", reply["salvaged"]["kept"])).0 == 0,

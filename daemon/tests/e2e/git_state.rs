@@ -210,3 +210,26 @@ fn what_is_staged_is_found_beside_directories_that_git_knows_to_be_unchanged() {
         }
     }
 }
+
+#[test]
+fn a_damaged_index_is_reported_and_the_files_are_still_saved_and_restored() {
+    let t = Sandbox::new();
+    t.sh("echo '*.gen' >.gitignore; echo 1 >z.gen; git add -f .; save good");
+    let (file, intact) = (t.repo.join(".git/index"), t.files());
+    let whole = std::fs::read(&file).unwrap();
+    let nested =
+        [b"\0-1 1\n".to_vec(), b"d\0-1 1\n".repeat(300_000), b"d\0-1 0\n".to_vec()].concat();
+    let size = (nested.len() as u32).to_be_bytes();
+    let endless = [b"DIRC\0\0\0\x02\0\0\0\0TREE".as_slice(), &size, &nested, &[1; 20]].concat();
+    for damaged in [&whole[..10], &whole[..100], &whole[..200], &endless] {
+        std::fs::write(&file, damaged).unwrap();
+        t.sh("echo 2 >z.gen; save; ckptctl gaps; ckptctl daemon status");
+        // Git may make something of that one.
+        if damaged != endless {
+            assert_says(&t.sh("ckptctl status"), &["only files are saved"]);
+            assert_eq!(t.sh("ckptctl cat latest z.gen"), "2\n");
+            t.sh("restore good");
+            assert_eq!(t.files(), intact);
+        }
+    }
+}
