@@ -6,7 +6,7 @@ use ckpt_api::{Code, Result};
 use sqlx::{FromRow, Row};
 
 use super::{CHUNKED_ABOVE, Store};
-use crate::model::{GitState, ObjectId, Snapshot, Trees};
+use crate::model::{GitState, ObjectId, Snapshot, Tree};
 
 pub(super) struct Marks<'a> {
     store: &'a Store,
@@ -77,8 +77,8 @@ impl<'a> Marks<'a> {
         self.add_tree(snapshot.tree)?;
         self.add_content(snapshot.context)?;
         if let Some(git) = snapshot.git.filter(|&git| self.opened.insert(git)) {
-            self.add_content(git)?;
-            let state: GitState = self.unless_damaged(self.store.json(git))?;
+            let decode = |bytes: &[u8]| serde_json::from_slice(bytes).ok();
+            let state: GitState = self.open(git, decode)?;
             state.staged_contents().try_for_each(|id| self.add_content(id))?;
         }
         Ok(())
@@ -90,8 +90,7 @@ impl<'a> Marks<'a> {
             if !self.opened.insert(id) {
                 continue;
             }
-            self.add_content(id)?;
-            for (_, entry) in &self.unless_damaged(self.store.tree(id))?.0 {
+            for (_, entry) in self.open(id, |bytes| Tree::decode(bytes).ok())?.0 {
                 if entry.is_dir() {
                     unopened.push(entry.id);
                 } else if entry.size > CHUNKED_ABOVE {
@@ -104,11 +103,20 @@ impl<'a> Marks<'a> {
         Ok(())
     }
 
-    fn unless_damaged<T: Default>(&mut self, read: Result<T>) -> Result<T> {
-        read.or_else(|error| {
-            self.is_blind = true;
-            if error.code == Code::Damaged { Ok(T::default()) } else { Err(error) }
-        })
+    /// Marks an object that refers to others, and reads it. A damaged one is taken for empty.
+    fn open<T: Default>(&mut self, id: ObjectId, decode: impl Fn(&[u8]) -> Option<T>) -> Result<T> {
+        let bytes = match self.store.bytes(id) {
+            Err(error) if error.code == Code::Damaged => None,
+            read => Some(read?),
+        };
+        if bytes.as_ref().is_some_and(|bytes| bytes.len() as u64 <= CHUNKED_ABOVE) {
+            self.mark(id);
+        } else {
+            self.add_content(id)?;
+        }
+        let value = bytes.and_then(|bytes| decode(&bytes));
+        self.is_blind |= value.is_none();
+        Ok(value.unwrap_or_default())
     }
 
     /// Marks an object that may be cut into chunks.
