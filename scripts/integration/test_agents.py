@@ -25,8 +25,9 @@ def test_a_file_that_the_agent_cleans_away_comes_back(box, agent):
 
     [session] = box.sessions()
     assert (session["agent"], session["last_reply"]) == (agent, "Done.")
-    prompt, *steps = box.ask("sessions", session["id"])["journal"]
+    prompt, *steps, reply = box.ask("sessions", session["id"])["journal"]
     assert prompt["text"] == "Draft a plan, then tidy up."
+    assert (reply["type"], reply["text"]) == ("reply", "Done.")
     assert [step["exit_code"] for step in steps] == [1, 0, 0, None, 0]
     assert box.ask("doctor")["ok"]
 

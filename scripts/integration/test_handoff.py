@@ -60,7 +60,7 @@ def test_the_official_mcp_client_restores_and_hands_over(box, mode):
 
             tools = (await client.list_tools()).tools
             destructive = [tool.name for tool in tools if tool.annotations.destructive_hint]
-            assert destructive == ["checkpoint_restore"]
+            assert destructive == ["checkpoint_restore", "checkpoint_revert", "tracker_close"]
 
             await call("checkpoint_save", name="good")
             box.sh("echo bad >a")
