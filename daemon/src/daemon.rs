@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use chrono::{DateTime, Utc};
 use ckpt_api::config::{Config, Source};
@@ -26,6 +27,8 @@ pub struct Daemon {
     pub janitor: Janitor,
     pub stop: Stop,
     pub events: broadcast::Sender<StreamEvent>,
+    /// Grows with each scan of any repo.
+    pub scans: AtomicU64,
     config: Mutex<ConfigFile>,
     started_at: DateTime<Utc>,
 }
@@ -40,6 +43,7 @@ impl Daemon {
             janitor: Janitor::default(),
             stop: Stop::default(),
             events: broadcast::channel(STREAM_BACKLOG).0,
+            scans: AtomicU64::default(),
             config: Mutex::default(),
             started_at: clock::now(),
         });

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use ckpt_api::{Dirs, Error, IoContext, Place, Result, Salvaged, WatchRequest, text};
@@ -17,6 +18,7 @@ use crate::{log, process, requests, server};
 /// How long the last checkpoints may take before scans are cut short. A restore always finishes.
 const WIND_DOWN: Duration = Duration::from_secs(5);
 
+const REST: Duration = Duration::from_secs(2);
 const MAIL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
@@ -78,6 +80,7 @@ async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         tokio::spawn(feed_watchdog());
         tokio::spawn(look_for_mail(daemon.clone()));
+        tokio::spawn(shrink_at_rest(daemon.clone()));
         let serving = tokio::spawn(server::serve(daemon.clone(), listener));
         tokio::select! {
             _ = terminate.recv() => {}
@@ -124,6 +127,19 @@ async fn feed_watchdog() {
     loop {
         let _ = sd_notify::notify(&[NotifyState::Watchdog]);
         tokio::time::sleep(period / 2).await;
+    }
+}
+
+/// Hands back what walks and reads of git's index have freed, once scans pause.
+async fn shrink_at_rest(daemon: Arc<Daemon>) {
+    let (mut seen, mut shrunk_at) = (0, 0);
+    loop {
+        tokio::time::sleep(REST).await;
+        let scans = daemon.scans.load(Ordering::Relaxed);
+        if std::mem::replace(&mut seen, scans) == scans && shrunk_at != scans {
+            shrunk_at = scans;
+            let _ = spawn_blocking(process::release_memory).await;
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use ckpt_api::config::Capture as Settings;
@@ -129,6 +130,7 @@ impl Work<'_> {
         root: Option<&Folder>,
         depth: Depth,
     ) -> Result<Scanned> {
+        self.daemon.scans.fetch_add(1, Ordering::Relaxed);
         self.collect_events(root)?;
         let (store, settings) = (&self.daemon.store, &self.settings.config.capture);
         let sight = &mut self.state.sight;
