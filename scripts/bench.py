@@ -70,8 +70,8 @@ class Bench:
         for shadow in shadows:
             measures.restores(tree, ckpt, shadow, self.rounds // 2)
         measures.hooks(tree, ckpt, self.rounds)
-        idle, peak = ckpt.memory_mb()
-        measures.row("Memory, after all these", f"{idle:.0f} MB, {peak:.0f} MB at its peak")
+        measures.parts_of_a_save(tree, ckpt, self.rounds)
+        measures.memory("after all these", ckpt)
         measures.restart("78,000 files", tree, ckpt)
         measures.sharing(tree, ckpt)
 

@@ -85,6 +85,23 @@ def hooks(tree: Tree, ckpt: Ckpt, rounds: int) -> None:
     ckpt.hook("SessionEnd")
 
 
+def parts_of_a_save(tree: Tree, ckpt: Ckpt, rounds: int) -> None:
+    """Each does what the one before does, and more."""
+
+    def unchanged() -> float:
+        ckpt.save()
+        return ckpt.save()
+
+    turns: Turns = {
+        "true": lambda: ckpt.timed("true"),
+        "ckptctl --version": lambda: ckpt.timed("ckptctl --version"),
+        "ckptctl daemon status": lambda: ckpt.timed("ckptctl daemon status"),
+        "a save of no change": unchanged,
+        "a save of three edits": after_edit(tree, ckpt),
+    }
+    race("Profile", turns, rounds)
+
+
 def restores(tree: Tree, ckpt: Ckpt, shadow: ShadowGit, rounds: int) -> None:
     def ours() -> float:
         target = ckpt.ask("save")["id"]
@@ -155,8 +172,14 @@ def beside_bulk_work(tree: Tree, ckpt: Ckpt, other: Path) -> None:
     row("Save, during a sweep of that repo", spread(during("prune", "--yes", "--all-repos")))
 
 
+def memory(title: str, ckpt: Ckpt) -> None:
+    time.sleep(5)
+    idle, peak = ckpt.memory_mb()
+    row(f"Memory, {title}", f"{idle:.0f} MB idle, {peak:.0f} MB at its peak")
+
+
 def at_rest(title: str, ckpt: Ckpt, seconds: int = 20) -> None:
-    time.sleep(3)
+    memory(title, ckpt)
     process = ckpt.process()
 
     def used() -> tuple[int, int]:
@@ -164,8 +187,6 @@ def at_rest(title: str, ckpt: Ckpt, seconds: int = 20) -> None:
         counters = dict(line.split(": ") for line in (process / "io").read_text().splitlines())
         return sum(int(t.read_text().split()[0]) for t in threads), int(counters["write_bytes"])
 
-    idle, peak = ckpt.memory_mb()
-    row(f"Memory, {title}", f"{idle:.0f} MB idle, {peak:.0f} MB at its peak")
     # Until the threads that served the last requests have ended, and taken their counts along.
     time.sleep(11)
     before = used()
