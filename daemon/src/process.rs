@@ -65,6 +65,18 @@ pub fn detach() {
     }
 }
 
+/// Left alone, glibc raises these limits after one large allocation, such as git's index. Each
+/// thread's heap then keeps that much for good, out of the reach of [`release_memory`].
+#[allow(unsafe_code)]
+pub fn keep_heaps_small() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and no other thread runs yet.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+    }
+}
+
 /// Hands freed memory back after a large job. glibc keeps it otherwise.
 #[allow(unsafe_code)]
 pub fn release_memory() {

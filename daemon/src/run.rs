@@ -36,6 +36,7 @@ pub fn run(options: Options) -> Result<()> {
     if options.detached {
         process::detach();
     }
+    process::keep_heaps_small();
     let dirs = Dirs::from_env()?;
     ckpt_api::create_private_dir(&dirs.state)?;
     let _lock = process::lock(&dirs)?;
