@@ -9,13 +9,18 @@ use super::index::{self, Index};
 use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, delta, failure};
 use crate::model::{RelPath, Staged};
 
+/// Also starts the library, which not every function of git2 does by itself.
+pub fn set_up_libgit() {
+    // Each object is read once, so a cache would only take memory.
+    git2::opts::enable_caching(false);
+    git2::opts::strict_hash_verification(false);
+}
+
 pub struct Libgit(Repository);
 
 impl Libgit {
     pub fn open(git: &GitDirs) -> Result<Self> {
-        // Each object is read once, so a cache would only take memory.
-        git2::opts::enable_caching(false);
-        git2::opts::strict_hash_verification(false);
+        set_up_libgit();
         let no_ceilings = std::iter::empty::<&std::ffi::OsStr>();
         Repository::open_ext(&git.worktree, RepositoryOpenFlags::NO_SEARCH, no_ceilings)
             .map(Self)

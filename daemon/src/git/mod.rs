@@ -18,6 +18,7 @@ use ckpt_api::{Code, Error, Head, Result};
 
 pub use dirs::{GitDirs, is_linked_worktree};
 pub use history::{Changed, Commit, Move, made_here};
+pub use libgit::set_up_libgit;
 pub use tracked::Tracked;
 pub use view::{GitView, Reading};
 pub use write::{apply, branch_is_checked_out_elsewhere, can_write};

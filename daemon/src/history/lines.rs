@@ -85,10 +85,17 @@ pub fn hunks(old: &[u8], new: &[u8]) -> Result<Vec<Hunk>> {
 
 /// Makes the change from `base` to `theirs` in `ours`.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Merged> {
-    // libgit2 has no text to give for these, and git2 would read it all the same.
-    if [base, ours, theirs].into_iter().any(is_binary) {
+    // For a binary file, or one that a single side emptied, libgit2 gives a null pointer as the
+    // text, and git2 would read it all the same.
+    if base == ours || base == theirs {
+        return Ok(Merged {
+            text: if base == ours { theirs } else { ours }.into(),
+            is_clean: true,
+        });
+    } else if [base, ours, theirs].into_iter().any(is_binary) {
         return Ok(Merged { text: ours.into(), is_clean: false });
     }
+    crate::git::set_up_libgit();
     let [base_input, our_input, their_input] = [base, ours, theirs].map(|text| {
         let mut input = MergeFileInput::new();
         input.content(text);
@@ -148,7 +155,9 @@ mod tests {
         assert_eq!(merged(["a BAD c ", "A BAD C ", "a b c "]).unwrap(), "A b C ");
         assert_eq!(merged(["a c ", "a C ", "a b c "]).unwrap(), "a b C ");
         assert_eq!(merged(["a b ", "b ", "a "]).unwrap(), "");
-        assert_eq!(merged(["a ", "", ""]).unwrap(), "");
+        for emptied in [["a ", "", ""], ["a ", "a ", ""], ["a ", "", "a "], ["", "", ""]] {
+            assert_eq!(merged(emptied).unwrap(), "");
+        }
         assert_eq!(merged(["a BAD ", "a WORSE ", "a b "]), None);
         assert_eq!(merged(["a c ", "a x c ", "a b c "]), None);
         assert_eq!(merged(["a b c d ", "a b x c d ", "a d "]), None);

@@ -30,6 +30,13 @@ fn a_step_is_taken_back_and_later_edits_stay() {
 }
 
 #[test]
+fn lines_are_merged_by_a_daemon_that_has_seen_no_git_repo() {
+    let t = Sandbox::empty();
+    t.sh("seq 9 >n; save; sed -i s/1/one/ n; save step; sed -i s/9/nine/ n; ckptctl revert step --yes");
+    assert_eq!(t.sh("echo $(cat n)"), "1 2 3 4 5 6 7 8 nine\n");
+}
+
+#[test]
 fn on_a_conflict_nothing_is_written_unless_markers_are_asked_for() {
     let t = Sandbox::new();
     t.sh(r"printf '0\0' >bin; save first; echo 1 >a; echo 1 >b; echo 1 >c; printf '1\0' >bin; save step; echo 2 >a; echo 2 >c; printf '2\0' >bin");
