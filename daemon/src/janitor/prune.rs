@@ -32,8 +32,12 @@ pub fn prune(
     if let Some(error) = settings.broken.clone().or_else(|| only?.settings(daemon).broken.clone()) {
         return Err(error.within("nothing is pruned while the configuration is broken"));
     }
+    let cap = settings.config.retention.max_store_size;
+    // Under the cap, the other repos have no bearing on this one.
+    let alone = only.filter(|_| daemon.store.used_bytes().is_ok_and(|used| used <= cap));
+    let weighed = || alone.map_or_else(|| daemon.registry.all(), |repo| vec![repo.clone()]);
     let mut warnings = Vec::new();
-    for repo in daemon.registry.all() {
+    for repo in weighed() {
         // A stat cache holds on to its tree, so an old one would keep space from being freed.
         // On a full disk this fails, and then pruning matters most.
         let _ = daemon.reconcile(&repo).and_then(|_| repo.save_stat_cache(daemon));
@@ -41,15 +45,14 @@ pub fn prune(
 
     let history = daemon.janitor.history.lock();
     let mut judged = Vec::new();
-    for repo in daemon.registry.all() {
+    for repo in weighed() {
         match judge(daemon, &repo) {
             Ok(own) => judged.extend(own),
             Err(error) => warnings
                 .push(error.within(format_args!("{} is not pruned", repo.to_wire().root)).message),
         }
     }
-    let cap = settings.config.retention.max_store_size;
-    match apply_cap(daemon, &mut judged, cap) {
+    match if alone.is_some() { Ok(0) } else { apply_cap(daemon, &mut judged, cap) } {
         Ok(kept) if kept > cap => {
             warnings.push(format!(
                 "what must be kept takes {}, which is over max_store_size",

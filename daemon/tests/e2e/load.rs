@@ -31,7 +31,11 @@ fn many_clients_and_repos_a_restless_writer_and_a_stalled_reader() {
             std::fs::write(dir.join(&file), &text).unwrap();
             let saved = post("checkpoints", json!({}));
             std::fs::write(dir.join(&file), "wrecked").unwrap();
-            post(if n.is_multiple_of(4) { "prune" } else { "checkpoints" }, json!({}));
+            if n == 0 {
+                t.sh("ckptctl prune --all-repos --yes");
+            } else {
+                post(if n.is_multiple_of(4) { "prune" } else { "checkpoints" }, json!({}));
+            }
             post("restore", json!({"ref": saved["id"], "paths": [{"path": file}]}));
             assert_eq!(std::fs::read_to_string(dir.join(&file)).unwrap(), text);
         }
