@@ -50,8 +50,13 @@ pub fn export(
         ));
     }
     let tree = git.write_tree(&export, &files, &index)?;
+    let is_current = git.run(&["symbolic-ref", "--quiet", "HEAD"]).is_ok_and(|at| at == reference);
     let commit = match git.run(&["rev-parse", "--verify", "--quiet", &reference]) {
         Ok(existing) if git.is_export(&existing, &export, &tree) => existing,
+        _ if is_current => {
+            let message = format!("{name} is checked out");
+            return Err(Error::new(Code::InTheWay, message, "Choose another name."));
+        }
         Ok(_) if !force => {
             return Err(Error::new(
                 Code::InTheWay,
@@ -61,19 +66,9 @@ pub fn export(
         }
         existing => {
             let commit = git.commit(&export, &tree)?;
-            // `git branch` refuses one that is checked out. Naming the old value makes git refuse a race.
+            // `git branch` refuses one that another worktree has. Naming the old value makes git refuse a race.
             match kind {
                 "branch" if existing.is_ok() => git.run(&["branch", "--force", &name, &commit])?,
-                _ if git
-                    .run(&["symbolic-ref", "--quiet", "HEAD"])
-                    .is_ok_and(|current| current == reference) =>
-                {
-                    return Err(Error::new(
-                        Code::InTheWay,
-                        format!("{name} is checked out"),
-                        "Choose another name.",
-                    ));
-                }
                 _ => git.run(&[
                     "update-ref",
                     "-m",

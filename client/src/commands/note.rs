@@ -64,7 +64,8 @@ pub fn note(context: &Context, action: NoteAction) -> Result<()> {
 fn write(context: &Context, args: cli::NoteWrite) -> Result<()> {
     let format = args.format;
     let (written, pointer) = store(context, args)?;
-    context.print(&written, |out, written| show_written(out, written, format, pointer));
+    context
+        .print(&written, |out, written| show_written(out, written, format, pointer, context.dir()));
     written.warnings.iter().for_each(|warning| ui::warn(warning));
     Ok(())
 }
@@ -155,11 +156,16 @@ fn show_written(
     NoteWritten { stored, .. }: &NoteWritten,
     format: NoteFormat,
     pointer: Option<PathBuf>,
+    from: &Path,
 ) {
     let (note, file) = (&stored.note, stored.file.clone().unwrap_or_default().to_string());
     let in_repo = file.strip_prefix(&format!("{}/", stored.checkpoint.repo.root)).unwrap_or(&file);
     match format {
-        NoteFormat::State => out.line(RESTART),
+        NoteFormat::State => {
+            let below_root = from.strip_prefix(stored.checkpoint.repo.root.to_string());
+            let up = "../".repeat(below_root.map_or(0, |below| below.components().count()));
+            out.line(RESTART.replace(".ai-session/", &format!("{up}.ai-session/")));
+        }
         NoteFormat::Dated => out.line(format!(
             "Checkpoint saved → {in_repo}\n\nSaved:\n- Active task: {}\n- Next: {}\n- {} modified durable, {} in-flight\n\n\
              Resume next session by reading the checkpoint file first.",

@@ -71,7 +71,7 @@ pub fn why(
     let rescued_limit = text::size(MAX_RESCUED_SIZE);
     let hint = match reason {
         Reason::Ignored | Reason::Cache => Some(format!(
-            "Add `rescue = [{pattern:?}]` under [capture] in .ckpt.toml (for files up to {rescued_limit}), or track it with `git add -f`."
+            "Add `rescue = [{pattern:?}]` under [capture] in .ckpt.toml (for files up to {rescued_limit}), or, in a git repo, track it with `git add -f`."
         )),
         Reason::TooLarge if verdict == Verdict::Rescue => Some(format!(
             "Rescued files may have {rescued_limit}. List it in `capture.context_files` instead."

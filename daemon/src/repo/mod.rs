@@ -24,6 +24,7 @@ mod timer;
 mod tool_calls;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Once};
 use std::time::Instant;
 
@@ -59,6 +60,8 @@ pub struct Repo {
     bisects: Mutex<std::collections::HashMap<u32, bisect::Lease>>,
     state: Mutex<State>,
     timer: Once,
+    /// No checkpoint has yet taken in what changed while the daemon was stopped.
+    is_behind: AtomicBool,
 }
 
 /// What `status` reads, without waiting for the repo's work.
@@ -112,6 +115,7 @@ impl Repo {
             bisects: Mutex::default(),
             state: Mutex::default(),
             timer: Once::new(),
+            is_behind: AtomicBool::default(),
         })
     }
 

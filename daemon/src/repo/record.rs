@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use ckpt_api::{Kind, Result, StreamEvent, TestResult, text};
@@ -81,6 +82,7 @@ impl Work<'_> {
         }
         let recorded = self.commit(&batch, &capture, capture.snapshot, capture.files, label)?;
         self.adopt(scanned);
+        self.repo.is_behind.store(false, SeqCst);
         if matches!(recorded.record.kind, Kind::SessionEnd | Kind::PreCompact) {
             self.derive_note(&recorded.record)?;
         }

@@ -1,6 +1,7 @@
 //! Each watched repo's thread, which makes the checkpoints that nobody asks for.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
@@ -69,7 +70,17 @@ impl Repo {
             self.state.lock().sessions.0.insert(row.id.clone(), Open::new(row, heard_at));
         }
         if self.is_watched() {
+            self.is_behind.store(true, SeqCst);
             start(daemon, self);
+        }
+    }
+
+    /// Sees that the start-up checkpoint is made, so that "the newest" does not depend on who is
+    /// quicker. The caller must not hold the repo's work.
+    pub fn catch_up(self: &Arc<Self>, daemon: &Arc<Daemon>) {
+        if self.is_behind.load(SeqCst) && self.is_watched() && self.row().missing_since.is_none() {
+            // History stays readable where nothing can be saved. The timer reports why.
+            let _ = self.work(daemon).catch_up();
         }
     }
 
@@ -134,6 +145,7 @@ fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
         (health.watcher, health.capture) = (None, None);
         return Ok(now + work.settings.config.capture.poll_interval);
     }
+    work.catch_up()?;
     let (due, task) = work.next_task(now);
     if due <= now {
         work.perform(task)?;
@@ -151,6 +163,16 @@ fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
 }
 
 impl Work<'_> {
+    pub fn catch_up(&mut self) -> Result<()> {
+        if !self.repo.is_behind.load(SeqCst) {
+            return Ok(());
+        }
+        let outcome = self.perform(Task::Begin);
+        self.repo.is_behind.store(false, SeqCst);
+        process::release_memory();
+        outcome
+    }
+
     fn next_task(&self, now: Instant) -> (Instant, Task) {
         let (config, sight) = (&self.settings.config, &self.state.sight);
         let (Some(watcher), Some(live), Some((walked_at, took))) =

@@ -50,6 +50,7 @@ impl Tracer<'_> {
 
 pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
     let (store, repo) = (&daemon.store, daemon.repo(&request.place)?);
+    repo.catch_up(daemon);
     let (path, before) =
         (repo.inside(&request.file.to_path()?)?, resolve::cursor(request.cursor.as_deref())?);
     let (_hold, limit) = (store.hold(), request.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE));

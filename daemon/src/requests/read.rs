@@ -19,6 +19,7 @@ const LARGEST_PAGE: u32 = 1000;
 
 pub fn list(daemon: &Arc<Daemon>, place: Place, query: ListQuery) -> Result<ListReply> {
     let repo = (!query.all_repos).then(|| daemon.repo(&place)).transpose()?;
+    repo.iter().for_each(|repo| repo.catch_up(daemon));
     let session = repo.as_ref().zip(query.session.as_deref());
     let session = session
         .map(|(repo, word)| resolve::session(&daemon.store, &repo.id, word))

@@ -41,7 +41,10 @@ pub fn resolve(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Found>
     let in_repo =
         |filter: Filter<'_>| store.newest(Filter { repo: Some(&here.clone()?.id), ..filter });
     let base = match &reference.base {
-        Base::Latest => in_repo(Filter::default())?,
+        Base::Latest => {
+            here.iter().for_each(|repo| repo.catch_up(daemon));
+            in_repo(Filter::default())?
+        }
         Base::Kind(kind) => in_repo(Filter { kind: Some(*kind), ..Filter::default() })?,
         Base::Time(time) => in_repo(Filter { made_by: Some(*time), ..Filter::default() })?,
         Base::Word(word) => by_word(store, here.as_ref().ok().map(|repo| &repo.id), word)?,
@@ -65,6 +68,18 @@ pub fn resolve(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Found>
     }
     let owner = daemon.registry.by_id(&record.repo.0)?;
     Ok(Found { record, here: here.unwrap_or_else(|_| owner.clone()), owner })
+}
+
+/// Where a stretch "since" a REF begins. A time before the history means all of it.
+pub fn since(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Record> {
+    let reference = reference::parse(text, &clock::now().with_timezone(&Local))?;
+    if let (Base::Time(time), 0) = (&reference.base, reference.back)
+        && let Some(first) = daemon.store.oldest(&daemon.repo(place)?.id)?
+        && *time < first.created_at
+    {
+        return Ok(first);
+    }
+    resolve(daemon, place, text)?.own()
 }
 
 fn by_word(store: &Store, repo: Option<&RepoId>, word: &str) -> Result<Option<Record>> {

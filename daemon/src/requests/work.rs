@@ -6,7 +6,7 @@ use ckpt_api::{
     Code, Commit, Error, Place, Result, WorkNoteReply, WorkNoteRequest, WorkQuery, WorkReply,
 };
 
-use super::resolve::{self, resolve};
+use super::resolve;
 use crate::daemon::Daemon;
 use crate::gaps::{self, OwnCommit};
 use crate::model::diff::Shown;
@@ -75,6 +75,7 @@ fn find<'a>(
     place: &Place,
     query: &WorkQuery,
 ) -> Result<(Present<'a>, Stretch)> {
+    repo.catch_up(daemon);
     repo.import_notes(daemon)?;
     let (now, store) = (repo.work(daemon).present()?, &daemon.store);
     let caller = query.caller.as_ref().map(|id| store.session(&repo.id, id)).transpose()?.flatten();
@@ -89,7 +90,7 @@ fn find<'a>(
         (Some(word), None, _) => {
             Stretch::of_session(&now, resolve::known_session(store, &repo.id, word)?)?
         }
-        (None, Some(since), _) => Stretch::since(resolve(daemon, place, since)?.own()?),
+        (None, Some(since), _) => Stretch::since(resolve::since(daemon, place, since)?),
         (None, None, Some(caller)) => Stretch::of_session(&now, caller)?,
         (None, None, None) => Stretch::latest(&now)?,
     };

@@ -49,6 +49,8 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
     }
     if now == then && now.branch.is_some() {
         Ok(Reach::Index)
+    } else if then.head.is_none() {
+        files_only("the checkpoint is from before its branch's first commit".into())
     } else if !options.commit_exists {
         files_only(format!("the checkpoint is from {then}, and that commit is not in the repo"))
     } else if options.head {
@@ -128,11 +130,15 @@ mod tests {
             (Some(at(Some("dev"), "1")), head, "OtherBranch"),
             (Some(at(Some("dev"), "1")), force, "only files"),
             (Some(at(None, "1")), plain, "detached"),
+            (Some(at(None, "2")), head, "Ok(Head)"),
             (None, head, ".git is gone"),
         ];
         for (now, options, expected) in cases {
             let outcome = decide(now, options);
             assert!(outcome.contains(expected), "{outcome}");
         }
+        let unborn = Head { branch: Some("main".into()), head: None };
+        let outcome = reach(Some(&at(Some("main"), "1")), Some(&unborn), Options::default());
+        assert!(format!("{outcome:?}").contains("first commit"));
     }
 }

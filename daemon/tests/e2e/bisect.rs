@@ -26,6 +26,16 @@ fn stuck(t: &Sandbox) -> Child {
 }
 
 #[test]
+fn a_bisect_from_a_directory_that_an_end_lacks_says_so() {
+    let t = Sandbox::new();
+    t.sh("save good; mkdir new; touch new/file; echo BUG >n");
+    let bisect = |flags| t.fails(&format!("cd new; ckptctl bisect --good good {flags} -- false"));
+    assert_says(&bisect(""), &["has no", "repo/new", "both ends have"]);
+    assert_says(&bisect("--in-place"), &["both ends have", "enter it again"]);
+    assert!(t.has("new/file"));
+}
+
+#[test]
 fn the_edit_that_broke_the_tests_is_found_and_reverted_and_thirty_nine_stay() {
     let t = Sandbox::watched();
     t.sh(&format!("touch n; ckptctl run -- {TEST}"));

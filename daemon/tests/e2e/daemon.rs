@@ -114,3 +114,21 @@ fn a_broken_configuration_is_reported_while_saving_goes_on() {
         &["max_auto = 2000", "max_age = \"7days\"", "line 2: a repo cannot lower"],
     );
 }
+
+#[test]
+fn the_first_command_after_a_start_sees_what_changed_while_the_daemon_was_stopped() {
+    let t = Sandbox::watched();
+    for (n, command) in [
+        "cat latest a",
+        "list --limit 1 | grep ' auto-' >/dev/null && echo 1",
+        "log a -p --limit 1 | sed -n 's/^+2/2/p'",
+        "restore latest~1 --yes >/dev/null; test $(cat a) = old && echo 3",
+        "revert latest --yes >/dev/null; test $(cat a) = old && echo 4",
+    ]
+    .iter()
+    .enumerate()
+    {
+        t.sh(&format!("echo old >a; save; ckptctl daemon stop; echo {n} >a"));
+        assert_eq!(t.sh(&format!("ckptctl {command}")), format!("{n}\n"));
+    }
+}

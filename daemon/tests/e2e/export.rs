@@ -21,8 +21,9 @@ fn an_export_is_the_commit_that_git_would_make_and_touches_nothing_else() {
     );
     assert_eq!(t.sh("git show checkpoint/my-work:q.up checkpoint/my-work:crlf.txt"), "QUIET\nx\n");
     assert_eq!(t.json("export 'my work' --git-tag")["commit"], exported["commit"]);
-    assert_says(&t.fails("ckptctl export 'my work' --git-branch main"), &["exists already"]);
-    t.fails("ckptctl export 'my work' --git-branch main --force");
+    t.sh("git branch other");
+    assert_says(&t.fails("ckptctl export 'my work' --git-branch other"), &["exists already"]);
+    assert_says(&t.fails("ckptctl export 'my work' --git-branch main --force"), &["checked out"]);
     t.fails("ckptctl export 'my work' --git-branch 'a b'");
     t.sh("ckptctl export 'my work' --git-branch wip");
     assert_eq!((t.files(), t.sh("cksum .git/index .git/HEAD")), before);

@@ -81,6 +81,7 @@ fn without_a_session_it_looks_back_to_the_session_end_before_this_work() {
     ));
     assert_eq!(t.gaps(""), ["tuesday.rs"]);
     assert_eq!(t.gaps("--since session-end~2"), ["monday.rs", "tuesday.rs"]);
+    assert_eq!(t.gaps("--since @2001-01-01"), ["monday.rs", "tuesday.rs"]);
 }
 
 #[test]

@@ -371,3 +371,11 @@ fn an_empty_config_variable_puts_no_memory_in_the_repo() {
     assert!(!t.has("projects"));
     assert_says(&t.sh("cat ~/.claude/projects/*/memory/MEMORY.md"), &["ckpt-checkpoint.md"]);
 }
+
+#[test]
+fn the_commands_that_follow_a_note_work_from_a_subdirectory() {
+    let t = Sandbox::watched();
+    let said = t.sh("mkdir -p d/e; cd d/e; ckptctl note write --task Locks --next 'Edit a:1'");
+    let view = said.lines().find(|line| line.starts_with("  cat ")).unwrap();
+    assert_says(&t.sh(&format!("cd d/e; {view}")), &["Locks"]);
+}

@@ -88,6 +88,11 @@ pub fn bisect(context: &Context, args: cli::Bisect) -> Result<ExitCode> {
     if args.in_place {
         let mut out = Out::stderr();
         out.line("The work tree is back as it was.");
+        if std::env::current_dir().is_err() {
+            out.line(
+                "This directory was removed and made anew: enter it again with `cd \"$PWD\"`.",
+            );
+        }
         ui::changes::section(
             &mut out,
             "These were written meanwhile, and are kept in checkpoints:",
@@ -136,6 +141,13 @@ impl Bench<'_> {
             (good, Verdict::Good, "does not pass at the good end", elsewhere),
         ] {
             if self.try_state(end)? != wanted {
+                if !self.dir.is_dir() {
+                    return Err(Error::new(
+                        Code::Bisect,
+                        format!("{} has no {}", short(end), self.context.dir().display()),
+                        "Run the bisect from a directory that both ends have, such as the repo's root.",
+                    ));
+                }
                 Out::stderr().styled(DIM, escape_lines(&self.output));
                 let words: Vec<String> =
                     self.args.command.iter().map(|word| word.to_string_lossy().into()).collect();
