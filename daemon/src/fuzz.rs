@@ -183,6 +183,7 @@ fn gits_index() {
 fn edits_are_merged_and_searched_for_gaps() {
     let base: &[u8] = b"#[ignore] // TODO\nfn a() {}\n@app.get('/x')\nregion = \"a\"\n# hard pin\nb==1.0\ntoken = 'k8Jq2mZp71x'\n";
     fuzz(&[base], |bytes, _| {
+        assert_eq!(history::lines::merge(base, base, bytes).unwrap().text, bytes);
         assert_eq!(history::lines::merge(base, bytes, bytes).unwrap().text, bytes);
         let _ = history::lines::merge(base, &base[9..], bytes);
         let path = RelPath::new(["a.rs", "a.py", "requirements.txt", "a.tf"][bytes.len() % 4]);

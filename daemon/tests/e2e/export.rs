@@ -23,6 +23,7 @@ fn an_export_is_the_commit_that_git_would_make_and_touches_nothing_else() {
     assert_eq!(t.json("export 'my work' --git-tag")["commit"], exported["commit"]);
     t.sh("git branch other");
     assert_says(&t.fails("ckptctl export 'my work' --git-branch other"), &["exists already"]);
+    assert_says(&t.fails("ckptctl export 'my work' --git-branch main"), &["checked out"]);
     assert_says(&t.fails("ckptctl export 'my work' --git-branch main --force"), &["checked out"]);
     t.fails("ckptctl export 'my work' --git-branch 'a b'");
     t.sh("ckptctl export 'my work' --git-branch wip");
