@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::io::{Read, Write};
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -41,6 +42,11 @@ impl Home {
             .env("CKPT_HOME", self.top.join("my store"));
         let output = command.args(arguments.split(' ')).output().unwrap();
         (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+    }
+
+    fn listen_as_the_daemon(&self) -> UnixListener {
+        fs::create_dir(self.top.join("my store")).unwrap();
+        UnixListener::bind(self.top.join("my store/ckptd.sock")).unwrap()
     }
 
     fn read(&self, path: &str) -> String {
@@ -107,9 +113,7 @@ fn an_installed_service_is_started_through_its_manager() {
 #[test]
 fn an_older_daemon_is_pointed_out() {
     let home = Home::with_programs_in("bin");
-    fs::create_dir(home.top.join("my store")).unwrap();
-    let listener =
-        std::os::unix::net::UnixListener::bind(home.top.join("my store/ckptd.sock")).unwrap();
+    let listener = home.listen_as_the_daemon();
     let old_daemon = std::thread::spawn(move || {
         let (mut client, _) = listener.accept().unwrap();
         assert!(client.read(&mut [0; 4096]).unwrap() > 0);
@@ -134,9 +138,7 @@ fn an_older_daemon_is_pointed_out() {
 #[cfg(target_os = "linux")]
 fn a_request_is_sent_again_only_if_an_ending_daemon_left_it_unread() {
     let home = Home::with_programs_in("bin");
-    fs::create_dir(home.top.join("my store")).unwrap();
-    let listener =
-        std::os::unix::net::UnixListener::bind(home.top.join("my store/ckptd.sock")).unwrap();
+    let listener = home.listen_as_the_daemon();
     let daemon = std::thread::spawn(move || {
         for room in [1, 4096] {
             assert!(listener.accept().unwrap().0.read(&mut vec![0; room]).unwrap() > 0);

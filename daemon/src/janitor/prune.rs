@@ -52,7 +52,8 @@ pub fn prune(
                 .push(error.within(format_args!("{} is not pruned", repo.to_wire().root)).message),
         }
     }
-    match if alone.is_some() { Ok(0) } else { apply_cap(daemon, &mut judged, cap) } {
+    let must_keep = if alone.is_some() { Ok(0) } else { apply_cap(daemon, &mut judged, cap) };
+    match must_keep {
         Ok(kept) if kept > cap => {
             warnings.push(format!(
                 "what must be kept takes {}, which is over max_store_size",

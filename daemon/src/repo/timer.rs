@@ -169,7 +169,6 @@ impl Work<'_> {
         }
         let outcome = self.perform(Task::Begin);
         self.repo.is_behind.store(false, SeqCst);
-        process::release_memory();
         outcome
     }
 
