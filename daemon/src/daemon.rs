@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use chrono::{DateTime, Utc};
 use ckpt_api::config::{Config, Source};
@@ -29,6 +29,8 @@ pub struct Daemon {
     pub events: broadcast::Sender<StreamEvent>,
     /// Grows with each scan of any repo.
     pub scans: AtomicU64,
+    /// How many threads wait for a lock of any repo.
+    pub waiting: AtomicUsize,
     config: Mutex<ConfigFile>,
     started_at: DateTime<Utc>,
 }
@@ -44,6 +46,7 @@ impl Daemon {
             stop: Stop::default(),
             events: broadcast::channel(STREAM_BACKLOG).0,
             scans: AtomicU64::default(),
+            waiting: AtomicUsize::default(),
             config: Mutex::default(),
             started_at: clock::now(),
         });

@@ -151,8 +151,11 @@ async fn look_for_mail(daemon: Arc<Daemon>) {
         let daemon = daemon.clone();
         let collect = move || {
             requests::sessions::drain_spool(&daemon);
-            for error in
-                daemon.registry.all().iter().filter_map(|repo| repo.import_notes(&daemon).err())
+            for error in daemon
+                .registry
+                .all()
+                .iter()
+                .filter_map(|repo| repo.import_notes_if_free(&daemon).err())
             {
                 tracing::warn!("cannot import a note: {error}");
             }

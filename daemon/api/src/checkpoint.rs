@@ -88,6 +88,12 @@ wire! {
         HoldsOtherFiles,
         Purged,
         Damaged,
+        EditorFile,
+        VersionControl,
+        OpenForWriting,
+        KeepsChanging,
+        Unstable,
+        PartOfDatabase,
         #[serde(other)]
         Other,
     }
@@ -223,6 +229,12 @@ impl Reason {
             Self::NestedRepoOnOtherBranch => "a nested repo that is now on another branch",
             Self::HoldsOtherFiles => "a directory that holds files which are not saved",
             Self::Damaged => "lost to damage in the store",
+            Self::EditorFile => "an editor's swap, lock or backup file",
+            Self::VersionControl => "another version control system's own data",
+            Self::OpenForWriting => "open for writing in another process",
+            Self::KeepsChanging => "still being written to",
+            Self::Unstable => "saved while it was changing, so the copy may be inconsistent",
+            Self::PartOfDatabase => "part of a SQLite database that is left out or left alone",
             Self::Purged => "purged from the history",
             Self::Other => "for a reason that only a newer ckptctl knows",
         }

@@ -47,6 +47,8 @@ wire! {
         Timeout,
         Service,
         Internal,
+        Busy,
+        Missing,
         #[serde(other)]
         Other,
     }

@@ -21,7 +21,7 @@ pub fn heal(daemon: &Arc<Daemon>, lost: &[Lost]) -> Result<()> {
     let store = &daemon.store;
     // A walk stores afresh whatever it finds that is marked as damaged, under any name.
     for repo in daemon.registry.all().iter().filter(|repo| repo.is_watched()) {
-        let _ = repo.work(daemon).refresh(Depth::Walk);
+        let _ = repo.work(daemon).and_then(|mut work| work.refresh(Depth::Walk));
     }
     for of_one_repo in lost.chunk_by(|a, b| a.repo.id == b.repo.id) {
         let root = of_one_repo[0].repo.root();

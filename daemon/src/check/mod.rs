@@ -52,7 +52,7 @@ pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> 
                     "Wait for it to end.",
                 ));
             }
-            lost.repo.work(daemon).drop_lost(&lost.path, lost.id)?;
+            lost.repo.work(daemon)?.drop_lost(&lost.path, lost.id)?;
             reply.dropped.push(lost.to_wire());
         }
         daemon.janitor.note_garbage();

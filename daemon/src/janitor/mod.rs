@@ -99,6 +99,12 @@ impl Janitor {
         Ok(())
     }
 
+    /// Frees what a purge has released, and wipes its bytes from the store's files. The caller
+    /// must hold no lock and no hold on the store.
+    pub fn finish_purge(&self, daemon: &Daemon) -> Result<()> {
+        self.sweep(daemon)
+    }
+
     /// Keeps sweeps off, since one takes a checkpoint's objects for fixed.
     pub fn pause_sweeps(&self) -> MutexGuard<'_, u64> {
         self.sweeping.lock()

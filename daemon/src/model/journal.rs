@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use ckpt_api::{BranchMove, Head};
 use serde::{Deserialize, Serialize};
 
 use super::diff::Change;
-use super::{CheckpointId, ObjectId, RelPath};
+use super::{CheckpointId, GitChange};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Journal {
@@ -24,23 +23,6 @@ pub struct Journal {
     /// It is a bisect's, and is to be taken back and forgotten.
     #[serde(default)]
     pub is_detour: bool,
-}
-
-/// What a restore does to git.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GitChange {
-    /// The stored [`super::GitState`] before and after.
-    pub before: ObjectId,
-    pub after: ObjectId,
-    /// Paths whose index entries change.
-    pub index: Vec<RelPath>,
-    /// Whether the merge state changes.
-    pub merge: bool,
-    /// Where HEAD is before, and where afterwards.
-    pub from: Head,
-    pub to: Head,
-    /// Branches that move, are made or are deleted.
-    pub branches: Vec<BranchMove>,
 }
 
 impl Journal {
@@ -66,20 +48,5 @@ impl Journal {
             note: interrupted.note.or(self.note),
             ..self
         }
-    }
-}
-
-impl GitChange {
-    fn then(mut self, next: Self) -> Self {
-        self.index.extend(next.index);
-        self.index.sort();
-        self.index.dedup();
-        for moved in next.branches {
-            match self.branches.iter_mut().find(|first| first.name == moved.name) {
-                Some(first) => first.to = moved.to,
-                None => self.branches.push(moved),
-            }
-        }
-        Self { after: next.after, to: next.to, merge: self.merge || next.merge, ..self }
     }
 }

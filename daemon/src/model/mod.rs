@@ -3,6 +3,7 @@
 mod bytes;
 pub mod diff;
 pub mod edit;
+mod git_change;
 mod git_state;
 mod id;
 mod identity;
@@ -16,6 +17,7 @@ mod snapshot;
 mod tree;
 
 pub use bytes::*;
+pub use git_change::*;
 pub use git_state::*;
 pub use id::*;
 pub use identity::*;

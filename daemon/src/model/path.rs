@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use ckpt_api::{Code, Error, Result, WirePath};
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use super::{Bytes, ObjectId, Trees};
 
@@ -103,6 +104,21 @@ impl fmt::Debug for RelPath {
 /// Whether a name would reach git's own directory on this platform's usual file system.
 pub fn is_git_name(name: &[u8]) -> bool {
     if cfg!(target_os = "macos") { name.eq_ignore_ascii_case(b".git") } else { name == b".git" }
+}
+
+/// Whether a directory of this name holds the state of Jujutsu, Mercurial, Subversion or Sapling.
+pub fn is_other_vcs_name(name: &[u8]) -> bool {
+    matches!(name, b".jj" | b".hg" | b".svn" | b".sl")
+}
+
+/// The same for all the spellings that a case-insensitive file system takes for one name.
+pub fn folded(name: &[u8]) -> Vec<u8> {
+    match str::from_utf8(name) {
+        Ok(text) if !text.is_ascii() => {
+            text.chars().flat_map(char::to_lowercase).nfd().collect::<String>().into_bytes()
+        }
+        _ => name.to_ascii_lowercase(),
+    }
 }
 
 /// Whether a name stays in its directory and out of `.git`.

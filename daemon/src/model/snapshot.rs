@@ -29,6 +29,9 @@ pub struct Context {
     pub root_mode: Option<u16>,
     pub exclude: Vec<String>,
     pub context_files: Vec<String>,
+    /// The files that were changing, so that their copies may be inconsistent or out of date.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unstable: Vec<RelPath>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -46,7 +46,7 @@ impl Repo {
 
     /// Lets go of the range, and puts the work tree back if that bisect has it.
     pub fn end_bisect(self: &Arc<Self>, daemon: &Arc<Daemon>, pid: u32) -> Result<BisectEnded> {
-        let (_history, mut work) = (daemon.janitor.history.lock(), self.work(daemon));
+        let (_history, mut work) = (daemon.janitor.history.lock(), self.work(daemon)?);
         let was_under_way = self.bisects.lock().contains_key(&pid);
         let written = work.start_of(pid).and_then(|start| {
             start.map_or(Ok(Vec::new()), |start| {

@@ -5,11 +5,14 @@ mod burst;
 mod drift;
 mod follow_ups;
 mod identify;
+mod lock;
 mod markers;
 mod moment;
 mod notes;
+mod paths;
 mod present;
 mod purge;
+mod purge_text;
 mod record;
 mod registry;
 mod restore_aim;
@@ -23,13 +26,13 @@ mod test_runs;
 mod timer;
 mod tool_calls;
 
-use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use ckpt_api::config::{REPO_FILE, Source};
-use ckpt_api::{Code, Error, Problem, RepoRef, Result, real_path, without_dots};
+use ckpt_api::{Error, Problem, RepoRef, Result};
 use parking_lot::{Mutex, MutexGuard};
 
 pub use present::Present;
@@ -41,7 +44,7 @@ pub use scan::Depth;
 pub use tool_calls::site_of;
 
 use crate::daemon::Daemon;
-use crate::model::{RelPath, RepoId, RepoRow};
+use crate::model::{RepoId, RepoRow};
 use crate::progress::Progress;
 use crate::settings::{ConfigFile, Loaded};
 use crate::triggers::{Burst, Edits};
@@ -59,6 +62,9 @@ pub struct Repo {
     /// By process. Retention reads them without waiting for the repo's work.
     bisects: Mutex<std::collections::HashMap<u32, bisect::Lease>>,
     state: Mutex<State>,
+    history: Mutex<()>,
+    /// How many threads wait for one of those two locks.
+    waiting: AtomicUsize,
     timer: Once,
     /// No checkpoint has yet taken in what changed while the daemon was stopped.
     is_behind: AtomicBool,
@@ -114,14 +120,11 @@ impl Repo {
             note_files: Mutex::default(),
             bisects: Mutex::default(),
             state: Mutex::default(),
+            history: Mutex::default(),
+            waiting: AtomicUsize::default(),
             timer: Once::new(),
             is_behind: AtomicBool::default(),
         })
-    }
-
-    pub fn work<'a>(self: &'a Arc<Self>, daemon: &'a Arc<Daemon>) -> Work<'a> {
-        let state = self.state.lock();
-        Work { daemon, repo: self, root: self.root(), settings: self.settings(daemon), state }
     }
 
     pub fn row(&self) -> RepoRow {
@@ -180,28 +183,6 @@ impl Repo {
     /// Makes the timer look at its deadlines again, as after a change of settings.
     pub fn rouse(&self) {
         self.inbox.rouse();
-    }
-
-    /// Reads a path that is absolute, or relative to the root. Symlinks are followed
-    /// as far as the root and no further: inside, a name means what it says.
-    pub fn inside(&self, path: &Path) -> Result<RelPath> {
-        let root = self.root();
-        let path = without_dots(&root.join(path));
-        let mut leads: Vec<&Path> = path.ancestors().collect();
-        leads.reverse();
-        let through_links = || {
-            let mut resolved = leads
-                .iter()
-                .filter_map(|lead| Some(real_path(lead).join(path.strip_prefix(lead).ok()?)));
-            resolved.find_map(|real| RelPath::below(&root, &real))
-        };
-        RelPath::below(&root, &path).or_else(through_links).ok_or_else(|| {
-            Error::new(
-                Code::OutsideRepo,
-                format!("{} is outside the repo {}", path.display(), root.display()),
-                "Give a path inside it, or name another repo with `-C DIR`.",
-            )
-        })
     }
 }
 

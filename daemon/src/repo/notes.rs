@@ -33,10 +33,24 @@ impl Repo {
 
     /// Imports the note files that others have written. It costs a few system calls if there are none.
     pub fn import_notes(self: &Arc<Self>, daemon: &Arc<Daemon>) -> Result<()> {
-        if self.is_watched() && self.note_places(daemon).list() != *self.note_files.lock() {
-            self.work(daemon).import_notes()?;
+        if self.has_new_note_files(daemon) {
+            self.work(daemon)?.import_notes()?;
         }
         Ok(())
+    }
+
+    /// The same, for the loop that polls every repo. A repo that is busy waits for the next round.
+    pub fn import_notes_if_free(self: &Arc<Self>, daemon: &Arc<Daemon>) -> Result<()> {
+        if self.has_new_note_files(daemon)
+            && let Some(mut work) = self.work_if_free(daemon)
+        {
+            work.import_notes()?;
+        }
+        Ok(())
+    }
+
+    fn has_new_note_files(&self, daemon: &Daemon) -> bool {
+        self.is_watched() && self.note_places(daemon).list() != *self.note_files.lock()
     }
 }
 

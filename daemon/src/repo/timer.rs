@@ -80,14 +80,14 @@ impl Repo {
     pub fn catch_up(self: &Arc<Self>, daemon: &Arc<Daemon>) {
         if self.is_behind.load(SeqCst) && self.is_watched() && self.row().missing_since.is_none() {
             // History stays readable where nothing can be saved. The timer reports why.
-            let _ = self.work(daemon).catch_up();
+            let _ = self.work(daemon).and_then(|mut work| work.catch_up());
         }
     }
 
     /// Saves the edits that had not settled when the daemon was told to stop.
     pub fn wind_down(self: &Arc<Self>, daemon: &Arc<Daemon>) -> Result<()> {
         self.bisector().map(|pid| self.end_bisect(daemon, pid)).transpose()?;
-        let mut work = self.work(daemon);
+        let mut work = self.work(daemon)?;
         if work.state.sight.live.is_some() && self.is_watched() && work.open_root()?.is_some() {
             work.doubt_racy_files();
             work.checkpoint(Label::new(Kind::Auto, "shutdown"), Depth::Changes)?;
@@ -134,7 +134,7 @@ fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
         .filter(|&pid| !is_alive(pid))
         .map(|pid| repo.end_bisect(daemon, pid))
         .transpose()?;
-    let mut work = repo.work(daemon);
+    let mut work = repo.work(daemon)?;
     let now = Instant::now();
     if !repo.is_watched() {
         return Ok(now + LONG_SLEEP);

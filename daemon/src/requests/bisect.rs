@@ -14,7 +14,7 @@ pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> 
     };
     let (good, bad) = (find(&request.good)?, find(&request.bad)?);
     let scratch = request.scratch.as_ref().map(resolve::directory).transpose()?;
-    let states = repo.work(daemon).start_bisect(request.pid, good, bad, scratch)?;
+    let states = repo.work(daemon)?.start_bisect(request.pid, good, bad, scratch)?;
     Ok(BisectRange {
         repo: repo.to_wire(),
         states: states.into_iter().map(|record| record.id.0).collect(),
@@ -26,7 +26,7 @@ pub fn step(daemon: &Arc<Daemon>, request: BisectStep) -> Result<Checkpoint> {
         daemon.repo(&request.place)?,
         resolve(daemon, &request.place, &request.checkpoint)?.own()?,
     );
-    repo.work(daemon).bisect_step(request.pid, &record)?;
+    repo.work(daemon)?.bisect_step(request.pid, &record)?;
     Ok(record.to_wire(repo.to_wire()))
 }
 

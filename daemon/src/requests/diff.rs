@@ -41,7 +41,7 @@ fn compare(daemon: &Arc<Daemon>, request: &DiffRequest) -> Result<Comparison> {
         Some(to) => (to.snapshot.tree, None),
         None => from
             .here
-            .work(daemon)
+            .work(daemon)?
             .refresh(Depth::Changes)
             .map(|live| (live.snapshot.tree, Some(live)))?,
     };

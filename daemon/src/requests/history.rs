@@ -47,7 +47,7 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
     }
     for group in found.chunk_by(|a, b| a.owner.id == b.owner.id).filter(|_| !request.dry_run) {
         // No new checkpoint may take one of these for its parent meanwhile.
-        let _work = group[0].owner.work(daemon);
+        let _work = group[0].owner.work(daemon)?;
         let history = daemon.store.checkpoints(Filter::repo(&group[0].owner.id), u32::MAX)?;
         janitor::delete(
             daemon,
@@ -72,8 +72,8 @@ pub fn unwatch(daemon: &Arc<Daemon>, request: UnwatchRequest) -> Result<UnwatchR
     let (was_watched, checkpoints) = (repo.is_watched(), daemon.store.count_checkpoints(&repo.id)?);
     if !request.dry_run {
         daemon.stop_watching(&repo)?;
-        let _history = daemon.janitor.history.lock();
-        let _work = repo.work(daemon);
+        let _history = repo.lock_history(daemon)?;
+        let _work = repo.work(daemon)?;
         if request.forget {
             daemon.store.forget_history(&repo.id)?;
         }

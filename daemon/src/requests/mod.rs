@@ -9,6 +9,7 @@ pub mod log;
 pub mod notes;
 mod patch;
 pub mod purge;
+pub mod purge_text;
 pub mod read;
 mod resolve;
 pub mod restore;

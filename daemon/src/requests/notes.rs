@@ -40,13 +40,13 @@ pub fn write(daemon: &Arc<Daemon>, request: NoteWrite) -> Result<NoteWritten> {
     warnings.extend(
         (note != written).then(|| "something that looks like a secret was redacted".into()),
     );
-    let row = repo.work(daemon).write_note(note, request.format, request.session.as_deref())?;
+    let row = repo.work(daemon)?.write_note(note, request.format, request.session.as_deref())?;
     Ok(NoteWritten { stored: row.to_wire(repo.to_wire()), warnings })
 }
 
 pub fn draft(daemon: &Arc<Daemon>, place: Place, query: NoteQuery) -> Result<NoteDraft> {
     let (repo, _) = daemon.start_watching(&place, Start::Save)?;
-    let note = repo.work(daemon).draft_note(query.session.as_deref())?;
+    let note = repo.work(daemon)?.draft_note(query.session.as_deref())?;
     Ok(NoteDraft { text: notes::draft(&note) })
 }
 
@@ -87,7 +87,7 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: NoteQuery) -> Result<Note
 
 pub fn resume(daemon: &Arc<Daemon>, place: Place, query: NoteQuery) -> Result<ResumeReply> {
     let (repo, named) = named(daemon, &place, &query)?;
-    let reply = repo.work(daemon).resume(named, query.session.as_deref(), usize::MAX)?;
+    let reply = repo.work(daemon)?.resume(named, query.session.as_deref(), usize::MAX)?;
     reply.ok_or_else(no_notes)
 }
 

@@ -34,7 +34,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
     }
     let mut warnings = other_names(daemon, &request, &path);
     let paused = (daemon.janitor.history.lock(), daemon.janitor.pause_sweeps());
-    let mut work = repo.work(daemon);
+    let mut work = repo.work(daemon)?;
     if repo.is_watched() && repo.row().missing_since.is_none() {
         // So that what the live tree has is among the checkpoints.
         work.checkpoint(Label::new(Kind::Auto, "purge"), Depth::Changes)?;
@@ -86,7 +86,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         for other in daemon.registry.all() {
             other.save_stat_cache(daemon)?;
         }
-        daemon.janitor.sweep(daemon)?;
+        daemon.janitor.finish_purge(daemon)?;
     }
     Ok(reply)
 }

@@ -41,7 +41,7 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
             "Add `--to DIR` to get its files, or run the command in that repo.",
         ));
     }
-    owner.work(daemon).restore(
+    owner.work(daemon)?.restore(
         &record,
         Aim::Restore { scope: &scope, request: &request },
         &request.consent,
@@ -50,7 +50,7 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
 
 pub fn undo(daemon: &Arc<Daemon>, request: UndoRequest) -> Result<RestoreReply> {
     let (store, repo) = (&daemon.store, daemon.repo(&request.place)?);
-    let mut work = repo.work(daemon);
+    let mut work = repo.work(daemon)?;
     let _hold = store.hold();
     let nothing = |cause: &str| {
         Error::new(

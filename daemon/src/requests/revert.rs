@@ -18,7 +18,7 @@ use crate::store::Store;
 
 pub fn revert(daemon: &Arc<Daemon>, request: RevertRequest) -> Result<RestoreReply> {
     let (store, repo) = (&daemon.store, daemon.repo(&request.place)?);
-    let (mut work, _hold) = (repo.work(daemon), store.hold());
+    let (mut work, _hold) = (repo.work(daemon)?, store.hold());
     // Here, since resolving `latest` would otherwise ask for the work that is held.
     let _ = work.catch_up();
     let scope = resolve::scope(&repo, &request.paths)?;

@@ -77,7 +77,7 @@ fn record(
     label: Label,
     depth: Depth,
 ) -> Result<Saved> {
-    let mut work = repo.work(daemon);
+    let mut work = repo.work(daemon)?;
     let Recorded { record, duplicate } = work.checkpoint(label, depth)?;
     let mut warnings = repo.warnings(daemon);
     // Whoever saves from inside an ignored directory believes that it is being saved.

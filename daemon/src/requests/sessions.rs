@@ -28,9 +28,9 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
                 deadline_ms: request.deadline_ms,
                 ..Label::new(kind, "hook")
             };
-            Some(repo.work(daemon).checkpoint(label, Depth::Changes)?.record)
+            Some(repo.work(daemon)?.checkpoint(label, Depth::Changes)?.record)
         }
-        (_, Some(session)) => repo.work(daemon).hear(session, &request)?,
+        (_, Some(session)) => repo.work(daemon)?.hear(session, &request)?,
         (_, None) => {
             return Err(Error::new(
                 Code::BadRequest,
@@ -41,7 +41,7 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
     };
     let room = request.context_bytes.filter(|_| request.event == HookEvent::SessionStart);
     let resume = room
-        .map(|room| repo.work(daemon).resume(None, session, room as usize))
+        .map(|room| repo.work(daemon)?.resume(None, session, room as usize))
         .transpose()?
         .flatten();
     Ok(HookReply {
@@ -90,13 +90,13 @@ pub fn drain_spool(daemon: &Arc<Daemon>) {
 
 pub fn start_run(daemon: &Arc<Daemon>, request: RunStart) -> Result<Checkpoint> {
     let (repo, _) = daemon.start_watching(&request.place, Start::Event)?;
-    let record = repo.work(daemon).start_run(request.pid, request.verify)?;
+    let record = repo.work(daemon)?.start_run(request.pid, request.verify)?;
     Ok(record.to_wire(repo.to_wire()))
 }
 
 pub fn finish_run(daemon: &Arc<Daemon>, request: RunFinish) -> Result<RunReply> {
     let repo = daemon.repo(&request.place)?;
-    let (test, record) = repo.work(daemon).finish_run(request)?;
+    let (test, record) = repo.work(daemon)?.finish_run(request)?;
     Ok(RunReply { test, checkpoint: record.map(|record| record.to_wire(repo.to_wire())) })
 }
 

@@ -140,7 +140,7 @@ pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
             hint: Some("Run `ckptctl watch` in its project.".into()),
         });
     };
-    let mut work = repo.work(daemon);
+    let mut work = repo.work(daemon)?;
     work.refresh(Depth::Changes)?;
     work.why(&repo.inside(&path)?)
 }

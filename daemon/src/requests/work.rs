@@ -50,7 +50,7 @@ fn to_wire(commit: &OwnCommit) -> Commit {
 pub fn note(daemon: &Arc<Daemon>, request: WorkNoteRequest) -> Result<WorkNoteReply> {
     let repo = daemon.repo(&request.place)?;
     let (now, stretch) = find(daemon, &repo, &request.place, &request.work)?;
-    let mut work = repo.work(daemon);
+    let mut work = repo.work(daemon)?;
     let row = match stretch.note(&now)? {
         Some(row) => row,
         None => {
@@ -77,7 +77,7 @@ fn find<'a>(
 ) -> Result<(Present<'a>, Stretch)> {
     repo.catch_up(daemon);
     repo.import_notes(daemon)?;
-    let (now, store) = (repo.work(daemon).present()?, &daemon.store);
+    let (now, store) = (repo.work(daemon)?.present()?, &daemon.store);
     let caller = query.caller.as_ref().map(|id| store.session(&repo.id, id)).transpose()?.flatten();
     let stretch = match (&query.session, &query.since, caller) {
         (Some(_), Some(_), _) => {

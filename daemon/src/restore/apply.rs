@@ -36,6 +36,10 @@ pub struct Applier<'a> {
     /// The modes that directories end with. Until then their owner can write to them.
     final_modes: BTreeMap<RelPath, u16>,
     unsynced: BTreeSet<RelPath>,
+    /// Files that are replaced or deleted even if they have changed since the plan.
+    pub forced: BTreeSet<RelPath>,
+    /// The path that stopped the restore by changing since the plan.
+    pub changed: Option<RelPath>,
 }
 
 impl<'a> Applier<'a> {
@@ -53,6 +57,8 @@ impl<'a> Applier<'a> {
             done,
             final_modes,
             unsynced,
+            forced: BTreeSet::new(),
+            changed: None,
         }
     }
 
@@ -147,7 +153,7 @@ impl<'a> Applier<'a> {
 
     fn remove(&mut self, step: &Change, before: &Entry) -> Result<()> {
         let folder = self.parent(&step.path)?;
-        recheck(&folder, &step.path, Some(before))?;
+        self.recheck(&folder, &step.path, Some(before))?;
         let flags = if before.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         rustix::fs::unlinkat(&folder.0, step.path.name(), flags)
             .cannot("delete", step.path.to_string())?;
@@ -189,7 +195,7 @@ impl<'a> Applier<'a> {
         for (temporary, step, entry) in written {
             self.attempt(|this| {
                 let folder = this.parent(&step.path)?;
-                recheck(&folder, &step.path, step.file_before())?;
+                this.recheck(&folder, &step.path, step.file_before())?;
                 rustix::fs::renameat(&folder.0, &temporary, &folder.0, step.path.name())
                     .cannot("replace", step.path.to_string())?;
                 this.note_done(step, Some(entry));
@@ -221,6 +227,21 @@ impl<'a> Applier<'a> {
         }
         rustix::fs::fchmod(&file, permissions(entry.mode)).cannot("set the mode of", &shown)?;
         if sync { file.sync_all().cannot("write", &shown) } else { Ok(()) }
+    }
+
+    /// Fails unless the path is just as the safety checkpoint has it.
+    fn recheck(&mut self, folder: &Folder, path: &RelPath, expected: Option<&Entry>) -> Result<()> {
+        if self.forced.contains(path)
+            || is_as_expected(folder, path.name(), expected).cannot("check", path.to_string())?
+        {
+            return Ok(());
+        }
+        self.changed = Some(path.clone());
+        Err(Error::new(
+            Code::PlanChanged,
+            format!("{path} changed while it was being restored"),
+            "Stop whatever is writing to it, then try again.",
+        ))
     }
 
     fn sync_all(&self) -> Result<()> {
@@ -271,18 +292,6 @@ pub fn remove_temporaries(root: &Folder, steps: &[Change], nonce: u32) {
             let _ = rustix::fs::unlinkat(&folder.0, &**name, AtFlags::empty());
         }
     }
-}
-
-/// Fails unless the path is just as the safety checkpoint has it.
-fn recheck(folder: &Folder, path: &RelPath, expected: Option<&Entry>) -> Result<()> {
-    if is_as_expected(folder, path.name(), expected).cannot("check", path.to_string())? {
-        return Ok(());
-    }
-    Err(Error::new(
-        Code::PlanChanged,
-        format!("{path} changed while it was being restored"),
-        "Stop whatever is writing to it, then try again.",
-    ))
 }
 
 fn is_as_expected(folder: &Folder, name: &[u8], expected: Option<&Entry>) -> io::Result<bool> {

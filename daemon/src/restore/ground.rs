@@ -13,7 +13,9 @@ use super::plan::{Want, Wishes, still_left_alone};
 use crate::capture::{Node, read_node};
 use crate::disk::Folder;
 use crate::model::diff::Change;
-use crate::model::{Entry, MAX_DEPTH, ObjectId, RelPath, Trees, is_git_name, same_on_disk};
+use crate::model::{
+    Entry, MAX_DEPTH, ObjectId, RelPath, Trees, is_git_name, is_other_vcs_name, same_on_disk,
+};
 use crate::store::Batch;
 
 pub struct Grounded {
@@ -97,6 +99,9 @@ impl<'a, T: Trees> Ground<'a, T> {
         }
         if before.is_some_and(|entry| entry.is_dir()) && !after.is_some_and(|entry| entry.is_dir())
         {
+            if is_other_vcs_name(path.name()) {
+                return Err(in_the_way(path, Reason::VersionControl));
+            }
             let is_foreign =
                 |reason: &Reason| matches!(reason, Reason::GitDirectory | Reason::OwnDirectory);
             if let Some((_, reason)) =

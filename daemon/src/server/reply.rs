@@ -40,7 +40,8 @@ impl IntoResponse for Failure {
             RootMissing | BadConfig | OtherBranch | InTheWay | PlanChanged | Protected
             | Conflict | Bisect => StatusCode::CONFLICT,
             DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-            Stopping => StatusCode::SERVICE_UNAVAILABLE,
+            Missing => StatusCode::GONE,
+            Stopping | Busy => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         (status, axum::Json(ErrorReply { error: self.0 })).into_response()

@@ -10,6 +10,7 @@ mod notes;
 mod objects;
 mod open;
 mod purge;
+mod purge_text;
 mod repos;
 mod restores;
 mod salvage;

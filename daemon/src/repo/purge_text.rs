@@ -1,0 +1,1 @@
+//! Erases a text from what a repo holds in memory.

@@ -1,0 +1,1 @@
+//! The request that erases a text from history.

@@ -1,0 +1,1 @@
+//! Erases a text from the rows that can quote it.

@@ -1,0 +1,1 @@
+//! Git's operations in progress, index flags, nested repos, and a git that hangs.

@@ -1,0 +1,1 @@
+//! Erasing a text, and keeping secrets out of the journal.

@@ -1,0 +1,1 @@
+//! What a file keeps when a restore replaces it.

@@ -1,0 +1,1 @@
+//! Stopping the daemon, or a client, in the middle of a job.
