@@ -1,4 +1,4 @@
-//! Points at which a test can have the daemon die. Other builds have none.
+//! Points at which a test can have the daemon die, or a thread panic. Other builds have none.
 
 /// With `CKPT_TEST_ABORT=NAME:N`, dies as by `kill -9` the Nth time that NAME is reached. `any` stands for all.
 #[cfg(feature = "test-hooks")]
@@ -18,3 +18,16 @@ pub fn point(name: &str) {
 
 #[cfg(not(feature = "test-hooks"))]
 pub fn point(_: &str) {}
+
+/// Panics once, if `CKPT_HOME` has a file named `panic-NAME`.
+#[cfg(feature = "test-hooks")]
+pub fn panic_point(name: &str) {
+    let home = std::path::PathBuf::from(std::env::var_os("CKPT_HOME").unwrap_or_default());
+    assert!(
+        std::fs::remove_file(home.join(format!("panic-{name}"))).is_err(),
+        "a test asked for it"
+    );
+}
+
+#[cfg(not(feature = "test-hooks"))]
+pub fn panic_point(_: &str) {}

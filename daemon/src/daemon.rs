@@ -12,10 +12,10 @@ use tokio::sync::broadcast;
 
 use crate::janitor::Janitor;
 use crate::repo::Registry;
-use crate::settings::{ConfigFile, Loaded};
+use crate::settings::{ConfigFile, Loaded, Location};
 use crate::stop::Stop;
 use crate::store::Store;
-use crate::{capture, clock, janitor};
+use crate::{capture, clock, janitor, process};
 
 /// How far a reader of the event stream may fall behind before it misses events.
 const STREAM_BACKLOG: usize = 256;
@@ -64,11 +64,20 @@ impl Daemon {
     pub fn wind_down(self: &Arc<Self>) {
         // A file that is read any sooner after a write would be read again at the next start.
         std::thread::sleep(capture::CLOCK_TICK);
+        // Side by side, so that a repo that is stuck does not use up the time of the others.
+        let (running, all_ended) = std::sync::mpsc::channel::<()>();
         for repo in self.registry.all() {
-            if let Err(error) = repo.wind_down(self) {
-                tracing::warn!("no last checkpoint in {}: {error}", repo.root().display());
-            }
+            let (daemon, running) = (self.clone(), running.clone());
+            process::spawn("wind-down", move || {
+                if let Err(error) = repo.wind_down(&daemon) {
+                    tracing::warn!("no last checkpoint in {}: {error}", repo.root().display());
+                }
+                drop(running);
+            });
         }
+        drop(running);
+        // Nothing is ever sent, so this returns when the last sender has been dropped.
+        let _ = all_ended.recv();
         if let Err(error) = self.store.flush_log() {
             tracing::warn!("{error}");
         }
@@ -76,7 +85,17 @@ impl Daemon {
 
     /// The user's settings, as the file has them now.
     pub fn settings(&self) -> Arc<Loaded> {
-        self.config.lock().load(&self.dirs.config_file(), &Config::default(), Source::User)
+        let location = Location {
+            file: self.dirs.config_file(),
+            copy: self.last_good_settings("config"),
+            source: Source::User,
+        };
+        self.config.lock().load(&location, &Config::default())
+    }
+
+    /// Where the last good version of a configuration file is kept.
+    pub fn last_good_settings(&self, name: &str) -> PathBuf {
+        self.dirs.state.join(format!("last-good/{name}.toml"))
     }
 
     pub fn cookies(&self) -> PathBuf {

@@ -2,9 +2,13 @@
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use ckpt_api::{Code, Dirs, Error, IoContext, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Takes the store's lock, which the kernel releases however the process ends.
 pub fn lock(dirs: &Dirs) -> Result<File> {
@@ -19,9 +23,7 @@ pub fn lock(dirs: &Dirs) -> Result<File> {
     for _ in 0..20 {
         match file.try_lock() {
             Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => {
-                std::thread::sleep(std::time::Duration::from_millis(5))
-            }
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
             Err(TryLockError::Error(cause)) => return Err(cause).cannot("lock", &path),
         }
     }
@@ -32,12 +34,26 @@ pub fn lock(dirs: &Dirs) -> Result<File> {
     ))
 }
 
+/// Starts a thread. A daemon that cannot would silently stop saving or pruning, so it exits, and
+/// the service manager or the next command starts another.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
-    if let Err(cause) =
-        std::thread::Builder::new().name(name.into()).stack_size(crate::STACK_SIZE).spawn(work)
-    {
-        tracing::error!("cannot start the {name} thread: {cause}");
+    let thread = std::thread::Builder::new().name(name.into()).stack_size(crate::STACK_SIZE);
+    if let Err(cause) = thread.spawn(work) {
+        tracing::error!("exiting, because the {name} thread cannot be started: {cause}");
+        std::process::exit(1);
     }
+}
+
+/// Starts a thread whose work is begun again whenever it panics, until it returns.
+pub fn keep_running(name: &'static str, work: impl Fn() + Send + 'static) {
+    spawn(name, move || {
+        let mut pause = Duration::from_secs(1);
+        while catch_unwind(AssertUnwindSafe(&work)).is_err() {
+            tracing::error!("the {name} thread panicked, and starts again in {pause:?}");
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    });
 }
 
 /// A walk holds a directory open per level and thread, and FSEvents allows one root per twelve files.

@@ -113,6 +113,8 @@ wire! {
         TooMany,
         Thinned,
         OverSizeCap,
+        NeededBySession,
+        InUse,
         #[serde(other)]
         Other,
     }
@@ -136,8 +138,10 @@ impl Fate {
             Self::RootMissing => "its repo has been missing for under 30 days",
             Self::BrokenConfig => "its repo's .ckpt.toml is broken",
             Self::WithinLimits => "within the limits",
-            Self::TooOld => "older than max_age",
-            Self::TooMany => "beyond max_checkpoints",
+            Self::TooOld => "replaced, and older than max_age since then",
+            Self::NeededBySession => "at the start or end of an agent's turn or edit",
+            Self::InUse => "a tool call or a test run is using it",
+            Self::TooMany => "beyond max_checkpoints for its kind",
             Self::Thinned => "thinned out to fit max_auto",
             Self::OverSizeCap => "the store is over max_store_size",
             Self::Other => "for a reason that only a newer ckptctl knows",

@@ -20,10 +20,6 @@ pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> 
     if !reply.database.is_empty() {
         return Ok(reply);
     }
-    let _paused = (
-        request.drop_lost.as_ref().map(|_| daemon.janitor.history.lock()),
-        daemon.janitor.pause_sweeps(),
-    );
     let mut lost = survey(daemon, request.deep, &mut reply)?;
     // A directory that is mended may show more damage inside.
     while request.repair && !lost.is_empty() {
@@ -45,6 +41,7 @@ pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> 
         for lost in lost.iter().filter(|lost| {
             matches!(lost.part, Part::File | Part::Directory) && !lost.path.is_root()
         }) {
+            let _history = lost.repo.lock_history(daemon)?;
             if lost.repo.bisecting_from().is_some() {
                 return Err(Error::new(
                     Code::Bisect,

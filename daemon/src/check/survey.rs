@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ckpt_api::{CheckReply, Code, Damage, Part, Result};
+use ckpt_api::{CheckReply, Damage, Part, Result};
 
 use crate::daemon::Daemon;
 use crate::model::{Context, GitState, MAX_DEPTH, ObjectId, Record, RelPath, Trees};
 use crate::repo::Repo;
-use crate::store::{CHUNKED_ABOVE, Filter, Store};
+use crate::store::{CHUNKED_ABOVE, Filter, Store, is_lost};
 
 pub struct Lost {
     pub repo: Arc<Repo>,
@@ -40,9 +40,10 @@ struct Survey<'a> {
     records: HashMap<ObjectId, Found>,
 }
 
-/// Sweeps must be paused. It counts into `reply`.
+/// It counts into `reply`.
 pub fn survey(daemon: &Daemon, deep: bool, reply: &mut CheckReply) -> Result<Vec<Lost>> {
     let store = &daemon.store;
+    let _hold = store.hold();
     // Checkpoints first: the objects of one that is made afterwards would seem to be missing.
     let records = store.checkpoints(Filter::default(), u32::MAX)?;
     let (files, dirs, parts) = Default::default();
@@ -71,11 +72,18 @@ pub fn survey(daemon: &Daemon, deep: bool, reply: &mut CheckReply) -> Result<Vec
     lost.into_iter().map(entry).collect()
 }
 
-fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
-    read.map(Some).or_else(|error| if error.code == Code::Damaged { Ok(None) } else { Err(error) })
-}
-
 impl Survey<'_> {
+    /// None if the object is lost. It is recorded then, so that it is stored afresh when next seen.
+    fn unless_lost<T>(&self, id: ObjectId, read: Result<T>) -> Result<Option<T>> {
+        match read {
+            Err(error) if is_lost(&error) => {
+                self.store.record_lost(id);
+                Ok(None)
+            }
+            read => read.map(Some),
+        }
+    }
+
     fn is_intact(&mut self, id: ObjectId, may_have_chunks: bool) -> Result<bool> {
         if let Some(known) = self.files.get(&id) {
             return Ok(*known);
@@ -84,10 +92,9 @@ impl Survey<'_> {
         let pieces = || chunks.iter().chain([&id]).copied();
         let is_in_doubt = self.deep
             || pieces().any(|piece| !self.present.contains(&piece) || self.store.is_damaged(piece));
-        // Reading marks what is damaged, so that it is stored afresh when it is next seen.
-        let is_intact = !is_in_doubt || unless_damaged(self.store.verify(id))?.is_some();
+        let is_intact = !is_in_doubt || self.unless_lost(id, self.store.verify(id))?.is_some();
         for &chunk in chunks.iter().filter(|_| !is_intact) {
-            unless_damaged(self.store.verify(chunk))?;
+            self.unless_lost(chunk, self.store.verify(chunk))?;
         }
         self.files.insert(id, is_intact);
         Ok(is_intact)
@@ -97,12 +104,9 @@ impl Survey<'_> {
         if let Some(known) = self.dirs.get(&id) {
             return Ok(known.clone());
         }
-        let tree = unless_damaged(self.store.tree(id))?.filter(|_| depth <= MAX_DEPTH + 1);
+        let tree = self.unless_lost(id, self.store.tree(id))?.filter(|_| depth <= MAX_DEPTH + 1);
         let mut found =
             Vec::from_iter(tree.is_none().then(|| (RelPath::root(), Part::Directory, id)));
-        if tree.is_none() {
-            self.store.found_damaged(id);
-        }
         for (name, entry) in tree.iter().flat_map(|tree| &tree.0) {
             let path = RelPath::new(&**name);
             if entry.is_dir() {
@@ -145,7 +149,7 @@ impl Survey<'_> {
         if let Some(known) = self.records.get(&id) {
             return Ok(known.clone());
         }
-        let found = match unless_damaged(self.store.json(id))? {
+        let found = match self.unless_lost(id, self.store.json(id))? {
             Some(value) => inside(self, value)?,
             None => vec![(RelPath::root(), Part::Record, id)],
         };

@@ -1,6 +1,8 @@
 //! The thread that prunes: at start-up, on a timer, and as the store outgrows its cap.
 
+mod delete;
 mod prune;
+mod size_cap;
 
 use std::sync::Arc;
 use std::sync::atomic::{
@@ -10,21 +12,22 @@ use std::sync::atomic::{
 use std::time::{Duration, Instant};
 
 use ckpt_api::{Code, Consent, Error, Result};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
-pub use prune::{delete, prune, step_between};
+pub use delete::{delete, step_between};
+pub use prune::prune;
 
 use crate::daemon::Daemon;
 use crate::process;
-use crate::store::Store;
+use crate::store::{PendingWipe, Store, Swept};
 
 /// How soon a change to `config.toml` reaches the timers.
 const TICK: Duration = Duration::from_secs(2);
+/// How long a sweep waits for older work, where nobody waits for the sweep, and where a purge does.
+const MAX_SWEEP_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Janitor {
-    /// Held while checkpoints are pinned or deleted. Take it before a repo's work, never after.
-    pub history: Mutex<()>,
     /// Held during a sweep. It has the number of the last one that ended well.
     sweeping: Mutex<u64>,
     sweeps_begun: AtomicU64,
@@ -35,6 +38,8 @@ pub struct Janitor {
     swept_at: AtomicU64,
     has_garbage: AtomicBool,
     failure: Mutex<Option<Error>>,
+    /// What takes the space, if the last prune could not bring the store under its cap.
+    over_cap: Mutex<Option<String>>,
 }
 
 impl Janitor {
@@ -60,60 +65,83 @@ impl Janitor {
         self.failure.lock().clone()
     }
 
+    pub fn over_cap(&self) -> Option<String> {
+        self.over_cap.lock().clone()
+    }
+
     /// Sweeps, unless nothing was written or deleted since the last time. All who wait for one
-    /// sweep to end share the next.
-    pub fn sweep(&self, daemon: &Daemon) -> Result<()> {
+    /// sweep to end share the next. Returns false if work in some repo held it up for `max_wait`,
+    /// and the janitor then tries again by itself.
+    pub fn sweep(&self, daemon: &Daemon, max_wait: Duration) -> Result<bool> {
+        let store = &daemon.store;
         let begun_before = self.sweeps_begun.load(SeqCst);
-        let mut last_done = self.sweeping.lock();
-        let (written, is_owed) = (daemon.store.bytes_written(), daemon.store.owes_a_wipe()?);
-        if *last_done > begun_before && !is_owed {
-            return Ok(());
+        let mut last_done = loop {
+            if let Some(last_done) = self.sweeping.try_lock_for(Duration::from_millis(50)) {
+                break last_done;
+            }
+            daemon.stop.check()?;
+            if store.sweep_has_waited() >= max_wait {
+                self.note_garbage();
+                return Ok(false);
+            }
+        };
+        let written = store.bytes_written();
+        let pending_wipe = store.pending_wipe()?;
+        if *last_done > begun_before && pending_wipe.is_none() {
+            return Ok(true);
         }
         let number = self.sweeps_begun.fetch_add(1, SeqCst) + 1;
-        if self.has_garbage.swap(false, Relaxed)
-            || self.swept_at.load(Relaxed) != written
-            || is_owed
-        {
-            let is_thorough = daemon
-                .store
-                .sweep(&daemon.stop)
-                .map_err(|error| error.within("cannot free space"))?;
-            self.swept_at.store(written, Relaxed);
-            if is_owed {
-                if !is_thorough {
-                    let message = "purged bytes are still in the store's files, since damage hides what else needs them";
-                    return Err(Error::new(
-                        Code::Damaged,
-                        message,
-                        "Run `ckptctl check`, mend what it names, then `ckptctl prune`.",
-                    ));
-                }
-                daemon
-                    .store
-                    .wipe()
-                    .map_err(|error| error.within("purged bytes are still in the store's files"))?;
-            }
-            process::release_memory();
-            *last_done = number;
+        let has_garbage = self.has_garbage.swap(false, Relaxed);
+        if !has_garbage && self.swept_at.load(Relaxed) == written && pending_wipe.is_none() {
+            return Ok(true);
         }
-        Ok(())
+        let swept = store
+            .sweep(&daemon.stop, max_wait)
+            .map_err(|error| error.within("cannot free space"))?;
+        if swept == Swept::Postponed {
+            self.note_garbage();
+            return Ok(false);
+        }
+        self.swept_at.store(written, Relaxed);
+        if let Some(pending) = pending_wipe {
+            wipe(store, swept, pending).map_err(|error| error.within(NOT_WIPED))?;
+        }
+        process::release_memory();
+        *last_done = number;
+        Ok(true)
     }
 
     /// Frees what a purge has released, and wipes its bytes from the store's files. The caller
-    /// must hold no lock and no hold on the store.
+    /// must have no lock and no hold on the store.
     pub fn finish_purge(&self, daemon: &Daemon) -> Result<()> {
-        self.sweep(daemon)
+        if self.sweep(daemon, MAX_SWEEP_WAIT)? {
+            return Ok(());
+        }
+        Err(sweep_postponed().within(NOT_WIPED))
     }
+}
 
-    /// Keeps sweeps off, since one takes a checkpoint's objects for fixed.
-    pub fn pause_sweeps(&self) -> MutexGuard<'_, u64> {
-        self.sweeping.lock()
+const NOT_WIPED: &str = "purged bytes are still in the store's files";
+
+fn wipe(store: &Store, swept: Swept, pending: PendingWipe) -> Result<()> {
+    if swept == Swept::AroundDamage {
+        let hint = "Run `ckptctl check`, mend what it names, then `ckptctl prune`.";
+        return Err(Error::new(Code::Damaged, "damage hides what else needs them", hint));
     }
+    store.wipe(pending)
+}
+
+fn sweep_postponed() -> Error {
+    Error::new(
+        Code::Busy,
+        "space is not freed yet, because a job in some repo is still using the store",
+        "It is freed when that job ends. If that takes long, run `ckptctl daemon restart`.",
+    )
 }
 
 pub fn start(daemon: &Arc<Daemon>) {
     let daemon = daemon.clone();
-    process::spawn("janitor", move || run(&daemon));
+    process::keep_running("janitor", move || run(&daemon));
 }
 
 fn run(daemon: &Arc<Daemon>) {
@@ -122,6 +150,7 @@ fn run(daemon: &Arc<Daemon>) {
     let mut settings = daemon.settings();
     let mut size = SizeWatch::default();
     while !daemon.stop.is_requested() {
+        crate::abort::panic_point("janitor");
         let earlier = std::mem::replace(&mut settings, daemon.settings());
         if !Arc::ptr_eq(&earlier, &settings) {
             daemon.registry.all().iter().for_each(|repo| repo.rouse());
@@ -137,7 +166,13 @@ fn run(daemon: &Arc<Daemon>) {
             size.after_prune(daemon, policy.max_store_size);
             Some(outcome)
         } else {
-            janitor.has_garbage.load(Relaxed).then(|| janitor.sweep(daemon))
+            janitor.has_garbage.load(Relaxed).then(|| {
+                match janitor.sweep(daemon, MAX_SWEEP_WAIT)? {
+                    true => Ok(()),
+                    false if daemon.stop.is_requested() => Ok(()),
+                    false => Err(sweep_postponed()),
+                }
+            })
         };
         if let Some(outcome) = outcome {
             let failure = outcome

@@ -15,6 +15,7 @@ pub mod reference;
 mod session;
 mod snapshot;
 mod tree;
+mod usage;
 
 pub use bytes::*;
 pub use git_change::*;
@@ -28,3 +29,4 @@ pub use record::*;
 pub use session::*;
 pub use snapshot::*;
 pub use tree::*;
+pub use usage::*;

@@ -63,6 +63,9 @@ pub struct Step {
     pub preview: Vec<FileChange>,
     /// How many steps between the parent and this one have lost their own checkpoints.
     pub merged: u64,
+    /// Nothing changed but files that never settle, such as a log.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_busy_files: bool,
 }
 
 impl Step {
@@ -71,7 +74,7 @@ impl Step {
         Self {
             files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
             preview: shown.iter().take(PREVIEW).map(Shown::to_wire).collect(),
-            merged: 0,
+            ..Self::default()
         }
     }
 

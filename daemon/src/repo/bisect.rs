@@ -46,7 +46,8 @@ impl Repo {
 
     /// Lets go of the range, and puts the work tree back if that bisect has it.
     pub fn end_bisect(self: &Arc<Self>, daemon: &Arc<Daemon>, pid: u32) -> Result<BisectEnded> {
-        let (_history, mut work) = (daemon.janitor.history.lock(), self.work(daemon)?);
+        let _history = self.lock_history(daemon)?;
+        let mut work = self.work(daemon)?;
         let was_under_way = self.bisects.lock().contains_key(&pid);
         let written = work.start_of(pid).and_then(|start| {
             start.map_or(Ok(Vec::new()), |start| {
@@ -76,7 +77,7 @@ fn refusal(cause: impl Into<String>, hint: &str) -> Error {
 }
 
 impl Work<'_> {
-    /// Returns the first checkpoint of each state from `good` to `bad`. Hold the janitor's lock on history.
+    /// Returns the first checkpoint of each state from `good` to `bad`. Hold the lock on history.
     pub fn start_bisect(
         &mut self,
         pid: u32,

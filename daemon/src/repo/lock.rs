@@ -1,7 +1,7 @@
 //! A repo's two locks. Waiting for them is limited in time and in the number of threads, so a
 //! repo that is stuck cannot take the threads that the others need.
 //!
-//! Take them in this order: the repo's history, the repo's work, and then the janitor's pause.
+//! Whoever needs both takes the history first, and the work second.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -15,6 +15,7 @@ use crate::daemon::Daemon;
 
 /// A request gives up after waiting this long, unless a scan or a restore is making progress.
 const MAX_WAIT: Duration = Duration::from_secs(60);
+const SHORT_WAIT: Duration = Duration::from_secs(1);
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_WAITING_PER_REPO: usize = 128;
 /// Tokio has 512 threads for requests. Past this number, each repo may have only a short queue.
@@ -56,6 +57,11 @@ impl Repo {
         self.wait_for(daemon, &self.history, MAX_WAIT)
     }
 
+    /// The same for a prune, which passes over a busy repo so as not to keep the others waiting.
+    pub fn lock_history_soon(&self, daemon: &Daemon) -> Result<MutexGuard<'_, ()>> {
+        self.wait_for(daemon, &self.history, SHORT_WAIT)
+    }
+
     fn work_on<'a>(
         self: &'a Arc<Self>,
         daemon: &'a Arc<Daemon>,
@@ -88,7 +94,7 @@ impl Repo {
             }
             daemon.stop.check()?;
             let now = self.progress.to_wire();
-            if now.activity.is_some() && now.done > progress.done {
+            if max_wait == MAX_WAIT && now.activity.is_some() && now.done > progress.done {
                 deadline = Instant::now() + max_wait;
             }
             progress = now;

@@ -28,7 +28,7 @@ mod tool_calls;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, Weak};
 use std::time::Instant;
 
 use ckpt_api::config::{REPO_FILE, Source};
@@ -44,9 +44,9 @@ pub use scan::Depth;
 pub use tool_calls::site_of;
 
 use crate::daemon::Daemon;
-use crate::model::{RepoId, RepoRow};
+use crate::model::{CheckpointId, RepoId, RepoRow};
 use crate::progress::Progress;
-use crate::settings::{ConfigFile, Loaded};
+use crate::settings::{ConfigFile, Loaded, Location};
 use crate::triggers::{Burst, Edits};
 use crate::watch::{Inbox, Report};
 
@@ -65,6 +65,9 @@ pub struct Repo {
     history: Mutex<()>,
     /// How many threads wait for one of those two locks.
     waiting: AtomicUsize,
+    saving_stat_cache: Mutex<()>,
+    /// The checkpoints at which open tool calls and test runs began.
+    in_use: Mutex<Vec<Weak<CheckpointId>>>,
     timer: Once,
     /// No checkpoint has yet taken in what changed while the daemon was stopped.
     is_behind: AtomicBool,
@@ -122,6 +125,8 @@ impl Repo {
             state: Mutex::default(),
             history: Mutex::default(),
             waiting: AtomicUsize::default(),
+            saving_stat_cache: Mutex::default(),
+            in_use: Mutex::default(),
             timer: Once::new(),
             is_behind: AtomicBool::default(),
         })
@@ -150,11 +155,13 @@ impl Repo {
 
     /// The user's settings, with the repo's own laid over them.
     pub fn settings(&self, daemon: &Daemon) -> Arc<Loaded> {
-        self.config.lock().load(
-            &self.root().join(REPO_FILE),
-            &daemon.settings().config,
-            Source::Repo,
-        )
+        let location = Location {
+            file: self.root().join(REPO_FILE),
+            copy: daemon.last_good_settings(&self.id.0),
+            source: Source::Repo,
+        };
+        let users = daemon.settings();
+        self.config.lock().load(&location, &users.config)
     }
 
     /// What is worth telling whoever has just saved.
@@ -188,6 +195,10 @@ impl Repo {
 
 impl Drop for Work<'_> {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            // The scan that panicked may have taken events and never looked at their paths.
+            self.repo.inbox.lose_track();
+        }
         if self.repo.is_watched() {
             // Not before, so that the request which starts a watch makes its first checkpoint.
             timer::start(self.daemon, self.repo);

@@ -6,11 +6,11 @@ use std::time::Instant;
 use chrono::{DateTime, Utc};
 use ckpt_api::{Head, Result};
 
-use super::{Depth, Label, Recorded, Work};
+use super::{Depth, Label, Recorded, Repo, Work};
 use crate::capture::{Dir, LiveTrees};
 use crate::clock;
 use crate::model::diff::{Change, diff};
-use crate::model::{Details, Order, Record, Scope, Snapshot, Step};
+use crate::model::{CheckpointId, Details, Order, Record, Scope, Snapshot, Step};
 use crate::store::Filter;
 
 /// A state of the repo that may earn a label later, as the start of a test run does.
@@ -19,6 +19,8 @@ pub(super) struct Moment {
     /// The newest checkpoint at the time. It has the same tree, but may have an older git state.
     pub record: Record,
     snapshot: Arc<Snapshot>,
+    /// Tells retention that `record` is in use.
+    _in_use: Arc<CheckpointId>,
     head: Option<Head>,
     live: Option<Arc<Dir>>,
     pub at: Instant,
@@ -26,10 +28,26 @@ pub(super) struct Moment {
     pub last_edit: DateTime<Utc>,
 }
 
+impl Repo {
+    pub fn checkpoints_in_use(&self) -> Vec<CheckpointId> {
+        let in_use = self.in_use.lock();
+        in_use.iter().filter_map(|id| id.upgrade().as_deref().cloned()).collect()
+    }
+
+    fn begin_using(&self, id: &CheckpointId) -> Arc<CheckpointId> {
+        let id = Arc::new(id.clone());
+        let mut in_use = self.in_use.lock();
+        in_use.retain(|other| other.strong_count() > 0);
+        in_use.push(Arc::downgrade(&id));
+        id
+    }
+}
+
 impl Work<'_> {
     /// Makes an `auto` checkpoint if the tree has changed, and remembers the state.
     pub(super) fn moment(&mut self, label: Label, depth: Depth) -> Result<Moment> {
         let wall_time = DateTime::from_timestamp_nanos(crate::watch::event_time_ns());
+        let _hold = self.daemon.store.hold();
         let record = self.checkpoint(label, depth)?.record;
         let (stored, sight) = (self.moment_of(record), &self.state.sight);
         let Some((live, snapshot)) = sight.live.as_ref().zip(sight.retained.clone()) else {
@@ -39,12 +57,12 @@ impl Work<'_> {
         Ok(Moment { snapshot, head, live: Some(live.root.clone()), wall_time, ..stored })
     }
 
-    /// The state that a checkpoint holds.
+    /// The state that a checkpoint holds. Keep a hold on the store from before `record` was read.
     pub(super) fn moment_of(&self, record: Record) -> Moment {
-        let (snapshot, head) = (Arc::new(record.snapshot), record.details.head.clone());
         Moment {
-            snapshot,
-            head,
+            snapshot: self.daemon.store.retain(&self.repo.id, record.snapshot),
+            _in_use: self.repo.begin_using(&record.id),
+            head: record.details.head.clone(),
             live: None,
             at: Instant::now(),
             wall_time: record.created_at,

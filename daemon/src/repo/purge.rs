@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ckpt_api::{Reason, Result};
+use ckpt_api::{Code, Reason, Result};
 
 use super::{Depth, Work};
 use crate::capture::rules::{IGNORE_FILE, Policy};
@@ -46,11 +46,21 @@ impl<'a> Purge<'a> {
         Ok(new)
     }
 
+    /// A journal does not keep its git states in the store. They go with the checkpoints that have
+    /// them, and then there is nothing left to erase.
+    fn git_state_if_stored(&mut self, id: ObjectId) -> Result<ObjectId> {
+        match self.git_state(id) {
+            Err(error) if error.code == Code::Missing => Ok(id),
+            rewritten => rewritten,
+        }
+    }
+
     fn journal(&mut self, mut journal: Journal) -> Result<Journal> {
         journal.steps.retain(|step| !step.path.is_within(self.path));
         if let Some(git) = &mut journal.git {
             git.index.retain(|path| !path.is_within(self.path));
-            (git.before, git.after) = (self.git_state(git.before)?, self.git_state(git.after)?);
+            (git.before, git.after) =
+                (self.git_state_if_stored(git.before)?, self.git_state_if_stored(git.after)?);
         }
         Ok(journal)
     }
@@ -161,8 +171,10 @@ impl<'a> Work<'a> {
                 rewritten.push((*tree, record_now));
             }
         }
+        // A stat cache that is being stored would bring the path back after the rewrite drops it.
+        drop(self.repo.saving_stat_cache.lock());
         purge.batch.rewrite(id, &rewritten, &journals, true)?;
-
+        store.release_retained(id);
         self.forget(purge.path)
     }
 
@@ -177,7 +189,7 @@ impl<'a> Work<'a> {
             .flat_map(|open| &mut open.calls)
             .for_each(|call| call.before = None);
         let sight = &mut self.state.sight;
-        (sight.recorded, sight.retained) = (None, None);
+        (sight.recorded, sight.retained, sight.cache_saved) = (None, None, None);
         if !self.repo.is_watched() || self.open_root()?.is_none() {
             self.state.sight.live = None;
             return Ok(());

@@ -49,7 +49,7 @@ pub(super) struct Sight {
     pub must_walk: bool,
     damage_seen: u64,
     /// The tree and the count of reads when the stat cache was saved.
-    cache_saved: Option<(ObjectId, u64)>,
+    pub cache_saved: Option<(ObjectId, u64)>,
 }
 
 /// A capture whose objects may not all be in the store yet.
@@ -145,7 +145,7 @@ impl Work<'_> {
         }
         let damage_seen = store.damage_count();
         let healing = damage_seen != sight.damage_seen
-            || (sight.live.is_none() && store.damaged_objects() > 0);
+            || (sight.live.is_none() && store.has_objects_to_heal());
         let (began, _job) = (Instant::now(), self.repo.progress.start("scanning", None));
         let site = Site {
             root: &self.root,
@@ -239,7 +239,7 @@ impl Work<'_> {
             self.state.desk.overlook(&scanned.capture);
         }
         let sight = &mut self.state.sight;
-        sight.retained = Some(self.daemon.store.retain(scanned.capture.snapshot));
+        sight.retained = Some(self.daemon.store.retain(&self.repo.id, scanned.capture.snapshot));
         (sight.dirty, sight.must_walk, sight.damage_seen) =
             (Dirty::default(), false, scanned.damage_seen);
         sight.live.insert(scanned.capture).clone()
@@ -272,16 +272,18 @@ impl Work<'_> {
 impl Repo {
     /// Persists the stat cache if it has changed. A repo that is busy is passed over.
     pub fn save_stat_cache(&self, daemon: &Daemon) -> Result<()> {
-        let _hold = daemon.store.hold();
         let Some(mut state) = self.state.try_lock_for(Duration::from_millis(200)) else {
             return Ok(());
         };
+        // Taken before the state is let go, so that a purge cannot come between.
+        let Some(_saving) = self.saving_stat_cache.try_lock() else { return Ok(()) };
+        let _hold = daemon.store.hold();
         let Some(live) = state.sight.live.clone() else { return Ok(()) };
-        let _retained = state.sight.retained.clone();
         let current = Some((live.snapshot.tree, self.progress.files_read()));
         if std::mem::replace(&mut state.sight.cache_saved, current) == current {
             return Ok(());
         }
+        let _retained = state.sight.retained.clone();
         drop(state);
         stat_cache::save(&daemon.store, &self.id, &live)
     }

@@ -187,6 +187,9 @@ impl Work<'_> {
             open.calls.clear();
             self.state.burst.end();
         }
+        if let (Some(_), Some(recorded)) = (turn, &record) {
+            self.daemon.store.mark_turn_boundary(&recorded.record.id)?;
+        }
         Ok(record.map(|recorded| recorded.record))
     }
 

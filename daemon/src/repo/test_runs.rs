@@ -33,6 +33,7 @@ impl Work<'_> {
     }
 
     pub fn finish_run(&mut self, request: RunFinish) -> Result<(TestResult, Option<Record>)> {
+        let _hold = self.daemon.store.hold();
         let started = self
             .state
             .runs

@@ -43,7 +43,7 @@ enum Task {
 pub(super) fn start(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
     repo.timer.call_once(|| {
         let (daemon, repo) = (daemon.clone(), repo.clone());
-        process::spawn("repo", move || run(&daemon, &repo));
+        process::keep_running("repo", move || run(&daemon, &repo));
     });
 }
 

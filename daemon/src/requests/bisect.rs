@@ -8,7 +8,8 @@ use super::resolve::{self, resolve};
 use crate::daemon::Daemon;
 
 pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> {
-    let (repo, _history) = (daemon.repo(&request.place)?, daemon.janitor.history.lock());
+    let repo = daemon.repo(&request.place)?;
+    let _history = repo.lock_history(daemon)?;
     let find = |text: &Option<String>| {
         text.as_ref().map(|text| resolve(daemon, &request.place, text)?.own()).transpose()
     };

@@ -11,7 +11,7 @@ use crate::capture::LiveTrees;
 use crate::daemon::Daemon;
 use crate::history::renames::pair_similar;
 use crate::model::diff::{self, Shown};
-use crate::model::{Context, ObjectId, Record, Scope, Trees};
+use crate::model::{Context, ObjectId, Record, Scope, Snapshot, Trees};
 use crate::repo::Depth;
 use crate::restore::plan::named_rescues;
 use crate::store::Store;
@@ -25,25 +25,28 @@ struct Comparison {
     /// Each with whether its contents are withheld.
     files: Vec<(Shown, bool)>,
     style: Style,
+    /// Keeps both sides in the store for as long as a patch takes to be read.
+    _retained: Vec<Arc<Snapshot>>,
 }
 
 fn compare(daemon: &Arc<Daemon>, request: &DiffRequest) -> Result<Comparison> {
     let _hold = daemon.store.hold();
     let from = resolve(daemon, &request.place, request.from.as_deref().unwrap_or("latest"))?;
-    let to = request
-        .to
-        .as_ref()
-        .map(|to| resolve(daemon, &request.place, to))
-        .transpose()?
-        .map(|to| to.record);
+    let to = request.to.as_ref().map(|to| resolve(daemon, &request.place, to)).transpose()?;
+    let mut retained: Vec<_> = std::iter::once(&from)
+        .chain(&to)
+        .map(|side| daemon.store.retain(&side.owner.id, side.record.snapshot))
+        .collect();
+    let to = to.map(|to| to.record);
     let scope = resolve::scope(&from.here, &request.paths)?;
     let (new, live) = match &to {
         Some(to) => (to.snapshot.tree, None),
-        None => from
-            .here
-            .work(daemon)?
-            .refresh(Depth::Changes)
-            .map(|live| (live.snapshot.tree, Some(live)))?,
+        None => {
+            let mut work = from.here.work(daemon)?;
+            let live = work.refresh(Depth::Changes)?;
+            retained.push(daemon.store.retain(&from.here.id, live.snapshot));
+            (live.snapshot.tree, Some(live))
+        }
     };
     let (old, trees) = (
         from.record.snapshot.tree,
@@ -64,7 +67,7 @@ fn compare(daemon: &Arc<Daemon>, request: &DiffRequest) -> Result<Comparison> {
     }
     let commit = from.record.details.head.as_ref().and_then(|head| head.head.as_ref());
     let style = Style { binary: request.binary, sha256: commit.is_some_and(|id| id.len() == 64) };
-    Ok(Comparison { files, from: from.record, to, style })
+    Ok(Comparison { files, from: from.record, to, style, _retained: retained })
 }
 
 /// The changes within a scope, each with whether its contents are withheld.
@@ -110,8 +113,7 @@ pub(super) fn file_diff(
 }
 
 pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
-    let _hold = daemon.store.hold();
-    let Comparison { from, to, files, style } = compare(daemon, &request)?;
+    let Comparison { from, to, files, style, _retained } = compare(daemon, &request)?;
     let mut reply = DiffReply {
         from: from.id.0,
         to: to.map(|to| to.id.0),
@@ -132,7 +134,7 @@ pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
 
 /// Sends a patch that `git apply` takes. It passes over lines that start with `#`.
 pub fn patch(daemon: &Arc<Daemon>, request: DiffRequest, sink: &mut Sink<'_>) -> Result<()> {
-    let Comparison { files, style, .. } = compare(daemon, &request)?;
+    let Comparison { files, style, _retained, .. } = compare(daemon, &request)?;
     let (files, remarks): (Vec<_>, Vec<_>) = files
         .into_iter()
         .partition(|(shown, withheld)| !withheld && !shown.skipped && patch::can_express(shown));

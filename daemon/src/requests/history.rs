@@ -10,11 +10,13 @@ use ckpt_api::{
 use super::resolve::{Found, resolve};
 use crate::daemon::Daemon;
 use crate::janitor;
+use crate::repo::Repo;
 use crate::store::Filter;
 
 pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
-    let _history = daemon.janitor.history.lock();
-    let Found { mut record, owner, .. } = resolve(daemon, &request.place, &request.reference)?;
+    let Found { record, owner, .. } = resolve(daemon, &request.place, &request.reference)?;
+    let _history = owner.lock_history(daemon)?;
+    let mut record = daemon.store.reload(&record)?;
     daemon.store.set_pinned(&record.id, request.pinned)?;
     record.pinned = request.pinned;
     let checkpoint = record.to_wire(owner.to_wire());
@@ -23,7 +25,6 @@ pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
 }
 
 pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteReply> {
-    let _history = daemon.janitor.history.lock();
     let mut found: Vec<Found> = request
         .refs
         .iter()
@@ -31,8 +32,14 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
         .collect::<Result<_>>()?;
     found.sort_by_key(|found| (found.owner.id.clone(), std::cmp::Reverse(found.record.order)));
     found.dedup_by_key(|found| found.record.id.clone());
+    let mut owners: Vec<&Arc<Repo>> = found.iter().map(|found| &found.owner).collect();
+    owners.dedup_by_key(|owner| &owner.id);
+    // They are sorted, so two requests take the locks in the same order.
+    let _histories: Vec<_> =
+        owners.iter().map(|owner| owner.lock_history(daemon)).collect::<Result<_>>()?;
     let mut warnings = Vec::new();
-    for Found { record, .. } in &found {
+    for Found { record, owner, .. } in &found {
+        let record = daemon.store.reload(record)?;
         let id = record.short_id();
         if record.pinned {
             return Err(Error::new(
@@ -41,6 +48,10 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
                 format!("Run `ckptctl unpin {id}` first."),
             ));
         }
+        if owner.bisecting_from().is_some_and(|from| record.order >= from) {
+            let message = format!("a bisect is using {id}; nothing was deleted");
+            return Err(Error::new(Code::Bisect, message, "Wait for it to end."));
+        }
         if daemon.store.needed_by_undo(&record.repo)?.contains(&record.id) {
             warnings.push(format!("without {id}, the last restore cannot be undone"));
         }
@@ -48,6 +59,7 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
     for group in found.chunk_by(|a, b| a.owner.id == b.owner.id).filter(|_| !request.dry_run) {
         // No new checkpoint may take one of these for its parent meanwhile.
         let _work = group[0].owner.work(daemon)?;
+        let _hold = daemon.store.hold();
         let history = daemon.store.checkpoints(Filter::repo(&group[0].owner.id), u32::MAX)?;
         janitor::delete(
             daemon,

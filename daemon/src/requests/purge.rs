@@ -25,6 +25,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
             "`ckptctl unwatch --forget` deletes all of its history.",
         ));
     }
+    let history = repo.lock_history(daemon)?;
     if repo.bisecting_from().is_some() {
         return Err(Error::new(
             Code::Bisect,
@@ -33,7 +34,6 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         ));
     }
     let mut warnings = other_names(daemon, &request, &path);
-    let paused = (daemon.janitor.history.lock(), daemon.janitor.pause_sweeps());
     let mut work = repo.work(daemon)?;
     if repo.is_watched() && repo.row().missing_since.is_none() {
         // So that what the live tree has is among the checkpoints.
@@ -80,7 +80,8 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
     };
     if reply.applied {
         work.purge(plan)?;
-        drop((work, paused));
+        drop(work);
+        drop(history);
         daemon.publish(|| StreamEvent::Lagged);
         // Another repo's stat cache may be of an older tree, which had a copy.
         for other in daemon.registry.all() {

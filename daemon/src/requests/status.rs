@@ -46,18 +46,24 @@ pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
     let mut problems: Vec<Problem> =
         settings.problems().chain(daemon.janitor.failure().map(Problem::from)).collect();
     if store_bytes > max_store_bytes {
+        let taken =
+            format!("the store takes {}, which is over max_store_size", text::size(store_bytes));
         problems.push(Problem::new(
-            format!("the store takes {}, which is over max_store_size", text::size(store_bytes)),
-            "`ckptctl prune --all-repos --dry-run` shows what is kept and why; delete some of it, or raise the cap.",
+            daemon.janitor.over_cap().unwrap_or(taken),
+            "`ckptctl prune --all-repos --dry-run` shows what is kept and why. Delete some of it, `ckptctl purge` a large file, or raise the cap.",
         ));
     }
     if let Some(free) = daemon.store.free_bytes().filter(|&free| free < NEARLY_FULL) {
         let message = format!("the store's disk is nearly full: {} are free", text::size(free));
         problems.push(Problem::new(message, "Free some space, or checkpoints will start to fail."));
     }
-    if let damaged @ 1.. = daemon.store.damaged_objects() {
-        let message = format!("the store has {}", text::count(damaged, "damaged object"));
-        problems.push(Problem::new(message, "Check the disk, and run `ckptctl check --repair`."));
+    let (damaged, missing) = daemon.store.damaged_and_missing()?;
+    for (count, what) in [(damaged, "damaged object"), (missing, "missing object")] {
+        if count > 0 {
+            let message = format!("the store has {}", text::count(count, what));
+            let hint = "Check the disk, and run `ckptctl check --repair`.";
+            problems.push(Problem::new(message, hint));
+        }
     }
     let repo =
         here.and_then(|here| repos.iter().find(|status| status.repo.id == here.id.0).cloned());

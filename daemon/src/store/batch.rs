@@ -148,7 +148,7 @@ impl Batch<'_> {
     fn prepare(&self, mut objects: Vec<Object>, is_small: bool) -> Result<Vec<Object>> {
         // Before any look-up, so that what it finds is not swept afterwards.
         if let Some(spared) = &mut *self.store.spared.lock() {
-            spared.extend(objects.iter().map(|object| object.id));
+            spared.objects.extend(objects.iter().map(|object| object.id));
         }
         if !is_small && !objects.is_empty() {
             self.drop_present(&mut objects)?;

@@ -1,7 +1,7 @@
 //! The checkpoints table.
 
 use chrono::{DateTime, Utc};
-use ckpt_api::{Kind, Result};
+use ckpt_api::{Code, Error, Kind, Result};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, QueryBuilder, Row};
 
@@ -51,6 +51,7 @@ impl Batch<'_> {
     pub fn add_checkpoint(&self, new: NewCheckpoint<'_>) -> Result<Record> {
         let id = CheckpointId::random();
         let parent = new.parent.map(|parent| &parent.id);
+        self.store.spare_from_sweep(new.snapshot);
         self.commit(async |db| {
             let name = match new.name {
                 Some(name) => name,
@@ -159,6 +160,18 @@ impl Store {
 
     pub fn checkpoint(&self, id: &CheckpointId) -> Result<Option<Record>> {
         self.newest(Filter { id_prefix: Some(&id.0), ..Filter::default() })
+    }
+
+    /// Reads a checkpoint again. While its reader waited for a lock, a purge may have rewritten it
+    /// or a prune deleted it.
+    pub fn reload(&self, record: &Record) -> Result<Record> {
+        self.checkpoint(&record.id)?.ok_or_else(|| {
+            Error::new(
+                Code::UnknownRef,
+                format!("checkpoint {} has just been deleted or pruned", record.short_id()),
+                "`ckptctl list --all` shows what there is.",
+            )
+        })
     }
 
     pub fn count_checkpoints(&self, repo: &RepoId) -> Result<u64> {

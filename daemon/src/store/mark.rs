@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ckpt_api::{Code, Result};
-use sqlx::{FromRow, Row};
+use ckpt_api::Result;
 
-use super::{CHUNKED_ABOVE, Store};
-use crate::model::{GitState, ObjectId, Snapshot, Tree};
+use super::roots::Root;
+use super::{CHUNKED_ABOVE, Store, is_lost};
+use crate::model::{GitState, ObjectId, RepoId, Snapshot, Tree, Usage};
 
 pub(super) struct Marks<'a> {
     store: &'a Store,
@@ -16,61 +16,36 @@ pub(super) struct Marks<'a> {
     /// What each object takes on disk, where that is being added up.
     sizes: HashMap<ObjectId, u64>,
     bytes: u64,
-    last_checkpoint: i64,
     /// It met a damaged tree or git state, whose contents it cannot know.
     pub is_blind: bool,
 }
 
-/// What it costs to keep checkpoints, given that those before them are kept.
-pub struct Weights {
-    pub base: u64,
-    pub each: Vec<u64>,
+/// One repo's checkpoints, as the size cap sees them.
+pub struct ToWeigh {
+    pub repo: RepoId,
+    pub required: Vec<Snapshot>,
+    /// The one that is most worth keeping comes first.
+    pub optional: Vec<Snapshot>,
 }
 
 impl<'a> Marks<'a> {
     pub fn new(store: &'a Store) -> Self {
         let (marked, opened, sizes) = Default::default();
-        Self { store, marked, opened, sizes, bytes: 0, last_checkpoint: 0, is_blind: false }
+        Self { store, marked, opened, sizes, bytes: 0, is_blind: false }
     }
 
     pub fn contains(&self, id: &ObjectId) -> bool {
         self.marked.contains(id)
     }
 
-    /// Marks from every root. A second call costs only what is new.
-    pub fn add_roots(&mut self) -> Result<()> {
-        // An object passes from a stat cache to a checkpoint, so in this order none slips between.
-        self.add_stat_caches()?;
-        let sql = "SELECT seq, tree, context, git FROM checkpoints WHERE seq > ? ORDER BY seq";
-        let new: Vec<(i64, Snapshot)> = self.store.read(async |db| {
-            let rows = sqlx::query(sql).bind(self.last_checkpoint).fetch_all(db).await?;
-            rows.iter().map(|row| Ok((row.try_get("seq")?, Snapshot::from_row(row)?))).collect()
-        })?;
-        for (seq, snapshot) in new {
-            self.add_snapshot(&snapshot)?;
-            self.last_checkpoint = seq;
+    pub fn add_root(&mut self, root: Root) -> Result<()> {
+        match root {
+            Root::Snapshot(snapshot) => self.add_snapshot(&snapshot),
+            Root::StatCache { cache, tree } => {
+                self.add_content(cache)?;
+                self.add_tree(tree)
+            }
         }
-        Ok(())
-    }
-
-    /// It passes both ways between a persisted cache and a live one.
-    fn add_stat_caches(&mut self) -> Result<()> {
-        self.add_persisted()?;
-        let live: Vec<Snapshot> =
-            self.store.retained.lock().iter().filter_map(|kept| Some(*kept.upgrade()?)).collect();
-        live.iter().try_for_each(|snapshot| self.add_snapshot(snapshot))?;
-        self.add_persisted()
-    }
-
-    fn add_persisted(&mut self) -> Result<()> {
-        let sql = "SELECT stat_cache, stat_tree FROM repos WHERE stat_cache IS NOT NULL";
-        let persisted: Vec<(ObjectId, ObjectId)> =
-            self.store.read(async |db| sqlx::query_as(sql).fetch_all(db).await)?;
-        for (cache, tree) in persisted {
-            self.add_content(cache)?;
-            self.add_tree(tree)?;
-        }
-        Ok(())
     }
 
     fn add_snapshot(&mut self, snapshot: &Snapshot) -> Result<()> {
@@ -106,7 +81,7 @@ impl<'a> Marks<'a> {
     /// Marks an object that refers to others, and reads it. A damaged one is taken for empty.
     fn open<T: Default>(&mut self, id: ObjectId, decode: impl Fn(&[u8]) -> Option<T>) -> Result<T> {
         let bytes = match self.store.bytes(id) {
-            Err(error) if error.code == Code::Damaged => None,
+            Err(error) if is_lost(&error) => None,
             read => Some(read?),
         };
         if bytes.as_ref().is_some_and(|bytes| bytes.len() as u64 <= CHUNKED_ABOVE) {
@@ -139,8 +114,8 @@ impl<'a> Marks<'a> {
 }
 
 impl Store {
-    /// Weighs `kept` with the stat caches, and then each of `optional` in turn.
-    pub fn weigh(&self, kept: &[Snapshot], optional: &[Snapshot]) -> Result<Weights> {
+    /// Finds what each repo takes. An object that is shared counts once, for the first that needs it.
+    pub fn weigh(&self, repos: &[ToWeigh]) -> Result<Vec<Usage>> {
         /// A row's header, its hash and that hash's index entry.
         const ROW_OVERHEAD: u64 = 90;
 
@@ -153,11 +128,23 @@ impl Store {
         let scale = self.used_bytes()? as f64 / marks.sizes.values().sum::<u64>().max(1) as f64;
         let take = |marks: &mut Marks<'_>| (std::mem::take(&mut marks.bytes) as f64 * scale) as u64;
 
-        marks.add_stat_caches()?;
-        kept.iter().try_for_each(|snapshot| marks.add_snapshot(snapshot))?;
-        let base = take(&mut marks);
-        let each =
-            optional.iter().map(|snapshot| marks.add_snapshot(snapshot).map(|()| take(&mut marks)));
-        Ok(Weights { base, each: each.collect::<Result<_>>()? })
+        let other_roots = self.roots_besides_checkpoints()?;
+        let mut usages = Vec::new();
+        for repo in repos {
+            for (_, root) in other_roots.iter().filter(|(owner, _)| *owner == repo.repo) {
+                marks.add_root(*root)?;
+            }
+            for snapshot in &repo.required {
+                marks.add_snapshot(snapshot)?;
+            }
+            usages.push(Usage { required: take(&mut marks), optional: Vec::new() });
+        }
+        for (repo, usage) in repos.iter().zip(&mut usages) {
+            for snapshot in &repo.optional {
+                marks.add_snapshot(snapshot)?;
+                usage.optional.push(take(&mut marks));
+            }
+        }
+        Ok(usages)
     }
 }

@@ -13,6 +13,7 @@ mod purge;
 mod purge_text;
 mod repos;
 mod restores;
+mod roots;
 mod salvage;
 mod sessions;
 mod sweep;
@@ -22,8 +23,9 @@ mod writer;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Weak;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use ckpt_api::{Code, Error, Result};
 use parking_lot::{Mutex, RwLock};
@@ -32,10 +34,15 @@ use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool};
 
 pub use batch::Batch;
 pub use checkpoints::{Filter, NewCheckpoint};
-pub use objects::CHUNKED_ABOVE;
+pub use mark::ToWeigh;
+pub use objects::{CHUNKED_ABOVE, is_lost};
+pub use purge::PendingWipe;
+pub use roots::Hold;
 pub use salvage::salvage;
+pub use sweep::Swept;
 
-use crate::model::{ObjectId, Snapshot};
+use crate::model::{ObjectId, RepoId, Snapshot};
+use roots::Spared;
 use writer::{Newest, Writer};
 
 pub struct Store {
@@ -46,38 +53,23 @@ pub struct Store {
     bulk_turn: Mutex<()>,
     newest: Newest,
     readers: SqlitePool,
-    /// Each hold has a share of the era in which it began.
-    era: Mutex<Arc<()>>,
-    /// During a sweep, the objects that have been put since it began. It is locked while a batch is deleted.
-    spared: Mutex<Option<HashSet<ObjectId>>>,
+    holds: Mutex<Vec<Weak<()>>>,
+    /// Set during a sweep. It is locked while a batch is deleted.
+    spared: Mutex<Option<Spared>>,
+    /// When the sweep under way began to wait for older holds, while it still does.
+    sweep_waiting_since: Mutex<Option<Instant>>,
     /// The last row from before a sweep first met a damaged tree, which may refer to any row up to it.
     blind_up_to: Mutex<Option<i64>>,
-    /// Snapshots that no checkpoint need name: those of stat caches, and of test runs under way.
-    retained: Mutex<Vec<Weak<Snapshot>>>,
+    /// Snapshots that no checkpoint need name: live trees, test runs and slow readers.
+    retained: Mutex<Vec<(RepoId, Weak<Snapshot>)>>,
+    /// The objects that failed a read, being damaged or missing. They are stored afresh when next seen.
     damaged: RwLock<HashSet<ObjectId>>,
     damage_count: AtomicU64,
     bytes_written: AtomicU64,
-}
-
-/// While it lives, nothing that its owner has read of, or put, is swept.
-pub struct Hold {
-    _era: Arc<()>,
+    wipes_requested: AtomicU64,
 }
 
 impl Store {
-    pub fn hold(&self) -> Hold {
-        Hold { _era: self.era.lock().clone() }
-    }
-
-    /// Keeps a snapshot's objects from being swept for as long as the result lives. They must
-    /// all be committed, and the hold that they were written under still held.
-    pub fn retain(&self, snapshot: Snapshot) -> Arc<Snapshot> {
-        let (snapshot, mut retained) = (Arc::new(snapshot), self.retained.lock());
-        retained.retain(|other| other.strong_count() > 0);
-        retained.push(Arc::downgrade(&snapshot));
-        snapshot
-    }
-
     /// Bytes of objects written since the daemon started.
     pub fn bytes_written(&self) -> u64 {
         self.bytes_written.load(Ordering::Relaxed)

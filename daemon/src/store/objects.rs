@@ -72,8 +72,15 @@ impl Store {
         self.damaged.read().contains(&id)
     }
 
-    pub fn damaged_objects(&self) -> usize {
-        self.damaged.read().len()
+    pub fn has_objects_to_heal(&self) -> bool {
+        !self.damaged.read().is_empty()
+    }
+
+    /// How many objects are known to be damaged, and how many that `check` found needed are missing.
+    pub fn damaged_and_missing(&self) -> Result<(u64, u64)> {
+        let sql = "SELECT count(objects.hash), count(*) - count(objects.hash)
+                   FROM damaged_objects LEFT JOIN objects ON objects.hash = damaged_objects.hash";
+        self.read(async |db| sqlx::query_as(sql).fetch_one(db).await)
     }
 
     /// Grows whenever damage is found, which tells stat caches to doubt themselves.
@@ -97,7 +104,8 @@ impl Store {
                 return Ok(Stored::Chunks(chunk_ids(&data)));
             }
             Some((encoding, data)) if encoding == Encoding::Zstd as i32 => decompress(&data),
-            other => other.map(|(_, data)| data),
+            Some((_, data)) => Some(data),
+            None => return Err(self.found_missing(id)),
         };
         bytes
             .filter(|bytes| ObjectId::of(bytes) == id)
@@ -105,20 +113,45 @@ impl Store {
             .ok_or_else(|| self.found_damaged(id))
     }
 
-    pub fn found_damaged(&self, id: ObjectId) -> Error {
+    /// Has the next scan that sees this content store it afresh.
+    fn heal_when_seen(&self, id: ObjectId) {
         if self.damaged.write().insert(id) {
             self.damage_count.fetch_add(1, Ordering::SeqCst);
-            let sql = "INSERT OR IGNORE INTO damaged_objects VALUES (?)";
-            if let Err(error) = self.write(async |db| sqlx::query(sql).bind(id).execute(db).await) {
-                tracing::warn!("cannot record a damaged object: {error}");
-            }
         }
+    }
+
+    /// Remembers across restarts that an object which is needed cannot be read.
+    pub fn record_lost(&self, id: ObjectId) {
+        self.heal_when_seen(id);
+        let sql = "INSERT OR IGNORE INTO damaged_objects VALUES (?)";
+        if let Err(error) = self.write(async |db| sqlx::query(sql).bind(id).execute(db).await) {
+            tracing::warn!("cannot record a damaged object: {error}");
+        }
+    }
+
+    /// Nothing is recorded: only `check` can tell whether any checkpoint still needs the object.
+    fn found_missing(&self, id: ObjectId) -> Error {
+        self.heal_when_seen(id);
+        Error::new(
+            Code::Missing,
+            format!("its stored copy (object {id:.12}) is missing from the store"),
+            "It may have just been deleted, pruned or purged. If `ckptctl list --all` still shows the checkpoint, run `ckptctl check --repair`.",
+        )
+    }
+
+    fn found_damaged(&self, id: ObjectId) -> Error {
+        self.record_lost(id);
         Error::new(
             Code::Damaged,
             format!("its stored copy (object {id:.12}) is damaged"),
             "Run `ckptctl check --repair`, or use another checkpoint from `ckptctl list`.",
         )
     }
+}
+
+/// Whether a read failed because the object is damaged or missing, and not because the store failed.
+pub fn is_lost(error: &Error) -> bool {
+    matches!(error.code, Code::Damaged | Code::Missing)
 }
 
 fn chunk_ids(list: &[u8]) -> Vec<ObjectId> {
@@ -139,6 +172,9 @@ impl Iterator for Content<'_> {
         }
         let piece = match self.store.fetch(self.chunks.next()?) {
             Ok(Stored::Whole(piece)) => Some(piece),
+            Err(error) if error.code == Code::Missing => {
+                return Some(Err(self.store.found_missing(self.id)));
+            }
             Err(error) if error.code != Code::Damaged => return Some(Err(error)),
             _ => None,
         };

@@ -74,12 +74,14 @@ impl Store {
             writer: Writer::new(writer, newest.clone()).await.map_err(failed)?.into(),
             bulk_turn: Default::default(),
             newest,
-            era: Default::default(),
+            holds: Default::default(),
+            sweep_waiting_since: Default::default(),
             spared: Default::default(),
             blind_up_to: Default::default(),
             retained: Default::default(),
             damage_count: Default::default(),
             bytes_written: Default::default(),
+            wipes_requested: Default::default(),
         })
     }
 }

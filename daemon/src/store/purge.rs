@@ -1,6 +1,9 @@
 //! Rewrites checkpoints without a path, and wipes what is left of it from the files.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use ckpt_api::{Code, Error, Result};
+use sqlx::SqliteConnection;
 
 use super::{Batch, Store, to_json};
 use crate::model::{Journal, ObjectId, Record, RepoId};
@@ -32,23 +35,38 @@ impl Batch<'_> {
             }
             let sql = "UPDATE repos SET stat_cache = NULL, stat_tree = NULL WHERE id = ?";
             sqlx::query(sql).bind(repo).execute(&mut *db).await?;
-            sqlx::query("INSERT OR IGNORE INTO chores SELECT 'wipe' WHERE ?").bind(wipe).execute(db).await.map(drop)
+            if wipe {
+                self.store.request_wipe(db).await?;
+            }
+            Ok(())
         })
     }
 }
 
+/// How many wipes had been requested when a sweep began. That sweep covers no later request.
+#[derive(Clone, Copy)]
+pub struct PendingWipe(u64);
+
 impl Store {
-    pub fn owes_a_wipe(&self) -> Result<bool> {
-        self.read(async |db| {
-            sqlx::query_scalar("SELECT count(*) > 0 FROM chores WHERE name = 'wipe'")
-                .fetch_one(db)
-                .await
+    /// Call it in the transaction that lets go of the bytes.
+    pub(super) async fn request_wipe(&self, db: &mut SqliteConnection) -> sqlx::Result<()> {
+        sqlx::query("INSERT OR IGNORE INTO chores VALUES ('wipe')").execute(db).await?;
+        self.wipes_requested.fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    pub fn pending_wipe(&self) -> Result<Option<PendingWipe>> {
+        // Through the writer, so that every request that is counted has been committed.
+        self.with_writer(true, async |db| {
+            let sql = "SELECT count(*) > 0 FROM chores WHERE name = 'wipe'";
+            let is_pending: bool = sqlx::query_scalar(sql).fetch_one(db).await?;
+            Ok(is_pending.then(|| PendingWipe(self.wipes_requested.load(SeqCst))))
         })
     }
 
     /// Builds the database anew, since SQLite leaves deleted bytes in free pages and in the gaps of
     /// used ones, and empties the log. It renumbers rows, so no sweep may be under way.
-    pub fn wipe(&self) -> Result<()> {
+    pub fn wipe(&self, pending: PendingWipe) -> Result<()> {
         let (busy, ..): (i64, i64, i64) = self.with_writer(true, async |db| {
             sqlx::raw_sql("VACUUM").execute(&mut *db).await?;
             crate::abort::point("purge-vacuumed");
@@ -59,7 +77,10 @@ impl Store {
             return Err(Error::new(Code::Store, message, "Close it, then run `ckptctl prune`."));
         }
         self.write(async |db| {
-            sqlx::query("DELETE FROM chores WHERE name = 'wipe'").execute(db).await.map(drop)
+            if self.wipes_requested.load(SeqCst) == pending.0 {
+                sqlx::query("DELETE FROM chores WHERE name = 'wipe'").execute(db).await?;
+            }
+            Ok(())
         })
     }
 }

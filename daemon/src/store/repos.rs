@@ -44,6 +44,7 @@ impl Store {
                 "DELETE FROM checkpoints WHERE repo = ?",
                 "DELETE FROM restores WHERE repo = ?",
                 "DELETE FROM sessions WHERE repo = ?",
+                "DELETE FROM pruned_sessions WHERE repo = ?",
                 "DELETE FROM test_runs WHERE repo = ?",
                 "UPDATE repos SET stat_cache = NULL, stat_tree = NULL WHERE id = ?",
             ] {

@@ -24,6 +24,8 @@ const MEND: &str = "
     UPDATE checkpoints SET details = '{}' WHERE NOT json_valid(details);
     UPDATE checkpoints SET parent = NULL WHERE parent NOT IN (SELECT id FROM checkpoints);
     DELETE FROM notes WHERE checkpoint NOT IN (SELECT id FROM checkpoints) OR NOT json_valid(note);
+    DELETE FROM turn_boundaries WHERE checkpoint NOT IN (SELECT id FROM checkpoints);
+    DELETE FROM pruned_sessions WHERE repo NOT IN (SELECT id FROM repos);
     DELETE FROM sessions WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(state);
     DELETE FROM journal WHERE (repo, session) NOT IN (SELECT repo, id FROM sessions) OR NOT json_valid(entry);
     DELETE FROM test_runs WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(run);
@@ -90,7 +92,7 @@ async fn copy(mut db: SqliteConnection, old: &Path) -> sqlx::Result<(u64, Vec<St
             incomplete.push(table.into());
         }
     }
-    for table in ["chores", "note_files"] {
+    for table in ["chores", "note_files", "turn_boundaries", "pruned_sessions"] {
         let _ = sqlx::query(AssertSqlSafe(format!(
             "INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table}"
         )))

@@ -1,12 +1,14 @@
 //! The sessions and journal tables.
 
+use std::collections::HashSet;
+
 use chrono::DateTime;
 use ckpt_api::{JournalEntry, Result};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row};
 
 use super::{Store, from_json, to_json};
-use crate::model::{RepoId, SessionRow};
+use crate::model::{CheckpointId, RepoId, SessionRow};
 
 impl Store {
     /// Saves a session, and with it a journal entry. A tool call's hook waits for this, so it
@@ -74,16 +76,50 @@ impl Store {
         })
     }
 
+    /// Notes that an agent's turn began or ended at a checkpoint. Like the journal, it is not synced.
+    pub fn mark_turn_boundary(&self, checkpoint: &CheckpointId) -> Result<()> {
+        let sql = "INSERT OR IGNORE INTO turn_boundaries SELECT id FROM checkpoints WHERE id = ?";
+        self.write_unsynced(async |db| {
+            sqlx::query(sql).bind(checkpoint).execute(db).await.map(drop)
+        })
+    }
+
+    /// The checkpoints at both ends of each turn, and of each tool call that changed something.
+    pub fn needed_by_sessions(&self, repo: &RepoId) -> Result<HashSet<CheckpointId>> {
+        let sql = "WITH calls AS (SELECT entry FROM journal
+                                  WHERE repo = ?1 AND json_array_length(entry, '$.changes') > 0)
+                   SELECT id FROM checkpoints WHERE repo = ?1 AND id IN (
+                       SELECT checkpoint FROM turn_boundaries
+                       UNION SELECT entry ->> 'before' FROM calls
+                       UNION SELECT entry ->> 'after' FROM calls)";
+        let ids = self.read(async |db| sqlx::query_scalar(sql).bind(repo).fetch_all(db).await)?;
+        Ok(HashSet::from_iter(ids))
+    }
+
+    pub fn session_was_pruned(&self, repo: &RepoId, id_prefix: &str) -> Result<bool> {
+        let sql = "SELECT count(*) > 0 FROM pruned_sessions WHERE repo = ?1 AND substr(id, 1, length(?2)) = ?2";
+        self.read(async |db| sqlx::query_scalar(sql).bind(repo).bind(id_prefix).fetch_one(db).await)
+    }
+
     /// Drops the sessions that have ended and have no checkpoint left, and the test runs from
     /// before `cutoff` that have none.
     pub fn prune_journal(&self, repo: &RepoId, cutoff: DateTime<chrono::Utc>) -> Result<()> {
-        let sessions = "DELETE FROM sessions WHERE repo = ?1 AND ended_at IS NOT NULL
-                        AND id NOT IN (SELECT session FROM checkpoints WHERE repo = ?1 AND session IS NOT NULL)";
+        let sessions = [
+            "INSERT OR REPLACE INTO pruned_sessions
+             SELECT repo, id, ended_at FROM sessions WHERE repo = ?1 AND ended_at IS NOT NULL
+             AND id NOT IN (SELECT session FROM checkpoints WHERE repo = ?1 AND session IS NOT NULL)",
+            "DELETE FROM sessions WHERE repo = ?1 AND (id, ended_at) IN
+             (SELECT id, ended_at FROM pruned_sessions WHERE repo = ?1)",
+            "DELETE FROM pruned_sessions WHERE repo = ?1 AND id NOT IN
+             (SELECT id FROM pruned_sessions WHERE repo = ?1 ORDER BY ended_at DESC LIMIT 1000)",
+        ];
         let runs = "DELETE FROM test_runs WHERE repo = ?1
                     AND NOT EXISTS (SELECT 1 FROM checkpoints WHERE id = run ->> 'checkpoint')
                     AND (at < ?2 OR seq NOT IN (SELECT seq FROM test_runs WHERE repo = ?1 ORDER BY seq DESC LIMIT 100))";
         self.write(async |db| {
-            sqlx::query(sessions).bind(repo).execute(&mut *db).await?;
+            for sql in sessions {
+                sqlx::query(sql).bind(repo).execute(&mut *db).await?;
+            }
             sqlx::query(runs).bind(repo).bind(cutoff.timestamp_millis()).execute(db).await.map(drop)
         })
     }

@@ -1,8 +1,6 @@
 //! Deletes the objects that nothing needs, and gives their space back.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ckpt_api::Result;
 use parking_lot::MutexGuard;
@@ -10,6 +8,7 @@ use sqlx::QueryBuilder;
 
 use super::Store;
 use super::mark::Marks;
+use super::roots::Spared;
 use crate::model::ObjectId;
 use crate::stop::Stop;
 
@@ -17,23 +16,50 @@ const LIST_ROWS: u32 = 10_000;
 /// A save waits for one such batch at most.
 const DELETE_ROWS: usize = 48;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Swept {
+    Fully,
+    /// A damaged tree hid what it refers to, so the objects that are older than the damage stay.
+    AroundDamage,
+    /// Work that began earlier has not ended, and nothing was deleted.
+    Postponed,
+}
+
 impl Store {
     /// Only one sweep may run at a time. It stops nobody: whatever is put meanwhile is spared, and
-    /// it waits only for the holds that are older than itself. Returns false if damage kept it from
-    /// telling what is needed.
-    pub fn sweep(&self, stop: &Stop) -> Result<bool> {
-        *self.spared.lock() = Some(HashSet::new());
-        let outcome = self.delete_unneeded(stop);
+    /// it waits only for the holds that are older than itself, up to `max_wait`.
+    pub fn sweep(&self, stop: &Stop, max_wait: Duration) -> Result<Swept> {
+        *self.spared.lock() = Some(Spared::default());
+        let outcome = self.delete_unneeded(stop, max_wait);
         *self.spared.lock() = None;
-        outcome.and_then(|is_thorough| self.shrink(stop).map(|()| is_thorough))
+        let swept = outcome?;
+        if swept != Swept::Postponed {
+            self.shrink(stop)?;
+        }
+        Ok(swept)
     }
 
-    fn delete_unneeded(&self, stop: &Stop) -> Result<bool> {
-        let mut marks = Marks::new(self);
+    /// How long the sweep under way has been waiting for older holds. Zero if none is.
+    pub fn sweep_has_waited(&self) -> Duration {
+        self.sweep_waiting_since.lock().map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn delete_unneeded(&self, stop: &Stop, max_wait: Duration) -> Result<Swept> {
         // A checkpoint that is deleted from here on may still be in somebody's hands.
-        marks.add_roots()?;
-        self.outlast_holds(stop)?;
-        marks.add_roots()?;
+        let mut roots = self.all_roots()?;
+        if !self.wait_for_older_holds(stop, max_wait) {
+            stop.check()?;
+            return Ok(Swept::Postponed);
+        }
+        roots.extend(self.all_roots()?);
+        if let Some(spared) = &mut *self.spared.lock() {
+            roots.append(&mut spared.roots);
+        }
+        let mut marks = Marks::new(self);
+        for root in roots {
+            stop.check()?;
+            marks.add_root(root)?;
+        }
         let last_row = self.read(async |db| {
             sqlx::query_scalar("SELECT coalesce(max(rowid), 0) FROM objects").fetch_one(db).await
         })?;
@@ -47,9 +73,9 @@ impl Store {
         for batch in unmarked.chunks(DELETE_ROWS) {
             stop.check()?;
             let spared = self.spared.lock();
-            let doomed = batch
-                .iter()
-                .filter(|(_, id)| !spared.as_ref().is_some_and(|spared| spared.contains(id)));
+            let doomed = batch.iter().filter(|(_, id)| {
+                !spared.as_ref().is_some_and(|spared| spared.objects.contains(id))
+            });
             let mut sql = QueryBuilder::new("DELETE FROM objects WHERE hash IN (x''");
             for (_, id) in doomed {
                 sql.push(", ").push_bind(*id);
@@ -61,7 +87,7 @@ impl Store {
             MutexGuard::unlock_fair(spared);
         }
         self.forget_damage(&marks)?;
-        Ok(!marks.is_blind)
+        Ok(if marks.is_blind { Swept::AroundDamage } else { Swept::Fully })
     }
 
     fn unmarked(&self, marks: &Marks<'_>) -> Result<Vec<(i64, ObjectId)>> {
@@ -80,13 +106,17 @@ impl Store {
         Ok(unmarked)
     }
 
-    fn outlast_holds(&self, stop: &Stop) -> Result<()> {
-        let era = std::mem::take(&mut *self.era.lock());
-        while Arc::strong_count(&era) > 1 {
-            stop.check()?;
+    /// Returns whether they all ended in time.
+    fn wait_for_older_holds(&self, stop: &Stop, max_wait: Duration) -> bool {
+        let older = self.holds.lock().clone();
+        let have_ended = || older.iter().all(|hold| hold.strong_count() == 0);
+        let began = Instant::now();
+        *self.sweep_waiting_since.lock() = Some(began);
+        while !have_ended() && began.elapsed() < max_wait && !stop.is_requested() {
             std::thread::sleep(Duration::from_millis(5));
         }
-        Ok(())
+        *self.sweep_waiting_since.lock() = None;
+        have_ended()
     }
 
     fn forget_damage(&self, marks: &Marks<'_>) -> Result<()> {
@@ -94,9 +124,10 @@ impl Store {
             self.damaged.read().iter().filter(|id| !marks.contains(id)).copied().collect();
         for id in unneeded {
             let sql = "DELETE FROM damaged_objects WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM objects WHERE hash = ?1)";
-            if self.write(async |db| sqlx::query(sql).bind(id).execute(db).await)?.rows_affected()
-                > 0
-            {
+            self.write(async |db| sqlx::query(sql).bind(id).execute(db).await)?;
+            // One that is still there was put during the sweep, and has yet to be replaced.
+            let sql = "SELECT count(*) = 0 FROM objects WHERE hash = ?";
+            if self.read(async |db| sqlx::query_scalar(sql).bind(id).fetch_one(db).await)? {
                 self.damaged.write().remove(&id);
             }
         }
