@@ -152,7 +152,12 @@ fn story(checkpoint: &Checkpoint, room: usize) -> String {
         .iter()
         .filter(|test| !test.passed || test.partial)
         .map(|test| if test.passed { "[partial]" } else { "[tests failed]" }.to_owned());
+    let unstable = checkpoint.unstable.first().map(|first| match checkpoint.unstable.len() {
+        1 => format!("[unstable: {first}]"),
+        all => format!("[unstable: {first} and {} more]", all - 1),
+    });
     let said = caveat
+        .chain(unstable)
         .chain(checkpoint.description.as_deref().map(first_line))
         .chain(tags)
         .collect::<Vec<_>>()

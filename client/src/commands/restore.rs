@@ -1,9 +1,11 @@
 //! `restore`, `revert` and `undo`.
 
-use ckpt_api::text::{count, escape, short_commit};
+use std::path::Path;
+
+use ckpt_api::text::{count, escape, shell_word, short_commit};
 use ckpt_api::{
-    ChangeStatus, FileChange, RestoreReply, RestoreRequest, Result, RevertFacts, RevertRequest,
-    Snag, UndoRequest,
+    ChangeStatus, FileChange, Reason, RestorePlan, RestoreReply, RestoreRequest, Result,
+    RevertFacts, RevertRequest, Skipped, Snag, UndoRequest, WirePath,
 };
 
 use super::{Planned, limit, show_warnings, with_consent};
@@ -143,12 +145,25 @@ impl Planned for RestoreReply {
             out.line(format!("Its note and to-dos become the current ones: {}", escape(task)));
         }
         plan.revert.iter().for_each(|revert| show_snags(out, revert, limit));
-        section(out, "Left alone:", &plan.left_alone, limit, with_reason);
+        let (in_use, by_rule): (Vec<_>, Vec<_>) =
+            plan.left_alone.iter().cloned().partition(is_restored_if_named);
+        section(out, "Left alone:", &by_rule, limit, with_reason);
+        section(out, "Not safe to replace, and left alone:", &in_use, limit, |out, skipped| {
+            let command = command_to_force(plan, &skipped.path);
+            format!("{}\n    To do it anyway: {command}", with_reason(out, skipped))
+        });
         show_warnings(out, &plan.warnings);
     }
 
     fn show_outcome(&self, out: &mut Out) {
-        let done = format!("Done: {} changed.", count(self.plan.changes.len(), "path"));
+        let changed = count(self.plan.changes.len(), "path");
+        let done =
+            match self.plan.left_alone.iter().filter(|left| is_restored_if_named(left)).count() {
+                0 => format!("Done: {changed} changed."),
+                left => {
+                    format!("Done, but for {} left alone: {changed} changed.", count(left, "file"))
+                }
+            };
         match &self.safety {
             Some(safety) => {
                 let id = out.paint(YELLOW, short(&safety.id));
@@ -162,6 +177,33 @@ impl Planned for RestoreReply {
             None => out.line("`ckptctl cat REF PATH` and `ckptctl restore REF --to DIR` reach all that a checkpoint holds."),
         }
     }
+}
+
+fn is_restored_if_named(skipped: &Skipped) -> bool {
+    matches!(skipped.reason, Reason::OpenForWriting | Reason::KeepsChanging | Reason::Unstable)
+}
+
+/// The command that does for one path what the plan left undone, as typed in the current directory.
+fn command_to_force(plan: &RestorePlan, path: &WirePath) -> String {
+    let root = Path::new(&plan.target.repo.root.path);
+    let file = root.join(&path.path);
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let mut words = vec!["ckptctl"];
+    if !cwd.starts_with(root) {
+        words.extend(["-C", &plan.target.repo.root.path]);
+    }
+    match &plan.revert {
+        Some(RevertFacts { session: Some(id), .. }) => words.extend(["revert", "--session", id]),
+        Some(_) => words.extend(["revert", short(&plan.target.id)]),
+        None => words.extend(["restore", short(&plan.target.id)]),
+    }
+    if plan.into != plan.target.repo.root {
+        words.extend(["--to", "NEW_DIR"]);
+    }
+    let file = file.strip_prefix(&cwd).ok().filter(|_| cwd.starts_with(root)).unwrap_or(&file);
+    let file = file.to_string_lossy();
+    words.extend(["--", &file]);
+    escape(words.into_iter().map(shell_word).collect::<Vec<_>>().join(" "))
 }
 
 fn action(out: &Out, change: &FileChange) -> String {

@@ -86,6 +86,11 @@ fn show_status(out: &mut Out, status: &StatusReply) {
     if let Some(latest) = status.repo.as_ref().and_then(|repo| repo.latest.as_ref()) {
         section(out, "\nNot saved:", &latest.skipped, 10, with_reason);
     }
+    if let Some(repo) = &status.repo {
+        section(out, "\nAdvice:", &repo.advice, usize::MAX, |_, advice| {
+            format!("{}\n    {}", escape(&advice.message), escape(&advice.hint))
+        });
+    }
     let is_here =
         |repo: &RepoStatus| status.repo.as_ref().is_some_and(|here| here.repo.id == repo.repo.id);
     let others: Vec<_> = status.repos.iter().filter(|repo| !is_here(repo)).collect();

@@ -42,8 +42,10 @@ wire! {
         pub last_test: Option<TestRun>,
         /// How many hooks since then stopped waiting before their capture ended.
         pub missed_hooks: u64,
-
         pub problems: Vec<Problem>,
+        /// What works, but could work better.
+        #[serde(default)]
+        pub advice: Vec<Problem>,
     }
 
     #[derive(Copy)]

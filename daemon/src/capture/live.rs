@@ -40,7 +40,7 @@ pub struct File {
     pub is_report: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Dir {
     /// Its entry in its parent's tree. A shut directory with nothing to save has none.
     pub entry: Option<Entry>,
@@ -56,6 +56,9 @@ pub struct Dir {
     pub ignore_file: Option<Arc<Patterns>>,
     #[serde(skip)]
     pub git: Option<Arc<GitView>>,
+    /// It has a `.git` that is no repo. Nothing in there is watched, so each scan looks again.
+    #[serde(skip)]
+    pub has_empty_git: bool,
 }
 
 impl Node {

@@ -1,5 +1,6 @@
 //! Turns the files on disk into a snapshot in the store.
 
+mod databases;
 mod live;
 mod patterns;
 mod read;
@@ -16,6 +17,7 @@ use chrono::{DateTime, Utc};
 use ckpt_api::config::Capture as Settings;
 use ckpt_api::{Error, IoContext, Reason, Result};
 
+pub use databases::database_stat;
 pub use live::{Dir, LiveTrees, Node};
 pub use patterns::Patterns;
 pub use read::{CLOCK_TICK, read_node};
@@ -25,7 +27,7 @@ pub use why::why;
 use crate::disk::{Folder, Stat};
 use crate::git::GitView;
 use crate::model::{Context, GitState, RelPath, Snapshot};
-use crate::watch::{Dirty, Hint};
+use crate::watch::{BusyFiles, Dirty, Hint};
 use rules::{Policy, Rules};
 use scan::{Scan, Visit};
 
@@ -35,7 +37,8 @@ pub struct Capture {
     pub snapshot: Snapshot,
     pub context: Context,
     pub files: u64,
-    pub unstable: Vec<RelPath>,
+    /// The files that never settle, whether or not they changed while they were read.
+    pub busy: Vec<RelPath>,
     /// The files that are named as test reports are, captured or not.
     pub reports: Vec<(RelPath, Stat)>,
     /// The latest edit among the changes since the last capture. A test run's own files are no edits.
@@ -55,6 +58,7 @@ pub struct Request<'a> {
     /// Stat every path, and not just the dirty ones.
     pub walk: bool,
     pub healing: bool,
+    pub busy: BusyFiles,
 }
 
 /// Scans a repo, and also returns the dirty paths that are ignored. Without a
@@ -70,6 +74,7 @@ pub fn capture(
         max_files: request.settings.max_files,
         files_seen: Default::default(),
         healing: request.healing,
+        not_to_read: &request.busy.not_to_read,
         markers: &request.policy.markers,
         last_edit: Default::default(),
         ignored: Default::default(),
@@ -103,7 +108,9 @@ pub fn capture(
     };
     scan.check_count(root.entry.map_or(0, |entry| entry.size))?;
     let last_edit = DateTime::from_timestamp_nanos(scan.last_edit.into_inner());
-    Ok((describe(root, site, request.settings, last_edit)?, scan.ignored.into_inner()))
+    let mut capture = describe(root, site, request.settings, last_edit)?;
+    capture.busy.extend(request.busy.all);
+    Ok((capture, scan.ignored.into_inner()))
 }
 
 fn describe(
@@ -118,11 +125,11 @@ fn describe(
         context_files: settings.context_files.clone(),
         ..Context::default()
     };
-    let (mut unstable, mut unwatched, mut reports) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut unwatched, mut reports) = (Vec::new(), Vec::new());
     let mut note = |path: &RelPath, node: &Node| match node {
         Node::Omitted(reason) => context.omitted.push((path.clone(), *reason)),
         Node::File(file) => {
-            unstable.extend(file.unstable.then(|| path.clone()));
+            context.unstable.extend(file.unstable.then(|| path.clone()));
             unwatched.extend((file.unstable || file.stat.has_other_links).then(|| path.clone()));
             reports.extend(file.is_report.then(|| (path.clone(), file.stat)));
         }
@@ -136,6 +143,8 @@ fn describe(
                 .extend(dir.unsaved_ignore_file().map(|file| (path.clone(), file.text.clone())));
             if let Some(git) = &dir.git {
                 context.repos.push((path.clone(), git.rules.clone()));
+            }
+            if dir.git.is_some() || dir.has_empty_git {
                 unwatched.push(path.clone());
             }
         }
@@ -149,9 +158,9 @@ fn describe(
     Ok(Capture {
         root,
         snapshot,
+        busy: context.unstable.clone(),
         context,
         files: entry.size,
-        unstable,
         reports,
         last_edit,
         unwatched,

@@ -7,7 +7,7 @@ use ckpt_api::{Reason, Result};
 
 use super::patterns::{Patterns, Rescue};
 use crate::git::Tracked;
-use crate::model::{MAX_DEPTH, RelPath, RepoRules, is_git_name};
+use crate::model::{MAX_DEPTH, RelPath, RepoRules, is_git_name, is_other_vcs_name};
 use crate::reports::Markers;
 
 pub const IGNORE_FILE: &[u8] = b".gitignore";
@@ -16,6 +16,35 @@ pub const CACHE_MARKERS: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
 
 /// A directory that holds all of these is git's, whatever it is called.
 pub const GIT_DIR_MARKERS: [&[u8]; 3] = [b"HEAD", b"objects", b"refs"];
+
+/// The starts and ends of the names of editors' swap, lock and backup files.
+const EDITOR_FILES: [(&str, &str); 13] = [
+    // Backups of Vim, Emacs, nano and JetBrains' editors.
+    ("", "~"),
+    ("", "___jb_tmp___"),
+    ("", "___jb_old___"),
+    // Vim and nano. Each further Vim on the same file takes the letter before.
+    (".", ".swp"),
+    (".", ".swo"),
+    (".", ".swn"),
+    (".", ".swx"),
+    // Emacs.
+    ("#", "#"),
+    (".#", ""),
+    // Kate, gedit, LibreOffice and Microsoft Office.
+    (".", ".kate-swp"),
+    (".goutputstream-", ""),
+    (".~lock.", "#"),
+    ("~$", ""),
+];
+
+fn is_editor_file(name: &[u8]) -> bool {
+    EDITOR_FILES.iter().any(|(start, end)| {
+        name.len() > start.len() + end.len()
+            && name.starts_with(start.as_bytes())
+            && name.ends_with(end.as_bytes())
+    })
+}
 
 /// The rules that come from the configuration.
 #[derive(Debug, Default)]
@@ -125,6 +154,9 @@ impl<'a> Rules<'a> {
         if is_named {
             return Verdict::Capture;
         }
+        if !is_dir && is_editor_file(path.name()) {
+            return Verdict::Leave(self.shut.unwrap_or(Reason::EditorFile));
+        }
         let ignored = || self.ignored_by(path, is_dir).map(|_| Reason::Ignored);
         let cache = (is_dir && path.name() == b"node_modules").then_some(Reason::Cache);
         let Some(reason) = self.shut.or_else(ignored).or(cache) else { return Verdict::Capture };
@@ -145,6 +177,8 @@ impl<'a> Rules<'a> {
             Some(Reason::Worktree)
         } else if is_git_name(path.name()) {
             Some(Reason::GitDirectory)
+        } else if is_dir && is_other_vcs_name(path.name()) {
+            Some(Reason::VersionControl)
         } else if self.policy.own_dirs.contains(path) {
             Some(Reason::OwnDirectory)
         } else if self.policy.exclude.selects(path.as_bytes(), is_dir) == Some(true) {

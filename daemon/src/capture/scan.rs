@@ -4,6 +4,7 @@
 //! listed, and then so is everything below it, or only its dirty names are visited.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
@@ -13,6 +14,7 @@ use ckpt_api::{Code, Error, IoContext, Reason, Result};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
+use super::databases::changed_database;
 use super::live::{Dir, Name, Node};
 use super::patterns::Patterns;
 use super::read::unreadable;
@@ -51,6 +53,8 @@ pub(super) struct Scan<'a> {
     pub last_edit: AtomicI64,
     /// Objects were found damaged, so whatever refers to one is read again.
     pub healing: bool,
+    /// Busy files that keep their last copy.
+    pub not_to_read: &'a [RelPath],
     /// Dirty paths that turned out to be ignored.
     pub ignored: Mutex<Vec<RelPath>>,
     /// A file gained a link. Its other names, which got no event, may be in this tree.
@@ -90,7 +94,10 @@ impl Scan<'_> {
         let mut listing = None;
         if let Some(old) = intact {
             (dir.shut, dir.ignore_file) = (old.shut, old.ignore_file.clone());
-            if let Some(before) = &old.git {
+            dir.has_empty_git = old.has_empty_git;
+            if old.has_empty_git && self.is_repo(path) {
+                listing = Some(self.list(folder, path));
+            } else if let Some(before) = &old.git {
                 dir.git = self.git(path, Some(before), false)?;
                 match dir.git.as_ref().filter(|now| same_ignores(before, now)) {
                     Some(now) if Arc::ptr_eq(&before.tracked, &now.tracked) => {}
@@ -132,6 +139,10 @@ impl Scan<'_> {
         folder.list()
     }
 
+    fn is_repo(&self, path: &RelPath) -> bool {
+        GitDirs::find(&path.on_disk(self.site.root)).is_some()
+    }
+
     fn git(
         &self,
         path: &RelPath,
@@ -154,9 +165,11 @@ impl Scan<'_> {
         known_git: Option<&Arc<GitView>>,
     ) -> Result<()> {
         let has = |name: &[u8]| names.binary_search_by(|known| (**known).cmp(name)).is_ok();
+        let is_repo = has(b".git") && self.is_repo(path);
+        dir.has_empty_git = has(b".git") && !is_repo;
         dir.shut = if path.is_root() {
             None
-        } else if has(b".git") {
+        } else if is_repo {
             is_linked_worktree(&path.on_disk(self.site.root)).then_some(Reason::Worktree)
         } else if GIT_DIR_MARKERS.into_iter().all(has) {
             Some(Reason::GitDirectory)
@@ -164,7 +177,7 @@ impl Scan<'_> {
             CACHE_MARKERS.into_iter().any(has).then_some(Reason::Cache)
         };
         if dir.shut.is_none() {
-            dir.git = if has(b".git") { self.git(path, known_git, true)? } else { None };
+            dir.git = if is_repo { self.git(path, known_git, true)? } else { None };
             dir.ignore_file = has(IGNORE_FILE).then(|| read_ignore_file(folder)).flatten();
         }
         Ok(())
@@ -200,6 +213,10 @@ impl Scan<'_> {
             Some(pool) => pool.install(|| names.par_iter().map(visit).collect::<Result<_>>())?,
             None => names.iter().map(visit).collect::<Result<_>>()?,
         };
+
+        let databases: BTreeSet<&[u8]> = (names.iter().zip(&nodes))
+            .filter_map(|(name, node)| changed_database(name, node.as_ref(), old))
+            .collect();
 
         let before = old.map_or(&[][..], |old| &old.children);
         let mut children = Vec::with_capacity(before.len().max(names.len()));
@@ -238,11 +255,19 @@ impl Scan<'_> {
             }
             children.extend(now);
         }
+        for name in databases {
+            self.settle_database(folder, &path.join(name), &mut children, rules)?;
+        }
         children.shrink_to_fit();
         Ok(children)
     }
 
-    fn child(&self, folder: &Folder, visit: Visit<'_>, rules: &Rules<'_>) -> Result<Option<Node>> {
+    pub fn child(
+        &self,
+        folder: &Folder,
+        visit: Visit<'_>,
+        rules: &Rules<'_>,
+    ) -> Result<Option<Node>> {
         let path = visit.path;
         let stat = match folder.stat(path.name()) {
             Ok(Some(stat)) => stat,
@@ -250,7 +275,10 @@ impl Scan<'_> {
             Err(_) if matches!(rules.judge(path, false), Verdict::Leave(_)) => return Ok(None),
             Err(cause) => return unreadable(cause, path).map(Some),
         };
-        let verdict = rules.judge(path, stat.is_dir());
+        let mut verdict = rules.judge(path, stat.is_dir());
+        if stat.kind == Some(EntryKind::File) {
+            verdict = self.follow_database(folder, path, verdict, rules);
+        }
         let shut = match verdict {
             Verdict::Leave(_)
                 if stat.kind == Some(EntryKind::File) && self.markers.is_report(path) =>
@@ -276,7 +304,14 @@ impl Scan<'_> {
         if visit.dirty.is_some() && reason != Reason::GitDirectory {
             self.ignored.lock().push(visit.path.clone());
         }
-        let is_news = matches!(reason, Reason::Cache | Reason::OwnDirectory | Reason::TooDeep);
+        let is_news = matches!(
+            reason,
+            Reason::Cache
+                | Reason::OwnDirectory
+                | Reason::TooDeep
+                | Reason::VersionControl
+                | Reason::PartOfDatabase
+        );
         (is_news && rules.shut() != Some(reason)).then_some(Node::Omitted(reason))
     }
 
@@ -308,6 +343,7 @@ impl Scan<'_> {
     /// Stores a directory's tree, and works out what its parent needs to know.
     pub fn seal(&self, dir: &mut Dir, old: Option<&Dir>) -> Result<()> {
         dir.notable = dir.git.is_some()
+            || dir.has_empty_git
             || dir.shut.is_some_and(|reason| reason != Reason::Ignored)
             || dir.unsaved_ignore_file().is_some()
             || dir.children.iter().any(|(_, node)| node.is_notable());

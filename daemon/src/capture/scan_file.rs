@@ -14,6 +14,10 @@ use crate::watch::Hint;
 pub const MAX_RESCUED_SIZE: u64 = 1 << 20;
 
 impl Scan<'_> {
+    pub fn size_limit(&self, rescued: bool) -> u64 {
+        if rescued { self.max_file_size.min(MAX_RESCUED_SIZE) } else { self.max_file_size }
+    }
+
     pub fn file(
         &self,
         folder: &Folder,
@@ -24,8 +28,7 @@ impl Scan<'_> {
         self.site.stop.check()?;
         self.site.progress.advance(1);
         self.check_count(self.files_seen.fetch_add(1, Ordering::Relaxed) + 1)?;
-        let limit =
-            if rescued { self.max_file_size.min(MAX_RESCUED_SIZE) } else { self.max_file_size };
+        let limit = self.size_limit(rescued);
         let old = if let Some(Node::File(old)) = visit.old { Some(old) } else { None };
         if stat.has_other_links
             && !old.is_some_and(|old| old.stat.has_other_links && old.stat.inode == stat.inode)
@@ -33,11 +36,15 @@ impl Scan<'_> {
             self.found_new_link.store(true, Ordering::Relaxed);
         }
         let written = visit.dirty.is_some_and(|dirty| dirty.hint >= Hint::Written);
-        let cached =
-            old.filter(|old| old.stat == stat && !old.racy && !written && stat.size <= limit);
-        let node = match cached.filter(|old| !self.is_damaged(old.entry.id)) {
-            Some(old) => Some(Node::File(*old)),
-            None => read_node(self.site.batch, folder, visit.path, stat, limit)?.inspect(|node| {
+        let node = match old.filter(|old| stat.size <= limit && !self.is_damaged(old.entry.id)) {
+            Some(old) if old.stat == stat && !old.racy && !written => {
+                Some(Node::File(File { unstable: false, ..*old }))
+            }
+            // The copy is out of date, so it is flagged, and a later scan reads the file.
+            Some(old) if self.not_to_read.contains(visit.path) => {
+                Some(Node::File(File { unstable: true, racy: true, ..*old }))
+            }
+            _ => read_node(self.site.batch, folder, visit.path, stat, limit)?.inspect(|node| {
                 if matches!(node, Node::File(_)) {
                     self.site.progress.count_read();
                 }

@@ -30,6 +30,12 @@ pub fn why(
         if path.is_root() { Verdict::Capture } else { book.judge(path, is_dir == Some(true))? };
     let omitted = capture.context.omitted.iter().find(|(omitted, _)| path.is_within(omitted));
     let held = matches!(node, Some(Node::File(_)));
+    // A database's log is saved with it, whatever the rules say of the log.
+    let verdict = match node {
+        Some(Node::File(file)) if file.entry.rescued => Verdict::Rescue,
+        Some(Node::File(_)) => Verdict::Capture,
+        _ => verdict,
+    };
 
     let reason = match (verdict, omitted.filter(|_| !held)) {
         (_, Some(&(_, reason))) | (Verdict::Leave(reason) | Verdict::Sift(reason), _) => reason,
@@ -81,6 +87,9 @@ pub fn why(
         }
         Reason::Excluded => {
             Some("Take its pattern out of `capture.exclude`; `ckptctl config` shows where.".into())
+        }
+        Reason::EditorFile => {
+            Some("Track it with `git add`, or list it in `capture.context_files`.".into())
         }
         Reason::Unreadable => Some("Make it readable with `chmod u+r`.".into()),
         Reason::Worktree => Some("Run `ckptctl watch` inside that worktree.".into()),

@@ -1,6 +1,7 @@
 //! Reasoning about steps of the history. Values in, values out.
 
 pub mod authorship;
+pub mod bisect;
 pub mod lines;
 pub mod purge;
 pub mod renames;

@@ -114,15 +114,16 @@ fn carry_out(daemon: &Daemon, plan: &mut RepoPlan) -> Result<()> {
     if plan.to_drop().next().is_some() {
         let _history = repo.lock_history_soon(daemon)?;
         let now = judge(daemon, &repo)?;
-        let protected: HashMap<&CheckpointId, Fate> = now
+        let kept_now: HashMap<&CheckpointId, &Judged> = now
             .iter()
             .filter(|judged| judged.fate.keeps())
-            .filter(|judged| judged.fate != Fate::WithinLimits && !judged.is_optional)
-            .map(|judged| (&judged.record.id, judged.fate))
+            .map(|judged| (&judged.record.id, judged))
             .collect();
-        for judged in &mut plan.checkpoints {
-            if let Some(&fate) = protected.get(&judged.record.id) {
-                judged.fate = fate;
+        for planned in &mut plan.checkpoints {
+            if let Some(kept) = kept_now.get(&planned.record.id)
+                && !(planned.fate == Fate::OverSizeCap && kept.is_optional)
+            {
+                planned.fate = kept.fate;
             }
         }
         let doomed: Vec<CheckpointId> = plan.to_drop().cloned().collect();

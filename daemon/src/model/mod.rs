@@ -14,6 +14,7 @@ mod record;
 pub mod reference;
 mod session;
 mod snapshot;
+pub mod sqlite;
 mod tree;
 mod usage;
 

@@ -1,6 +1,5 @@
 //! Puts one state after another in place for a bisect, and holds on to the range meanwhile.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,8 +8,10 @@ use ckpt_api::{BisectEnded, Code, Consent, Error, Holder, Kind, Result, is_alive
 use super::restore_into::require_empty;
 use super::{Aim, Depth, Label, Repo, Work};
 use crate::daemon::Daemon;
+use crate::history::bisect::written_during_bisect;
 use crate::janitor;
 use crate::model::{CheckpointId, Order, Record, RelPath};
+use crate::reports::is_byproduct;
 use crate::restore::scratch::Scratch;
 use crate::store::Filter;
 
@@ -51,7 +52,8 @@ impl Repo {
         let was_under_way = self.bisects.lock().contains_key(&pid);
         let written = work.start_of(pid).and_then(|start| {
             start.map_or(Ok(Vec::new()), |start| {
-                work.put_back(&start).and_then(|()| work.tidy_up(&start))
+                let from = self.bisects.lock().get(&pid).map_or(start.order, |lease| lease.from);
+                work.put_back(&start).and_then(|()| work.tidy_up(&start, from))
             })
         });
         self.bisects.lock().remove(&pid);
@@ -144,6 +146,7 @@ impl Work<'_> {
             }
             Lease { site: Site::Scratch(mut scratch), from } => {
                 let _hold = self.daemon.store.hold();
+                let target = self.daemon.store.reload(target)?;
                 scratch.update(&self.daemon.store, &self.repo.progress, target.snapshot.tree)?;
                 self.repo.bisects.lock().insert(pid, Lease { from, site: Site::Scratch(scratch) });
                 Ok(())
@@ -166,10 +169,12 @@ impl Work<'_> {
         };
         let start =
             store.timeline(&self.repo.id, Some(safety.order)).next().transpose()?.unwrap_or(safety);
+        // The crash took the start of the range with it.
+        let from = store.oldest(&self.repo.id)?.map_or(start.order, |oldest| oldest.order);
         self.repo
             .bisects
             .lock()
-            .insert(pid, Lease { from: start.order, site: Site::InPlace(Box::new(start.clone())) });
+            .insert(pid, Lease { from, site: Site::InPlace(Box::new(start.clone())) });
         Ok(Some(start))
     }
 
@@ -186,38 +191,37 @@ impl Work<'_> {
     }
 
     /// Deletes the checkpoints that the steps made, but for those with something that the tests or the user wrote.
-    fn tidy_up(&mut self, start: &Record) -> Result<Vec<Holder>> {
-        let now = self.present()?;
-        let history = now.store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
-        let detours: Vec<&Record> = history
-            .iter()
-            .rev()
-            .filter(|record| record.order > start.order && record.is_detour())
-            .collect();
-        let (mut put_in_place, mut idle, mut written) =
-            (start.snapshot.tree, Vec::new(), BTreeMap::new());
+    fn tidy_up(&mut self, start: &Record, from: Order) -> Result<Vec<Holder>> {
+        let store = &self.daemon.store;
+        let _hold = store.hold();
+        let history = store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
+        let (later, earlier) =
+            history.split_at(history.partition_point(|one| one.order > start.order));
+        let detours: Vec<&Record> = later.iter().filter(|record| record.is_detour()).collect();
+        let states = earlier.iter().filter(|record| record.order >= from && !record.is_detour());
+        let markers = &self.state.sight.policy.markers;
+        let mut written = written_during_bisect(store, start, &detours, states)?;
+        written.retain(|(path, _)| !is_byproduct(markers, path));
+
+        let mut idle = Vec::new();
         for record in &detours {
-            if record.kind == Kind::PreRestoreSafety && record.snapshot.tree != put_in_place {
-                let edits = now.edits_between(put_in_place, record.snapshot.tree)?.into_iter();
-                written.extend(
-                    edits.filter(|edit| edit.after.is_some()).map(|edit| (edit.path, &record.id)),
-                );
-            } else if !record.pinned {
+            if !record.pinned && written.iter().all(|(_, holder)| *holder != record.id) {
                 idle.push(record.id.clone());
-            }
-            // Only the checkpoint after a step is an `auto` with a description.
-            if record.kind == Kind::Auto && record.details.description.is_some() {
-                put_in_place = record.snapshot.tree;
             }
         }
         // The newest checkpoint has to be of the files as they are.
-        if idle.len() < detours.len() {
-            idle.pop();
+        let is_needed_as_newest = |newest: &&Record| {
+            idle.len() < later.len() || newest.snapshot.tree != start.snapshot.tree
+        };
+        if let Some(newest) = later.first().filter(is_needed_as_newest) {
+            idle.retain(|id| *id != newest.id);
         }
         janitor::delete(self.daemon, history.iter(), &idle)?;
-        let holder = |(path, id): (RelPath, &CheckpointId)| Holder {
+
+        written.dedup_by(|older, newer| older.0 == newer.0);
+        let holder = |(path, id): (RelPath, CheckpointId)| Holder {
             repo: self.repo.to_wire(),
-            checkpoint: id.0.clone(),
+            checkpoint: id.0,
             path: path.to_wire(),
         };
         Ok(written.into_iter().map(holder).collect())

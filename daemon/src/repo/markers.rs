@@ -63,7 +63,7 @@ impl Work<'_> {
         if found.is_empty() || self.repo.is_bisecting_in_place() {
             return Ok(());
         }
-        let moment = self.moment(Label::new(Kind::Auto, "marker"), Depth::Changes)?;
+        let moment = self.moment(Label::new(Kind::Auto, "marker"), Depth::Quick)?;
         let untouched =
             |run: &Run| run.started().is_some_and(|started| moment.last_edit <= started);
         let goes_on = |earlier: &mut Reported| {

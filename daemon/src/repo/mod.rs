@@ -18,6 +18,7 @@ mod registry;
 mod restore_aim;
 mod restore_files;
 mod restore_git;
+mod restore_in_use;
 mod restore_into;
 mod restore_report;
 mod scan;
@@ -39,6 +40,7 @@ pub use present::Present;
 pub use record::{Label, Recorded};
 pub use registry::{Registry, Start};
 pub use restore_aim::{Aim, Revert};
+pub use restore_in_use::scope_for_copy;
 pub use restore_into::restore_into;
 pub use scan::Depth;
 pub use tool_calls::site_of;
@@ -80,6 +82,8 @@ pub struct Health {
     pub git: Option<Error>,
     /// Why the last automatic checkpoint failed.
     pub capture: Option<Error>,
+    /// Why an unfinished restore or the open sessions could not be read at start-up.
+    pub resume: Option<Error>,
     pub restore_interrupted: bool,
     /// Hooks that stopped waiting before their capture had ended.
     pub missed_hooks: u64,

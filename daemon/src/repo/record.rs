@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
-use ckpt_api::{Kind, Result, StreamEvent, TestResult, text};
+use ckpt_api::{Kind, Result, StreamEvent, TestResult, WirePath, text};
 
 use super::{Depth, Work};
 use crate::capture::{Capture, LiveTrees};
@@ -103,7 +103,9 @@ impl Work<'_> {
         let label =
             if is_detour { Label { created_by: BISECT, session: None, ..label } } else { label };
         let parent = self.daemon.store.next_parent(&self.repo.id)?;
-        if let Some(record) = self.earlier_twin(parent.as_ref(), &snapshot, &label)? {
+        if !parent.as_ref().is_some_and(|parent| has_settled_since(parent, capture))
+            && let Some(record) = self.earlier_twin(parent.as_ref(), &snapshot, &label)?
+        {
             batch.flush()?;
             self.state
                 .edits
@@ -128,13 +130,17 @@ impl Work<'_> {
             .state
             .last_mass_deletion
             .is_some_and(|earlier| triggers::continues(earlier, edits));
+        let only_busy_files = changes.as_ref().is_some_and(|changes| {
+            !changes.is_empty() && changes.iter().all(|change| capture.busy.contains(&change.path))
+        });
         let details = Details {
             head: capture.git_state().map(|git| git.head.clone()),
             files,
-            step: changes
-                .as_deref()
-                .map_or_else(|| Step::first(files), |changes| Step::of(changes, &capture.context)),
-            unstable: capture.unstable.iter().take(LISTED).map(RelPath::to_wire).collect(),
+            step: changes.as_deref().map_or_else(
+                || Step::first(files),
+                |changes| Step { only_busy_files, ..Step::of(changes, &capture.context) },
+            ),
+            unstable: capture.context.unstable.iter().take(LISTED).map(RelPath::to_wire).collect(),
             skipped: capture.context.skipped().take(LISTED).collect(),
             ..Details::default()
         };
@@ -148,8 +154,9 @@ impl Work<'_> {
         if mass_deletion {
             self.state.last_mass_deletion = Some(edits.last);
         }
-        if let Some((parent, changes)) =
-            parent.zip(changes).filter(|(_, changes)| !changes.is_empty() && !is_detour)
+        if let Some((parent, changes)) = parent
+            .zip(changes)
+            .filter(|(_, changes)| !changes.is_empty() && !is_detour && !only_busy_files)
         {
             self.state.active_until = Some(edits.last);
             // An editor reports no edits. What no agent's tool changed is taken for its work.
@@ -251,4 +258,13 @@ impl Work<'_> {
         });
         self.daemon.janitor.note_growth(&self.daemon.store);
     }
+}
+
+/// Whether a file that was still changing at a checkpoint has come to rest. It then gets a new
+/// checkpoint even if its bytes are the same, since only that one vouches for the copy.
+fn has_settled_since(parent: &Record, capture: &Capture) -> bool {
+    let is_still_busy = |path: &WirePath| capture.busy.iter().any(|busy| busy.to_wire() == *path);
+    let details = &parent.details;
+    !details.unstable.iter().all(is_still_busy)
+        || (details.step.only_busy_files && capture.busy.is_empty())
 }

@@ -1,19 +1,23 @@
 //! What a restore is for, and the plan that follows from that.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ckpt_api::{Code, Error, Reason, RestoreRequest, Result, RevertFacts, Snag};
 
 use super::restore_git::{self, GitPart};
+use super::restore_in_use::{go_around, has_database_header, is_database_on_disk, unstable_copies};
 use super::restore_report::in_checkpoint;
 use super::{Depth, Work};
 use crate::capture::{Capture, LiveTrees};
 use crate::disk::Folder;
 use crate::history::revert::{Step, revert};
-use crate::model::{Context, Journal, NoteRow, Record, Scope};
+use crate::model::{Context, Journal, NoteRow, Record, RelPath, Scope, sqlite};
 use crate::reports::is_byproduct;
+use crate::restore::databases::Databases;
 use crate::restore::ground::{Ground, Grounded};
-use crate::restore::plan::{Side, Wishes, plan};
+use crate::restore::plan::{Side, Wishes, lost_vcs_directories, plan};
+use crate::store::Batch;
 
 #[derive(Clone, Copy)]
 pub enum Aim<'a> {
@@ -35,6 +39,8 @@ pub struct Revert {
     /// All but the conflicts.
     pub facts: RevertFacts,
     pub warnings: Vec<String>,
+    /// The paths that the user named.
+    pub named: Vec<RelPath>,
 }
 
 pub(super) struct Prepared {
@@ -42,11 +48,40 @@ pub(super) struct Prepared {
     pub files: Grounded,
     pub git: GitPart,
     pub revert: Option<RevertFacts>,
+    /// The files that are in use, and are replaced all the same.
+    pub forced: BTreeSet<RelPath>,
 }
 
 impl Aim<'_> {
     pub(super) fn is_detour(self) -> bool {
         matches!(self, Self::Detour | Self::Return(_))
+    }
+
+    pub(super) fn is_whole_restore(self) -> bool {
+        matches!(self, Self::Restore { scope, .. } if scope.is_whole())
+    }
+
+    /// The paths to replace even if they are in use.
+    fn named_paths(self) -> Vec<RelPath> {
+        match self {
+            Self::Restore { scope, .. } => scope.0.clone(),
+            Self::Revert(revert) => revert.named.clone(),
+            // Otherwise a process that the tests left running would keep an old state in place.
+            Self::Return(journal) => journal.steps.iter().map(|step| step.path.clone()).collect(),
+            Self::Undo(_) | Self::Detour => Vec::new(),
+        }
+    }
+
+    /// Whether it leaves nothing of a restore that a crash cut short.
+    pub(super) fn finishes(self, interrupted: &Journal) -> bool {
+        match self {
+            Self::Restore { scope, .. } => {
+                let has_all_files = interrupted.steps.iter().all(|step| scope.reaches(&step.path));
+                scope.is_whole() || (has_all_files && interrupted.git.is_none())
+            }
+            Self::Undo(_) => true,
+            Self::Revert(_) | Self::Detour | Self::Return(_) => false,
+        }
     }
 
     /// What to say of the checkpoint before it.
@@ -104,74 +139,164 @@ impl Work<'_> {
         }
     }
 
+    /// `changing` are the paths that changed under an earlier attempt.
     pub(super) fn prepare(
         &mut self,
         root: Option<&Folder>,
         target: &Record,
         aim: Aim<'_>,
+        changing: &BTreeSet<RelPath>,
         dry_run: bool,
     ) -> Result<Prepared> {
         let capture = self.refresh_from(root, Depth::Walk)?;
         let store = &self.daemon.store;
-        let (trees, read) = (LiveTrees::new(store, [&capture.root]), |id| store.bytes(id));
-        let now = Side { tree: capture.snapshot.tree, context: &capture.context };
+        let trees = LiveTrees::new(store, [&capture.root]);
         // What is in the way may be huge, and is stored only once the user has agreed.
         let batch = if dry_run { store.hashing_only() } else { store.batch() };
-        let to_target = |scope: &Scope| {
-            let context: Context = store.json(target.snapshot.context)?;
-            plan(&trees, &read, now, Side { tree: target.snapshot.tree, context: &context }, scope)
+        let source = match aim {
+            Aim::Revert(Revert { steps, .. }) => steps.last().map(|step| step.before.0),
+            _ => None,
         };
-        let located = |error| in_checkpoint(error, target);
-        let (mut facts, mut modes_from) = (None, target.snapshot.tree);
-        let (mut wishes, git) = match aim {
-            Aim::Undo(journal) => (
-                Wishes::to_invert(&journal.steps),
-                restore_git::for_undo(store, &capture, journal.git.as_ref())?,
-            ),
-            Aim::Return(journal) => (Wishes::to_invert(&journal.steps), GitPart::default()),
-            Aim::Detour => (to_target(&Scope::default()).map_err(located)?, GitPart::default()),
-            Aim::Restore { scope, request } => {
-                let git = restore_git::for_restore(store, &capture, target, request)?;
-                scope.require_in(&trees, &[target.snapshot.tree, now.tree])?;
-                (to_target(scope).map_err(located)?, git)
-            }
-            Aim::Revert(Revert { steps, facts: given, warnings }) => {
-                let mut reverted = revert(&trees, &read, now, steps).map_err(located)?;
-                // The next test run writes its reports and caches again anyway.
-                for (path, _) in reverted
-                    .conflicts
-                    .extract_if(.., |path, _| is_byproduct(&self.state.sight.policy.markers, path))
-                {
-                    reverted.wishes.paths.remove(&path);
-                    reverted.wishes.left_alone.insert(path, Reason::Cache);
-                }
-                reverted.texts.into_values().try_for_each(|text| batch.put(text).map(drop))?;
-                let conflicts = reverted
-                    .conflicts
-                    .into_iter()
-                    .map(|(path, why)| Snag { path: path.to_wire(), why: why.into() });
-                facts = Some(RevertFacts { conflicts: conflicts.collect(), ..given.clone() });
-                modes_from = steps.last().map_or(modes_from, |step| step.before.0);
-                let followed = reverted
-                    .followed
-                    .iter()
-                    .map(|(old, new)| format!("{old} is taken to be {new} now"));
-                (
-                    reverted.wishes,
-                    GitPart {
-                        change: None,
-                        warnings: warnings.iter().cloned().chain(followed).collect(),
-                    },
-                )
-            }
+        let databases = Databases {
+            trees: &trees,
+            now: capture.snapshot.tree,
+            source: source.unwrap_or(target.snapshot.tree),
+            has_header: &|id| has_database_header(store, id),
+            is_on_disk: &|path| is_database_on_disk(root, path),
         };
-        let places = self.repo.note_places(self.daemon);
+        let Wanted { mut wishes, mut git, mut conflicts, unstable } =
+            self.wanted(&capture, &databases, &batch, target, aim)?;
         if !matches!(aim, Aim::Return(_)) {
+            let places = self.repo.note_places(self.daemon);
             wishes.spare(Reason::NoteFile, |path| places.holds(&path.on_disk(&self.root)));
         }
-        let files = Ground::new(&trees, &batch, root, now.tree, &capture.context.omitted)
-            .resolve(wishes, modes_from)?;
+        let returning = databases.complete(&mut wishes)?;
+        let resolve = |wishes: &Wishes| {
+            Ground::new(&trees, &batch, root, databases.now, &capture.context.omitted)
+                .resolve(wishes.clone(), databases.source)
+        };
+        let mut files = resolve(&wishes)?;
+
+        let mut touched: BTreeSet<RelPath> =
+            files.steps.iter().map(|step| &step.path).chain(conflicts.keys()).cloned().collect();
+        for unit in returning.iter().map(sqlite::files_of) {
+            if unit.iter().any(|path| touched.contains(path)) {
+                touched.extend(unit);
+            }
+        }
+        let mut obstacles =
+            root.map(|root| self.files_in_use(root, &capture, &touched)).unwrap_or_default();
+        for (paths, reason) in [(changing, Reason::KeepsChanging), (&unstable, Reason::Unstable)] {
+            for path in paths.intersection(&touched) {
+                obstacles.entry(path.clone()).or_insert(reason);
+            }
+        }
+        let named = BTreeSet::from_iter(databases.widen(&Scope(aim.named_paths()))?.0);
+        let mut forced = BTreeSet::new();
+        for (path, reason) in obstacles.extract_if(.., |path, _| named.contains(path)) {
+            git.warnings.push(format!("{path} is restored although it is {}", reason.describe()));
+            forced.extend((reason != Reason::Unstable).then_some(path));
+        }
+        conflicts.retain(|path, _| !obstacles.contains_key(path));
+        // Half of a database must not be taken back beside a conflict in the other half.
+        for database in &returning {
+            if sqlite::files_of(database).iter().any(|path| conflicts.contains_key(path)) {
+                obstacles.entry(database.clone()).or_insert(Reason::PartOfDatabase);
+            }
+        }
+        if !obstacles.is_empty() {
+            go_around(&mut wishes, obstacles, &returning);
+            files = resolve(&wishes)?;
+        }
         batch.flush()?;
-        Ok(Prepared { capture, files, git, revert: facts })
+
+        let conflicts =
+            conflicts.into_iter().map(|(path, why)| Snag { path: path.to_wire(), why: why.into() });
+        let revert = match aim {
+            Aim::Revert(revert) => {
+                Some(RevertFacts { conflicts: conflicts.collect(), ..revert.facts.clone() })
+            }
+            _ => None,
+        };
+        Ok(Prepared { capture, files, git, revert, forced })
+    }
+
+    fn wanted(
+        &self,
+        capture: &Capture,
+        databases: &Databases<'_, LiveTrees<'_>>,
+        batch: &Batch<'_>,
+        target: &Record,
+        aim: Aim<'_>,
+    ) -> Result<Wanted> {
+        let (store, trees) = (&self.daemon.store, databases.trees);
+        let read = |id| store.bytes(id);
+        let now = Side { tree: capture.snapshot.tree, context: &capture.context };
+        let located = |error| in_checkpoint(error, target);
+        let to_target = |scope: &Scope| {
+            let context: Context = store.json(target.snapshot.context)?;
+            let then = Side { tree: target.snapshot.tree, context: &context };
+            let mut wanted =
+                Wanted::files(plan(trees, &read, now, then, &databases.widen(scope)?)?);
+            wanted.unstable = unstable_copies(store, target)?;
+            for dir in lost_vcs_directories(&capture.context, &context, scope) {
+                wanted.git.warnings.push(format!("{dir} is gone, and no checkpoint holds it"));
+            }
+            Ok(wanted)
+        };
+        match aim {
+            Aim::Undo(journal) => Ok(Wanted {
+                git: restore_git::for_undo(store, capture, journal.git.as_ref())?,
+                ..Wanted::files(Wishes::to_invert(&journal.steps))
+            }),
+            Aim::Return(journal) => Ok(Wanted::files(Wishes::to_invert(&journal.steps))),
+            Aim::Detour => to_target(&Scope::default()).map_err(located),
+            Aim::Restore { scope, request } => {
+                let mut git = restore_git::for_restore(store, capture, target, request)?;
+                scope.require_in(trees, &[target.snapshot.tree, now.tree])?;
+                let mut wanted = to_target(scope).map_err(located)?;
+                git.warnings.append(&mut wanted.git.warnings);
+                Ok(Wanted { git, ..wanted })
+            }
+            Aim::Revert(Revert { steps, warnings, .. }) => {
+                let reverted = revert(trees, &read, now, steps).map_err(located)?;
+                let mut wanted = Wanted::files(reverted.wishes);
+                for (path, why) in reverted.conflicts {
+                    // The next test run writes its reports and caches again anyway.
+                    if is_byproduct(&self.state.sight.policy.markers, &path) {
+                        wanted.wishes.leave_alone(&path, Reason::Cache);
+                    } else {
+                        wanted.conflicts.insert(path, why);
+                    }
+                }
+                for text in reverted.texts.into_values() {
+                    batch.put(text)?;
+                }
+                for step in steps {
+                    wanted.unstable.extend(step.before.1.unstable.iter().cloned());
+                }
+                wanted.git.warnings.clone_from(warnings);
+                for (old, new) in reverted.followed {
+                    wanted.git.warnings.push(format!("{old} is taken to be {new} now"));
+                }
+                Ok(wanted)
+            }
+        }
+    }
+}
+
+/// What an aim asks for, before it meets what is on disk.
+#[derive(Default)]
+struct Wanted {
+    wishes: Wishes,
+    git: GitPart,
+    conflicts: BTreeMap<RelPath, &'static str>,
+    /// The files whose copies, to which it would go back, may be inconsistent.
+    unstable: BTreeSet<RelPath>,
+}
+
+impl Wanted {
+    fn files(wishes: Wishes) -> Self {
+        Self { wishes, ..Self::default() }
     }
 }

@@ -1,18 +1,39 @@
 //! Runs a restore, a revert or an undo: safety checkpoint, journal, apply, verify.
 
+use std::collections::BTreeSet;
+
 use ckpt_api::{Code, Consent, Error, Kind, RestoreReply, Result, StreamEvent};
 
 use super::restore_aim::{Aim, Prepared};
 use super::restore_into::create_root;
-use super::restore_report::{describe, edited_since, in_checkpoint, verify};
+use super::restore_report::{describe, edited_since, in_checkpoint, plan_id, verify};
 use super::{Depth, Label, Work, identify};
 use crate::capture::{Capture, LiveTrees};
 use crate::disk::Folder;
 use crate::model::diff::Change;
 use crate::model::edit::overlay;
-use crate::model::{GitState, Journal, Record, Snapshot, Trees, same_on_disk};
+use crate::model::{GitState, Journal, Record, RelPath, Snapshot, Trees, same_on_disk};
 use crate::restore::apply::Applier;
 use crate::{abort, git};
+
+/// How many files may turn out to be changing, one attempt after another, before a restore gives up.
+const MAX_RETRIES: usize = 8;
+
+const STILL_INTERRUPTED: &str = "an earlier restore is still unfinished: run it again, or `ckptctl undo` to go back to before it";
+
+struct Failed {
+    error: Error,
+    git_is_back: Result<()>,
+}
+
+/// What earlier attempts at a restore have found out.
+#[derive(Default)]
+struct Attempts {
+    /// Each of these changed between a plan and its write, and that attempt was rolled back.
+    changing: BTreeSet<RelPath>,
+    /// The steps of the plan that the user agreed to.
+    agreed: Option<Vec<Change>>,
+}
 
 impl Work<'_> {
     /// For an undo, `target` is the safety checkpoint that it returns to.
@@ -22,23 +43,43 @@ impl Work<'_> {
         aim: Aim<'_>,
         consent: &Consent,
     ) -> Result<RestoreReply> {
-        let store = &self.daemon.store;
-        let _hold = store.hold();
+        let _hold = self.daemon.store.hold();
         if self.repo.is_bisecting_in_place() && !aim.is_detour() {
             let message = "a bisect is using this work tree; nothing was changed";
             return Err(Error::new(Code::Bisect, message, "Wait for it, or stop it with Ctrl-C."));
         }
+        let target = self.daemon.store.reload(target)?;
+        let mut attempts = Attempts::default();
+        loop {
+            let known = attempts.changing.len();
+            let outcome = self.attempt_restore(&target, aim, consent, &mut attempts);
+            if outcome.is_ok() || attempts.changing.len() == known || known == MAX_RETRIES {
+                return outcome;
+            }
+        }
+    }
+
+    fn attempt_restore(
+        &mut self,
+        target: &Record,
+        aim: Aim<'_>,
+        consent: &Consent,
+        attempts: &mut Attempts,
+    ) -> Result<RestoreReply> {
+        let store = &self.daemon.store;
         let root = self.open_root()?;
         if root.is_some() && self.repo.is_watched() {
             self.import_notes()?;
         }
-        let mut prepared = self.prepare(root.as_ref(), target, aim, consent.dry_run)?;
+        let mut prepared =
+            self.prepare(root.as_ref(), target, aim, &attempts.changing, consent.dry_run)?;
         if !consent.dry_run
             && verify(store, &self.repo.progress, &prepared.files.steps, Change::file_before)
                 .is_err()
         {
             // The safety checkpoint would rest on a damaged copy. Reading the file again heals it.
-            prepared = self.prepare(root.as_ref(), target, aim, consent.dry_run)?;
+            prepared =
+                self.prepare(root.as_ref(), target, aim, &attempts.changing, consent.dry_run)?;
             verify(store, &self.repo.progress, &prepared.files.steps, Change::file_before)?;
         }
         let mut plan = describe(
@@ -49,6 +90,7 @@ impl Work<'_> {
             &prepared.files.left_alone,
             &prepared.git,
         );
+        plan.id = plan_id(target, &prepared.files.steps, &prepared.forced, &prepared.git);
         if let Some(change) = prepared.git.change.as_ref().filter(|change| change.merge) {
             plan.merging = Some(store.json::<GitState>(change.after)?.is_merging());
         }
@@ -59,16 +101,34 @@ impl Work<'_> {
         let (note, current_note) = (self.note_for(target, aim)?, self.current_note()?);
         let note = note.filter(|row| Some(&row.record.id) != current_note.as_ref());
         plan.note = note.as_ref().map(|row| row.note.title().into());
-        if !consent.allows(&plan.id)? {
+        // A retry does the part of the agreed plan that is still possible.
+        let is_agreed = attempts.agreed.as_ref().is_some_and(|agreed| {
+            let find = |step: &Change| agreed.binary_search_by(|own| own.path.cmp(&step.path));
+            prepared.files.steps.iter().all(|step| find(step).is_ok())
+        });
+        if !is_agreed && !consent.allows(&plan.id)? {
             return Ok(RestoreReply { applied: false, plan, safety: None });
         }
 
         plan.revert.as_ref().map_or(Ok(()), super::restore_aim::require_no_conflict)?;
-        let interrupted = store.unfinished_restore(&self.repo.id)?;
+        let interrupted = match store.unfinished_restore(&self.repo.id) {
+            // Its safety checkpoint is still there, and a whole restore is the way out.
+            Err(error) if error.code == Code::Damaged && aim.is_whole_restore() => {
+                self.forget_unreadable_restore()?;
+                None
+            }
+            journal => journal?,
+        };
+        // A detour stays unfinished, so that after a crash `undo` returns to where it began.
+        let finishes =
+            !aim.is_detour() && interrupted.as_ref().is_none_or(|earlier| aim.finishes(earlier));
+        if interrupted.is_some() && !finishes && !aim.is_detour() {
+            plan.warnings.push(STILL_INTERRUPTED.into());
+        }
         if plan.is_empty() {
-            interrupted
-                .filter(|_| !aim.is_detour())
-                .map_or(Ok(()), |journal| self.finish(&journal))?;
+            if let Some(journal) = interrupted.filter(|_| finishes) {
+                self.finish(&journal)?;
+            }
             note.map_or(Ok(()), |row| store.put_note(&row, None))?;
             return Ok(RestoreReply { applied: false, plan, safety: None });
         }
@@ -90,10 +150,24 @@ impl Work<'_> {
             .map_or_else(|| own.clone(), |earlier| own.clone().after_interrupted(earlier));
         store.begin_restore(&self.repo.id, &whole)?;
 
-        self.carry_out(root, target, &prepared.capture, &own, interrupted.as_ref())?;
+        let root = self
+            .claim_root(root, target)
+            .inspect_err(|_| drop(self.forget_attempt(interrupted.as_ref())))?;
+        let mut applier = Applier::new(store, &root, &self.repo.progress, own.nonce);
+        applier.forced = prepared.forced;
+        if let Err(error) = self.carry_out(&mut applier, &prepared.capture, &own) {
+            let changed = applier.changed.take();
+            self.roll_back(&mut applier, &error, interrupted.as_ref())?;
+            attempts.changing.extend(changed);
+            attempts.agreed.get_or_insert(own.steps);
+            let error = error.error;
+            return Err(Error {
+                message: format!("{error}; the restore was rolled back"),
+                ..error
+            });
+        }
         abort::point("restore-applied");
-        // A detour stays unfinished, so that after a crash `undo` returns to where it began.
-        if !aim.is_detour() {
+        if finishes {
             self.finish(if matches!(aim, Aim::Undo(_)) { &own } else { &whole })?;
         }
 
@@ -130,49 +204,58 @@ impl Work<'_> {
             .record)
     }
 
-    /// Applies a journal, and rolls back if any of it fails.
+    /// Writes the files and then git's state. If git's part fails, it is taken back at once.
     fn carry_out(
         &self,
-        root: Option<Folder>,
-        target: &Record,
+        applier: &mut Applier<'_>,
         capture: &Capture,
         journal: &Journal,
+    ) -> Result<(), Failed> {
+        let store = &self.daemon.store;
+        applier.apply(&journal.steps).map_err(|error| Failed { error, git_is_back: Ok(()) })?;
+        let Some((change, git)) = journal.git.as_ref().zip(capture.git()) else { return Ok(()) };
+        git::apply(store, &git.dirs, change).map_err(|error| Failed {
+            error,
+            git_is_back: git::apply(store, &git.dirs, &change.inverted()),
+        })
+    }
+
+    fn roll_back(
+        &self,
+        applier: &mut Applier<'_>,
+        failed: &Failed,
         interrupted: Option<&Journal>,
     ) -> Result<()> {
-        let (store, id) = (&self.daemon.store, &self.repo.id);
-        let forget = || {
-            interrupted.map_or_else(
-                || store.abandon_restore(id),
-                |earlier| store.begin_restore(id, earlier),
-            )
-        };
-        let root = self.claim_root(root, target).inspect_err(|_| drop(forget()))?;
-        let git = journal.git.as_ref().zip(capture.git());
-        let mut applier = Applier::new(store, &root, &self.repo.progress, journal.nonce);
-        let mut git_is_back = Ok(());
-        let Err(error) = applier.apply(&journal.steps).and_then(|()| {
-            let Some((change, git)) = git else { return Ok(()) };
-            git::apply(store, &git.dirs, change)
-                .inspect_err(|_| git_is_back = git::apply(store, &git.dirs, &change.inverted()))
-        }) else {
+        let rolled_back = applier.roll_back().and(failed.git_is_back.clone());
+        let Err(second) = rolled_back.and_then(|()| self.forget_attempt(interrupted)) else {
             return Ok(());
         };
-        match applier.roll_back().and(git_is_back).and_then(|()| forget()) {
-            Ok(()) => {
-                Err(Error { message: format!("{error}; the restore was rolled back"), ..error })
-            }
-            Err(second) => {
-                self.repo.health.lock().restore_interrupted = true;
-                Err(Error {
-                    message: format!("{error}; rolling back failed too: {second}"),
-                    hint: format!(
-                        "{} Nothing is lost: `ckptctl undo` returns to the state before the restore.",
-                        error.hint
-                    ),
-                    ..error
-                })
-            }
+        self.repo.health.lock().restore_interrupted = true;
+        let error = &failed.error;
+        Err(Error::new(
+            error.code,
+            format!("{error}; rolling back failed too: {second}"),
+            format!(
+                "{} Nothing is lost: `ckptctl undo` returns to the state before the restore.",
+                error.hint
+            ),
+        ))
+    }
+
+    /// Puts the journal back as it was before an attempt that has changed nothing.
+    fn forget_attempt(&self, interrupted: Option<&Journal>) -> Result<()> {
+        match interrupted {
+            Some(earlier) => self.daemon.store.begin_restore(&self.repo.id, earlier),
+            None => self.daemon.store.abandon_restore(&self.repo.id),
         }
+    }
+
+    fn forget_unreadable_restore(&self) -> Result<()> {
+        self.daemon.store.abandon_restore(&self.repo.id)?;
+        let mut health = self.repo.health.lock();
+        health.resume = None;
+        health.restore_interrupted = false;
+        Ok(())
     }
 
     /// The directory that a repo is restored into is that repo from then on, whoever made it.

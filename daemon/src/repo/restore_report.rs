@@ -1,6 +1,6 @@
 //! Checks a restore's objects, and words its plan.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use ckpt_api::{Error, HeadMove, Reason, RestorePlan, Result};
@@ -41,20 +41,9 @@ pub(super) fn describe(
     left_alone: &BTreeMap<RelPath, Reason>,
     git: &GitPart,
 ) -> RestorePlan {
-    // A directory's entry also changes with files in it that the plan does not touch.
-    let effect = |entry: Option<Entry>| {
-        entry.map(|entry| (entry.mode, (!entry.is_dir()).then_some(entry.id)))
-    };
-    let effects: Vec<_> =
-        steps.iter().map(|step| (&step.path, effect(step.before), effect(step.after))).collect();
-    let git_effects = git
-        .change
-        .as_ref()
-        .map(|change| (&change.index, change.merge, &change.from, &change.to, &change.branches));
-    let identity = serde_json::to_vec(&(&target.id, effects, git_effects)).unwrap_or_default();
     let change = git.change.as_ref();
     RestorePlan {
-        id: format!("{:.16}", ObjectId::of(&identity)),
+        id: plan_id(target, steps, &BTreeSet::new(), git),
         target: target.to_wire(repo.to_wire()),
         into: into.into(),
         changes: worth_showing(steps).map(Change::to_wire).collect(),
@@ -74,6 +63,30 @@ pub(super) fn describe(
         }),
         warnings: git.warnings.clone(),
     }
+}
+
+/// Changes whenever what would be done changes. What a `forced` file holds now has no part in it.
+pub(super) fn plan_id(
+    target: &Record,
+    steps: &[Change],
+    forced: &BTreeSet<RelPath>,
+    git: &GitPart,
+) -> String {
+    // A directory's entry also changes with files in it that the plan does not touch.
+    let effect = |entry: Option<Entry>| {
+        entry.map(|entry| (entry.mode, (!entry.is_dir()).then_some(entry.id)))
+    };
+    let mut effects = Vec::new();
+    for step in steps {
+        let before = step.before.filter(|_| !forced.contains(&step.path));
+        effects.push((&step.path, effect(before), effect(step.after)));
+    }
+    let git_effects = git
+        .change
+        .as_ref()
+        .map(|change| (&change.index, change.merge, &change.from, &change.to, &change.branches));
+    let identity = serde_json::to_vec(&(&target.id, effects, git_effects)).unwrap_or_default();
+    format!("{:.16}", ObjectId::of(&identity))
 }
 
 pub(super) fn edited_since(journal: &Journal, steps: &[Change]) -> Vec<ckpt_api::WirePath> {

@@ -17,13 +17,15 @@ use crate::model::{ObjectId, RelPath, Snapshot};
 use crate::reports::Markers;
 use crate::store::Batch;
 use crate::triggers::Edits;
-use crate::watch::{Dirty, Hint, Watcher};
+use crate::watch::{BusyFiles, Dirty, Hint, Watcher};
 
 /// After reading this many files, the stat cache is saved without waiting for the next prune.
 const SAVE_CACHE_AFTER: u64 = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
+    /// As `Changes`, but a file that never settles keeps its last copy if that is recent.
+    Quick,
     /// Trust the watcher, where it can be trusted.
     Changes,
     Walk,
@@ -131,7 +133,7 @@ impl Work<'_> {
         depth: Depth,
     ) -> Result<Scanned> {
         self.daemon.scans.fetch_add(1, Ordering::Relaxed);
-        self.collect_events(root)?;
+        let busy = self.collect_events(root, depth)?;
         let (store, settings) = (&self.daemon.store, &self.settings.config.capture);
         let sight = &mut self.state.sight;
         let trusts_events =
@@ -162,6 +164,7 @@ impl Work<'_> {
             dirty: &mut sight.dirty,
             walk: sight.must_walk,
             healing,
+            busy,
         };
         let (capture, ignored) = capture::capture(site, root, request)?;
 
@@ -180,7 +183,7 @@ impl Work<'_> {
     }
 
     /// Moves what the watcher has seen into the dirty set, and replaces a watcher that has failed.
-    fn collect_events(&mut self, root: Option<&Folder>) -> Result<()> {
+    fn collect_events(&mut self, root: Option<&Folder>, depth: Depth) -> Result<BusyFiles> {
         if !self.rules_are_current() {
             let settings = &self.settings.config.capture;
             let policy = Policy::new(
@@ -209,7 +212,7 @@ impl Work<'_> {
         sight.root_inode = root_inode;
         sight.watcher.iter().for_each(Watcher::catch_up);
 
-        let delivery = self.repo.inbox.take();
+        let delivery = self.repo.inbox.take(&self.settings.config.triggers, depth == Depth::Quick);
         state.edits = Edits::join(state.edits, delivery.edits);
         sight.watcher.take_if(|_| delivery.lost);
         if let Some(watcher) = &sight.watcher {
@@ -229,7 +232,7 @@ impl Work<'_> {
             sight.must_walk = true;
         }
         sight.dirty.merge(delivery.dirty);
-        Ok(())
+        Ok(delivery.busy)
     }
 
     /// Makes a capture the live one. Its objects must be committed, and the store still held.
@@ -270,6 +273,24 @@ impl Work<'_> {
 }
 
 impl Repo {
+    /// The files that never settle and that checkpoints hold. None while a long job has the repo.
+    pub fn busy_files(&self) -> Vec<RelPath> {
+        let mut busy = self.inbox.busy_files();
+        if busy.is_empty() {
+            return busy;
+        }
+        let Some(state) = self.state.try_lock_for(Duration::from_millis(200)) else {
+            return Vec::new();
+        };
+        let Some(live) = &state.sight.live else { return Vec::new() };
+        busy.retain(|path| {
+            capture::why(live, &state.sight.policy, path, Some(false))
+                .is_ok_and(|why| why.protected)
+        });
+        busy.sort();
+        busy
+    }
+
     /// Persists the stat cache if it has changed. A repo that is busy is passed over.
     pub fn save_stat_cache(&self, daemon: &Daemon) -> Result<()> {
         let Some(mut state) = self.state.try_lock_for(Duration::from_millis(200)) else {

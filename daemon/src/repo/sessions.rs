@@ -181,7 +181,7 @@ impl Work<'_> {
         if turn == Some(false) {
             self.import_notes()?;
         }
-        let record = label.map(|label| self.checkpoint(label, Depth::Changes)).transpose()?;
+        let record = label.map(|label| self.checkpoint(label, Depth::Quick)).transpose()?;
         if let Some((in_turn, open)) = turn.zip(self.state.sessions.0.get_mut(id)) {
             open.in_turn = in_turn;
             open.calls.clear();

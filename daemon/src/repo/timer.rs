@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
-use ckpt_api::{Code, Kind, Result, WatchMode, is_alive};
+use ckpt_api::{Code, IoContext, Kind, Result, WatchMode, is_alive};
 
 use super::sessions::Open;
 use super::{Depth, Label, Repo, Work};
@@ -13,7 +13,6 @@ use crate::daemon::Daemon;
 use crate::disk::Folder;
 use crate::restore::apply::remove_temporaries;
 use crate::store::Filter;
-use crate::triggers::Edits;
 use crate::{clock, process};
 
 const LONG_SLEEP: Duration = Duration::from_secs(3600);
@@ -50,29 +49,45 @@ pub(super) fn start(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
 impl Repo {
     /// Picks a repo up when the daemon starts.
     pub fn resume(self: &Arc<Self>, daemon: &Arc<Daemon>) {
-        if let Ok(Some(journal)) = daemon.store.unfinished_restore(&self.id) {
+        if let Err(error) = self.resume_from_store(daemon) {
+            let error = error.within("what was under way when the daemon stopped cannot be read");
+            tracing::warn!("{}: {error}", self.root().display());
+            self.health.lock().resume = Some(error);
+        }
+        if self.is_watched() {
+            self.is_behind.store(true, SeqCst);
+            start(daemon, self);
+        }
+    }
+
+    fn resume_from_store(&self, daemon: &Daemon) -> Result<()> {
+        let sessions = self.resume_sessions(daemon);
+        let unfinished = daemon.store.unfinished_restore(&self.id);
+        // Even a journal that cannot be read shows that a restore was begun.
+        self.health.lock().restore_interrupted = !matches!(unfinished, Ok(None));
+        if let Some(journal) = unfinished? {
             tracing::warn!("a restore in {} was interrupted", self.root().display());
-            self.health.lock().restore_interrupted = true;
-            if let Ok(Some(root)) = Folder::open_root(&self.root()) {
+            if let Some(root) = Folder::open_root(&self.root()).cannot("open", self.root())? {
                 remove_temporaries(&root, &journal.steps, journal.nonce);
             }
         }
+        sessions
+    }
+
+    fn resume_sessions(&self, daemon: &Daemon) -> Result<()> {
         // A session that was open when the daemon stopped still has to end.
-        if let Ok(Some(last)) = daemon.store.newest(Filter::repo(&self.id))
+        if let Some(last) = daemon.store.newest(Filter::repo(&self.id))?
             && last.kind != Kind::SessionEnd
             && last.parent.is_some()
             && last.details.step.files_changed > 0
         {
             self.state.lock().active_until = Some(moment_of(last.created_at));
         }
-        for row in daemon.store.open_sessions(&self.id).unwrap_or_default() {
+        for row in daemon.store.open_sessions(&self.id)? {
             let heard_at = moment_of(row.active_at);
             self.state.lock().sessions.0.insert(row.id.clone(), Open::new(row, heard_at));
         }
-        if self.is_watched() {
-            self.is_behind.store(true, SeqCst);
-            start(daemon, self);
-        }
+        Ok(())
     }
 
     /// Sees that the start-up checkpoint is made, so that "the newest" does not depend on who is
@@ -135,6 +150,7 @@ fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
         .map(|pid| repo.end_bisect(daemon, pid))
         .transpose()?;
     let mut work = repo.work(daemon)?;
+    crate::abort::panic_point("timer");
     let now = Instant::now();
     if !repo.is_watched() {
         return Ok(now + LONG_SLEEP);
@@ -182,16 +198,18 @@ impl Work<'_> {
         if !self.rules_are_current() {
             return (now, Task::Begin);
         }
-        let settle = Edits::join(self.state.edits, self.repo.inbox.edits()).map(|edits| {
-            let settled = edits.settled_at(&config.triggers);
-            // Half a checkout is no state that anyone wants back.
-            let git_is_busy = settled <= now && live.git().is_some_and(|git| git.dirs.is_busy());
-            if git_is_busy {
-                (now + WHILE_GIT_IS_BUSY).min(edits.overdue_at(&config.triggers))
-            } else {
-                settled
-            }
-        });
+        let settle =
+            self.repo.inbox.edits_to_settle(self.state.edits, &config.triggers).map(|edits| {
+                let settled = edits.settled_at(&config.triggers);
+                // Half a checkout is no state that anyone wants back.
+                let git_is_busy =
+                    settled <= now && live.git().is_some_and(|git| git.dirs.is_busy());
+                if git_is_busy {
+                    (now + WHILE_GIT_IS_BUSY).min(edits.overdue_at(&config.triggers))
+                } else {
+                    settled
+                }
+            });
         let polls = watcher.mode() == WatchMode::Poll;
         let interval =
             if polls { config.capture.poll_interval } else { config.capture.rescan_interval };
@@ -233,11 +251,11 @@ impl Work<'_> {
         };
         match task {
             Task::Begin => auto(self, "watch", Depth::Changes),
-            Task::Settle => auto(self, "settle", Depth::Changes),
+            Task::Settle => auto(self, "settle", Depth::Quick),
             Task::Rescan => auto(self, "rescan", Depth::Walk),
             Task::ReadReports => {
                 self.repo.inbox.clear_report_activity();
-                self.refresh(Depth::Changes)?;
+                self.refresh(Depth::Quick)?;
                 self.notice_reports()
             }
             Task::FileReports => self.file_reported(),

@@ -82,7 +82,11 @@ fn git_state(store: &Store, record: &Record) -> Result<GitState> {
 /// Sends one file's bytes; for a symlink, its target.
 pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> Result<()> {
     let store = &daemon.store;
-    let Found { record, here, .. } = resolve(daemon, &request.place, &request.reference)?;
+    let hold = store.hold();
+    let Found { record, here, owner } = resolve(daemon, &request.place, &request.reference)?;
+    // The reader may be slow, and the checkpoint be pruned meanwhile.
+    let _retained = store.retain(&owner.id, record.snapshot);
+    drop(hold);
     let path = here.inside(&request.file.to_path()?)?;
     let id = if request.staged {
         let git = git_state(store, &record)?;

@@ -133,6 +133,10 @@ fn unknown(store: &Store, repo: &RepoId, text: &str, base: &Base) -> Error {
             {
                 hint = format!("Did you mean `{near}`? {hint}");
             }
+            if reference::id_prefix(word).is_some() {
+                hint =
+                    format!("If that was a checkpoint's id, it has been pruned or deleted. {hint}");
+            }
             format!("no checkpoint has the name or id `{word}`")
         }
     };
@@ -157,10 +161,15 @@ pub fn session(store: &Store, repo: &RepoId, word: &str) -> Result<Option<Sessio
 }
 
 pub fn known_session(store: &Store, repo: &RepoId, word: &str) -> Result<SessionRow> {
-    session(store, repo, word)?.ok_or_else(|| {
-        let message = format!("no session's id starts with `{word}`");
-        Error::new(Code::UnknownRef, message, "`ckptctl sessions` lists them.")
-    })
+    if let Some(row) = session(store, repo, word)? {
+        return Ok(row);
+    }
+    let message = if store.session_was_pruned(repo, word)? {
+        format!("session `{word}` was pruned, with its checkpoints")
+    } else {
+        format!("no session's id starts with `{word}`")
+    };
+    Err(Error::new(Code::UnknownRef, message, "`ckptctl sessions` lists those that are kept."))
 }
 
 pub fn cursor(text: Option<&str>) -> Result<Option<Order>> {

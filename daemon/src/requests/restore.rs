@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{Code, Error, RestoreReply, RestoreRequest, Result, UndoRequest};
+use ckpt_api::{Code, Error, Reason, RestoreReply, RestoreRequest, Result, Skipped, UndoRequest};
 
 use super::resolve::{self, Found, resolve};
 use crate::daemon::Daemon;
-use crate::repo::{Aim, restore_into};
+use crate::model::RelPath;
+use crate::repo::{Aim, restore_into, scope_for_copy};
 
 pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreReply> {
     if request.head && (request.to.is_some() || !request.paths.is_empty()) {
@@ -16,19 +17,25 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
             "Leave out `paths` and `to`.",
         ));
     }
-    let _hold = daemon.store.hold();
+    let hold = daemon.store.hold();
     let Found { record, owner, here } = resolve(daemon, &request.place, &request.reference)?;
     let scope = resolve::scope(&here, &request.paths)?;
     if let Some(to) = &request.to {
-        return restore_into(
+        let (scope, unstable) = scope_for_copy(&daemon.store, &record, &scope)?;
+        let mut reply = restore_into(
             daemon,
             &owner,
             &record,
-            (&scope, &|_| true),
+            (&scope, &|change| !unstable.contains(&change.path)),
             &resolve::directory(to)?,
             &request.consent,
-        );
+        )?;
+        let skipped = |path: &RelPath| Skipped { path: path.to_wire(), reason: Reason::Unstable };
+        reply.plan.left_alone.extend(unstable.iter().map(skipped));
+        return Ok(reply);
     }
+    // Kept while waiting for the repo, it would hold up sweeps.
+    drop(hold);
     if daemon.repo(&request.place)?.id != owner.id {
         return Err(Error::new(
             Code::UnknownRef,

@@ -23,9 +23,11 @@ pub fn revert(daemon: &Arc<Daemon>, request: RevertRequest) -> Result<RestoreRep
     let _ = work.catch_up();
     let scope = resolve::scope(&repo, &request.paths)?;
     let (target, mut revert) = match (&request.reference, &request.session) {
-        (Some(reference), None) => {
-            of_checkpoint(store, &resolve(daemon, &request.place, reference)?.own()?, scope)?
-        }
+        (Some(reference), None) => of_checkpoint(
+            store,
+            &resolve(daemon, &request.place, reference)?.own()?,
+            scope.clone(),
+        )?,
         (None, Some(word)) => {
             of_session(store, &repo.id, &resolve::known_session(store, &repo.id, word)?, &scope)?
         }
@@ -38,6 +40,7 @@ pub fn revert(daemon: &Arc<Daemon>, request: RevertRequest) -> Result<RestoreRep
         }
     };
     (revert.facts.markers, revert.facts.steps) = (request.markers, revert.steps.len() as u64);
+    revert.named = scope.0;
     work.restore(&target, Aim::Revert(&revert), &request.consent)
 }
 
@@ -81,7 +84,7 @@ fn of_checkpoint(store: &Store, record: &Record, scope: Scope) -> Result<(Record
         ));
     }
     let steps = vec![step(store, &before, &after, scope)?];
-    Ok((after, Revert { steps, facts: RevertFacts::default(), warnings }))
+    Ok((after, Revert { steps, facts: RevertFacts::default(), warnings, named: Vec::new() }))
 }
 
 fn of_session(
@@ -146,5 +149,5 @@ fn of_session(
         unattributed: unattributed.collect(),
         ..RevertFacts::default()
     };
-    Ok((target.clone(), Revert { steps, facts, warnings: Vec::new() }))
+    Ok((target.clone(), Revert { steps, facts, warnings: Vec::new(), named: Vec::new() }))
 }

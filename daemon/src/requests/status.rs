@@ -9,10 +9,12 @@ use ckpt_api::{
 };
 
 use crate::daemon::Daemon;
+use crate::model::RelPath;
 use crate::repo::{Depth, Repo};
 use crate::store::Filter;
 
 const NEARLY_FULL: u64 = 256 << 20;
+const MAX_BUSY_FILES_NAMED: usize = 5;
 
 fn named_repo(daemon: &Arc<Daemon>, place: &Place) -> Result<Option<Arc<Repo>>> {
     if *place == Place::default() { Ok(None) } else { daemon.find_repo(place) }
@@ -86,6 +88,7 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
             hint,
         ));
     }
+    problems.extend(health.resume.map(Problem::from));
     if state == RepoState::Missing {
         let hint = "Its checkpoints are kept for 30 days: `ckptctl -C DIR list`, then `ckptctl -C DIR restore REF`.";
         problems.push(Problem::new("its directory is gone", hint));
@@ -108,9 +111,35 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
         files_read: repo.progress.files_read(),
         last_test: daemon.store.test_runs(&repo.id, 1)?.pop().map(|(_, run)| run),
         missed_hooks: health.missed_hooks,
-
         problems,
+        advice: advise_on_busy_files(&repo.busy_files()).into_iter().collect(),
     })
+}
+
+fn advise_on_busy_files(files: &[RelPath]) -> Option<Problem> {
+    let files = &files[..files.len().min(MAX_BUSY_FILES_NAMED)];
+    let names: Vec<String> = files.iter().map(RelPath::to_string).collect();
+    let patterns: Vec<String> = files.iter().map(pattern_for).collect();
+    (!files.is_empty()).then(|| {
+        Problem::new(
+            format!("always changing, so saved only now and then: {}", names.join(", ")),
+            format!(
+                "To stop saving it, add this line to {REPO_FILE}: capture.exclude = {patterns:?}"
+            ),
+        )
+    })
+}
+
+/// A pattern in git's ignore syntax that matches this path alone.
+fn pattern_for(path: &RelPath) -> String {
+    let mut pattern = String::from("/");
+    for character in path.to_wire().path.chars() {
+        if "\\*?[".contains(character) {
+            pattern.push('\\');
+        }
+        pattern.push(character);
+    }
+    pattern
 }
 
 pub fn progress(daemon: &Arc<Daemon>, place: Place) -> Result<ProgressReply> {

@@ -4,8 +4,10 @@
 //! meets that with the disk and saves whatever is in the way. `apply` writes.
 
 pub mod apply;
+pub mod databases;
 mod folders;
 pub mod git_plan;
 pub mod ground;
+pub mod open_files;
 pub mod plan;
 pub mod scratch;

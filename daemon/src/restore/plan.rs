@@ -8,7 +8,9 @@ use ckpt_api::{Reason, Result};
 use crate::capture::Patterns;
 use crate::capture::rules::{DirFacts, IGNORE_FILE, Policy, Rulebook, Verdict};
 use crate::model::diff::{Change, diff};
-use crate::model::{Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, is_shortfall};
+use crate::model::{
+    Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, is_other_vcs_name, is_shortfall,
+};
 
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
@@ -24,7 +26,7 @@ pub enum Want {
     IfMissing(Entry),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Wishes {
     pub paths: BTreeMap<RelPath, Want>,
     pub left_alone: BTreeMap<RelPath, Reason>,
@@ -44,6 +46,17 @@ impl Wishes {
     pub fn spare(&mut self, reason: Reason, is_spared: impl Fn(&RelPath) -> bool) {
         let spared = self.paths.extract_if(.., |path, want| *want == Want::Gone && is_spared(path));
         self.left_alone.extend(spared.map(|(path, _)| (path, reason)));
+    }
+
+    /// Drops every wish that would change what is at `path`: its own, those for paths under it,
+    /// and those that would put a file in the place of a directory above it.
+    pub fn leave_alone(&mut self, path: &RelPath, reason: Reason) {
+        self.paths.retain(|wished, want| {
+            let replaces_directory =
+                path.is_within(wished) && want.entry().is_some_and(|entry| !entry.is_dir());
+            !wished.is_within(path) && !replaces_directory
+        });
+        self.left_alone.insert(path.clone(), reason);
     }
 
     /// Wishes for each path as it was before the steps.
@@ -98,6 +111,11 @@ pub fn plan(
             wishes.left_alone.insert(fence.clone(), *reason);
             continue;
         }
+        // Checkpoints of release 0.1.0 hold these directories.
+        if let Some(dir) = other_vcs_directory(&change) {
+            wishes.left_alone.insert(dir, Reason::VersionControl);
+            continue;
+        }
         let guarded =
             |entry: &Entry| entry.rescued && !named.iter().any(|named| path.is_within(named));
         let outcome = match (change.before, change.after) {
@@ -128,6 +146,22 @@ pub fn plan(
     Ok(wishes)
 }
 
+fn other_vcs_directory(change: &Change) -> Option<RelPath> {
+    let itself = change.after.filter(Entry::is_dir).map(|_| change.path.clone());
+    let dirs = itself.into_iter().chain(change.path.ancestors());
+    dirs.filter(|dir| is_other_vcs_name(dir.name())).last()
+}
+
+/// The directories of other version control systems that were there at the target, and are gone.
+pub fn lost_vcs_directories(now: &Context, target: &Context, scope: &Scope) -> Vec<RelPath> {
+    let lost = target.omitted.iter().filter(|omitted| {
+        omitted.1 == Reason::VersionControl
+            && scope.covers(&omitted.0)
+            && !now.omitted.contains(omitted)
+    });
+    lost.map(|(path, _)| path.clone()).collect()
+}
+
 /// Those of `paths` that a checkpoint would not have held even if git tracked them.
 pub fn not_held(
     trees: &impl Trees,
@@ -145,7 +179,7 @@ pub fn not_held(
         if trees.entry_at(side.tree, &path)?.is_none()
             && !matches!(
                 rules.would_miss(&path, false)?,
-                None | Some(Reason::Ignored | Reason::Cache)
+                None | Some(Reason::Ignored | Reason::Cache | Reason::EditorFile)
             )
         {
             missed.push(path);

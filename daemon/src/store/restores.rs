@@ -1,8 +1,8 @@
 //! The restores table: what `undo` inverts, and what a crash left half done.
 
-use ckpt_api::Result;
+use ckpt_api::{Code, Error, Result};
 
-use super::{Store, from_json, to_json};
+use super::{Store, to_json};
 use crate::model::{CheckpointId, Journal, RepoId};
 
 const PUT: &str =
@@ -20,10 +20,15 @@ impl Store {
 
     fn restore_journal(&self, repo: &RepoId, finished: bool) -> Result<Option<Journal>> {
         let sql = "SELECT journal FROM restores WHERE repo = ? AND finished = ?";
-        self.read(async |db| {
-            let text: Option<String> =
-                sqlx::query_scalar(sql).bind(repo).bind(finished).fetch_optional(db).await?;
-            text.as_deref().map(from_json).transpose()
+        let text: Option<String> = self.read(async |db| {
+            sqlx::query_scalar(sql).bind(repo).bind(finished).fetch_optional(db).await
+        })?;
+        text.as_deref().map(serde_json::from_str).transpose().map_err(|cause| {
+            Error::new(
+                Code::Damaged,
+                format!("the journal of the last restore cannot be read: {cause}"),
+                "`ckptctl restore pre-restore-safety` returns to the state before that restore.",
+            )
         })
     }
 

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
+use ckpt_api::config::Triggers;
 use parking_lot::{Condvar, Mutex};
 
+use super::activity::{Activity, BusyFiles, Touch};
 use super::{Dirty, Hint};
 use crate::model::RelPath;
 use crate::reports::Markers;
@@ -30,6 +32,7 @@ struct Mail {
     /// Events were missed, so no watch can be trusted.
     lost: bool,
     edits: Option<Edits>,
+    activity: Activity,
     /// Paths known to be ignored. A log that grows all day must not keep edits from settling.
     quiet: HashSet<RelPath>,
     markers: Arc<Markers>,
@@ -46,6 +49,7 @@ pub struct Delivery {
     pub dirty: Dirty,
     pub lost: bool,
     pub edits: Option<Edits>,
+    pub busy: BusyFiles,
 }
 
 impl Mail {
@@ -62,11 +66,11 @@ impl Mail {
 }
 
 impl Inbox {
-    pub(super) fn changed(&self, path: &RelPath, hint: Hint, is_close: bool) {
+    pub(super) fn changed(&self, path: &RelPath, hint: Hint, touch: Touch) {
         let mut mail = self.mail.lock();
         let is_report = mail.markers.is_report(path);
         if is_report && hint != Hint::Look {
-            mail.note_report_write(path, hint == Hint::Replaced, is_close);
+            mail.note_report_write(path, hint == Hint::Replaced, touch == Touch::Closed);
         }
         if is_report || (hint == Hint::Replaced && mail.markers.leads_to_reports(path)) {
             if mail.report_activity.is_none() {
@@ -85,6 +89,9 @@ impl Inbox {
             && ((hint != Hint::Replaced && mail.quiet.contains(path))
                 || path.ancestors().any(|dir| mail.quiet.contains(&dir)));
         // Even so it is looked at once things are quiet: it may have been added to git since.
+        if !is_quiet {
+            mail.activity.record(path, touch, Instant::now());
+        }
         if !is_quiet || mail.edits.is_none() {
             self.note_edit(&mut mail);
         }
@@ -93,6 +100,7 @@ impl Inbox {
     pub fn lose_track(&self) {
         let mut mail = self.mail.lock();
         mail.lost = true;
+        mail.activity.record_other(Instant::now());
         self.note_edit(&mut mail);
         self.cookie_arrived.notify_all();
     }
@@ -130,13 +138,17 @@ impl Inbox {
         mail.lost |= mail.cookie != Some(watcher);
     }
 
-    pub fn take(&self) -> Delivery {
+    /// With `may_reuse`, a busy file that was read a short while ago need not be read again.
+    pub fn take(&self, triggers: &Triggers, may_reuse: bool) -> Delivery {
         let mut mail = self.mail.lock();
         mail.dirty_paths = 0;
+        mail.activity.configure(triggers);
+        let (busy, unsaved) = mail.activity.begin_scan(Instant::now(), may_reuse);
         Delivery {
             dirty: std::mem::take(&mut mail.dirty),
             lost: std::mem::take(&mut mail.lost),
-            edits: mail.edits.take(),
+            edits: std::mem::replace(&mut mail.edits, unsaved),
+            busy,
         }
     }
 
@@ -157,8 +169,22 @@ impl Inbox {
         self.mail.lock().reports_opened.get(path).map(|(opened, _)| *opened)
     }
 
-    pub fn edits(&self) -> Option<Edits> {
-        self.mail.lock().edits
+    /// The edits that the next automatic checkpoint waits for, given those that a scan has already
+    /// seen. Files that do not settle are waited for only if nothing else has changed.
+    pub fn edits_to_settle(&self, scanned: Option<Edits>, triggers: &Triggers) -> Option<Edits> {
+        let mut mail = self.mail.lock();
+        mail.activity.configure(triggers);
+        let last = mail.activity.last_ordinary_edit(Instant::now());
+        let ordinary = mail.edits.zip(last).map(|(all, last)| Edits { last, ..all });
+        Edits::join(scanned, ordinary).or(mail.edits)
+    }
+
+    pub fn busy_files(&self) -> Vec<RelPath> {
+        self.mail.lock().activity.busy_files(Instant::now())
+    }
+
+    pub fn next_writes_due(&self) -> HashMap<RelPath, Instant> {
+        self.mail.lock().activity.next_writes_due()
     }
 
     /// Notes ignored paths. Forget the earlier ones whenever the rules may have changed.

@@ -4,6 +4,7 @@
 //! file in ckpt's own directory. One inotify instance is one ordered queue: once
 //! the cookie's event has arrived, so has that of every earlier write.
 
+mod activity;
 mod dirty;
 mod inbox;
 
@@ -14,15 +15,17 @@ use std::time::Duration;
 
 use ckpt_api::config::{Capture, WatcherChoice};
 use ckpt_api::{Problem, WatchMode};
-use notify::event::{EventKindMask, ModifyKind};
+use notify::event::{EventKindMask, ModifyKind, RenameMode};
 use notify::{ErrorKind, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
+pub use activity::BusyFiles;
 pub use dirty::{Dirty, Hint, event_time_ns};
 pub use inbox::Inbox;
 
-use crate::model::{RelPath, is_git_name};
+use crate::model::{RelPath, is_git_name, is_other_vcs_name};
+use activity::Touch;
 
 const COOKIE_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -207,11 +210,22 @@ fn deliver(event: &notify::Event, root: &Path, inbox: &Inbox) {
         EventKind::Modify(ModifyKind::Data(_)) | EventKind::Access(_) => Hint::Written,
         _ => Hint::Replaced,
     };
+    let touch = match event.kind {
+        EventKind::Create(_) | EventKind::Modify(ModifyKind::Name(RenameMode::To)) => {
+            Touch::Created
+        }
+        EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(RenameMode::From)) => {
+            Touch::Removed
+        }
+        EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => Touch::Repeated,
+        EventKind::Access(_) => Touch::Closed,
+        _ => Touch::Written,
+    };
     for path in event.paths.iter().filter_map(|path| RelPath::below(root, path)) {
         if path.is_root() && hint == Hint::Replaced {
             inbox.lose_track();
-        } else if !path.parent().names().any(is_git_name) {
-            inbox.changed(&path, hint, matches!(event.kind, EventKind::Access(_)));
+        } else if !path.parent().names().any(|name| is_git_name(name) || is_other_vcs_name(name)) {
+            inbox.changed(&path, hint, touch);
         }
     }
 }
@@ -226,7 +240,7 @@ fn is_passing(cause: &notify::Error) -> bool {
 }
 
 /// Whether other machines can write here without this kernel's knowing.
-fn is_remote(root: &Path) -> bool {
+pub fn is_remote(root: &Path) -> bool {
     // NFS, SMB, CIFS, SMB2, FUSE, 9P, Ceph, AFS, VirtualBox, Lustre.
     const REMOTE: [u32; 10] = [
         0x6969,

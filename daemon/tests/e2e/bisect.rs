@@ -152,3 +152,21 @@ fn in_place_it_names_what_was_written_and_trusts_no_run_across_a_restart() {
     let restarts = "ckptctl bisect --in-place -- sh -c 'test -e f1 || ckptctl daemon restart; ! grep -q BUG n'";
     assert_says(&t.fails(restarts), &["the daemon restarted"]);
 }
+
+#[test]
+fn in_place_keeps_every_version_that_was_written_meanwhile_even_during_a_tool_call() {
+    let t = Sandbox::watched();
+    t.sh("save good; for n in 1 2 3; do echo $n >a; ckptctl event auto; done");
+    let call =
+        serde_json::json!({"tool_name": "Bash", "tool_input": {"command": "ckptctl bisect"}});
+    t.claude("s1", "PreToolUse", call);
+    let command = "for v in 1 2; do echo $(cat a).$v >mine; ckptctl event auto; done; grep -q a a";
+    assert_says(
+        &t.sh(&format!("ckptctl bisect --in-place --good good -- sh -c '{command}' 2>&1")),
+        &["mine"],
+    );
+    let versions = t.every_version("mine");
+    for written in ["a.1", "a.2", "3.1", "3.2", "1.1", "1.2"] {
+        assert!(versions.contains(&written.into()), "{written} is not in {versions:?}");
+    }
+}

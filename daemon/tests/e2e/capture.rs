@@ -251,3 +251,12 @@ fn only_allowed_variables_are_recorded() {
     t.configure("capture.env = ['STAGE', 'UNSET']");
     assert_eq!(env(), json!({"STAGE": "dev"}));
 }
+
+#[test]
+fn an_empty_dot_git_makes_no_nested_repo_until_git_fills_it() {
+    let t = Sandbox::new();
+    t.sh("echo '*.key' >.gitignore; mkdir d; echo 1 >d/f; save A; mkdir d/.git; echo hush >d/id.key; echo 2 >d/f; save B; restore A");
+    assert_eq!([t.paths_of("B"), t.read("d/f")], [".gitignore a b d d/f", "1"]);
+    t.sh("git init -q d; save C");
+    assert_eq!(t.json("show C")["nested_repos"][0]["path"], "d");
+}

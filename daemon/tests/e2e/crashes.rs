@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::sandbox::{Sandbox, quick_or_long};
+use crate::sandbox::{Sandbox, assert_says, quick_or_long};
 
 /// Has the daemon die at its first abort point, then its second and so on, until `command` gets
 /// through. `check` runs after each, with a new daemon. Returns how many crashes there were.
@@ -204,4 +204,45 @@ fn random_kills_under_load_lose_no_acknowledged_checkpoint_and_tear_no_file() {
         acknowledged += saved.len();
     }
     println!("figure: {kills} kills, {acknowledged} acknowledged saves");
+}
+
+/// Kills the daemon after a restore of `A` has put back `a` and before it has put back `b`.
+fn interrupt_a_restore() -> Sandbox {
+    let t = Sandbox::new();
+    t.sh("echo c >c; save A; for f in a b; do echo 2 >$f; done; save B; ckptctl daemon stop
+          CKPT_TEST_ABORT=restore-file:1 ckptctl daemon start; ! restore A");
+    t
+}
+
+#[test]
+fn a_restore_of_other_paths_does_not_finish_an_interrupted_one() {
+    let t = interrupt_a_restore();
+    for other in ["restore A -- c", "echo 2 >c; restore A -- c; ckptctl daemon restart"] {
+        assert_says(&t.sh(other), &["still unfinished"]);
+        assert_says(&t.sh("ckptctl status"), &["a restore was interrupted"]);
+    }
+    t.sh("restore A");
+    assert_eq!(t.repo_status()["problems"], json!([]));
+}
+
+#[test]
+fn a_journal_that_cannot_be_read_is_reported_and_a_whole_restore_is_the_way_out() {
+    let t = interrupt_a_restore();
+    t.sql("UPDATE restores SET journal = '{}'");
+    assert_says(&t.sh("ckptctl status"), &["interrupted", "cannot be read", "pre-restore-safety"]);
+    t.sh("restore pre-restore-safety");
+    assert_eq!([t.read("a"), t.read("b")], ["2", "2"]);
+    assert_eq!(t.repo_status()["problems"], json!([]));
+}
+
+#[test]
+fn after_a_reboot_the_files_that_changed_shortly_before_it_are_read_again() {
+    let t = Sandbox::new();
+    let files_read_after = |boot: &str| {
+        t.sh(&format!("ckptctl daemon stop; CKPT_TEST_BOOT={boot} ckptctl daemon start; save"));
+        t.repo_status()["files_read"].clone()
+    };
+    t.sh("CKPT_TEST_BOOT=first ckptctl watch");
+    assert_eq!(files_read_after("first"), 0);
+    assert_eq!(files_read_after("second"), 2);
 }

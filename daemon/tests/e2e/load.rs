@@ -48,7 +48,7 @@ fn many_clients_and_repos_a_restless_writer_and_a_stalled_reader() {
         });
         let git = threads.spawn(|| {
             while !is_over.load(SeqCst) {
-                t.sh("echo $$ >a; git commit -qam more; git status -s; ckptctl event auto");
+                t.sh("echo $$ >a; git commit -qam more; git status -s; save");
             }
         });
         let clients: Vec<_> = (0..32).map(|n| threads.spawn(move || client(n))).collect();

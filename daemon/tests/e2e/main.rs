@@ -1,6 +1,7 @@
 //! Tests through the real binaries, socket, SQLite and git. One binary, since each costs a link.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod background;
 mod bisect;
 mod browse;
 mod capture;
@@ -9,10 +10,12 @@ mod commands;
 mod compatibility;
 mod crashes;
 mod daemon;
+mod databases;
 mod durability;
 mod export;
 mod fake_tracker;
 mod faults;
+mod files_in_use;
 mod gaps;
 mod git_operations;
 mod git_state;
@@ -39,5 +42,6 @@ mod sandbox;
 mod setup;
 mod socket;
 mod stopping;
+mod stuck;
 mod trackers;
 mod triggers;

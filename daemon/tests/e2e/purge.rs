@@ -63,3 +63,28 @@ fn the_plan_names_an_earlier_name_and_a_copy_that_is_still_staged() {
     t.sh("seq 9 >old; save; mv old new; echo 10 >>new; git add new; save; rm new");
     assert_says(&t.sh("ckptctl purge new --dry-run"), &["also been named old", "still staged"]);
 }
+
+#[test]
+fn a_purge_works_after_the_last_restores_target_is_gone() {
+    let t = Sandbox::new();
+    t.sh("echo SECRET >key; echo staged >a; git add a; save A; git reset -q; echo 2 >a; restore A
+          git reset -q; echo 3 >a; save B; ckptctl delete A auto --yes; ckptctl prune --yes; rm key; ckptctl purge key --yes");
+    assert!(!t.store_has("SECRET"));
+    assert_eq!(t.json("status")["problems"], serde_json::json!([]));
+}
+
+#[test]
+fn restores_and_stat_caches_that_race_with_a_purge_bring_nothing_back() {
+    let t = Sandbox::new();
+    for round in 0..5 {
+        t.sh(&format!("echo SECRET-{round} >key; save A; rm key; save"));
+        // A restore that wins puts the file on disk, which the purge warns of. One that loses must not.
+        let said = t
+            .sh("ckptctl prune --yes >/dev/null & prune=$!; restore A >/dev/null & restore=$!
+                         ckptctl purge key --yes; wait $prune; wait $restore");
+        if !said.contains("still on disk") {
+            assert!(!t.has("key") && !t.store_has(&format!("SECRET-{round}")), "{said}");
+        }
+        t.sh("ckptctl check --deep");
+    }
+}

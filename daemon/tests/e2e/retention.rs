@@ -1,5 +1,7 @@
 //! Pruning.
 
+use serde_json::json;
+
 use crate::sandbox::{Sandbox, assert_says, strings, wait_for};
 
 #[test]
@@ -63,6 +65,10 @@ fn the_store_returns_under_its_cap_and_git_does_not_grow() {
     let git_size = t.sh("du -s .git");
     t.sh("head -c 2000000 /dev/urandom >db; ckptctl event pre-deploy; cp db ../first; ckptctl event pre-deploy -m again
           for i in $(seq 40); do head -c 2000000 /dev/urandom >db; ckptctl event auto; done");
+    t.sh("ckptctl prune --yes");
+    assert_eq!(t.list().len(), 42, "the last hour stays, whatever it takes");
+    t.move_clock(1);
+    t.sh("ckptctl prune --yes");
     wait_for("the store to shrink", || {
         t.json("status")["store_bytes"].as_u64().unwrap() <= CAP
             && t.store_size() <= CAP + (9 << 20)
@@ -79,7 +85,7 @@ fn what_must_be_kept_may_exceed_the_cap_and_status_says_so() {
     t.sh("head -c 3000000 /dev/urandom >db; save big; rm db; save small");
     assert_says(
         &t.sh("ckptctl prune --yes; ckptctl status"),
-        &["what must be kept takes", "Problems:"],
+        &["what must be kept takes", "Problems:", "/repo, where db is the largest file"],
     );
     assert_says(&t.fails("ckptctl pin big; ckptctl delete big --yes"), &["is pinned", "unpin"]);
     t.sh("ckptctl unpin big; ckptctl delete big --yes");
@@ -99,7 +105,7 @@ fn saves_that_race_with_sweeps_lose_nothing() {
     // The same few contents keep becoming garbage and being needed again.
     t.sh("ckptctl watch; (while [ ! -e ../done ]; do ckptctl prune --yes; done) >/dev/null & trap 'touch ../done; wait' EXIT
           for i in $(seq 40); do echo $((i % 3)) >a; save S; test $(ckptctl cat S a) = $((i % 3)); ckptctl delete S --yes; done");
-    assert_eq!(t.json("status")["problems"], serde_json::json!([]));
+    assert_eq!(t.json("status")["problems"], json!([]));
 }
 
 #[test]
@@ -111,4 +117,87 @@ fn a_repos_limits_outlive_their_file_by_a_week() {
     t.move_clock(8);
     t.sh("ckptctl prune -y");
     assert_eq!(t.list().len(), 2);
+}
+
+#[test]
+fn work_that_lay_untouched_outlives_being_overwritten() {
+    let t = Sandbox::new();
+    t.sh("echo precious >a; ckptctl event auto");
+    t.move_clock(30);
+    t.sh("echo clobbered >a; ckptctl event auto; ckptctl prune --yes");
+    assert_eq!(t.every_version("a"), ["clobbered", "precious"]);
+    t.move_clock(38);
+    t.sh("ckptctl prune --yes");
+    assert_eq!(t.every_version("a"), ["clobbered"]);
+}
+
+#[test]
+fn only_the_repo_that_is_over_its_share_gives_way() {
+    let t = Sandbox::new();
+    t.configure("retention.max_store_size = '4MiB'");
+    t.sh(
+        "for n in $(seq 10); do echo $n >a; ckptctl event auto; done; git init -q ../big; cd ../big
+          for n in $(seq 6); do head -c 1000000 /dev/urandom >data; ckptctl event auto; done",
+    );
+    t.move_clock(1);
+    t.sh("ckptctl prune --all-repos --yes");
+    assert_eq!(t.list().len(), 10);
+    assert_eq!(t.json("-C ../big list --all")["checkpoints"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn nothing_is_evicted_where_that_cannot_reach_the_cap() {
+    let t = Sandbox::new();
+    t.configure("retention.max_store_size = '1MiB'");
+    t.sh("head -c 2000000 /dev/urandom >data; for n in $(seq 5); do echo $n >a; ckptctl event auto; done");
+    t.move_clock(1);
+    assert_says(&t.sh("ckptctl prune --yes"), &["0 to drop", "data is the largest file"]);
+}
+
+#[test]
+fn a_session_can_be_reverted_after_any_thinning_until_it_is_too_old() {
+    let t = Sandbox::watched();
+    t.configure("retention.max_auto = 1\nretention.max_checkpoints = 1");
+    for session in ["s1", "s2", "s3"] {
+        t.claude(session, "UserPromptSubmit", json!({"prompt": "Add a file"}));
+        t.claude_runs(session, "edit", &format!("echo 1 >{session}"));
+        t.claude(session, "SessionEnd", json!({}));
+        t.sh(&format!("for n in 1 2 3; do echo {session}$n >b; ckptctl run -- true; done"));
+    }
+    t.sh("ckptctl prune --yes; ckptctl revert --session s2 --yes");
+    assert_eq!(["s1", "s2", "s3"].map(|file| t.has(file)), [true, false, true]);
+
+    t.move_clock(8);
+    t.sh("ckptctl prune --yes");
+    assert_says(&t.fails("ckptctl revert --session s1 --yes"), &["`s1` was pruned"]);
+}
+
+#[test]
+fn both_ends_of_a_turn_and_the_start_of_an_open_call_outlast_thinning() {
+    let t = Sandbox::watched();
+    t.configure("retention.max_auto = 1");
+    let edit = |text: &str| t.sh(&format!("echo {text} >a; ckptctl event auto"));
+    edit("start");
+    t.claude("s1", "UserPromptSubmit", json!({"prompt": "Think"}));
+    edit("middle");
+    edit("end");
+    t.claude("s1", "Stop", json!({}));
+    edit("call");
+    t.claude("s2", "PreToolUse", json!({"tool_name": "Bash", "tool_input": {"command": "make"}}));
+    edit("during");
+    edit("now");
+    t.sh("ckptctl prune --yes");
+    assert_eq!(t.every_version("a"), ["now", "call", "end", "start"]);
+}
+
+#[test]
+fn the_last_good_settings_outlast_a_typo_and_a_restart() {
+    for file in ["$CKPT_HOME/config.toml", ".ckpt.toml"] {
+        let t = Sandbox::new();
+        t.sh(&format!(
+            "echo 'capture.exclude = [\"secret\"]' >>{file}; echo hush >secret; save
+             echo 'retention.max_agee = 1' >>{file}; ckptctl daemon restart; save"
+        ));
+        assert_eq!(t.every_version("secret"), [""; 0], "{file}");
+    }
 }

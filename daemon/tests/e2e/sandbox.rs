@@ -92,7 +92,21 @@ impl Sandbox {
     }
 
     pub fn move_clock(&self, days: i64) {
-        fs::write(self.top.join("clock"), (days * 86_400).to_string()).unwrap();
+        self.move_clock_by_seconds(days * 86_400);
+    }
+
+    /// Counted from the real time, and not from the last move.
+    pub fn move_clock_by_seconds(&self, seconds: i64) {
+        let draft = self.top.join("clock.draft");
+        fs::write(&draft, seconds.to_string()).unwrap();
+        fs::rename(draft, self.top.join("clock")).unwrap();
+    }
+
+    /// What a path holds in each checkpoint that has it, newest first.
+    pub fn every_version(&self, path: &str) -> Vec<String> {
+        let ids = strings(&self.list().into(), "id");
+        let reads = ids.iter().map(|id| self.attempt(&format!("ckptctl cat {id} {path}")));
+        reads.filter(|read| read.0 == 0).map(|read| read.1.trim_end().into()).collect()
     }
 
     pub fn command(&self, program: &str) -> Command {

@@ -1,0 +1,49 @@
+//! Programs that use a repo's files while a test runs.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+/// Repeats an action until it is dropped.
+pub struct Background {
+    is_over: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Background {
+    /// The action has run once when this returns.
+    pub fn repeat(mut action: impl FnMut() + Send + 'static) -> Self {
+        action();
+        let is_over = Arc::new(AtomicBool::new(false));
+        let told = is_over.clone();
+        let thread = std::thread::spawn(move || {
+            while !told.load(SeqCst) {
+                action();
+            }
+        });
+        Self { is_over, thread: Some(thread) }
+    }
+
+    /// Appends a line to a log a hundred times a second, through one descriptor or a new one each time.
+    pub fn logging_to(path: &Path, keeps_it_open: bool) -> Self {
+        let path = path.to_owned();
+        let mut log = None;
+        Self::repeat(move || {
+            let open = || std::fs::File::options().append(true).create(true).open(&path).unwrap();
+            log.get_or_insert_with(open).write_all(b"line\n").unwrap();
+            log.take_if(|_| !keeps_it_open);
+            std::thread::sleep(Duration::from_millis(10));
+        })
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.is_over.store(true, SeqCst);
+        let outcome = self.thread.take().unwrap().join();
+        assert!(outcome.is_ok() || std::thread::panicking(), "the background job failed");
+    }
+}

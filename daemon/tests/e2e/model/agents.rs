@@ -1,0 +1,71 @@
+//! Two agents, whose turns and tool calls overlap with each other and with everything else.
+
+use serde_json::{Value, json};
+
+use super::Model;
+
+#[derive(Default)]
+pub struct Session {
+    /// Its id is its place among the two, and this number.
+    number: u32,
+    is_in_turn: bool,
+    /// The checkpoint before the tool call that is under way.
+    call_began_at: Option<String>,
+}
+
+impl Model {
+    fn session_id(&self, agent: usize) -> String {
+        format!("agent{agent}-{}.", self.sessions[agent].number)
+    }
+
+    /// Returns the id of the checkpoint that the event led to.
+    pub fn send_hook(&self, session: &str, event: Value) -> String {
+        let request = json!({"agent": "model", "session": session, "event": event});
+        let reply = self.t.post("hooks", request).unwrap();
+        reply["checkpoint"]["id"].as_str().unwrap_or_default().into()
+    }
+
+    /// Sends one agent's next event. What happens before the one after it is that call's work.
+    pub fn act_as_an_agent(&mut self) {
+        let agent = self.random.usize(..2);
+        let id = self.session_id(agent);
+        let call = json!({"tool": "Bash", "command": "make"});
+        if let Some(before) = self.sessions[agent].call_began_at.take() {
+            self.send_hook(&id, json!({"type": "after-tool", "call": call}));
+            self.expect_the_last_call_to_be_kept(&id, &before);
+        } else if !self.sessions[agent].is_in_turn {
+            let start = self
+                .send_hook(&id, json!({"type": "prompt", "text": self.trail.len().to_string()}));
+            self.history.needed_by_sessions.insert(start);
+            self.sessions[agent].is_in_turn = true;
+        } else if self.random.u8(..4) > 0 {
+            let before = self.send_hook(&id, json!({"type": "before-tool", "call": call}));
+            self.sessions[agent].call_began_at = Some(before);
+        } else {
+            let end = self.send_hook(&id, json!({"type": "turn-end"}));
+            self.history.needed_by_sessions.insert(end);
+            self.sessions[agent].is_in_turn = false;
+            if self.random.bool() {
+                self.send_hook(&id, json!({"type": "session-end"}));
+                self.sessions[agent].number += 1;
+            }
+        }
+    }
+
+    fn expect_the_last_call_to_be_kept(&mut self, session: &str, before: &str) {
+        let query = format!("GET /v1/session?path={}&session={session}", self.t.repo.display());
+        let journal = self.t.http(&query, "").1["journal"].take();
+        let Some(call) = journal.as_array().unwrap().last() else { return };
+        // After a restart or a purge, the daemon no longer knows where the call began.
+        if call["before"] == before && call["changes"] != json!([]) {
+            let after = call["after"].as_str().unwrap();
+            self.history.needed_by_sessions.extend([before.to_owned(), after.to_owned()]);
+        }
+    }
+
+    pub fn revert_a_session(&mut self) {
+        let agent = self.random.usize(..2);
+        let request = json!({"session": self.session_id(agent), "markers": self.random.bool()});
+        self.go_back("revert", request, None);
+    }
+}
