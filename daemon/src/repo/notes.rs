@@ -180,7 +180,7 @@ impl Work<'_> {
 
     pub(super) fn import_notes(&mut self) -> Result<()> {
         let listing = self.repo.note_places(self.daemon).list();
-        let earlier = std::mem::replace(&mut *self.repo.note_files.lock(), listing.clone());
+        let earlier = self.repo.note_files.lock().clone();
         let is_at_work = self.state.active_until.is_some() || !self.state.sessions.0.is_empty();
         let is_only_repo =
             self.daemon.registry.all().iter().filter(|repo| repo.is_watched()).count() == 1;
@@ -223,6 +223,8 @@ impl Work<'_> {
                 current.map(|row| self.daemon.store.put_note(&row, None)).transpose()?;
             }
         }
+        // Only now, so that a note whose import failed is tried again.
+        *self.repo.note_files.lock() = listing;
         Ok(())
     }
 
