@@ -8,7 +8,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{EntryKind, RelPath};
+use crate::model::{EntryKind, RelPath, folded};
 
 const DIR_FLAGS: OFlags =
     OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW);
@@ -116,6 +116,66 @@ impl Folder {
         names.dedup();
         Ok(names)
     }
+
+    /// Which of `names`, its listing, the file system takes `name` for. That is another spelling
+    /// only where letter case or Unicode form is ignored.
+    pub fn listed_as<'n>(
+        &self,
+        name: &[u8],
+        names: &'n [Box<[u8]>],
+    ) -> io::Result<Option<&'n [u8]>> {
+        let Some(stat) = self.stat(name)? else { return Ok(None) };
+        if let Ok(at) = names.binary_search_by(|listed| (**listed).cmp(name)) {
+            return Ok(Some(&names[at]));
+        }
+        let key = folded(name);
+        let mut candidates: Vec<&[u8]> = names.iter().map(|listed| &**listed).collect();
+        // A file system may fold more than we do. Then only the inode tells.
+        let is_known_folding = candidates.iter().any(|listed| folded(listed) == key);
+        if is_known_folding {
+            candidates.retain(|listed| folded(listed) == key);
+        }
+        for &listed in &candidates {
+            if self.stat(listed)?.is_some_and(|found| found.inode == stat.inode) {
+                return Ok(Some(listed));
+            }
+        }
+        // Some FUSE file systems make up an inode for each spelling.
+        Ok(if is_known_folding { candidates.first().copied() } else { None })
+    }
+
+    /// The name of the file that `name` reaches, if it is not `name` itself.
+    pub fn other_spelling(&self, name: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        if self.stat(name)?.is_none() {
+            return Ok(None);
+        }
+        let names = self.list()?;
+        let listed = self.listed_as(name, &names)?;
+        Ok(listed.filter(|&listed| listed != name).map(<[u8]>::to_vec))
+    }
+
+    /// Whether something is mounted on `name`. A mounted file is noticed from Linux 5.8 on.
+    pub fn is_mount_point(&self, name: &[u8]) -> io::Result<bool> {
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{StatxAttributes, StatxFlags};
+            let flags = AtFlags::SYMLINK_NOFOLLOW;
+            if let Ok(found) = rustix::fs::statx(&self.0, name, flags, StatxFlags::empty())
+                && found.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT)
+            {
+                return Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT));
+            }
+        }
+        let found = present(rustix::fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW))?;
+        let Some(found) = found else { return Ok(false) };
+        // On an overlay, files differ in device from their directory without being mounted.
+        Ok(Stat::from(found).is_dir() && found.st_dev != rustix::fs::fstat(&self.0)?.st_dev)
+    }
+}
+
+/// Whether an open file or directory is on a read-only mount.
+pub fn is_read_only(file: impl AsFd) -> io::Result<bool> {
+    Ok(rustix::fs::fstatvfs(file)?.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
 }
 
 /// Turns "it is not there, or is something else now" into `None`.

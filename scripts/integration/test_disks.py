@@ -1,4 +1,4 @@
-"""Full disks, on small file systems made for the test, and the order of sync and reply."""
+"""Full disks and mounts, on file systems made for the test, and the order of sync and reply."""
 
 import re
 import subprocess
@@ -71,3 +71,58 @@ def test_everything_written_is_synced_before_the_reply(box, command):
         assert last(r"write\(.*ckpt-tmp") < last(r"fsync\(.*ckpt-tmp") < renamed
         assert renamed < last(r"fsync\(\d+<[^>]*/repo>")
         assert any(re.search(r"sync\(.*ckpt\.db-wal", line) for line in lines[:renamed])
+
+
+def test_a_mounted_file_is_written_in_place_and_undone(box):
+    in_own_mounts(
+        box,
+        """echo 1 >../host; mount --bind ../host a; ckptctl save A; echo longer >a; chmod 600 a
+        ckptctl restore A --yes; test "$(cat ../host) $(stat -c %a ../host)" = '1 644'
+        ckptctl undo --yes; test "$(cat ../host) $(stat -c %a ../host)" = 'longer 600'""",
+    )
+
+
+def test_a_mounted_file_that_runs_out_of_space_is_rolled_back(box):
+    said = in_own_mounts(
+        box,
+        """head -c 2M /dev/urandom >a; echo 1 >0; ckptctl save A; echo 2 >0
+        mkdir ../small; mount -t tmpfs -o size=1m none ../small; echo new >../small/host
+        mount --bind ../small/host a; if ckptctl restore A --yes; then exit 1; fi
+        echo new | cmp - a; test $(cat 0) = 2""",
+    )
+    assert "No space left" in said and "was rolled back" in said
+
+
+@pytest.mark.parametrize(
+    ("saved", "mounted", "listed"),
+    [
+        (":", "mkdir d; touch d/m; mount --bind ../host d/m", "d/m"),
+        (":", "mkdir m; mount -t tmpfs none m; echo 2 >m/x", "m"),
+        (":", "mkdir m; mount -t tmpfs none m; echo 2 >m/x; mkfifo m/unsaved", "m"),
+        ("echo 1 >m", "rm m; mkdir m; mount -t tmpfs none m; echo 2 >m/x", "m"),
+        ("ln -s a m", "rm m; touch m; mount --bind ../host m", "m"),
+        ("echo 1 >m", "mount --bind -o ro ../host m", "m"),
+        ("mkdir m; echo 1 >m/x", "echo 2 >m/x; mount --bind -o ro m m", "m/x"),
+        ("mkdir -p m/d; echo 1 >m/d/x", "rm -r m/d; mount --bind -o ro m m", "m/d"),
+    ],
+)
+def test_what_a_mount_holds_in_place_is_left_alone_and_listed(box, saved, mounted, listed):
+    said = in_own_mounts(
+        box,
+        f"""echo 2 >../host; {saved}; ckptctl save A; echo 2 >a; {mounted}
+        others() {{ find [b-z]* -type f -exec md5sum {{}} + -o -print; }}; before=$(others)
+        ckptctl restore A --yes; test $(cat a) = a; test "$(others)" = "$before" """,
+    )
+    assert f" {listed}: held in place by a mount" in said
+
+
+def test_a_large_restore_syncs_each_file_system_in_the_tree(box):
+    in_own_mounts(
+        box,
+        """mkdir m; mount -t tmpfs none m; (cd m; seq 40 | xargs touch); ckptctl save A; rm m/* a
+        ckptctl daemon stop; strace -fy -e trace=syncfs -o ../trace ckptd &
+        timeout 60 sh -c 'until ckptctl daemon status --json | grep -q "running.: *true"; do sleep 0.1; done'
+        ckptctl restore A --yes; ckptctl daemon stop; wait""",
+    )
+    synced = re.findall(r"syncfs\(\d+<([^>]*)>", (box.top / "trace").read_text())
+    assert set(synced) == {str(box.repo), str(box.repo / "m")}

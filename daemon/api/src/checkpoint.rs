@@ -94,6 +94,7 @@ wire! {
         KeepsChanging,
         Unstable,
         PartOfDatabase,
+        Mounted,
         #[serde(other)]
         Other,
     }
@@ -235,6 +236,7 @@ impl Reason {
             Self::KeepsChanging => "still being written to",
             Self::Unstable => "saved while it was changing, so the copy may be inconsistent",
             Self::PartOfDatabase => "part of a SQLite database that is left out or left alone",
+            Self::Mounted => "held in place by a mount, or on a read-only one",
             Self::Purged => "purged from the history",
             Self::Other => "for a reason that only a newer ckptctl knows",
         }

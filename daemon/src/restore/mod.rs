@@ -5,6 +5,7 @@
 
 pub mod apply;
 pub mod databases;
+mod attributes;
 mod folders;
 pub mod git_plan;
 pub mod ground;

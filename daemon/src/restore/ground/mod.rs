@@ -3,6 +3,9 @@
 //! A capture does not see ignored or oversized files, but a restore can run into
 //! them. Whatever it would overwrite is read here, for the safety checkpoint.
 
+mod mounts;
+mod spelling;
+
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
@@ -37,6 +40,8 @@ pub struct Ground<'a, T> {
     found: HashMap<RelPath, Option<Entry>>,
     extras: BTreeMap<RelPath, Entry>,
     steps: BTreeMap<RelPath, Change>,
+    /// The directories whose spelling changes, from what to what.
+    renames: Vec<(RelPath, RelPath)>,
 }
 
 impl<'a, T: Trees> Ground<'a, T> {
@@ -59,11 +64,13 @@ impl<'a, T: Trees> Ground<'a, T> {
             found,
             extras,
             steps,
+            renames: Vec::new(),
         }
     }
 
     /// Directories that have to be made take their modes from the tree `target`.
     pub fn resolve(mut self, mut wishes: Wishes, target: ObjectId) -> Result<Grounded> {
+        self.match_spellings(&mut wishes, target)?;
         for (path, want) in &wishes.paths {
             if let Want::IfMissing(entry) = want
                 && self.is_occupied(path)?
@@ -78,15 +85,20 @@ impl<'a, T: Trees> Ground<'a, T> {
                 self.step(path, Some(*entry))?;
             }
         }
+        let mut unemptied = Vec::new();
         // Innermost first: a directory goes only if all that it holds is going.
         for (path, _) in wishes.paths.iter().rev().filter(|(_, want)| **want == Want::Gone) {
             let is_dir = self.look(path)?.is_some_and(|entry| entry.is_dir());
             if !is_dir || self.is_being_emptied(path)? {
                 self.step(path, None)?;
-            } else if !wishes.left_alone.keys().any(|left| left.is_within(path)) {
+                continue;
+            }
+            unemptied.push(path.clone());
+            if !wishes.left_alone.keys().any(|left| left.is_within(path)) {
                 wishes.left_alone.insert(path.clone(), Reason::HoldsOtherFiles);
             }
         }
+        self.spare_mounts(unemptied, &mut wishes.left_alone)?;
         let steps: Vec<Change> = self.steps.into_values().collect();
         still_left_alone(&mut wishes.left_alone, &steps);
         Ok(Grounded { steps, left_alone: wishes.left_alone, extras: self.extras })

@@ -3,13 +3,23 @@
 //! Editors take no lock of ours. Each path is rechecked just before it is
 //! touched, which narrows that race without closing it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+mod directories;
+mod files;
+mod in_place;
+mod original;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 
+use ckpt_api::text::count;
 use ckpt_api::{Code, Error, IoContext, Result};
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{AtFlags, Mode};
 
+use self::directories::{NewDirs, new_dirs};
+use self::original::Original;
+use super::attributes::{Attributes, Losses, Owner};
 use super::folders::Folders;
 use crate::disk::{Folder, Stat};
 use crate::model::diff::Change;
@@ -17,11 +27,9 @@ use crate::model::{Entry, EntryKind, ObjectId, RelPath, is_safe_name};
 use crate::progress::Progress;
 use crate::store::Store;
 
-/// Files are written, synced and renamed a group at a time, so that one sync serves many.
-const GROUP_FILES: usize = 2048;
-const GROUP_BYTES: u64 = 64 << 20;
 /// From this many on, one sync of the file system is quicker than one for each.
 const SYNC_ALL_FROM: usize = 32;
+const MAX_LOSSES_SHOWN: usize = 20;
 
 pub struct Applier<'a> {
     store: &'a Store,
@@ -36,29 +44,46 @@ pub struct Applier<'a> {
     /// The modes that directories end with. Until then their owner can write to them.
     final_modes: BTreeMap<RelPath, u16>,
     unsynced: BTreeSet<RelPath>,
+    /// A directory on each file system that has been written to, by device.
+    file_systems: HashMap<u64, Rc<Folder>>,
+    originals: HashMap<RelPath, Original>,
+    /// Directories that are there already, having been renamed from another spelling.
+    renamed: BTreeSet<RelPath>,
+    /// Files whose writing in place failed part way.
+    half_written: BTreeSet<RelPath>,
+    /// Paths that were not created, each with the path that the disk takes it for.
+    skipped: BTreeMap<RelPath, RelPath>,
+    losses: BTreeMap<RelPath, Losses>,
     /// Files that are replaced or deleted even if they have changed since the plan.
     pub forced: BTreeSet<RelPath>,
     /// The path that stopped the restore by changing since the plan.
     pub changed: Option<RelPath>,
+    /// What was not restored, and what replaced files did not keep. A rollback adds its own.
+    pub warnings: Vec<String>,
 }
 
 impl<'a> Applier<'a> {
     pub fn new(store: &'a Store, root: &'a Folder, progress: &'a Progress, nonce: u32) -> Self {
-        let (done, final_modes, unsynced) = Default::default();
-        let folders = Folders::new(root);
         Self {
             store,
             root,
-            folders,
+            folders: Folders::new(root),
             progress,
             nonce,
             pressing_on: false,
             first_failure: None,
-            done,
-            final_modes,
-            unsynced,
+            done: BTreeMap::new(),
+            final_modes: BTreeMap::new(),
+            unsynced: BTreeSet::new(),
+            file_systems: HashMap::new(),
+            originals: HashMap::new(),
+            renamed: BTreeSet::new(),
+            half_written: BTreeSet::new(),
+            skipped: BTreeMap::new(),
+            losses: BTreeMap::new(),
             forced: BTreeSet::new(),
             changed: None,
+            warnings: Vec::new(),
         }
     }
 
@@ -70,6 +95,7 @@ impl<'a> Applier<'a> {
             remove_temporaries(self.root, steps, self.nonce);
         }
         let finished = self.finish();
+        self.warnings = self.describe_shortfalls();
         outcome.and(self.first_failure.take().map_or(finished, Err))
     }
 
@@ -78,6 +104,7 @@ impl<'a> Applier<'a> {
         let steps: Vec<Change> =
             std::mem::take(&mut self.done).values().map(Change::inverted).collect();
         self.pressing_on = true;
+        self.skipped.clear();
         self.apply(&steps)
     }
 
@@ -87,13 +114,18 @@ impl<'a> Applier<'a> {
         {
             return Err(Error::internal(format!("{} is no path to restore", step.path)));
         }
+        // Before any change, since deleting one hard link hides that the other was one.
+        for step in steps {
+            self.attempt(|this| this.remember_original(step))?;
+        }
+        let new_dirs = new_dirs(steps);
         for step in steps.iter().rev() {
             // A rename puts a file in a file's place. Everything else has to go first.
             if let Some(before) = step
                 .before
                 .filter(|before| step.after.is_none_or(|a| a.is_dir() != before.is_dir()))
             {
-                self.attempt(|this| this.remove(step, &before))?;
+                self.attempt(|this| this.remove(step, &before, &new_dirs))?;
             }
         }
         self.folders.forget();
@@ -102,33 +134,17 @@ impl<'a> Applier<'a> {
                 self.attempt(|this| this.make_dir(step, dir))?;
             }
         }
-        let files: Vec<_> = steps
-            .iter()
-            .enumerate()
-            .filter_map(|(n, step)| Some((n, step, *step.file_after()?)))
-            .collect();
-        self.progress.advance(steps.len() - files.len());
-        let mut rest = files.as_slice();
-        while !rest.is_empty() {
-            let totals = rest.iter().take(GROUP_FILES).scan(0, |bytes, (_, _, entry)| {
-                *bytes += entry.size;
-                Some(*bytes)
-            });
-            let (group, later) =
-                rest.split_at(totals.take_while(|&bytes| bytes <= GROUP_BYTES).count().max(1));
-            self.write_group(group)?;
-            rest = later;
-        }
-        Ok(())
+        self.write_files(steps)
     }
 
-    fn attempt(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) -> Result<bool> {
+    /// None if the action failed and the rollback goes on without it.
+    fn attempt<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         match action(self) {
             Err(error) if self.pressing_on => {
                 self.first_failure.get_or_insert(error);
-                Ok(false)
+                Ok(None)
             }
-            outcome => outcome.map(|()| true),
+            outcome => outcome.map(Some),
         }
     }
 
@@ -136,27 +152,49 @@ impl<'a> Applier<'a> {
         self.done.insert(step.path.clone(), Change { after, ..step.clone() });
     }
 
-    /// Opens the directory that holds `path`, in order to change it.
-    fn parent(&mut self, path: &RelPath) -> Result<Rc<Folder>> {
-        let dir = path.parent();
-        let folder = self.folders.open(&dir).cannot("reach", path.to_string())?;
-        if self.unsynced.insert(dir.clone()) {
-            let mode = Stat::of(&folder.0).cannot("inspect", dir.to_string())?.mode;
-            if mode & 0o700 != 0o700
-                && rustix::fs::fchmod(&folder.0, permissions(mode | 0o700)).is_ok()
-            {
-                self.final_modes.entry(dir).or_insert(mode);
-            }
+    fn remember_original(&mut self, step: &Change) -> Result<()> {
+        let path = &step.path;
+        let Some(before) = step.before else { return Ok(()) };
+        let stays = before.is_dir() && step.after.is_some_and(|after| after.is_dir());
+        if stays || self.originals.contains_key(path) {
+            return Ok(());
         }
-        Ok(folder)
+        let folder = self.folders.open(&path.parent()).cannot("reach", path.to_string())?;
+        let found = Original::read(&folder, path.name()).cannot("inspect", path.to_string())?;
+        if let Some(original) = found {
+            self.originals.insert(path.clone(), original);
+        }
+        Ok(())
     }
 
-    fn remove(&mut self, step: &Change, before: &Entry) -> Result<()> {
+    /// Gives `name`, which is to be `path`, the owner that `path` had. What root adds belongs to
+    /// the owner of its directory, who could otherwise not change it.
+    fn set_owner(&self, path: &RelPath, folder: &Folder, name: &[u8]) -> Result<Losses> {
+        let owner = match self.originals.get(path) {
+            Some(original) => original.owner,
+            None if rustix::process::geteuid().is_root() => {
+                Owner::of(&rustix::fs::fstat(&folder.0).cannot("reach", path.to_string())?)
+            }
+            None => return Ok(Losses::new()),
+        };
+        owner.apply(folder, name).cannot("set the owner of", path.to_string())
+    }
+
+    /// The attributes that `path` had, if it was of this kind.
+    fn attributes_for(&self, path: &RelPath, kind: EntryKind) -> Option<&Attributes> {
+        let original = self.originals.get(path)?;
+        if original.kind == Some(kind) { original.attributes.as_ref() } else { None }
+    }
+
+    fn remove(&mut self, step: &Change, before: &Entry, new_dirs: &NewDirs<'_>) -> Result<()> {
         let folder = self.parent(&step.path)?;
         self.recheck(&folder, &step.path, Some(before))?;
-        let flags = if before.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
-        rustix::fs::unlinkat(&folder.0, step.path.name(), flags)
-            .cannot("delete", step.path.to_string())?;
+        let is_renamed = before.is_dir() && self.rename_dir(&step.path, new_dirs)?;
+        if !is_renamed {
+            let flags = if before.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+            rustix::fs::unlinkat(&folder.0, step.path.name(), flags)
+                .cannot("delete", step.path.to_string())?;
+        }
         self.final_modes.remove(&step.path);
         self.unsynced.remove(&step.path);
         self.note_done(step, None);
@@ -164,74 +202,46 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
-    fn make_dir(&mut self, step: &Change, dir: Entry) -> Result<()> {
-        if !step.before.is_some_and(|before| before.is_dir()) {
-            let folder = self.parent(&step.path)?;
-            rustix::fs::mkdirat(&folder.0, step.path.name(), Mode::RWXU)
-                .cannot("create", step.path.to_string())?;
-        }
-        self.final_modes.insert(step.path.clone(), dir.mode);
-        self.note_done(step, Some(dir));
-        crate::abort::point("restore-dir");
-        Ok(())
+    /// Skips a new path if the disk takes its name for that of another file.
+    fn skip_if_name_is_taken(&mut self, folder: &Folder, path: &RelPath) -> Result<bool> {
+        let other = folder.other_spelling(path.name()).cannot("check", path.to_string())?;
+        let Some(other) = other else { return Ok(false) };
+        self.skipped.insert(path.clone(), path.parent().join(&other));
+        Ok(true)
     }
 
-    fn write_group(&mut self, group: &[(usize, &Change, Entry)]) -> Result<()> {
-        let sync_each = group.len() < SYNC_ALL_FROM || !cfg!(target_os = "linux");
-        let mut written = Vec::new();
-        for &(n, step, entry) in group {
-            let temporary = format!("{}{n}", temporary_prefix(self.nonce));
-            if self
-                .attempt(|this| this.write_temporary(&step.path, &entry, &temporary, sync_each))?
-            {
-                written.push((temporary, step, entry));
-                crate::abort::point("restore-temporary");
-            }
-            self.progress.advance(1);
-        }
-        if !sync_each {
-            self.sync_all()?;
-        }
-        for (temporary, step, entry) in written {
-            self.attempt(|this| {
-                let folder = this.parent(&step.path)?;
-                this.recheck(&folder, &step.path, step.file_before())?;
-                rustix::fs::renameat(&folder.0, &temporary, &folder.0, step.path.name())
-                    .cannot("replace", step.path.to_string())?;
-                this.note_done(step, Some(entry));
-                crate::abort::point("restore-file");
-                Ok(())
-            })?;
-        }
-        Ok(())
+    /// Whether a directory above the path was skipped.
+    fn is_skipped(&self, path: &RelPath) -> bool {
+        !self.skipped.is_empty() && path.ancestors().any(|dir| self.skipped.contains_key(&dir))
     }
 
-    fn write_temporary(
-        &mut self,
-        path: &RelPath,
-        entry: &Entry,
-        name: &str,
-        sync: bool,
-    ) -> Result<()> {
-        let (folder, shown) = (self.parent(path)?, path.to_string());
-        if entry.kind == EntryKind::Symlink {
-            return rustix::fs::symlinkat(self.store.bytes(entry.id)?, &folder.0, name)
-                .cannot("write", &shown);
+    fn note_losses(&mut self, path: &RelPath, losses: &Losses) {
+        if !losses.is_empty() {
+            self.losses.insert(path.clone(), losses.clone());
         }
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = std::fs::File::from(
-            rustix::fs::openat(&folder.0, name, flags, Mode::RUSR).cannot("write", &shown)?,
-        );
-        for piece in self.store.content(entry.id)? {
-            file.write_all(&piece?).cannot("write", &shown)?;
+    }
+
+    fn describe_shortfalls(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (path, other) in &self.skipped {
+            warnings.push(format!(
+                "{path} was not restored: this file system takes it for {other}. To get both, restore with `--to DIR` on one that tells them apart."
+            ));
         }
-        rustix::fs::fchmod(&file, permissions(entry.mode)).cannot("set the mode of", &shown)?;
-        if sync { file.sync_all().cannot("write", &shown) } else { Ok(()) }
+        for (path, losses) in self.losses.iter().take(MAX_LOSSES_SHOWN) {
+            warnings.push(format!("{path} was written, but without {}", losses.join(", ")));
+        }
+        if self.losses.len() > MAX_LOSSES_SHOWN {
+            let more = count((self.losses.len() - MAX_LOSSES_SHOWN) as u64, "more path");
+            warnings.push(format!("the owner or attributes of {more} could not be set either"));
+        }
+        warnings
     }
 
     /// Fails unless the path is just as the safety checkpoint has it.
     fn recheck(&mut self, folder: &Folder, path: &RelPath, expected: Option<&Entry>) -> Result<()> {
         if self.forced.contains(path)
+            || self.half_written.contains(path)
             || is_as_expected(folder, path.name(), expected).cannot("check", path.to_string())?
         {
             return Ok(());
@@ -243,35 +253,14 @@ impl<'a> Applier<'a> {
             "Stop whatever is writing to it, then try again.",
         ))
     }
-
-    fn sync_all(&self) -> Result<()> {
-        #[cfg(target_os = "linux")]
-        rustix::fs::syncfs(&self.root.0).cannot("sync", ".")?;
-        Ok(())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.folders.forget();
-        let modes = std::mem::take(&mut self.final_modes);
-        let mut dirs = std::mem::take(&mut self.unsynced);
-        dirs.extend(modes.keys().cloned());
-        let sync_each = dirs.len() < SYNC_ALL_FROM || !cfg!(target_os = "linux");
-        let mut outcome = Ok(());
-        for dir in dirs.iter().rev() {
-            let settled = self.folders.open(dir).and_then(|folder| {
-                modes
-                    .get(dir)
-                    .map_or(Ok(()), |&mode| rustix::fs::fchmod(&folder.0, permissions(mode)))?;
-                if sync_each { Ok(rustix::fs::fsync(&folder.0)?) } else { Ok(()) }
-            });
-            outcome = outcome.and(settled.cannot("finish", dir.to_string()));
-        }
-        if sync_each { outcome } else { outcome.and(self.sync_all()) }
-    }
 }
 
-fn permissions(mode: u16) -> Mode {
-    Mode::from_bits_truncate(mode as rustix::fs::RawMode)
+/// Does nothing if the mode is right already: only a file's owner may set it.
+fn set_mode(file: impl AsFd, mode: u16) -> io::Result<()> {
+    if Stat::of(&file)?.mode != mode {
+        rustix::fs::fchmod(&file, Mode::from_bits_truncate(mode as rustix::fs::RawMode))?;
+    }
+    Ok(())
 }
 
 fn temporary_prefix(nonce: u32) -> String {
