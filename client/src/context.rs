@@ -49,13 +49,14 @@ impl Context {
     }
 
     /// A path in the repo. It is relative to the current directory, or to `-C DIR` if
-    /// it would otherwise miss that; with `--repo`, to the repo's root.
+    /// it would otherwise miss that; with `--repo`, to the repo's root. Any `..` is left for the
+    /// daemon, since after a symlink it does not lead back to where the link is.
     pub fn inside(&self, path: &Path) -> PathBuf {
-        let from_cwd = without_dots(&self.cwd.join(path));
+        let from_cwd = self.cwd.join(path);
         match self.global.repo {
             Some(_) => path.into(),
-            None if from_cwd.starts_with(&self.dir) => from_cwd,
-            None => without_dots(&self.dir.join(path)),
+            None if without_dots(&from_cwd).starts_with(&self.dir) => from_cwd,
+            None => self.dir.join(path),
         }
     }
 

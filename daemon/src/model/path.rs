@@ -1,5 +1,6 @@
 //! Paths inside a repo.
 
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -121,6 +122,43 @@ pub fn folded(name: &[u8]) -> Vec<u8> {
     }
 }
 
+/// Collects the spellings that trees have for a path: those that are the same when [`folded`].
+pub struct Spellings {
+    names: Vec<Vec<u8>>,
+    /// Trees share most of their directories, and each is searched once.
+    searched: HashSet<(RelPath, ObjectId)>,
+    pub found: BTreeSet<RelPath>,
+}
+
+impl Spellings {
+    pub fn of(path: &RelPath) -> Self {
+        let names = path.names().map(folded).collect();
+        Self { names, searched: HashSet::new(), found: BTreeSet::new() }
+    }
+
+    pub fn search(&mut self, trees: &impl Trees, root: ObjectId) -> Result<()> {
+        let mut pending = vec![(RelPath::root(), root)];
+        while let Some((dir, id)) = pending.pop() {
+            let depth = dir.names().count();
+            let Some(wanted) = self.names.get(depth) else { continue };
+            if !self.searched.insert((dir.clone(), id)) {
+                continue;
+            }
+            for (name, entry) in &trees.tree(id)?.0 {
+                if folded(name) != *wanted {
+                    continue;
+                }
+                if depth + 1 == self.names.len() {
+                    self.found.insert(dir.join(name));
+                } else if entry.is_dir() {
+                    pending.push((dir.join(name), entry.id));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Whether a name stays in its directory and out of `.git`.
 pub fn is_safe_name(name: &[u8]) -> bool {
     !matches!(name, b"" | b"." | b"..") && name.find_byteset(b"/\0").is_none() && !is_git_name(name)
@@ -144,16 +182,21 @@ impl Scope {
         self.covers(dir) || self.0.iter().any(|named| named.is_within(dir))
     }
 
-    /// Fails on a path that none of the trees has, which is most likely a slip.
+    /// Fails on a path that none of the trees has, which is most likely a slip. Of several
+    /// spellings of one path, one is enough.
     pub fn require_in(&self, trees: &impl Trees, roots: &[ObjectId]) -> Result<()> {
-        for path in self.0.iter().filter(|path| !path.is_root()) {
-            let found: Vec<_> =
-                roots.iter().map(|&root| trees.entry_at(root, path)).collect::<Result<_>>()?;
-            if found.iter().all(Option::is_none) {
-                return Err(not_held(path));
+        let mut held = HashSet::new();
+        for path in &self.0 {
+            for &root in roots {
+                if path.is_root() || trees.entry_at(root, path)?.is_some() {
+                    held.insert(folded(path.as_bytes()));
+                }
             }
         }
-        Ok(())
+        match self.0.iter().find(|path| !held.contains(&folded(path.as_bytes()))) {
+            Some(path) => Err(not_held(path)),
+            None => Ok(()),
+        }
     }
 }
 
@@ -175,6 +218,18 @@ mod tests {
         assert_eq!(path.strip(&RelPath::new("src")), Some(&b"lib.rs"[..]));
         assert!(path.is_within(&RelPath::root()) && path.is_within(&path));
         assert!(!path.is_within(&RelPath::new("sr")));
+    }
+
+    #[test]
+    fn spellings_differ_only_in_case_and_unicode_form() {
+        let trees = crate::model::testing::Memory::default();
+        let mut spellings = Spellings::of(&RelPath::new("src/\u{e9}"));
+        let first = trees.build(&[("Src/e\u{301}", ""), ("Src/e", ""), ("src", "")]);
+        let second = trees.build(&[("SRC/\u{c9}/x", ""), ("lib/\u{e9}", "")]);
+        spellings.search(&trees, first).unwrap();
+        spellings.search(&trees, second).unwrap();
+        let expected = ["SRC/\u{c9}", "Src/e\u{301}"].map(RelPath::new);
+        assert_eq!(spellings.found, BTreeSet::from(expected));
     }
 
     #[test]

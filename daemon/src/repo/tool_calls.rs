@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use ckpt_api::{
     Evidence, Happening, HookRequest, Kind, Outcome, Result, TestResult, ToolCall, ToolStep,
-    real_path,
 };
 
 use super::moment::Moment;
+use super::paths::follow_links;
 use super::{Depth, Label, Work};
 use crate::capture::LiveTrees;
-use crate::model::diff::{Shown, diff, show};
+use crate::model::diff::{Change, Shown, diff, show};
 use crate::model::{Record, RelPath, Scope};
 use crate::shell::{self, TestCommand};
 use crate::{clock, redact};
@@ -43,7 +43,7 @@ pub(super) fn essence(call: &ToolCall) -> ToolCall {
 pub fn site_of(request: &HookRequest, call: &ToolCall, dir: Option<&Path>) -> Result<PathBuf> {
     let mut site = request.place.absolute_path()?;
     site.extend(call.dir.iter().chain(&call.file).map(Path::new).chain(dir));
-    Ok(real_path(&site))
+    Ok(follow_links(&site))
 }
 
 impl Work<'_> {
@@ -158,11 +158,7 @@ impl Work<'_> {
         let mut step = ToolStep {
             tool: redact::head(&call.tool, 100),
             command: label.command.clone(),
-            file: call.file.as_deref().map(|file| {
-                self.repo
-                    .inside(file.as_ref())
-                    .map_or_else(|_| redact::head(file, 1000), |file| file.to_wire().path)
-            }),
+            file: self.edited_file(request, call, &changes),
             outcome: Outcome {
                 exit_code: outcome.exit_code,
                 duration_ms: outcome.duration_ms,
@@ -198,6 +194,22 @@ impl Work<'_> {
         }
         self.journal(session, Some(Happening::Step(Box::new(step))))?;
         Ok(record)
+    }
+
+    /// The file that an editing tool has really written, or else the path that it was given.
+    fn edited_file(
+        &self,
+        request: &HookRequest,
+        call: &ToolCall,
+        changes: &[Change],
+    ) -> Option<String> {
+        let given = call.file.as_deref()?;
+        // A request that names its repo by id has no directory.
+        let site = site_of(request, call, None).unwrap_or_else(|_| self.root.join(given));
+        match self.repo.written_file(&site, changes) {
+            Some(file) => Some(file.to_wire().path),
+            None => Some(redact::head(given, 1000)),
+        }
     }
 
     /// Tests that ran in an ignored directory or another worktree say nothing of this tree.

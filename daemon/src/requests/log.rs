@@ -51,8 +51,10 @@ impl Tracer<'_> {
 pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
     let (store, repo) = (&daemon.store, daemon.repo(&request.place)?);
     repo.catch_up(daemon);
-    let (path, before) =
-        (repo.inside(&request.file.to_path()?)?, resolve::cursor(request.cursor.as_deref())?);
+    let (path, before) = (
+        repo.find_path(store, &request.file.to_path()?)?,
+        resolve::cursor(request.cursor.as_deref())?,
+    );
     let (_hold, limit) = (store.hold(), request.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE));
     let mut tracer = Tracer { path: &path, way: Vec::new(), found: None };
     let (mut reply, mut patch_bytes) = (LogReply { versions: Vec::new(), next: None }, 0);

@@ -87,7 +87,7 @@ pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> 
     // The reader may be slow, and the checkpoint be pruned meanwhile.
     let _retained = store.retain(&owner.id, record.snapshot);
     drop(hold);
-    let path = here.inside(&request.file.to_path()?)?;
+    let path = here.find_path_in(store, record.snapshot.tree, &request.file.to_path()?)?;
     let id = if request.staged {
         let git = git_state(store, &record)?;
         git.staged_at(&path)
