@@ -112,6 +112,18 @@ fn another_users_writable_file_is_written_in_place() {
 }
 
 #[test]
+fn a_file_in_another_users_directory_is_written_in_place() {
+    if !is_root() {
+        return;
+    }
+    let t = Sandbox::as_ordinary_user();
+    t.sh("mkdir d; echo 1 >d/x; save A; echo 2 >d/x");
+    give_away(&t, "d");
+    t.sh("restore A");
+    assert_eq!(t.read("d/x"), "1");
+}
+
+#[test]
 fn an_owner_that_cannot_be_kept_is_reported() {
     if !is_root() {
         return;

@@ -110,7 +110,12 @@ impl Applier<'_> {
         if original.is_some_and(|original| original.is_mount_point) {
             return Ok(Staged::InPlace);
         }
-        let mut losses = self.write_temporary(&file.first, &file.entry, sync)?;
+        let mut losses = match self.write_temporary(&file.first, &file.entry, sync) {
+            Err(_) if self.is_in_unwritable_dir(file) && self.can_write_in_place(file) => {
+                return Ok(Staged::InPlace);
+            }
+            written => written?,
+        };
         if !losses.is_empty() && self.can_write_in_place(file) {
             self.remove_temporary(&file.first)?;
             return Ok(Staged::InPlace);

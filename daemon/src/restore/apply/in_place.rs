@@ -1,11 +1,12 @@
-//! Overwrites a file that cannot be replaced: a mount point, or one whose owner or attributes a
-//! new file cannot be given. A crash can leave it half written, so this is the last resort.
+//! Overwrites a file that cannot be replaced: a mount point, a file in another user's directory,
+//! or one whose owner or attributes a new file cannot be given. A crash can leave it half written,
+//! so this is the last resort.
 
 use std::fs::File;
 use std::io::{self, Seek};
 
 use ckpt_api::{IoContext, Result};
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::files::NewFile;
@@ -20,6 +21,12 @@ impl Applier<'_> {
     pub(super) fn can_write_in_place(&mut self, file: &NewFile<'_>) -> bool {
         // Whatever the obstacle, the file is then replaced and its losses are reported.
         file.entry.kind == EntryKind::File && self.probe_in_place(file).unwrap_or(false)
+    }
+
+    pub(super) fn is_in_unwritable_dir(&mut self, file: &NewFile<'_>) -> bool {
+        let Ok(folder) = self.folders.open(&file.first.step.path.parent()) else { return false };
+        rustix::fs::accessat(&folder.0, ".", Access::WRITE_OK, AtFlags::empty())
+            == Err(Errno::ACCESS)
     }
 
     fn probe_in_place(&mut self, file: &NewFile<'_>) -> io::Result<bool> {
