@@ -161,11 +161,13 @@ impl Work<'_> {
             attempts.changing.extend(changed);
             attempts.agreed.get_or_insert(own.steps);
             let error = error.error;
+            let notes: String = applier.warnings.iter().map(|note| format!("; {note}")).collect();
             return Err(Error {
-                message: format!("{error}; the restore was rolled back"),
+                message: format!("{error}; the restore was rolled back{notes}"),
                 ..error
             });
         }
+        plan.warnings.append(&mut applier.warnings);
         abort::point("restore-applied");
         if finishes {
             self.finish(if matches!(aim, Aim::Undo(_)) { &own } else { &whole })?;

@@ -75,7 +75,9 @@ impl Work<'_> {
             open.calls.retain(|open| open.call != call);
         }
         // What has changed up to here is not this call's work, so it gets a checkpoint of its own.
-        let moment = self.moment(Label::new(Kind::Auto, "hook"), Depth::Changes)?;
+        let is_risky = intent.refactors || intent.deploys;
+        let depth = if is_risky { Depth::Changes } else { self.depth_around(&call) };
+        let moment = self.moment(Label::new(Kind::Auto, "hook"), depth)?;
         let in_time = !clock::is_past(request.deadline_ms);
         let mut record = moment.record.clone();
         for (wanted, kind) in
@@ -125,7 +127,7 @@ impl Work<'_> {
         let last = self.state.sight.recorded.clone().filter(|_| {
             self.state.sessions.0.get(session).is_some_and(|open| open.calls.is_empty())
         });
-        let after = self.moment(label.clone(), Depth::Changes)?;
+        let after = self.moment(label.clone(), self.depth_around(call))?;
         let wanted = essence(call);
         let calls = self.state.sessions.0.get_mut(session).map(|open| &mut open.calls);
         let is_it = |open: &mut OpenCall| {
@@ -194,6 +196,19 @@ impl Work<'_> {
         }
         self.journal(session, Some(Happening::Step(Box::new(step))))?;
         Ok(record)
+    }
+
+    /// Busy files are not read around a tool call, unless it edits a file of such a name.
+    fn depth_around(&self, call: &ToolCall) -> Depth {
+        let Some(name) = call.file.as_deref().and_then(|file| Path::new(file).file_name()) else {
+            return Depth::Quick;
+        };
+        let busy = self.repo.inbox.busy_files();
+        if busy.iter().any(|path| path.name() == name.as_encoded_bytes()) {
+            Depth::Changes
+        } else {
+            Depth::Quick
+        }
     }
 
     /// The file that an editing tool has really written, or else the path that it was given.

@@ -6,7 +6,7 @@ use ckpt_api::{DiffReply, DiffRequest, FileDiff, Result};
 
 use super::Sink;
 use super::patch::{self, Style};
-use super::resolve::{self, resolve};
+use super::resolve::resolve;
 use crate::capture::LiveTrees;
 use crate::daemon::Daemon;
 use crate::history::renames::pair_similar;
@@ -38,7 +38,7 @@ fn compare(daemon: &Arc<Daemon>, request: &DiffRequest) -> Result<Comparison> {
         .map(|side| daemon.store.retain(&side.owner.id, side.record.snapshot))
         .collect();
     let to = to.map(|to| to.record);
-    let scope = resolve::scope(&from.here, &request.paths)?;
+    let scope = from.here.find_scope(&daemon.store, &request.paths)?;
     let (new, live) = match &to {
         Some(to) => (to.snapshot.tree, None),
         None => {

@@ -17,7 +17,7 @@ const MAX_HOLDERS: usize = 100;
 
 pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> {
     let repo = daemon.repo(&request.place)?;
-    let path = repo.inside(&request.file.to_path()?)?;
+    let path = repo.find_path(&daemon.store, &request.file.to_path()?)?;
     if path.is_root() {
         return Err(Error::new(
             Code::BadRequest,
@@ -34,6 +34,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         ));
     }
     let mut warnings = other_names(daemon, &request, &path);
+    warnings.extend(repo.purge_warnings(&daemon.store, &path)?);
     let mut work = repo.work(daemon)?;
     if repo.is_watched() && repo.row().missing_since.is_none() {
         // So that what the live tree has is among the checkpoints.

@@ -9,7 +9,7 @@ use ckpt_api::{Code, Error, Kind, Place, Result, WirePath, text};
 use crate::clock;
 use crate::daemon::Daemon;
 use crate::model::reference::{self, Base};
-use crate::model::{Order, Record, RepoId, Scope, SessionRow};
+use crate::model::{Order, Record, RepoId, SessionRow};
 use crate::repo::Repo;
 use crate::store::{Filter, Store};
 
@@ -181,10 +181,6 @@ pub fn cursor(text: Option<&str>) -> Result<Option<Order>> {
 /// A directory anywhere, by its absolute path.
 pub fn directory(path: &WirePath) -> Result<PathBuf> {
     Ok(ckpt_api::real_path(&Place::at(&path.to_path()?).absolute_path()?))
-}
-
-pub fn scope(repo: &Repo, paths: &[WirePath]) -> Result<Scope> {
-    paths.iter().map(|path| repo.inside(&path.to_path()?)).collect::<Result<_>>().map(Scope)
 }
 
 /// Reads a kind, out of those allowed.

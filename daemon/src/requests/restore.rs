@@ -19,7 +19,7 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
     }
     let hold = daemon.store.hold();
     let Found { record, owner, here } = resolve(daemon, &request.place, &request.reference)?;
-    let scope = resolve::scope(&here, &request.paths)?;
+    let mut scope = here.find_scope(&daemon.store, &request.paths)?;
     if let Some(to) = &request.to {
         let (scope, unstable) = scope_for_copy(&daemon.store, &record, &scope)?;
         let mut reply = restore_into(
@@ -34,8 +34,6 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
         reply.plan.left_alone.extend(unstable.iter().map(skipped));
         return Ok(reply);
     }
-    // Kept while waiting for the repo, it would hold up sweeps.
-    drop(hold);
     if daemon.repo(&request.place)?.id != owner.id {
         return Err(Error::new(
             Code::UnknownRef,
@@ -48,11 +46,13 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
             "Add `--to DIR` to get its files, or run the command in that repo.",
         ));
     }
-    owner.work(daemon)?.restore(
-        &record,
-        Aim::Restore { scope: &scope, request: &request },
-        &request.consent,
-    )
+    let warnings = owner.add_link_targets(&daemon.store, &mut scope, record.snapshot.tree)?;
+    // Kept while waiting for the repo, it would hold up sweeps.
+    drop(hold);
+    let aim = Aim::Restore { scope: &scope, request: &request };
+    let mut reply = owner.work(daemon)?.restore(&record, aim, &request.consent)?;
+    reply.plan.warnings.extend(warnings);
+    Ok(reply)
 }
 
 pub fn undo(daemon: &Arc<Daemon>, request: UndoRequest) -> Result<RestoreReply> {

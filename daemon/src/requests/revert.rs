@@ -21,7 +21,7 @@ pub fn revert(daemon: &Arc<Daemon>, request: RevertRequest) -> Result<RestoreRep
     let (mut work, _hold) = (repo.work(daemon)?, store.hold());
     // Here, since resolving `latest` would otherwise ask for the work that is held.
     let _ = work.catch_up();
-    let scope = resolve::scope(&repo, &request.paths)?;
+    let scope = repo.find_scope(store, &request.paths)?;
     let (target, mut revert) = match (&request.reference, &request.session) {
         (Some(reference), None) => of_checkpoint(
             store,

@@ -177,5 +177,5 @@ pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
     };
     let mut work = repo.work(daemon)?;
     work.refresh(Depth::Changes)?;
-    work.why(&repo.inside(&path)?)
+    work.why(&repo.find_path(&daemon.store, &path)?)
 }

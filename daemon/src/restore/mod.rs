@@ -4,8 +4,8 @@
 //! meets that with the disk and saves whatever is in the way. `apply` writes.
 
 pub mod apply;
-pub mod databases;
 mod attributes;
+pub mod databases;
 mod folders;
 pub mod git_plan;
 pub mod ground;

@@ -13,7 +13,7 @@ use self::on_disk::{has_aliases, real_spelling, resolve_dots, similar};
 use super::Repo;
 use crate::model::diff::Change;
 use crate::model::{ObjectId, RelPath, Scope, Spellings, Trees, folded};
-use crate::store::Store;
+use crate::store::{Store, is_lost};
 
 impl Repo {
     /// Reads a path that is absolute, or relative to the root. Symlinks are followed as far as
@@ -164,7 +164,7 @@ impl Repo {
             match spellings.search(store, record?.snapshot.tree) {
                 // One damaged checkpoint must not put the others out of reach. A command that
                 // needs that one fails when it reads it.
-                Err(error) if matches!(error.code, Code::Damaged | Code::Missing) => {}
+                Err(error) if is_lost(&error) => {}
                 outcome => outcome?,
             }
             if is_enough(&spellings.found) {
