@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use ckpt_api::redact::redact;
 use ckpt_api::text::{self, count, escape, escape_lines};
 use ckpt_api::{
     Code, Error, IoContext, NoteDraft, NoteFormat, NoteQuery, NoteShown, NoteWrite, NoteWritten,
@@ -137,6 +138,9 @@ fn from_stdin_or_editor(
         .arg(&file)
         .status()
         .cannot("run", &editor)?;
+    let written = read_file(&file)?;
+    // The file stays if the editor fails or the note is refused.
+    std::fs::write(&file, redact(&written)).cannot("write", &file)?;
     if !status.success() {
         let hint = format!(
             "What you saved is kept: `ckptctl note write {}`.",
@@ -148,7 +152,7 @@ fn from_stdin_or_editor(
             hint,
         ));
     }
-    Ok((Some(read_file(&file)?), Some(file)))
+    Ok((Some(written), Some(file)))
 }
 
 fn show_written(

@@ -1,5 +1,9 @@
 //! Takes obvious secrets out of text before it is stored.
 
+mod arguments;
+mod words;
+
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -13,19 +17,35 @@ const SECRETS: [&str; 8] = [
     r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
     r"(://[^/\s:@]*:)[^/\s]+(@)",
     r"(?i)(\bauthorization:\s*(?:bearer |basic |token )?|\bbearer )[\w.~+/=-]{8,}",
-    r#"(?i)((?:secret\w*|token|passw(?:or)?d|passphrase|_pass|_pwd|(?:api|access|private|secret)[_-]?key)["']?\s*=\s*|--(?:password|token|api-key|secret) )(?:"[^"\n]+"|'[^'\n]+'|[^\s"',;&=][^\s"',;&]{3,})"#,
+    r#"(?i)((?:secret\w*|token|passw(?:or)?d|passphrase|_pass|_pwd|sshpass|rediscli_auth|(?:api|access|private|secret)[_-]?key)["']?\s*=\s*|--(?:password|token|api-key|secret) )(?:"[^"\n]+"|'[^'\n]+'|[^\s"',;&=][^\s"',;&]{3,})"#,
     // After a colon it may be prose, as in "the token: refresh fails". There it takes quotes or a digit.
     r#"(?i)((?:secret|token|passw(?:or)?d|passphrase|(?:api|access|private|secret)[_-]?key)["']?:\s*)(?:"[^"\n]+"|'[^'\n]+'|[^\s"',;:\d]*\d[^\s"',;]{3,}|[^\s"',;:]{3,}\d[^\s"',;]*)"#,
-    r"((?:^|\s)(?:-u|--user)[ =][^\s:]+:)[^\s\d]\S*",
+    r"((?:^|\s)(?:-u|--user)[ =][^\s:]+:)[^\s\d\[]\S*",
 ];
 
 static PATTERNS: LazyLock<Vec<Regex>> =
     LazyLock::new(|| SECRETS.iter().filter_map(|secret| Regex::new(secret).ok()).collect());
 
 pub fn redact(text: &str) -> String {
-    PATTERNS.iter().fold(text.to_owned(), |text, secret| {
+    // Arguments first: a pattern may take only a part of one, or the quote that opens it.
+    PATTERNS.iter().fold(arguments::redact(text), |text, secret| {
         secret.replace_all(&text, format!("${{1}}{MARK}${{2}}")).into_owned()
     })
+}
+
+/// Puts one mark in the place of each range, or of each run of ranges that overlap.
+pub fn replace_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
+    ranges.sort_by_key(|range| range.start);
+    let mut replaced = String::with_capacity(text.len());
+    let mut end = 0;
+    for range in ranges {
+        if range.start >= end {
+            replaced.push_str(&text[end..range.start]);
+            replaced.push_str(MARK);
+        }
+        end = end.max(range.end);
+    }
+    replaced + &text[end..]
 }
 
 /// The start of a text, redacted. It is cut afterwards, or half a secret could slip through.

@@ -379,3 +379,14 @@ fn the_commands_that_follow_a_note_work_from_a_subdirectory() {
     let view = said.lines().find(|line| line.starts_with("  cat ")).unwrap();
     assert_says(&t.sh(&format!("cd d/e; {view}")), &["Locks"]);
 }
+
+#[test]
+fn a_draft_that_is_kept_is_redacted_even_if_it_came_from_the_editor() {
+    let t = Sandbox::watched();
+    t.sh("echo 'echo Run mysql -pMadeUp4Mysql >$1; exit $STATUS' >../editor");
+    for status in [0, 1] {
+        t.fails(&format!("STATUS={status} EDITOR='sh ../editor' ckptctl note write"));
+    }
+    assert_says(&t.sh("cat ../ckpt/drafts/*"), &["mysql -p[redacted]"]);
+    assert!(!t.store_has("MadeUp"));
+}
