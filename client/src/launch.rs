@@ -1,5 +1,6 @@
 //! Reaches the daemon, and starts one if none runs.
 
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -63,7 +64,10 @@ pub async fn connect(dirs: &Dirs, start: bool) -> Result<UnixStream> {
             return Err(Error::new(
                 Code::Timeout,
                 message,
-                format!("Read {}, and end that ckptd.", dirs.log().display()),
+                format!(
+                    "If it is finishing a restore before it stops, wait. Otherwise read {}, and end that ckptd.",
+                    dirs.log().display()
+                ),
             ));
         }
         tokio::time::sleep(Duration::from_millis(5)).await;
@@ -112,8 +116,25 @@ fn spawn(dirs: &Dirs) -> Result<Child> {
     for (name, _) in std::env::vars_os().filter(|(name, _)| is_foreign(name.as_bytes())) {
         command.env_remove(name);
     }
+    command.envs(git_config_variables());
     command.envs(dirs.ckpt_home.iter().map(|home| ("CKPT_HOME", home)));
     command.spawn().cannot("start", &program)
+}
+
+/// The variables that choose git's configuration files, and so the user's ignore rules. Paths are
+/// made absolute, since the daemon runs in `/`.
+pub fn git_config_variables() -> Vec<(&'static str, OsString)> {
+    let mut variables = Vec::new();
+    for name in ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"] {
+        if let Some(path) = std::env::var_os(name) {
+            // An empty value means no file, and stays empty.
+            variables.push((name, std::path::absolute(&path).map_or(path, OsString::from)));
+        }
+    }
+    if let Some(value) = std::env::var_os("GIT_CONFIG_NOSYSTEM") {
+        variables.push(("GIT_CONFIG_NOSYSTEM", value));
+    }
+    variables
 }
 
 /// Why a daemon ended as it started. Losing a race against another is no failure.

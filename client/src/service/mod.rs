@@ -42,6 +42,7 @@ impl Manager {
         let env = inherited
             .into_iter()
             .flatten()
+            .chain(crate::launch::git_config_variables())
             .chain(dirs.ckpt_home.clone().map(|home| ("CKPT_HOME", home.into())));
         let env: Vec<_> =
             env.map(|(name, value)| Ok((name, text(value)?))).collect::<Result<_>>()?;

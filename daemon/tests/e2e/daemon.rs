@@ -54,13 +54,17 @@ fn clients_that_start_together_share_one_daemon() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_started_daemon_keeps_nothing_of_its_caller() {
+fn a_started_daemon_keeps_nothing_of_its_caller_but_the_choice_of_git_configuration() {
     let t = Sandbox::new();
     // This would never return if the daemon held on to the pipe.
-    t.sh("GIT_DIR=/nowhere ckptctl daemon start 7>&1");
+    t.sh("GIT_DIR=/nowhere GIT_CONFIG_GLOBAL=own GIT_CONFIG_SYSTEM= ckptctl daemon start 7>&1");
     let process = std::path::PathBuf::from(format!("/proc/{}", t.pid().as_raw_nonzero()));
     assert_eq!(process.join("cwd").read_link().unwrap().to_str(), Some("/"));
-    assert!(!std::fs::read_to_string(process.join("environ")).unwrap().contains("GIT_"));
+    let environment = std::fs::read_to_string(process.join("environ")).unwrap();
+    let mut of_git: Vec<_> = environment.split('\0').filter(|line| line.contains("GIT_")).collect();
+    of_git.sort();
+    let global = format!("GIT_CONFIG_GLOBAL={}/own", t.repo.display());
+    assert_eq!(of_git, [&global, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_SYSTEM="]);
     assert_eq!(rustix::process::getsid(Some(t.pid())).unwrap(), t.pid());
 }
 
