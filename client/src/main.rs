@@ -14,6 +14,7 @@ mod hook;
 mod launch;
 mod mcp;
 mod memory;
+mod scratch;
 mod service;
 mod setup;
 mod tracker;

@@ -1,12 +1,13 @@
 //! `export`.
 
 use ckpt_api::text::{count, escape, shell_word};
-use ckpt_api::{Checkpoint, Code, Error, ExportReply, ExportRequest, IoContext, Result, WirePath};
+use ckpt_api::{Checkpoint, Code, Error, ExportReply, ExportRequest, Result, WirePath};
 use serde::Serialize;
 
 use crate::cli;
 use crate::context::Context;
 use crate::export::Git;
+use crate::scratch::Scratch;
 use crate::ui::changes::section;
 use crate::ui::{YELLOW, short};
 
@@ -25,14 +26,12 @@ pub fn export(
     context: &Context,
     cli::Export { reference, git_tag, git_branch, force }: cli::Export,
 ) -> Result<()> {
-    let scratch = tempfile::Builder::new()
-        .prefix("ckpt-export-")
-        .tempdir()
-        .cannot("create a directory in", std::env::temp_dir())?;
+    let scratch = Scratch::new("ckpt-export-")?;
     let (files, index) = (scratch.path().join("files"), scratch.path().join("index"));
     let request = ExportRequest { place: context.place(), reference, to: (&files).into() };
     let export: ExportReply =
         context.daemon.post("export", &request).showing_progress(&request.place).json()?;
+    scratch.check()?;
     let git = Git::at(&export.checkpoint.repo.root.to_path()?);
     let (kind, space, name) = match git_branch {
         Some(branch) => ("branch", "heads", branch),
@@ -49,7 +48,9 @@ pub fn export(
             "Choose a plainer name.",
         ));
     }
-    let tree = git.write_tree(&export, &files, &index)?;
+    let tree = git.write_tree(&export, &files, &index);
+    scratch.check()?;
+    let tree = tree?;
     let is_current = git.run(&["symbolic-ref", "--quiet", "HEAD"]).is_ok_and(|at| at == reference);
     let commit = match git.run(&["rev-parse", "--verify", "--quiet", &reference]) {
         Ok(existing) if git.is_export(&existing, &export, &tree) => existing,
@@ -66,6 +67,7 @@ pub fn export(
         }
         existing => {
             let commit = git.commit(&export, &tree)?;
+            scratch.check()?;
             // `git branch` refuses one that another worktree has. Naming the old value makes git refuse a race.
             match kind {
                 "branch" if existing.is_ok() => git.run(&["branch", "--force", &name, &commit])?,

@@ -29,6 +29,8 @@ pub fn restore_into(
     let store = &daemon.store;
     let _hold = store.hold();
     require_empty(into)?;
+    let parent = into.parent().unwrap_or(into);
+    let had_parent = parent.exists();
     scope.require_in(store, &[target.snapshot.tree])?;
     let mut steps = diff(store, None, Some(target.snapshot.tree), scope)
         .map_err(|error| in_checkpoint(error, target))?;
@@ -38,11 +40,47 @@ pub fn restore_into(
     if applied {
         verify(store, &repo.progress, &steps, Change::file_after)
             .map_err(|error| in_checkpoint(error, target))?;
-        let root = create_root(store, into, target)?;
-        let mut applier = Applier::new(store, &root, &repo.progress, fastrand::u32(..));
-        applier.apply(&steps).inspect_err(|_| drop(applier.roll_back()))?;
+        // A parent that was removed meanwhile, as by an export that was interrupted, stays gone.
+        if !had_parent {
+            std::fs::create_dir_all(parent).cannot("create", parent)?;
+        }
+        if into.exists() {
+            fill(store, repo, into, &steps)?;
+        } else {
+            fill_new(store, repo, (parent, into), target, &steps)?;
+        }
     }
     Ok(RestoreReply { applied, plan, safety: None })
+}
+
+fn fill(store: &Store, repo: &Repo, dir: &Path, steps: &[Change]) -> Result<()> {
+    let root = open_root(dir)?;
+    let mut applier = Applier::new(store, &root, &repo.progress, fastrand::u32(..));
+    applier.apply(steps).inspect_err(|_| drop(applier.roll_back()))
+}
+
+/// The directory gets its name only once it is whole, so that a crash leaves none that looks so.
+fn fill_new(
+    store: &Store,
+    repo: &Repo,
+    (parent, into): (&Path, &Path),
+    target: &Record,
+    steps: &[Change],
+) -> Result<()> {
+    let partial = parent.join(format!("ckpt-partial-{:08x}", fastrand::u32(..)));
+    std::fs::create_dir(&partial).cannot("create", into)?;
+    let fill_and_rename = || {
+        set_root_mode(store, &partial, target)?;
+        fill(store, repo, &partial, steps)?;
+        std::fs::rename(&partial, into).cannot("create", into)
+    };
+    if let Err(error) = fill_and_rename() {
+        let _ = std::fs::remove_dir_all(&partial);
+        return Err(error);
+    }
+    // The files are on disk already. Where the parent cannot be synced, a power cut can only undo the rename.
+    let _ = std::fs::File::open(parent).and_then(|parent| parent.sync_all());
+    Ok(())
 }
 
 pub(super) fn require_empty(dir: &Path) -> Result<()> {
@@ -57,12 +95,22 @@ pub(super) fn require_empty(dir: &Path) -> Result<()> {
 
 /// Opens a directory. If it has to be made, it is as private as the checkpoint's was.
 pub(super) fn create_root(store: &Store, path: &Path, target: &Record) -> Result<Folder> {
-    let mode = store.json::<Context>(target.snapshot.context)?.root_mode.filter(|_| !path.exists());
-    std::fs::create_dir_all(path).cannot("create", path)?;
-    if let Some(mode) = mode {
+    if !path.exists() {
+        std::fs::create_dir_all(path).cannot("create", path)?;
+        set_root_mode(store, path, target)?;
+    }
+    open_root(path)
+}
+
+fn set_root_mode(store: &Store, path: &Path, target: &Record) -> Result<()> {
+    if let Some(mode) = store.json::<Context>(target.snapshot.context)?.root_mode {
         std::fs::set_permissions(path, Permissions::from_mode(u32::from(mode) | 0o700))
             .cannot("set the mode of", path)?;
     }
+    Ok(())
+}
+
+fn open_root(path: &Path) -> Result<Folder> {
     Folder::open_root(path)
         .and_then(|root| root.ok_or(std::io::ErrorKind::NotFound.into()))
         .cannot("open", path)

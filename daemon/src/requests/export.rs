@@ -18,6 +18,9 @@ const NOTES_READ: u32 = 20;
 
 pub fn export(daemon: &Arc<Daemon>, request: ExportRequest) -> Result<ExportReply> {
     let (store, _hold) = (&daemon.store, daemon.store.hold());
+    let to = resolve::directory(&request.to)?;
+    let has_parent = || to.parent().is_some_and(|parent| parent.exists());
+    let had_parent = has_parent();
     let (repo, record) =
         (daemon.repo(&request.place)?, resolve(daemon, &request.place, &request.reference)?.own()?);
     let instead = "`ckptctl restore REF --to DIR` gives its files.";
@@ -38,12 +41,19 @@ pub fn export(daemon: &Arc<Daemon>, request: ExportRequest) -> Result<ExportRepl
         !change.after.is_some_and(|entry| entry.rescued)
             && nested.iter().all(|(top, _)| change.path == *top || !change.path.is_within(top))
     };
+    // This waits for the repo and may be turned away, so it comes before any file is written.
+    let note = note_of(daemon, &repo, &record)?;
+    if had_parent && !has_parent() {
+        // A client that is interrupted removes its temporary directory.
+        let message = format!("the directory above {} was removed", to.display());
+        return Err(Error::new(Code::NoSuchPath, message, "Export again."));
+    }
     restore_into(
         daemon,
         &repo,
         &record,
         (&Scope::default(), &is_wanted),
-        &resolve::directory(&request.to)?,
+        &to,
         &Consent::default(),
     )?;
 
@@ -71,7 +81,7 @@ pub fn export(daemon: &Arc<Daemon>, request: ExportRequest) -> Result<ExportRepl
         nested_repos: outermost
             .map(|(path, rules)| NestedRepo { path: path.to_wire(), git: rules.head.clone() })
             .collect(),
-        note: note_of(daemon, &repo, &record)?,
+        note,
     })
 }
 
