@@ -47,16 +47,27 @@ pub fn run(arguments: &[String]) -> ! {
         std::thread::sleep(PATIENCE + Duration::from_millis(50));
         std::process::exit(0);
     });
-    if let (Ok(dirs), Some(request)) = (Dirs::from_env(), request(arguments)) {
+    if let (Ok(dirs), Some(request)) = (Dirs::from_env(), request(arguments))
+        && !is_root_for_another_user(&dirs, &request)
+    {
         let patience =
             if request.event == HookEvent::SessionEnd { PATIENCE_AT_THE_END } else { PATIENCE };
         if let Err(error) = deliver(&dirs, request, patience.saturating_sub(began.elapsed()))
-            && !matches!(error.code, Code::NotWatched | Code::RefusedRoot | Code::RootMissing)
+            && !is_outside_any_repo(error.code)
         {
             let _ = std::fs::write(dirs.missed_hook(), error.message);
         }
     }
     std::process::exit(0)
+}
+
+fn is_root_for_another_user(dirs: &Dirs, request: &HookRequest) -> bool {
+    let dir = request.place.absolute_path().unwrap_or_default();
+    ckpt_api::refuse_root_for_another_user(dirs, &[&dir]).is_err()
+}
+
+fn is_outside_any_repo(failure: Code) -> bool {
+    matches!(failure, Code::NotWatched | Code::RefusedRoot | Code::RootMissing)
 }
 
 fn request(arguments: &[String]) -> Option<HookRequest> {
@@ -128,14 +139,8 @@ fn deliver(dirs: &Dirs, mut request: HookRequest, patience: Duration) -> Result<
         crate::ui::Out::stdout().line((agent.inject)(context));
     }
     match (reply, spooled) {
-        (Err(error), Some(_))
-            if matches!(
-                error.code,
-                Code::Timeout | Code::Unreachable | Code::Stopping | Code::Damaged
-            ) =>
-        {
-            Ok(())
-        }
+        // The daemon tries again from the spool, and logs a failure that lasts.
+        (Err(error), Some(_)) if !is_outside_any_repo(error.code) => Ok(()),
         (reply, spooled) => {
             let _ = spooled.map(std::fs::remove_file);
             reply.map(drop)

@@ -75,6 +75,16 @@ impl Places {
         files
     }
 
+    /// Every file that may hold a note, the state file's backup included.
+    pub fn files_with_backup(&self) -> Vec<PathBuf> {
+        let mut files: Vec<PathBuf> = self.list().into_iter().map(|(_, _, file)| file).collect();
+        let backup = self.root.join(STATE_DIR).join("STATE.backup.md");
+        if backup.is_file() && real_path(&backup) == backup {
+            files.push(backup);
+        }
+        files
+    }
+
     /// Writes a note's file, overwriting no other note. Returns its path and content.
     pub fn write(&self, note: &Note, format: NoteFormat) -> Result<(PathBuf, String)> {
         let (dir, content) = (self.dir(format)?, notes::render(note, format));

@@ -1,6 +1,9 @@
 //! The daemon's life, from taking the lock to a clean stop.
 
-use std::path::PathBuf;
+mod poll;
+mod shutdown;
+
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,18 +11,14 @@ use std::time::Duration;
 use ckpt_api::{Dirs, Error, IoContext, Place, Result, Salvaged, WatchRequest, text};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::daemon::Daemon;
 use crate::repo::Start;
 use crate::store::Store;
 use crate::{log, process, requests, server};
 
-/// How long the last checkpoints may take before scans are cut short. A restore always finishes.
-const WIND_DOWN: Duration = Duration::from_secs(5);
-
 const REST: Duration = Duration::from_secs(2);
-const MAIL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -38,6 +37,7 @@ pub fn run(options: Options) -> Result<()> {
     }
     process::keep_heaps_small();
     let dirs = Dirs::from_env()?;
+    refuse_sudo(&dirs, &options.watch)?;
     ckpt_api::create_private_dir(&dirs.state)?;
     let _lock = process::lock(&dirs)?;
     log::start(dirs.log(), !options.detached);
@@ -54,9 +54,20 @@ pub fn run(options: Options) -> Result<()> {
     outcome
 }
 
+/// Judges by the directories to watch or, with none, by the current one.
+fn refuse_sudo(dirs: &Dirs, watch: &[PathBuf]) -> Result<()> {
+    let here = [PathBuf::from(".")];
+    let given = if watch.is_empty() { &here } else { watch };
+    // One that cannot be found is reported when its watch begins.
+    let found: Vec<PathBuf> = given.iter().filter_map(|dir| dir.canonicalize().ok()).collect();
+    let found: Vec<&Path> = found.iter().map(PathBuf::as_path).collect();
+    ckpt_api::refuse_root_for_another_user(dirs, &found)
+}
+
 /// Copies what can be read of a damaged store into a new one. No daemon may be running.
 pub fn salvage() -> Result<Salvaged> {
     let dirs = Dirs::from_env()?;
+    ckpt_api::refuse_root_for_another_user(&dirs, &[])?;
     let _lock = process::lock(&dirs)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(Error::internal)?.block_on(crate::store::salvage(&dirs.store()))
@@ -74,34 +85,48 @@ async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
     let (starting, listener) = (daemon.clone(), server::bind(&socket)?);
     let started =
         spawn_blocking(move || watch.iter().try_for_each(|dir| begin_watching(&starting, dir)));
-    let outcome = started.await.map_err(Error::internal)?;
+    let mut outcome = started.await.map_err(Error::internal)?;
 
+    let mut serving = JoinSet::new();
+    let mut chores = JoinSet::new();
     if outcome.is_ok() {
         tracing::info!("ckptd {} is listening on {}", ckpt_api::VERSION, socket.display());
         let _ = sd_notify::notify(&[NotifyState::Ready]);
-        tokio::spawn(feed_watchdog());
-        tokio::spawn(look_for_mail(daemon.clone()));
-        tokio::spawn(shrink_at_rest(daemon.clone()));
-        let serving = tokio::spawn(server::serve(daemon.clone(), listener));
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            _ = hangup.recv() => {}
-            () = daemon.stop.requested() => {}
+        serving.spawn(long_lived("server", server::serve(daemon.clone(), listener)));
+        chores.spawn(long_lived("poll", poll::poll(daemon.clone())));
+        chores.spawn(shrink_at_rest(daemon.clone()));
+        if let Some(period) = sd_notify::watchdog_enabled() {
+            chores.spawn(feed_watchdog(period));
         }
-        daemon.stop.request();
+        let has_task_ended = tokio::select! {
+            _ = terminate.recv() => false,
+            _ = interrupt.recv() => false,
+            _ = hangup.recv() => false,
+            () = daemon.stop.requested() => false,
+            _ = serving.join_next() => true,
+            _ = chores.join_next() => true,
+        };
+        if has_task_ended && !daemon.stop.is_requested() {
+            // The service manager restarts a daemon that fails. The panic hook has logged the cause.
+            let error = Error::internal("a task that the daemon needs has died");
+            tracing::error!("{error}");
+            outcome = Err(error);
+            chores.abort_all();
+        }
         let _ = sd_notify::notify(&[NotifyState::Stopping]);
-        let _ = serving.await;
     }
-    daemon.stop.request();
-    let _ = std::fs::remove_file(&socket);
-    let impatient = daemon.clone();
-    tokio::spawn(async move {
-        tokio::time::sleep(WIND_DOWN).await;
-        impatient.stop.cut_short();
-    });
-    spawn_blocking(move || daemon.wind_down()).await.map_err(Error::internal)?;
+    shutdown::shut_down(&daemon, serving).await;
     outcome.inspect(|()| tracing::info!("stopped"))
+}
+
+/// In a test build, `CKPT_TEST_PANIC_TASK=NAME` makes the task of that name panic.
+async fn long_lived(name: &str, task: impl Future<Output = ()>) {
+    if cfg!(feature = "test-hooks")
+        && std::env::var("CKPT_TEST_PANIC_TASK").is_ok_and(|wanted| wanted == name)
+    {
+        panic!("a test ends the {name} task");
+    }
+    task.await;
 }
 
 /// Registers a directory at once, so that a slip ends the daemon with an error, and captures it in the background.
@@ -123,8 +148,7 @@ fn begin_watching(daemon: &Arc<Daemon>, dir: &PathBuf) -> Result<()> {
 }
 
 /// Runs on the thread that serves the socket, so that systemd restarts a daemon that no longer answers.
-async fn feed_watchdog() {
-    let Some(period) = sd_notify::watchdog_enabled() else { return };
+async fn feed_watchdog(period: Duration) {
     loop {
         let _ = sd_notify::notify(&[NotifyState::Watchdog]);
         tokio::time::sleep(period / 2).await;
@@ -141,26 +165,5 @@ async fn shrink_at_rest(daemon: Arc<Daemon>) {
             shrunk_at = scans;
             let _ = spawn_blocking(process::release_memory).await;
         }
-    }
-}
-
-/// Picks up what others leave in files: the ends of sessions, and notes. Those may
-/// lie in ignored directories or outside any repo, where nothing is watched.
-async fn look_for_mail(daemon: Arc<Daemon>) {
-    while !daemon.stop.is_requested() {
-        let daemon = daemon.clone();
-        let collect = move || {
-            requests::sessions::drain_spool(&daemon);
-            for error in daemon
-                .registry
-                .all()
-                .iter()
-                .filter_map(|repo| repo.import_notes_if_free(&daemon).err())
-            {
-                tracing::warn!("cannot import a note: {error}");
-            }
-        };
-        let _ = spawn_blocking(collect).await;
-        tokio::time::sleep(MAIL_INTERVAL).await;
     }
 }

@@ -1,42 +1,114 @@
-//! Lets long jobs notice that the daemon is stopping.
+//! Lets long jobs notice that the daemon is stopping, and makes it wait for those that write files.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ckpt_api::{Code, Error, Result};
+use tokio::sync::watch;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    #[default]
+    Running,
+    /// Requests under way go on. Those that wait for a repo are turned away.
+    Requested,
+    /// The last checkpoints are being made, and may have to wait for their repos.
+    WindingDown,
+}
 
 #[derive(Default)]
 pub struct Stop {
-    requested: tokio::sync::watch::Sender<bool>,
-    cut_short: AtomicBool,
+    phase: watch::Sender<Phase>,
+    /// Apart from the phase, since a scan reads it for each file.
+    is_cut_short: AtomicBool,
+    /// Has one receiver for each [`Delay`].
+    delays: watch::Sender<()>,
+}
+
+/// While it lives, a daemon that is stopping cuts nothing short and does not exit.
+pub struct Delay {
+    _counted: watch::Receiver<()>,
 }
 
 impl Stop {
     /// Asks the daemon to stop. Work under way goes on until [`Stop::cut_short`].
     pub fn request(&self) {
-        self.requested.send_replace(true);
+        self.advance_to(Phase::Requested);
     }
 
-    pub fn is_requested(&self) -> bool {
-        *self.requested.borrow()
-    }
-
-    pub async fn requested(&self) {
-        let _ = self.requested.subscribe().wait_for(|&requested| requested).await;
+    pub fn begin_wind_down(&self) {
+        self.advance_to(Phase::WindingDown);
     }
 
     pub fn cut_short(&self) {
-        self.cut_short.store(true, Ordering::Relaxed);
+        self.is_cut_short.store(true, Ordering::Relaxed);
+    }
+
+    fn advance_to(&self, next: Phase) {
+        self.phase.send_modify(|phase| *phase = next.max(*phase));
+    }
+
+    fn phase(&self) -> Phase {
+        *self.phase.borrow()
+    }
+
+    pub fn is_requested(&self) -> bool {
+        self.phase() != Phase::Running
+    }
+
+    pub async fn requested(&self) {
+        let _ = self.phase.subscribe().wait_for(|&phase| phase != Phase::Running).await;
     }
 
     /// Fails once long jobs should give up.
     pub fn check(&self) -> Result<()> {
-        if self.cut_short.load(Ordering::Relaxed) {
-            return Err(Error::new(
-                Code::Stopping,
-                "the daemon is stopping",
-                "Run the command again.",
-            ));
+        if self.is_cut_short.load(Ordering::Relaxed) {
+            return Err(stopping());
         }
         Ok(())
+    }
+
+    /// Fails once a thread that waits for a repo should give up.
+    pub fn check_waiting(&self) -> Result<()> {
+        if self.phase() == Phase::Requested {
+            return Err(stopping());
+        }
+        self.check()
+    }
+
+    /// For a job that must not be left half done. It fails if it is too late to begin one.
+    pub fn delay(&self) -> Result<Delay> {
+        // Counted first, so that either the stop sees the job or the job sees the stop.
+        let delay = Delay { _counted: self.delays.subscribe() };
+        if self.phase() == Phase::WindingDown {
+            return Err(stopping());
+        }
+        Ok(delay)
+    }
+
+    pub async fn delays_ended(&self) {
+        self.delays.closed().await;
+    }
+}
+
+fn stopping() -> Error {
+    Error::new(Code::Stopping, "the daemon is stopping", "Run the command again.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_phase_ends_its_own_kind_of_work() {
+        let stop = Stop::default();
+        let allowed = || [stop.check_waiting().is_ok(), stop.delay().is_ok(), stop.check().is_ok()];
+        assert_eq!(allowed(), [true, true, true]);
+        stop.request();
+        assert_eq!(allowed(), [false, true, true]);
+        stop.begin_wind_down();
+        stop.request();
+        assert_eq!(allowed(), [true, false, true]);
+        stop.cut_short();
+        assert_eq!(allowed(), [false, false, false]);
     }
 }

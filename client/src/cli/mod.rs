@@ -185,11 +185,17 @@ pub enum Command {
         after_help = "The index and the work tree are not touched.\n\nExamples:\n  ckptctl export before-rewrite --git-tag\n  ckptctl export latest --git-branch wip && git push origin wip"
     )]
     Export(Export),
-    /// Erase a path from every checkpoint, and its bytes from the store
-    #[command(after_help = "Example:\n  ckptctl purge config/secrets.yml")]
+    /// Erase a path or a text from all history, and its bytes from the store
+    #[command(
+        after_help = "Examples:\n  ckptctl purge config/secrets.yml\n  ckptctl purge --text - --yes <leaked.txt"
+    )]
     Purge {
         /// A file or a directory
-        path: PathBuf,
+        #[arg(required_unless_present = "text", conflicts_with = "text")]
+        path: Option<PathBuf>,
+        /// Erase this text from every repo's journals, descriptions and notes, and name the files that hold it; - reads it from stdin
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        text: Option<String>,
         #[command(flatten)]
         confirm: Confirm,
     },

@@ -13,7 +13,7 @@ use crate::ui::time;
 
 const TO_ANSWER: Duration = Duration::from_secs(10);
 /// A daemon finishes a restore before it stops.
-const TO_STOP: Duration = Duration::from_secs(120);
+const TO_STOP: Duration = ckpt_api::MAX_STOP_TIME.saturating_add(Duration::from_secs(10));
 
 pub fn run(context: &Context, action: DaemonAction) -> Result<ExitCode> {
     let info = match action {

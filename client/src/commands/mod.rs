@@ -13,6 +13,7 @@ mod log;
 mod manuals;
 mod note;
 mod purge;
+mod purge_text;
 mod restore;
 mod run;
 mod save;
@@ -30,13 +31,14 @@ use ckpt_api::{Consent, Result};
 pub use log::show_cause;
 use serde::Serialize;
 
-use crate::cli::{Command, Confirm};
+use crate::cli::{Command, Confirm, DaemonAction, ServiceAction};
 use crate::context::Context;
 use crate::ui::{self, Out};
 
 const DRY_RUN: &str = "This was a dry run: nothing was changed.";
 
 pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
+    refuse_sudo(context, &command)?;
     match command {
         Command::Watch { dir, force } => save::watch(context, dir.as_deref(), force),
         Command::Unwatch { dir, forget, confirm } => {
@@ -66,7 +68,10 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Revert(args) => restore::revert(context, args),
         Command::Bisect(args) => return bisect::bisect(context, args),
         Command::Export(args) => export::export(context, args),
-        Command::Purge { path, confirm } => purge::purge(context, &path, confirm),
+        Command::Purge { path, text, confirm } => match text {
+            Some(text) => purge_text::purge_text(context, text, confirm),
+            None => purge::purge(context, &path.unwrap_or_default(), confirm),
+        },
         Command::Why { path } => status::why(context, &path),
         Command::Restore(args) => restore::restore(context, args),
         Command::Undo(confirm) => restore::undo(context, confirm),
@@ -86,6 +91,24 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         }
     }
     .map(|()| ExitCode::SUCCESS)
+}
+
+fn refuse_sudo(context: &Context, command: &Command) -> Result<()> {
+    let dir = match command {
+        // These touch neither a repo nor the store, and a hook checks for itself.
+        Command::Man { .. } | Command::Completions { .. } | Command::Hook { .. } => return Ok(()),
+        // Root's own daemon can be ended from any directory.
+        Command::Daemon { action: DaemonAction::Stop | DaemonAction::Status }
+        | Command::Service {
+            action: ServiceAction::Uninstall(_) | ServiceAction::Status, ..
+        } => {
+            return ckpt_api::refuse_root_for_another_user(&context.dirs, &[]);
+        }
+        Command::Watch { dir, .. } | Command::Unwatch { dir, .. } => dir.as_deref(),
+        _ => None,
+    };
+    let dir = context.place_of(dir).absolute_path()?;
+    ckpt_api::refuse_root_for_another_user(&context.dirs, &[&dir])
 }
 
 /// A reply to a request that changes files or deletes history.

@@ -130,6 +130,45 @@ wire! {
         pub warnings: Vec<String>,
     }
 
+    /// It is about the whole store, so it names no repo.
+    #[derive(Default)]
+    pub struct PurgeTextRequest {
+        #[serde(flatten)]
+        pub consent: Consent,
+        /// Up to 64 KiB. No reply, error or log repeats it.
+        pub text: String,
+    }
+
+    pub struct PurgeTextReply {
+        pub applied: bool,
+        /// Changes whenever the records to change do.
+        pub id: String,
+        /// Where the text is erased.
+        pub erased: Vec<TextPlace>,
+        /// The first 100 files in checkpoints that hold it. It stays there until they are purged.
+        pub files: Vec<TextHolder>,
+        /// Notes and records of follow-ups on disk that hold it. They are left as they are.
+        pub files_on_disk: Vec<WirePath>,
+        pub warnings: Vec<String>,
+    }
+
+    pub struct TextPlace {
+        /// Null for what belongs to no repo.
+        pub repo: Option<RepoRef>,
+        /// Such as `journal entry`, `checkpoint`, `note` or `log`.
+        pub kind: String,
+        /// How many of those hold it.
+        pub count: u64,
+    }
+
+    pub struct TextHolder {
+        /// With the newest checkpoint in which the file holds it.
+        #[serde(flatten)]
+        pub file: Holder,
+        /// The command that purges the file.
+        pub command: String,
+    }
+
     pub struct Holder {
         pub repo: RepoRef,
         pub checkpoint: String,

@@ -40,6 +40,7 @@ pub mod redact;
 mod restore;
 mod session;
 mod status;
+mod sudo;
 mod test_run;
 pub mod text;
 
@@ -57,6 +58,7 @@ pub use place::*;
 pub use restore::*;
 pub use session::*;
 pub use status::*;
+pub use sudo::*;
 pub use test_run::*;
 
 /// The release of both binaries.
@@ -64,6 +66,9 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The reply header that carries the daemon's [`VERSION`].
 pub const VERSION_HEADER: &str = "ckpt-version";
+
+/// The longest that the daemon takes to stop, which it reaches only while it is restoring files.
+pub const MAX_STOP_TIME: std::time::Duration = std::time::Duration::from_secs(300);
 
 /// A regular expression that is compiled once, for a crate that has `regex-lite`. The pattern is
 /// a constant, which the tests run.

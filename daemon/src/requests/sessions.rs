@@ -1,5 +1,7 @@
 //! Requests from hooks and test runs, and about sessions.
 
+pub mod spool;
+
 use std::sync::Arc;
 
 use ckpt_api::{
@@ -63,29 +65,6 @@ fn repo_at_work(daemon: &Arc<Daemon>, request: &HookRequest) -> Result<Arc<Repo>
         }
     }
     Ok(daemon.start_watching(&request.place, Start::Event)?.0)
-}
-
-/// Ends the sessions whose hooks did not live to say so.
-pub fn drain_spool(daemon: &Arc<Daemon>) {
-    for file in std::fs::read_dir(daemon.dirs.spool())
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-    {
-        let request = ckpt_api::config::read_file(&file)
-            .ok()
-            .and_then(|bytes| serde_json::from_slice::<HookRequest>(&bytes).ok());
-        let is_old = || {
-            file.metadata()
-                .and_then(|found| found.modified())
-                .is_ok_and(|at| at.elapsed().is_ok_and(|age| age.as_secs() > 60))
-        };
-        // One that does not parse may be half written.
-        if (request.is_some() || is_old()) && std::fs::remove_file(&file).is_ok() {
-            let _ = request.map(|request| hook(daemon, request));
-        }
-    }
 }
 
 pub fn start_run(daemon: &Arc<Daemon>, request: RunStart) -> Result<Checkpoint> {

@@ -1,6 +1,7 @@
 //! HTTP on the Unix socket.
 
 mod reply;
+mod request;
 mod routes;
 mod stream;
 
@@ -18,9 +19,6 @@ use tokio::task::JoinSet;
 
 use crate::daemon::Daemon;
 
-/// How long requests under way may take once the daemon is stopping.
-const GRACE: Duration = Duration::from_secs(5);
-
 /// The caller must hold the daemon's lock, which proves any socket already there to be stale.
 pub fn bind(socket: &Path) -> Result<UnixListener> {
     // The directory shuts others out before the socket exists.
@@ -32,7 +30,7 @@ pub fn bind(socket: &Path) -> Result<UnixListener> {
     Ok(listener)
 }
 
-/// Serves until the daemon is asked to stop.
+/// Serves until the daemon is asked to stop, and then until the requests under way have their replies.
 pub async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
     let owner = routes::router(daemon.clone());
     let strangers = Router::new().fallback(async || {
@@ -60,7 +58,7 @@ pub async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
         }
     }
     drop(listener);
-    let _ = tokio::time::timeout(GRACE, connections.join_all()).await;
+    while connections.join_next().await.is_some() {}
 }
 
 async fn converse(daemon: Arc<Daemon>, peer: UnixStream, router: Router) {

@@ -13,22 +13,24 @@ use utoipa::openapi::{InfoBuilder, OpenApiBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::reply::{self, Failure, Params};
-use super::stream;
+use super::reply::{self, Failure};
+use super::{request, stream};
 use crate::daemon::Daemon;
 use crate::requests::{
-    bisect, diff, export, history, log, notes, purge, read, restore, revert, save, sessions,
-    status, work,
+    bisect, diff, export, history, log, notes, purge, purge_text, read, restore, revert, save,
+    sessions, status, work,
 };
 
 /// `METHOD path name(query...) [body] -> reply = the function that does the work`
+///
+/// A stop waits for a route that is marked `, delays_stop`.
 macro_rules! api {
     ($(
         #[doc = $doc:literal]
         $method:ident $path:literal $name:ident($($query:ident: $Query:ident),*) $([$body:ident: $Body:ident])?
-            -> $Reply:tt = $work:path;
+            -> $Reply:tt = $work:path $(, $mark:ident)?;
     )*) => {
-        $(api!(@handler $doc, $method $path $name($($query: $Query),*) $([$body: $Body])? -> $Reply = $work);)*
+        $(api!(@handler $doc, $method $path $name($($query: $Query),*) $([$body: $Body])? -> $Reply = $work $(, $mark)?);)*
 
         fn described() -> OpenApiRouter<Arc<Daemon>> {
             let info = InfoBuilder::new().title("ckptd").version(VERSION).description(Some("HTTP/1.1 on a Unix socket."));
@@ -41,27 +43,33 @@ macro_rules! api {
             (status = 200, description = "The bytes", content_type = "application/octet-stream"),
             (status = "default", description = "Failed", body = ErrorReply),
         ))]
-        async fn $name(State(daemon): State<Arc<Daemon>>, $body: Body) -> Result<Response, Failure> {
-            let $body: $Body = reply::json($body).await?;
+        async fn $name(State(daemon): State<Arc<Daemon>>, uri: Uri, $body: Body) -> Result<Response, Failure> {
+            request::check_query(&uri, &[])?;
+            let $body: $Body = request::json($body).await?;
             reply::run_streaming(move |sink| $work(&daemon, $body, sink)).await
         }
     };
     (@handler $doc:literal, $method:ident $path:literal $name:ident($($query:ident: $Query:ident),*)
-        $([$body:ident: $Body:ident])? -> $Reply:ident = $work:path) => {
+        $([$body:ident: $Body:ident])? -> $Reply:ident = $work:path $(, $mark:ident)?) => {
         #[doc = $doc]
         #[utoipa::path($method, path = $path, params($($Query),*), $(request_body = $Body,)? responses(
             (status = 200, description = "Done", body = $Reply),
             (status = "default", description = "Failed", body = ErrorReply),
         ))]
-        async fn $name(
-            State(daemon): State<Arc<Daemon>>,
-            $(Params($query): Params<$Query>,)*
-            $($body: Body)?
-        ) -> Result<Response, Failure> {
-            $(let $body: $Body = reply::json($body).await?;)?
-            reply::run::<$Reply>(move || $work(&daemon, $($query,)* $($body)?)).await
+        async fn $name(State(daemon): State<Arc<Daemon>>, uri: Uri, raw_body: Body) -> Result<Response, Failure> {
+            request::check_query(&uri, &[$(request::keys_of::<$Query>()),*])?;
+            $(let $query: $Query = request::query(&uri)?;)*
+            api!(@read raw_body $($body: $Body)?);
+            reply::run::<$Reply>(move || {
+                $(let _delay = api!(@$mark daemon);)?
+                $work(&daemon, $($query,)* $($body)?)
+            })
+            .await
         }
     };
+    (@read $raw:ident $body:ident: $Body:ident) => { let $body: $Body = request::json($raw).await?; };
+    (@read $raw:ident) => { request::no_body($raw).await?; };
+    (@delays_stop $daemon:ident) => { $daemon.stop.delay()? };
 }
 
 api! {
@@ -108,23 +116,25 @@ api! {
     /// Write a patch that `git apply` takes.
     post "/v1/patch" patch() [body: DiffRequest] -> bytes = diff::patch;
     /// Plan or run a restore.
-    post "/v1/restore" restore() [body: RestoreRequest] -> RestoreReply = restore::restore;
+    post "/v1/restore" restore() [body: RestoreRequest] -> RestoreReply = restore::restore, delays_stop;
     /// Plan or run the reverse of the last restore.
-    post "/v1/undo" undo() [body: UndoRequest] -> RestoreReply = restore::undo;
+    post "/v1/undo" undo() [body: UndoRequest] -> RestoreReply = restore::undo, delays_stop;
         /// Plan or run the taking back of one step, or of one session's.
-    post "/v1/revert" revert() [body: RevertRequest] -> RestoreReply = revert::revert;
+    post "/v1/revert" revert() [body: RevertRequest] -> RestoreReply = revert::revert, delays_stop;
     /// List the versions of a file or directory, newest first.
     post "/v1/log" log() [body: LogRequest] -> LogReply = log::log;
     /// List the states to bisect, and keep them from being pruned.
     post "/v1/bisect/start" bisect_start() [body: BisectStart] -> BisectRange = bisect::start;
     /// Put one of those states in place.
-    post "/v1/bisect/step" bisect_step() [body: BisectStep] -> Checkpoint = bisect::step;
+    post "/v1/bisect/step" bisect_step() [body: BisectStep] -> Checkpoint = bisect::step, delays_stop;
     /// End a bisect, and put the work tree back if it was used.
-    post "/v1/bisect/end" bisect_end() [body: BisectEnd] -> BisectEnded = bisect::end;
+    post "/v1/bisect/end" bisect_end() [body: BisectEnd] -> BisectEnded = bisect::end, delays_stop;
     /// Fill a directory with what a commit of a checkpoint would hold.
-    post "/v1/export" export() [body: ExportRequest] -> ExportReply = export::export;
+    post "/v1/export" export() [body: ExportRequest] -> ExportReply = export::export, delays_stop;
     /// Plan or run the erasing of a path from every checkpoint.
-    post "/v1/purge" purge() [body: PurgeRequest] -> PurgeReply = purge::purge;
+    post "/v1/purge" purge() [body: PurgeRequest] -> PurgeReply = purge::purge, delays_stop;
+    /// Plan or run the erasing of a text from all that is recorded beside the files, in every repo.
+    post "/v1/purge/text" purge_text() [body: PurgeTextRequest] -> PurgeTextReply = purge_text::purge_text, delays_stop;
     /// Pin or unpin a checkpoint.
     post "/v1/pin" pin() [body: PinRequest] -> Checkpoint = history::pin;
     /// Delete checkpoints.
@@ -150,11 +160,16 @@ api! {
 pub fn router(daemon: Arc<Daemon>) -> Router {
     let (router, description) = described().routes(routes!(stream::stream)).split_for_parts();
     let description = Arc::new(description);
+    let describe = async move |uri: Uri, body: Body| {
+        request::check_query(&uri, &[])?;
+        request::no_body(body).await?;
+        Ok::<_, Failure>(axum::Json(description))
+    };
     let unknown = async |method: Method, uri: Uri| {
         reply::no_such_route(format!("ckptd {VERSION} has no route {method} {}", uri.path()))
     };
     router
-        .route("/v1/openapi.json", get(async move || axum::Json(description)))
+        .route("/v1/openapi.json", get(describe))
         .fallback(unknown)
         .method_not_allowed_fallback(unknown)
         .layer(axum::middleware::map_response(async |mut response: Response| {

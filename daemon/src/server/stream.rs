@@ -3,18 +3,28 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::State;
+use axum::http::Uri;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use ckpt_api::StreamEvent;
 use tokio::sync::broadcast::error::RecvError;
 use tokio_stream::wrappers::ReceiverStream;
 
+use super::reply::Failure;
+use super::request;
 use crate::daemon::Daemon;
 
 /// Follow checkpoints, restores and deletions as server-sent events.
 #[utoipa::path(get, path = "/v1/stream", responses((status = 200, description = "Events", body = StreamEvent, content_type = "text/event-stream")))]
-pub async fn stream(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
+pub async fn stream(
+    State(daemon): State<Arc<Daemon>>,
+    uri: Uri,
+    body: Body,
+) -> Result<impl IntoResponse, Failure> {
+    request::check_query(&uri, &[])?;
+    request::no_body(body).await?;
     let mut events = daemon.events.subscribe();
     let (sender, receiver) = tokio::sync::mpsc::channel::<Result<Event, Infallible>>(1);
     tokio::spawn(async move {
@@ -35,7 +45,7 @@ pub async fn stream(State(daemon): State<Arc<Daemon>>) -> impl IntoResponse {
             () = daemon.stop.requested() => {}
         }
     });
-    Sse::new(ReceiverStream::new(receiver)).keep_alive(KeepAlive::default())
+    Ok(Sse::new(ReceiverStream::new(receiver)).keep_alive(KeepAlive::default()))
 }
 
 fn encode(event: &StreamEvent) -> Event {

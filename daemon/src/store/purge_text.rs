@@ -1,1 +1,82 @@
-//! Erases a text from the rows that can quote it.
+//! Rewrites the columns that hold free text.
+
+use ckpt_api::Result;
+use sqlx::{AssertSqlSafe, SqliteConnection};
+
+use super::Store;
+use crate::model::RepoId;
+
+const ROWS_AT_A_TIME: u32 = 500;
+const OWE_A_WIPE: &str = "INSERT OR IGNORE INTO chores VALUES ('wipe')";
+
+/// Each column that holds free text, with its table.
+const COLUMNS: [(&str, &str); 7] = [
+    ("journal", "entry"),
+    ("sessions", "state"),
+    ("checkpoints", "name"),
+    ("checkpoints", "details"),
+    ("test_runs", "run"),
+    ("notes", "note"),
+    ("notes", "file"),
+];
+
+/// Gets a table, a column and one row's value. Returns whether it changed the value.
+pub type Edit<'a> = dyn FnMut(&'static str, &'static str, &mut String) -> bool + 'a;
+
+impl Store {
+    /// Passes a repo's free text to `edit`, and stores nothing.
+    pub fn read_text(&self, repo: &RepoId, edit: &mut Edit<'_>) -> Result<()> {
+        self.read(async |db| visit(db, repo, edit, false).await)
+    }
+
+    /// Stores what `edit` changes, and notes that the old bytes have yet to be wiped.
+    pub fn rewrite_text(&self, repo: &RepoId, edit: &mut Edit<'_>) -> Result<()> {
+        self.write(async |db| {
+            visit(db, repo, edit, true).await?;
+            sqlx::query(OWE_A_WIPE).execute(db).await.map(drop)
+        })
+    }
+
+    pub fn owe_a_wipe(&self) -> Result<()> {
+        self.write(async |db| sqlx::query(OWE_A_WIPE).execute(db).await.map(drop))
+    }
+}
+
+async fn visit(
+    db: &mut SqliteConnection,
+    repo: &RepoId,
+    edit: &mut Edit<'_>,
+    stores: bool,
+) -> sqlx::Result<()> {
+    for (table, column) in COLUMNS {
+        // The `+` keeps SQLite in the order of rows, so that no page needs a sort.
+        let select = format!(
+            "SELECT rowid, CAST({column} AS BLOB) FROM {table}
+             WHERE +repo = ? AND rowid > ? AND {column} IS NOT NULL ORDER BY rowid LIMIT ?"
+        );
+        let mut last_row = 0;
+        loop {
+            let page = sqlx::query_as(AssertSqlSafe(select.as_str()));
+            let page = page.bind(repo).bind(last_row).bind(ROWS_AT_A_TIME);
+            let rows: Vec<(i64, Vec<u8>)> = page.fetch_all(&mut *db).await?;
+            if rows.is_empty() {
+                break;
+            }
+            for (row, bytes) in rows {
+                last_row = row;
+                let mut value = String::from_utf8_lossy(&bytes).into_owned();
+                if edit(table, column, &mut value) && stores {
+                    // A note's path with a part erased names no file.
+                    let value = Some(value).filter(|_| column != "file");
+                    let update = format!("UPDATE {table} SET {column} = ? WHERE rowid = ?");
+                    sqlx::query(AssertSqlSafe(update))
+                        .bind(value)
+                        .bind(row)
+                        .execute(&mut *db)
+                        .await?;
+                }
+            }
+        }
+    }
+    Ok(())
+}

@@ -151,3 +151,52 @@ fn escape_sequences_in_names_and_notes_reach_the_terminal_as_text() {
     }
     assert!(output.matches("\\u{1b}[31m").count() > 30);
 }
+
+/// A sandbox in which one directory is another user's. Only root can make one.
+fn with_another_users(dir: &str) -> Option<Sandbox> {
+    if !rustix::process::geteuid().is_root() {
+        return None;
+    }
+    let t = Sandbox::new();
+    t.sh(&format!("git config --global safe.directory '*'; mkdir sub; chown -R 65534 {dir}"));
+    Some(t)
+}
+
+#[test]
+fn sudo_in_another_users_repo_is_refused_before_anything_starts() {
+    let Some(mut t) = with_another_users(".") else { return };
+    t.env.push(("SUDO_UID", "65534"));
+    for command in [
+        "ckptctl save",
+        "cd sub; ckptctl restore --yes latest",
+        "cd ..; ckptctl watch repo",
+        "ckptd",
+        "cd ..; ckptd --watch repo",
+    ] {
+        assert_says(&t.fails(command), &["runs as root", "without sudo"]);
+    }
+    assert_eq!(t.claude("s", "SessionEnd", serde_json::json!({})), "");
+    assert_eq!(t.sh("ckptctl daemon stop >/dev/null; ls ../ckpt"), "config.toml\n");
+}
+
+#[test]
+fn root_keeps_no_store_in_another_users_home() {
+    let Some(t) = with_another_users("../home") else { return };
+    for command in [
+        "unset CKPT_HOME; ckptctl save",
+        "CKPT_HOME=$HOME/new ckptd",
+        "SUDO_UID=65534 ckptctl save",
+    ] {
+        assert_says(&t.fails(command), &["runs as root", "without sudo"]);
+    }
+    assert_eq!(t.sh("find ../home -user 0"), "");
+}
+
+#[test]
+fn plain_root_works_in_another_users_repo_and_sudo_in_its_own() {
+    let Some(t) = with_another_users(".") else { return };
+    let saves = "save A >/dev/null; ckptctl cat A a";
+    assert_eq!(t.sh(saves), "a\n");
+    let own = "ckptctl daemon stop >/dev/null; mkdir ../own; cd ../own; echo own >a; export SUDO_UID=65534";
+    assert_eq!(t.sh(&format!("{own}; {saves}")), "own\n");
+}

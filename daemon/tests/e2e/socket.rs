@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{Sandbox, strings};
+use crate::sandbox::{Sandbox, assert_says, strings};
 
 #[test]
 fn a_malformed_request_gets_an_error_and_changes_nothing() {
@@ -56,6 +56,87 @@ fn a_malformed_request_gets_an_error_and_changes_nothing() {
         assert!(reply.1["error"]["message"].is_string() && reply.1["error"]["hint"].is_string());
     }
     assert_eq!((t.read("a"), t.list().len()), ("2".into(), 1));
+}
+
+#[test]
+fn every_route_refuses_what_it_does_not_understand() {
+    let t = Sandbox::watched();
+    let description = t.http("GET /v1/openapi.json", "").1;
+    let mut routes = vec![("GET /v1/openapi.json".to_owned(), json!({}))];
+    for (path, methods) in description["paths"].as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap() {
+            routes.push((format!("{} {path}", method.to_uppercase()), operation.clone()));
+        }
+    }
+    let assert_refused = |line: &str, body: &str, cause: &str| {
+        let (status, reply) = t.http(line, body);
+        assert_eq!(status, 400, "{line} {body}");
+        assert_says(reply["error"]["message"].as_str().unwrap(), &[cause]);
+    };
+    for (route, operation) in routes {
+        let mut body = match operation.pointer("/requestBody/content/application~1json/schema") {
+            Some(schema) => example(&description, schema),
+            None => json!({}),
+        };
+        assert_refused(&format!("{route}?dry_run=true"), &body.to_string(), "`dry_run`");
+        for parameter in operation["parameters"].as_array().into_iter().flatten() {
+            let key = parameter["name"].as_str().unwrap();
+            assert_refused(&format!("{route}?{key}=1&{key}=1"), "", "twice");
+        }
+        body["misspelt"] = json!(true);
+        let line = match route.as_str() {
+            "GET /v1/session" => format!("{route}?session=s"),
+            "GET /v1/checkpoint" => format!("{route}?ref=latest"),
+            _ => route,
+        };
+        assert_refused(&line, &body.to_string(), "`misspelt`");
+        assert_refused(&line, r#"{"new": null, "new": null}"#, "duplicate");
+    }
+    assert_eq!(t.list().len(), 1);
+}
+
+/// The least value that fits a schema.
+fn example(description: &Value, schema: &Value) -> Value {
+    if let Some(reference) = schema["$ref"].as_str() {
+        return example(description, description.pointer(&reference[1..]).unwrap());
+    }
+    if schema["oneOf"].is_array() {
+        return example(description, &schema["oneOf"][0]);
+    }
+    if schema["enum"].is_array() {
+        return schema["enum"][0].clone();
+    }
+    match schema["type"].as_str() {
+        Some("string") => return json!("x"),
+        Some("integer") => return json!(1),
+        Some("boolean") => return json!(true),
+        Some("array") => return json!([]),
+        _ => {}
+    }
+    let mut fields = serde_json::Map::new();
+    for part in schema["allOf"].as_array().into_iter().flatten() {
+        fields.extend(example(description, part).as_object().unwrap().clone());
+    }
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        let is_required =
+            schema["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
+        if is_required || name == "path" {
+            let property = if name == "path" { &json!({"type": "string"}) } else { property };
+            fields.insert(name.clone(), example(description, property));
+        }
+    }
+    fields.into()
+}
+
+#[test]
+fn a_misspelt_or_empty_path_object_restores_nothing() {
+    let t = Sandbox::new();
+    t.sh("save A; echo 2 >a");
+    for path in [json!({"file": "b"}), json!({}), json!([])] {
+        let error = t.post("restore", json!({"ref": "A", "paths": [path]})).unwrap_err();
+        assert_eq!(error["code"], "bad-request");
+    }
+    assert_eq!(t.read("a"), "2");
 }
 
 #[test]

@@ -1,0 +1,74 @@
+//! `purge --text`. Nothing here prints the text.
+
+use std::io::Read;
+
+use ckpt_api::text::{decode, escape};
+use ckpt_api::{IoContext, PurgeTextReply, PurgeTextRequest, Result};
+
+use super::{Planned, limit, show_warnings, with_consent};
+use crate::cli::Confirm;
+use crate::context::Context;
+use crate::ui::changes::section;
+use crate::ui::{self, Out, short};
+
+/// More than the daemon takes, so that it is the daemon that refuses.
+const MAX_READ: u64 = 1 << 20;
+
+pub fn purge_text(context: &Context, text: String, confirm: Confirm) -> Result<()> {
+    let text = if text == "-" { read_stdin()? } else { text };
+    with_consent::<PurgeTextReply>(context, confirm, |consent, _| {
+        context.daemon.post("purge/text", &PurgeTextRequest { consent, text: text.clone() }).json()
+    })
+}
+
+fn read_stdin() -> Result<String> {
+    if ui::can_ask() {
+        return Ok(ui::prompt("Text to erase:"));
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MAX_READ).read_to_end(&mut bytes).cannot("read", "stdin")?;
+    Ok(decode(&bytes))
+}
+
+impl Planned for PurgeTextReply {
+    fn question(&self) -> Option<String> {
+        Some("Erase it for good? Nothing brings it back.".into())
+    }
+
+    fn id(&self) -> Option<String> {
+        Some(self.id.clone())
+    }
+
+    fn show_plan(&self, out: &mut Out, in_full: bool) {
+        if self.erased.is_empty() {
+            out.line("No journal, description, note or log holds that text. What is left of deleted ones is wiped.");
+        }
+        section(out, "To erase that text from:", &self.erased, limit(in_full), |_, place| {
+            match &place.repo {
+                Some(repo) => format!("{} × {} in {}", place.count, place.kind, repo.root),
+                None => format!("{} × {}", place.count, place.kind),
+            }
+        });
+        let heading = "These files hold it in checkpoints, where it stays until they are purged:";
+        section(out, heading, &self.files, limit(in_full), |_, holder| {
+            format!(
+                "{} (in {}, checkpoint {}): `{}`",
+                holder.file.path,
+                holder.file.repo.root,
+                short(&holder.file.checkpoint),
+                escape(&holder.command)
+            )
+        });
+        let heading = "These files on disk hold it. Edit or delete them:";
+        section(out, heading, &self.files_on_disk, limit(in_full), |_, file| file.to_string());
+        show_warnings(out, &self.warnings);
+    }
+
+    fn show_outcome(&self, out: &mut Out) {
+        if self.files.is_empty() && self.files_on_disk.is_empty() && self.warnings.is_empty() {
+            out.line("Purged that text. Its bytes are gone from the store.");
+        } else {
+            out.line("Purged that text, except as said above.");
+        }
+    }
+}
