@@ -69,11 +69,13 @@ impl Context {
         self.cwd.join(path)
     }
 
-    /// The defaults, if the file is broken. The daemon is the one to say so.
+    /// The last good settings, if the file is broken. The daemon is the one to say so.
     pub fn user_config(&self) -> Config {
-        let file = self.dirs.config_file();
-        let parsed = config::read_file(&file)
-            .and_then(|bytes| config::parse(&Config::default(), &bytes, &file, Source::User));
+        let read = |file: PathBuf| {
+            config::parse(&Config::default(), &config::read_file(&file)?, &file, Source::User)
+        };
+        let parsed =
+            read(self.dirs.config_file()).or_else(|_| read(self.dirs.last_good_config(None)));
         parsed.unwrap_or_default().config
     }
 

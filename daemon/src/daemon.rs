@@ -87,15 +87,10 @@ impl Daemon {
     pub fn settings(&self) -> Arc<Loaded> {
         let location = Location {
             file: self.dirs.config_file(),
-            copy: self.last_good_settings("config"),
+            copy: self.dirs.last_good_config(None),
             source: Source::User,
         };
         self.config.lock().load(&location, &Config::default())
-    }
-
-    /// Where the last good version of a configuration file is kept.
-    pub fn last_good_settings(&self, name: &str) -> PathBuf {
-        self.dirs.state.join(format!("last-good/{name}.toml"))
     }
 
     pub fn cookies(&self) -> PathBuf {

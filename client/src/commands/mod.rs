@@ -122,6 +122,8 @@ pub trait Planned: Serialize {
         false
     }
     fn show_plan(&self, out: &mut Out, in_full: bool);
+    /// Shows what turned out otherwise than the plan that was shown and approved.
+    fn show_surprises(&self, _out: &mut Out, _approved: &Self) {}
     fn show_outcome(&self, out: &mut Out);
 }
 
@@ -152,8 +154,9 @@ fn with_consent<T: Planned>(
         approved.as_ref(),
     )?;
     context.print(&done, |out, done| {
-        if question.is_none() {
-            done.show_plan(out, false);
+        match &question {
+            Some((approved, _)) => done.show_surprises(out, approved),
+            None => done.show_plan(out, false),
         }
         done.show_outcome(out);
     });

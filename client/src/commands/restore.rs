@@ -145,14 +145,17 @@ impl Planned for RestoreReply {
             out.line(format!("Its note and to-dos become the current ones: {}", escape(task)));
         }
         plan.revert.iter().for_each(|revert| show_snags(out, revert, limit));
-        let (in_use, by_rule): (Vec<_>, Vec<_>) =
-            plan.left_alone.iter().cloned().partition(is_restored_if_named);
-        section(out, "Left alone:", &by_rule, limit, with_reason);
-        section(out, "Not safe to replace, and left alone:", &in_use, limit, |out, skipped| {
-            let command = command_to_force(plan, &skipped.path);
-            format!("{}\n    To do it anyway: {command}", with_reason(out, skipped))
-        });
+        show_left_alone(out, plan, &plan.left_alone, limit);
         show_warnings(out, &plan.warnings);
+    }
+
+    fn show_surprises(&self, out: &mut Out, approved: &Self) {
+        let mut left_alone = self.plan.left_alone.clone();
+        left_alone.retain(|left| !approved.plan.left_alone.contains(left));
+        show_left_alone(out, &self.plan, &left_alone, limit(false));
+        let mut warnings = self.plan.warnings.clone();
+        warnings.retain(|warning| !approved.plan.warnings.contains(warning));
+        show_warnings(out, &warnings);
     }
 
     fn show_outcome(&self, out: &mut Out) {
@@ -177,6 +180,15 @@ impl Planned for RestoreReply {
             None => out.line("`ckptctl cat REF PATH` and `ckptctl restore REF --to DIR` reach all that a checkpoint holds."),
         }
     }
+}
+
+fn show_left_alone(out: &mut Out, plan: &RestorePlan, paths: &[Skipped], limit: usize) {
+    let (in_use, by_rule): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(is_restored_if_named);
+    section(out, "Left alone:", &by_rule, limit, with_reason);
+    section(out, "Not safe to replace, and left alone:", &in_use, limit, |out, skipped| {
+        let command = command_to_force(plan, &skipped.path);
+        format!("{}\n    To do it anyway: {command}", with_reason(out, skipped))
+    });
 }
 
 fn is_restored_if_named(skipped: &Skipped) -> bool {

@@ -38,6 +38,11 @@ impl Dirs {
         self.config.join("config.toml")
     }
 
+    /// The last version of `config.toml` that could be read, or with a repo's id, of its `.ckpt.toml`.
+    pub fn last_good_config(&self, repo: Option<&str>) -> PathBuf {
+        self.state.join(format!("last-good/{}.toml", repo.unwrap_or("config")))
+    }
+
     pub fn store(&self) -> PathBuf {
         self.state.join("ckpt.db")
     }

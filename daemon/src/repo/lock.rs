@@ -92,7 +92,7 @@ impl Repo {
             if let Some(guard) = lock.try_lock_for(STOP_CHECK_INTERVAL) {
                 return Ok(guard);
             }
-            daemon.stop.check()?;
+            daemon.stop.check_waiting()?;
             let now = self.progress.to_wire();
             if max_wait == MAX_WAIT && now.activity.is_some() && now.done > progress.done {
                 deadline = Instant::now() + max_wait;

@@ -161,7 +161,7 @@ impl Repo {
     pub fn settings(&self, daemon: &Daemon) -> Arc<Loaded> {
         let location = Location {
             file: self.root().join(REPO_FILE),
-            copy: daemon.last_good_settings(&self.id.0),
+            copy: daemon.dirs.last_good_config(Some(&self.id.0)),
             source: Source::Repo,
         };
         let users = daemon.settings();

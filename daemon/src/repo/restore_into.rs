@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use ckpt_api::{Code, Consent, Error, IoContext, RestoreReply, Result};
@@ -35,28 +36,30 @@ pub fn restore_into(
     let mut steps = diff(store, None, Some(target.snapshot.tree), scope)
         .map_err(|error| in_checkpoint(error, target))?;
     steps.retain(is_wanted);
-    let plan = describe(repo, target, into, &steps, &BTreeMap::new(), &GitPart::default());
+    let mut plan = describe(repo, target, into, &steps, &BTreeMap::new(), &GitPart::default());
     let applied = consent.allows(&plan.id)?;
     if applied {
         verify(store, &repo.progress, &steps, Change::file_after)
             .map_err(|error| in_checkpoint(error, target))?;
         // A parent that was removed meanwhile, as by an export that was interrupted, stays gone.
         if !had_parent {
-            std::fs::create_dir_all(parent).cannot("create", parent)?;
+            create_dirs(parent).cannot("create", parent)?;
         }
-        if into.exists() {
-            fill(store, repo, into, &steps)?;
+        plan.warnings = if into.exists() {
+            fill(store, repo, into, &steps)?
         } else {
-            fill_new(store, repo, (parent, into), target, &steps)?;
-        }
+            fill_new(store, repo, (parent, into), target, &steps)?
+        };
     }
     Ok(RestoreReply { applied, plan, safety: None })
 }
 
-fn fill(store: &Store, repo: &Repo, dir: &Path, steps: &[Change]) -> Result<()> {
+/// Returns warnings about what the file system could not take.
+fn fill(store: &Store, repo: &Repo, dir: &Path, steps: &[Change]) -> Result<Vec<String>> {
     let root = open_root(dir)?;
     let mut applier = Applier::new(store, &root, &repo.progress, fastrand::u32(..));
-    applier.apply(steps).inspect_err(|_| drop(applier.roll_back()))
+    applier.apply(steps).inspect_err(|_| drop(applier.roll_back()))?;
+    Ok(applier.warnings)
 }
 
 /// The directory gets its name only once it is whole, so that a crash leaves none that looks so.
@@ -66,21 +69,19 @@ fn fill_new(
     (parent, into): (&Path, &Path),
     target: &Record,
     steps: &[Change],
-) -> Result<()> {
+) -> Result<Vec<String>> {
     let partial = parent.join(format!("ckpt-partial-{:08x}", fastrand::u32(..)));
-    std::fs::create_dir(&partial).cannot("create", into)?;
+    create_dir(&partial).cannot("create", into)?;
     let fill_and_rename = || {
         set_root_mode(store, &partial, target)?;
-        fill(store, repo, &partial, steps)?;
-        std::fs::rename(&partial, into).cannot("create", into)
+        let warnings = fill(store, repo, &partial, steps)?;
+        std::fs::rename(&partial, into).cannot("create", into)?;
+        Ok(warnings)
     };
-    if let Err(error) = fill_and_rename() {
-        let _ = std::fs::remove_dir_all(&partial);
-        return Err(error);
-    }
+    let warnings = fill_and_rename().inspect_err(|_| drop(std::fs::remove_dir_all(&partial)))?;
     // The files are on disk already. Where the parent cannot be synced, a power cut can only undo the rename.
     let _ = std::fs::File::open(parent).and_then(|parent| parent.sync_all());
-    Ok(())
+    Ok(warnings)
 }
 
 pub(super) fn require_empty(dir: &Path) -> Result<()> {
@@ -96,10 +97,26 @@ pub(super) fn require_empty(dir: &Path) -> Result<()> {
 /// Opens a directory. If it has to be made, it is as private as the checkpoint's was.
 pub(super) fn create_root(store: &Store, path: &Path, target: &Record) -> Result<Folder> {
     if !path.exists() {
-        std::fs::create_dir_all(path).cannot("create", path)?;
+        create_dirs(path).cannot("create", path)?;
         set_root_mode(store, path, target)?;
     }
     open_root(path)
+}
+
+fn create_dirs(path: &Path) -> io::Result<()> {
+    let missing: Vec<&Path> = path.ancestors().take_while(|dir| !dir.exists()).collect();
+    missing.into_iter().rev().try_for_each(create_dir)
+}
+
+/// What root creates belongs to the owner of the directory that it is in, as the files in it will.
+fn create_dir(path: &Path) -> io::Result<()> {
+    std::fs::create_dir(path)?;
+    if rustix::process::geteuid().is_root() {
+        let parent = path.with_file_name("").metadata()?;
+        // A file system without owners refuses, and there it makes no difference.
+        let _ = std::os::unix::fs::lchown(path, Some(parent.uid()), Some(parent.gid()));
+    }
+    Ok(())
 }
 
 fn set_root_mode(store: &Store, path: &Path, target: &Record) -> Result<()> {
@@ -112,6 +129,6 @@ fn set_root_mode(store: &Store, path: &Path, target: &Record) -> Result<()> {
 
 fn open_root(path: &Path) -> Result<Folder> {
     Folder::open_root(path)
-        .and_then(|root| root.ok_or(std::io::ErrorKind::NotFound.into()))
+        .and_then(|root| root.ok_or(io::ErrorKind::NotFound.into()))
         .cannot("open", path)
 }

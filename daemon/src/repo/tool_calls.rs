@@ -123,18 +123,24 @@ impl Work<'_> {
         request: &HookRequest,
         is_repeat: bool,
     ) -> Result<Record> {
-        let label = self.call_label(session, call);
+        let wanted = essence(call);
+        let is_it = |open: &OpenCall| {
+            open.call == wanted
+                || (wanted.id.is_some() && open.call.id == wanted.id && wanted.command.is_none())
+        };
+        let mut open_calls =
+            self.state.sessions.0.get(session).into_iter().flat_map(|open| &open.calls);
+        // The label from the call's start has lost any text that was purged meanwhile.
+        let label = match open_calls.find(|open| is_it(open)) {
+            Some(open) => open.label.clone(),
+            None => self.call_label(session, call),
+        };
         let last = self.state.sight.recorded.clone().filter(|_| {
             self.state.sessions.0.get(session).is_some_and(|open| open.calls.is_empty())
         });
         let after = self.moment(label.clone(), self.depth_around(call))?;
-        let wanted = essence(call);
         let calls = self.state.sessions.0.get_mut(session).map(|open| &mut open.calls);
-        let is_it = |open: &mut OpenCall| {
-            open.call == wanted
-                || (wanted.id.is_some() && open.call.id == wanted.id && wanted.command.is_none())
-        };
-        let open = calls.and_then(|calls| calls.extract_if(.., is_it).next());
+        let open = calls.and_then(|calls| calls.extract_if(.., |open| is_it(open)).next());
         if open.is_none() && is_repeat {
             return Ok(after.record);
         }

@@ -79,7 +79,7 @@ fn apply(daemon: &Arc<Daemon>, repos: &[Arc<Repo>], needle: &Needle) -> Result<(
     daemon.publish(|| StreamEvent::Lagged);
 
     // Even if no row held the text, a deleted one may have left it in a free page.
-    daemon.store.owe_a_wipe()?;
+    daemon.store.schedule_wipe()?;
     outcomes.push(daemon.janitor.finish_purge(daemon));
     outcomes.into_iter().collect()
 }

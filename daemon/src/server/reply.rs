@@ -1,16 +1,23 @@
 //! Writes replies, so that every failure has the same shape.
 
+use std::time::Duration;
+
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use ckpt_api::{Code, Error, ErrorReply, Result};
 use serde::Serialize;
+use tokio::sync::Semaphore;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::requests::Sink;
 
 pub const SEE_OPENAPI: &str = "`GET /v1/openapi.json` describes every request.";
+
+/// A stream has a thread for as long as its reader likes, and a pager may stay open for days.
+const MAX_STREAMS: usize = 64;
+const MAX_STREAM_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Failure(pub Error);
 
@@ -60,8 +67,14 @@ pub async fn run<T: Serialize + Send + 'static>(
 pub async fn run_streaming(
     work: impl FnOnce(&mut Sink<'_>) -> Result<()> + Send + 'static,
 ) -> Result<Response, Failure> {
+    static STREAMS: Semaphore = Semaphore::const_new(MAX_STREAMS);
+    let Ok(Ok(permit)) = tokio::time::timeout(MAX_STREAM_WAIT, STREAMS.acquire()).await else {
+        let message = "too many readers have not finished reading their files or patches";
+        return Err(Error::new(Code::Busy, message, "Close a pager, then try again.").into());
+    };
     let (sender, mut pieces) = tokio::sync::mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
+        let _permit = permit;
         let outcome = work(&mut |piece| sender.blocking_send(Ok(piece)).map_err(Error::internal));
         if let Err(error) =
             outcome.or_else(|error| if sender.is_closed() { Ok(()) } else { Err(error) })

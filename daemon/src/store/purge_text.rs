@@ -7,7 +7,6 @@ use super::Store;
 use crate::model::RepoId;
 
 const ROWS_AT_A_TIME: u32 = 500;
-const OWE_A_WIPE: &str = "INSERT OR IGNORE INTO chores VALUES ('wipe')";
 
 /// Each column that holds free text, with its table.
 const COLUMNS: [(&str, &str); 7] = [
@@ -33,12 +32,12 @@ impl Store {
     pub fn rewrite_text(&self, repo: &RepoId, edit: &mut Edit<'_>) -> Result<()> {
         self.write(async |db| {
             visit(db, repo, edit, true).await?;
-            sqlx::query(OWE_A_WIPE).execute(db).await.map(drop)
+            self.request_wipe(db).await
         })
     }
 
-    pub fn owe_a_wipe(&self) -> Result<()> {
-        self.write(async |db| sqlx::query(OWE_A_WIPE).execute(db).await.map(drop))
+    pub fn schedule_wipe(&self) -> Result<()> {
+        self.write(async |db| self.request_wipe(db).await)
     }
 }
 

@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use bstr::{ByteSlice, Finder};
-use ckpt_api::{Code, Holder, Result, TextHolder, text};
+use ckpt_api::{Holder, Result, TextHolder, text};
 
 use super::needle::Needle;
 use crate::daemon::Daemon;
 use crate::model::{GitState, ObjectId, Record, RelPath, Trees};
 use crate::repo::Repo;
-use crate::store::Filter;
+use crate::store::{Filter, is_lost};
 
 const MAX_LISTED: usize = 100;
 
@@ -109,7 +109,7 @@ impl<'a> Search<'a> {
     /// Damage must not keep a secret from being erased everywhere else.
     fn unless_damaged<T: Default>(&mut self, id: ObjectId, read: Result<T>) -> Result<T> {
         match read {
-            Err(error) if matches!(error.code, Code::Damaged | Code::Missing) => {
+            Err(error) if is_lost(&error) => {
                 self.unreadable.insert(id);
                 Ok(T::default())
             }
