@@ -1,34 +1,47 @@
-//! Runs git, kept from running anything in turn.
+//! Runs git, kept from running anything in turn, and from taking longer than it is allowed.
+
+mod child;
 
 use std::ffi::{OsStr, OsString};
-use std::io::{BufReader, Read, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
-use std::process::{ChildStdout, Command, Stdio};
+use std::path::Path;
+use std::process::Command;
 
 use bstr::ByteSlice;
 use ckpt_api::Result;
 
-use super::{GitDirs, failure};
+use super::{Allowance, GitDirs, failure};
+use child::Child;
 
+/// The variables that choose the user's configuration files. All others named `GIT_*` are dropped.
+const CONFIG_VARIABLES: [&str; 3] =
+    ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
+#[derive(Clone)]
 pub struct Plumbing<'a> {
     pub git: &'a GitDirs,
+    pub allowance: &'a Allowance,
     overrides: Vec<(OsString, &'static str)>,
+    index_file: Option<&'a Path>,
 }
 
 impl<'a> Plumbing<'a> {
-    pub fn new(git: &'a GitDirs) -> Self {
+    pub fn new(git: &'a GitDirs, allowance: &'a Allowance) -> Self {
         let overrides = [
             ("core.fsmonitor", ""),
             ("core.hooksPath", "/dev/null"),
             ("log.showSignature", "false"),
+            ("core.fsync", "all"),
+            ("core.fsyncMethod", "fsync"),
         ];
-        Self { git, overrides: overrides.map(|(key, value)| (key.into(), value)).into() }
+        let overrides = overrides.map(|(key, value)| (key.into(), value)).into();
+        Self { git, allowance, overrides, index_file: None }
     }
 
     /// Writing the index, or comparing it with the files, can run a clean filter, so each configured one is blanked.
-    pub fn without_filters(git: &'a GitDirs) -> Result<Self> {
-        let mut plumbing = Self::new(git);
-        let keys = plumbing.try_run(&[
+    pub fn without_filters(&self) -> Result<Self> {
+        let keys = self.try_run(&[
             "config",
             "-z",
             "--name-only",
@@ -36,18 +49,28 @@ impl<'a> Plumbing<'a> {
             r"^(filter\.|hook\..*\.event$)",
         ])?;
         let keys = keys.unwrap_or_default();
+        let mut plumbing = self.clone();
         plumbing
             .overrides
             .extend(records(&keys).map(|key| (OsStr::from_bytes(key).to_owned(), "")));
         Ok(plumbing)
     }
 
+    /// Has git use another file for its index.
+    pub fn with_index(&self, file: &'a Path) -> Self {
+        Self { index_file: Some(file), ..self.clone() }
+    }
+
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("git");
-        for (name, _) in
-            std::env::vars_os().filter(|(name, _)| name.as_bytes().starts_with(b"GIT_"))
-        {
-            command.env_remove(name);
+        for (name, _) in std::env::vars_os() {
+            let is_kept = CONFIG_VARIABLES.iter().any(|kept| name == *kept);
+            if name.as_bytes().starts_with(b"GIT_") && !is_kept {
+                command.env_remove(name);
+            }
+        }
+        if let Some(file) = self.index_file {
+            command.env("GIT_INDEX_FILE", file);
         }
         // Through the environment, since `-c` cannot take a key with `=` in it.
         command.env("GIT_CONFIG_COUNT", self.overrides.len().to_string());
@@ -71,23 +94,13 @@ impl<'a> Plumbing<'a> {
         &self,
         args: &[&str],
         input: &[u8],
-        read: impl FnOnce(&mut BufReader<ChildStdout>) -> Result<T>,
+        read: impl FnOnce(&mut dyn BufRead) -> Result<T>,
     ) -> Result<Result<T, String>> {
-        let spawned = self
-            .command(args)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn();
-        let mut child = spawned.map_err(|cause| failure(format!("cannot run it: {cause}")))?;
-        let (stdin, stdout) = (child.stdin.take(), child.stdout.take());
-        let (value, ended) = std::thread::scope(|threads| {
-            threads.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
-            let ended = threads.spawn(|| child.wait_with_output());
-            (stdout.map(|stdout| read(&mut BufReader::new(stdout))), ended.join())
-        });
-        let ended = ended.map_err(|_| failure("lost track of it"))?.map_err(failure)?;
-        let value = value.ok_or_else(|| failure("it has no output"))??;
+        let mut child = Child::start(self.command(args), input, self.allowance)?;
+        let value = read(&mut BufReader::new(&mut child));
+        self.allowance.check()?;
+        let value = value?;
+        let ended = child.finish()?;
         let complaint = format!(
             "{}: {}",
             args[0],
@@ -113,7 +126,7 @@ impl<'a> Plumbing<'a> {
     }
 }
 
-fn read_all(output: &mut BufReader<ChildStdout>) -> Result<Vec<u8>> {
+fn read_all(output: &mut dyn BufRead) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     output.read_to_end(&mut bytes).map_err(failure)?;
     Ok(bytes)

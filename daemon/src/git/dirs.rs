@@ -1,6 +1,7 @@
 //! Finds a work tree's git directories, without opening the repo.
 
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -17,11 +18,12 @@ pub struct GitDirs {
 }
 
 impl GitDirs {
-    /// Looks at `worktree/.git` only, never above it.
+    /// Looks at `worktree/.git` only, never above it. A directory of that name with nothing of
+    /// a repo in it, as some sandboxes leave behind, does not count. A damaged repo does.
     pub fn find(worktree: &Path) -> Option<Self> {
         let dot_git = worktree.join(".git");
         let own = if dot_git.metadata().ok()?.is_dir() {
-            dot_git
+            Some(dot_git).filter(|dir| has_part_of_a_repo(dir))?
         } else {
             pointer(&dot_git, b"gitdir:")?
         };
@@ -39,10 +41,19 @@ impl GitDirs {
         made.is_ok_and(|made| made.elapsed().unwrap_or_default() < Duration::from_secs(60))
     }
 
-    /// When a commit's own file was written, until git packs it.
-    pub fn written_at(&self, commit: &str) -> Option<SystemTime> {
-        let (dir, name) = commit.split_at_checked(2)?;
-        self.common.join("objects").join(dir).join(name).metadata().ok()?.modified().ok()
+    /// The file that holds an object until git packs it.
+    pub(super) fn loose_object(&self, oid: &str) -> Option<PathBuf> {
+        let is_id = oid.len() >= 40 && oid.bytes().all(|digit| digit.is_ascii_hexdigit());
+        is_id.then(|| self.common.join("objects").join(&oid[..2]).join(&oid[2..]))
+    }
+
+    /// When an object's own file was written, until git packs it.
+    pub fn written_at(&self, oid: &str) -> Option<SystemTime> {
+        self.loose_object(oid)?.metadata().ok()?.modified().ok()
+    }
+
+    pub(super) fn uses_reftable(&self) -> bool {
+        self.common.join("reftable").is_dir()
     }
 
     pub fn is_rebasing(&self) -> bool {
@@ -55,6 +66,15 @@ pub fn is_linked_worktree(dir: &Path) -> bool {
     GitDirs::find(dir).is_some_and(|git| {
         let among_worktrees = git.own.parent().is_some_and(|parent| parent.ends_with("worktrees"));
         git.own != git.common || (among_worktrees && !git.own.exists())
+    })
+}
+
+fn has_part_of_a_repo(dir: &Path) -> bool {
+    ["HEAD", "objects", "refs", "config", "index", "commondir"].iter().any(|name| {
+        match dir.join(name).symlink_metadata() {
+            Ok(_) => true,
+            Err(cause) => cause.kind() != ErrorKind::NotFound,
+        }
     })
 }
 

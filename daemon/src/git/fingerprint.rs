@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use ckpt_api::config::read_file;
 
-use super::{GitDirs, MERGE_EXTRAS, MERGE_HEADS, Settings};
+use super::{GitDirs, Settings, operation};
 
 pub type Fingerprint = blake3::Hash;
 
@@ -19,6 +19,20 @@ static USER_DIR: LazyLock<PathBuf> = LazyLock::new(|| {
     chosen.map_or_else(|| HOME.join(".config"), PathBuf::from).join("git")
 });
 
+static USER_CONFIG_FILES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let mut files = Vec::new();
+    let no_system = std::env::var_os("GIT_CONFIG_NOSYSTEM").unwrap_or_default();
+    if !git2::Config::parse_bool(no_system).unwrap_or(false) {
+        let chosen = std::env::var_os("GIT_CONFIG_SYSTEM");
+        files.push(chosen.unwrap_or("/etc/gitconfig".into()).into());
+    }
+    match std::env::var_os("GIT_CONFIG_GLOBAL") {
+        Some(file) => files.push(file.into()),
+        None => files.extend([USER_DIR.join("config"), HOME.join(".gitconfig")]),
+    }
+    files
+});
+
 /// Small files count by content, since two writes can share a timestamp. The
 /// others are replaced by rename, and count by their metadata.
 pub fn fingerprint(git: &GitDirs, settings: &Settings) -> Fingerprint {
@@ -27,12 +41,11 @@ pub fn fingerprint(git: &GitDirs, settings: &Settings) -> Fingerprint {
     if let Some(branch) = str::from_utf8(&head).ok().and_then(|head| head.strip_prefix("ref: ")) {
         print.content(&git.common.join(branch.trim_end()));
     }
-    if MERGE_HEADS
-        .map(|name| print.content(&git.own.join(name)))
-        .iter()
-        .any(|head| !head.is_empty())
-    {
-        for name in MERGE_EXTRAS {
+    for name in operation::names_in_progress(git) {
+        print.add(name.as_bytes());
+        if operation::is_patch(&name) {
+            print.metadata(&git.own.join(name));
+        } else {
             print.content(&git.own.join(name));
         }
     }
@@ -42,12 +55,17 @@ pub fn fingerprint(git: &GitDirs, settings: &Settings) -> Fingerprint {
     print.content(&git.own.join("info/sparse-checkout"));
     print.content(&excludes_file(git, settings));
     print.metadata(&git.common.join("packed-refs"));
-    print.metadata(&git.common.join("config"));
-    print.metadata(&git.own.join("config.worktree"));
-    print.metadata(&HOME.join(".gitconfig"));
-    print.metadata(&USER_DIR.join("config"));
+    for file in config_files(git) {
+        print.metadata(&file);
+    }
     print.index(&git.own.join("index"));
     print.0.finalize()
+}
+
+/// The files that git reads its configuration from, without includes. The last one wins.
+pub(super) fn config_files(git: &GitDirs) -> Vec<PathBuf> {
+    let own = [git.common.join("config"), git.own.join("config.worktree")];
+    USER_CONFIG_FILES.iter().cloned().chain(own).collect()
 }
 
 pub(super) fn excludes_file(git: &GitDirs, settings: &Settings) -> PathBuf {
@@ -65,7 +83,7 @@ impl Print {
     }
 
     fn content(&mut self, path: &Path) -> Vec<u8> {
-        let bytes = read_file(path).unwrap_or_default();
+        let bytes = read_file(path).unwrap_or_else(|error| error.message.into_bytes());
         self.add(&bytes);
         bytes
     }

@@ -88,6 +88,7 @@ impl<'a> Input<'a> {
 
     /// `path` is that of the entry before, of which version 4 reuses the start.
     fn entry(&mut self, version: u32, path: &mut Vec<u8>) -> Option<Listed> {
+        const ASSUME_UNCHANGED: u32 = 0x8000;
         const EXTENDED: u32 = 0x4000;
         const SKIP_WORKTREE: u32 = 0x4000;
         const INTENT_TO_ADD: u32 = 0x2000;
@@ -110,6 +111,7 @@ impl<'a> Input<'a> {
             oid: oid.into(),
             intent_to_add: more_flags & INTENT_TO_ADD != 0,
             skip_worktree: more_flags & SKIP_WORKTREE != 0,
+            assume_unchanged: flags & ASSUME_UNCHANGED != 0,
         };
         entry.is_plausible().then_some(entry)
     }

@@ -1,9 +1,10 @@
 //! Reads a repo through libgit2.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use ckpt_api::{Head, Result};
-use git2::{ErrorCode, ObjectType, Oid, Repository, RepositoryOpenFlags};
+use git2::{Config, ConfigLevel, ErrorCode, ObjectType, Oid, Repository, RepositoryOpenFlags};
 
 use super::index::{self, Index};
 use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, delta, failure};
@@ -62,13 +63,10 @@ impl Libgit {
 impl Reader for Libgit {
     fn settings(&self) -> Result<Settings> {
         let config = self.0.config().map_err(failed)?;
-        Ok(Settings {
-            excludes_file: config.get_path("core.excludesfile").ok(),
-            ignore_case: config.get_bool("core.ignorecase").unwrap_or(false),
-            sparse: config.get_bool("core.sparsecheckout").unwrap_or(false),
-            origin: config.get_string("remote.origin.url").ok(),
-            email: config.get_string("user.email").ok(),
-        })
+        if differs_from_git(&config)? {
+            return Err(failure("only git itself can read this configuration"));
+        }
+        settings_in(&config)
     }
 
     fn head(&self) -> Result<Head> {
@@ -182,6 +180,52 @@ impl Reader for Libgit {
         });
         Ok(line.take(limit).last().map_or_else(|| commit.into(), |oldest| oldest.id().to_string()))
     }
+}
+
+fn settings_in(config: &Config) -> Result<Settings> {
+    let flag = |key| found(config.get_bool(key)).map(Option::unwrap_or_default);
+    Ok(Settings {
+        excludes_file: found(config.get_path("core.excludesfile"))?,
+        ignore_case: flag("core.ignorecase")?,
+        precompose_unicode: flag("core.precomposeunicode")?,
+        sparse: flag("core.sparsecheckout")?,
+        origin: config.get_string("remote.origin.url").ok(),
+        email: config.get_string("user.email").ok(),
+    })
+}
+
+/// libgit2 knows neither the variables that choose configuration files nor `hasconfig:` includes.
+fn differs_from_git(config: &Config) -> Result<bool> {
+    let is_set = |name| std::env::var_os(name).is_some();
+    if is_set("GIT_CONFIG_GLOBAL")
+        || is_set("GIT_CONFIG_SYSTEM")
+        || (is_set("GIT_CONFIG_NOSYSTEM") && Config::find_system().is_ok())
+    {
+        return Ok(true);
+    }
+    let mut includes = config.entries(Some(r"^includeif\.hasconfig:")).map_err(failed)?;
+    Ok(includes.next().is_some())
+}
+
+/// The settings in these files, of which the last wins. It needs no repo that can be opened.
+pub fn settings_in_files(files: &[PathBuf]) -> Result<Settings> {
+    let mut config = Config::new().map_err(failed)?;
+    let levels = [
+        ConfigLevel::System,
+        ConfigLevel::XDG,
+        ConfigLevel::Global,
+        ConfigLevel::Local,
+        ConfigLevel::App,
+    ];
+    for (file, level) in files.iter().filter(|file| file.is_file()).zip(levels) {
+        config.add_file(file, level, false).map_err(failed)?;
+    }
+    settings_in(&config)
+}
+
+/// One value in one configuration file.
+pub fn value_in_file(file: &Path, key: &str) -> Result<Option<String>> {
+    found(Config::open(file).and_then(|config| config.get_string(key)))
 }
 
 fn lossy(bytes: &[u8]) -> String {

@@ -1,5 +1,7 @@
 //! Git's state beside the files: read for every capture, written only by a restore.
 
+mod allowance;
+mod attributes;
 mod command;
 mod delta;
 mod dirs;
@@ -7,28 +9,33 @@ mod fingerprint;
 mod history;
 pub mod index;
 mod libgit;
+mod libgit_thread;
+mod nested;
+mod operation;
 mod plumbing;
+mod rules;
 mod tracked;
 mod view;
 mod write;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use ckpt_api::{Code, Error, Head, Result};
 
+pub use allowance::Allowance;
 pub use dirs::{GitDirs, is_linked_worktree};
 pub use history::{Changed, Commit, Move, made_here};
 pub use libgit::set_up_libgit;
+pub use nested::plan_nested;
 pub use tracked::Tracked;
 pub use view::{GitView, Reading};
-pub use write::{apply, branch_is_checked_out_elsewhere, can_write};
+pub use write::{apply, apply_at, branch_is_checked_out_elsewhere, can_write};
 
-use crate::model::{Lineage, RelPath, Staged};
+use crate::model::{Lineage, OperationFiles, RelPath, Staged};
+use command::Plumbing;
 use index::Index;
-
-/// The files in `.git` that make up a merge, cherry-pick or revert in progress.
-const MERGE_HEADS: [&str; 3] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
-const MERGE_EXTRAS: [&str; 3] = ["MERGE_MSG", "MERGE_MODE", "MERGE_AUTOSTASH"];
+use libgit_thread::LibgitThread;
 
 /// An entry of the index, or of a commit's tree.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -39,6 +46,7 @@ pub struct Listed {
     pub oid: Vec<u8>,
     pub intent_to_add: bool,
     pub skip_worktree: bool,
+    pub assume_unchanged: bool,
 }
 
 impl Listed {
@@ -53,6 +61,7 @@ impl Listed {
 pub struct Settings {
     pub excludes_file: Option<PathBuf>,
     pub ignore_case: bool,
+    pub precompose_unicode: bool,
     pub sparse: bool,
     pub origin: Option<String>,
     pub email: Option<String>,
@@ -73,8 +82,12 @@ pub trait Reader {
     }
     /// A commit's files and submodules, in any order.
     fn files_of(&self, commit: &str) -> Result<Vec<Listed>>;
-    /// Reads blobs, passing over those that are absent or too large.
+    /// Reads blobs, passing over those that are absent, damaged or too large.
     fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()>;
+    /// The refs of an operation in progress that are not files in `.git`.
+    fn operation_refs(&self) -> Result<OperationFiles> {
+        Ok(OperationFiles::new())
+    }
     /// HEAD's reflog, newest first.
     fn moves(&self, limit: usize) -> Result<Vec<Move>>;
     /// The newest commits that lead to `to` and not to `from`.
@@ -90,8 +103,16 @@ pub trait Reader {
 impl GitDirs {
     /// Asks libgit2, and git's own plumbing where libgit2 cannot read the repo:
     /// reftable, SHA-256, and sparse or split indexes.
-    pub fn read<T>(&self, mut ask: impl FnMut(&dyn Reader) -> Result<T>) -> Result<T> {
-        // Opening a FIFO would hold this repo's work for good.
+    pub fn read<T>(&self, ask: impl FnMut(&dyn Reader) -> Result<T>) -> Result<T> {
+        self.read_within(&Allowance::to_read(self), ask)
+    }
+
+    fn read_within<T>(
+        &self,
+        allowance: &Allowance,
+        mut ask: impl FnMut(&dyn Reader) -> Result<T>,
+    ) -> Result<T> {
+        // Opening a FIFO would use up the allowance.
         let files = ["HEAD", "index"]
             .map(|name| self.own.join(name))
             .into_iter()
@@ -101,10 +122,35 @@ impl GitDirs {
         {
             return Err(failure(format!("{} is not a plain file", odd.display())));
         }
-        match libgit::Libgit::open(self).and_then(|reader| ask(&reader)) {
-            Err(first) if first.code == Code::Git => ask(&command::Plumbing::new(self)),
+        match LibgitThread::open(self, allowance).and_then(|reader| ask(&reader)) {
+            Err(first) if first.code == Code::Git && !allowance.has_run_out() => {
+                ask(&Plumbing::new(self, allowance))
+            }
             answer => answer,
         }
+    }
+
+    /// Whether all of these commits are in the repo. Their ids may be abbreviated.
+    pub fn has_commits<'a>(&self, ids: impl IntoIterator<Item = &'a str>) -> Result<bool> {
+        let names: Vec<String> = ids.into_iter().map(|id| format!("{id}^{{commit}}")).collect();
+        let found = Plumbing::new(self, &Allowance::to_read(self)).resolve_all(&names)?;
+        Ok(found.iter().all(Option::is_some))
+    }
+
+    /// Those of the blobs that git lacks, or has only a damaged copy of.
+    pub fn lost_blobs<'a>(&self, oids: &[&'a str]) -> Result<HashSet<&'a str>> {
+        let mut lost: HashSet<&str> = oids.iter().copied().collect();
+        if !oids.is_empty() {
+            self.read(|git| {
+                git.blobs(oids, u64::MAX, &mut |oid, content| {
+                    if blob_id(&content, oid.len() == 64)? == oid {
+                        lost.remove(oid);
+                    }
+                    Ok(())
+                })
+            })?;
+        }
+        Ok(lost)
     }
 
     pub fn has_commit(&self, commit: &str) -> bool {

@@ -1,13 +1,15 @@
 //! Reads a repo through git's plumbing commands.
 
+use std::ffi::OsStr;
 use std::io::{self, BufRead, Read};
+use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
-use ckpt_api::{Head, Result};
+use ckpt_api::{Code, Head, Result};
 
 use super::command::{Plumbing, records};
-use super::{Changed, Commit, EachBlob, Index, Listed, Move, Reader, Settings, failure};
-use crate::model::RelPath;
+use super::{Changed, Commit, EachBlob, Index, Listed, Move, Reader, Settings, failure, operation};
+use crate::model::{OperationFiles, RelPath};
 
 const TREE_MODE: u32 = 0o040000;
 
@@ -18,6 +20,43 @@ impl Plumbing<'_> {
 
     fn resolve(&self, name: &str) -> Result<Option<String>> {
         self.line(&["rev-parse", "--verify", "--quiet", "--end-of-options", name])
+    }
+
+    /// The object id for each name that has one.
+    pub(super) fn resolve_all(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<String>>> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let input: String = names.iter().flat_map(|name| [name.as_ref(), "\n"]).collect();
+        let output = self.feed(&["cat-file", "--batch-check=%(objectname)"], input.as_bytes())?;
+        let id = |line: &str| (!line.contains(' ')).then(|| line.to_owned());
+        Ok(output.to_str_lossy().lines().map(id).collect())
+    }
+
+    /// Reads blobs until git gives up at a damaged one. Returns how many it has dealt with.
+    fn blobs_until_damage(
+        &self,
+        oids: &[&str],
+        max_size: u64,
+        each: &mut EachBlob<'_>,
+    ) -> Result<usize> {
+        let input: String = oids.iter().flat_map(|oid| [oid, "\n"]).collect();
+        let mut done = 0;
+        let outcome = self.converse(&["cat-file", "--batch"], input.as_bytes(), |output| {
+            for oid in oids {
+                if let Some(content) = next_blob(output, max_size).map_err(failure)? {
+                    each(oid, content)?;
+                }
+                done += 1;
+            }
+            Ok(())
+        });
+        let is_loose = |oid: &&str| self.git.written_at(oid).is_some();
+        match outcome {
+            Err(error) if error.code != Code::Git || self.allowance.has_run_out() => Err(error),
+            Err(_) if oids.get(done).is_some_and(is_loose) => Ok(done + 1),
+            outcome => outcome?.map(|()| done).map_err(failure),
+        }
     }
 
     /// Runs `git log` with a format of three lines, of which the last may go on.
@@ -107,15 +146,33 @@ impl Plumbing<'_> {
 
 impl Reader for Plumbing<'_> {
     fn settings(&self) -> Result<Settings> {
-        let get = |kind, key| self.line(&["config", kind, "--get", key]);
-        let flag = |key| get("--bool", key).map(|value| value.as_deref() == Some("true"));
-        Ok(Settings {
-            excludes_file: get("--path", "core.excludesfile")?.map(Into::into),
-            ignore_case: flag("core.ignorecase")?,
-            sparse: flag("core.sparsecheckout")?,
-            origin: get("--no-type", "remote.origin.url")?,
-            email: get("--no-type", "user.email")?,
-        })
+        // One run for all keys, since this is read whenever git's state has changed.
+        let keys = r"^(core\.(excludesfile|ignorecase|precomposeunicode|sparsecheckout)|remote\.origin\.url|user\.email)$";
+        let listing = self.try_run(&["config", "-z", "--get-regexp", keys])?.unwrap_or_default();
+        let mut settings = Settings::default();
+        for record in records(&listing) {
+            // A key without a value is true.
+            let (key, value) = record.split_once_str("\n").unwrap_or((record, b"true"));
+            let flag = || git2::Config::parse_bool(value).map_err(|cause| failure(cause.message()));
+            match key {
+                b"core.excludesfile" => {
+                    settings.excludes_file = Some(OsStr::from_bytes(value).into());
+                }
+                b"core.ignorecase" => settings.ignore_case = flag()?,
+                b"core.precomposeunicode" => settings.precompose_unicode = flag()?,
+                b"core.sparsecheckout" => settings.sparse = flag()?,
+                b"remote.origin.url" => settings.origin = Some(value.to_str_lossy().into()),
+                b"user.email" => settings.email = Some(value.to_str_lossy().into()),
+                _ => {}
+            }
+        }
+        // Only git knows all that a relative path may begin with, such as `~user`.
+        if settings.excludes_file.as_ref().is_some_and(|file| file.is_relative()) {
+            let path = self.run(&["config", "-z", "--path", "--get", "core.excludesfile"])?;
+            settings.excludes_file =
+                Some(OsStr::from_bytes(records(&path).next().unwrap_or_default()).into());
+        }
+        Ok(settings)
     }
 
     fn head(&self) -> Result<Head> {
@@ -137,12 +194,17 @@ impl Reader for Plumbing<'_> {
     fn index(&self) -> Result<Index> {
         // `--sparse` came with git 2.35.
         let output = self
-            .run(&["ls-files", "-stz", "--sparse"])
-            .or_else(|_| self.run(&["ls-files", "-stz"]))?;
+            .run(&["ls-files", "-svz", "--sparse"])
+            .or_else(|_| self.run(&["ls-files", "-svz"]))?;
         let mut index = parse_listing(&output, |fields, path| {
             let [tag, mode, oid, stage] = fields else { return None };
             let entry = listed(RelPath::new(path.strip_suffix(b"/").unwrap_or(path)), mode, oid)?;
-            Some(Listed { stage: stage.parse().ok()?, skip_worktree: *tag == "S", ..entry })
+            Some(Listed {
+                stage: stage.parse().ok()?,
+                skip_worktree: tag.eq_ignore_ascii_case("S"),
+                assume_unchanged: tag.chars().all(char::is_lowercase),
+                ..entry
+            })
         })?;
         if !index.iter().all(Listed::is_plausible) {
             return Err(failure("the index is damaged"));
@@ -157,17 +219,29 @@ impl Reader for Plumbing<'_> {
         self.list_tree(commit, &RelPath::root(), "-rz")
     }
 
-    fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()> {
-        let input: String = oids.iter().flat_map(|oid| [oid, "\n"]).collect();
-        let read = self.converse(&["cat-file", "--batch"], input.as_bytes(), |output| {
-            for oid in oids {
-                if let Some(content) = next_blob(output, max_size).map_err(failure)? {
-                    each(oid, content)?;
-                }
+    fn blobs(&self, mut oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()> {
+        self.allowance.while_copying(|| {
+            while !oids.is_empty() {
+                oids = &oids[self.blobs_until_damage(oids, max_size, each)?..];
             }
             Ok(())
-        });
-        read?.map_err(failure)
+        })
+    }
+
+    fn operation_refs(&self) -> Result<OperationFiles> {
+        let mut refs = OperationFiles::new();
+        if !self.git.uses_reftable() {
+            return Ok(refs);
+        }
+        for (name, id) in operation::REFS.iter().zip(self.resolve_all(&operation::REFS)?) {
+            refs.extend(id.map(|id| (name.to_string(), format!("{id}\n").into())));
+        }
+        let list = ["for-each-ref", "--format=%(refname) %(objectname)"];
+        let listing = self.run(&[&list[..], &operation::REF_DIRS].concat())?;
+        for (name, id) in listing.to_str_lossy().lines().filter_map(|line| line.split_once(' ')) {
+            refs.insert(name.into(), format!("{id}\n").into());
+        }
+        Ok(refs)
     }
 
     fn moves(&self, limit: usize) -> Result<Vec<Move>> {
@@ -205,7 +279,7 @@ impl Reader for Plumbing<'_> {
     }
 
     fn uncommitted(&self) -> Result<Vec<RelPath>> {
-        let status = Self::without_filters(self.git)?.run(&[
+        let status = self.without_filters()?.run(&[
             "status",
             "--porcelain",
             "-z",
@@ -228,9 +302,11 @@ impl Reader for Plumbing<'_> {
 }
 
 /// Reads `OID blob SIZE`, the bytes and a line break; or `OID missing`.
-fn next_blob(output: &mut impl BufRead, max_size: u64) -> io::Result<Option<Vec<u8>>> {
+fn next_blob(output: &mut dyn BufRead, max_size: u64) -> io::Result<Option<Vec<u8>>> {
     let mut header = String::new();
-    output.read_line(&mut header)?;
+    if output.read_line(&mut header)? == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     let Some(size) = header.split_whitespace().nth(2).and_then(|size| size.parse::<u64>().ok())
     else {
         return Ok(None);
@@ -238,8 +314,11 @@ fn next_blob(output: &mut impl BufRead, max_size: u64) -> io::Result<Option<Vec<
     if size > max_size {
         return io::copy(&mut output.take(size + 1), &mut io::sink()).map(|_| None);
     }
-    let mut content = vec![0; size as usize + 1];
-    output.read_exact(&mut content)?;
+    // The size in a damaged object can be anything, so nothing is allocated on its word.
+    let mut content = Vec::new();
+    if output.take(size.saturating_add(1)).read_to_end(&mut content)? as u64 <= size {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     content.pop();
     Ok(Some(content))
 }

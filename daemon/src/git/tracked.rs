@@ -1,8 +1,10 @@
 //! The paths in git's index, packed tightly, since they stay in memory.
 
-use super::Listed;
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Listed, Settings};
 use crate::model::diff::pair_up;
-use crate::model::{GITLINK, RelPath, is_safe_name};
+use crate::model::{GITLINK, RelPath, folded, is_safe_name};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Tracked {
@@ -10,10 +12,53 @@ pub struct Tracked {
     /// Each path's range in `bytes`, sorted by path.
     spans: Vec<(u32, u32)>,
     submodules: Vec<RelPath>,
+    spelling: Spelling,
+    /// The same paths as comparison keys, unless the spelling is exact.
+    keys: Option<Box<Tracked>>,
+}
+
+/// Which names on disk git takes for a name in its index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum Spelling {
+    #[default]
+    Exact,
+    AnyUnicodeForm,
+    AnyCase,
+}
+
+impl Spelling {
+    pub fn of(settings: &Settings) -> Self {
+        if settings.ignore_case {
+            Self::AnyCase
+        } else if settings.precompose_unicode {
+            Self::AnyUnicodeForm
+        } else {
+            Self::Exact
+        }
+    }
+
+    fn key(self, path: &[u8]) -> Vec<u8> {
+        // Name by name, so that one that is not UTF-8 does not change the key of the others.
+        let names =
+            path.split(|&byte| byte == b'/').map(|name| match (self, str::from_utf8(name)) {
+                (Self::AnyCase, _) => folded(name),
+                (Self::AnyUnicodeForm, Ok(text)) => text.nfd().collect::<String>().into_bytes(),
+                _ => name.to_vec(),
+            });
+        names.collect::<Vec<_>>().join(&b'/')
+    }
 }
 
 impl Tracked {
-    pub(super) fn new(index: &[Listed]) -> Self {
+    pub(super) fn new(index: &[Listed], spelling: Spelling) -> Self {
+        let keys = (spelling != Spelling::Exact).then(|| {
+            let keyed = |entry: &Listed| Listed {
+                path: RelPath::new(spelling.key(entry.path.as_bytes())),
+                mode: entry.mode,
+                ..Listed::default()
+            };
+            Box::new(Self::new(&index.iter().map(keyed).collect::<Vec<_>>(), Spelling::Exact))
+        });
         let mut paths: Vec<&[u8]> = index.iter().map(|entry| entry.path.as_bytes()).collect();
         paths.sort();
         paths.dedup();
@@ -23,7 +68,18 @@ impl Tracked {
         });
         let submodules =
             index.iter().filter(|entry| entry.mode == GITLINK).map(|entry| entry.path.clone());
-        Self { spans: spans.collect(), bytes: paths.concat(), submodules: submodules.collect() }
+        Self {
+            spans: spans.collect(),
+            bytes: paths.concat(),
+            submodules: submodules.collect(),
+            spelling,
+            keys,
+        }
+    }
+
+    /// Whether each tracked file has the same name on disk as in the index.
+    pub fn is_spelled_exactly(&self) -> bool {
+        self.keys.is_none()
     }
 
     fn path(&self, &(start, end): &(u32, u32)) -> &[u8] {
@@ -41,14 +97,19 @@ impl Tracked {
 
     /// A directory in the place of a tracked file is not tracked.
     pub fn holds(&self, path: &[u8], is_dir: bool) -> bool {
-        if is_dir {
+        let is_listed = if is_dir {
             self.submodules.iter().any(|known| known.as_bytes() == path)
         } else {
             self.contains(path)
-        }
+        };
+        is_listed
+            || self.keys.as_ref().is_some_and(|keys| keys.holds(&self.spelling.key(path), is_dir))
     }
 
     pub fn has_files_under(&self, dir: &[u8]) -> bool {
+        if let Some(keys) = &self.keys {
+            return keys.has_files_under(&self.spelling.key(dir));
+        }
         let prefix = [dir, b"/"].concat();
         self.first_from(&prefix).is_some_and(|path| path.starts_with(&prefix))
     }
@@ -61,5 +122,29 @@ impl Tracked {
             files.map(RelPath::new).chain(self.submodules.iter().chain(&other.submodules).cloned());
         // Nothing checks the names in an index when it is read.
         all.filter(|path| path.as_bytes().split(|&byte| byte == b'/').all(is_safe_name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_spellings_count_as_far_as_git_takes_them() {
+        let index = [Listed { path: RelPath::new("Out/caf\u{e9}"), ..Listed::default() }];
+        let cases = [
+            (Spelling::Exact, [false, false, false]),
+            (Spelling::AnyUnicodeForm, [true, false, false]),
+            (Spelling::AnyCase, [true, true, true]),
+        ];
+        for (spelling, expected) in cases {
+            let tracked = Tracked::new(&index, spelling);
+            let found = [
+                tracked.holds("Out/cafe\u{301}".as_bytes(), false),
+                tracked.holds("out/CAF\u{c9}".as_bytes(), false),
+                tracked.has_files_under(b"OUT"),
+            ];
+            assert_eq!(found, expected, "{spelling:?}");
+        }
     }
 }

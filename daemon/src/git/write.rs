@@ -1,183 +1,149 @@
-//! Puts git's index, merge state and HEAD back.
+//! Puts git's index, operation in progress and HEAD back.
 //!
 //! Git itself does the writing, whatever the repo's format: it keeps the index
-//! extensions that libgit2 would drop, and takes its own locks.
+//! extensions that libgit2 would drop.
 
-use std::collections::{HashMap, HashSet};
-use std::io::Write;
+mod git_files;
+mod index;
+mod index_edit;
+mod operation;
+
+use std::io::ErrorKind;
+use std::path::Path;
 
 use bstr::ByteSlice;
-use ckpt_api::{IoContext, Result};
+use ckpt_api::{Code, Error, IoContext, Result};
 
+use super::attributes::Written;
 use super::command::Plumbing;
-use super::{GitDirs, Listed, MERGE_EXTRAS, MERGE_HEADS, Reader, failure, files_at};
-use crate::model::{GITLINK, GitChange, GitState, RelPath, StagedEntry};
+use super::{Allowance, GitDirs, Reader, failure};
+use crate::model::{GitChange, GitState};
 use crate::store::Store;
 
 const REFLOG_MESSAGE: &str = "ckpt: restore";
 
 /// Whether git can be run on this repo.
 pub fn can_write(git: &GitDirs) -> Result<()> {
-    Plumbing::new(git).run(&["rev-parse", "--git-dir"]).map(drop)
+    Plumbing::new(git, &Allowance::to_read(git)).run(&["rev-parse", "--git-dir"]).map(drop)
 }
 
 pub fn branch_is_checked_out_elsewhere(git: &GitDirs, branch: &str) -> Result<bool> {
-    let listing = Plumbing::new(git).run(&["worktree", "list", "--porcelain"])?;
+    let listing =
+        Plumbing::new(git, &Allowance::to_read(git)).run(&["worktree", "list", "--porcelain"])?;
     Ok(listing.lines().any(|line| line == format!("branch refs/heads/{branch}").as_bytes()))
 }
 
 /// Makes `change.after` git's state, as far as `change` reaches. Doing it twice is harmless.
 pub fn apply(store: &Store, dirs: &GitDirs, change: &GitChange) -> Result<()> {
-    let git = Plumbing::without_filters(dirs)?;
-    let state: GitState = store.json(change.after)?;
-    if !change.index.is_empty() {
-        write_index(store, dirs, &git, &state, &change.index)?;
-        crate::abort::point("restore-index");
-    }
-    if change.merge {
-        write_merge_files(dirs, &state)?;
-        crate::abort::point("restore-merge");
-    }
-    move_head(&git, change)
+    apply_at(store, &dirs.worktree, change)
 }
 
-fn write_index(
-    store: &Store,
-    dirs: &GitDirs,
-    git: &Plumbing<'_>,
-    state: &GitState,
-    paths: &[RelPath],
-) -> Result<()> {
-    let committed = files_at(git, state.head.head.as_deref())?;
-    let committed: HashMap<_, _> = committed.iter().map(|file| (&file.path, file)).collect();
-    let current = git.index()?.entries;
-    let mut held: HashMap<_, Vec<_>> = HashMap::new();
-    for entry in &current {
-        held.entry(&entry.path).or_default().push(entry);
+/// The same for a root that need not be a git repo, since one below it may have submodules.
+pub fn apply_at(store: &Store, root: &Path, change: &GitChange) -> Result<()> {
+    for file in &change.git_files {
+        git_files::write(root, file)?;
     }
-    let is_in_place = |path: &RelPath| {
-        let essence = |entry: &Listed| {
-            (entry.stage, entry.mode, hex::encode(&entry.oid), entry.intent_to_add)
-        };
-        let wanted: Vec<_> = match state.staged_at(path) {
-            Some(staged) => staged.entries.iter().map(StagedEntry::essence).collect(),
-            None => committed.get(path).map(|file| essence(file)).into_iter().collect(),
-        };
-        held.get(path).into_iter().flatten().map(|entry| essence(entry)).eq(wanted)
-    };
-    let paths: Vec<&RelPath> = paths.iter().filter(|path| !is_in_place(path)).collect();
-    if paths.is_empty() {
+    if !change.changes_state() {
         return Ok(());
     }
-    let oid_length = git.run(&["hash-object", "--stdin"])?.trim().len();
-    let (mut removals, mut additions, mut intended) = (Vec::new(), Vec::new(), Vec::new());
-    let mut blobs = Vec::new();
-    for &path in &paths {
-        index_line(&mut removals, 0, &"0".repeat(oid_length), 0, path);
-        match (state.staged_at(path), committed.get(path)) {
-            (Some(staged), _) if staged.entries.iter().any(|entry| entry.intent_to_add) => {
-                intended.push(path)
+    let dirs = &GitDirs::find(root).ok_or_else(|| failure(".git is gone"))?;
+    let allowance = Allowance::to_write(dirs);
+    let git = Plumbing::new(dirs, &allowance).without_filters()?;
+    let (before, after) = (store.json(change.before)?, store.json(change.after)?);
+    let written = Written::begin(dirs)?;
+    let mut writer = Writer { store, git, change, before, after, written };
+    let outcome = writer.write();
+    // Even after a failure, nothing may be left to root.
+    outcome.and(writer.written.finish())
+}
+
+struct Writer<'a> {
+    store: &'a Store,
+    git: Plumbing<'a>,
+    change: &'a GitChange,
+    before: GitState,
+    after: GitState,
+    written: Written<'a>,
+}
+
+impl Writer<'_> {
+    fn write(&mut self) -> Result<()> {
+        let head = self.git.head()?;
+        if !self.change.is_rollback && head != self.change.from && head != self.change.to {
+            return Err(changed_meanwhile("HEAD was moved"));
+        }
+        if !self.change.index.is_empty() {
+            self.write_index()?;
+            crate::abort::point("restore-index");
+        }
+        if self.change.merge {
+            self.write_operation()?;
+            crate::abort::point("restore-merge");
+        }
+        self.move_branches()?;
+        self.move_head()
+    }
+
+    fn move_branches(&mut self) -> Result<()> {
+        let dirs = self.git.git;
+        for branch in &self.change.branches {
+            let tip = self.git.branch_tip(&branch.name)?;
+            if tip == branch.to || (self.change.is_rollback && tip != branch.from) {
+                continue;
             }
-            (Some(staged), _) => {
-                for entry in &staged.entries {
-                    index_line(&mut additions, entry.mode, &entry.oid, entry.stage, path);
-                    blobs.extend((entry.mode != GITLINK).then_some((path, entry)));
-                }
+            let name = format!("refs/heads/{}", branch.name);
+            self.written.expect(&dirs.common.join(&name))?;
+            self.written.expect(&dirs.common.join("logs").join(&name))?;
+            self.written.expect(&dirs.own.join("logs/HEAD"))?;
+            // Naming the old value makes git refuse if somebody has committed meanwhile.
+            let from = branch.from.as_deref().unwrap_or("");
+            match &branch.to {
+                Some(to) => self.logged("update-ref", &["--create-reflog", &name, to, from])?,
+                None => self.logged("update-ref", &["-d", &name, from])?,
             }
-            (None, Some(file)) => {
-                index_line(&mut additions, file.mode, &hex::encode(&file.oid), 0, path)
+        }
+        Ok(())
+    }
+
+    fn move_head(&mut self) -> Result<()> {
+        let (from, to) = (&self.change.from, &self.change.to);
+        let head = self.git.head()?;
+        // A branch that HEAD is on may have just been moved, so only its name is compared.
+        let is_at = |expected: &ckpt_api::Head| {
+            head.branch == expected.branch && (head.branch.is_some() || head.head == expected.head)
+        };
+        if is_at(to) || (self.change.is_rollback && !is_at(from)) {
+            return Ok(());
+        }
+        if !is_at(from) {
+            return Err(changed_meanwhile("HEAD was moved"));
+        }
+        self.written.expect(&self.git.git.own.join("logs/HEAD"))?;
+        match (&to.branch, &to.head) {
+            (Some(branch), _) => {
+                self.logged("symbolic-ref", &["HEAD", &format!("refs/heads/{branch}")])
             }
-            (None, None) => {}
+            (None, Some(commit)) => self.logged("update-ref", &["--no-deref", "HEAD", commit]),
+            (None, None) => Ok(()),
         }
     }
-    return_blobs(store, git, &blobs)?;
-    git.feed(&["update-index", "-z", "--index-info"], &[removals, additions].concat())?;
 
-    let on_disk = |path: &RelPath| path.on_disk(&dirs.worktree).symlink_metadata().is_ok();
-    let with_paths = |args: &[&str], paths: Vec<&RelPath>| {
-        let input: Vec<u8> =
-            paths.iter().flat_map(|path| [path.as_bytes(), b"\0"].concat()).collect();
-        if input.is_empty() { Ok(()) } else { git.feed(args, &input).map(drop) }
-    };
-    intended.retain(|path| on_disk(path));
-    with_paths(&["add", "-N", "-f", "--pathspec-from-file=-", "--pathspec-file-nul"], intended)?;
-
-    // A new entry starts without flags, and outside a sparse checkout it would read as deleted.
-    let was_skipped: HashSet<_> =
-        current.iter().filter(|entry| entry.skip_worktree).map(|entry| &entry.path).collect();
-    let is_sparse = git.settings()?.sparse;
-    let skipped = paths
-        .into_iter()
-        .filter(|path| state.staged_at(path).is_none() && committed.contains_key(path));
-    let skipped =
-        skipped.filter(|path| if is_sparse { !on_disk(path) } else { was_skipped.contains(path) });
-    with_paths(&["update-index", "-z", "--skip-worktree", "--stdin"], skipped.collect())
-}
-
-fn index_line(out: &mut Vec<u8>, mode: u32, oid: &str, stage: u8, path: &RelPath) {
-    out.extend([format!("{mode:o} {oid} {stage}\t").as_bytes(), path.as_bytes(), b"\0"].concat());
-}
-
-/// Gives git back the staged blobs that `git gc` has taken.
-fn return_blobs(
-    store: &Store,
-    git: &Plumbing<'_>,
-    blobs: &[(&RelPath, &StagedEntry)],
-) -> Result<()> {
-    let question: String = blobs.iter().flat_map(|(_, entry)| [&entry.oid, "\n"]).collect();
-    let answers = git.feed(&["cat-file", "--batch-check"], question.as_bytes())?;
-    for ((path, entry), _) in
-        blobs.iter().zip(answers.lines()).filter(|(_, answer)| answer.ends_with(b" missing"))
-    {
-        let content = entry.content.ok_or_else(|| ckpt_api::Error {
-            hint: "Add --keep-index to restore the files alone.".into(),
-            ..failure(format!(
-                "the staged version of {path} was too large to keep, and git has dropped it"
-            ))
-        })?;
-        git.feed(&["hash-object", "-w", "--no-filters", "--stdin"], &store.bytes(content)?)?;
+    fn logged(&self, command: &str, args: &[&str]) -> Result<()> {
+        self.git.run(&[&[command, "-m", REFLOG_MESSAGE], args].concat()).map(drop)
     }
-    Ok(())
 }
 
-fn write_merge_files(dirs: &GitDirs, state: &GitState) -> Result<()> {
-    for name in MERGE_EXTRAS.into_iter().chain(MERGE_HEADS) {
-        let path = dirs.own.join(name);
-        match std::fs::remove_file(&path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
-            removed => removed.cannot("remove", &path)?,
-        }
-        if let Some(content) = state.merge.get(name) {
-            let mut file = std::fs::File::create_new(&path).cannot("create", &path)?;
-            file.write_all(content).and_then(|()| file.sync_all()).cannot("write", &path)?;
-        }
-    }
-    Ok(())
+fn changed_meanwhile(what: &str) -> Error {
+    Error::new(
+        Code::PlanChanged,
+        format!("{what} while the restore was running"),
+        "Run the command again when git has finished.",
+    )
 }
 
-fn move_head(git: &Plumbing<'_>, change: &GitChange) -> Result<()> {
-    let logged = |command, args: &[&str]| {
-        git.run(&[&[command, "-m", REFLOG_MESSAGE], args].concat()).map(drop)
-    };
-    for branch in &change.branches {
-        if git.branch_tip(&branch.name)? == branch.to {
-            continue;
-        }
-        // Naming the old value makes git refuse if somebody has committed meanwhile.
-        let (name, from) =
-            (format!("refs/heads/{}", branch.name), branch.from.as_deref().unwrap_or(""));
-        match &branch.to {
-            Some(to) => logged("update-ref", &["--create-reflog", &name, to, from])?,
-            None => logged("update-ref", &["-d", &name, from])?,
-        }
-    }
-    match (&change.to.branch, &change.to.head) {
-        (Some(branch), _) if change.from.branch.as_ref() != Some(branch) => {
-            logged("symbolic-ref", &["HEAD", &format!("refs/heads/{branch}")])
-        }
-        (None, Some(commit)) if change.from != change.to => {
-            logged("update-ref", &["--no-deref", "HEAD", commit])
-        }
-        _ => Ok(()),
+fn remove_file(path: &Path) -> Result<()> {
+    match std::fs::remove_file(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.cannot("remove", path),
     }
 }

@@ -1,11 +1,15 @@
 //! What git knew when a checkpoint was made.
 
-use std::collections::BTreeMap;
+mod flags;
+mod operation;
 
 use ckpt_api::{ChangeStatus, FileChange, Head};
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, ObjectId, RelPath};
+pub use flags::{Flagged, IndexFlags};
+pub use operation::{Operation, OperationFacts, OperationFiles};
+
+use super::{ObjectId, RelPath};
 
 /// The mode of a submodule in git's index.
 pub const GITLINK: u32 = 0o160000;
@@ -15,8 +19,14 @@ pub struct GitState {
     pub head: Head,
     /// Where the index differs from HEAD, sorted by path.
     pub index: Vec<Staged>,
-    /// The files in `.git` that make up a merge in progress, by name.
-    pub merge: BTreeMap<String, Bytes>,
+    /// The files and refs in `.git` that make up the operation in progress.
+    pub merge: OperationFiles,
+    /// An operation that was in progress, and whose files were too large, unreadable or purged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsaved_operation: Option<Operation>,
+    /// None in a state from release 0.1, which also knew only a merge and a single pick or revert.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flags: Option<IndexFlags>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,8 +58,34 @@ impl GitState {
         self.index.get(self.index.binary_search_by(|staged| staged.path.cmp(path)).ok()?)
     }
 
+    /// The operation in progress.
+    pub fn operation(&self) -> Option<Operation> {
+        self.unsaved_operation.or_else(|| Operation::of(&self.merge))
+    }
+
+    /// Whether git is in the middle of combining commits or patches.
     pub fn is_merging(&self) -> bool {
-        !self.merge.is_empty()
+        self.operation().is_some_and(|operation| operation != Operation::Bisect)
+    }
+
+    /// Whether it would hold a rebase, `am`, bisect, squash or series, had one been in progress.
+    pub fn knows_all_operations(&self) -> bool {
+        self.flags.is_some()
+    }
+
+    /// Takes out all that it holds of a path or directory, and returns the staged contents that
+    /// went. An operation with a patch of the path goes whole, since it cannot go on without it.
+    pub fn purge(&mut self, path: &RelPath) -> Vec<ObjectId> {
+        if let Some(flags) = &mut self.flags {
+            flags.assume_unchanged.remove_within(path);
+            flags.skip_worktree.remove_within(path);
+        }
+        if OperationFacts(&self.merge).has_patch_of(path) {
+            self.unsaved_operation = self.operation();
+            self.merge.clear();
+        }
+        let dropped = self.index.extract_if(.., |staged| staged.path.is_within(path));
+        dropped.flat_map(|staged| staged.entries).filter_map(|entry| entry.content).collect()
     }
 }
 
@@ -69,5 +105,39 @@ impl Staged {
             Some(_) => ChangeStatus::Added,
         };
         FileChange { path: self.path.to_wire(), status, directory: false, from: None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_purge_leaves_no_trace_of_the_path() {
+        let (path, content) = (RelPath::new("key"), ObjectId::of(b"secret"));
+        let entry = StagedEntry {
+            stage: 0,
+            mode: 0o100644,
+            oid: "12".into(),
+            intent_to_add: false,
+            content: Some(content),
+        };
+        let mut state = GitState {
+            index: vec![Staged { path: path.clone(), in_head: false, entries: vec![entry] }],
+            merge: [
+                ("rebase-apply/applying".into(), "".into()),
+                ("rebase-apply/0001".into(), "+++ b/key\n+secret\n".into()),
+            ]
+            .into(),
+            flags: Some(IndexFlags {
+                assume_unchanged: Flagged::new([(&path, true)].into_iter()),
+                ..IndexFlags::default()
+            }),
+            ..GitState::default()
+        };
+        assert_eq!(state.purge(&path), [content]);
+        let stored = serde_json::to_string(&state).unwrap();
+        assert!(!stored.contains("key") && !stored.contains("secret"), "{stored}");
+        assert_eq!(state.operation(), Some(Operation::Am));
     }
 }

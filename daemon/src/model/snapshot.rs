@@ -43,6 +43,9 @@ pub struct RepoRules {
     pub ignore_case: bool,
     /// The patterns of a sparse checkout.
     pub sparse: Option<Bytes>,
+    /// The text of `.git` where that is a file, as in a submodule or a linked worktree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git_file: Option<Bytes>,
 }
 
 impl Context {

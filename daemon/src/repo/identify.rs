@@ -4,6 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
+use ckpt_api::Result;
+
 use crate::git::{GitDirs, is_linked_worktree};
 use crate::model::{DirStamp, Identity};
 
@@ -28,7 +30,8 @@ pub fn dir_stamp(path: &Path) -> Option<DirStamp> {
 /// The quick test, which every request makes.
 pub fn is_unchanged(known: &Identity, root: &Path) -> bool {
     let git = stamp(&root.join(".git"));
-    known.root.is_some() && known.root == stamp(root) && (git.is_none() || git == known.git)
+    let has_same_git = git.is_none() || git == known.git || GitDirs::find(root).is_none();
+    known.root.is_some() && known.root == stamp(root) && has_same_git
 }
 
 pub fn observe(root: &Path) -> Identity {
@@ -43,11 +46,17 @@ pub fn observe(root: &Path) -> Identity {
 }
 
 /// Whether the git repo at `root` is a clone of the known one.
-pub fn is_related(known: &Identity, seen: &Identity, root: &Path) -> bool {
-    let same_origin = known.lineage.origin.is_some() && known.lineage.origin == seen.lineage.origin;
-    same_origin
-        || GitDirs::find(root)
-            .is_some_and(|git| known.lineage.commits.iter().any(|commit| git.has_commit(commit)))
+pub fn is_related(known: &Identity, seen: &Identity, root: &Path) -> Result<bool> {
+    if known.lineage.origin.is_some() && known.lineage.origin == seen.lineage.origin {
+        return Ok(true);
+    }
+    let Some(git) = GitDirs::find(root) else { return Ok(false) };
+    for commit in &known.lineage.commits {
+        if git.read(|git| git.has_commit(commit))? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 pub fn likeness(known: &Identity, seen: &Identity, related: bool) -> Likeness {

@@ -1,26 +1,25 @@
 //! The known repos, and which of them a path belongs to.
 
+mod reconcile;
+
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use ckpt_api::{Code, Error, Place, Result, real_path};
 use parking_lot::{Mutex, RwLock};
 
-use super::identify::{self, Likeness};
-use super::{Repo, timer};
-use crate::clock;
+use super::Repo;
 use crate::daemon::Daemon;
-use crate::git::is_linked_worktree;
+use crate::git::{GitDirs, is_linked_worktree};
 use crate::model::{Identity, RepoId, RepoRow, is_git_name};
-use crate::store::Filter;
-
-/// File timestamps run behind the clock by up to this much.
-const CLOCK_TICK_NS: i64 = 10_000_000;
 
 pub struct Registry {
     repos: RwLock<Vec<Arc<Repo>>>,
-    /// Held while a repo is added, moved or replaced.
+    /// Held while a repo is added, moved or replaced. Git never runs under it.
     changing: Mutex<()>,
+    /// The repos without commits whose git is being asked for a first one.
+    being_looked_at: Mutex<HashSet<RepoId>>,
 }
 
 /// Who asks for a repo to be watched.
@@ -40,6 +39,7 @@ impl Registry {
         Self {
             repos: RwLock::new(rows.into_iter().map(Repo::new).collect()),
             changing: Mutex::new(()),
+            being_looked_at: Mutex::default(),
         }
     }
 
@@ -91,20 +91,20 @@ impl Daemon {
                 return self.reconcile(&repo).map(Some);
             }
             // A git repo that was moved into another's directory is still itself.
-            if dir.join(".git").exists()
+            if GitDirs::find(dir).is_some()
                 && (is_linked_worktree(dir) || self.moved_to(dir).is_some())
             {
                 break;
             }
         }
-        let _changing = self.registry.changing.lock();
         let top = git_top(path);
         for dir in path.ancestors().take_while(|dir| top.is_none_or(|top| dir.starts_with(top))) {
-            if let Some(repo) = self
-                .registry
-                .at(dir)
-                .map_or_else(|| self.welcome_back(dir), |repo| Ok(Some(repo)))?
-            {
+            let seen = self.look_at(dir);
+            let _changing = self.registry.changing.lock();
+            if let Some(repo) = self.registry.at(dir) {
+                return Ok(Some(repo));
+            }
+            if let Some(repo) = self.welcome_back(dir, &seen)? {
                 return Ok(Some(repo));
             }
         }
@@ -177,12 +177,14 @@ impl Daemon {
                 hint,
             );
         }
+        let seen = self.look_at(root);
         let _changing = self.registry.changing.lock();
-        match self.registry.at(root) {
+        if let Some(repo) = self.registry.at(root) {
+            return Ok(repo);
+        }
+        match self.welcome_back(root, &seen)? {
             Some(repo) => Ok(repo),
-            None => self
-                .welcome_back(root)?
-                .map_or_else(|| self.add(root, identify::observe(root), false), Ok),
+            None => self.add(root, seen.identity, false),
         }
     }
 
@@ -200,124 +202,11 @@ impl Daemon {
         self.registry.repos.write().push(repo.clone());
         Ok(repo)
     }
-
-    /// Checks that a repo is still at its path. Returns the repo that is there now.
-    pub fn reconcile(self: &Arc<Self>, repo: &Arc<Repo>) -> Result<Arc<Repo>> {
-        let row = repo.row();
-        if row.replaced
-            || (row.missing_since.is_none() && identify::is_unchanged(&row.identity, &row.root))
-        {
-            return Ok(repo.clone());
-        }
-        let _changing = self.registry.changing.lock();
-        let row = repo.row();
-        if row.replaced {
-            return Ok(self.registry.at(&row.root).unwrap_or_else(|| repo.clone()));
-        }
-        if identify::dir_stamp(&row.root).is_none() {
-            repo.update(self, |row| row.missing_since = row.missing_since.or(Some(clock::now())))?;
-            return Ok(repo.clone());
-        }
-        let seen = identify::observe(&row.root);
-        let another_moved_in = self.moved_to(&row.root).is_some_and(|moved| moved.id != repo.id);
-        let identity = match identify::likeness(
-            &row.identity,
-            &seen,
-            identify::is_related(&row.identity, &seen, &row.root),
-        ) {
-            Likeness::Same if !another_moved_in => identify::updated(&row.identity, seen),
-            Likeness::TooSoonToTell if !another_moved_in => row.identity,
-            _ => {
-                tracing::info!(
-                    "another project is at {}; the earlier one's history is repo {}",
-                    row.root.display(),
-                    row.id
-                );
-                let identity = Identity {
-                    root: row.identity.root.filter(|_| row.identity.root != seen.root),
-                    ..row.identity
-                };
-                repo.update(self, |row| {
-                    (row.replaced, row.missing_since, row.identity) =
-                        (true, Some(clock::now()), identity)
-                })?;
-                let heir = self
-                    .welcome_back(&row.root)?
-                    .map_or_else(|| self.add(&row.root, seen, row.watched), Ok)?;
-                timer::start(self, &heir);
-                return Ok(heir);
-            }
-        };
-        repo.update(self, |row| (row.identity, row.missing_since) = (identity, None))?;
-        Ok(repo.clone())
-    }
-
-    /// The repo whose very directory is now at `dir`.
-    fn moved_to(&self, dir: &Path) -> Option<Arc<Repo>> {
-        let stamp = identify::dir_stamp(dir).filter(|stamp| stamp.born_ns.is_some())?;
-        self.registry.all().into_iter().find(|repo| {
-            let row = repo.row();
-            let has_left = || row.replaced || identify::stamp(&row.root) != Some(stamp);
-            (row.identity.root == Some(stamp) && has_left())
-                || row.identity.former_root == Some(stamp)
-        })
-    }
-
-    /// The lost repo of which `dir` is a fresh clone. Worktrees have histories of their own.
-    fn cloned_to(&self, dir: &Path, seen: &Identity) -> Option<Arc<Repo>> {
-        let mut lost = self
-            .registry
-            .all()
-            .into_iter()
-            .rev()
-            .filter(|_| seen.git.is_some() && !seen.linked_worktree);
-        lost.find(|repo| {
-            let row = repo.row();
-            let is_lost = row.replaced || !row.root.exists();
-            // A clone that was there while the repo was still in use is a sibling, and no heir.
-            let last_used = || {
-                self.store
-                    .newest(Filter::repo(&row.id))
-                    .ok()
-                    .flatten()?
-                    .created_at
-                    .timestamp_nanos_opt()
-            };
-            let is_fresh = || {
-                seen.git
-                    .and_then(|git| git.born_ns)
-                    .zip(last_used())
-                    .is_none_or(|(born, used)| born as i64 + CLOCK_TICK_NS >= used)
-            };
-            is_lost
-                && !row.identity.linked_worktree
-                && is_fresh()
-                && identify::is_related(&row.identity, seen, dir)
-        })
-    }
-
-    /// Gives a known repo its new path, if `dir` is one that was moved or cloned again.
-    fn welcome_back(self: &Arc<Self>, dir: &Path) -> Result<Option<Arc<Repo>>> {
-        let seen = identify::observe(dir);
-        let Some(repo) = self.moved_to(dir).or_else(|| self.cloned_to(dir, &seen)) else {
-            return Ok(None);
-        };
-        tracing::info!("{} is now at {}", repo.root().display(), dir.display());
-        repo.update(self, |row| {
-            let is_original = [row.identity.root, row.identity.former_root].contains(&seen.root);
-            let former_root = row.identity.root.filter(|_| !is_original);
-            row.identity = Identity { former_root, ..identify::updated(&row.identity, seen) };
-            (row.root, row.replaced, row.missing_since) = (dir.into(), false, None);
-        })?;
-        repo.inbox.lose_track();
-        timer::start(self, &repo);
-        Ok(Some(repo))
-    }
 }
 
 /// The top of the git work tree around a path.
 fn git_top(path: &Path) -> Option<&Path> {
-    path.ancestors().find(|dir| dir.join(".git").exists())
+    path.ancestors().find(|dir| GitDirs::find(dir).is_some())
 }
 
 fn not_watched(path: &Path, what: &str) -> Error {

@@ -1,11 +1,17 @@
 //! Gathers the facts for git's part of a restore, and turns the decision into a change.
 
-use ckpt_api::{BranchMove, Code, Error, RestoreRequest, Result};
+use ckpt_api::{BranchMove, Code, Error, Head, RestoreRequest, Result, real_path};
 
 use crate::capture::Capture;
 use crate::git::{self, GitDirs};
-use crate::model::{GitChange, GitState, Record, RelPath, Trees};
-use crate::restore::git_plan::{Options, Reach, index_differences, reach};
+use crate::model::{
+    Context, GitChange, GitFileChange, GitState, Operation, OperationFacts, Record, RelPath, Scope,
+    Trees,
+};
+use crate::restore::git_plan::{
+    Obstacle, Options, Reach, flag_differences, index_differences, left_undone, obstacle_between,
+    operations_differ, reach, require_force_for_others, side_effects, sparse_warning,
+};
 use crate::store::Store;
 
 #[derive(Default)]
@@ -18,6 +24,28 @@ impl GitPart {
     fn warning(text: impl Into<String>) -> Self {
         Self { change: None, warnings: vec![text.into()] }
     }
+
+    fn add_git_files(
+        &mut self,
+        store: &Store,
+        now: &Capture,
+        files: Vec<GitFileChange>,
+    ) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let state = match now.snapshot.git {
+            Some(id) => id,
+            None => {
+                let batch = store.batch();
+                let id = batch.put_json(&GitState::default())?;
+                batch.flush()?;
+                id
+            }
+        };
+        self.change.get_or_insert(GitChange::none(state, Head::default())).git_files = files;
+        Ok(())
+    }
 }
 
 pub(super) fn for_restore(
@@ -26,82 +54,216 @@ pub(super) fn for_restore(
     target: &Record,
     request: &RestoreRequest,
 ) -> Result<GitPart> {
-    let head = target.details.head.as_ref();
-    let commit = head.and_then(|head| head.head.as_deref());
-    let is_in_repo = |commit| now.git().is_some_and(|git| git.dirs.has_commit(commit));
-    let options = Options {
-        head: request.head,
-        force: request.force,
-        commit_exists: commit.map_or(!request.head, is_in_repo),
-    };
-    let reach = reach(now.git_state().map(|state| &state.head), head, options)?;
-    let (Some(git), Some(state), Some(before), Some(after)) =
-        (now.git(), now.git_state(), now.snapshot.git, target.snapshot.git)
-    else {
-        return Ok(if let Reach::FilesOnly(Some(warning)) = reach {
-            GitPart::warning(warning)
-        } else {
-            GitPart::default()
-        });
-    };
-    match reach {
-        _ if !request.paths.is_empty() => return Ok(GitPart::default()),
-        Reach::FilesOnly(warning) => return Ok(warning.map(GitPart::warning).unwrap_or_default()),
-        Reach::Index | Reach::Head => {}
+    let context: Context = store.json(target.snapshot.context)?;
+    let mut part = or_files_only(own_state(store, now, target, request))?;
+    let was_unread = target.snapshot.git.is_none() && context.repo_at(&RelPath::root()).is_some();
+    if was_unread && request.paths.is_empty() && !request.head {
+        let warning =
+            "git's state could not be read for this checkpoint, so only files are restored";
+        part.warnings.insert(0, warning.into());
     }
+    let (root, scope) = root_and_scope(store, target, request)?;
+    let nested = git::plan_nested(&root, &now.context, &context, &scope);
+    part.warnings.extend(nested.warnings);
+    part.add_git_files(store, now, nested.git_files)?;
+    Ok(part)
+}
 
-    let then: GitState = store.json(after)?;
-    let mut change = GitChange {
-        before,
-        after,
-        index: Vec::new(),
-        merge: false,
-        from: state.head.clone(),
-        to: then.head.clone(),
-        branches: Vec::new(),
-    };
-    if let Some(name) = then.head.branch.as_ref().filter(|_| reach == Reach::Head) {
-        let tip = git.dirs.read(|git| git.branch_tip(name))?;
-        change.branches.extend((tip != then.head.head).then(|| BranchMove {
-            name: name.clone(),
-            from: tip,
-            to: then.head.head.clone(),
-        }));
+fn root_and_scope(
+    store: &Store,
+    target: &Record,
+    request: &RestoreRequest,
+) -> Result<(std::path::PathBuf, Scope)> {
+    let row = store.repos()?.into_iter().find(|row| row.id == target.repo);
+    let root = row.ok_or_else(|| Error::internal("the checkpoint has no repo"))?.root;
+    let mut scope = Scope::default();
+    for path in &request.paths {
+        let path = ckpt_api::without_dots(&root.join(path.to_path()?));
+        let inside = RelPath::below(&root, &path).or(RelPath::below(&root, &real_path(&path)));
+        scope.0.push(inside.unwrap_or_else(|| RelPath::new(path.as_os_str().as_encoded_bytes())));
     }
-    if !request.keep_index {
-        let mut paths = index_differences(state, &then);
-        if state.head.head != then.head.head {
-            paths.extend(git.dirs.paths_between(state.head.head.as_deref(), commit)?);
+    Ok((root, scope))
+}
+
+/// A git that fails or hangs does not keep the files from returning.
+fn or_files_only(part: Result<GitPart>) -> Result<GitPart> {
+    match part {
+        Err(error) if error.code == Code::Git => {
+            Ok(GitPart::warning(format!("{error}; only files are restored")))
         }
+        other => other,
+    }
+}
+
+fn own_state(
+    store: &Store,
+    now: &Capture,
+    target: &Record,
+    request: &RestoreRequest,
+) -> Result<GitPart> {
+    let head = target.details.head.as_ref();
+    let head_now = now.git_state().map(|state| &state.head);
+    let commit = head.and_then(|head| head.head.as_deref());
+    let commit_exists = match (commit, now.git()) {
+        (None, _) => !request.head,
+        (Some(_), _) if head_now.is_none() || head_now == head => true,
+        (Some(commit), Some(git)) => git.dirs.read(|git| git.has_commit(commit))?,
+        (Some(_), None) => false,
+    };
+    let options = Options { head: request.head, force: request.force, commit_exists };
+    let reach = reach(head_now, head, options)?;
+    if !request.paths.is_empty() {
+        return Ok(match reach {
+            Reach::FilesOnly(Some(warning)) if head_now.is_none() => GitPart::warning(warning),
+            _ => GitPart::default(),
+        });
+    }
+    let then: GitState =
+        target.snapshot.git.map(|id| store.json(id)).transpose()?.unwrap_or_default();
+    let unread = GitState::default();
+    let state = now.git_state().unwrap_or(&unread);
+    if let Reach::FilesOnly(warning) = reach {
+        let head_would_do =
+            !request.head && head_now.is_some() && commit.is_some() && commit_exists;
+        let obstacle = if head_would_do { Obstacle::HeadDiffers } else { Obstacle::FilesOnly };
+        let warnings = warning.into_iter().chain(left_undone(state, &then, obstacle));
+        return Ok(GitPart { change: None, warnings: warnings.collect() });
+    }
+    let (Some(git), Some(before), Some(after)) = (now.git(), now.snapshot.git, target.snapshot.git)
+    else {
+        return Ok(GitPart::default());
+    };
+
+    let mut change =
+        GitChange { after, to: then.head.clone(), ..GitChange::none(before, state.head.clone()) };
+    let mut warnings = Vec::new();
+    if request.keep_index {
+        warnings = left_undone(state, &then, Obstacle::KeepIndex);
+    } else {
+        change.merge = can_change_operation(&git.dirs, state, &then, &mut warnings)?;
+        change.index = index_changes(&git.dirs, state, &then)?;
         // Git can mark a path as intent-to-add only if there is a file.
         let is_intended = |path: &RelPath| {
             then.staged_at(path)
                 .is_some_and(|staged| staged.entries.iter().any(|entry| entry.intent_to_add))
         };
-        paths.retain(|path| {
+        change.index.retain(|path| {
             !is_intended(path)
                 || state.staged_at(path).is_some()
                 || matches!(store.entry_at(target.snapshot.tree, path), Ok(Some(_)))
         });
-        (change.index, change.merge) = (paths.into_iter().collect(), state.merge != then.merge);
+        warnings.extend(sparse_warning(state, &then));
     }
-    checked(&git.dirs, change, &then)
+
+    let mut tips = Vec::new();
+    if reach == Reach::Head {
+        tips.extend(then.head.branch.as_deref().zip(commit));
+    }
+    // A rebase can end only if its branch is where it was when the rebase began.
+    if change.merge {
+        tips.extend(
+            OperationFacts(&then.merge).rebased_branch().filter(|_| then.head.branch.is_none()),
+        );
+    }
+    for (name, commit) in tips {
+        let tip = git.dirs.read(|git| git.branch_tip(name))?;
+        if tip.as_deref() == Some(commit) {
+            continue;
+        }
+        if request.head {
+            change.branches.push(BranchMove {
+                name: name.into(),
+                from: tip,
+                to: Some(commit.into()),
+            });
+        } else {
+            change.merge = false;
+            warnings = left_undone(state, &then, Obstacle::HeadDiffers);
+        }
+    }
+    require_force_for_others(&change, options)?;
+    checked(&git.dirs, change, state, &then, warnings)
 }
 
-/// Inverts what a restore did to git, provided that HEAD is where that restore left or found it.
+/// The paths whose entries or flags differ, or whose staged blobs git has lost.
+fn index_changes(git: &GitDirs, now: &GitState, then: &GitState) -> Result<Vec<RelPath>> {
+    let mut paths = index_differences(now, then);
+    if now.head.head != then.head.head {
+        paths.extend(git.paths_between(now.head.head.as_deref(), then.head.head.as_deref())?);
+    }
+    if now.flags != then.flags && then.flags.is_some() {
+        let entries = git.read(|git| git.index())?.entries;
+        paths.extend(flag_differences(now, then, entries.into_iter().map(|entry| entry.path)));
+    }
+    let mut copied = Vec::new();
+    for staged in then.index.iter().filter(|staged| !paths.contains(&staged.path)) {
+        let entries =
+            staged.entries.iter().filter(|entry| entry.content.is_some() && !entry.intent_to_add);
+        copied.extend(entries.map(|entry| (&staged.path, entry.oid.as_str())));
+    }
+    let lost = git.lost_blobs(&copied.iter().map(|(_, oid)| *oid).collect::<Vec<_>>())?;
+    paths.extend(
+        copied.iter().filter(|(_, oid)| lost.contains(oid)).map(|(path, _)| (*path).clone()),
+    );
+    Ok(paths.into_iter().collect())
+}
+
+/// Whether the operation in progress is to be replaced by `then`'s.
+fn can_change_operation(
+    git: &GitDirs,
+    now: &GitState,
+    then: &GitState,
+    warnings: &mut Vec<String>,
+) -> Result<bool> {
+    if !operations_differ(now, then) {
+        return Ok(false);
+    }
+    let mut obstacle = obstacle_between(now, then);
+    if obstacle.is_none() && !git.has_commits(OperationFacts(&then.merge).commits())? {
+        obstacle = Some(Obstacle::CommitGone);
+    }
+    warnings.extend(match obstacle {
+        Some(obstacle) => left_undone(now, then, obstacle),
+        None => side_effects(now, then),
+    });
+    Ok(obstacle.is_none())
+}
+
+/// Inverts what a restore did to git.
 pub(super) fn for_undo(store: &Store, now: &Capture, done: Option<&GitChange>) -> Result<GitPart> {
     let Some(done) = done else { return Ok(GitPart::default()) };
+    let mut part = GitPart::default();
+    if done.changes_state() {
+        part = or_files_only(undo_own_state(store, now, done))?;
+    }
+    let mut files = done.inverted().git_files;
+    files.retain(|file| now.context.repo_at(&file.dir).is_some() != file.present);
+    part.add_git_files(store, now, files)?;
+    Ok(part)
+}
+
+/// It takes HEAD to be where the restore left or found it.
+fn undo_own_state(store: &Store, now: &Capture, done: &GitChange) -> Result<GitPart> {
     let (Some(git), Some(state), Some(before)) = (now.git(), now.git_state(), now.snapshot.git)
     else {
         return Ok(GitPart::warning(".git is gone or unreadable, so only files are put back"));
     };
+    let then: GitState = store.json(done.before)?;
     let moved_on = || {
-        GitPart::warning(format!(
+        let mut part = GitPart::warning(format!(
             "HEAD or a branch has moved since the restore (now {}), so only files are put back",
             state.head
-        ))
+        ));
+        part.warnings.extend(left_undone(state, &then, Obstacle::FilesOnly));
+        part
     };
-    let mut change = GitChange { before, from: state.head.clone(), ..done.inverted() };
+    let mut change = GitChange {
+        before,
+        from: state.head.clone(),
+        git_files: Vec::new(),
+        is_rollback: false,
+        ..done.inverted()
+    };
     let mut branches = Vec::new();
     for branch in change.branches {
         match git.dirs.read(|git| git.branch_tip(&branch.name))? {
@@ -121,31 +283,28 @@ pub(super) fn for_undo(store: &Store, now: &Capture, done: Option<&GitChange>) -
     }
     change.branches = branches;
 
-    let then: GitState = store.json(change.after)?;
     if change.from.head == change.to.head {
-        let differing = index_differences(state, &then);
+        let mut differing = index_differences(state, &then);
+        differing.extend(flag_differences(state, &then, change.index.iter().cloned()));
         change.index.retain(|path| differing.contains(path));
     }
-    change.merge &= state.merge != then.merge;
-    checked(&git.dirs, change, &then)
+    let mut warnings = Vec::new();
+    change.merge = change.merge && can_change_operation(&git.dirs, state, &then, &mut warnings)?;
+    checked(&git.dirs, change, state, &then, warnings)
 }
 
 /// Refuses, before the first write, a change that git would not let through.
-fn checked(git: &GitDirs, mut change: GitChange, then: &GitState) -> Result<GitPart> {
-    let mut warnings = Vec::new();
-    let merged = then.merge.iter().filter(|(name, _)| name.ends_with("_HEAD"));
-    let mut merged = merged.flat_map(|(_, ids)| str::from_utf8(ids).unwrap_or_default().lines());
-    if change.merge && !merged.all(|commit| git.has_commit(commit)) {
-        warnings
-            .push("the commit that was being merged is gone, so the merge is not resumed".into());
-        change.merge = false;
-    }
-    if change.is_empty() {
+fn checked(
+    git: &GitDirs,
+    change: GitChange,
+    now: &GitState,
+    then: &GitState,
+    warnings: Vec<String>,
+) -> Result<GitPart> {
+    if !change.changes_state() {
         return Ok(GitPart { change: None, warnings });
     }
-    if let Err(error) = git::can_write(git) {
-        return Ok(GitPart::warning(format!("{error}; only files are restored")));
-    }
+    git::can_write(git)?;
     let refuse = |cause: String, hint: &str| {
         Err(Error::new(Code::InTheWay, format!("{cause}; nothing was changed"), hint))
     };
@@ -153,8 +312,14 @@ fn checked(git: &GitDirs, mut change: GitChange, then: &GitState) -> Result<GitP
         let hint = "Wait for git to finish, remove the lock if it crashed, or add --keep-index.";
         return refuse(format!("{} exists", git.index_lock().display()), hint);
     }
-    if change.from != change.to && git.is_rebasing() {
-        return refuse("a rebase is in progress".into(), "Finish it, or run `git rebase --abort`.");
+    // It would go on from a commit that it knows nothing of.
+    if let Some(operation @ (Operation::Rebase | Operation::Am)) = now.operation()
+        && change.from != change.to
+        && !change.merge
+        && operations_differ(now, then)
+    {
+        let hint = format!("Finish it, or end it with `{}`.", operation.quit_command());
+        return refuse(format!("a {operation} is in progress"), &hint);
     }
     let entered = change.to.branch.iter().chain(change.branches.iter().map(|branch| &branch.name));
     for branch in entered.filter(|&branch| change.from.branch.as_ref() != Some(branch)) {

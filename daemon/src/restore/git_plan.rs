@@ -1,8 +1,13 @@
 //! Decides what a restore does to git.
 
+mod operation;
+
 use std::collections::BTreeSet;
 
-use ckpt_api::{BranchMove, Code, Error, Head, Result};
+use ckpt_api::text::escape;
+use ckpt_api::{Code, Error, Head, Result};
+
+pub use operation::{Obstacle, left_undone, obstacle_between, operations_differ, side_effects};
 
 use crate::model::{GitChange, GitState, RelPath, StagedEntry};
 
@@ -18,7 +23,7 @@ pub struct Options {
 pub enum Reach {
     /// Git is left as it is; with the warning, if that is worth one.
     FilesOnly(Option<String>),
-    /// The index and merge state return too.
+    /// The index and the operation in progress return too.
     Index,
     /// So do the branch and HEAD.
     Head,
@@ -47,14 +52,14 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
             "Switch branches first, or add --force to put its files on this branch.",
         ));
     }
-    if now == then && now.branch.is_some() {
+    if now == then {
         Ok(Reach::Index)
     } else if then.head.is_none() {
         files_only("the checkpoint is from before its branch's first commit".into())
     } else if !options.commit_exists {
         files_only(format!("the checkpoint is from {then}, and that commit is not in the repo"))
     } else if options.head {
-        Ok(if now == then { Reach::Index } else { Reach::Head })
+        Ok(Reach::Head)
     } else if now.branch.is_none() || then.branch.is_none() {
         files_only(format!(
             "HEAD {} detached, which leaves the index and any conflicts as they are",
@@ -76,25 +81,42 @@ pub fn index_differences(now: &GitState, then: &GitState) -> BTreeSet<RelPath> {
     paths.filter(|path| entries(now, path) != entries(then, path)).cloned().collect()
 }
 
-impl GitChange {
-    pub fn is_empty(&self) -> bool {
-        self.index.is_empty() && !self.merge && self.from == self.to
-    }
+/// Those of `paths` whose flags differ. A state with no record of flags differs from none.
+pub fn flag_differences(
+    now: &GitState,
+    then: &GitState,
+    paths: impl Iterator<Item = RelPath>,
+) -> Vec<RelPath> {
+    let (Some(now), Some(then)) = (&now.flags, &then.flags) else { return Vec::new() };
+    let differs = |path: &RelPath| {
+        now.assume_unchanged.contains(path) != then.assume_unchanged.contains(path)
+            || (now.sparse == then.sparse
+                && now.skip_worktree.contains(path) != then.skip_worktree.contains(path))
+    };
+    paths.filter(differs).collect()
+}
 
-    pub fn inverted(&self) -> Self {
-        let back = |moved: &BranchMove| BranchMove {
-            name: moved.name.clone(),
-            from: moved.to.clone(),
-            to: moved.from.clone(),
-        };
-        Self {
-            before: self.after,
-            after: self.before,
-            from: self.to.clone(),
-            to: self.from.clone(),
-            branches: self.branches.iter().map(back).collect(),
-            ..self.clone()
-        }
+/// Flags from other patterns would hide files that are checked out.
+pub fn sparse_warning(now: &GitState, then: &GitState) -> Option<String> {
+    (now.flags.as_ref()?.sparse != then.flags.as_ref()?.sparse).then(|| {
+        "the sparse checkout has changed since the checkpoint, and stays as it is, with its skip-worktree flags; `git sparse-checkout` changes it".into()
+    })
+}
+
+/// `--head` alone resets only the branch that the user is on.
+pub fn require_force_for_others(change: &GitChange, options: Options) -> Result<()> {
+    let mut reset = change.branches.iter().filter(|branch| branch.from.is_some());
+    match reset.find(|branch| change.from.branch.as_ref() != Some(&branch.name)) {
+        Some(branch) if !options.force => Err(Error::new(
+            Code::OtherBranch,
+            format!(
+                "--head would reset the branch {}, and you are on {}; nothing was changed",
+                escape(&branch.name),
+                change.from
+            ),
+            "Switch to that branch first, or add --force to reset it.",
+        )),
+        _ => Ok(()),
     }
 }
 

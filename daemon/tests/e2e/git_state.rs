@@ -3,7 +3,7 @@
 use crate::sandbox::{Sandbox, assert_says, describe, strings};
 
 /// Runs a test on a plain repo, and on each kind that libgit2 cannot read and this git can make.
-fn in_every_format(test: impl Fn(&Sandbox)) {
+pub fn in_every_format(test: impl Fn(&Sandbox)) {
     let sparse = "mkdir far; echo f >far/f; git add far; git commit -qm far; git sparse-checkout set --cone --sparse-index near";
     let formats = [
         ("", ":"),
@@ -175,8 +175,9 @@ fn a_git_directory_by_another_name_is_never_restored() {
 fn the_plan_names_a_branch_that_is_reset_from_afar() {
     let t = Sandbox::new();
     let tip = t.sh("save A >/dev/null; git commit -q --allow-empty -m two; git rev-parse --short=7 main; git checkout -q --detach");
+    assert_says(&t.fails("restore A --head"), &["would reset the branch main", "--force"]);
     assert_says(
-        &t.sh("ckptctl restore A --head --dry-run"),
+        &t.sh("ckptctl restore A --head --force --dry-run"),
         &[&format!("The branch main is reset from {}", tip.trim())],
     );
 }

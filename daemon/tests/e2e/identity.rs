@@ -118,3 +118,24 @@ fn saving_from_inside_an_ignored_directory_warns() {
         &["vendor/lib is not saved", "`vendor` in .gitignore"],
     );
 }
+
+#[test]
+fn an_empty_git_directory_above_is_no_repo() {
+    let t = Sandbox::empty();
+    t.sh("mkdir ../.git; touch f");
+    assert_eq!(t.json("save")["repo"]["path"], t.repo.to_str().unwrap());
+}
+
+#[test]
+fn a_repo_whose_git_hangs_keeps_no_other_from_being_registered() {
+    let t = Sandbox::new();
+    t.sh(r#"git init -q --object-format=sha256 ../stuck
+            printf '#!/bin/sh\ncase $GIT_DIR in */stuck/*) until [ -e ~/go ]; do echo $$ >>~/began; sleep 0.1; done;; esac\nexec %s "$@"\n' "$(command -v git)" >../git
+            chmod +x ../git; mv ../git ../bin/git; ckptctl daemon start"#);
+    let mut stuck = t.script("ckptctl -C ../stuck save >/dev/null 2>&1").spawn().unwrap();
+    crate::sandbox::wait_for("git to hang", || t.has("../home/began"));
+    t.sh("save; touch ~/go");
+    assert!(stuck.wait().unwrap().success());
+    // Had the save waited for that git, it would have been killed and run again.
+    assert_eq!(t.sh("sort -u ~/began | wc -l").trim(), "1");
+}

@@ -1,0 +1,217 @@
+//! What a restore does, and cannot do, for the repos inside a tree.
+//!
+//! A checkpoint holds their files and not their history. A submodule's history is in the outer
+//! repo and outlives its directory, so its `.git` file can be put back. All else is a warning.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ckpt_api::text::{escape, shell_word, short_commit};
+use ckpt_api::{Head, Reason, Result, real_path, without_dots};
+
+use super::command::Plumbing;
+use super::libgit::value_in_file;
+use super::libgit_thread::on_a_thread;
+use super::{Allowance, GitDirs, Reader};
+use crate::model::{Context, GitFileChange, RelPath, RepoRules, Scope};
+
+#[derive(Default)]
+pub struct NestedPlan {
+    pub git_files: Vec<GitFileChange>,
+    pub warnings: Vec<String>,
+}
+
+struct Planner<'a> {
+    root: &'a Path,
+    now: &'a Context,
+    then: &'a Context,
+    plan: NestedPlan,
+}
+
+pub fn plan_nested(root: &Path, now: &Context, then: &Context, scope: &Scope) -> NestedPlan {
+    let mut planner = Planner { root, now, then, plan: NestedPlan::default() };
+    for (dir, rules) in then.repos.iter().filter(|(dir, _)| scope.reaches(dir)) {
+        if dir.is_root() {
+            planner.check_root(rules);
+        } else if !planner.is_left_alone(dir)
+            && let Err(error) = planner.check_repo(dir, rules)
+        {
+            planner.warn(format!(
+                "the repo in {dir} could not be checked ({error}); run `git -C {} status`",
+                word(dir)
+            ));
+        }
+    }
+    for (dir, reason) in &then.omitted {
+        if *reason == Reason::Worktree && scope.reaches(dir) {
+            planner.check_worktree(dir);
+        }
+    }
+    planner.plan
+}
+
+impl Planner<'_> {
+    fn warn(&mut self, warning: String) {
+        self.plan.warnings.push(warning);
+    }
+
+    /// A restore does not reach into a repo that is new, or on another branch.
+    fn is_left_alone(&self, dir: &RelPath) -> bool {
+        dir.ancestors().any(|outer| {
+            let branch = |context: &Context| Some(context.repo_at(&outer)?.head.branch.clone());
+            branch(self.now).is_some() && branch(self.now) != branch(self.then)
+        })
+    }
+
+    fn check_root(&mut self, then: &RepoRules) {
+        let Some(own) = named_git_dir(self.root, then) else { return };
+        if GitDirs::find(self.root).is_none() && own.is_dir() {
+            let line = shell_word(&format!("gitdir: {}", own.display()));
+            self.warn(format!(
+                "the .git file of this worktree is gone, and is not restored; `echo {} >.git` brings it back",
+                escape(line)
+            ));
+        }
+    }
+
+    fn check_worktree(&mut self, dir: &RelPath) {
+        let top = dir.on_disk(self.root);
+        if !top.is_dir() {
+            self.warn(format!(
+                "the linked worktree {dir} is gone, and is not restored; `git worktree add -f {} BRANCH` makes it again",
+                word(dir)
+            ));
+        } else if GitDirs::find(&top).is_none() {
+            self.warn(format!(
+                "the linked worktree {dir} has lost its .git file; run `git worktree repair` in its main repo"
+            ));
+        }
+    }
+
+    fn check_repo(&mut self, dir: &RelPath, then: &RepoRules) -> Result<()> {
+        let top = dir.on_disk(self.root);
+        let (own, head) = match GitDirs::find(&top).filter(|git| git.own.is_dir()) {
+            Some(git) => match self.now.repo_at(dir) {
+                Some(now) => (git.own, now.head.clone()),
+                None => (git.own.clone(), git.read(|git| git.head())?),
+            },
+            None => match self.put_back(dir, then)? {
+                Some(found) => found,
+                None => {
+                    self.warn(self.gone(dir, then));
+                    return Ok(());
+                }
+            },
+        };
+        if let Some(warning) = moved(dir, &head, &then.head) {
+            self.warn(warning);
+        }
+        self.check_configuration(dir, &own)
+    }
+
+    /// Returns the git directory that the `.git` file will name, and its HEAD.
+    fn put_back(&mut self, dir: &RelPath, then: &RepoRules) -> Result<Option<(PathBuf, Head)>> {
+        let top = dir.on_disk(self.root);
+        let (Some(text), Some(own)) = (&then.git_file, named_git_dir(&top, then)) else {
+            return Ok(None);
+        };
+        if !own.join("HEAD").is_file() || top.join(".git").symlink_metadata().is_ok() {
+            return Ok(None);
+        }
+        // Its own directory may not exist yet, so git runs in the root.
+        let git = GitDirs { worktree: self.root.into(), own: own.clone(), common: own.clone() };
+        // After `git mv`, the git directory serves another path.
+        if let Some(served) = configured(&git, "core.worktree".into())?
+            && normal(&own.join(served)) != normal(&top)
+        {
+            return Ok(None);
+        }
+        let head = Plumbing::new(&git, &Allowance::to_read(&git)).head()?;
+        let dirs = std::iter::once(dir.clone()).chain(dir.ancestors());
+        let made = dirs.take_while(|dir| dir.on_disk(self.root).symlink_metadata().is_err()).last();
+        let file = GitFileChange { dir: dir.clone(), text: text.clone(), present: true, made };
+        self.plan.git_files.push(file);
+        Ok(Some((own, head)))
+    }
+
+    /// The nearest repo above, and the start of a git command that runs in it.
+    fn outer(&self, dir: &RelPath) -> Option<(RelPath, String)> {
+        let mut above = dir.ancestors().chain([RelPath::root()]);
+        let outer = above.find(|outer| self.then.repo_at(outer).is_some())?;
+        let git = if outer.is_root() { "git".into() } else { format!("git -C {}", word(&outer)) };
+        Some((outer, git))
+    }
+
+    fn gone(&self, dir: &RelPath, then: &RepoRules) -> String {
+        let what =
+            format!("{dir}/.git is gone, and is not restored ({dir} was {})", on(&then.head));
+        if let Some((outer, git)) = self.outer(dir).filter(|_| then.git_file.is_some()) {
+            let inside = word(&RelPath::new(dir.strip(&outer).unwrap_or_default()));
+            return format!(
+                "{what}; move {dir} aside, run `{git} submodule update --init {inside}`, and restore again"
+            );
+        }
+        format!(
+            "{what}; move {dir} aside, run `git clone URL {0}` or `git init {0}`, and restore again",
+            word(dir)
+        )
+    }
+
+    /// `git submodule deinit` takes a submodule out of the outer repo's configuration.
+    fn check_configuration(&mut self, dir: &RelPath, own: &Path) -> Result<()> {
+        let Some((outer, command)) = self.outer(dir) else { return Ok(()) };
+        let outer_top = outer.on_disk(self.root);
+        let found = GitDirs::find(&outer_top).or_else(|| {
+            let own = named_git_dir(&outer_top, self.then.repo_at(&outer)?)?;
+            Some(GitDirs { worktree: outer_top.clone(), own: own.clone(), common: own })
+        });
+        let Some(git) = found else { return Ok(()) };
+        let own = normal(own);
+        let Ok(name) = own.strip_prefix(normal(&git.own).join("modules")) else { return Ok(()) };
+        if configured(&git, format!("submodule.{}.url", name.display()))?.is_none() {
+            let inside = word(&RelPath::new(dir.strip(&outer).unwrap_or_default()));
+            self.warn(format!(
+                "the submodule {dir} is not in git's configuration; run `{command} submodule init {inside}`"
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn moved(dir: &RelPath, now: &Head, then: &Head) -> Option<String> {
+    let commit = escape(short_commit(then.head.as_ref()?));
+    let git = format!("git -C {}", word(dir));
+    let advice = if now == then {
+        return None;
+    } else if now.branch == then.branch {
+        format!("`{git} reset {commit}` moves it back")
+    } else {
+        let name = then.branch.as_ref().map_or(commit, |branch| escape(shell_word(branch)));
+        format!("run `{git} checkout {name}`, and restore again")
+    };
+    Some(format!("the repo in {dir} was {} and stays {}; {advice}", on(then), on(now)))
+}
+
+fn on(head: &Head) -> String {
+    format!("on {head}")
+}
+
+/// The git directory that a repo's `.git` file named.
+fn named_git_dir(top: &Path, rules: &RepoRules) -> Option<PathBuf> {
+    let target = rules.git_file.as_ref()?.strip_prefix(b"gitdir:")?.trim_ascii();
+    Some(without_dots(&top.join(OsStr::from_bytes(target))))
+}
+
+fn configured(git: &GitDirs, key: String) -> Result<Option<String>> {
+    let file = git.common.join("config");
+    on_a_thread(git, &Allowance::to_read(git), move || value_in_file(&file, &key))
+}
+
+fn normal(path: &Path) -> PathBuf {
+    real_path(&without_dots(path))
+}
+
+fn word(path: &RelPath) -> String {
+    shell_word(&path.to_string())
+}
