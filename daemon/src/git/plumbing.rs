@@ -1,11 +1,12 @@
 //! Reads a repo through git's plumbing commands.
 
+mod blobs;
+
 use std::ffi::OsStr;
-use std::io::{self, BufRead, Read};
 use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
-use ckpt_api::{Code, Head, Result};
+use ckpt_api::{Head, Result};
 
 use super::command::{Plumbing, records};
 use super::{Changed, Commit, EachBlob, Index, Listed, Move, Reader, Settings, failure, operation};
@@ -31,32 +32,6 @@ impl Plumbing<'_> {
         let output = self.feed(&["cat-file", "--batch-check=%(objectname)"], input.as_bytes())?;
         let id = |line: &str| (!line.contains(' ')).then(|| line.to_owned());
         Ok(output.to_str_lossy().lines().map(id).collect())
-    }
-
-    /// Reads blobs until git gives up at a damaged one. Returns how many it has dealt with.
-    fn blobs_until_damage(
-        &self,
-        oids: &[&str],
-        max_size: u64,
-        each: &mut EachBlob<'_>,
-    ) -> Result<usize> {
-        let input: String = oids.iter().flat_map(|oid| [oid, "\n"]).collect();
-        let mut done = 0;
-        let outcome = self.converse(&["cat-file", "--batch"], input.as_bytes(), |output| {
-            for oid in oids {
-                if let Some(content) = next_blob(output, max_size).map_err(failure)? {
-                    each(oid, content)?;
-                }
-                done += 1;
-            }
-            Ok(())
-        });
-        let is_loose = |oid: &&str| self.git.written_at(oid).is_some();
-        match outcome {
-            Err(error) if error.code != Code::Git || self.allowance.has_run_out() => Err(error),
-            Err(_) if oids.get(done).is_some_and(is_loose) => Ok(done + 1),
-            outcome => outcome?.map(|()| done).map_err(failure),
-        }
     }
 
     /// Runs `git log` with a format of three lines, of which the last may go on.
@@ -299,28 +274,6 @@ impl Reader for Plumbing<'_> {
         ])?;
         Ok(line.to_str_lossy().lines().last().unwrap_or(commit).into())
     }
-}
-
-/// Reads `OID blob SIZE`, the bytes and a line break; or `OID missing`.
-fn next_blob(output: &mut dyn BufRead, max_size: u64) -> io::Result<Option<Vec<u8>>> {
-    let mut header = String::new();
-    if output.read_line(&mut header)? == 0 {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    let Some(size) = header.split_whitespace().nth(2).and_then(|size| size.parse::<u64>().ok())
-    else {
-        return Ok(None);
-    };
-    if size > max_size {
-        return io::copy(&mut output.take(size + 1), &mut io::sink()).map(|_| None);
-    }
-    // The size in a damaged object can be anything, so nothing is allocated on its word.
-    let mut content = Vec::new();
-    if output.take(size.saturating_add(1)).read_to_end(&mut content)? as u64 <= size {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    content.pop();
-    Ok(Some(content))
 }
 
 /// Parses records of the form `FIELD FIELD...<tab>PATH`.

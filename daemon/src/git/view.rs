@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use ckpt_api::{Code, Error, Result};
@@ -53,12 +54,27 @@ impl GitView {
         old: Option<&Arc<Self>>,
         reading: Reading<'_>,
     ) -> Result<Arc<Self>> {
+        Self::refresh_in_capture(dirs, old, reading, &AtomicBool::new(false))
+    }
+
+    /// The repos of one capture share `git_timed_out`, so that git's time does not add up with
+    /// their number.
+    pub fn refresh_in_capture(
+        dirs: GitDirs,
+        old: Option<&Arc<Self>>,
+        reading: Reading<'_>,
+        git_timed_out: &AtomicBool,
+    ) -> Result<Arc<Self>> {
         let old = old.filter(|old| old.dirs == dirs);
         let unchanged = old.filter(|old| old.is_current());
         if let Some(old) = unchanged.filter(|_| !reading.thorough) {
             return Ok(old.clone());
         }
-        let allowance = Allowance::to_read(&dirs);
+        let allowance = if git_timed_out.load(Relaxed) {
+            Allowance::short(&dirs)
+        } else {
+            Allowance::to_read(&dirs)
+        };
         let read_settings = require_readable_config(&dirs)
             .and_then(|()| dirs.read_within(&allowance, |git| git.settings()));
         if let Some(old) = unchanged
@@ -97,7 +113,9 @@ impl GitView {
             }
             Err(error) => return Err(error),
         }
-        if !allowance.has_run_out() && before == fingerprint(&dirs, &view.settings) {
+        if allowance.has_run_out() {
+            git_timed_out.store(true, Relaxed);
+        } else if before == fingerprint(&dirs, &view.settings) {
             view.fingerprint = Some(before);
         }
         Ok(Arc::new(view))

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
 use ckpt_api::{Error, IoContext, Result};
@@ -12,7 +12,7 @@ use super::index_edit::{IndexEdit, Side, plan_edit};
 use super::{Writer, changed_meanwhile, remove_file};
 use crate::git::attributes::{Attributes, sync};
 use crate::git::command::Plumbing;
-use crate::git::{Reader, failure, files_at};
+use crate::git::{GitDirs, Reader, failure, files_at};
 use crate::model::{GITLINK, RelPath};
 
 /// An editor's `git status` rewrites the index whenever files change, as they just have.
@@ -22,15 +22,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 impl Writer<'_> {
     pub(super) fn write_index(&mut self) -> Result<()> {
         self.return_blobs()?;
-        let draft = self.git.git.own.join("index.ckpt");
-        // A crash may have left them.
-        remove_file(&self.git.git.own.join("index.ckpt.lock"))?;
-        remove_file(&draft)?;
         for attempt in 1..=ATTEMPTS {
-            let outcome = self.try_to_write_index(&draft);
-            let removed = remove_file(&draft);
-            if outcome? {
-                return removed;
+            if self.try_to_write_index()? {
+                return Ok(());
             }
             std::thread::sleep(RETRY_PAUSE * attempt);
         }
@@ -38,16 +32,14 @@ impl Writer<'_> {
     }
 
     /// False if another git got in between.
-    fn try_to_write_index(&self, draft: &Path) -> Result<bool> {
-        let dirs = self.git.git;
-        let index = dirs.own.join("index");
-        let original = copy(&index, draft)?;
-        let git = self.git.with_index(draft);
+    fn try_to_write_index(&self) -> Result<bool> {
+        let (git, dirs) = (&self.git, self.git.git);
+        let original = read_original(&dirs.own.join("index"))?;
 
-        let files_after = files_at(&git, self.after.head.head.as_deref())?;
+        let files_after = files_at(git, self.after.head.head.as_deref())?;
         let mut files_before = None;
         if self.before.head.head != self.after.head.head {
-            files_before = Some(files_at(&git, self.before.head.head.as_deref())?);
+            files_before = Some(files_at(git, self.before.head.head.as_deref())?);
         }
         let before = Side::new(&self.before, files_before.as_ref().unwrap_or(&files_after));
         let after = Side::new(&self.after, &files_after);
@@ -60,21 +52,14 @@ impl Writer<'_> {
         if edit.is_empty() {
             return Ok(true);
         }
-        run_edit(&git, &edit)?;
-
-        let file = File::open(draft).cannot("open", draft)?;
-        if let Some((_, attributes)) = &original {
-            attributes.give_to(&file).cannot("write", draft)?;
-        }
-        sync(&file).cannot("sync", draft)?;
-        // The lock is held only for the swap, so that a crash is unlikely to leave it behind.
-        let lock = dirs.index_lock();
-        match File::create_new(&lock) {
-            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Ok(false),
-            created => drop(created.cannot("create", &lock)?),
-        }
-        let swapped = replace_if_same(&index, original.map(|(bytes, _)| bytes), draft);
-        remove_file(&lock).and(swapped)
+        let draft = dirs.own.join("index.ckpt");
+        // A crash may have left them.
+        remove_file(&dirs.own.join("index.ckpt.lock"))?;
+        remove_file(&draft)?;
+        let outcome = write_draft(git, original.as_ref(), &edit, &draft)
+            .and_then(|()| replace_if_same(dirs, original.as_ref(), &draft));
+        let removed = remove_file(&draft);
+        outcome.and_then(|is_replaced| removed.map(|()| is_replaced))
     }
 
     /// Gives git back the staged blobs that `git gc` has taken, or that a power cut has damaged.
@@ -123,32 +108,60 @@ impl Writer<'_> {
     }
 }
 
-/// Returns the bytes and attributes of the index, if there is one.
-fn copy(index: &Path, draft: &Path) -> Result<Option<(Vec<u8>, Attributes)>> {
-    let mut source = match File::open(index) {
+/// The index as it was when an edit was decided on.
+struct Original {
+    bytes: Vec<u8>,
+    modified: SystemTime,
+    attributes: Attributes,
+}
+
+fn read_original(index: &Path) -> Result<Option<Original>> {
+    let mut file = match File::open(index) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened.cannot("open", index)?,
     };
     let mut bytes = Vec::new();
-    source.read_to_end(&mut bytes).cannot("read", index)?;
-    let modified = source.metadata().and_then(|found| found.modified()).cannot("inspect", index)?;
-    let mut file = File::create_new(draft).cannot("create", draft)?;
-    file.write_all(&bytes).cannot("write", draft)?;
-    // Git trusts only the stat data that is older than the index.
-    file.set_modified(modified).cannot("write", draft)?;
-    Ok(Some((bytes, Attributes::of(&source).cannot("inspect", index)?)))
+    file.read_to_end(&mut bytes).cannot("read", index)?;
+    let modified = file.metadata().and_then(|found| found.modified()).cannot("inspect", index)?;
+    let attributes = Attributes::of(&file).cannot("inspect", index)?;
+    Ok(Some(Original { bytes, modified, attributes }))
 }
 
-fn replace_if_same(index: &Path, expected: Option<Vec<u8>>, draft: &Path) -> Result<bool> {
-    let current = match std::fs::read(index) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => None,
-        bytes => Some(bytes.cannot("read", index)?),
-    };
-    if current != expected {
-        return Ok(false);
+fn write_draft(
+    git: &Plumbing<'_>,
+    original: Option<&Original>,
+    edit: &IndexEdit<'_>,
+    draft: &Path,
+) -> Result<()> {
+    if let Some(original) = original {
+        let mut file = File::create_new(draft).cannot("create", draft)?;
+        file.write_all(&original.bytes).cannot("write", draft)?;
+        // Git trusts only the stat data that is older than the index.
+        file.set_modified(original.modified).cannot("write", draft)?;
     }
-    std::fs::rename(draft, index).cannot("replace", index)?;
-    Ok(true)
+    run_edit(&git.with_index(draft), edit)?;
+    let file = File::open(draft).cannot("open", draft)?;
+    if let Some(original) = original {
+        original.attributes.give_to(&file).cannot("write", draft)?;
+    }
+    sync(&file).cannot("sync", draft)
+}
+
+/// Git's lock is held only for this, so that a crash is unlikely to leave it behind.
+fn replace_if_same(git: &GitDirs, original: Option<&Original>, draft: &Path) -> Result<bool> {
+    let (index, lock) = (git.own.join("index"), git.index_lock());
+    match File::create_new(&lock) {
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Ok(false),
+        created => drop(created.cannot("create", &lock)?),
+    }
+    let outcome = read_original(&index).and_then(|current| {
+        let is_same = current.as_ref().map(|now| &now.bytes) == original.map(|then| &then.bytes);
+        if is_same {
+            std::fs::rename(draft, &index).cannot("replace", &index)?;
+        }
+        Ok(is_same)
+    });
+    remove_file(&lock).and(outcome)
 }
 
 fn run_edit(git: &Plumbing<'_>, edit: &IndexEdit<'_>) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::process::{Child, Stdio};
 
+use rustix::fs::{Mode, OFlags};
+
 use crate::sandbox::{Sandbox, assert_says, wait_for};
 
 /// Starts `ckptd` itself, with more variables.
@@ -73,15 +75,17 @@ fn a_tracked_file_under_an_ignore_pattern_is_saved_in_another_letter_case() {
 #[test]
 fn a_hung_git_is_killed_and_the_files_are_saved_without_it() {
     let t = Sandbox::empty().with_repo("--object-format=sha256");
-    t.sh(r#"printf '#!/bin/sh\nif [ -e ~/hang ]; then sleep 600 & echo $! >>~/pids; wait; fi\nexec %s "$@"\n' "$(command -v git)" >../git
+    t.sh(r#"printf '#!/bin/sh\nif [ -e ~/hang ]; then sleep 600 3<>~/held & wait; fi\nexec %s "$@"\n' "$(command -v git)" >../git
             chmod +x ../git; mv ../git ../bin/git
             printf '*.gen\n*.key\n' >~/ignore; git config core.excludesFile ~/ignore; touch x.gen id.key; git add -f x.gen; save
-            echo precious >new; git add new; touch ~/hang"#);
+            echo precious >new; git add new; mkfifo ~/held; touch ~/hang"#);
     assert!(t.json("save hung")["git"].is_null());
     assert_eq!(t.paths_of("hung"), "a b new x.gen");
     assert_says(&t.sh("ckptctl status"), &["git did not answer within 10 s"]);
-    let is_running = "for pid in $(cat ~/pids); do ps -o stat= -p $pid; done | grep -v Z";
-    wait_for("git's children to be killed", || t.attempt(is_running).0 != 0);
+    // A FIFO opens like this only while some process has it open for reading.
+    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let opened = || rustix::fs::open(t.top.join("home/held"), flags, Mode::empty());
+    wait_for("git's children to be killed", || opened().is_err());
 
     t.sh("rm ~/hang");
     wait_for("git's state", || !t.json("save")["git"].is_null());
