@@ -1,6 +1,7 @@
 //! The ckpt daemon. `docs/architecture.md` says which module does what.
 
 mod abort;
+mod attributes;
 mod capture;
 mod check;
 mod clock;

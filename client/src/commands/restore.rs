@@ -120,9 +120,10 @@ impl Planned for RestoreReply {
             limit,
             |_, path| path.to_string(),
         );
+        let operation = escape(plan.operation.as_deref().unwrap_or("merge"));
         match plan.merging {
-            Some(true) => out.line("The merge that was in progress is resumed."),
-            Some(false) => out.line("The merge in progress is set aside."),
+            Some(true) => out.line(format!("The {operation} that was in progress is resumed.")),
+            Some(false) => out.line(format!("The {operation} in progress is set aside.")),
             None => {}
         }
         if let Some(head) = &plan.head {

@@ -33,7 +33,10 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
         out.paint(YELLOW, &checkpoint.id),
         out.paint(BOLD, escape(&checkpoint.name))
     ));
-    let merging = if reply.merging { ", with a merge in progress" } else { "" };
+    let merging = match reply.operation.as_deref().or(reply.merging.then_some("merge")) {
+        Some(operation) => format!(", with a {} in progress", escape(operation)),
+        None => String::new(),
+    };
     let facts = [
         ("Kind", Some(format!("{}, made by {}", checkpoint.kind, checkpoint.created_by))),
         ("Time", Some(time::exact(checkpoint.created_at))),

@@ -229,6 +229,7 @@ fn outcome(RestoreReply { applied, plan, safety }: RestoreReply, consent: &Conse
         "changes": plan.changes.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
         "git_index_changes": plan.index.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
         "merging": plan.merging,
+        "operation": plan.operation,
         "revert": plan.revert,
         "left_alone": plan.left_alone.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
         "warnings": plan.warnings,

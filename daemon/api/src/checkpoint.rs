@@ -147,8 +147,11 @@ wire! {
         pub modified: Vec<FileChange>,
         /// How git's index differed from HEAD.
         pub staged: Vec<FileChange>,
-        /// Whether a merge was in progress.
+        /// Whether a merge, pick, revert, rebase or `am` was in progress.
         pub merging: bool,
+        /// The name of git's operation that was in progress.
+        #[serde(default)]
+        pub operation: Option<String>,
         pub nested_repos: Vec<NestedRepo>,
         /// Caches and linked worktrees, which are left out although not ignored.
         pub left_out: Vec<Skipped>,

@@ -67,8 +67,11 @@ wire! {
         pub edited_since: Vec<WirePath>,
         /// Paths whose entry in git's index changes.
         pub index: Vec<WirePath>,
-        /// Where the merge state changes: whether a merge is in progress afterwards.
+        /// Where the operation in progress changes: whether a merge, rebase or the like is afterwards.
         pub merging: Option<bool>,
+        /// The name of the operation that is resumed, or else of the one that is set aside.
+        #[serde(default)]
+        pub operation: Option<String>,
         pub head: Option<HeadMove>,
         /// The task of the note that becomes the current one, with its to-dos.
         pub note: Option<String>,

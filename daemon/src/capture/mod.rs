@@ -43,6 +43,8 @@ pub struct Capture {
     pub reports: Vec<(RelPath, Stat)>,
     /// The latest edit among the changes since the last capture. A test run's own files are no edits.
     pub last_edit: DateTime<Utc>,
+    /// What could not be read of each git repo, the outermost first.
+    pub git_problems: Vec<Error>,
     /// Paths that can change without an event: nested repos, and files with other links.
     unwatched: Vec<RelPath>,
 }
@@ -79,6 +81,7 @@ pub fn capture(
         last_edit: Default::default(),
         ignored: Default::default(),
         found_new_link: Default::default(),
+        git_timed_out: Default::default(),
         threads: Default::default(),
     };
     for path in request.last.iter().flat_map(|last| &last.unwatched) {
@@ -126,6 +129,7 @@ fn describe(
         ..Context::default()
     };
     let (mut unwatched, mut reports) = (Vec::new(), Vec::new());
+    let mut git_problems = Vec::new();
     let mut note = |path: &RelPath, node: &Node| match node {
         Node::Omitted(reason) => context.omitted.push((path.clone(), *reason)),
         Node::File(file) => {
@@ -143,6 +147,11 @@ fn describe(
                 .extend(dir.unsaved_ignore_file().map(|file| (path.clone(), file.text.clone())));
             if let Some(git) = &dir.git {
                 context.repos.push((path.clone(), git.rules.clone()));
+                git_problems.extend(git.problem.clone().map(|error| match &git.state {
+                    _ if !path.is_root() => error.within(format_args!("in the nested repo {path}")),
+                    None => error.within("only files are saved"),
+                    Some(_) => error,
+                }));
             }
             if dir.git.is_some() || dir.has_empty_git {
                 unwatched.push(path.clone());
@@ -163,6 +172,7 @@ fn describe(
         files: entry.size,
         reports,
         last_edit,
+        git_problems,
         unwatched,
     })
 }

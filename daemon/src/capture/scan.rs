@@ -59,6 +59,7 @@ pub(super) struct Scan<'a> {
     pub ignored: Mutex<Vec<RelPath>>,
     /// A file gained a link. Its other names, which got no event, may be in this tree.
     pub found_new_link: AtomicBool,
+    pub git_timed_out: AtomicBool,
     /// A scan has threads of its own, so that a first capture cannot hold up another repo's.
     pub threads: OnceLock<Option<rayon::ThreadPool>>,
 }
@@ -101,10 +102,13 @@ impl Scan<'_> {
                 dir.git = self.git(path, Some(before), false)?;
                 match dir.git.as_ref().filter(|now| same_ignores(before, now)) {
                     Some(now) if Arc::ptr_eq(&before.tracked, &now.tracked) => {}
-                    Some(now) => before.tracked.differences(&now.tracked).for_each(|file| {
-                        dirty.to_mut().mark(&file, Hint::Look);
-                    }),
-                    None => listing = Some(self.list(folder, path)),
+                    // Where the disk may spell a name otherwise than the index, only a listing finds it.
+                    Some(now) if now.tracked.is_spelled_exactly() => {
+                        before.tracked.differences(&now.tracked).for_each(|file| {
+                            dirty.to_mut().mark(&file, Hint::Look);
+                        })
+                    }
+                    _ => listing = Some(self.list(folder, path)),
                 }
             }
         } else {
@@ -152,7 +156,10 @@ impl Scan<'_> {
         let staged_up_to = path.is_root().then_some(self.max_file_size);
         let reading = Reading { batch: self.site.batch, staged_up_to, thorough };
         let dirs = GitDirs::find(&path.on_disk(self.site.root));
-        dirs.map(|dirs| GitView::refresh(dirs, old.filter(|_| !self.healing), reading)).transpose()
+        dirs.map(|dirs| {
+            GitView::refresh(dirs, old.filter(|_| !self.healing), reading, &self.git_timed_out)
+        })
+        .transpose()
     }
 
     /// Reads what a directory's own contents say about the rules in it.

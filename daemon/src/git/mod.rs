@@ -1,7 +1,6 @@
 //! Git's state beside the files: read for every capture, written only by a restore.
 
 mod allowance;
-mod attributes;
 mod command;
 mod delta;
 mod dirs;
@@ -17,6 +16,7 @@ mod rules;
 mod tracked;
 mod view;
 mod write;
+mod written;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -30,7 +30,7 @@ pub use libgit::set_up_libgit;
 pub use nested::plan_nested;
 pub use tracked::Tracked;
 pub use view::{GitView, Reading};
-pub use write::{apply, apply_at, branch_is_checked_out_elsewhere, can_write};
+pub use write::{apply, branch_is_checked_out_elsewhere, can_write};
 
 use crate::model::{Lineage, OperationFiles, RelPath, Staged};
 use command::Plumbing;

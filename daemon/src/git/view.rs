@@ -49,17 +49,9 @@ pub struct Reading<'a> {
 }
 
 impl GitView {
-    pub fn refresh(
-        dirs: GitDirs,
-        old: Option<&Arc<Self>>,
-        reading: Reading<'_>,
-    ) -> Result<Arc<Self>> {
-        Self::refresh_in_capture(dirs, old, reading, &AtomicBool::new(false))
-    }
-
     /// The repos of one capture share `git_timed_out`, so that git's time does not add up with
     /// their number.
-    pub fn refresh_in_capture(
+    pub fn refresh(
         dirs: GitDirs,
         old: Option<&Arc<Self>>,
         reading: Reading<'_>,

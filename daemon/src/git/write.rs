@@ -14,8 +14,8 @@ use std::path::Path;
 use bstr::ByteSlice;
 use ckpt_api::{Code, Error, IoContext, Result};
 
-use super::attributes::Written;
 use super::command::Plumbing;
+use super::written::Written;
 use super::{Allowance, GitDirs, Reader, failure};
 use crate::model::{GitChange, GitState};
 use crate::store::Store;
@@ -34,12 +34,8 @@ pub fn branch_is_checked_out_elsewhere(git: &GitDirs, branch: &str) -> Result<bo
 }
 
 /// Makes `change.after` git's state, as far as `change` reaches. Doing it twice is harmless.
-pub fn apply(store: &Store, dirs: &GitDirs, change: &GitChange) -> Result<()> {
-    apply_at(store, &dirs.worktree, change)
-}
-
-/// The same for a root that need not be a git repo, since one below it may have submodules.
-pub fn apply_at(store: &Store, root: &Path, change: &GitChange) -> Result<()> {
+/// `root` need not be a git repo, since one below it may have submodules.
+pub fn apply(store: &Store, root: &Path, change: &GitChange) -> Result<()> {
     for file in &change.git_files {
         git_files::write(root, file)?;
     }

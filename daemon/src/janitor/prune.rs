@@ -52,6 +52,9 @@ pub fn prune(
     let cap = settings.config.retention.max_store_size;
     // Under the cap, the other repos have no bearing on this one.
     let alone = only.filter(|_| daemon.store.used_bytes().is_ok_and(|used| used <= cap));
+    if alone.is_none() {
+        daemon.reconcile_all();
+    }
     let repos = alone.map_or_else(|| daemon.registry.all(), |repo| vec![repo.clone()]);
     let not_pruned = |repo: &Repo| format!("{} is not pruned", repo.to_wire().root);
     let mut warnings = Vec::new();
@@ -59,7 +62,7 @@ pub fn prune(
     for repo in repos {
         // A stat cache holds on to its tree, so an old one would keep space from being freed.
         // On a full disk this fails, and then pruning matters most.
-        let _ = daemon.reconcile(&repo).and_then(|_| repo.save_stat_cache(daemon));
+        let _ = repo.save_stat_cache(daemon);
         match judge(daemon, &repo) {
             Ok(checkpoints) => plans.push(RepoPlan { repo, checkpoints }),
             Err(error) => warnings.push(error.within(not_pruned(&repo)).message),

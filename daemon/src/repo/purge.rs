@@ -33,15 +33,12 @@ impl<'a> Purge<'a> {
         if let Some(known) = self.git_states.get(&id) {
             return Ok(*known);
         }
-        let mut state: GitState = self.batch.store.json(id)?;
-        let staged: Vec<_> =
-            state.index.extract_if(.., |staged| staged.path.is_within(self.path)).collect();
-        for content in
-            staged.iter().flat_map(|staged| &staged.entries).filter_map(|entry| entry.content)
-        {
+        let old: GitState = self.batch.store.json(id)?;
+        let mut state = old.clone();
+        for content in state.purge(self.path) {
             self.contents.entry(content).or_default();
         }
-        let new = if staged.is_empty() { id } else { self.batch.put_json(&state)? };
+        let new = if state == old { id } else { self.batch.put_json(&state)? };
         self.git_states.insert(id, new);
         Ok(new)
     }
@@ -59,6 +56,7 @@ impl<'a> Purge<'a> {
         journal.steps.retain(|step| !step.path.is_within(self.path));
         if let Some(git) = &mut journal.git {
             git.index.retain(|path| !path.is_within(self.path));
+            git.git_files.retain(|file| !file.dir.is_within(self.path));
             (git.before, git.after) =
                 (self.git_state_if_stored(git.before)?, self.git_state_if_stored(git.after)?);
         }

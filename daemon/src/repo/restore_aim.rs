@@ -252,7 +252,8 @@ impl Work<'_> {
             Aim::Return(journal) => Ok(Wanted::files(Wishes::to_invert(&journal.steps))),
             Aim::Detour => to_target(&Scope::default()).map_err(located),
             Aim::Restore { scope, request } => {
-                let mut git = restore_git::for_restore(store, capture, target, request)?;
+                let mut git =
+                    restore_git::for_restore(store, &self.root, capture, target, scope, request)?;
                 scope.require_in(trees, &[target.snapshot.tree, now.tree])?;
                 let mut wanted = to_target(scope).map_err(located)?;
                 git.warnings.append(&mut wanted.git.warnings);

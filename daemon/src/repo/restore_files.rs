@@ -8,7 +8,7 @@ use super::restore_aim::{Aim, Prepared};
 use super::restore_into::create_root;
 use super::restore_report::{describe, edited_since, in_checkpoint, plan_id, verify};
 use super::{Depth, Label, Work, identify};
-use crate::capture::{Capture, LiveTrees};
+use crate::capture::LiveTrees;
 use crate::disk::Folder;
 use crate::model::diff::Change;
 use crate::model::edit::overlay;
@@ -92,7 +92,10 @@ impl Work<'_> {
         );
         plan.id = plan_id(target, &prepared.files.steps, &prepared.forced, &prepared.git);
         if let Some(change) = prepared.git.change.as_ref().filter(|change| change.merge) {
-            plan.merging = Some(store.json::<GitState>(change.after)?.is_merging());
+            let resumed = store.json::<GitState>(change.after)?.operation();
+            let set_aside = prepared.capture.git_state().and_then(GitState::operation);
+            plan.merging = Some(resumed.is_some());
+            plan.operation = resumed.or(set_aside).map(|operation| operation.to_string());
         }
         plan.revert = prepared.revert.take();
         if let Aim::Undo(journal) = aim {
@@ -155,7 +158,7 @@ impl Work<'_> {
             .inspect_err(|_| drop(self.forget_attempt(interrupted.as_ref())))?;
         let mut applier = Applier::new(store, &root, &self.repo.progress, own.nonce);
         applier.forced = prepared.forced;
-        if let Err(error) = self.carry_out(&mut applier, &prepared.capture, &own) {
+        if let Err(error) = self.carry_out(&mut applier, &own) {
             let changed = applier.changed.take();
             self.roll_back(&mut applier, &error, interrupted.as_ref())?;
             attempts.changing.extend(changed);
@@ -207,18 +210,13 @@ impl Work<'_> {
     }
 
     /// Writes the files and then git's state. If git's part fails, it is taken back at once.
-    fn carry_out(
-        &self,
-        applier: &mut Applier<'_>,
-        capture: &Capture,
-        journal: &Journal,
-    ) -> Result<(), Failed> {
+    fn carry_out(&self, applier: &mut Applier<'_>, journal: &Journal) -> Result<(), Failed> {
         let store = &self.daemon.store;
         applier.apply(&journal.steps).map_err(|error| Failed { error, git_is_back: Ok(()) })?;
-        let Some((change, git)) = journal.git.as_ref().zip(capture.git()) else { return Ok(()) };
-        git::apply(store, &git.dirs, change).map_err(|error| Failed {
+        let Some(change) = &journal.git else { return Ok(()) };
+        git::apply(store, &self.root, change).map_err(|error| Failed {
             error,
-            git_is_back: git::apply(store, &git.dirs, &change.inverted()),
+            git_is_back: git::apply(store, &self.root, &change.inverted()),
         })
     }
 

@@ -2,7 +2,9 @@
 
 mod undo;
 
-use ckpt_api::{BranchMove, Code, Error, Head, RestoreRequest, Result, real_path};
+use std::path::Path;
+
+use ckpt_api::{BranchMove, Code, Error, Head, RestoreRequest, Result};
 
 pub(super) use undo::for_undo;
 
@@ -54,8 +56,10 @@ impl GitPart {
 
 pub(super) fn for_restore(
     store: &Store,
+    root: &Path,
     now: &Capture,
     target: &Record,
+    scope: &Scope,
     request: &RestoreRequest,
 ) -> Result<GitPart> {
     let context: Context = store.json(target.snapshot.context)?;
@@ -66,27 +70,10 @@ pub(super) fn for_restore(
             "git's state could not be read for this checkpoint, so only files are restored";
         part.warnings.insert(0, warning.into());
     }
-    let (root, scope) = root_and_scope(store, target, request)?;
-    let nested = git::plan_nested(&root, &now.context, &context, &scope);
+    let nested = git::plan_nested(root, &now.context, &context, scope);
     part.warnings.extend(nested.warnings);
     part.add_git_files(store, now, nested.git_files)?;
     Ok(part)
-}
-
-fn root_and_scope(
-    store: &Store,
-    target: &Record,
-    request: &RestoreRequest,
-) -> Result<(std::path::PathBuf, Scope)> {
-    let row = store.repos()?.into_iter().find(|row| row.id == target.repo);
-    let root = row.ok_or_else(|| Error::internal("the checkpoint has no repo"))?.root;
-    let mut scope = Scope::default();
-    for path in &request.paths {
-        let path = ckpt_api::without_dots(&root.join(path.to_path()?));
-        let inside = RelPath::below(&root, &path).or(RelPath::below(&root, &real_path(&path)));
-        scope.0.push(inside.unwrap_or_else(|| RelPath::new(path.as_os_str().as_encoded_bytes())));
-    }
-    Ok((root, scope))
 }
 
 /// A git that fails or hangs does not keep the files from returning.

@@ -8,7 +8,10 @@ use ckpt_api::{Error, HeadMove, Reason, RestorePlan, Result};
 use super::Repo;
 use super::restore_git::GitPart;
 use crate::model::diff::{Change, worth_showing};
-use crate::model::{Entry, Journal, ObjectId, Record, RelPath, same_on_disk, skipped_to_wire};
+use crate::model::{
+    Entry, GitChange, GitFileChange, Journal, ObjectId, Record, RelPath, same_on_disk,
+    skipped_to_wire,
+};
 use crate::progress::Progress;
 use crate::store::Store;
 
@@ -42,11 +45,12 @@ pub(super) fn describe(
     git: &GitPart,
 ) -> RestorePlan {
     let change = git.change.as_ref();
+    let git_files = change.iter().flat_map(|change| &change.git_files).map(GitFileChange::to_wire);
     RestorePlan {
         id: plan_id(target, steps, &BTreeSet::new(), git),
         target: target.to_wire(repo.to_wire()),
         into: into.into(),
-        changes: worth_showing(steps).map(Change::to_wire).collect(),
+        changes: worth_showing(steps).map(Change::to_wire).chain(git_files).collect(),
         left_alone: left_alone
             .iter()
             .map(|(path, reason)| skipped_to_wire(&(path.clone(), *reason)))
@@ -54,6 +58,7 @@ pub(super) fn describe(
         edited_since: Vec::new(),
         index: change.iter().flat_map(|change| &change.index).map(RelPath::to_wire).collect(),
         merging: None,
+        operation: None,
         note: None,
         revert: None,
         head: change.filter(|change| change.from != change.to).map(|change| HeadMove {
@@ -81,10 +86,10 @@ pub(super) fn plan_id(
         let before = step.before.filter(|_| !forced.contains(&step.path));
         effects.push((&step.path, effect(before), effect(step.after)));
     }
-    let git_effects = git
-        .change
-        .as_ref()
-        .map(|change| (&change.index, change.merge, &change.from, &change.to, &change.branches));
+    let git_effects = git.change.as_ref().map(|change| {
+        let GitChange { index, merge, from, to, branches, git_files, .. } = change;
+        (index, merge, from, to, branches, git_files)
+    });
     let identity = serde_json::to_vec(&(&target.id, effects, git_effects)).unwrap_or_default();
     format!("{:.16}", ObjectId::of(&identity))
 }

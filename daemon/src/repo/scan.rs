@@ -175,10 +175,7 @@ impl Work<'_> {
         }
         let mut health = self.repo.health.lock();
         health.watcher = sight.watcher.as_ref().map(Watcher::report);
-        health.git = capture
-            .git()
-            .and_then(|git| git.problem.clone())
-            .map(|error| error.within("only files are saved"));
+        health.git = capture.git_problems.first().cloned();
         Ok(Scanned { capture: Arc::new(capture), damage_seen })
     }
 

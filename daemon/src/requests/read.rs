@@ -66,6 +66,7 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowR
         modified: diff::show(&changes, &context).iter().map(Shown::to_wire).collect(),
         staged: git.index.iter().map(Staged::to_wire).collect(),
         merging: git.is_merging(),
+        operation: git.operation().map(|operation| operation.to_string()),
         nested_repos: nested
             .map(|(path, rules)| NestedRepo { path: path.to_wire(), git: rules.head.clone() })
             .collect(),

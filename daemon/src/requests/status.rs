@@ -31,10 +31,7 @@ pub fn stop(daemon: &Arc<Daemon>) -> Result<DaemonInfo> {
 
 pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
     let here = named_repo(daemon, &place)?;
-    for repo in daemon.registry.all() {
-        // Where this cannot be written down, the store's own trouble is the news.
-        let _ = daemon.reconcile(&repo);
-    }
+    daemon.reconcile_all();
     let repos: Vec<RepoStatus> = daemon
         .registry
         .all()

@@ -4,7 +4,6 @@
 //! meets that with the disk and saves whatever is in the way. `apply` writes.
 
 pub mod apply;
-mod attributes;
 pub mod databases;
 mod folders;
 pub mod git_plan;

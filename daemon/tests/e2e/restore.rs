@@ -176,7 +176,7 @@ fn a_failure_part_way_rolls_back() {
     let t = Sandbox::as_ordinary_user();
     t.sh("save A; echo 2 >a; git add a; rm b; mkdir new; echo n >new/n; chmod 555 .git");
     let before = t.files();
-    assert_says(&t.fails("restore A"), &["update-index", "rolled back"]);
+    assert_says(&t.fails("restore A"), &["Permission denied", "rolled back"]);
     assert_eq!(t.files(), before);
     assert_says(&t.fails("undo"), &["nothing to undo"]);
 }

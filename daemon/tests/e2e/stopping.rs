@@ -28,7 +28,7 @@ fn with_a_stuck_repo() -> Sandbox {
     let t = Sandbox::new();
     hold_git_while(&t, r#"[ "$GIT_DIR" = $TOP/stuck/.git ]"#);
     t.sh(&format!(
-        "git init -q {READ_BY_GIT} ../stuck; git -C ../stuck commit -qm one --allow-empty
+        "git init -q {READ_BY_GIT} ../stuck
         ckptctl watch ../stuck; ckptctl watch
         touch ../armed; cd ../stuck; echo 1 >f; git add f"
     ));

@@ -8,7 +8,7 @@ use ckpt_api::{IoContext, Result};
 use rustix::fs::{AtFlags, Mode, OFlags};
 
 use crate::disk::Folder;
-use crate::git::attributes::{give_owner, sync};
+use crate::git::written::{give_owner, sync};
 use crate::model::{GitFileChange, is_safe_name};
 
 pub fn write(root: &Path, change: &GitFileChange) -> Result<()> {

@@ -10,8 +10,8 @@ use ckpt_api::{Error, IoContext, Result};
 
 use super::index_edit::{IndexEdit, Side, plan_edit};
 use super::{Writer, changed_meanwhile, remove_file};
-use crate::git::attributes::{Attributes, sync};
 use crate::git::command::Plumbing;
+use crate::git::written::{Attributes, sync};
 use crate::git::{GitDirs, Reader, failure, files_at};
 use crate::model::{GITLINK, RelPath};
 

@@ -8,9 +8,9 @@ use ckpt_api::{IoContext, Result};
 use rustix::fs::{AtFlags, Mode, OFlags};
 
 use super::{Applier, SYNC_ALL_FROM, set_mode, temporary_prefix};
+use crate::attributes::Losses;
 use crate::model::diff::Change;
 use crate::model::{Entry, EntryKind, RelPath};
-use crate::restore::attributes::Losses;
 
 /// Files are written, synced and renamed a group at a time, so that one sync serves many.
 const GROUP_FILES: usize = 2048;

@@ -12,9 +12,9 @@ use rustix::io::Errno;
 use super::files::NewFile;
 use super::original::FileId;
 use super::{Applier, set_mode};
+use crate::attributes::Losses;
 use crate::disk::{Folder, Stat};
 use crate::model::{Entry, EntryKind};
-use crate::restore::attributes::Losses;
 
 impl Applier<'_> {
     /// Whether overwriting gives the right contents and mode, and changes no other path.

@@ -19,8 +19,8 @@ use rustix::fs::{AtFlags, Mode};
 
 use self::directories::{NewDirs, new_dirs};
 use self::original::Original;
-use super::attributes::{Attributes, Losses, Owner};
 use super::folders::Folders;
+use crate::attributes::{Attributes, Losses, Owner};
 use crate::disk::{Folder, Stat};
 use crate::model::diff::Change;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, is_safe_name};

@@ -5,9 +5,9 @@ use std::io;
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
+use crate::attributes::{Attributes, Owner};
 use crate::disk::{Folder, Stat};
 use crate::model::EntryKind;
-use crate::restore::attributes::{Attributes, Owner};
 
 /// The same for all the hard links of one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -26,7 +26,6 @@ fn a_deleted_submodule_returns_with_its_git_file_and_undo_takes_it_away() {
 }
 
 #[test]
-#[ignore = "the plan does not list .git files yet"]
 fn a_submodules_git_file_returns_when_nothing_else_has_changed() {
     let t = with_submodule();
     assert_says(&t.sh("rm libs/sub/.git; restore A"), &["libs/sub/.git"]);
@@ -34,7 +33,6 @@ fn a_submodules_git_file_returns_when_nothing_else_has_changed() {
 }
 
 #[test]
-#[ignore = "a restore does not call git::apply_at yet"]
 fn a_submodule_returns_in_a_plain_folder() {
     let t = Sandbox::empty();
     t.sh(&format!(

@@ -16,10 +16,10 @@ const ACLS: [&[u8]; 2] = [b"system.posix_acl_access", b"system.posix_acl_default
 const SIGNATURES: [&[u8]; 2] = [b"security.ima", b"security.evm"];
 
 /// What could not be kept, each worded to follow "without".
-pub(super) type Losses = Vec<String>;
+pub type Losses = Vec<String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Owner {
+pub struct Owner {
     user: u32,
     group: u32,
 }
@@ -53,7 +53,7 @@ impl Owner {
 
 /// The extended attributes, ACL and inode flags of a file or directory.
 #[derive(Clone, Default)]
-pub(super) struct Attributes {
+pub struct Attributes {
     extended: Vec<(Vec<u8>, Vec<u8>)>,
     /// None where the file system has no flags.
     flags: Option<u32>,

@@ -10,40 +10,24 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use ckpt_api::{IoContext, Result};
-use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
 
 use super::GitDirs;
-
-/// Linux's limit for the list of names, and for one value.
-const MAX_XATTR_SIZE: usize = 64 << 10;
-const ACL: &[u8] = b"system.posix_acl_access";
 
 /// A file's owner, mode and extended attributes, which on Linux include its ACL.
 pub struct Attributes {
     metadata: Metadata,
-    extended: Vec<(Vec<u8>, Vec<u8>)>,
+    extended: crate::attributes::Attributes,
 }
 
 impl Attributes {
     pub fn of(file: &File) -> io::Result<Self> {
-        let mut buffer = vec![0; MAX_XATTR_SIZE];
-        // A file system without extended attributes has none to keep.
-        let size = flistxattr(file, &mut buffer[..]).unwrap_or(0);
-        let names = buffer[..size].to_vec();
-        let mut extended = Vec::new();
-        for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
-            let size = fgetxattr(file, name, &mut buffer[..])?;
-            extended.push((name.to_vec(), buffer[..size].to_vec()));
-        }
-        Ok(Self { metadata: file.metadata()?, extended })
+        Ok(Self { metadata: file.metadata()?, extended: crate::attributes::Attributes::read(file) })
     }
 
     pub fn give_to(&self, file: &File) -> io::Result<()> {
         give_owner(file, &self.metadata)?;
-        // It may have inherited one from its directory. Having none is no failure.
-        let _ = fremovexattr(file, ACL);
-        for (name, value) in &self.extended {
-            if_allowed(fsetxattr(file, &name[..], value, XattrFlags::empty()).map_err(Into::into))?;
+        for loss in self.extended.apply_extended(file)? {
+            tracing::warn!("a file in .git was written, but without {loss}");
         }
         if_allowed(file.set_permissions(Permissions::from_mode(self.metadata.mode() & 0o7777)))
     }
@@ -61,7 +45,7 @@ pub fn give_owner(file: &File, like: &Metadata) -> io::Result<()> {
     }
 }
 
-/// Only root may give a file away or set some attributes, and some file systems let nobody.
+/// Only root may give a file away, and some file systems let nobody.
 fn if_allowed(outcome: io::Result<()>) -> io::Result<()> {
     use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
     match outcome {
