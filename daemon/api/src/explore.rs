@@ -80,6 +80,9 @@ wire! {
         pub was_under_way: bool,
         /// The files that were written in the work tree meanwhile, each with the last checkpoint that has it so.
         pub written: Vec<Holder>,
+        /// Those of them that stay in the work tree: new files, where an agent's tool call was open.
+        #[serde(default)]
+        pub kept: Vec<WirePath>,
     }
 
     #[derive(Default)]

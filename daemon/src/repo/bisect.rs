@@ -8,9 +8,10 @@ use ckpt_api::{BisectEnded, Code, Consent, Error, Holder, Kind, Result, is_alive
 use super::restore_into::require_empty;
 use super::{Aim, Depth, Label, Repo, Work};
 use crate::daemon::Daemon;
-use crate::history::bisect::written_during_bisect;
+use crate::history::bisect::{Written, written_during_bisect};
 use crate::janitor;
-use crate::model::{CheckpointId, Order, Record, RelPath};
+use crate::model::diff::Change;
+use crate::model::{Order, Record, RelPath};
 use crate::reports::is_byproduct;
 use crate::restore::scratch::Scratch;
 use crate::store::Filter;
@@ -19,6 +20,8 @@ use crate::store::Filter;
 pub(super) struct Lease {
     from: Order,
     site: Site,
+    /// Whether an agent's tool call was open at any of its checkpoints.
+    met_tool_call: bool,
 }
 
 #[derive(Clone)]
@@ -50,23 +53,22 @@ impl Repo {
         let _history = self.lock_history(daemon)?;
         let mut work = self.work(daemon)?;
         let was_under_way = self.bisects.lock().contains_key(&pid);
-        let written = work.start_of(pid).and_then(|start| {
-            start.map_or(Ok(Vec::new()), |start| {
-                let from = self.bisects.lock().get(&pid).map_or(start.order, |lease| lease.from);
-                work.put_back(&start).and_then(|()| work.tidy_up(&start, from))
-            })
-        });
+        let ended = work.leave_work_tree(pid);
         self.bisects.lock().remove(&pid);
         self.health.lock().restore_interrupted =
             daemon.store.unfinished_restore(&self.id)?.is_some();
-        let written = written.map_err(|error| Error {
+        let ended = ended.map_err(|error| Error {
             hint: format!(
                 "{} Nothing is lost: `ckptctl undo` returns to the state before the bisect.",
                 error.hint
             ),
             ..error.within("the work tree could not be put back")
         })?;
-        Ok(BisectEnded { was_under_way, written })
+        Ok(BisectEnded { was_under_way, ..ended })
+    }
+
+    pub(super) fn note_tool_call_during_bisect(&self) {
+        self.bisects.lock().values_mut().for_each(|lease| lease.met_tool_call = true);
     }
 
     pub(super) fn is_bisecting_in_place(&self) -> bool {
@@ -131,7 +133,7 @@ impl Work<'_> {
         };
         let mut leases = self.repo.bisects.lock();
         leases.retain(|&pid, _| is_alive(pid));
-        leases.insert(pid, Lease { from: good.order, site });
+        leases.insert(pid, Lease { from: good.order, site, met_tool_call: false });
         self.repo.rouse();
         Ok(states)
     }
@@ -144,11 +146,14 @@ impl Work<'_> {
             Lease { site: Site::InPlace(..), .. } => {
                 self.restore(target, Aim::Detour, &Consent::default()).map(drop)
             }
-            Lease { site: Site::Scratch(mut scratch), from } => {
+            Lease { site: Site::Scratch(mut scratch), from, met_tool_call } => {
                 let _hold = self.daemon.store.hold();
                 let target = self.daemon.store.reload(target)?;
                 scratch.update(&self.daemon.store, &self.repo.progress, target.snapshot.tree)?;
-                self.repo.bisects.lock().insert(pid, Lease { from, site: Site::Scratch(scratch) });
+                self.repo
+                    .bisects
+                    .lock()
+                    .insert(pid, Lease { from, site: Site::Scratch(scratch), met_tool_call });
                 Ok(())
             }
         }
@@ -171,17 +176,67 @@ impl Work<'_> {
             store.timeline(&self.repo.id, Some(safety.order)).next().transpose()?.unwrap_or(safety);
         // The crash took the start of the range with it.
         let from = store.oldest(&self.repo.id)?.map_or(start.order, |oldest| oldest.order);
-        self.repo
-            .bisects
-            .lock()
-            .insert(pid, Lease { from, site: Site::InPlace(Box::new(start.clone())) });
+        self.repo.bisects.lock().insert(
+            pid,
+            Lease { from, site: Site::InPlace(Box::new(start.clone())), met_tool_call: false },
+        );
         Ok(Some(start))
+    }
+
+    /// Puts the work tree back if that bisect has it, and says what was written there meanwhile.
+    fn leave_work_tree(&mut self, pid: u32) -> Result<BisectEnded> {
+        let Some(start) = self.start_of(pid)? else { return Ok(BisectEnded::default()) };
+        let _hold = self.daemon.store.hold();
+        self.put_back(&start)?;
+        let lease = self.repo.bisects.lock().get(&pid).cloned();
+        let lease = lease.ok_or_else(|| Error::internal("the bisect has no lease"))?;
+        let written = self.written_since(&start, lease.from)?;
+        let mut newest_versions = written.clone();
+        newest_versions.dedup_by(|older, newer| older.path == newer.path);
+        let mut kept = Vec::new();
+        if lease.met_tool_call {
+            kept = self.bring_back_new_files(&start, &newest_versions)?;
+        }
+        self.delete_idle_checkpoints(&start, &written)?;
+        let holder = |version: Written| Holder {
+            repo: self.repo.to_wire(),
+            checkpoint: version.holder.0,
+            path: version.path.to_wire(),
+        };
+        Ok(BisectEnded {
+            written: newest_versions.into_iter().map(holder).collect(),
+            kept: kept.iter().map(RelPath::to_wire).collect(),
+            ..BisectEnded::default()
+        })
+    }
+
+    /// An agent goes on as if the files that it made were still there, and nobody may be reading
+    /// what the bisect says of them. Only files that replace nothing come back.
+    fn bring_back_new_files(
+        &mut self,
+        start: &Record,
+        written: &[Written],
+    ) -> Result<Vec<RelPath>> {
+        let is_free = |path: &RelPath| {
+            let error = path.on_disk(&self.root).symlink_metadata().err();
+            error.is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+                && path.ancestors().all(|dir| !dir.on_disk(&self.root).is_symlink())
+        };
+        let mut deletions: Vec<Change> = Vec::new();
+        for Written { path, entry, .. } in written.iter().filter(|version| is_free(&version.path)) {
+            if deletions.iter().all(|other| !path.is_within(&other.path)) {
+                deletions.push(Change { path: path.clone(), before: Some(*entry), after: None });
+            }
+        }
+        self.restore(start, Aim::Return(&deletions), &Consent::default())?;
+        self.daemon.store.abandon_restore(&self.repo.id)?;
+        Ok(deletions.into_iter().map(|change| change.path).collect())
     }
 
     fn put_back(&mut self, start: &Record) -> Result<()> {
         // The journal also knows the ignored files that were in the way. The checkpoint covers what the tests wrote.
         if let Some(journal) = self.daemon.store.unfinished_restore(&self.repo.id)? {
-            self.restore(start, Aim::Return(&journal), &Consent::default())?;
+            self.restore(start, Aim::Return(&journal.steps), &Consent::default())?;
         }
         self.restore(start, Aim::Detour, &Consent::default())?;
         if let Some(live) = &self.state.sight.live.clone() {
@@ -190,40 +245,36 @@ impl Work<'_> {
         self.daemon.store.abandon_restore(&self.repo.id)
     }
 
-    /// Deletes the checkpoints that the steps made, but for those with something that the tests or the user wrote.
-    fn tidy_up(&mut self, start: &Record, from: Order) -> Result<Vec<Holder>> {
+    /// What the tests or the user wrote, apart from reports and caches.
+    fn written_since(&self, start: &Record, from: Order) -> Result<Vec<Written>> {
         let store = &self.daemon.store;
-        let _hold = store.hold();
         let history = store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
-        let (later, earlier) =
-            history.split_at(history.partition_point(|one| one.order > start.order));
-        let detours: Vec<&Record> = later.iter().filter(|record| record.is_detour()).collect();
-        let states = earlier.iter().filter(|record| record.order >= from && !record.is_detour());
-        let markers = &self.state.sight.policy.markers;
+        let (detours, states): (Vec<_>, Vec<_>) = history.iter().partition(|one| one.is_detour());
+        let detours: Vec<&Record> =
+            detours.into_iter().filter(|record| record.order > start.order).collect();
+        let states =
+            states.into_iter().filter(|record| (from..=start.order).contains(&record.order));
         let mut written = written_during_bisect(store, start, &detours, states)?;
-        written.retain(|(path, _)| !is_byproduct(markers, path));
+        written.retain(|version| !is_byproduct(&self.state.sight.policy.markers, &version.path));
+        Ok(written)
+    }
 
+    /// Deletes the checkpoints that the steps made, but for those that hold something written.
+    fn delete_idle_checkpoints(&self, start: &Record, written: &[Written]) -> Result<()> {
+        let history = self.daemon.store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
+        let later = &history[..history.partition_point(|record| record.order > start.order)];
         let mut idle = Vec::new();
-        for record in &detours {
-            if !record.pinned && written.iter().all(|(_, holder)| *holder != record.id) {
+        for record in later.iter().filter(|record| record.is_detour() && !record.pinned) {
+            if written.iter().all(|version| version.holder != record.id) {
                 idle.push(record.id.clone());
             }
         }
         // The newest checkpoint has to be of the files as they are.
-        let is_needed_as_newest = |newest: &&Record| {
-            idle.len() < later.len() || newest.snapshot.tree != start.snapshot.tree
-        };
-        if let Some(newest) = later.first().filter(is_needed_as_newest) {
+        if let Some(newest) = later.first()
+            && (idle.len() < later.len() || newest.snapshot.tree != start.snapshot.tree)
+        {
             idle.retain(|id| *id != newest.id);
         }
-        janitor::delete(self.daemon, history.iter(), &idle)?;
-
-        written.dedup_by(|older, newer| older.0 == newer.0);
-        let holder = |(path, id): (RelPath, CheckpointId)| Holder {
-            repo: self.repo.to_wire(),
-            checkpoint: id.0,
-            path: path.to_wire(),
-        };
-        Ok(written.into_iter().map(holder).collect())
+        janitor::delete(self.daemon, history.iter(), &idle)
     }
 }

@@ -100,6 +100,9 @@ impl Work<'_> {
     ) -> Result<Recorded> {
         let is_detour = self.repo.is_bisecting_in_place()
             && matches!(label.kind, Kind::Auto | Kind::PreRestoreSafety);
+        if is_detour && self.state.sessions.0.values().any(|open| !open.calls.is_empty()) {
+            self.repo.note_tool_call_during_bisect();
+        }
         let label =
             if is_detour { Label { created_by: BISECT, session: None, ..label } } else { label };
         let parent = self.daemon.store.next_parent(&self.repo.id)?;

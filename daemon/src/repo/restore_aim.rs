@@ -12,6 +12,7 @@ use super::{Depth, Work};
 use crate::capture::{Capture, LiveTrees};
 use crate::disk::Folder;
 use crate::history::revert::{Step, revert};
+use crate::model::diff::Change;
 use crate::model::{Context, Journal, NoteRow, Record, RelPath, Scope, sqlite};
 use crate::reports::is_byproduct;
 use crate::restore::databases::Databases;
@@ -29,8 +30,8 @@ pub enum Aim<'a> {
     Revert(&'a Revert),
     /// A bisect puts the target's files in place for a while.
     Detour,
-    /// It takes its detours back.
-    Return(&'a Journal),
+    /// It takes these changes back.
+    Return(&'a [Change]),
 }
 
 pub struct Revert {
@@ -67,7 +68,7 @@ impl Aim<'_> {
             Self::Restore { scope, .. } => scope.0.clone(),
             Self::Revert(revert) => revert.named.clone(),
             // Otherwise a process that the tests left running would keep an old state in place.
-            Self::Return(journal) => journal.steps.iter().map(|step| step.path.clone()).collect(),
+            Self::Return(steps) => steps.iter().map(|step| step.path.clone()).collect(),
             Self::Undo(_) | Self::Detour => Vec::new(),
         }
     }
@@ -249,7 +250,7 @@ impl Work<'_> {
                 git: restore_git::for_undo(store, capture, journal.git.as_ref())?,
                 ..Wanted::files(Wishes::to_invert(&journal.steps))
             }),
-            Aim::Return(journal) => Ok(Wanted::files(Wishes::to_invert(&journal.steps))),
+            Aim::Return(steps) => Ok(Wanted::files(Wishes::to_invert(steps))),
             Aim::Detour => to_target(&Scope::default()).map_err(located),
             Aim::Restore { scope, request } => {
                 let mut git =

@@ -165,6 +165,7 @@ fn in_place_keeps_every_version_that_was_written_meanwhile_even_during_a_tool_ca
         &t.sh(&format!("ckptctl bisect --in-place --good good -- sh -c '{command}' 2>&1")),
         &["mine"],
     );
+    assert_eq!([t.read("a"), t.read("mine")], ["3", "1.2"], "a new file stays for the agent");
     let versions = t.every_version("mine");
     for written in ["a.1", "a.2", "3.1", "3.2", "1.1", "1.2"] {
         assert!(versions.contains(&written.into()), "{written} is not in {versions:?}");

@@ -100,6 +100,13 @@ pub fn bisect(context: &Context, args: cli::Bisect) -> Result<ExitCode> {
             OUTPUT_SHOWN,
             |_, held| format!("{} {}", short(&held.checkpoint), held.path),
         );
+        ui::changes::section(
+            &mut out,
+            "These are new and may be an agent's, so they stay in the work tree too:",
+            &ended.kept,
+            OUTPUT_SHOWN,
+            |_, path| path.to_string(),
+        );
         if !ended.was_under_way {
             return Err(Error::new(
                 Code::Bisect,
