@@ -29,6 +29,11 @@ impl Owner {
         Self { user: stat.st_uid, group: stat.st_gid }
     }
 
+    pub fn of_this_process() -> Self {
+        let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
+        Self { user: user.as_raw(), group: group.as_raw() }
+    }
+
     /// Sets the owner of `name`, and not of where it leads. That clears setuid bits and
     /// capabilities, so it has to come before those are set.
     pub fn apply(self, folder: &Folder, name: &[u8]) -> io::Result<Losses> {
@@ -79,6 +84,10 @@ impl Attributes {
         // An ACL can take away the write permission that setting the others needs.
         attributes.extended.sort_by_key(|(name, _)| ACLS.contains(&name.as_slice()));
         attributes
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.extended.is_empty() && self.flags.unwrap_or(0) == 0
     }
 
     pub fn unreadable(cause: &io::Error) -> Self {

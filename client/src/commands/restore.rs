@@ -4,8 +4,8 @@ use std::path::Path;
 
 use ckpt_api::text::{count, escape, shell_word, short_commit};
 use ckpt_api::{
-    ChangeStatus, FileChange, Reason, RestorePlan, RestoreReply, RestoreRequest, Result,
-    RevertFacts, RevertRequest, Skipped, Snag, UndoRequest, WirePath,
+    ChangeStatus, FileChange, RestorePlan, RestoreReply, RestoreRequest, Result, RevertFacts,
+    RevertRequest, Skipped, Snag, UndoRequest, WirePath,
 };
 
 use super::{Planned, limit, show_warnings, with_consent};
@@ -98,6 +98,8 @@ impl Planned for RestoreReply {
             if revert.session.is_none() {
                 super::log::show_cause(out, target);
             }
+        } else if plan.is_empty() && plan.left_alone.iter().any(is_restored_if_named) {
+            out.line(format!("Only files that are not safe to replace differ from {named}."));
         } else if plan.is_empty() {
             let except =
                 if plan.left_alone.is_empty() { "" } else { ", but for what is left alone" };
@@ -193,7 +195,7 @@ fn show_left_alone(out: &mut Out, plan: &RestorePlan, paths: &[Skipped], limit: 
 }
 
 fn is_restored_if_named(skipped: &Skipped) -> bool {
-    matches!(skipped.reason, Reason::OpenForWriting | Reason::KeepsChanging | Reason::Unstable)
+    skipped.reason.is_restored_if_named()
 }
 
 /// The command that does for one path what the plan left undone, as typed in the current directory.

@@ -85,7 +85,7 @@ fn show_gaps(out: &mut Out, checkpoint: &Checkpoint) {
     changes::section(out, "Not saved:", &checkpoint.skipped, SKIPPED_SHOWN, changes::with_reason);
     changes::section(
         out,
-        "Still being written:",
+        "Saved while still being written, or without its log:",
         &checkpoint.unstable,
         SKIPPED_SHOWN,
         |_, path| path.to_string(),

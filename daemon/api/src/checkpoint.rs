@@ -214,6 +214,11 @@ query! {
 }
 
 impl Reason {
+    /// Whether a restore left the path alone because that was safer, and replaces it if it is named.
+    pub fn is_restored_if_named(self) -> bool {
+        matches!(self, Self::OpenForWriting | Self::KeepsChanging | Self::Unstable)
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::TooLarge => "over the size limit",
@@ -231,13 +236,17 @@ impl Reason {
             Self::NoteFile => "a note, which no restore deletes",
             Self::NestedRepoAbsent => "a nested repo that the checkpoint does not have",
             Self::NestedRepoOnOtherBranch => "a nested repo that is now on another branch",
-            Self::HoldsOtherFiles => "a directory that holds files which are not saved",
+            Self::HoldsOtherFiles => {
+                "a directory that holds files which are not saved, or are in use"
+            }
             Self::Damaged => "lost to damage in the store",
             Self::EditorFile => "an editor's swap, lock or backup file",
             Self::VersionControl => "another version control system's own data",
             Self::OpenForWriting => "open for writing in another process",
             Self::KeepsChanging => "still being written to",
-            Self::Unstable => "saved while it was changing, so the copy may be inconsistent",
+            Self::Unstable => {
+                "saved while it was changing or without its log, so the copy may be inconsistent"
+            }
             Self::PartOfDatabase => "part of a SQLite database that is left out or left alone",
             Self::Mounted => "held in place by a mount, or on a read-only one",
             Self::Purged => "purged from the history",

@@ -83,6 +83,9 @@ wire! {
         /// Those of them that stay in the work tree: new files, where an agent's tool call was open.
         #[serde(default)]
         pub kept: Vec<WirePath>,
+        /// Where a state was not wholly put in place, or the work tree not wholly put back.
+        #[serde(default)]
+        pub warnings: Vec<String>,
     }
 
     #[derive(Default)]

@@ -44,7 +44,7 @@ pub(super) fn changed_database<'a>(
 }
 
 impl Scan<'_> {
-    /// A log or journal is saved exactly when its database is, whatever the ignore rules say of it.
+    /// A log or journal is saved exactly when its database is, whatever the rules say of it.
     pub(super) fn follow_database(
         &self,
         folder: &Folder,
@@ -58,7 +58,6 @@ impl Scan<'_> {
         let is_saved = !matches!(verdict, Verdict::Leave(_))
             && stat.size <= self.size_limit(verdict == Verdict::Rescue);
         match own {
-            Verdict::Leave(Reason::Excluded) => own,
             _ if is_saved => verdict,
             Verdict::Leave(_) => own,
             _ => Verdict::Leave(Reason::PartOfDatabase),

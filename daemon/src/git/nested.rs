@@ -107,7 +107,34 @@ impl Planner<'_> {
         if let Some(warning) = moved(dir, &head, &then.head) {
             self.warn(warning);
         }
+        if let Some(now) = self.now.repo_at(dir) {
+            self.check_work_in_progress(dir, now, then);
+        }
         self.check_configuration(dir, &own)
+    }
+
+    fn check_work_in_progress(&mut self, dir: &RelPath, now: &RepoRules, then: &RepoRules) {
+        // Release 0.1 recorded neither, and nor does a capture in which git failed.
+        if now.index_digest.is_none() || then.index_digest.is_none() {
+            return;
+        }
+        if now.operation != then.operation {
+            if let Some(operation) = now.operation {
+                let quit = operation.quit_command();
+                self.warn(format!(
+                    "the {operation} in {dir} stays in progress; `{quit}` there ends it"
+                ));
+            }
+            if let Some(operation) = then.operation {
+                self.warn(format!("the {operation} that was in progress in {dir} is not resumed"));
+            }
+        }
+        if now.index_digest != then.index_digest && now.head == then.head {
+            self.warn(format!(
+                "what was staged in {dir} is not restored; see `git -C {} status`",
+                word(dir)
+            ));
+        }
     }
 
     /// Returns the git directory that the `.git` file will name, and its HEAD.

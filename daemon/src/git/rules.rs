@@ -44,6 +44,8 @@ impl RuleFiles {
 
     pub fn to_rules(&self, settings: &Settings) -> RepoRules {
         RepoRules {
+            index_digest: None,
+            operation: None,
             head: Default::default(),
             excludes: [&self.user_excludes[..], &self.repo_excludes].join(&b'\n').into(),
             ignore_case: settings.ignore_case,

@@ -14,7 +14,9 @@ use super::libgit_thread::on_a_thread;
 use super::rules::{RuleFiles, require_readable_config};
 use super::tracked::Spelling;
 use super::{Allowance, GitDirs, Listed, Reader, Settings, Tracked, delta, libgit, operation};
-use crate::model::{Flagged, GITLINK, GitState, IndexFlags, ObjectId, RepoRules, Staged};
+use crate::model::{
+    Flagged, GITLINK, GitState, IndexFlags, ObjectId, Operation, RepoRules, Staged,
+};
 use crate::store::Batch;
 
 /// Of the staged blobs that could not be copied, this many are checked at each capture.
@@ -143,7 +145,12 @@ impl GitView {
             self.tracked = Arc::new(Tracked::new(&index.entries, spelling));
         }
 
-        let Some(max_size) = reading.staged_up_to else { return Ok(()) };
+        let Some(max_size) = reading.staged_up_to else {
+            let found = operation::read(&self.dirs, git)?;
+            self.rules.operation = found.unsaved.or_else(|| Operation::of(&found.files));
+            self.rules.index_digest = Some(stable_digest(&index));
+            return Ok(());
+        };
         let flags = flags_of(&index, &self.rules);
         let earlier = old.and_then(|old| old.state.as_ref()).map(|(state, _)| state.as_ref());
         let unchanged = earlier.filter(|earlier| same_index && earlier.head.head == head.head);
@@ -181,6 +188,16 @@ fn settings_without_git(dirs: &GitDirs) -> Settings {
     let files = config_files(dirs);
     on_a_thread(dirs, &Allowance::short(dirs), move || libgit::settings_in_files(&files))
         .unwrap_or_default()
+}
+
+/// It is stored, so it must be the same in every release.
+fn stable_digest(index: &Index) -> ObjectId {
+    let mut hasher = blake3::Hasher::new();
+    for entry in &index.entries {
+        hasher.update(entry.path.as_bytes()).update(&[0, entry.stage]);
+        hasher.update(&entry.mode.to_le_bytes()).update(&entry.oid);
+    }
+    hasher.finalize().into()
 }
 
 fn flags_of(index: &Index, rules: &RepoRules) -> IndexFlags {

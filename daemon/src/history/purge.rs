@@ -10,50 +10,59 @@ use crate::model::{Entry, ObjectId, RelPath, Tree, Trees};
 /// Rewrites many trees that share most of their directories, each directory once.
 pub struct Eraser<'a, T> {
     trees: &'a T,
-    names: Vec<&'a [u8]>,
+    /// The names that lead to the paths' directory.
+    directory: Vec<Vec<u8>>,
+    paths: &'a [RelPath],
     done: HashMap<(ObjectId, usize), Option<Erased>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Erased {
     pub tree: ObjectId,
     pub files: u64,
-    /// What was at the path.
-    pub entry: Entry,
+    /// What was at those of the paths that the tree had.
+    pub entries: Vec<(RelPath, Entry)>,
 }
 
 impl<'a, T: Trees> Eraser<'a, T> {
-    pub fn new(trees: &'a T, path: &'a RelPath) -> Self {
-        Self { trees, names: path.names().collect(), done: HashMap::new() }
+    /// The paths must all be in one directory.
+    pub fn new(trees: &'a T, paths: &'a [RelPath]) -> Self {
+        let parent = paths.first().map(RelPath::parent).unwrap_or_default();
+        let directory = parent.names().map(<[u8]>::to_vec).collect();
+        Self { trees, directory, paths, done: HashMap::new() }
     }
 
-    /// None if the tree does not hold the path.
+    /// None if the tree holds none of the paths.
     pub fn without_it(&mut self, root: ObjectId, put: &mut Put<'_>) -> Result<Option<Erased>> {
         self.below(root, 0, put)
     }
 
     fn below(&mut self, id: ObjectId, depth: usize, put: &mut Put<'_>) -> Result<Option<Erased>> {
         if let Some(known) = self.done.get(&(id, depth)) {
-            return Ok(*known);
+            return Ok(known.clone());
         }
         let mut tree = Tree::clone(&*self.trees.tree(id)?);
-        let at = tree.0.iter().position(|(name, _)| Some(&&**name) == self.names.get(depth));
-        let entry = match at {
-            Some(at) if depth + 1 == self.names.len() => Some(tree.0.remove(at).1),
-            Some(at) if tree.0[at].1.is_dir() => {
-                self.below(tree.0[at].1.id, depth + 1, put)?.map(|inner| {
-                    (tree.0[at].1.id, tree.0[at].1.size) = (inner.tree, inner.files);
-                    inner.entry
-                })
+        let mut entries = Vec::new();
+        if let Some(next) = self.directory.get(depth) {
+            if let Some((_, dir)) =
+                tree.0.iter_mut().find(|(name, dir)| **name == **next && dir.is_dir())
+                && let Some(inner) = self.below(dir.id, depth + 1, put)?
+            {
+                dir.id = inner.tree;
+                dir.size = inner.files;
+                entries = inner.entries;
             }
-            _ => None,
-        };
-        let erased = entry
-            .map(|entry| {
-                put(tree.encode()?).map(|id| Erased { tree: id, files: tree.file_count(), entry })
-            })
-            .transpose()?;
-        self.done.insert((id, depth), erased);
+        } else {
+            for path in self.paths {
+                entries.extend(tree.get(path.name()).map(|entry| (path.clone(), *entry)));
+                tree.0.retain(|(name, _)| **name != *path.name());
+            }
+        }
+        let mut erased = None;
+        if !entries.is_empty() {
+            erased = Some(Erased { tree: put(tree.encode()?)?, files: tree.file_count(), entries });
+        }
+        self.done.insert((id, depth), erased.clone());
         Ok(erased)
     }
 }
@@ -68,17 +77,16 @@ impl Walker {
         &mut self,
         trees: &impl Trees,
         (dir, id): (&RelPath, ObjectId),
-        except: Option<&RelPath>,
+        except: &[RelPath],
         visit: &mut dyn FnMut(&RelPath, &Entry) -> Result<()>,
     ) -> Result<()> {
-        let except = except.filter(|except| except.is_within(dir));
-        if !self.0.insert((id, except.is_some())) {
+        if !self.0.insert((id, except.iter().any(|except| except.is_within(dir)))) {
             return Ok(());
         }
         for (name, entry) in &trees.tree(id)?.0 {
             let path = dir.join(name);
             match entry.is_dir() {
-                _ if except == Some(&path) => {}
+                _ if except.contains(&path) => {}
                 true => self.files(trees, (&path, entry.id), except, visit)?,
                 false => visit(&path, entry)?,
             }

@@ -1,6 +1,8 @@
 //! Takes steps back by a three-way merge, so that later edits stay.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod databases;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use ckpt_api::{Reason, Result};
 
@@ -8,7 +10,9 @@ use super::Read;
 use super::lines::{self, MAX_TEXT};
 use super::renames::pair_similar;
 use crate::model::diff::{Change, diff, show};
-use crate::model::{Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, same_on_disk};
+use crate::model::{
+    Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, same_on_disk, sqlite,
+};
 use crate::restore::plan::{Side, Want, Wishes, plan};
 
 /// One change of the tree.
@@ -25,6 +29,8 @@ pub struct Reverted {
     pub conflicts: BTreeMap<RelPath, &'static str>,
     /// Files that were renamed after the step, each with its new path.
     pub followed: Vec<(RelPath, RelPath)>,
+    /// The SQLite databases that are taken back, each with its log and journal.
+    pub databases: BTreeSet<RelPath>,
     /// The merged contents that the wishes refer to.
     pub texts: HashMap<ObjectId, Vec<u8>>,
 }
@@ -32,6 +38,7 @@ pub struct Reverted {
 struct Reverting<'a, T> {
     trees: &'a T,
     read: &'a Read<'a>,
+    is_database: &'a dyn Fn(&Entry) -> bool,
     now: Side<'a>,
     /// The paths that differ from `now` by the steps taken back so far.
     changed: BTreeMap<RelPath, Option<Entry>>,
@@ -42,11 +49,18 @@ struct Reverting<'a, T> {
 pub fn revert(
     trees: &impl Trees,
     read: &Read<'_>,
+    is_database: &dyn Fn(&Entry) -> bool,
     now: Side<'_>,
     steps: &[Step],
 ) -> Result<Reverted> {
-    let mut state =
-        Reverting { trees, read, now, changed: BTreeMap::new(), outcome: Reverted::default() };
+    let mut state = Reverting {
+        trees,
+        read,
+        is_database,
+        now,
+        changed: BTreeMap::new(),
+        outcome: Reverted::default(),
+    };
     steps.iter().try_for_each(|step| state.take_back(step))?;
     for (path, entry) in std::mem::take(&mut state.changed) {
         // Where the capture has nothing, the disk may have a file that is ignored now.
@@ -57,8 +71,11 @@ pub fn revert(
             Some((at, found)) => at != path && found?.is_dir(),
             None => true,
         };
+        let is_log =
+            sqlite::database_of(&path).is_some_and(|of| state.outcome.databases.contains(&of));
         let want = match entry {
             None => Want::Gone,
+            Some(entry) if is_log => Want::Exactly(entry),
             Some(entry) if is_free && !entry.is_dir() => Want::IfMissing(entry),
             Some(entry) => Want::Exactly(entry),
         };
@@ -86,6 +103,8 @@ impl<T: Trees> Reverting<'_, T> {
         self.outcome.wishes.left_alone.extend(wishes.left_alone.into_iter().filter(is_news));
         let mut wanted: BTreeMap<RelPath, Option<Entry>> =
             wishes.paths.into_iter().map(|(path, want)| (path, want.entry())).collect();
+
+        self.take_back_databases(&mut wanted, before.tree, after.tree)?;
 
         let mut later_names = None;
         for (new, old) in self.renames(before.tree, after)? {

@@ -66,7 +66,7 @@ fn largest_file(store: &Store, plan: &RepoPlan) -> Result<Option<RelPath>> {
     let mut bytes: HashMap<RelPath, u64> = HashMap::new();
     for judged in plan.checkpoints.iter().filter(|judged| judged.fate.keeps()) {
         let root = (&RelPath::root(), judged.record.snapshot.tree);
-        walker.files(store, root, None, &mut |path, entry| {
+        walker.files(store, root, &[], &mut |path, entry| {
             if counted.insert(entry.id) {
                 *bytes.entry(path.clone()).or_default() += entry.size;
             }

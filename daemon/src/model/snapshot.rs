@@ -3,7 +3,7 @@
 use ckpt_api::{Head, Reason, Skipped};
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, ObjectId, RelPath};
+use super::{Bytes, ObjectId, Operation, RelPath};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Snapshot {
@@ -41,6 +41,11 @@ pub struct RepoRules {
     /// `core.excludesFile`, then `info/exclude`.
     pub excludes: Bytes,
     pub ignore_case: bool,
+    /// Of a nested repo, whose index and operation in progress are not saved: enough to tell that they differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index_digest: Option<ObjectId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
     /// The patterns of a sparse checkout.
     pub sparse: Option<Bytes>,
     /// The text of `.git` where that is a file, as in a submodule or a linked worktree.

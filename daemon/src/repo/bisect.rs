@@ -1,9 +1,12 @@
 //! Puts one state after another in place for a bisect, and holds on to the range meanwhile.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ckpt_api::{BisectEnded, Code, Consent, Error, Holder, Kind, Result, is_alive};
+use ckpt_api::{
+    BisectEnded, Code, Consent, Error, Holder, Kind, RestorePlan, Result, Skipped, is_alive, text,
+};
 
 use super::restore_into::require_empty;
 use super::{Aim, Depth, Label, Repo, Work};
@@ -22,6 +25,14 @@ pub(super) struct Lease {
     site: Site,
     /// Whether an agent's tool call was open at any of its checkpoints.
     met_tool_call: bool,
+    /// Where the work tree was not quite the state that was asked for.
+    warnings: BTreeSet<String>,
+}
+
+impl Lease {
+    fn new(from: Order, site: Site) -> Self {
+        Self { from, site, met_tool_call: false, warnings: BTreeSet::new() }
+    }
 }
 
 #[derive(Clone)]
@@ -74,6 +85,10 @@ impl Repo {
     pub(super) fn is_bisecting_in_place(&self) -> bool {
         self.bisector().is_some()
     }
+}
+
+fn in_use(plan: &RestorePlan) -> impl Iterator<Item = &Skipped> {
+    plan.left_alone.iter().filter(|left| left.reason.is_restored_if_named())
 }
 
 fn refusal(cause: impl Into<String>, hint: &str) -> Error {
@@ -133,7 +148,7 @@ impl Work<'_> {
         };
         let mut leases = self.repo.bisects.lock();
         leases.retain(|&pid, _| is_alive(pid));
-        leases.insert(pid, Lease { from: good.order, site, met_tool_call: false });
+        leases.insert(pid, Lease::new(good.order, site));
         self.repo.rouse();
         Ok(states)
     }
@@ -144,16 +159,21 @@ impl Work<'_> {
             refusal("the daemon has restarted since this bisect began", "Run it again.")
         })? {
             Lease { site: Site::InPlace(..), .. } => {
-                self.restore(target, Aim::Detour, &Consent::default()).map(drop)
+                let plan = self.restore(target, Aim::Detour, &Consent::default())?.plan;
+                let warnings = in_use(&plan).map(|left| {
+                    let (path, why) = (&left.path, left.reason.describe());
+                    format!("{path} was not put in place for every run, since it is {why}. If the command reads it, the result is wrong")
+                });
+                if let Some(lease) = self.repo.bisects.lock().get_mut(&pid) {
+                    lease.warnings.extend(warnings.chain(plan.warnings.iter().cloned()));
+                }
+                Ok(())
             }
-            Lease { site: Site::Scratch(mut scratch), from, met_tool_call } => {
+            Lease { site: Site::Scratch(mut scratch), from, .. } => {
                 let _hold = self.daemon.store.hold();
                 let target = self.daemon.store.reload(target)?;
                 scratch.update(&self.daemon.store, &self.repo.progress, target.snapshot.tree)?;
-                self.repo
-                    .bisects
-                    .lock()
-                    .insert(pid, Lease { from, site: Site::Scratch(scratch), met_tool_call });
+                self.repo.bisects.lock().insert(pid, Lease::new(from, Site::Scratch(scratch)));
                 Ok(())
             }
         }
@@ -176,10 +196,10 @@ impl Work<'_> {
             store.timeline(&self.repo.id, Some(safety.order)).next().transpose()?.unwrap_or(safety);
         // The crash took the start of the range with it.
         let from = store.oldest(&self.repo.id)?.map_or(start.order, |oldest| oldest.order);
-        self.repo.bisects.lock().insert(
-            pid,
-            Lease { from, site: Site::InPlace(Box::new(start.clone())), met_tool_call: false },
-        );
+        self.repo
+            .bisects
+            .lock()
+            .insert(pid, Lease::new(from, Site::InPlace(Box::new(start.clone()))));
         Ok(Some(start))
     }
 
@@ -187,7 +207,7 @@ impl Work<'_> {
     fn leave_work_tree(&mut self, pid: u32) -> Result<BisectEnded> {
         let Some(start) = self.start_of(pid)? else { return Ok(BisectEnded::default()) };
         let _hold = self.daemon.store.hold();
-        self.put_back(&start)?;
+        let not_put_back = self.put_back(&start)?;
         let lease = self.repo.bisects.lock().get(&pid).cloned();
         let lease = lease.ok_or_else(|| Error::internal("the bisect has no lease"))?;
         let written = self.written_since(&start, lease.from)?;
@@ -206,6 +226,7 @@ impl Work<'_> {
         Ok(BisectEnded {
             written: newest_versions.into_iter().map(holder).collect(),
             kept: kept.iter().map(RelPath::to_wire).collect(),
+            warnings: lease.warnings.into_iter().chain(not_put_back).collect(),
             ..BisectEnded::default()
         })
     }
@@ -233,16 +254,28 @@ impl Work<'_> {
         Ok(deletions.into_iter().map(|change| change.path).collect())
     }
 
-    fn put_back(&mut self, start: &Record) -> Result<()> {
+    /// Returns a warning for each file that is not back as it was.
+    fn put_back(&mut self, start: &Record) -> Result<BTreeSet<String>> {
+        let mut plans = Vec::new();
         // The journal also knows the ignored files that were in the way. The checkpoint covers what the tests wrote.
         if let Some(journal) = self.daemon.store.unfinished_restore(&self.repo.id)? {
-            self.restore(start, Aim::Return(&journal.steps), &Consent::default())?;
+            plans.push(self.restore(start, Aim::Return(&journal.steps), &Consent::default())?.plan);
         }
-        self.restore(start, Aim::Detour, &Consent::default())?;
+        plans.push(self.restore(start, Aim::Detour, &Consent::default())?.plan);
         if let Some(live) = &self.state.sight.live.clone() {
             self.state.desk.overlook(live);
         }
-        self.daemon.store.abandon_restore(&self.repo.id)
+        self.daemon.store.abandon_restore(&self.repo.id)?;
+        let mut warnings = BTreeSet::new();
+        for plan in &plans {
+            warnings.extend(plan.warnings.iter().cloned());
+            warnings.extend(in_use(plan).map(|left| {
+                let (path, why, id) = (&left.path, left.reason.describe(), start.short_id());
+                let word = text::shell_word(&path.path);
+                format!("{path} is not put back, since it is {why}. `ckptctl restore {id} -- {word}` does it anyway")
+            }));
+        }
+        Ok(warnings)
     }
 
     /// What the tests or the user wrote, apart from reports and caches.

@@ -104,6 +104,8 @@ struct State {
     /// Where each `ckptctl run` began, by its process.
     runs: std::collections::HashMap<u32, moment::Moment>,
     desk: markers::Desk,
+    /// Of the last restore, for an undo or the end of a bisect.
+    originals: crate::restore::apply::Originals,
 }
 
 /// The exclusive right to scan, checkpoint and restore a repo.

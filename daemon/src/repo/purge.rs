@@ -7,7 +7,7 @@ use ckpt_api::{Code, Reason, Result};
 
 use super::{Depth, Work};
 use crate::capture::rules::{IGNORE_FILE, Policy};
-use crate::history::purge::{Eraser, Walker};
+use crate::history::purge::{Erased, Eraser, Walker};
 use crate::janitor::step_between;
 use crate::model::{
     Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Snapshot, Step, Trees,
@@ -18,12 +18,13 @@ use crate::store::{Batch, Filter};
 /// A repo's history as it would be without a path.
 pub struct Purge<'a> {
     batch: Batch<'a>,
-    path: &'a RelPath,
+    /// One path, or the files of one database.
+    paths: &'a [RelPath],
     /// Every checkpoint, with the tree that it had.
     records: Vec<(ObjectId, Record)>,
     git_states: HashMap<ObjectId, ObjectId>,
     /// The checkpoints that hold the path, with what is there unless it is only staged.
-    pub holding: HashMap<crate::model::CheckpointId, Option<Entry>>,
+    pub holding: HashMap<crate::model::CheckpointId, Vec<(RelPath, Entry)>>,
     /// Each content to erase, with its size where that is known.
     pub contents: HashMap<ObjectId, Option<u64>>,
 }
@@ -35,7 +36,7 @@ impl<'a> Purge<'a> {
         }
         let old: GitState = self.batch.store.json(id)?;
         let mut state = old.clone();
-        for content in state.purge(self.path) {
+        for content in self.paths.iter().flat_map(|path| state.purge(path)) {
             self.contents.entry(content).or_default();
         }
         let new = if state == old { id } else { self.batch.put_json(&state)? };
@@ -53,10 +54,12 @@ impl<'a> Purge<'a> {
     }
 
     fn journal(&mut self, mut journal: Journal) -> Result<Journal> {
-        journal.steps.retain(|step| !step.path.is_within(self.path));
+        let paths = self.paths;
+        let stays = |path: &RelPath| paths.iter().all(|purged| !path.is_within(purged));
+        journal.steps.retain(|step| stays(&step.path));
         if let Some(git) = &mut journal.git {
-            git.index.retain(|path| !path.is_within(self.path));
-            git.git_files.retain(|file| !file.dir.is_within(self.path));
+            git.index.retain(stays);
+            git.git_files.retain(|file| stays(&file.dir));
             (git.before, git.after) =
                 (self.git_state_if_stored(git.before)?, self.git_state_if_stored(git.after)?);
         }
@@ -65,21 +68,23 @@ impl<'a> Purge<'a> {
 }
 
 /// A context that says that the path was there, or a restore would take its absence for a deletion.
-fn omitting(batch: &Batch<'_>, id: ObjectId, path: &RelPath, reason: Reason) -> Result<ObjectId> {
+fn omitting(batch: &Batch<'_>, id: ObjectId, erased: &Erased, reason: Reason) -> Result<ObjectId> {
     let mut context: Context = batch.store.json(id)?;
-    context.omitted.retain(|(omitted, _)| !omitted.is_within(path));
-    context.omitted.push((path.clone(), reason));
-    context.unsaved_ignores.retain(|(dir, _)| !dir.join(IGNORE_FILE).is_within(path));
+    for (path, _) in &erased.entries {
+        context.omitted.retain(|(omitted, _)| !omitted.is_within(path));
+        context.omitted.push((path.clone(), reason));
+        context.unsaved_ignores.retain(|(dir, _)| !dir.join(IGNORE_FILE).is_within(path));
+    }
     batch.put_json(&context)
 }
 
 impl<'a> Work<'a> {
-    pub fn plan_purge(&self, path: &'a RelPath, dry_run: bool) -> Result<Purge<'a>> {
+    pub fn plan_purge(&self, paths: &'a [RelPath], dry_run: bool) -> Result<Purge<'a>> {
         let store = &self.daemon.store;
         let batch = if dry_run { store.hashing_only() } else { store.batch() };
         let (records, git_states, holding, contents) = Default::default();
-        let mut purge = Purge { batch, path, records, git_states, holding, contents };
-        let (mut eraser, mut walker) = (Eraser::new(store, path), Walker::default());
+        let mut purge = Purge { batch, paths, records, git_states, holding, contents };
+        let (mut eraser, mut walker) = (Eraser::new(store, paths), Walker::default());
         for mut record in store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)? {
             let old = record.snapshot;
             let located = |error: ckpt_api::Error| {
@@ -90,24 +95,29 @@ impl<'a> Work<'a> {
                 .map_err(located)?;
             let git = old.git.map(|git| purge.git_state(git)).transpose().map_err(located)?;
             record.snapshot.git = git;
-            if let Some(erased) = erased {
+            if let Some(erased) = &erased {
                 let mut note = |_: &RelPath, entry: &Entry| {
                     purge.contents.insert(entry.id, Some(entry.size));
                     Ok(())
                 };
-                match erased.entry.is_dir() {
-                    true => walker.files(store, (path, erased.entry.id), None, &mut note)?,
-                    false => note(path, &erased.entry)?,
+                for (path, entry) in &erased.entries {
+                    match entry.is_dir() {
+                        true => walker.files(store, (path, entry.id), &[], &mut note)?,
+                        false => note(path, entry)?,
+                    }
                 }
                 record.snapshot = Snapshot {
                     tree: erased.tree,
-                    context: omitting(&purge.batch, old.context, path, Reason::Purged)?,
+                    context: omitting(&purge.batch, old.context, erased, Reason::Purged)?,
                     git,
                 };
                 record.details.files = erased.files;
             }
             if record.snapshot != old {
-                purge.holding.insert(record.id.clone(), erased.map(|erased| erased.entry));
+                purge.holding.insert(
+                    record.id.clone(),
+                    erased.map(|erased| erased.entries).unwrap_or_default(),
+                );
             }
             purge.records.push((old.tree, record));
         }
@@ -117,7 +127,8 @@ impl<'a> Work<'a> {
     /// Takes a path out of the checkpoints in which it has this damaged content.
     pub fn drop_lost(&mut self, path: &RelPath, lost: ObjectId) -> Result<()> {
         let (store, batch) = (&self.daemon.store, self.daemon.store.batch());
-        let (mut eraser, mut rewritten) = (Eraser::new(store, path), Vec::new());
+        let (mut eraser, mut rewritten) =
+            (Eraser::new(store, std::slice::from_ref(path)), Vec::new());
         for mut record in store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)? {
             let old = record.snapshot;
             if store
@@ -126,7 +137,7 @@ impl<'a> Work<'a> {
                 && let Some(erased) = eraser.without_it(old.tree, &mut |bytes| batch.put(bytes))?
             {
                 let context =
-                    omitting(&batch, old.context, path, Reason::Damaged).unwrap_or(old.context);
+                    omitting(&batch, old.context, &erased, Reason::Damaged).unwrap_or(old.context);
                 (record.snapshot, record.details.files) =
                     (Snapshot { tree: erased.tree, context, ..old }, erased.files);
                 record.details.skipped.push(skipped_to_wire(&(path.clone(), Reason::Damaged)));
@@ -155,7 +166,7 @@ impl<'a> Work<'a> {
             purge.records.iter().map(|(_, record)| (&record.id, record)).collect();
         let mut rewritten = Vec::new();
         for (tree, record) in &purge.records {
-            let held = |id| purge.holding.get(id).copied().flatten();
+            let held = |id| purge.holding.get(id).filter(|entries| !entries.is_empty());
             let mut record_now = record.clone();
             let changed_it = held(&record.id) != record.parent.as_ref().and_then(held);
             if changed_it {
@@ -173,11 +184,11 @@ impl<'a> Work<'a> {
         drop(self.repo.saving_stat_cache.lock());
         purge.batch.rewrite(id, &rewritten, &journals, true)?;
         store.release_retained(id);
-        self.forget(purge.path)
+        self.forget(purge.paths)
     }
 
     /// Lets go of the states in memory that may hold a path.
-    fn forget(&mut self, path: &RelPath) -> Result<()> {
+    fn forget(&mut self, paths: &[RelPath]) -> Result<()> {
         self.state.runs.clear();
         self.state.desk.drop_tested();
         self.state
@@ -198,7 +209,7 @@ impl<'a> Work<'a> {
             &settings.exclude,
             &settings.rescue,
             &settings.context_files,
-            [self.own_dirs(), vec![path.clone()]].concat(),
+            [self.own_dirs(), paths.to_vec()].concat(),
         );
         let usual = std::mem::replace(&mut self.state.sight.policy, Arc::new(without));
         let outcome = self.refresh(Depth::Walk);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ckpt_api::{Code, Error, Reason, RestoreRequest, Result, RevertFacts, Snag};
 
 use super::restore_git::{self, GitPart};
-use super::restore_in_use::{go_around, has_database_header, is_database_on_disk, unstable_copies};
+use super::restore_in_use::{go_around, is_database_on_disk, unstable_copies};
 use super::restore_report::in_checkpoint;
 use super::{Depth, Work};
 use crate::capture::{Capture, LiveTrees};
@@ -67,9 +67,7 @@ impl Aim<'_> {
         match self {
             Self::Restore { scope, .. } => scope.0.clone(),
             Self::Revert(revert) => revert.named.clone(),
-            // Otherwise a process that the tests left running would keep an old state in place.
-            Self::Return(steps) => steps.iter().map(|step| step.path.clone()).collect(),
-            Self::Undo(_) | Self::Detour => Vec::new(),
+            Self::Undo(_) | Self::Detour | Self::Return(_) => Vec::new(),
         }
     }
 
@@ -162,16 +160,19 @@ impl Work<'_> {
             trees: &trees,
             now: capture.snapshot.tree,
             source: source.unwrap_or(target.snapshot.tree),
-            has_header: &|id| has_database_header(store, id),
+            is_database: &|entry| store.is_database(entry),
             is_on_disk: &|path| is_database_on_disk(root, path),
         };
-        let Wanted { mut wishes, mut git, mut conflicts, unstable } =
+        let Wanted { mut wishes, mut git, mut conflicts, unstable, reverted_databases } =
             self.wanted(&capture, &databases, &batch, target, aim)?;
         if !matches!(aim, Aim::Return(_)) {
             let places = self.repo.note_places(self.daemon);
             wishes.spare(Reason::NoteFile, |path| places.holds(&path.on_disk(&self.root)));
         }
-        let returning = databases.complete(&mut wishes)?;
+        let returning = match reverted_databases {
+            Some(databases) => databases,
+            None => databases.complete(&mut wishes)?,
+        };
         let resolve = |wishes: &Wishes| {
             Ground::new(&trees, &batch, root, databases.now, &capture.context.omitted)
                 .resolve(wishes.clone(), databases.source)
@@ -195,14 +196,22 @@ impl Work<'_> {
         let named = BTreeSet::from_iter(databases.widen(&Scope(aim.named_paths()))?.0);
         let mut forced = BTreeSet::new();
         for (path, reason) in obstacles.extract_if(.., |path, _| named.contains(path)) {
-            git.warnings.push(format!("{path} is restored although it is {}", reason.describe()));
-            forced.extend((reason != Reason::Unstable).then_some(path));
+            if reason == Reason::Unstable {
+                git.warnings
+                    .push(format!("{path} is restored, although its copy may be inconsistent"));
+            } else {
+                let why = reason.describe();
+                git.warnings.push(format!(
+                    "{path} is replaced although it is {why}; restart whatever writes to it"
+                ));
+                forced.insert(path);
+            }
         }
         conflicts.retain(|path, _| !obstacles.contains_key(path));
-        // Half of a database must not be taken back beside a conflict in the other half.
+        // Such as one that is mounted, or that an ignored file has taken the place of.
         for database in &returning {
-            if sqlite::files_of(database).iter().any(|path| conflicts.contains_key(path)) {
-                obstacles.entry(database.clone()).or_insert(Reason::PartOfDatabase);
+            if let Some(&reason) = files.left_alone.get(database) {
+                obstacles.entry(database.clone()).or_insert(reason);
             }
         }
         if !obstacles.is_empty() {
@@ -246,10 +255,14 @@ impl Work<'_> {
             Ok(wanted)
         };
         match aim {
-            Aim::Undo(journal) => Ok(Wanted {
-                git: restore_git::for_undo(store, capture, journal.git.as_ref())?,
-                ..Wanted::files(Wishes::to_invert(&journal.steps))
-            }),
+            Aim::Undo(journal) => {
+                let mut wanted = Wanted::files(Wishes::to_invert(&journal.steps));
+                wanted.git = restore_git::for_undo(store, capture, journal.git.as_ref())?;
+                let omitted = store.json::<Context>(target.snapshot.context)?.omitted;
+                let purged = omitted.into_iter().filter(|(_, reason)| *reason == Reason::Purged);
+                wanted.wishes.left_alone.extend(purged);
+                Ok(wanted)
+            }
             Aim::Return(steps) => Ok(Wanted::files(Wishes::to_invert(steps))),
             Aim::Detour => to_target(&Scope::default()).map_err(located),
             Aim::Restore { scope, request } => {
@@ -261,8 +274,10 @@ impl Work<'_> {
                 Ok(Wanted { git, ..wanted })
             }
             Aim::Revert(Revert { steps, warnings, .. }) => {
-                let reverted = revert(trees, &read, now, steps).map_err(located)?;
+                let reverted =
+                    revert(trees, &read, databases.is_database, now, steps).map_err(located)?;
                 let mut wanted = Wanted::files(reverted.wishes);
+                wanted.reverted_databases = Some(reverted.databases.into_iter().collect());
                 for (path, why) in reverted.conflicts {
                     // The next test run writes its reports and caches again anyway.
                     if is_byproduct(&self.state.sight.policy.markers, &path) {
@@ -295,6 +310,8 @@ struct Wanted {
     conflicts: BTreeMap<RelPath, &'static str>,
     /// The files whose copies, to which it would go back, may be inconsistent.
     unstable: BTreeSet<RelPath>,
+    /// A revert has dealt with these as units already, step by step.
+    reverted_databases: Option<Vec<RelPath>>,
 }
 
 impl Wanted {

@@ -158,6 +158,10 @@ impl Work<'_> {
             .inspect_err(|_| drop(self.forget_attempt(interrupted.as_ref())))?;
         let mut applier = Applier::new(store, &root, &self.repo.progress, own.nonce);
         applier.forced = prepared.forced;
+        let earlier = std::mem::take(&mut self.state.originals);
+        if matches!(aim, Aim::Undo(_)) || (aim.is_detour() && interrupted.is_some()) {
+            applier.take_back(earlier);
+        }
         if let Err(error) = self.carry_out(&mut applier, &own) {
             let changed = applier.changed.take();
             self.roll_back(&mut applier, &error, interrupted.as_ref())?;
@@ -171,6 +175,7 @@ impl Work<'_> {
             });
         }
         plan.warnings.append(&mut applier.warnings);
+        self.state.originals = applier.into_originals();
         abort::point("restore-applied");
         if finishes {
             self.finish(if matches!(aim, Aim::Undo(_)) { &own } else { &whole })?;

@@ -8,7 +8,7 @@ use ckpt_api::{Reason, Result};
 use super::Work;
 use crate::capture::{Capture, database_stat};
 use crate::disk::{Folder, Stat};
-use crate::model::{Context, ObjectId, Record, RelPath, Scope, Trees, sqlite};
+use crate::model::{Context, Record, RelPath, Scope, Trees, sqlite};
 use crate::restore::databases::Databases;
 use crate::restore::open_files::open_for_writing;
 use crate::restore::plan::Wishes;
@@ -39,7 +39,7 @@ pub fn scope_for_copy(
         trees: store,
         now: tree,
         source: tree,
-        has_header: &|id| has_database_header(store, id),
+        is_database: &|entry| store.is_database(entry),
         is_on_disk: &|_| false,
     };
     named.require_in(store, &[tree])?;
@@ -56,12 +56,6 @@ pub fn scope_for_copy(
     let mut unstable = held(Scope(unstable_copies(store, record)?.into_iter().collect()))?;
     unstable.retain(|path| scope.covers(path) && !scope.0.contains(path));
     Ok((scope, unstable.into_iter().collect()))
-}
-
-/// A copy that cannot be read is taken for no database. The restore fails on it before any write.
-pub(super) fn has_database_header(store: &Store, id: ObjectId) -> bool {
-    let start = store.content(id).ok().and_then(|mut content| content.next()?.ok());
-    start.is_some_and(|start| start.starts_with(sqlite::HEADER))
 }
 
 pub(super) fn is_database_on_disk(root: Option<&Folder>, path: &RelPath) -> bool {

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use ckpt_api::config::Capture as Settings;
 use ckpt_api::{Code, Error, IoContext, Result, WatchMode, WhyReply};
 
+use super::restore_in_use::is_database_on_disk;
 use super::{Repo, Work};
 use crate::capture::rules::Policy;
 use crate::capture::{self, Capture, Dir, Request, Site, stat_cache};
 use crate::daemon::Daemon;
 use crate::disk::{Folder, Stat};
-use crate::model::{ObjectId, RelPath, Snapshot};
+use crate::model::{ObjectId, RelPath, Snapshot, sqlite};
 use crate::reports::Markers;
 use crate::store::Batch;
 use crate::triggers::Edits;
@@ -284,7 +285,19 @@ impl Repo {
             capture::why(live, &state.sight.policy, path, Some(false))
                 .is_ok_and(|why| why.protected)
         });
+        // A log cannot be excluded without its database.
+        for path in &mut busy {
+            if let Some(database) = sqlite::database_of(path)
+                && is_database_on_disk(
+                    Folder::open_root(&self.root()).ok().flatten().as_ref(),
+                    &database,
+                )
+            {
+                *path = database;
+            }
+        }
         busy.sort();
+        busy.dedup();
         busy
     }
 

@@ -9,8 +9,8 @@ use ckpt_api::{
 
 use crate::daemon::Daemon;
 use crate::history::purge::Walker;
-use crate::model::{Entry, GitState, ObjectId, RelPath, RepoId};
-use crate::repo::{Depth, Label};
+use crate::model::{Entry, GitState, ObjectId, RelPath, RepoId, Trees, sqlite};
+use crate::repo::{Depth, Label, Repo};
 use crate::store::{CHUNKED_ABOVE, Filter};
 
 const MAX_HOLDERS: usize = 100;
@@ -25,6 +25,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
             "`ckptctl unwatch --forget` deletes all of its history.",
         ));
     }
+    let paths = paths_to_purge(daemon, &repo, &path)?;
     let history = repo.lock_history(daemon)?;
     if repo.bisecting_from().is_some() {
         return Err(Error::new(
@@ -52,7 +53,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
             ));
         }
     }
-    let plan = work.plan_purge(&path, request.consent.dry_run)?;
+    let plan = work.plan_purge(&paths, request.consent.dry_run)?;
     if plan.holding.is_empty() {
         let message = format!("no checkpoint holds {path}");
         return Err(Error::new(
@@ -74,7 +75,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         versions: contents.len() as u64,
         also_held_by: holders(
             daemon,
-            (&repo.id, &path),
+            (&repo.id, &paths),
             plan.contents.iter().map(|(id, size)| (*id, *size)),
         )?,
         warnings,
@@ -91,6 +92,32 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         daemon.janitor.finish_purge(daemon)?;
     }
     Ok(reply)
+}
+
+/// A SQLite database's rows may be in its log or journal, so those go with it, and never alone.
+fn paths_to_purge(daemon: &Daemon, repo: &Repo, path: &RelPath) -> Result<Vec<RelPath>> {
+    let store = &daemon.store;
+    let _hold = store.hold();
+    let was_database = |path: &RelPath| -> Result<bool> {
+        for record in store.timeline(&repo.id, None) {
+            if store.entry_at(record?.snapshot.tree, path)?.is_some_and(|e| store.is_database(&e)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    if let Some(database) = sqlite::database_of(path)
+        && was_database(&database)?
+    {
+        return Err(Error::new(
+            Code::BadRequest,
+            format!(
+                "{path} is part of the SQLite database {database}, which would lose commits without it"
+            ),
+            format!("Purge the database, which takes its log too: `ckptctl purge {database}`."),
+        ));
+    }
+    Ok(if was_database(path)? { sqlite::files_of(path).into() } else { vec![path.clone()] })
 }
 
 /// A file that was renamed and edited has much the same content under its other name.
@@ -124,7 +151,7 @@ fn other_names(daemon: &Arc<Daemon>, request: &PurgeRequest, path: &RelPath) -> 
 /// The other paths, in any repo, that have one of these contents or a chunk of one.
 fn holders(
     daemon: &Daemon,
-    purged: (&RepoId, &RelPath),
+    purged: (&RepoId, &[RelPath]),
     contents: impl Iterator<Item = (ObjectId, Option<u64>)>,
 ) -> Result<Vec<Holder>> {
     let store = &daemon.store;
@@ -143,7 +170,7 @@ fn holders(
     let mut holders: Vec<Holder> = Vec::new();
     for repo in daemon.registry.all() {
         let (except, mut walker, mut git_states) =
-            (Some(purged.1).filter(|_| repo.id == *purged.0), Walker::default(), HashSet::new());
+            (if repo.id == *purged.0 { purged.1 } else { &[] }, Walker::default(), HashSet::new());
         for record in store.checkpoints(Filter::repo(&repo.id), u32::MAX)? {
             let mut consider = |path: &RelPath, id, size| {
                 let is_known = || {
@@ -174,7 +201,7 @@ fn holders(
             for staged in state
                 .index
                 .iter()
-                .filter(|staged| except.is_none_or(|path| !staged.path.is_within(path)))
+                .filter(|staged| except.iter().all(|path| !staged.path.is_within(path)))
             {
                 staged
                     .entries

@@ -8,15 +8,14 @@ use std::collections::BTreeSet;
 use ckpt_api::{Reason, Result};
 
 use super::plan::{Want, Wishes};
-use crate::model::{Entry, EntryKind, ObjectId, RelPath, Scope, Trees, sqlite};
+use crate::model::{Entry, ObjectId, RelPath, Scope, Trees, sqlite};
 
 pub struct Databases<'a, T> {
     pub trees: &'a T,
     /// The files as they are now, and those that the restore goes back to.
     pub now: ObjectId,
     pub source: ObjectId,
-    /// Whether stored content starts with SQLite's header.
-    pub has_header: &'a dyn Fn(ObjectId) -> bool,
+    pub is_database: &'a dyn Fn(&Entry) -> bool,
     /// Whether a database is at this path on disk, captured or not.
     pub is_on_disk: &'a dyn Fn(&RelPath) -> bool,
 }
@@ -92,11 +91,7 @@ impl<T: Trees> Databases<'_, T> {
 
     fn is_stored(&self, path: &RelPath) -> Result<bool> {
         for tree in [self.source, self.now] {
-            if let Some(entry) = self.trees.entry_at(tree, path)?
-                && entry.kind == EntryKind::File
-                && sqlite::has_database_size(entry.size)
-                && (self.has_header)(entry.id)
-            {
+            if self.trees.entry_at(tree, path)?.is_some_and(|entry| (self.is_database)(&entry)) {
                 return Ok(true);
             }
         }

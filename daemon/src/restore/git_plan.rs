@@ -41,7 +41,7 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
     };
     let Some(now) = now else {
         return files_only(format!(
-            "the checkpoint is from {then}, but .git is gone or unreadable"
+            "the checkpoint is from {then}, but .git is gone or unreadable, or git does not answer"
         ));
     };
     if now.branch.is_some() && then.branch.is_some() && now.branch != then.branch && !options.force

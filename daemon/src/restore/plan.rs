@@ -51,11 +51,18 @@ impl Wishes {
     /// Drops every wish that would change what is at `path`: its own, those for paths under it,
     /// and those that would put a file in the place of a directory above it.
     pub fn leave_alone(&mut self, path: &RelPath, reason: Reason) {
-        self.paths.retain(|wished, want| {
-            let replaces_directory =
-                path.is_within(wished) && want.entry().is_some_and(|entry| !entry.is_dir());
-            !wished.is_within(path) && !replaces_directory
-        });
+        self.paths.retain(|wished, _| !wished.is_within(path));
+        for dir in path.ancestors() {
+            if self
+                .paths
+                .get(&dir)
+                .and_then(|want| want.entry())
+                .is_some_and(|entry| !entry.is_dir())
+            {
+                self.paths.remove(&dir);
+                self.left_alone.insert(dir, Reason::HoldsOtherFiles);
+            }
+        }
         self.left_alone.insert(path.clone(), reason);
     }
 

@@ -11,7 +11,7 @@ use super::ground::Ground;
 use super::plan::{Want, Wishes};
 use crate::disk::Folder;
 use crate::model::diff::diff;
-use crate::model::{ObjectId, Scope, Tree};
+use crate::model::{ObjectId, Scope, Tree, Trees, sqlite};
 use crate::progress::Progress;
 use crate::store::Store;
 
@@ -44,7 +44,14 @@ impl Scratch {
                     .open(&file.path.parent())
                     .and_then(|folder| folder.stat(file.path.name()));
                 if stat.ok().flatten().is_none_or(|stat| stat.ctime_ns >= since) {
-                    wishes.paths.insert(file.path, want(file.after));
+                    wishes.paths.insert(file.path.clone(), want(file.after));
+                }
+                // A log that the command left would be replayed over the next state's database.
+                if file.after.is_some_and(|entry| store.is_database(&entry)) {
+                    for path in sqlite::files_of(&file.path) {
+                        let entry = store.entry_at(tree, &path)?;
+                        wishes.paths.insert(path, want(entry));
+                    }
                 }
             }
         }

@@ -7,7 +7,7 @@ use ckpt_api::{Code, Error, Result};
 use serde::de::DeserializeOwned;
 
 use super::Store;
-use crate::model::{ObjectId, Tree, Trees};
+use crate::model::{Entry, EntryKind, ObjectId, Tree, Trees, sqlite};
 
 /// Longer content is cut into chunks. A sweep looks for chunks only above this
 /// size, so it is part of the stored format.
@@ -58,6 +58,16 @@ impl Store {
             all.extend(piece?);
             Ok(all)
         })
+    }
+
+    /// Whether an entry is a SQLite database. A copy that cannot be read is taken for none, and
+    /// whoever needs its bytes fails on it.
+    pub fn is_database(&self, entry: &Entry) -> bool {
+        if entry.kind != EntryKind::File || !sqlite::has_database_size(entry.size) {
+            return false;
+        }
+        let start = self.content(entry.id).ok().and_then(|mut content| content.next()?.ok());
+        start.is_some_and(|start| start.starts_with(sqlite::HEADER))
     }
 
     pub fn json<T: DeserializeOwned>(&self, id: ObjectId) -> Result<T> {

@@ -171,3 +171,34 @@ fn in_place_keeps_every_version_that_was_written_meanwhile_even_during_a_tool_ca
         assert!(versions.contains(&written.into()), "{written} is not in {versions:?}");
     }
 }
+
+#[test]
+fn in_place_it_leaves_a_file_that_was_opened_meanwhile_and_says_so() {
+    let t = Sandbox::watched();
+    t.sh("save good; for n in 1 2; do echo $n >a; echo $n >b; ckptctl event auto; done");
+    let pid = std::process::id();
+    let states =
+        t.post("bisect/start", json!({"pid": pid, "good": "good"})).unwrap()["states"].take();
+    let step =
+        |n: usize| t.post("bisect/step", json!({"pid": pid, "checkpoint": states[n]})).unwrap();
+    step(0);
+    let _app = std::fs::File::options().append(true).open(t.repo.join("a")).unwrap();
+    step(1);
+    let ended = t.post("bisect/end", json!({"pid": pid})).unwrap();
+    assert_eq!([t.read("a"), t.read("b")], ["a", "2"]);
+    assert_says(
+        &ended["warnings"].to_string(),
+        &["a was not put in place", "a is not put back", "-- a`"],
+    );
+}
+
+#[test]
+fn files_that_a_bisect_or_a_restore_deleted_return_with_their_links() {
+    let t = Sandbox::watched();
+    t.sh("save good; echo 1 >a; save; echo new >one; ln one two; save");
+    for there_and_back in
+        ["ckptctl bisect --in-place --good good -- test ! -e one", "restore good; undo"]
+    {
+        t.sh(&format!("{there_and_back}; test one -ef two"));
+    }
+}

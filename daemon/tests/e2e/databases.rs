@@ -154,3 +154,84 @@ fn a_copy_of_a_busy_database_is_sound_or_is_flagged_whole_and_not_restored() {
         }
     }
 }
+
+#[test]
+fn a_revert_takes_a_database_back_whole_if_nothing_has_changed_it_since() {
+    let t = Sandbox::new();
+    t.app().run(THREE_ROWS);
+    t.sh("save");
+    t.crash_after("INSERT INTO t VALUES (4)");
+    t.sh("save step; echo 2 >a; ckptctl revert step --yes");
+    assert_eq!([t.app().rows(), t.read("a")], ["3 ok", "2"]);
+}
+
+#[test]
+fn any_later_change_to_a_database_is_a_conflict_for_a_revert() {
+    let later_changes: [fn(&Sandbox); 4] = [
+        |t| t.app().run("INSERT INTO t VALUES (5)"),
+        |t| t.crash_after("INSERT INTO t VALUES (5)"),
+        |t| drop(t.app().rows()),
+        |t| drop(t.sh("for f in app.db*; do mv $f new${f#app}; done")),
+    ];
+    for later_change in later_changes {
+        let t = Sandbox::new();
+        t.app().run(THREE_ROWS);
+        t.sh("save");
+        t.crash_after("INSERT INTO t VALUES (4)");
+        t.sh("save step");
+        later_change(&t);
+        let files = t.files();
+        assert_says(
+            &t.fails("ckptctl revert step --yes"),
+            &["app.db (the database has changed since"],
+        );
+        t.sh("ckptctl revert step --markers --yes");
+        assert_eq!(t.files(), files);
+    }
+}
+
+#[test]
+fn reverting_a_session_keeps_a_database_that_somebody_else_made_meanwhile() {
+    let t = Sandbox::watched();
+    t.claude_runs("s1", "edit", "echo 2 >a");
+    t.app().run(THREE_ROWS);
+    let call = json!({"tool_name": "Bash", "tool_input": {"command": "insert"}});
+    t.claude("s1", "PreToolUse", call.clone());
+    t.app().run("INSERT INTO t VALUES (4)");
+    t.claude("s1", "PostToolUse", call);
+    t.sh("ckptctl revert --session s1 --yes");
+    assert_eq!([t.app().rows(), t.read("a")], ["3 ok", "a"]);
+}
+
+#[test]
+fn a_log_is_excluded_only_with_its_database() {
+    let t = Sandbox::new();
+    t.crash_after(THREE_ROWS);
+    t.configure("capture.exclude = ['*-wal']");
+    t.sh("save log");
+    t.configure("capture.exclude = ['app.db']");
+    t.sh("save database");
+    assert_eq!(
+        [t.paths_of("log"), t.paths_of("database")],
+        ["a app.db app.db-shm app.db-wal b", "a b"]
+    );
+}
+
+#[test]
+fn a_purge_takes_a_database_with_its_log_and_never_the_log_alone() {
+    let t = Sandbox::new();
+    t.crash_after(THREE_ROWS);
+    t.sh("save A; rm app.db*");
+    assert_says(&t.fails("ckptctl purge app.db-wal --yes"), &["`ckptctl purge app.db`"]);
+    t.sh("ckptctl purge app.db --yes");
+    assert_eq!(t.paths_of("A"), "a b");
+}
+
+#[test]
+fn a_bisect_in_a_scratch_directory_removes_the_log_that_the_last_run_left() {
+    let t = Sandbox::new();
+    t.app().run(THREE_ROWS);
+    t.sh("save good; echo 1 >a; save; echo 2 >a; save");
+    let found = t.json("bisect --good good -- sh -c 'test ! -e app.db-wal || exit 200; echo log >app.db-wal; ! grep -q 2 a'");
+    assert_eq!(found["first_bad"]["id"], t.list()[0]["id"]);
+}

@@ -96,7 +96,10 @@ fn the_command_that_a_restore_prints_replaces_an_open_file() {
     let said = t.sh("cd d; restore A");
     assert_says(&said, &["d/my log: open for writing", "Done, but for 1 file"]);
     let command = said.lines().find_map(|line| line.split_once("anyway: ")).unwrap().1;
-    assert_says(&t.on_terminal(&format!("cd d; {command}"), "y\n"), &["although it is open"]);
+    assert_says(
+        &t.on_terminal(&format!("cd d; {command}"), "y\n"),
+        &["although it is open", "restart"],
+    );
     assert_eq!(t.read("d/my log"), "first");
 }
 

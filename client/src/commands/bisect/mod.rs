@@ -87,7 +87,9 @@ pub fn bisect(context: &Context, args: cli::Bisect) -> Result<ExitCode> {
     let ended: BisectEnded = context.daemon.post("bisect/end", &BisectEnd { place, pid }).json()?;
     if args.in_place {
         let mut out = Out::stderr();
-        out.line("The work tree is back as it was.");
+        let except = if ended.warnings.is_empty() { "" } else { ", but for what is noted here" };
+        out.line(format!("The work tree is back as it was{except}."));
+        super::show_warnings(&mut out, &ended.warnings);
         if std::env::current_dir().is_err() {
             out.line(
                 "This directory was removed and made anew: enter it again with `cd \"$PWD\"`.",

@@ -14,15 +14,17 @@ use crate::store::{Filter, is_lost};
 
 const MAX_LISTED: usize = 100;
 
+type Paths = Rc<[Vec<u8>]>;
+
 struct Search<'a> {
     daemon: &'a Daemon,
     finders: Vec<Finder<'static>>,
     /// Whether each content holds the text.
     contents: HashMap<ObjectId, bool>,
     /// The paths below each directory that hold it, up to one more than is listed.
-    directories: HashMap<ObjectId, Rc<[Vec<u8>]>>,
+    directories: HashMap<ObjectId, Paths>,
     /// The same for each git state's staged files, and whether the rest of the state holds it.
-    git_states: HashMap<ObjectId, (Rc<[Vec<u8>]>, bool)>,
+    git_states: HashMap<ObjectId, (Paths, bool)>,
     unreadable: HashSet<ObjectId>,
 }
 
@@ -117,7 +119,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn directory(&mut self, id: ObjectId) -> Result<Rc<[Vec<u8>]>> {
+    fn directory(&mut self, id: ObjectId) -> Result<Paths> {
         if let Some(known) = self.directories.get(&id) {
             return Ok(known.clone());
         }
@@ -138,12 +140,12 @@ impl<'a> Search<'a> {
             }
         }
         paths.truncate(MAX_LISTED + 1);
-        let paths: Rc<[Vec<u8>]> = paths.into();
+        let paths: Paths = paths.into();
         self.directories.insert(id, paths.clone());
         Ok(paths)
     }
 
-    fn git_state(&mut self, id: ObjectId) -> Result<(Rc<[Vec<u8>]>, bool)> {
+    fn git_state(&mut self, id: ObjectId) -> Result<(Paths, bool)> {
         if let Some(known) = self.git_states.get(&id) {
             return Ok(known.clone());
         }

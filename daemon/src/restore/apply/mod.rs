@@ -19,6 +19,7 @@ use rustix::fs::{AtFlags, Mode};
 
 use self::directories::{NewDirs, new_dirs};
 use self::original::Original;
+pub use self::original::Originals;
 use super::folders::Folders;
 use crate::attributes::{Attributes, Losses, Owner};
 use crate::disk::{Folder, Stat};
@@ -85,6 +86,20 @@ impl<'a> Applier<'a> {
             changed: None,
             warnings: Vec::new(),
         }
+    }
+
+    /// Files that it brings back get the owners, attributes and links that they had before those restores.
+    pub fn take_back(&mut self, earlier: Originals) {
+        self.originals = earlier.0;
+    }
+
+    /// What only this applier knows: a file that is still there and has no links has the rest itself.
+    pub fn into_originals(mut self) -> Originals {
+        self.originals.retain(|path, original| {
+            let is_replaced = self.done.get(path).is_some_and(|step| step.after.is_some());
+            original.is_worth_remembering() && (!is_replaced || original.linked_as.is_some())
+        });
+        Originals(self.originals)
     }
 
     /// When it returns, all that it did is on disk.

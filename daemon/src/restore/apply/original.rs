@@ -1,5 +1,6 @@
 //! What was at a path before the restore, for its replacement and for a rollback.
 
+use std::collections::HashMap;
 use std::io;
 
 use rustix::fs::AtFlags;
@@ -7,7 +8,7 @@ use rustix::io::Errno;
 
 use crate::attributes::{Attributes, Owner};
 use crate::disk::{Folder, Stat};
-use crate::model::EntryKind;
+use crate::model::{EntryKind, RelPath};
 
 /// The same for all the hard links of one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +29,10 @@ impl FileId {
     }
 }
 
+/// What was at the paths that earlier restores deleted or split, for when one of them is taken back.
+#[derive(Default)]
+pub struct Originals(pub(super) HashMap<RelPath, Original>);
+
 pub(super) struct Original {
     pub kind: Option<EntryKind>,
     pub owner: Owner,
@@ -39,6 +44,13 @@ pub(super) struct Original {
 }
 
 impl Original {
+    /// Whether a new file would differ from it in more than what a checkpoint holds.
+    pub fn is_worth_remembering(&self) -> bool {
+        self.linked_as.is_some()
+            || self.owner != Owner::of_this_process()
+            || self.attributes.as_ref().is_some_and(|attributes| !attributes.is_empty())
+    }
+
     /// None if nothing is there.
     pub fn read(folder: &Folder, name: &[u8]) -> io::Result<Option<Self>> {
         let raw = match rustix::fs::statat(&folder.0, name, AtFlags::SYMLINK_NOFOLLOW) {

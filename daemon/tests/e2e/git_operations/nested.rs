@@ -78,3 +78,23 @@ fn a_linked_worktree_without_its_git_file_is_named() {
     assert_says(&said, &["linked worktree w", "git worktree repair"]);
     t.sh("git worktree repair; test -f w/.git");
 }
+
+#[test]
+fn a_nested_repos_index_and_operation_are_named_where_they_differ() {
+    let t = Sandbox::new();
+    t.sh(
+        "git clone -q . inner; cd inner; git checkout -qb side; echo side >a; git commit -qam side
+          git checkout -q main; echo main >a; git commit -qam main; cd ..; save before
+          ! git -C inner merge side; save during",
+    );
+    assert_says(
+        &t.sh("restore before"),
+        &["the merge in inner stays in progress", "staged in inner"],
+    );
+    t.sh("git -C inner reset -q --hard");
+    assert_says(
+        &t.sh("restore during"),
+        &["in progress in inner is not resumed", "staged in inner"],
+    );
+    assert!(!t.sh("restore before").contains("Note:"));
+}

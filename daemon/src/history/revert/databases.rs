@@ -1,0 +1,69 @@
+//! Takes a step back in a SQLite database. Its files cannot be merged, and a commit may be in any
+//! of them, so either all are as the step left them and go back together, or it is a conflict.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ckpt_api::Result;
+
+use super::Reverting;
+use crate::model::{Entry, ObjectId, RelPath, Trees, sqlite};
+
+impl<T: Trees> Reverting<'_, T> {
+    /// Takes the files of every database out of `wanted`, which has what the step's files were before it.
+    pub(super) fn take_back_databases(
+        &mut self,
+        wanted: &mut BTreeMap<RelPath, Option<Entry>>,
+        before: ObjectId,
+        after: ObjectId,
+    ) -> Result<()> {
+        let mut databases = BTreeSet::new();
+        for path in wanted.keys() {
+            for candidate in sqlite::database_of(path).into_iter().chain([path.clone()]) {
+                for tree in [before, after] {
+                    if self
+                        .trees
+                        .entry_at(tree, &candidate)?
+                        .is_some_and(|e| (self.is_database)(&e))
+                    {
+                        databases.insert(candidate.clone());
+                    }
+                }
+            }
+        }
+        for database in databases {
+            let files = sqlite::files_of(&database);
+            wanted.retain(|path, _| !files.contains(path));
+            let stored = |tree| contents(&files, |path| self.trees.entry_at(tree, path));
+            let current = contents(&files, |path| self.current(path))?;
+            if current == stored(before)? {
+                continue;
+            }
+            if current != stored(after)? {
+                let why = "the database has changed since, and cannot be merged";
+                self.outcome.conflicts.insert(database, why);
+            } else if !self.has_room(&database, wanted)? {
+                let why = "a file is in the place of its directory now";
+                self.outcome.conflicts.insert(database, why);
+            } else {
+                for path in files {
+                    let entry = self.trees.entry_at(before, &path)?;
+                    self.changed.insert(path, entry);
+                }
+                self.outcome.databases.insert(database);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What a database's files hold. The shared memory holds no data, and nor does an empty log.
+fn contents(
+    files: &[RelPath],
+    entry_at: impl Fn(&RelPath) -> Result<Option<Entry>>,
+) -> Result<Vec<Option<ObjectId>>> {
+    let mut contents = Vec::new();
+    for path in files.iter().filter(|path| !path.name().ends_with(sqlite::SHARED_MEMORY)) {
+        contents.push(entry_at(path)?.filter(|entry| entry.size > 0).map(|entry| entry.id));
+    }
+    Ok(contents)
+}
