@@ -192,8 +192,12 @@ impl Work<'_> {
         else {
             return Ok(None);
         };
+        // The safety checkpoint is the start, unless the one before it has the same files. That one
+        // may have been pruned since the crash.
+        let before =
+            store.newest(Filter { before: Some(safety.order), ..Filter::repo(&self.repo.id) })?;
         let start =
-            store.timeline(&self.repo.id, Some(safety.order)).next().transpose()?.unwrap_or(safety);
+            before.filter(|before| before.snapshot.tree == safety.snapshot.tree).unwrap_or(safety);
         // The crash took the start of the range with it.
         let from = store.oldest(&self.repo.id)?.map_or(start.order, |oldest| oldest.order);
         self.repo

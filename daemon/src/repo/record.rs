@@ -236,7 +236,11 @@ impl Work<'_> {
     ) -> Result<Option<Record>> {
         Ok(match label.kind {
             Kind::Manual | Kind::PreRestoreSafety => None,
-            Kind::Auto => newest.filter(|newest| newest.snapshot.tree == snapshot.tree).cloned(),
+            // `log` and `revert` pass over a bisect's checkpoints, so one of those stands for no later state.
+            Kind::Auto => newest
+                .filter(|newest| newest.snapshot.tree == snapshot.tree)
+                .filter(|newest| !newest.is_detour() || self.repo.is_bisecting_in_place())
+                .cloned(),
             kind => self
                 .daemon
                 .store

@@ -202,3 +202,17 @@ fn files_that_a_bisect_or_a_restore_deleted_return_with_their_links() {
         t.sh(&format!("{there_and_back}; test one -ef two"));
     }
 }
+
+#[test]
+fn after_a_crash_the_work_tree_returns_even_if_the_checkpoint_of_its_start_is_gone() {
+    let t = Sandbox::watched();
+    t.sh("echo good >a; save good; echo start >a");
+    let pid = std::process::id();
+    let states =
+        t.post("bisect/start", json!({"pid": pid, "good": "good"})).unwrap()["states"].take();
+    t.post("bisect/step", json!({"pid": pid, "checkpoint": states[0]})).unwrap();
+    t.end_daemon(t.pid(), Signal::KILL);
+    t.sh(&format!("ckptctl delete {} --yes", states[1]));
+    t.post("bisect/end", json!({"pid": pid})).unwrap();
+    assert_eq!(t.read("a"), "start");
+}

@@ -15,7 +15,10 @@ mod retention;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -185,12 +188,19 @@ fn no_mix_of_operations_loses_work() {
     let (seeds, steps) = quick_or_long((3, 300), (100, 1000));
     let first = std::env::var("CKPT_SEED").map_or(0, |seed| seed.parse().unwrap());
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|scope| {
-        for thread in 0..threads {
-            let own_seeds = (first..first + seeds).skip(thread).step_by(threads);
-            scope.spawn(move || own_seeds.for_each(|seed| run(seed, steps)));
+    let (next, failed) = (AtomicU64::new(first), Mutex::new(Vec::new()));
+    // A seed that fails does not stop the others, so that one long run shows every fault.
+    let run_seeds = || {
+        let taken = std::iter::repeat_with(|| next.fetch_add(1, SeqCst));
+        for seed in taken.take_while(|seed| *seed < first + seeds) {
+            if catch_unwind(|| run(seed, steps)).is_err() {
+                failed.lock().unwrap().push(seed);
+            }
+            eprintln!("seed {seed} has run");
         }
-    });
+    };
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(run_seeds))));
+    assert_eq!(*failed.lock().unwrap(), [0; 0], "these seeds failed");
     println!("figure: {} operations from {seeds} seeds", seeds * steps);
 }
 

@@ -22,6 +22,8 @@ impl Model {
                     state.retain(|held, _| !held.starts_with(&path));
                 }
             }
+            // The model's symlinks lead out of the repo.
+            Err(error) if error["code"] == "outside-repo" => {}
             Err(error) => assert_eq!(error["code"], "no-such-path", "{error}"),
         }
     }
