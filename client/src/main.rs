@@ -1,6 +1,5 @@
 //! The ckpt client. It never opens the store: it asks the daemon and prints the answer.
 
-mod agents;
 mod browse;
 mod child;
 mod cli;
@@ -8,21 +7,19 @@ mod commands;
 mod connection;
 mod context;
 mod export;
-mod follow_up;
-mod handoff;
-mod hook;
+mod follow_ups;
+mod integrations;
 mod launch;
 mod mcp;
-mod memory;
 mod scratch;
 mod service;
-mod setup;
-mod tracker;
 mod ui;
 
 use std::process::ExitCode;
 
 use ckpt_api::ErrorReply;
+
+use crate::integrations::hook;
 
 fn main() -> ExitCode {
     if let Some(arguments) = hook::arguments(std::env::args_os()) {

@@ -7,7 +7,7 @@ use ckpt_api::Kind;
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Subcommand};
 
-use crate::setup::Target;
+use crate::integrations::setup::Target;
 
 #[derive(Args, Clone, Copy)]
 pub struct Confirm {

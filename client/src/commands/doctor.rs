@@ -8,8 +8,8 @@ use ckpt_api::{Problem, RepoState, Result, StatusReply, VERSION};
 use serde::Serialize;
 
 use crate::context::Context;
+use crate::integrations::setup::{Site, Target, project_around};
 use crate::service::Manager;
-use crate::setup::{Site, Target, project_around};
 use crate::ui::{DIM, GREEN, RED, YELLOW, time};
 
 const TO_ANSWER: Duration = Duration::from_secs(10);

@@ -7,10 +7,10 @@ use ckpt_api::{Kind, Result, WorkQuery, WorkReply};
 
 use crate::cli;
 use crate::context::Context;
-use crate::follow_up::Desk;
-use crate::follow_up::filing::{self, Shown};
-use crate::follow_up::review::{self, Row, Table};
-use crate::follow_up::selection::Selection;
+use crate::follow_ups::Desk;
+use crate::follow_ups::filing::{self, Shown};
+use crate::follow_ups::review::{self, Row, Table};
+use crate::follow_ups::selection::Selection;
 use crate::ui::{self, BOLD, CYAN, DIM, GREEN, Out, YELLOW, short, time};
 
 /// An answer that was given as `--file`, and the table that it is about.

@@ -57,7 +57,7 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Mcp => crate::mcp::serve(context.global.clone()),
         Command::Doctor => return doctor::doctor(context),
         Command::Hook { agent, event } => {
-            crate::hook::run(&[agent, "--event".into(), event.unwrap_or_default()])
+            crate::integrations::hook::run(&[agent, "--event".into(), event.unwrap_or_default()])
         }
         Command::List(args) => list::list(context, args),
         Command::Show { reference } => show::show(context, reference),

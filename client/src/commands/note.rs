@@ -13,7 +13,7 @@ use ckpt_api::{
 
 use crate::cli::{self, NoteAction};
 use crate::context::Context;
-use crate::handoff;
+use crate::integrations::handoff;
 use crate::ui::table::{self, Row};
 use crate::ui::{self, DIM, Out, PLAIN, YELLOW, first_line, short, time};
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::cli;
 use crate::context::Context;
-use crate::setup::{Action, FileEdit, Site, Target, project_around};
+use crate::integrations::setup::{Action, FileEdit, Site, Target, project_around};
 use crate::ui::{self, BOLD, DIM, GREEN, Out, RED};
 
 /// A plugin's source is not worth reading through before saying yes.
@@ -128,7 +128,7 @@ fn show_plan(out: &mut Out, target: Target, changes: &[Change], remove: bool, li
         // A file that is all ours is described well enough by its name.
         let is_ours = limit == LINES_SHOWN
             && change.action != "edit"
-            && change.diff.contains(crate::setup::MARK);
+            && change.diff.contains(crate::integrations::setup::MARK);
         if is_ours && change.diff.lines().count() > LINES_SHOWN {
             continue;
         }

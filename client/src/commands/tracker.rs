@@ -6,10 +6,10 @@ use ckpt_api::text::{count, escape, escape_lines};
 use super::{Planned, gaps, with_consent};
 use crate::cli::{self, TrackerAction};
 use crate::context::Context;
-use crate::follow_up::Desk;
-use crate::follow_up::sync::{Sync, sync};
-use crate::follow_up::updates::{Purpose, Updates, update};
-use crate::tracker::Ticket;
+use crate::follow_ups::Desk;
+use crate::follow_ups::sync::{Sync, sync};
+use crate::follow_ups::tracker::Ticket;
+use crate::follow_ups::updates::{Purpose, Updates, update};
 use crate::ui::changes::section;
 use crate::ui::{DIM, Out, YELLOW};
 

@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::{Planned, gaps, note, tracker};
 use crate::cli;
 use crate::context::Context;
-use crate::follow_up::review::Table;
-use crate::follow_up::sync::{Sync, sync};
-use crate::follow_up::updates::{Purpose, Updates, update};
-use crate::follow_up::{self, Desk};
+use crate::follow_ups::review::Table;
+use crate::follow_ups::sync::{Sync, sync};
+use crate::follow_ups::updates::{Purpose, Updates, update};
+use crate::follow_ups::{self, Desk};
 use crate::ui::{self, BOLD, Out, first_line, short};
 
 #[derive(Serialize)]
@@ -80,7 +80,7 @@ impl Steps<'_> {
 
     /// Sees that the work has a note. Returns whether the memory pointer was updated.
     fn note(&self, query: &WorkQuery, mut args: cli::NoteWrite) -> Result<bool> {
-        let work = follow_up::describe(self.context, query)?;
+        let work = follow_ups::describe(self.context, query)?;
         args.session = work.session.clone();
         let has_written = work.note.as_ref().is_some_and(|stored| !stored.derived);
         let is_wanted = args.file.is_some()
@@ -91,7 +91,7 @@ impl Steps<'_> {
                     .to_lowercase()
                     .starts_with('n'));
         if !is_wanted {
-            return follow_up::note(self.context, query, Vec::new()).map(|_| false);
+            return follow_ups::note(self.context, query, Vec::new()).map(|_| false);
         }
         let (written, pointer) =
             note::store(self.context, args).map_err(|error| match error.code {

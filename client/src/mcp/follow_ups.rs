@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 
 use super::Server;
 use crate::context::Context;
-use crate::follow_up::Desk;
-use crate::follow_up::filing::{self, Shown};
-use crate::follow_up::review::{Table, review};
-use crate::follow_up::selection::Selection;
-use crate::follow_up::sync::sync;
-use crate::follow_up::updates::{Purpose, update};
+use crate::follow_ups::Desk;
+use crate::follow_ups::filing::{self, Shown};
+use crate::follow_ups::review::{Table, review};
+use crate::follow_ups::selection::Selection;
+use crate::follow_ups::sync::sync;
+use crate::follow_ups::updates::{Purpose, update};
 
 arguments! {
     struct Work {

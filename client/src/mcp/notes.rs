@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::Server;
 use crate::context::Context;
-use crate::handoff;
+use crate::integrations::handoff;
 
 arguments! {
     struct Write {

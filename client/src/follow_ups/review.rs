@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::ledger::{Kept, Ledger, Shown};
 use super::matching::{Match, marker, ticket_for_gap};
 use super::{Desk, Link, digest};
-use crate::tracker::Ticket;
+use crate::follow_ups::tracker::Ticket;
 
 /// For so long a filed gap counts as tracked although no open ticket is seen. After that, the
 /// same gap found again is a new one.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ckpt_api::{NoteFormat, Result, StoredNote};
 
-use crate::setup::{FileEdit, dir_from_env, main_checkout};
+use crate::integrations::setup::{FileEdit, dir_from_env, main_checkout};
 
 const FILE: &str = "ckpt-checkpoint.md";
 /// Claude Code loads this much of the index.

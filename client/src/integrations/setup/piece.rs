@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::{Entries, FileEdit, MARK, not_ours, toml};
 
 const SKILLS: [(&str, &str); 3] = [
-    ("checkpoint", include_str!("../../skills/checkpoint.md")),
-    ("session-checkpoint", include_str!("../../skills/session-checkpoint.md")),
-    ("session-init", include_str!("../../skills/session-init.md")),
+    ("checkpoint", include_str!("../../../skills/checkpoint.md")),
+    ("session-checkpoint", include_str!("../../../skills/session-checkpoint.md")),
+    ("session-init", include_str!("../../../skills/session-init.md")),
 ];
 
 pub enum Piece {

@@ -6,7 +6,7 @@ use ckpt_api::{HookEvent, Outcome};
 use serde_json::Value;
 
 use super::{Agent, Heard, claude, ending, heard, text, todos, tool_call};
-use crate::setup::{Entries, Piece, Site, skills};
+use crate::integrations::setup::{Entries, Piece, Site, skills};
 
 pub const AGENT: Agent = Agent {
     name: "codex",

@@ -11,8 +11,8 @@ use std::time::Duration;
 use ckpt_api::{Code, Dirs, HookEvent, HookReply, HookRequest, Place, Result};
 use serde_json::Value;
 
-use crate::agents::{self, Heard};
 use crate::connection::Daemon;
+use crate::integrations::agents::{self, Heard};
 
 const PATIENCE: Duration = Duration::from_millis(1900);
 /// Codex allows a second.

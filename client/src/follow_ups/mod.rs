@@ -6,13 +6,14 @@ mod matching;
 pub mod review;
 pub mod selection;
 pub mod sync;
+pub mod tracker;
 pub mod updates;
 
 use ckpt_api::{Error, FollowUp, Result, WorkNoteReply, WorkNoteRequest, WorkQuery, WorkReply};
 
 use crate::context::Context;
-use crate::handoff;
-use crate::tracker::{Destination, Ticket, Tracker};
+use crate::follow_ups::tracker::{Destination, Ticket, Tracker};
+use crate::integrations::handoff;
 
 /// A piece of work, and its repo's tracker.
 pub struct Desk<'a> {

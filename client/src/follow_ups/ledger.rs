@@ -13,7 +13,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use ckpt_api::{Code, Dirs, Error, Gap, IoContext, Result, WorkQuery};
 use serde::{Deserialize, Serialize};
 
-use crate::tracker::{Destination, Sending, Ticket};
+use crate::follow_ups::tracker::{Destination, Sending, Ticket};
 use crate::ui;
 
 const REMEMBERED: TimeDelta = TimeDelta::days(90);

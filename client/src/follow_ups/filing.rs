@@ -9,7 +9,7 @@ use super::review::{Filed, Row, Table};
 use super::selection::Selection;
 use super::{Desk, Link};
 use crate::context::Context;
-use crate::tracker::{Block, Document, NewTicket};
+use crate::follow_ups::tracker::{Block, Document, NewTicket};
 
 pub fn last_shown(context: &Context) -> Result<Shown> {
     let status: StatusReply = context.daemon.get("status").query(&context.place()).json()?;
@@ -88,7 +88,7 @@ fn create(
     ledger: &mut Ledger,
     row: &Row,
     warnings: &mut Vec<String>,
-) -> Result<(crate::tracker::Ticket, bool)> {
+) -> Result<(crate::follow_ups::tracker::Ticket, bool)> {
     let (gap, marker) = (&row.gap, marker(&row.gap));
     let mut blocks = vec![
         Block::Text(format!("{}.", gap.symptom)),

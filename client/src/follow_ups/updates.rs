@@ -10,7 +10,7 @@ use super::ledger::Ledger;
 use super::matching::references;
 use super::sync::sync;
 use super::{Desk, Link, digest};
-use crate::tracker::{Block, Document, Provider, Ticket};
+use crate::follow_ups::tracker::{Block, Document, Provider, Ticket};
 
 /// Keeps a comment well under the 32,767 characters that Jira takes.
 const MAX_ITEMS: usize = 30;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use ckpt_api::{Gap, regex};
 use serde::Serialize;
 
-use crate::tracker::{Destination, Provider, Ticket};
+use crate::follow_ups::tracker::{Destination, Provider, Ticket};
 
 pub const GAP_MARKER: &str = "ckpt-gap-";
 

@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome};
 use serde_json::{Value, json};
 
 use super::{Agent, Heard, ending, field, heard, text, tool_call, unpacked};
-use crate::setup::{Entries, Piece, Site, skills};
+use crate::integrations::setup::{Entries, Piece, Site, skills};
 
 pub const AGENT: Agent = Agent {
     name: "copilot",

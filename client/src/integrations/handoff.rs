@@ -7,7 +7,7 @@ use ckpt_api::redact::redact;
 use ckpt_api::{Error, IoContext, NoteWrite, NoteWritten, Result, text};
 
 use crate::context::Context;
-use crate::memory;
+use crate::integrations::memory;
 
 const DRAFTS_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 

@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome, Todo};
 use serde_json::{Value, json};
 
 use super::{Agent, Heard, ending, heard, text, todos, tool_call};
-use crate::setup::{Entries, Piece, Site, dir_from_env, skills};
+use crate::integrations::setup::{Entries, Piece, Site, dir_from_env, skills};
 
 pub const AGENT: Agent = Agent {
     name: "claude",

@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome};
 use serde_json::{Value, json};
 
 use super::{Agent, Heard, ending, heard, text, todos, tool_call};
-use crate::setup::{Entries, Piece, Site, skills};
+use crate::integrations::setup::{Entries, Piece, Site, skills};
 
 pub const AGENT: Agent = Agent {
     name: "opencode",
@@ -53,7 +53,7 @@ fn pieces(site: &Site) -> Vec<Piece> {
         .map_or_else(|| site.config_home().join("opencode"), |project| project.join(".opencode"));
     let plugin = Piece::Plugin(
         dir.join("plugins/ckpt.js"),
-        site.fill_in(include_str!("../../plugins/opencode.js")),
+        site.fill_in(include_str!("../../../plugins/opencode.js")),
     );
     let usual = site.server();
     let server =

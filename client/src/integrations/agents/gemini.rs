@@ -4,7 +4,7 @@ use ckpt_api::{HookEvent, Outcome};
 use serde_json::Value;
 
 use super::{Agent, Heard, claude, ending, heard, text, todos, tool_call};
-use crate::setup::{Entries, Piece, Site, dir_from_env, skills};
+use crate::integrations::setup::{Entries, Piece, Site, dir_from_env, skills};
 
 pub const AGENT: Agent = Agent {
     name: "gemini",

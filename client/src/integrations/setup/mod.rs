@@ -17,7 +17,7 @@ pub use git_hook::main_checkout;
 pub use json::Entries;
 pub use piece::{Piece, skills};
 
-use crate::agents::{self, Agent};
+use crate::integrations::agents::{self, Agent};
 use crate::launch;
 
 /// Marks a file, or a line, as one that setup may replace or remove.
@@ -184,7 +184,7 @@ impl Target {
             Self::Nvim => plugin(
                 site.config_home().join("nvim"),
                 "lua",
-                include_str!("../../plugins/ckpt.lua"),
+                include_str!("../../../plugins/ckpt.lua"),
             ),
             Self::Vim => {
                 let (classic, modern) = (site.home.join(".vim"), site.config_home().join("vim"));
@@ -195,7 +195,7 @@ impl Target {
                         classic
                     },
                     "vim",
-                    include_str!("../../plugins/ckpt.vim"),
+                    include_str!("../../../plugins/ckpt.vim"),
                 )
             }
         };

@@ -10,7 +10,7 @@ mod opencode;
 use ckpt_api::{HookEvent, Todo, ToolCall};
 use serde_json::Value;
 
-use crate::setup::{Piece, Site};
+use crate::integrations::setup::{Piece, Site};
 
 pub const ALL: [&Agent; 6] = [
     &claude::AGENT,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Link;
 use super::matching::{references, references_in_branch, ticket_like};
-use crate::tracker::Ticket;
+use crate::follow_ups::tracker::Ticket;
 
 #[derive(Default, Serialize)]
 pub struct Sync {

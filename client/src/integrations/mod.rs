@@ -1,0 +1,7 @@
+//! Connects ckpt to coding agents, editors and git.
+
+pub mod agents;
+pub mod handoff;
+pub mod hook;
+mod memory;
+pub mod setup;
