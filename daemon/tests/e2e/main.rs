@@ -31,6 +31,7 @@ mod model;
 mod named_paths;
 mod notes;
 mod ordinary_files;
+mod public_api;
 mod purge;
 mod purge_text;
 mod replaced_files;
