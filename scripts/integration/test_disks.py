@@ -113,7 +113,7 @@ def test_what_a_mount_holds_in_place_is_left_alone_and_listed(box, saved, mounte
         others() {{ find [b-z]* -type f -exec md5sum {{}} + -o -print; }}; before=$(others)
         ckptctl restore A --yes; test $(cat a) = a; test "$(others)" = "$before" """,
     )
-    assert f" {listed}: held in place by a mount" in said
+    assert f" {listed}: a mount point" in said
 
 
 def test_a_large_restore_syncs_each_file_system_in_the_tree(box):

@@ -17,7 +17,7 @@ const MAX_READ: u64 = 1 << 20;
 pub fn purge_text(context: &Context, text: String, confirm: Confirm) -> Result<()> {
     let text = if text == "-" { read_stdin()? } else { text };
     with_consent::<PurgeTextReply>(context, confirm, |consent, _| {
-        context.daemon.post("purge/text", &PurgeTextRequest { consent, text: text.clone() }).json()
+        context.daemon.post("purge/text", &PurgeTextRequest::new(text.clone(), consent)).json()
     })
 }
 

@@ -6,11 +6,12 @@ wire! {
     #[derive(Default)]
     #[serde(default)]
     pub struct CheckRequest {
-        /// Read every object and verify its hash, and not only see that it is there.
+        /// Read every object and verify its hash. Otherwise only its presence is checked.
         pub deep: bool,
-        /// Store damaged files afresh, from a work tree or from git.
+        /// Replace damaged contents with intact copies from a work tree or from git.
         pub repair: bool,
-        /// Take the paths that stay damaged out of their checkpoints, so that the rest can be restored.
+        /// Remove the paths that cannot be repaired from their checkpoints, so that the rest can be
+        /// restored.
         pub drop_lost: Option<Consent>,
     }
 
@@ -20,30 +21,31 @@ wire! {
         pub deep: bool,
         pub checkpoints: u64,
         pub objects: u64,
-        /// What SQLite finds wrong with the file. `ckptd --salvage` mends that.
+        /// The problems that SQLite finds in the database file. `ckptd --salvage` repairs those.
         pub database: Vec<String>,
         pub damaged: Vec<Damage>,
         pub healed: Vec<Damage>,
         pub dropped: Vec<Damage>,
-        /// Names the set in `damaged`.
+        /// Identifies the set in `damaged`. Pass it as `approved` in `drop_lost`.
         pub id: String,
     }
 
     pub struct Damage {
         pub repo: RepoRef,
         pub part: Part,
-        /// `.` for a part that is the whole checkpoint's.
+        /// `.` if the damaged part belongs to the checkpoint as a whole.
         #[serde(flatten)]
         pub path: WirePath,
-        /// The ids of those that need it, newest first.
+        /// The ids of the affected checkpoints, newest first.
         pub checkpoints: Vec<String>,
     }
 
+    /// The part of a checkpoint that is damaged.
     #[derive(Copy, PartialOrd, Ord)]
     #[serde(rename_all = "kebab-case")]
     pub enum Part {
         File,
-        /// A directory's listing, and so all that is in it.
+        /// A directory's listing. Without it, nothing in that directory can be read.
         Directory,
         /// What git's index held for the path.
         Staged,
@@ -55,10 +57,10 @@ wire! {
 
     /// What `ckptd --salvage` prints.
     pub struct Salvaged {
-        /// Where the damaged database is now.
+        /// The path to which the damaged database was moved.
         pub kept: String,
         pub checkpoints: u64,
-        /// The tables of which some rows could not be read.
+        /// The tables in which some rows could not be read.
         pub incomplete: Vec<String>,
     }
 }

@@ -14,17 +14,20 @@ wire! {
         pub created_at: DateTime<Utc>,
         pub description: Option<String>,
         pub tags: Vec<String>,
-        /// What made it: `save`, `event`, `watch`, `settle`, `burst`, `idle`, `restore`...
+        /// What created it, such as `save`, `event`, `watch`, `settle`, `burst`, `idle` or
+        /// `restore`.
         pub created_by: String,
         pub session: Option<String>,
-        /// The start of the prompt that an agent was working on, and the command that ran or was about to.
+        /// The start of the prompt that an agent was working on.
         pub prompt: Option<String>,
+        /// The command that the agent had just run, or was about to run.
         pub command: Option<String>,
         /// The checkpoint before this one; null for the oldest.
         pub parent: Option<String>,
         pub pinned: bool,
         pub repo: RepoRef,
-        /// Equal in two checkpoints exactly when their files are.
+        /// A hash of the files. Two checkpoints have the same `tree` exactly when their files are
+        /// equal.
         pub tree: String,
         /// Null in a plain directory, or where git's state could not be read.
         pub git: Option<Head>,
@@ -33,16 +36,17 @@ wire! {
         pub files: u64,
         /// How many files differ from the parent's.
         pub files_changed: u64,
-        /// How many earlier steps are part of those changes, since their own checkpoints are gone.
+        /// How many deleted checkpoints lay between the parent and this one. Their changes are
+        /// included in this one's.
         #[serde(default)]
         pub merged_steps: u64,
         /// The first few changes since the parent.
         pub changes: Vec<FileChange>,
         /// Files that kept changing while they were read.
         pub unstable: Vec<WirePath>,
-        /// Paths that it could not hold: the first 100, or all of them in `show`.
+        /// Paths that could not be saved: the first 100, or all of them in the reply to `show`.
         pub skipped: Vec<Skipped>,
-        /// The variables that `capture.env` allows.
+        /// The environment variables that `capture.env` lists.
         pub env: BTreeMap<String, String>,
     }
 
@@ -110,7 +114,7 @@ wire! {
         pub session: Option<String>,
         /// Walk every file instead of trusting the watcher.
         pub rescan: bool,
-        /// The caller's variables. Only those in `capture.env` are kept.
+        /// The caller's environment variables. Only those listed in `capture.env` are stored.
         pub env: BTreeMap<String, String>,
     }
 
@@ -129,7 +133,8 @@ wire! {
     pub struct Saved {
         #[serde(flatten)]
         pub checkpoint: Checkpoint,
-        /// True when an earlier checkpoint already said the same, and is returned instead.
+        /// True if an equivalent checkpoint already existed. That one is returned, and none is
+        /// created.
         pub duplicate: bool,
         pub warnings: Vec<String>,
     }
@@ -153,10 +158,10 @@ wire! {
         #[serde(default)]
         pub operation: Option<String>,
         pub nested_repos: Vec<NestedRepo>,
-        /// Caches and linked worktrees, which are left out although not ignored.
+        /// Caches and linked worktrees, which are not saved even if git does not ignore them.
         pub left_out: Vec<Skipped>,
         pub note: Option<Note>,
-        /// Those of the session at work when it was made.
+        /// The to-dos of the session that was active when the checkpoint was made.
         pub todos: Vec<Todo>,
     }
 
@@ -183,11 +188,12 @@ wire! {
     #[serde(tag = "type", rename_all = "kebab-case")]
     pub enum StreamEvent {
         Checkpoint { checkpoint: Box<Checkpoint> },
-        /// It was pinned or unpinned, or got a test result.
+        /// A checkpoint was pinned or unpinned, or got a test result.
         Updated { checkpoint: Box<Checkpoint> },
         Restored { repo: RepoRef, checkpoint: String },
         Deleted { checkpoints: Vec<String> },
-        /// The reader fell behind and missed events, or a purge rewrote history. It should list again.
+        /// The reader fell behind and missed events, or a purge rewrote history. The reader should
+        /// list the checkpoints again.
         Lagged,
         #[serde(other)]
         Other,
@@ -200,7 +206,7 @@ query! {
         pub kind: Option<String>,
         pub tag: Option<String>,
         pub session: Option<String>,
-        /// 20 unless given, and 1000 at most.
+        /// The default is 20, and the maximum 1000.
         pub limit: Option<u32>,
         pub cursor: Option<String>,
         pub all_repos: bool,
@@ -214,7 +220,8 @@ query! {
 }
 
 impl Reason {
-    /// Whether a restore left the path alone because that was safer, and replaces it if it is named.
+    /// Whether a restore skips such a path only as a precaution, and restores it when the user
+    /// names it.
     pub fn is_restored_if_named(self) -> bool {
         matches!(self, Self::OpenForWriting | Self::KeepsChanging | Self::Unstable)
     }
@@ -233,7 +240,7 @@ impl Reason {
             Self::OwnDirectory => "ckpt's own data",
             Self::OutsideSparseCheckout => "outside the checkpoint's sparse checkout",
             Self::Rescued => "an ignored file, restored only if missing or named",
-            Self::NoteFile => "a note, which no restore deletes",
+            Self::NoteFile => "a note, which a restore never deletes",
             Self::NestedRepoAbsent => "a nested repo that the checkpoint does not have",
             Self::NestedRepoOnOtherBranch => "a nested repo that is now on another branch",
             Self::HoldsOtherFiles => {
@@ -248,7 +255,7 @@ impl Reason {
                 "saved while it was changing or without its log, so the copy may be inconsistent"
             }
             Self::PartOfDatabase => "part of a SQLite database that is left out or left alone",
-            Self::Mounted => "held in place by a mount, or on a read-only one",
+            Self::Mounted => "a mount point, or on a read-only file system",
             Self::Purged => "purged from the history",
             Self::Other => "for a reason that only a newer ckptctl knows",
         }

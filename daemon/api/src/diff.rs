@@ -12,11 +12,11 @@ wire! {
         Renamed,
         /// Only the permission bits differ.
         ModeChanged,
-        /// A file, a symlink or a directory took the place of another of the three.
+        /// The path changed between being a file, a symlink and a directory.
         TypeChanged,
-        /// It is still there, but could not be saved.
-Skipped,
-/// In git's index only: a conflict.
+        /// The path still exists, but could not be saved.
+        Skipped,
+        /// A merge conflict. It occurs only in changes to git's index.
         Unmerged,
         #[serde(other)]
         Other,
@@ -38,17 +38,17 @@ Skipped,
     pub struct DiffRequest {
         #[serde(flatten)]
         pub place: Place,
-        /// A REF; `latest` unless given.
+        /// A REF. The default is `latest`.
         pub from: Option<String>,
-        /// A REF; the files as they are now unless given.
+        /// A REF. The default is the current files.
         pub to: Option<String>,
-        /// Limits the diff. Each is absolute, or relative to the repo's root.
+        /// Limits the diff to these paths. Each is absolute, or relative to the repo's root.
         pub paths: Vec<WirePath>,
         /// Count added and removed lines, which reads the files.
         pub stat: bool,
         /// Include each file's patch.
         pub patch: bool,
-        /// Put binary contents in patches, so that `git apply` takes them.
+        /// Include binary contents in patches, so that `git apply` can apply them.
         pub binary: bool,
         /// Withhold the contents of rescued files even if `paths` names them.
         pub conceal_rescued: bool,
@@ -57,17 +57,19 @@ Skipped,
     pub struct DiffReply {
         /// The id of the older side.
         pub from: String,
-        /// The id of the newer side; null for the files as they are now.
+        /// The id of the newer side; null for the current files.
         pub to: Option<String>,
         pub files: Vec<FileDiff>,
-        /// True when the patches outgrew one reply, and the later files have none.
+        /// True if the patches exceeded the size limit of a reply. The later files then have no
+        /// patch.
         pub truncated: bool,
     }
 
     pub struct FileDiff {
         #[serde(flatten)]
         pub change: FileChange,
-        /// A rescued file that was not named by path: its contents are not shown.
+        /// True if the contents are hidden, because this is a rescued file that the request did not
+        /// name.
         pub withheld: bool,
         pub binary: bool,
         pub added: Option<u64>,

@@ -12,7 +12,7 @@ const MAX_SOCKET_PATH: usize = 103;
 
 #[derive(Clone, Debug)]
 pub struct Dirs {
-    /// `CKPT_HOME`, made absolute, where it is set.
+    /// The absolute path of `CKPT_HOME`, if that variable is set.
     pub ckpt_home: Option<PathBuf>,
     pub config: PathBuf,
     /// Holds the store, the log, the lock and the socket.
@@ -38,7 +38,8 @@ impl Dirs {
         self.config.join("config.toml")
     }
 
-    /// The last version of `config.toml` that could be read, or with a repo's id, of its `.ckpt.toml`.
+    /// A copy of the last valid `config.toml`. Given a repo's id, a copy of that repo's last valid
+    /// `.ckpt.toml`.
     pub fn last_good_config(&self, repo: Option<&str>) -> PathBuf {
         self.state.join(format!("last-good/{}.toml", repo.unwrap_or("config")))
     }
@@ -51,12 +52,12 @@ impl Dirs {
         self.state.join("ckptd.log")
     }
 
-    /// Holds each end of a session until the daemon has heard of it.
+    /// The directory in which hooks keep session-end events until the daemon has received them.
     pub fn spool(&self) -> PathBuf {
         self.state.join("spool")
     }
 
-    /// Says why the last hook that did not reach the daemon failed.
+    /// The file with the error message of the last hook that failed.
     pub fn missed_hook(&self) -> PathBuf {
         self.state.join("missed-hook")
     }
@@ -65,8 +66,8 @@ impl Dirs {
         self.state.join("ckptd.lock")
     }
 
-    /// The socket. A path that is too long moves to `/tmp`, and not to `TMPDIR`,
-    /// on which a hook and the daemon may disagree.
+    /// The daemon's socket. If the usual path is too long for a socket, it is under `/tmp`.
+    /// `TMPDIR` is not used, because a hook and the daemon may see different values.
     pub fn socket(&self) -> PathBuf {
         let usual = self.state.join("ckptd.sock");
         if usual.as_os_str().len() <= MAX_SOCKET_PATH {
@@ -81,7 +82,7 @@ pub fn own_uid() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
-/// Whether a process of this user's has this id.
+/// Whether a process with this id exists and the current user may signal it.
 pub fn is_alive(pid: u32) -> bool {
     let pid = i32::try_from(pid).ok().and_then(rustix::process::Pid::from_raw);
     pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
@@ -95,23 +96,23 @@ fn no_home() -> Error {
     Error::new(Code::Io, "cannot find your home directory", "Set HOME or CKPT_HOME.")
 }
 
-/// Makes a directory that only its owner can enter, and refuses one that
-/// somebody else prepared.
+/// Creates a directory that only its owner can enter. Fails if it exists and is a symlink, is
+/// is_sticky, or belongs to another user.
 pub fn create_private_dir(dir: &Path) -> Result<()> {
     if let Some(parent) = dir.parent() {
         fs::create_dir_all(parent).cannot("create", parent)?;
     }
     fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).cannot("create", dir)?;
-    let found = fs::symlink_metadata(dir).cannot("inspect", dir)?;
-    let shared = found.mode() & 0o1000 != 0;
-    if !found.is_dir() || found.uid() != own_uid() || shared {
+    let metadata = fs::symlink_metadata(dir).cannot("inspect", dir)?;
+    let is_sticky = metadata.mode() & 0o1000 != 0;
+    if !metadata.is_dir() || metadata.uid() != own_uid() || is_sticky {
         return Err(Error::new(
             Code::Forbidden,
             format!("{} is not a directory of your own", dir.display()),
             "Set CKPT_HOME to a directory that only you use.",
         ));
     }
-    if found.mode() & 0o077 != 0 {
+    if metadata.mode() & 0o077 != 0 {
         fs::set_permissions(dir, fs::Permissions::from_mode(0o700)).cannot("restrict", dir)?;
     }
     Ok(())
@@ -119,15 +120,15 @@ pub fn create_private_dir(dir: &Path) -> Result<()> {
 
 /// Resolves the symlinks in an absolute path, as far as the path exists.
 pub fn real_path(path: &Path) -> PathBuf {
-    for known in path.ancestors() {
-        if let (Ok(real), Ok(rest)) = (known.canonicalize(), path.strip_prefix(known)) {
+    for ancestor in path.ancestors() {
+        if let (Ok(real), Ok(rest)) = (ancestor.canonicalize(), path.strip_prefix(ancestor)) {
             return without_dots(&real.join(rest));
         }
     }
     without_dots(path)
 }
 
-/// Resolves `.` and `..` by the text of an absolute path alone.
+/// Resolves `.` and `..` in an absolute path without looking at the disk.
 pub fn without_dots(path: &Path) -> PathBuf {
     let mut clean = PathBuf::new();
     for component in path.components() {

@@ -1,4 +1,4 @@
-//! The one error shape: a code for programs, a cause and a next step for people.
+//! The error type of every reply: a code for programs, and a message and a hint for people.
 
 use std::fmt::Display;
 use std::io;
@@ -74,7 +74,7 @@ impl Error {
         Self { code, message: message.into(), hint: hint.into() }
     }
 
-    /// A fault of ckpt's own, which no input should cause.
+    /// A bug in ckpt, which no input should be able to cause.
     pub fn internal(cause: impl Display) -> Self {
         Self::new(
             Code::Internal,
@@ -83,7 +83,7 @@ impl Error {
         )
     }
 
-    /// Puts what was being done in front of the cause.
+    /// Prefixes the message with what was being done.
     pub fn within(mut self, context: impl Display) -> Self {
         self.message = format!("{context}: {}", self.message);
         self

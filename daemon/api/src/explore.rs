@@ -1,4 +1,4 @@
-//! Questions to the history: a path's versions, bisecting, exporting and purging.
+//! The versions of a path, and bisecting, exporting, purging and reverting.
 
 use crate::{Checkpoint, Consent, FileDiff, NestedRepo, Place, RepoRef, WirePath};
 
@@ -11,7 +11,8 @@ wire! {
         /// A file or a directory: absolute, or relative to the repo's root.
         pub file: WirePath,
         pub patch: bool,
-        /// 100 unless given, and 1000 at most. A page of long patches ends sooner.
+        /// The default is 100, and the maximum 1000. A page has fewer versions if their patches are
+        /// long.
         pub limit: Option<u32>,
         pub cursor: Option<String>,
     }
@@ -24,14 +25,14 @@ wire! {
     }
 
     pub struct Version {
-        /// The first checkpoint that has it.
+        /// The first checkpoint that contains this version.
         pub checkpoint: Checkpoint,
-        /// The agent whose tool call made the change. Null for a change outside any.
+        /// The agent whose tool call made the change. Null if it was made outside any tool call.
         pub agent: Option<String>,
-        /// Why the change may not be that session's after all.
+        /// Set if someone other than that agent may have made the change, and says why.
         pub doubt: Option<String>,
         pub files_changed: u64,
-        /// The first 100.
+        /// The first 100 changed files.
         pub files: Vec<FileDiff>,
     }
 
@@ -40,19 +41,21 @@ wire! {
     pub struct BisectStart {
         #[serde(flatten)]
         pub place: Place,
-        /// The process that runs the bisection. It ends when that process does.
+        /// The process that runs the bisect. The bisect ends when that process exits.
         pub pid: u32,
-        /// A REF; the last `tests-passing` or `verified` checkpoint unless given.
+        /// A REF. The default is the last `tests-passing` or `verified` checkpoint.
         pub good: Option<String>,
-        /// A REF; the files as they are now unless given.
+        /// A REF. The default is the current files.
         pub bad: Option<String>,
-        /// A new or empty directory for the trees. Without one they go into the work tree.
+        /// A new or empty directory in which each state is checked out. The default is the work
+        /// tree.
         pub scratch: Option<WirePath>,
     }
 
     pub struct BisectRange {
         pub repo: RepoRef,
-        /// The id of the first checkpoint of each state, from the good one to the bad one.
+        /// One checkpoint id for each distinct state of the files, from the good state to the bad
+        /// one. It is that of the first checkpoint with the state.
         pub states: Vec<String>,
     }
 
@@ -62,7 +65,7 @@ wire! {
         #[serde(flatten)]
         pub place: Place,
         pub pid: u32,
-        /// The id of the state to put in place.
+        /// The id of the checkpoint to check out.
         pub checkpoint: String,
     }
 
@@ -76,14 +79,18 @@ wire! {
 
     #[derive(Default)]
     pub struct BisectEnded {
-        /// False if the daemon has restarted since, which may have changed the files under the command.
+        /// False if the daemon restarted during the bisect. The restart may have changed the files
+        /// while the test command was running.
         pub was_under_way: bool,
-        /// The files that were written in the work tree meanwhile, each with the last checkpoint that has it so.
+        /// The files that were written in the work tree during the bisect, each with the last
+        /// checkpoint that contains what was written.
         pub written: Vec<Holder>,
-        /// Those of them that stay in the work tree: new files, where an agent's tool call was open.
+        /// The files in `written` that stay in the work tree, because they were created during an
+        /// agent's tool call.
         #[serde(default)]
         pub kept: Vec<WirePath>,
-        /// Where a state was not wholly put in place, or the work tree not wholly put back.
+        /// Reports each state that was only partly checked out, and a work tree that was only
+        /// partly restored.
         #[serde(default)]
         pub warnings: Vec<String>,
     }
@@ -95,19 +102,22 @@ wire! {
         pub place: Place,
         #[serde(rename = "ref")]
         pub reference: String,
-        /// A new or empty directory. It gets the files, without rescued ones and nested repos.
+        /// A new or empty directory to write the files to. Rescued files and nested repos are left
+        /// out.
         pub to: WirePath,
     }
 
-    /// What git needs beside the files, to make a commit of a checkpoint.
+    /// The facts that are needed, besides the files, to turn a checkpoint into a git commit.
     pub struct ExportReply {
         pub checkpoint: Checkpoint,
-        /// Files of its commit that it could not hold. They are absent, and not deleted.
+        /// Files of the checkpoint's HEAD commit that could not be saved. They are missing from the
+        /// directory, but must not be committed as deleted.
         pub not_held: Vec<WirePath>,
-        /// Files that were in git's index and not in the commit. They count even if ignored.
+        /// Files that were in git's index but not in the HEAD commit. They must be committed even
+        /// if ignored.
         pub added: Vec<WirePath>,
         pub nested_repos: Vec<NestedRepo>,
-        /// The note of these very files, as Markdown.
+        /// The note that was written for exactly these files, as Markdown.
         pub note: Option<String>,
     }
 
@@ -124,57 +134,66 @@ wire! {
 
     pub struct PurgeReply {
         pub applied: bool,
-        /// Changes whenever the contents to erase do.
+        /// The plan's id. It changes whenever the contents to erase change.
         pub id: String,
         #[serde(flatten)]
         pub path: WirePath,
-        /// How many checkpoints hold the path, and how many different contents.
+        /// How many checkpoints contain the path.
         pub checkpoints: u64,
+        /// How many different contents the path has in them.
         pub versions: u64,
-        /// The first 100 other paths that hold one of those contents, which therefore stays.
+        /// The first 100 other paths that have one of those contents. Such content stays in the
+        /// store.
         pub also_held_by: Vec<Holder>,
         pub warnings: Vec<String>,
     }
 
-    /// It is about the whole store, so it names no repo.
+    /// Erases a text from the whole store, so it names no repo.
     #[derive(Default)]
+    #[non_exhaustive]
     pub struct PurgeTextRequest {
         #[serde(flatten)]
         pub consent: Consent,
-        /// Up to 64 KiB. No reply, error or log repeats it.
+        /// The text to erase, up to 64 KiB. It never appears in a reply, an error or the log.
         pub text: String,
     }
 
+    #[derive(Default)]
+    #[non_exhaustive]
     pub struct PurgeTextReply {
         pub applied: bool,
-        /// Changes whenever the records to change do.
+        /// The plan's id. It changes whenever the set of affected records changes.
         pub id: String,
         /// Where the text is erased.
         pub erased: Vec<TextPlace>,
-        /// The first 100 files in checkpoints that hold it. It stays there until they are purged.
+        /// The first 100 saved files that contain the text. It stays in them until they are purged
+        /// by path.
         pub files: Vec<TextHolder>,
-        /// Notes and records of follow-ups on disk that hold it. They are left as they are.
+        /// Note files and follow-up records on disk that contain the text. They are not changed.
         pub files_on_disk: Vec<WirePath>,
         pub warnings: Vec<String>,
     }
 
+    #[non_exhaustive]
     pub struct TextPlace {
-        /// Null for what belongs to no repo.
+        /// Null for records that belong to no repo.
         pub repo: Option<RepoRef>,
         /// Such as `journal entry`, `checkpoint`, `note` or `log`.
         pub kind: String,
-        /// How many of those hold it.
+        /// How many records of that kind contain the text.
         pub count: u64,
     }
 
+    #[non_exhaustive]
     pub struct TextHolder {
-        /// With the newest checkpoint in which the file holds it.
+        /// The file, and the newest checkpoint in which it contains the text.
         #[serde(flatten)]
         pub file: Holder,
         /// The command that purges the file.
         pub command: String,
     }
 
+    /// A path in one checkpoint of one repo.
     pub struct Holder {
         pub repo: RepoRef,
         pub checkpoint: String,
@@ -193,28 +212,48 @@ wire! {
         #[serde(rename = "ref")]
         pub reference: Option<String>,
         pub session: Option<String>,
-        /// Take back the changes to these only. Each is absolute, or relative to the repo's root.
+        /// Revert only the changes to these paths. Each is absolute, or relative to the repo's
+        /// root.
         pub paths: Vec<WirePath>,
-        /// Go ahead despite conflicts, and mark those in text files as git does.
+        /// Proceed despite conflicts, and write git's conflict markers into text files.
         pub markers: bool,
     }
 
-    /// What a revert's plan has beyond a restore's.
+    /// The parts of a plan that only a revert has.
     #[derive(Default)]
     pub struct RevertFacts {
         pub session: Option<String>,
-        /// How many steps it takes back.
+        /// How many steps are reverted.
         pub steps: u64,
         pub conflicts: Vec<Snag>,
-        /// Whether it goes ahead despite them.
+        /// Whether the revert proceeds despite conflicts.
         pub markers: bool,
-        /// Changes that may be the session's, and are left as they are.
+        /// Changes that are not reverted, because it is not certain that the session made them.
         pub unattributed: Vec<Snag>,
     }
 
+    /// A path that cannot be reverted cleanly, and the reason.
     pub struct Snag {
         #[serde(flatten)]
         pub path: WirePath,
         pub why: String,
+    }
+}
+
+impl PurgeTextRequest {
+    pub fn new(text: String, consent: Consent) -> Self {
+        Self { consent, text }
+    }
+}
+
+impl TextPlace {
+    pub fn new(repo: Option<RepoRef>, kind: &str, count: u64) -> Self {
+        Self { repo, kind: kind.into(), count }
+    }
+}
+
+impl TextHolder {
+    pub fn new(file: Holder, command: String) -> Self {
+        Self { file, command }
     }
 }

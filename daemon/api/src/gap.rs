@@ -1,4 +1,4 @@
-//! What a session or a stretch of work did, and the follow-ups that it left.
+//! A summary of a session or a range of work, and the gaps that it left for follow-up.
 
 use crate::{Checkpoint, FileChange, Place, RepoRef, StoredNote, WirePath};
 
@@ -8,22 +8,23 @@ pub const FILED_HEADING: &str = "Gap follow-ups filed";
 wire! {
     pub struct WorkReply {
         pub repo: RepoRef,
-        /// Null for a stretch of work that was no one session's.
+        /// Null if the work does not belong to a single session.
         pub session: Option<String>,
-        /// The state that the work started from.
+        /// The checkpoint that the work started from.
         pub since: Checkpoint,
-        /// Where other work of the last 16 hours came before this: the checkpoint that it began from.
+        /// If other work came before this within the last 16 hours, the id of the checkpoint that
+        /// the earlier work started from.
         pub earlier: Option<String>,
         pub branch: Option<String>,
         pub files_changed: u64,
-        /// The first 100. Note files and test reports are left out.
+        /// The first 100 changed files, without note files and test reports.
         pub files: Vec<FileChange>,
-        /// The commits that it made, oldest first.
+        /// The commits made during the work, oldest first.
         pub commits: Vec<Commit>,
-        /// Its note: a written one, or else a derived one.
+        /// The note that was written for the work, or else one derived from what was observed.
         pub note: Option<StoredNote>,
-        /// A `verified` or full `tests-passing` checkpoint of the files as they are now, unless
-        /// a later run of them failed.
+        /// A checkpoint of the current files that is `verified`, or `tests-passing` for the whole
+        /// suite. Null if a later test run of the same files failed.
         pub evidence: Option<Checkpoint>,
         pub gaps: Vec<Gap>,
         pub warnings: Vec<String>,
@@ -36,16 +37,16 @@ wire! {
         pub merge: bool,
     }
 
-    /// Work that was noticed and not finished. No field holds a secret.
+    /// Work that was noticed but not finished. Secrets are redacted from every field.
     #[derive(Default)]
     #[serde(default)]
     pub struct Gap {
-        /// From 1.
+        /// The position in the list, starting at 1.
         pub number: u32,
         /// Such as `skipped-test`.
         pub category: String,
         pub symptom: String,
-        /// For its ticket.
+        /// The title for a ticket about the gap.
         pub title: String,
         /// What was seen, and where.
         pub signal: String,
@@ -53,14 +54,14 @@ wire! {
         pub line: Option<u64>,
         pub commit: Option<String>,
         pub labels: Vec<String>,
-        /// It has one of these two.
+        /// What to do about it. A gap has either an `action` or a `question`.
         pub action: Option<String>,
         pub question: Option<String>,
-        /// The same for as long as the gap is, even if its line moves.
+        /// Identifies the gap. It stays the same even if the gap's line moves.
         pub key: String,
         /// Names that a ticket about it would mention.
         pub keywords: Vec<String>,
-        /// Starts of words that a ticket about its category would have.
+        /// Word prefixes that are likely in a ticket about this category of gap.
         pub themes: Vec<String>,
     }
 
@@ -77,7 +78,7 @@ wire! {
         pub place: Place,
         #[serde(flatten)]
         pub work: WorkQuery,
-        /// Tickets to list in the note. One that is there already is passed over.
+        /// Tickets to list in the note. Those that it already lists are skipped.
         pub filed: Vec<FollowUp>,
     }
 
@@ -89,14 +90,16 @@ wire! {
 }
 
 query! {
-    /// With neither field: the session at work, or else the latest stretch of work.
+    /// Selects the work. Without `session` or `since`, it is the active session, or else the latest
+    /// range of work.
     #[serde(default)]
     pub struct WorkQuery {
         /// A session's id, or the start of it.
         pub session: Option<String>,
-        /// A REF: everything since then, whoever did it.
+        /// A REF. Selects all work since that checkpoint, whoever did it.
         pub since: Option<String>,
-        /// The session that is asking. It counts if it has worked in this repo.
+        /// The session that sends the request. It is selected by default if it has worked in this
+        /// repo.
         pub caller: Option<String>,
     }
 }

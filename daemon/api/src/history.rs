@@ -1,4 +1,4 @@
-//! Starting, trimming and ending a repo's history.
+//! Watching and unwatching repos, and deleting, pinning and pruning checkpoints.
 
 use chrono::{DateTime, Utc};
 
@@ -17,7 +17,7 @@ wire! {
     pub struct WatchReply {
         pub repo: RepoRef,
         pub already_watched: bool,
-        /// The checkpoint of the files as they are now.
+        /// The checkpoint of the current files.
         pub checkpoint: Checkpoint,
         pub warnings: Vec<String>,
     }
@@ -67,7 +67,7 @@ wire! {
     #[derive(Default)]
     #[serde(default)]
     pub struct PruneRequest {
-        /// Every repo, where none is named.
+        /// If it names no repo, all repos are pruned.
         #[serde(flatten)]
         pub place: Place,
         #[serde(flatten)]
@@ -76,7 +76,7 @@ wire! {
 
     pub struct PruneReply {
         pub applied: bool,
-        /// Names the set of checkpoints to drop.
+        /// The plan's id. It identifies the set of checkpoints to drop.
         pub id: String,
         /// Newest first within each repo.
         pub checkpoints: Vec<Verdict>,
@@ -84,6 +84,7 @@ wire! {
         pub warnings: Vec<String>,
     }
 
+    /// Whether pruning keeps one checkpoint, and why.
     pub struct Verdict {
         pub id: String,
         pub name: String,
@@ -138,7 +139,7 @@ impl Fate {
             Self::RootMissing => "its repo has been missing for under 30 days",
             Self::BrokenConfig => "its repo's .ckpt.toml is broken",
             Self::WithinLimits => "within the limits",
-            Self::TooOld => "replaced, and older than max_age since then",
+            Self::TooOld => "older than max_age, counted from when it was superseded",
             Self::NeededBySession => "at the start or end of an agent's turn or edit",
             Self::InUse => "a tool call or a test run is using it",
             Self::TooMany => "beyond max_checkpoints for its kind",

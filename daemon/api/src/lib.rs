@@ -1,10 +1,26 @@
-//! What `ckptd` and `ckptctl` share: the JSON on the socket, errors,
-//! configuration and well-known paths.
+//! The types that `ckptd` and its clients share: the JSON requests and replies of the socket API,
+//! [`Error`], the [configuration](config), and the paths of ckpt's own files ([`Dirs`]).
 //!
-//! Replies only ever gain fields, and sets of values may grow, so every enum
-//! that a reply carries has an `Other` variant for values from a newer daemon.
+//! ```
+//! use ckpt_api::{Kind, Place, SaveRequest};
+//!
+//! // The body of a request that saves a checkpoint.
+//! let place = Place::at("/home/me/project".as_ref());
+//! let request = SaveRequest { place, name: Some("first".into()), ..Default::default() };
+//! assert_eq!(serde_json::to_value(request)?["path"], "/home/me/project");
+//!
+//! // A value that only a newer daemon knows is not an error.
+//! assert_eq!(serde_json::from_str::<Kind>(r#""a-new-kind""#)?, Kind::Other);
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+//!
+//! A new release may add fields to a reply and values to an enum, but never removes any. Each enum
+//! in a reply has an `Other` variant, which stands for the values that a newer daemon added.
+//!
+//! A *REF* is any way to name a checkpoint: an id, a name, a kind, `latest`, `REF~N` or `@TIME`. A
+//! *rescued* file is one that git ignores but that is saved anyway, such as `.env`.
 
-/// Declares a type that travels on the socket.
+/// Declares types that are sent over the socket as JSON.
 macro_rules! wire {
     ($($item:item)*) => {$(
         #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -13,7 +29,7 @@ macro_rules! wire {
     )*};
 }
 
-/// Declares a query string. Every field is optional on the wire.
+/// Declares types that are sent as a URL's query string.
 macro_rules! query {
     ($($item:item)*) => {$(wire! {
         #[derive(Default)]
@@ -61,17 +77,17 @@ pub use status::*;
 pub use sudo::*;
 pub use test_run::*;
 
-/// The release of both binaries.
+/// The version of both `ckptd` and `ckptctl`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The reply header that carries the daemon's [`VERSION`].
 pub const VERSION_HEADER: &str = "ckpt-version";
 
-/// The longest that the daemon takes to stop, which it reaches only while it is restoring files.
+/// The longest time that the daemon takes to stop. It takes this long only to finish a restore.
 pub const MAX_STOP_TIME: std::time::Duration = std::time::Duration::from_secs(300);
 
-/// A regular expression that is compiled once, for a crate that has `regex-lite`. The pattern is
-/// a constant, which the tests run.
+/// Compiles a constant regular expression on first use. The calling crate must depend on
+/// `regex-lite`. An invalid pattern panics, so a test must reach each use.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! regex {

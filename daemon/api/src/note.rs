@@ -1,4 +1,4 @@
-//! Handoff notes, and picking work up again.
+//! Handoff notes, and resuming work from them.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,8 @@ use chrono::{DateTime, Utc};
 use crate::{Checkpoint, FileChange, Head, Place, TestRun, Todo, WirePath};
 
 wire! {
-    /// What the next session needs to know. Each format is a way to print or read this.
+    /// What the next session needs to know. Every `NoteFormat` is read into this, and printed from
+    /// it.
     #[derive(Default)]
     #[serde(default)]
     pub struct Note {
@@ -33,14 +34,15 @@ wire! {
         pub todos: Vec<Todo>,
         pub time: Option<DateTime<Utc>>,
         pub session_length: Option<String>,
-        /// Filled in by the daemon, whatever the note says.
+        /// Set by the daemon, which ignores any value in the note's text.
         pub git: Option<GitFacts>,
-        /// Whatever else the note had.
+        /// The sections that match no other field.
         pub extra: Vec<Section>,
     }
 
+    /// A decision or a failed approach, with its reason.
     pub struct Explained {
-        /// All of it, as it was written.
+        /// The whole item as it was written, including the reason.
         pub text: String,
         /// The part that gives the reason or cause.
         pub reason: Option<String>,
@@ -86,7 +88,7 @@ wire! {
     pub struct StoredNote {
         pub note: Note,
         pub checkpoint: Checkpoint,
-        /// Made from the session's journal. Nobody wrote it.
+        /// True if the note was generated from the session's journal, and not written by anyone.
         pub derived: bool,
         /// The file that it was written to or imported from.
         pub file: Option<WirePath>,
@@ -99,11 +101,12 @@ wire! {
         pub place: Place,
         /// Markdown in any of the three formats, or JSON.
         pub text: Option<String>,
-        /// Laid over the text: a text field is replaced, and a list is added to.
+        /// Values to apply on top of `text`. They replace a text field, and are appended to a list
+        /// field.
         pub fields: BTreeMap<String, Vec<String>>,
         pub format: NoteFormat,
         pub session: Option<String>,
-        /// Store it although it has no task or no clear next action.
+        /// Store the note even if it has no task or no clear next action.
         pub force: bool,
     }
 
@@ -116,7 +119,7 @@ wire! {
     pub struct NoteShown {
         #[serde(flatten)]
         pub stored: StoredNote,
-        /// In the format that was asked for.
+        /// The note in the requested format.
         pub text: String,
     }
 
@@ -132,12 +135,12 @@ wire! {
     pub struct ResumeReply {
         #[serde(flatten)]
         pub stored: StoredNote,
-        /// What was observed in a session after this note was written, if there was one.
+        /// A derived note of the session that came after this note, if there was one.
         pub later: Option<StoredNote>,
         pub drift: Drift,
-        /// The newest note of each other thread of the last week.
+        /// The newest note of each other thread of work in the last week.
         pub others: Vec<StoredNote>,
-        /// All of it for a reader, the next action first.
+        /// This reply as readable text, starting with the next action.
         pub text: String,
     }
 
@@ -145,12 +148,12 @@ wire! {
     pub struct Drift {
         /// Where HEAD is now.
         pub git: Option<Head>,
-        /// The newest 10 commits made since, each as its id and subject.
+        /// The newest 10 commits since the note, each as its id and subject.
         pub commits: Vec<String>,
         pub files_changed: u64,
-        /// The first 100. Note files and test reports are left out.
+        /// The first 100 changed files, without note files and test reports.
         pub files: Vec<FileChange>,
-        /// The last test run of these very files.
+        /// The last test run of exactly the current files.
         pub tests: Option<TestRun>,
         pub last_green: Option<Checkpoint>,
     }
@@ -159,19 +162,19 @@ wire! {
 query! {
     #[serde(default)]
     pub struct NoteQuery {
-        /// A checkpoint that has a note; the current note unless given.
+        /// A REF of a checkpoint that has a note. The default is the current note.
         #[serde(rename = "ref")]
         pub reference: Option<String>,
         #[cfg_attr(feature = "openapi", param(inline))]
         pub format: NoteFormat,
         pub session: Option<String>,
-        /// For a list: 20 unless given.
+        /// The most notes to list. The default is 20.
         pub limit: Option<u32>,
     }
 }
 
 impl Note {
-    /// A few words that tell it from other notes.
+    /// A short title: the first line of the task, or else of the topic.
     pub fn title(&self) -> &str {
         self.task
             .as_deref()

@@ -1,4 +1,4 @@
-//! Paths on the wire. JSON holds only UTF-8, and a file name may be any bytes.
+//! Paths in JSON. JSON holds only UTF-8, but a file name may be any bytes.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -12,10 +12,10 @@ use crate::{Code, Error, Result};
 wire! {
     #[derive(Default)]
     pub struct WirePath {
-        /// Lossy where the path is not UTF-8.
+        /// The path as text. Bytes that are not valid UTF-8 are replaced by U+FFFD.
         #[serde(default)]
         pub path: String,
-        /// The exact bytes, in base64. Present only where `path` is lossy.
+        /// The exact bytes, in base64. Present only if the path is not valid UTF-8.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub path_b64: Option<String>,
     }
@@ -30,7 +30,7 @@ query! {
         /// The same in base64, for a path that is not UTF-8.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub path_b64: Option<String>,
-        /// A repo's id. It wins over the path.
+        /// A repo's id. It takes precedence over the path.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub repo: Option<String>,
     }

@@ -1,4 +1,4 @@
-//! Takes obvious secrets out of text before it is stored.
+//! Removes obvious secrets from text before it is stored or sent.
 
 mod arguments;
 mod words;
@@ -10,7 +10,7 @@ use regex_lite::Regex;
 
 pub const MARK: &str = "[redacted]";
 
-/// Each keeps its first group, if it has one, and drops the rest of its match.
+/// Each match is replaced by [`MARK`], except for the text of its capture groups.
 const SECRETS: [&str; 8] = [
     r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z)",
     r"\b(?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abprs]-|npm_|pypi-|hf_|lin_api_|ATATT|AIza)[\w-]{16,}",
@@ -18,7 +18,8 @@ const SECRETS: [&str; 8] = [
     r"(://[^/\s:@]*:)[^/\s]+(@)",
     r"(?i)(\bauthorization:\s*(?:bearer |basic |token )?|\bbearer )[\w.~+/=-]{8,}",
     r#"(?i)((?:secret\w*|token|passw(?:or)?d|passphrase|_pass|_pwd|sshpass|rediscli_auth|(?:api|access|private|secret)[_-]?key)["']?\s*=\s*|--(?:password|token|api-key|secret) )(?:"[^"\n]+"|'[^'\n]+'|[^\s"',;&=][^\s"',;&]{3,})"#,
-    // After a colon it may be prose, as in "the token: refresh fails". There it takes quotes or a digit.
+    // After a colon the value may be prose, as in "the token: refresh fails". So it counts as a
+    // secret only if it is quoted or has a digit.
     r#"(?i)((?:secret|token|passw(?:or)?d|passphrase|(?:api|access|private|secret)[_-]?key)["']?:\s*)(?:"[^"\n]+"|'[^'\n]+'|[^\s"',;:\d]*\d[^\s"',;]{3,}|[^\s"',;:]{3,}\d[^\s"',;]*)"#,
     r"((?:^|\s)(?:-u|--user)[ =][^\s:]+:)[^\s\d\[]\S*",
 ];
@@ -27,13 +28,14 @@ static PATTERNS: LazyLock<Vec<Regex>> =
     LazyLock::new(|| SECRETS.iter().filter_map(|secret| Regex::new(secret).ok()).collect());
 
 pub fn redact(text: &str) -> String {
-    // Arguments first: a pattern may take only a part of one, or the quote that opens it.
+    // Arguments are redacted first, because a pattern might remove only part of an argument, or
+    // only its opening quote.
     PATTERNS.iter().fold(arguments::redact(text), |text, secret| {
         secret.replace_all(&text, format!("${{1}}{MARK}${{2}}")).into_owned()
     })
 }
 
-/// Puts one mark in the place of each range, or of each run of ranges that overlap.
+/// Replaces each range with [`MARK`]. Overlapping ranges share one mark.
 pub fn replace_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
     ranges.sort_by_key(|range| range.start);
     let mut replaced = String::with_capacity(text.len());
@@ -48,7 +50,8 @@ pub fn replace_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
     replaced + &text[end..]
 }
 
-/// The start of a text, redacted. It is cut afterwards, or half a secret could slip through.
+/// Returns the start of a text, redacted. It is redacted before it is cut to size, because half a
+/// secret would match no pattern.
 pub fn head(text: &str, max_bytes: usize) -> String {
     let mut text = redact(&text[..text.floor_char_boundary(max_bytes + 4096)]);
     if text.len() > max_bytes {
@@ -58,8 +61,9 @@ pub fn head(text: &str, max_bytes: usize) -> String {
     text
 }
 
-/// The start of a text that is about to leave the machine. Beyond what the journal drops, it drops
-/// what may be a key of an unknown kind, and any word like a password in a line that speaks of one.
+/// Like [`head`], but stricter, for text that is about to leave the machine. It also removes long
+/// strings that may be keys of an unknown kind, and password-like words in any line that mentions
+/// credentials.
 pub fn outgoing(text: &str, max_bytes: usize) -> String {
     let mask = |text: &str, words: &Regex, is_secret: fn(&str) -> bool| {
         let masked = words.replace_all(text, |word: &regex_lite::Captures<'_>| {
@@ -71,17 +75,19 @@ pub fn outgoing(text: &str, max_bytes: usize) -> String {
     let text = mask(&text, crate::regex!(r"[A-Za-z0-9+]{20,}[\w+/=-]*"), |run| {
         run.bytes().filter(u8::is_ascii_digit).count() > 2
     });
-    let login = crate::regex!(
+    let credentials = crate::regex!(
         r"(?i)passw|passphrase|\bpass\b|pwd|\bpw\b|auth|secret|token|key\b|credential|login"
     );
-    let lines = text.split_inclusive('\n').map(|line| match login.is_match(line) {
-        true => mask(line, crate::regex!(r#"[^\s"'`(),;:=/\[\]{}<>]{7,}"#), looks_like_a_password),
+    let long_words = crate::regex!(r#"[^\s"'`(),;:=/\[\]{}<>]{7,}"#);
+    let lines = text.split_inclusive('\n').map(|line| match credentials.is_match(line) {
+        true => mask(line, long_words, looks_like_a_password),
         false => line.into(),
     });
     head(&lines.collect::<String>(), max_bytes)
 }
 
-/// Letters and digits, unlike a version, a file's name, a name in code or a ticket's key.
+/// Whether a word mixes letters and digits, and is not a version, a file name, an identifier or a
+/// ticket key.
 fn looks_like_a_password(word: &str) -> bool {
     let is_ordinary = crate::regex!(
         r"^(?:[a-z0-9_-]+\.[a-z]{1,4}|[a-z0-9]+(?:[_-][a-z0-9]+)+|[A-Z0-9]+(?:[_-][A-Z0-9]+)+|v?[\d.]+[\w.-]{0,6})\.?$"
@@ -91,7 +97,7 @@ fn looks_like_a_password(word: &str) -> bool {
         && !is_ordinary.is_match(word)
 }
 
-/// The end of a text, redacted.
+/// Returns the end of a text, redacted.
 pub fn tail(text: &str, max_bytes: usize) -> String {
     let last = |text: &str, bytes: usize| {
         text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..].to_owned()
@@ -104,7 +110,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn secrets_go_and_their_surroundings_stay() {
+    fn secrets_are_redacted_and_the_text_around_them_is_kept() {
         assert_eq!(PATTERNS.len(), SECRETS.len());
         let key = format!("ghp_{}", "a1".repeat(18));
         let cases = [

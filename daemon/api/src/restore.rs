@@ -5,7 +5,7 @@ use crate::{
 };
 
 wire! {
-    /// How a request that changes files or deletes history is to be run.
+    /// Controls whether a request that changes files or deletes history is carried out.
     #[derive(Default)]
     #[serde(default)]
     pub struct Consent {
@@ -26,7 +26,7 @@ wire! {
         /// Restore only these. Each is absolute, or relative to the repo's root.
         #[serde(default)]
         pub paths: Vec<WirePath>,
-        /// Fill this new or empty directory instead of the repo.
+        /// Restore into this new or empty directory instead of the repo.
         pub to: Option<WirePath>,
         /// Leave git's index and merge state as they are.
         #[serde(default)]
@@ -34,7 +34,7 @@ wire! {
         /// Move the branch and HEAD back too.
         #[serde(default)]
         pub head: bool,
-        /// Restore although the checkpoint is from another branch.
+        /// Restore even if the checkpoint is from another branch.
         #[serde(default)]
         pub force: bool,
     }
@@ -51,12 +51,12 @@ wire! {
         /// False for a dry run, and when there was nothing to do.
         pub applied: bool,
         pub plan: RestorePlan,
-        /// Holds everything that was overwritten or deleted.
+        /// The safety checkpoint, which holds everything that was overwritten or deleted.
         pub safety: Option<Checkpoint>,
     }
 
     pub struct RestorePlan {
-        /// Changes whenever what would be done changes.
+        /// The plan's id. It changes whenever the planned actions change.
         pub id: String,
         pub target: Checkpoint,
         /// The directory that is written.
@@ -67,15 +67,16 @@ wire! {
         pub edited_since: Vec<WirePath>,
         /// Paths whose entry in git's index changes.
         pub index: Vec<WirePath>,
-        /// Where the operation in progress changes: whether a merge, rebase or the like is afterwards.
+        /// Null unless the restore changes which git operation (a merge, a rebase or the like) is
+        /// in progress. Then it says whether one is in progress afterwards.
         pub merging: Option<bool>,
-        /// The name of the operation that is resumed, or else of the one that is set aside.
+        /// The name of the git operation that the restore resumes, or else of the one that it ends.
         #[serde(default)]
         pub operation: Option<String>,
         pub head: Option<HeadMove>,
-        /// The task of the note that becomes the current one, with its to-dos.
+        /// The task of the note that becomes current. That note's to-dos become current too.
         pub note: Option<String>,
-        /// Only for a revert, whose `target` is the checkpoint of the step that it takes back.
+        /// Set only for a revert. `target` is then the checkpoint of the step that is reverted.
         pub revert: Option<RevertFacts>,
         pub warnings: Vec<String>,
     }
@@ -86,7 +87,7 @@ wire! {
         pub branches: Vec<BranchMove>,
     }
 
-    /// A branch that is reset. With no `from` it is made, and with no `to` deleted.
+    /// A branch that is reset. It is created if `from` is null, and deleted if `to` is null.
     pub struct BranchMove {
         pub name: String,
         pub from: Option<String>,
@@ -104,7 +105,8 @@ impl RestorePlan {
 }
 
 impl Consent {
-    /// Whether to carry out the plan with this id.
+    /// Whether to carry out the plan with this id: false for a dry run. Fails if the user approved
+    /// a different plan.
     pub fn allows(&self, plan: &str) -> Result<bool> {
         if !self.dry_run && self.approved.as_ref().is_some_and(|approved| approved != plan) {
             return Err(Error::new(

@@ -1,26 +1,28 @@
-//! Sessions: what agents and editors report, and the journal made of it.
+//! Sessions: the events that agents and editors report, and the journal that records them.
 
 use chrono::{DateTime, Utc};
 
 use crate::{Checkpoint, FileChange, Place, RepoRef, TestResult};
 
 wire! {
-    /// One thing that happened in an agent or editor, in nobody's dialect.
+    /// One event from an agent or editor, in a form that is the same for all of them.
     pub struct HookRequest {
         #[serde(flatten)]
         pub place: Place,
         /// Such as `claude` or `nvim`.
         pub agent: String,
-        /// Needed by every event but `trigger`.
+        /// Required for every event except `trigger`.
         pub session: Option<String>,
         /// The agent's process. When it dies, the session ends.
         pub pid: Option<u32>,
-        /// A guess at the same, which counts once two events agree on it.
+        /// A guess at the agent's process. It is used once two consecutive events give the same
+        /// value.
         pub likely_pid: Option<u32>,
-        /// When the sender stops waiting, in milliseconds since 1970. A capture that
-        /// ends later is not known to come before anything, and earns no label.
+        /// When the sender stops waiting, in milliseconds since 1970. If the capture ends after
+        /// this deadline the tool may have started, so it is stored as `auto`, not `pre-*`.
         pub deadline_ms: Option<i64>,
-        /// For the start of a session: reply with the current note, in at most this many bytes.
+        /// With `session-start`, asks for the current note as the reply's `context`, in at most
+        /// this many bytes.
         pub context_bytes: Option<u32>,
         pub event: HookEvent,
     }
@@ -34,26 +36,27 @@ wire! {
         AfterTool { call: ToolCall, #[serde(default)] outcome: Outcome },
         /// The whole to-do list.
         Todos { todos: Vec<Todo> },
-        /// One to-do, by its id. Empty text and a missing status stay as they were.
+        /// Adds or updates one to-do, by its id. An empty text or a missing status leaves that
+        /// field unchanged.
         Todo { todo: Todo },
         Compact,
         TurnEnd { reply: Option<String> },
-        /// The files with changes that an editor has not written.
+        /// The files that have unsaved changes in an editor.
         Buffers { unsaved: Vec<String> },
         SessionEnd,
-        /// As `POST /v1/events`, with a deadline.
+        /// The same as `POST /v1/events`, but with a deadline.
         Trigger { kind: String, message: Option<String> },
     }
 
     #[derive(Default)]
     #[serde(default)]
     pub struct ToolCall {
-        /// Pairs the events before and after, where the agent has ids.
+        /// Matches a `before-tool` event with its `after-tool` event, if the agent gives ids.
         pub id: Option<String>,
         pub tool: String,
-        /// The line that a shell tool runs.
+        /// The command line that a shell tool runs.
         pub command: Option<String>,
-        /// Where it runs, if not in the request's `path`.
+        /// The directory in which the command runs, if that is not the request's `path`.
         pub dir: Option<String>,
         /// The file that an editing tool writes.
         pub file: Option<String>,
@@ -62,7 +65,8 @@ wire! {
     #[derive(Default)]
     #[serde(default)]
     pub struct Outcome {
-        /// Only where it is known for sure: not for a command that was cut off or left running.
+        /// Set only if it is known for certain, so not for a command that was interrupted or is
+        /// still running.
         pub exit_code: Option<i32>,
         pub failed: bool,
         pub output: Option<String>,
@@ -103,15 +107,17 @@ wire! {
         pub last_prompt: Option<String>,
         pub last_reply: Option<String>,
         pub prompts: u64,
-        /// How many tool calls it made, and how many of them changed files.
+        /// How many tool calls it made.
         pub steps: u64,
+        /// How many of those calls changed files.
         pub editing_steps: u64,
         /// The first 200 files that it changed.
         pub files_changed: Vec<String>,
         pub todos: Vec<Todo>,
         pub unsaved_buffers: Vec<String>,
-        /// The checkpoint of the files that it started from, and where HEAD was then.
+        /// The checkpoint of the files at the start of the session.
         pub first_checkpoint: Option<String>,
+        /// The commit at HEAD at the start of the session.
         pub first_commit: Option<String>,
     }
 
@@ -133,6 +139,7 @@ wire! {
         pub what: Happening,
     }
 
+    /// What a journal entry records.
     #[serde(tag = "type", rename_all = "kebab-case")]
     pub enum Happening {
         Prompt { text: String },
@@ -150,17 +157,18 @@ wire! {
         pub tool: String,
         pub command: Option<String>,
         pub file: Option<String>,
-        /// The output is kept only for a failure, and only its end.
+        /// The output is stored only if the call failed, and only its last part.
         #[serde(flatten)]
         pub outcome: Outcome,
         pub test: Option<TestResult>,
-        /// The checkpoints on either side. There is none before if that hook was missed.
+        /// The checkpoints before and after the call. `before` is null if that hook was missed.
         pub before: Option<String>,
         pub after: Option<String>,
         pub files_changed: u64,
-        /// The first 100.
+        /// The first 100 changed files.
         pub changes: Vec<FileChange>,
-        /// Another session's tool ran meanwhile, so the changes may be either's.
+        /// True if another session's tool ran at the same time, so that either may have made the
+        /// changes.
         pub overlapped: bool,
     }
 }
@@ -168,12 +176,12 @@ wire! {
 query! {
     #[serde(default)]
     pub struct SessionsQuery {
-        /// 20 unless given.
+        /// The default is 20.
         pub limit: Option<u32>,
     }
 
     pub struct SessionQuery {
-        /// Its id, or the start of it.
+        /// A session's id, or the start of it.
         pub session: String,
     }
 }

@@ -17,13 +17,13 @@ wire! {
 
     pub struct StatusReply {
         pub daemon: DaemonInfo,
-        /// The repo around the given path, if one is known.
+        /// The repo that contains the given path, if the daemon knows one.
         pub repo: Option<RepoStatus>,
         /// Every known repo.
         pub repos: Vec<RepoStatus>,
         pub store_bytes: u64,
         pub max_store_bytes: u64,
-        /// Those of the daemon as a whole.
+        /// Problems that are not specific to one repo.
         pub problems: Vec<Problem>,
     }
 
@@ -31,7 +31,7 @@ wire! {
         #[serde(flatten)]
         pub repo: RepoRef,
         pub state: RepoState,
-        /// How changes are found; null while they are not.
+        /// How changes are detected; null while the repo is not being watched.
         pub watcher: Option<WatchMode>,
         /// How many directories are watched.
         pub watches: u64,
@@ -40,10 +40,10 @@ wire! {
         /// How many files were read since the daemon started.
         pub files_read: u64,
         pub last_test: Option<TestRun>,
-        /// How many hooks since then stopped waiting before their capture ended.
+        /// How many hooks timed out before their capture ended, since the daemon started.
         pub missed_hooks: u64,
         pub problems: Vec<Problem>,
-        /// What works, but could work better.
+        /// Suggestions about things that work, but could work better.
         #[serde(default)]
         pub advice: Vec<Problem>,
     }
@@ -53,9 +53,9 @@ wire! {
     pub enum RepoState {
         Watched,
         Unwatched,
-        /// Its root is gone.
+        /// The repo's root directory no longer exists.
         Missing,
-        /// Another project has its path now.
+        /// A different project is now at the repo's path.
         Replaced,
         #[serde(other)]
         Other,
@@ -64,11 +64,11 @@ wire! {
     #[derive(Copy)]
     #[serde(rename_all = "kebab-case")]
     pub enum WatchMode {
-        /// Events say what to read.
+        /// File system events name the paths to read.
         Events,
-        /// Events say when to walk.
+        /// A file system event triggers a walk of the whole repo.
         Walk,
-        /// A timer says when to walk.
+        /// The whole repo is walked at a fixed interval.
         Poll,
         #[serde(other)]
         Other,
@@ -79,7 +79,7 @@ wire! {
         pub hint: String,
     }
 
-    /// How far a repo's long job has come.
+    /// The progress of a repo's long-running job.
     #[derive(Default)]
     pub struct ProgressReply {
         /// `scanning`, `checking` or `restoring`; null when idle.
@@ -95,7 +95,7 @@ wire! {
         pub protected: bool,
         pub reason: Option<Reason>,
         pub explanation: String,
-        /// How to get it protected.
+        /// How to have the path saved in checkpoints.
         pub hint: Option<String>,
     }
 
@@ -103,7 +103,7 @@ wire! {
         /// The files that are read, in order. Each is optional.
         pub files: Vec<String>,
         pub settings: Vec<Setting>,
-        /// Whether a file is broken, so that earlier settings are in force.
+        /// True if a file is invalid, so that the last valid settings apply.
         pub broken: bool,
         pub problems: Vec<Problem>,
     }
@@ -111,7 +111,7 @@ wire! {
     pub struct Setting {
         /// Such as `triggers.settle`.
         pub key: String,
-        /// As it would be written in TOML.
+        /// The value in TOML syntax.
         pub value: String,
         pub about: String,
     }

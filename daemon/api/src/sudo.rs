@@ -1,13 +1,13 @@
-//! Keeps root from working for another user, which would leave that user's files to root.
+//! Stops root from running ckpt on another user's files, which would leave them owned by root.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::{Code, Dirs, Error, Result, home_dir, own_uid};
 
-/// Fails if this process is root's, and ckpt's own files would go into another user's directory.
-/// Under sudo it also fails if HOME or one of `work_dirs` is another user's. Without sudo those
-/// may be: in a container, root works on a repo that belongs to the host's user.
+/// Fails if this process runs as root and ckpt's own files would go into another user's directory.
+/// Under sudo it also fails if HOME or one of `work_dirs` belongs to another user. Without sudo
+/// that is allowed, because root in a container often works on a repo that the host's user owns.
 pub fn refuse_root_for_another_user(dirs: &Dirs, work_dirs: &[&Path]) -> Result<()> {
     if own_uid() != 0 {
         return Ok(());
@@ -22,7 +22,7 @@ pub fn refuse_root_for_another_user(dirs: &Dirs, work_dirs: &[&Path]) -> Result<
         for dir in work_dirs {
             let git_top = dir.ancestors().find(|dir| dir.join(".git").exists());
             for dir in git_top.into_iter().chain([*dir]) {
-                let hint = "Run it without sudo. If some files there are root's already, give them back with `sudo chown -R`.";
+                let hint = "Run it without sudo. If root already owns some files there, change their owner with `sudo chown -R`.";
                 require_owned_by_root(dir, hint)?;
             }
         }
@@ -34,15 +34,16 @@ pub fn refuse_root_for_another_user(dirs: &Dirs, work_dirs: &[&Path]) -> Result<
 fn require_owned_by_root(dir: &Path, hint: &str) -> Result<()> {
     const STICKY: u32 = 0o1000;
 
-    let Some(found) = dir.ancestors().find_map(|dir| dir.metadata().ok()) else { return Ok(()) };
-    // `/tmp` is everybody's, though in a user namespace it does not show as root's.
-    if found.uid() == 0 || found.mode() & STICKY != 0 {
+    let Some(metadata) = dir.ancestors().find_map(|dir| dir.metadata().ok()) else { return Ok(()) };
+    // A sticky directory such as `/tmp` is shared by all users. In a user namespace it does not
+    // appear to be owned by root.
+    if metadata.uid() == 0 || metadata.mode() & STICKY != 0 {
         return Ok(());
     }
     let message = format!(
-        "this runs as root, and would leave files to root in {}, which belongs to user {}",
+        "this runs as root, and would create files owned by root in {}, which belongs to user {}",
         dir.display(),
-        found.uid()
+        metadata.uid()
     );
     Err(Error::new(Code::Forbidden, message, hint))
 }

@@ -14,9 +14,9 @@ wire! {
         /// Whether only a part of the suite ran.
         pub partial: bool,
         pub exit_code: Option<i32>,
-        /// How many tests ran, where a report says.
+        /// How many tests ran, if a report gives the number.
         pub tests: Option<u64>,
-        /// The names of the first 100 that failed.
+        /// The names of the first 100 tests that failed.
         #[serde(default)]
         pub failing: Vec<String>,
         /// The first 100 report files.
@@ -27,6 +27,7 @@ wire! {
         pub changed_during_run: Vec<WirePath>,
     }
 
+    /// How the result of a test run is known.
     #[derive(Copy)]
     #[serde(rename_all = "kebab-case")]
     pub enum Evidence {
@@ -36,7 +37,7 @@ wire! {
         Hook,
         /// A report on disk.
         Marker,
-        /// Somebody said so, with an event.
+        /// An event claimed the result.
         Asserted,
         #[serde(other)]
         Other,
@@ -45,7 +46,7 @@ wire! {
     pub struct TestRun {
         pub at: DateTime<Utc>,
         pub session: Option<String>,
-        /// The tree that was tested, and a checkpoint of it. Null where that is not known.
+        /// The tree that was tested, and a checkpoint of it. Each is null if it is not known.
         pub tree: Option<String>,
         pub checkpoint: Option<String>,
         #[serde(flatten)]
@@ -79,14 +80,14 @@ wire! {
 
     pub struct RunReply {
         pub test: TestResult,
-        /// The tree that was tested. It is labelled only if the tests passed.
+        /// The checkpoint of the tested files. It is `tests-passing` or `verified` only if the
+        /// tests passed.
         pub checkpoint: Option<Checkpoint>,
     }
 }
 
 impl TestResult {
     pub fn new(evidence: Evidence, passed: bool) -> Self {
-        let (failing, reports, changed_during_run) = Default::default();
         Self {
             command: None,
             passed,
@@ -94,9 +95,9 @@ impl TestResult {
             partial: false,
             exit_code: None,
             tests: None,
-            failing,
-            reports,
-            changed_during_run,
+            failing: Vec::new(),
+            reports: Vec::new(),
+            changed_during_run: Vec::new(),
         }
     }
 }

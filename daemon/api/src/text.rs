@@ -1,8 +1,8 @@
-//! Text on its way in from a file, and on its way out to a terminal.
+//! Decoding text files, and formatting text for a terminal.
 
 use std::fmt::Write;
 
-/// How a text file was saved.
+/// The encoding of a text file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Encoding {
     bom: bool,
@@ -27,20 +27,22 @@ impl Encoding {
         let text = [if self.bom { "\u{feff}" } else { "" }, text].concat();
         match self.utf16 {
             None => text.into_bytes(),
-            Some(big) => text
+            Some(is_big_endian) => text
                 .encode_utf16()
-                .flat_map(if big { u16::to_be_bytes } else { u16::to_le_bytes })
+                .flat_map(if is_big_endian { u16::to_be_bytes } else { u16::to_le_bytes })
                 .collect(),
         }
     }
 }
 
-/// Decodes a file as people save it: UTF-8 or UTF-16, with or without a BOM.
+/// Decodes UTF-8 or UTF-16, with or without a byte order mark.
 pub fn decode(bytes: &[u8]) -> String {
     let encoding = Encoding::of(bytes);
     let bytes = &bytes[encoding.encode("").len()..];
-    let Some(big) = encoding.utf16 else { return String::from_utf8_lossy(bytes).into_owned() };
-    let units = bytes.as_chunks().0.iter().copied().map(if big {
+    let Some(is_big_endian) = encoding.utf16 else {
+        return String::from_utf8_lossy(bytes).into_owned();
+    };
+    let units = bytes.as_chunks().0.iter().copied().map(if is_big_endian {
         u16::from_be_bytes
     } else {
         u16::from_le_bytes
@@ -48,13 +50,13 @@ pub fn decode(bytes: &[u8]) -> String {
     String::from_utf16_lossy(&units.collect::<Vec<_>>())
 }
 
-/// Spells out whatever a terminal would act on, line breaks included, and
-/// bytes that are not UTF-8.
+/// Makes text safe to print on a terminal. It escapes control characters (line breaks too),
+/// bidirectional overrides, and bytes that are not UTF-8.
 pub fn escape(text: impl AsRef<[u8]>) -> String {
     escape_except(text.as_ref(), &[])
 }
 
-/// Like [`escape`], for text whose line breaks and tabs are meant.
+/// Like [`escape`], but keeps line breaks and tabs.
 pub fn escape_lines(text: impl AsRef<[u8]>) -> String {
     escape_except(text.as_ref(), &['\n', '\t'])
 }
@@ -77,13 +79,13 @@ fn escape_except(text: &[u8], kept: &[char]) -> String {
     out
 }
 
-/// Counts a noun: "1 file", "2 files".
+/// Formats a number with its noun: "1 file", "2 files".
 pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(n: N, noun: &str) -> String {
     let plural = if n == N::from(1) { "" } else { "s" };
     format!("{n} {noun}{plural}")
 }
 
-/// The text with each run of white space, line breaks included, as one space.
+/// Replaces each run of white space, line breaks included, with one space.
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
@@ -110,11 +112,11 @@ pub fn short_commit(id: &str) -> &str {
 
 /// Picks the candidate that a misspelt word most likely meant.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let likeness = |candidate: &str| strsim::jaro_winkler(word, candidate);
-    candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    let similarity = |candidate: &str| strsim::jaro_winkler(word, candidate);
+    candidates.into_iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)))
 }
 
-/// Whether two words are alike enough for one to be a slip for the other.
+/// Whether two words are so similar that one may be a typo for the other.
 pub fn is_near(a: &str, b: &str) -> bool {
     strsim::jaro_winkler(&a.to_lowercase(), &b.to_lowercase()) > 0.85
 }
@@ -124,13 +126,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn escapes_reach_the_terminal_as_text() {
+    fn control_characters_are_escaped() {
         assert_eq!(escape(b"\x1b[2J\n\xff\xc3\xa9"), r"\u{1b}[2J\n\xffé");
         assert_eq!(escape_lines("a\n\tb\r\u{202e}"), "a\n\tb\\r\\u{202e}");
     }
 
     #[test]
-    fn every_encoding_reads_alike() {
+    fn every_encoding_decodes_to_the_same_text() {
         let saved: [&[u8]; 5] = [
             b"a\xc3\xa9",
             b"\xef\xbb\xbfa\xc3\xa9",

@@ -39,7 +39,14 @@ pub fn purge_text(daemon: &Arc<Daemon>, request: PurgeTextRequest) -> Result<Pur
     if applied {
         apply(daemon, &affected, &needle)?;
     }
-    Ok(PurgeTextReply { applied, id, erased, files, files_on_disk, warnings })
+    let mut reply = PurgeTextReply::default();
+    reply.applied = applied;
+    reply.id = id;
+    reply.erased = erased;
+    reply.files = files;
+    reply.files_on_disk = files_on_disk;
+    reply.warnings = warnings;
+    Ok(reply)
 }
 
 /// Counts a repo's records that hold the text, and adds what they would become to the plan's digest.
@@ -59,11 +66,7 @@ fn plan_for(
         }
         holds_it
     })?;
-    let place = |(kind, count): (&str, u64)| TextPlace {
-        repo: Some(repo.to_wire()),
-        kind: kind.into(),
-        count,
-    };
+    let place = |(kind, count): (&str, u64)| TextPlace::new(Some(repo.to_wire()), kind, count);
     Ok(counts.into_iter().map(place).collect())
 }
 

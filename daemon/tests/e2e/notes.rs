@@ -190,7 +190,7 @@ fn note_files_that_others_write_are_imported_once_and_outlive_a_restore() {
     }
     assert_says(
         &t.sh("ckptctl daemon restart; echo 2 >a; restore A"),
-        &["STATE.md: a note, which no restore deletes"],
+        &["STATE.md: a note, which a restore never deletes"],
     );
     assert!(files.iter().all(|(file, _)| t.has(file)) && notes(&t).len() == 3);
 

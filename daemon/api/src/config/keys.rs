@@ -1,4 +1,4 @@
-//! Every configuration key, and how far a repo's own file is trusted with it.
+//! Every configuration key, and what a repo's `.ckpt.toml` may do with it.
 
 use super::Config;
 use super::value::Slot;
@@ -10,7 +10,7 @@ pub(super) enum RepoMay {
     Raise,
     /// Set it to a path inside the repo.
     KeepInside,
-    Not,
+    NotSet,
 }
 
 pub(super) struct Key {
@@ -37,35 +37,35 @@ pub(super) const KEYS: &[Key] = keys! {
     capture.exclude: List, Set, "Patterns never captured, even if tracked.";
     capture.rescue: List, Set, "Ignored files worth keeping, up to 1 MiB each.";
     capture.context_files: Paths, Set, "Files captured and restored even if ignored.";
-    capture.env: List, Not, "Environment variables recorded with a save.";
+    capture.env: List, NotSet, "Environment variables recorded with a save.";
     capture.watcher: Watcher, Set, "auto; walk to check every file at each save; poll to use no events.";
     capture.max_watches: Count, Lower, "Directories watched per repo before it is polled instead.";
     capture.poll_interval: Duration, Raise, "How often a polled repo is walked.";
     capture.rescan_interval: Duration, Raise, "How often a watched repo is walked anyway.";
-    triggers.settle: Duration, Set, "Quiet time before an auto checkpoint.";
-    triggers.settle_max: Duration, Set, "The longest wait for that quiet.";
+    triggers.settle: Duration, Set, "How long edits must pause before an auto checkpoint.";
+    triggers.settle_max: Duration, Set, "The longest wait for such a pause.";
     triggers.refactor_files: Count, Set, "Files in one burst that make it a refactor; 0 turns this off.";
     triggers.session_idle: Duration, Set, "Idle time after edits that ends a session.";
-    triggers.auto_watch: Flag, Not, "Whether an event in a new git repo starts watching it.";
+    triggers.auto_watch: Flag, NotSet, "Whether an event in a new git repo starts watching it.";
     triggers.test_markers: List, Set, "More places where test reports appear.";
     triggers.test_commands: List, Set, "More commands that run tests.";
     triggers.refactor_commands: List, Set, "More commands that are sweeping or destructive.";
     triggers.deploy_commands: List, Set, "More commands that push or deploy.";
-    retention.interval: Duration, Not, "How often checkpoints are pruned.";
-    retention.max_checkpoints: Count, Raise, "Checkpoints that a trigger named, per repo.";
-    retention.max_auto: Count, Raise, "Auto checkpoints, per repo.";
+    retention.interval: Duration, NotSet, "How often checkpoints are pruned.";
+    retention.max_checkpoints: Count, Raise, "Checkpoints kept of each kind other than auto, per repo.";
+    retention.max_auto: Count, Raise, "Auto checkpoints kept per repo.";
     retention.max_age: Duration, Raise, "Older checkpoints are pruned.";
     retention.keep_verified: Flag, Raise, "Exempts verified checkpoints from the limits.";
     retention.keep_named: Flag, Raise, "Exempts manual checkpoints from the limits.";
-    retention.max_store_size: Size, Not, "The cap on the store, for all repos together.";
+    retention.max_store_size: Size, NotSet, "The cap on the store, for all repos together.";
     notes.reading_room: Dir, KeepInside, "Where notes in the library format go, under checkpoints/.";
-    notes.memory_pointer: Flag, Not, "Whether writing a note leaves a pointer in Claude Code's memory.";
-    tracker.provider: Provider, Set, "github, jira, linear or none. A repo's choice counts only once you have made one.";
+    notes.memory_pointer: Flag, NotSet, "Whether writing a note leaves a pointer in Claude Code's memory.";
+    tracker.provider: Provider, Set, "github, jira, linear or none. A repo's setting applies only if you have set one too.";
     tracker.project: Text, Set, "GitHub's OWNER/REPO (from origin unless given), Jira's project key or Linear's team key.";
     tracker.issue_type: Text, Set, "The type of a new Jira issue.";
-    tracker.done_state: Text, Set, "The state that closing moves a Jira or Linear ticket to, where several would do.";
-    tracker.github_url: Text, Not, "GitHub's API.";
-    tracker.jira_url: Text, Not, "Your Jira site, such as https://NAME.atlassian.net.";
-    tracker.linear_url: Text, Not, "Linear's API.";
-    tracker.timeout: Duration, Not, "How long a tracker has to answer.";
+    tracker.done_state: Text, Set, "The state that closing moves a Jira or Linear ticket to, if there are several.";
+    tracker.github_url: Text, NotSet, "The URL of GitHub's API.";
+    tracker.jira_url: Text, NotSet, "Your Jira site, such as https://NAME.atlassian.net.";
+    tracker.linear_url: Text, NotSet, "The URL of Linear's API.";
+    tracker.timeout: Duration, NotSet, "How long a tracker has to answer.";
 };

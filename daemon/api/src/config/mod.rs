@@ -18,7 +18,7 @@ pub const REPO_FILE: &str = ".ckpt.toml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// Whose file is being read. A repo's may come from a stranger.
+/// Which file is being read. A repo's file is not trusted, since anyone may have written it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     User,
@@ -35,7 +35,7 @@ pub struct Config {
     pub tracker: Tracker,
 }
 
-/// Only the client reads these. An empty text is not set.
+/// Only the client reads these. An empty string means that the key is not set.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tracker {
@@ -67,7 +67,7 @@ impl Default for Tracker {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Notes {
-    /// Empty where there is none.
+    /// Empty if it is not set.
     pub reading_room: String,
     pub memory_pointer: bool,
 }
@@ -191,10 +191,11 @@ impl Config {
 /// Reads a configuration file. A missing one reads as empty.
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     use std::io::ErrorKind::{NotADirectory, NotFound};
-    // Checked before opening: a stranger's repo can link the name to a FIFO or a device.
+    // Check before opening, because an untrusted repo can make the file a link to a FIFO or a
+    // device.
     match std::fs::metadata(path) {
         Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => return Ok(Vec::new()),
-        Ok(found) if !found.is_file() || found.len() > MAX_FILE_BYTES => {
+        Ok(metadata) if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES => {
             return Err(std::io::Error::other("it is not a file of at most 1 MiB"))
                 .cannot("read", path);
         }

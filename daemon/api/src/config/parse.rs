@@ -1,4 +1,4 @@
-//! Lays one configuration file over earlier settings.
+//! Applies one configuration file on top of earlier settings.
 
 use std::path::Path;
 
@@ -11,26 +11,26 @@ use crate::{Code, Error, Problem, Result, text};
 #[derive(Clone, Debug, Default)]
 pub struct Parsed {
     pub config: Config,
-    /// What a repo's file asked for and may not have.
+    /// The settings that were ignored because a repo's file may not make them.
     pub refused: Vec<Problem>,
 }
 
-/// Applies a whole file to `base`, or none of it.
+/// Returns `base` with the file applied to it. One invalid line fails the whole file.
 pub fn parse(base: &Config, bytes: &[u8], path: &Path, source: Source) -> Result<Parsed> {
     let content = text::decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
-    let at = |offset: usize| {
+    let location = |offset: usize| {
         let line = content.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
         format!("{}, line {line}", path.display())
     };
-    let broken = |offset: usize, cause: String, hint: String| {
-        Error::new(Code::BadConfig, format!("{}: {cause}", at(offset)), hint)
+    let invalid = |offset: usize, cause: String, hint: String| {
+        Error::new(Code::BadConfig, format!("{}: {cause}", location(offset)), hint)
     };
     let document = DeTable::parse(&content).map_err(|cause| {
         let offset = cause.span().map_or(0, |span| span.start);
-        broken(
+        invalid(
             offset,
             cause.message().trim().into(),
-            "Mend that line; `ckptctl config` shows the form.".into(),
+            "Fix that line. `ckptctl config` shows the syntax.".into(),
         )
     })?;
 
@@ -38,10 +38,10 @@ pub fn parse(base: &Config, bytes: &[u8], path: &Path, source: Source) -> Result
     let mut seen = Vec::new();
     for (name, offset, value) in assignments(document.get_ref()) {
         let Some(key) = KEYS.iter().find(|key| key.name == name) else {
-            return Err(broken(offset, format!("unknown key `{name}`"), suggestion(&name)));
+            return Err(invalid(offset, format!("unknown key `{name}`"), suggestion(&name)));
         };
         if seen.contains(&key.name) {
-            return Err(broken(
+            return Err(invalid(
                 offset,
                 format!("`{name}` is set twice"),
                 "Keep one of the two.".into(),
@@ -50,35 +50,44 @@ pub fn parse(base: &Config, bytes: &[u8], path: &Path, source: Source) -> Result
         seen.push(key.name);
         let mut changed = parsed.config.clone();
         (key.slot)(&mut changed).set(value).map_err(|expected| {
-            broken(
+            invalid(
                 offset,
-                format!("`{name}` has a value that it cannot take"),
+                format!("`{name}` has an invalid value"),
                 format!("Give it {expected}."),
             )
         })?;
-        match refusal(key, &mut parsed.config, &mut changed).filter(|_| source == Source::Repo) {
+        let forbidden = match source {
+            Source::Repo => forbidden_change(key, &mut parsed.config, &mut changed),
+            Source::User => None,
+        };
+        match forbidden {
             None => parsed.config = changed,
             Some(verb) => parsed.refused.push(Problem::new(
                 format!(
                     "{}: a repo cannot {verb} `{name}`, so that line has no effect",
-                    at(offset)
+                    location(offset)
                 ),
-                "Set it in your own config.toml, which `ckptctl config` names.",
+                "Set it in your own config.toml. `ckptctl config` shows where that is.",
             )),
         }
     }
     Ok(parsed)
 }
 
-/// Flattens the file to `section.key`, in the file's order, whatever the letter case.
+/// Lists the file's assignments in order, each as its normalised `section.key`, its offset and its
+/// value.
 fn assignments<'a, 'i>(document: &'a DeTable<'i>) -> Vec<(String, usize, &'a DeValue<'i>)> {
-    let plain = |name: &str| name.trim().to_lowercase().replace('-', "_");
+    let normalise = |name: &str| name.trim().to_lowercase().replace('-', "_");
     let mut found = Vec::new();
     for (outer, value) in document {
-        let section = plain(outer.get_ref());
+        let section = normalise(outer.get_ref());
         match value.get_ref() {
             DeValue::Table(table) => found.extend(table.iter().map(|(key, value)| {
-                (format!("{section}.{}", plain(key.get_ref())), key.span().start, value.get_ref())
+                (
+                    format!("{section}.{}", normalise(key.get_ref())),
+                    key.span().start,
+                    value.get_ref(),
+                )
             })),
             other => found.push((section, outer.span().start, other)),
         }
@@ -95,10 +104,12 @@ fn suggestion(unknown: &str) -> String {
     format!("Did you mean `{field}` under [{section}]? `ckptctl config` lists every key.")
 }
 
-fn refusal(key: &Key, before: &mut Config, after: &mut Config) -> Option<&'static str> {
-    let (old, new) = ((key.slot)(before).magnitude(), (key.slot)(after).magnitude());
+/// If a repo's file may not make this change, returns the verb that describes it.
+fn forbidden_change(key: &Key, before: &mut Config, after: &mut Config) -> Option<&'static str> {
+    let old = (key.slot)(before).magnitude();
+    let new = (key.slot)(after).magnitude();
     match key.repo_may {
-        RepoMay::Not => Some("set"),
+        RepoMay::NotSet => Some("set"),
         RepoMay::KeepInside if new > 0 => Some("point outside itself with"),
         RepoMay::Lower if new > old => Some("raise"),
         RepoMay::Raise if new < old => Some("lower"),
@@ -133,7 +144,7 @@ mod tests {
     }
 
     #[test]
-    fn faults_name_their_line_and_the_way_out() {
+    fn errors_name_their_line_and_give_a_hint() {
         let cases = [
             (
                 "[retention]\n\nmax_chekpoints = 3",
@@ -145,7 +156,7 @@ mod tests {
             ("[retention]\nmax_auto = -1", "line 2", "whole number"),
             ("[retention]\nmax_auto = 1\nMAX_AUTO = 2", "line 3", "Keep one"),
             ("[capture]\ncontext_files = ['../x']", "line 2", "inside the repo"),
-            ("\n[capture\n", "line 2", "Mend"),
+            ("\n[capture\n", "line 2", "Fix"),
         ];
         for (text, message, hint) in cases {
             let error = read(text, Source::User).unwrap_err();

@@ -9,10 +9,11 @@ use super::WatcherChoice;
 
 const WATCHERS: [(&str, WatcherChoice); 3] =
     [("auto", WatcherChoice::Auto), ("walk", WatcherChoice::Walk), ("poll", WatcherChoice::Poll)];
-const SHORTEST: Duration = Duration::from_millis(10);
-/// Far beyond any use, and short enough that adding it to a time cannot overflow.
-const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
+const MIN_DURATION: Duration = Duration::from_millis(10);
+/// Longer than anyone needs, but short enough that adding it to a time cannot overflow.
+const MAX_DURATION: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
 
+/// A reference to one field of the configuration, with the kind of value that it takes.
 pub(super) enum Slot<'a> {
     Size(&'a mut u64),
     Count(&'a mut u64),
@@ -28,10 +29,10 @@ pub(super) enum Slot<'a> {
 }
 
 impl Slot<'_> {
-    /// Stores a value, or says what was expected instead. Lists grow, so that
-    /// adding one pattern does not silently drop the defaults.
+    /// Stores a value, or returns a description of what was expected. A list is appended to, so
+    /// that adding one pattern does not silently drop the defaults.
     pub fn set(&mut self, value: &DeValue<'_>) -> Result<(), &'static str> {
-        let word = word(value);
+        let word = scalar_text(value);
         let word = word.as_deref();
         match self {
             Self::Size(slot) => **slot = word.and_then(size).ok_or(r#"a size such as "100MiB""#)?,
@@ -42,7 +43,7 @@ impl Slot<'_> {
             Self::Duration(slot) => {
                 **slot = word
                     .and_then(|word| humantime::parse_duration(word).ok())
-                    .filter(|duration| (SHORTEST..=LONGEST).contains(duration))
+                    .filter(|duration| (MIN_DURATION..=MAX_DURATION).contains(duration))
                     .ok_or(r#"a time from 10ms to 100 years, such as "2s", "30m" or "7d""#)?;
             }
             Self::Flag(slot) => {
@@ -62,8 +63,8 @@ impl Slot<'_> {
             }
             Self::List(slot) => extend(slot, strings(value).ok_or("a list of strings")?),
             Self::Paths(slot) => {
-                let paths =
-                    strings(value).and_then(|all| all.iter().map(|path| inside(path)).collect());
+                let paths = strings(value)
+                    .and_then(|all| all.iter().map(|path| path_inside_repo(path)).collect());
                 extend(
                     slot,
                     paths.ok_or("a list of paths inside the repo, without `..` or `.git`")?,
@@ -73,16 +74,18 @@ impl Slot<'_> {
         Ok(())
     }
 
-    /// Orders the values of one key, for those that a repo may only raise or lower.
-    /// A path is 1 if it leaves the repo.
+    /// A number by which to compare the values of a key that a repo may only raise or lower. For a
+    /// directory it is 1 if the path is outside the repo, and otherwise 0.
     pub fn magnitude(&self) -> u128 {
         match self {
             Self::Size(n) | Self::Count(n) => (**n).into(),
             Self::Duration(duration) => duration.as_nanos(),
             Self::Flag(flag) => (**flag).into(),
-            Self::Dir(path) => (path.starts_with('~')
-                || (!matches!(path.as_str(), "" | ".") && inside(path).is_none()))
-            .into(),
+            Self::Dir(path) => {
+                let is_root = matches!(path.as_str(), "" | ".");
+                let is_inside = is_root || path_inside_repo(path).is_some();
+                (path.starts_with('~') || !is_inside).into()
+            }
             Self::Watcher(_)
             | Self::List(_)
             | Self::Paths(_)
@@ -115,8 +118,8 @@ impl Slot<'_> {
     }
 }
 
-/// A scalar as lower-case text, so that `10` and `"10"`, or `"2S"` and `"2s"`, read alike.
-fn word(value: &DeValue<'_>) -> Option<String> {
+/// Returns a scalar as lower-case text, so that `10` equals `"10"`, and `"2S"` equals `"2s"`.
+fn scalar_text(value: &DeValue<'_>) -> Option<String> {
     match value {
         DeValue::String(text) => Some(text.trim().to_lowercase()),
         DeValue::Integer(n) => {
@@ -147,8 +150,8 @@ fn extend(list: &mut Vec<String>, items: Vec<String>) {
     list.extend(items);
 }
 
-/// Normalises a path that stays inside the repo.
-fn inside(path: &str) -> Option<String> {
+/// Normalises a relative path. Returns `None` unless it is inside the repo and outside `.git`.
+fn path_inside_repo(path: &str) -> Option<String> {
     let mut names = Vec::new();
     for component in Path::new(path).components() {
         match component {

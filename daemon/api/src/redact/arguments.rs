@@ -1,5 +1,5 @@
 //! Finds the secrets that programs take as arguments. `-p` is a password to one program and a port
-//! to the next, so each rule names its programs.
+//! to another, so each rule lists the programs that it applies to.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::words::{Word, words};
 use crate::regex;
 
 struct Rule {
-    /// These lists are separated by spaces.
+    /// `programs` and `options` are lists, separated by spaces.
     programs: &'static str,
     options: &'static str,
     /// A word that has to come before the option.
@@ -28,7 +28,7 @@ enum Form {
     Separate,
     /// A value such as `user:SECRET`, with this separator.
     After(char),
-    /// A value, but only among the options before the command that the program runs.
+    /// Like `Value`, but only among the options that precede the command that the program runs.
     Leading,
 }
 
@@ -71,7 +71,8 @@ const RULES: &[Rule] = &[
     Rule { subcommand: Some("login"), ..rule(WITH_LOGIN, "-p", Form::Value) },
 ];
 
-/// After these, a program's name is that of a container, a package or a directory.
+/// A word that follows one of these is the name of a container, a package or a directory, even if
+/// it is also the name of a program.
 const BEFORE_A_NAME: [&str; 4] = ["--name", "-p", "--package", "find"];
 
 pub fn redact(text: &str) -> String {
@@ -98,11 +99,11 @@ pub fn redact(text: &str) -> String {
 /// The secrets in the command whose arguments begin at `start`.
 fn secrets_of(program: &str, text: &str, start: usize) -> Vec<Range<usize>> {
     let mut secrets = Vec::new();
-    // The first test spares nearly every word the second.
-    let is_for = |rule: &&Rule| {
+    // The cheap substring test rules out nearly every word before the list is split.
+    let applies = |rule: &&Rule| {
         rule.programs.contains(program) && rule.programs.split(' ').any(|name| name == program)
     };
-    for rule in RULES.iter().filter(is_for) {
+    for rule in RULES.iter().filter(applies) {
         secrets.extend(rule.secrets(&words(text, start)));
     }
     if program == "htpasswd" {
@@ -123,13 +124,13 @@ fn secrets_of(program: &str, text: &str, start: usize) -> Vec<Range<usize>> {
     secrets
 }
 
-/// Long options that mean the same to every program.
+/// Whether this is a long option that takes a password in any program, such as `--password`.
 fn is_password_option(option: &str) -> bool {
     regex!(r"^--(?:[\w-]+-)?(?:pass|passwd|password|passphrase|pwd)$").is_match(option)
         && !regex!(r"^--(?:no|ask|prompt|skip)-").is_match(option)
 }
 
-/// Not empty, a variable or a mapping of ports.
+/// False for an empty value, a shell variable and a port mapping.
 fn may_be_secret(value: &str) -> bool {
     !regex!(r#"^(?:|""|''|"?\$\{?\w+\}?"?|"?\$|(?:[\d.]+:)?\d+:\d+(?:/\w+)?)$"#).is_match(value)
 }
@@ -187,8 +188,8 @@ fn htpasswd_secret(words: &[Word<'_>]) -> Option<Range<usize>> {
     words.last().filter(|_| is_batch).map(Word::range)
 }
 
-/// The text given to `ckptctl purge --text`. An agent's hook reports that command after it has run,
-/// which would store the text again.
+/// Finds the text given to `ckptctl purge --text`. An agent's hook reports that command after it
+/// has run, so without this the purged text would be stored again.
 fn purged_text(text: &str, start: usize) -> Vec<Range<usize>> {
     let option = Rule { subcommand: Some("purge"), ..rule("ckptctl", "--text", Form::Value) };
     let mut secrets = Vec::new();
@@ -197,7 +198,7 @@ fn purged_text(text: &str, start: usize) -> Vec<Range<usize>> {
         if value == "-" {
             secrets.extend(standard_input(text, start));
         } else if !value.is_empty() && !MARK.contains(value) {
-            // The same line may also set it, or check that it is gone.
+            // The text may occur elsewhere on the line, as in a `grep` that checks that it is gone.
             secrets.extend(text.match_indices(value).map(|(at, _)| at..at + value.len()));
             secrets.push(secret);
         }
@@ -222,7 +223,7 @@ mod tests {
     use super::super::redact;
 
     #[test]
-    fn passwords_given_as_arguments_go() {
+    fn passwords_given_as_arguments_are_redacted() {
         for line in [
             "mysql -u app -p@ shop",
             "docker exec -it db /usr/bin/mariadb-dump -uroot -p@ shop >dump.sql",
@@ -261,7 +262,7 @@ mod tests {
     }
 
     #[test]
-    fn a_quoted_password_goes_whole() {
+    fn a_quoted_password_is_redacted_whole() {
         assert_eq!(redact("mysql -p'a b;c' shop"), "mysql -p[redacted] shop");
         assert_eq!(redact(r#"sshpass -p "a \" é" ssh box"#), "sshpass -p [redacted] ssh box");
         assert_eq!(redact(r"sshpass -p a\ b ssh box"), "sshpass -p [redacted] ssh box");
@@ -269,7 +270,7 @@ mod tests {
     }
 
     #[test]
-    fn the_same_options_stay_where_they_are_no_passwords() {
+    fn options_that_are_not_passwords_are_kept() {
         for line in [
             "mkdir -p mysql/data",
             "cargo test -p mongo -p api",
@@ -294,7 +295,7 @@ mod tests {
     }
 
     #[test]
-    fn the_text_of_a_purge_goes_however_it_is_given() {
+    fn the_text_of_a_purge_is_redacted_however_it_is_given() {
         for line in [
             "ckptctl purge --text='two words' --yes && grep -r 'two words' .",
             "echo 'two words' | ckptctl purge --text - --yes",

@@ -1,9 +1,9 @@
-//! Splits one shell command into words, and keeps where each is. The command may stand in the
-//! middle of prose, or inside another command's quotes.
+//! Splits one shell command into words, with their positions. The command may be in the middle of
+//! prose, or inside another command's quotes.
 
 use std::ops::Range;
 
-/// Keeps a long text with many programs' names from being read over and over.
+/// Limits the work for a long text that names many programs, since each name starts a new scan.
 const MAX_COMMAND_BYTES: usize = 8192;
 
 /// A word as it was written, quotes included.
@@ -73,7 +73,7 @@ fn word_length(text: &[u8]) -> usize {
                 Some(length) => at += length,
                 // The text was cut off inside the quotes.
                 None if at == 0 => return text.len(),
-                // It closes the quotes that the whole command stands in.
+                // This quote closes a string that encloses the whole command.
                 None if text.get(at + 1).is_none_or(|next| !next.is_ascii_alphanumeric()) => break,
                 None => at += 1,
             },

@@ -36,7 +36,7 @@ pub fn plan(dirs: &Dirs, needle: &Needle, digest: &mut blake3::Hasher) -> Result
         }
         if count > 0 {
             digest.update(format!("{count} {kind}").as_bytes());
-            places.push(TextPlace { repo: None, kind: kind.into(), count });
+            places.push(TextPlace::new(None, kind, count));
         }
     }
     Ok(places)

@@ -80,10 +80,8 @@ fn holder(repo: &Repo, record: &Record, path: &[u8], needle: &Needle) -> TextHol
     }
     let prefix = if path.path.starts_with('-') { "./" } else { "" };
     let word = text::shell_word(&format!("{prefix}{}", path.path));
-    TextHolder {
-        command: format!("ckptctl purge {word} --repo {}", repo.id),
-        file: Holder { repo: repo.to_wire(), checkpoint: record.id.0.clone(), path },
-    }
+    let file = Holder { repo: repo.to_wire(), checkpoint: record.id.0.clone(), path };
+    TextHolder::new(file, format!("ckptctl purge {word} --repo {}", repo.id))
 }
 
 impl<'a> Search<'a> {
