@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures ckpt beside git, jj and restic. docs/performance.md has the method and the results."""
+"""Compares ckpt with git, jj and restic. docs/performance.md has the method and the results."""
 
 import argparse
 import contextlib
@@ -30,36 +30,38 @@ class Bench:
         self.rounds: int = options.rounds
         self.peers = [] if options.alone else [Stash, ShadowGit, Jujutsu, Restic]
         self.linux_tree = Tree(self.dir / "linux", partial(trees.linux, options.archive.resolve()))
-        self.small_tree = Tree(self.dir / "fs", partial(trees.part, self.linux_tree.root / "fs"))
+        self.small_tree = Tree(self.dir / "fs", partial(trees.copy_of, self.linux_tree.root / "fs"))
 
     @contextlib.contextmanager
     def running(self, kind: type[AnyTool], tree: Tree) -> Iterator[AnyTool]:
-        # Beside the trees, since the temporary directory may be in memory, where a sync is free.
+        # Next to the trees, because the system's temporary directory may be in memory, where a sync
+        # costs nothing.
         with tempfile.TemporaryDirectory(dir=self.dir) as scratch:
             tool = kind(tree.root, Path(scratch), self.path)
             try:
                 yield tool
             finally:
                 tool.stop()
-                tree.take_edits_back()
+                tree.revert_edits()
 
-    def all_on(self, tree: Tree, stack: contextlib.ExitStack) -> tuple[Ckpt, list[Tool]]:
+    def start_tools(self, tree: Tree, stack: contextlib.ExitStack) -> tuple[Ckpt, list[Tool]]:
         ckpt = stack.enter_context(self.running(Ckpt, tree))
         return ckpt, [ckpt, *(stack.enter_context(self.running(kind, tree)) for kind in self.peers)]
 
     def small(self, stack: contextlib.ExitStack) -> None:
-        ckpt, tools = self.all_on(self.small_tree, stack)
+        ckpt, tools = self.start_tools(self.small_tree, stack)
         measures.first_saves(tools)
         measures.saves("Save, 2,000 files", self.small_tree, tools, self.rounds)
         measures.large_file(self.small_tree, ckpt)
 
     def linux(self, stack: contextlib.ExitStack) -> None:
-        tree, (ckpt, tools) = self.linux_tree, self.all_on(self.linux_tree, stack)
+        tree = self.linux_tree
+        ckpt, tools = self.start_tools(tree, stack)
         shadows = [tool for tool in tools if isinstance(tool, ShadowGit)]
-        # Every tool finds the files in the page cache.
+        # Warm the page cache, so that no tool pays for the first read.
         ckpt.output("sh", "-c", "git ls-files -z | xargs -0 cat >/dev/null 2>&1", check=False)
         measures.first_saves(tools)
-        measures.at_rest("78,000 files", ckpt)
+        measures.idle_cost("78,000 files", ckpt)
         measures.sizes(tree, [ckpt, *shadows])
         measures.saves("Save, 78,000 files", tree, tools, self.rounds)
         # After a commit a stash has nothing to save, and restic is far behind.
@@ -73,25 +75,25 @@ class Bench:
         measures.parts_of_a_save(tree, ckpt, self.rounds)
         measures.memory("after all these", ckpt)
         measures.restart("78,000 files", tree, ckpt)
-        measures.sharing(tree, ckpt)
+        measures.second_worktree(tree, ckpt)
 
     def busy(self, stack: contextlib.ExitStack) -> None:
-        tree = Tree(self.dir / "other", partial(trees.part, self.linux_tree.root / "net"))
+        tree = Tree(self.dir / "other", partial(trees.copy_of, self.linux_tree.root / "net"))
         ckpt = stack.enter_context(self.running(Ckpt, tree))
         ckpt.save()
-        measures.beside_bulk_work(tree, ckpt, self.linux_tree.root)
+        measures.saves_during_bulk_work(tree, ckpt, self.linux_tree.root)
 
     def large(self, stack: contextlib.ExitStack) -> None:
         tree = Tree(self.dir / "generated", trees.generate)
         ckpt, small = (stack.enter_context(self.running(Ckpt, t)) for t in (tree, self.small_tree))
         measures.first_saves([ckpt])
         small.save()
-        measures.at_rest("780,000 files", ckpt, 5)
-        turns = {
+        measures.idle_cost("780,000 files", ckpt, 5)
+        candidates = {
             "780,000 files": measures.after_edit(tree, ckpt),
             "2,000 files": measures.after_edit(self.small_tree, small),
         }
-        measures.race("Save, ckpt alone", turns, self.rounds)
+        measures.compare("Save, ckpt alone", candidates, self.rounds)
         measures.restart("780,000 files", tree, ckpt)
 
     def listings(self, stack: contextlib.ExitStack) -> None:
@@ -101,12 +103,14 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all unless given")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--archive", type=Path, default="/usr/src/linux-source-6.1.tar.xz")
     parser.add_argument("--binaries", type=Path, default=CHECKOUT / "target/release")
-    parser.add_argument("--dir", type=Path, default=CHECKOUT / "target/bench", help="for the trees")
+    parser.add_argument(
+        "--dir", type=Path, default=CHECKOUT / "target/bench", help="where the trees are kept"
+    )
     parser.add_argument("--rounds", type=int, default=30)
-    parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--alone", action="store_true", help="measure only ckpt")
     options = parser.parse_args()
     needed = [] if options.alone else ["jj", "watchman", "restic"]
     missing = [name for name in needed if not shutil.which(name)]

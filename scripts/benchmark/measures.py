@@ -1,4 +1,4 @@
-"""What is measured. Each function prints its rows."""
+"""The measurements. Each function prints its results as rows of a Markdown table."""
 
 import os
 import random
@@ -12,52 +12,55 @@ from .tools import Ckpt, Restic, ShadowGit, Stash, Tool
 from .trees import FILES_EDITED, Tree
 
 WARM_UP = 2
-Turns = dict[str, Callable[[], float]]
+Candidates = dict[str, Callable[[], float]]
 
 
 def row(measure: str, result: str) -> None:
     print(f"| {measure} | {result} |", flush=True)
 
 
-def spread(times: Sequence[float]) -> str:
+def median_and_p95(times: Sequence[float]) -> str:
     slow = statistics.quantiles(times, n=20, method="inclusive")[-1]
     return f"{statistics.median(times):.1f} ms (p95 {slow:.1f})"
 
 
-def race(title: str, turns: Turns, rounds: int) -> dict[str, float]:
-    """Lets each take a turn per round, and returns their medians."""
-    times: dict[str, list[float]] = {name: [] for name in turns}
+def compare(title: str, candidates: Candidates, rounds: int) -> dict[str, float]:
+    """Times each candidate once per round, and returns their medians."""
+    times: dict[str, list[float]] = {name: [] for name in candidates}
     for n in range(WARM_UP + rounds):
-        # In a new order each round, since whichever follows a heavy one meets cold caches.
-        for name in random.Random(n).sample(list(turns), len(turns)):
-            # It takes seconds, and is nobody's rival for the lead.
+        # Shuffled each round, because a candidate that follows a heavy one runs with cold caches.
+        for name in random.Random(n).sample(list(candidates), len(candidates)):
+            # restic takes seconds and is never the fastest, so it runs in fewer rounds.
             if name != Restic.name or n % 5 == 0 or n <= WARM_UP:
-                times[name].append(turns[name]())
+                times[name].append(candidates[name]())
     for name, taken in times.items():
-        row(f"{title}: {name}", spread(taken[WARM_UP:]))
+        row(f"{title}: {name}", median_and_p95(taken[WARM_UP:]))
     return {name: statistics.median(taken[WARM_UP:]) for name, taken in times.items()}
 
 
-def after_edit(tree: Tree, tool: Tool, then: str = "") -> Callable[[], float]:
-    def turn() -> float:
-        # Unmeasured, so that it meets exactly three changed files and a stash does not grow.
-        tree.take_edits_back()
-        if then:
+def after_edit(tree: Tree, tool: Tool, git_command: str = "") -> Callable[[], float]:
+    def run_once() -> float:
+        # Not timed. It makes the save find exactly three changed files, and keeps a stash from
+        # growing.
+        tree.revert_edits()
+        if git_command:
             tree.git("reset", "-q", "first")
-        tool.catch_up()
+        tool.absorb_changes()
         edited = [str(file) for file in tree.edit()]
-        if then:
-            tree.git(*then.split(), "--", *edited)
+        if git_command:
+            tree.git(*git_command.split(), "--", *edited)
         took = tool.save()
         if isinstance(tool, Ckpt) and tool.ask("show")["files_changed"] != FILES_EDITED:
             raise SystemExit("a save did not hold the three edits")
         return took
 
-    return turn
+    return run_once
 
 
-def saves(title: str, tree: Tree, tools: list[Tool], rounds: int, then: str = "") -> None:
-    medians = race(title, {tool.name: after_edit(tree, tool, then) for tool in tools}, rounds)
+def saves(title: str, tree: Tree, tools: list[Tool], rounds: int, git_command: str = "") -> None:
+    medians = compare(
+        title, {tool.name: after_edit(tree, tool, git_command) for tool in tools}, rounds
+    )
     ours = medians.pop(Ckpt.name)
     if medians:
         row(f"{title}: lead over the fastest peer", f"{min(medians.values()) / ours:.1f} times")
@@ -72,34 +75,34 @@ def first_saves(tools: list[Tool]) -> None:
 
 
 def hooks(tree: Tree, ckpt: Ckpt, rounds: int) -> None:
-    def around(lead_in: str, event: str) -> float:
-        ckpt.hook(lead_in)
+    def around(previous_event: str, event: str) -> float:
+        ckpt.hook(previous_event)
         tree.edit()
         return ckpt.hook(event)
 
-    turns: Turns = {
+    candidates: Candidates = {
         "before a tool call": lambda: around("PostToolUse", "PreToolUse"),
         "after it": lambda: around("PreToolUse", "PostToolUse"),
     }
-    race("Hook", turns, rounds)
+    compare("Hook", candidates, rounds)
     ckpt.hook("SessionEnd")
 
 
 def parts_of_a_save(tree: Tree, ckpt: Ckpt, rounds: int) -> None:
-    """Each does what the one before does, and more."""
+    """Breaks a save's time down: each candidate does the work of the one before it, and more."""
 
     def unchanged() -> float:
         ckpt.save()
         return ckpt.save()
 
-    turns: Turns = {
+    candidates: Candidates = {
         "true": lambda: ckpt.timed("true"),
         "ckptctl --version": lambda: ckpt.timed("ckptctl --version"),
         "ckptctl daemon status": lambda: ckpt.timed("ckptctl daemon status"),
         "a save of no change": unchanged,
         "a save of three edits": after_edit(tree, ckpt),
     }
-    race("Profile", turns, rounds)
+    compare("Profile", candidates, rounds)
 
 
 def restores(tree: Tree, ckpt: Ckpt, shadow: ShadowGit, rounds: int) -> None:
@@ -113,7 +116,7 @@ def restores(tree: Tree, ckpt: Ckpt, shadow: ShadowGit, rounds: int) -> None:
         tree.edit()
         return shadow.commit() + shadow.timed("git reset -q --hard HEAD~")
 
-    race("Restore", {"ckptctl restore": ours, "shadow git's commit and reset": theirs}, rounds)
+    compare("Restore", {"ckptctl restore": ours, "shadow git's commit and reset": theirs}, rounds)
 
 
 def sizes(tree: Tree, tools: list[Tool], rounds: int = 100) -> None:
@@ -127,8 +130,9 @@ def sizes(tree: Tree, tools: list[Tool], rounds: int = 100) -> None:
         row(f"Store: {tool.name}", f"{size / 1e6:.0f} MB, and {growth:.0f} kB for each save")
 
 
-def sharing(tree: Tree, ckpt: Ckpt) -> None:
-    size, second = ckpt.stored_bytes(), ckpt.home / "worktree"
+def second_worktree(tree: Tree, ckpt: Ckpt) -> None:
+    size = ckpt.stored_bytes()
+    second = ckpt.home / "worktree"
     tree.git("worktree", "add", "-qf", "--detach", str(second))
     ckpt.output("ckptctl", "watch", str(second))
     row("A second worktree", f"{(ckpt.stored_bytes() / size - 1) * 100:.1f}% more store")
@@ -151,7 +155,7 @@ def large_file(tree: Tree, ckpt: Ckpt) -> None:
     file.unlink()
 
 
-def beside_bulk_work(tree: Tree, ckpt: Ckpt, other: Path) -> None:
+def saves_during_bulk_work(tree: Tree, ckpt: Ckpt, other: Path) -> None:
     def saves_while(is_running: Callable[[], bool]) -> list[float]:
         times: list[float] = []
         while is_running() or len(times) < 2:
@@ -166,10 +170,12 @@ def beside_bulk_work(tree: Tree, ckpt: Ckpt, other: Path) -> None:
 
     end = time.monotonic() + 4
     quiet = saves_while(lambda: time.monotonic() < end)
-    row("Save, with nothing else going on", spread(quiet))
-    row("Save, during another repo's first capture", spread(during("watch", str(other))))
+    row("Save, with nothing else going on", median_and_p95(quiet))
+    row("Save, during another repo's first capture", median_and_p95(during("watch", str(other))))
     ckpt.output("ckptctl", "unwatch", "--yes", "--forget", str(other))
-    row("Save, during a sweep of that repo", spread(during("prune", "--yes", "--all-repos")))
+    row(
+        "Save, during a sweep of that repo", median_and_p95(during("prune", "--yes", "--all-repos"))
+    )
 
 
 def memory(title: str, ckpt: Ckpt) -> None:
@@ -178,7 +184,7 @@ def memory(title: str, ckpt: Ckpt) -> None:
     row(f"Memory, {title}", f"{idle:.0f} MB idle, {peak:.0f} MB at its peak")
 
 
-def at_rest(title: str, ckpt: Ckpt, seconds: int = 20) -> None:
+def idle_cost(title: str, ckpt: Ckpt, seconds: int = 20) -> None:
     memory(title, ckpt)
     process = ckpt.process()
 
@@ -187,7 +193,8 @@ def at_rest(title: str, ckpt: Ckpt, seconds: int = 20) -> None:
         counters = dict(line.split(": ") for line in (process / "io").read_text().splitlines())
         return sum(int(t.read_text().split()[0]) for t in threads), int(counters["write_bytes"])
 
-    # Until the threads that served the last requests have ended, and taken their counts along.
+    # Wait for the threads that served the last requests to end. Their CPU counters vanish with
+    # them, which would distort the difference.
     time.sleep(11)
     before = used()
     time.sleep(seconds)
@@ -210,10 +217,10 @@ def listings(few: Ckpt, many: Ckpt, rounds: int) -> None:
             ckpt.save()
         if ckpt.ask("status")["repo"]["checkpoints"] < count:
             raise SystemExit("checkpoints are missing")
-    turns: Turns = {
+    candidates: Candidates = {
         "list, of 10": lambda: few.timed("ckptctl list"),
         "list, of 10,000": lambda: many.timed("ckptctl list"),
         "status, of 10": lambda: few.timed("ckptctl status"),
         "status, of 10,000": lambda: many.timed("ckptctl status"),
     }
-    race("Checkpoints", turns, rounds)
+    compare("Checkpoints", candidates, rounds)

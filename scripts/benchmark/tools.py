@@ -1,4 +1,4 @@
-"""ckpt and its peers, each with a home and a store of its own."""
+"""ckpt and the tools that it is compared with, each with its own home directory and store."""
 
 import json
 import os
@@ -22,7 +22,8 @@ class Tool:
     name: str
 
     def __init__(self, tree: Path, scratch: Path, path: str) -> None:
-        self.tree, self.home = tree, scratch / self.name.split()[0]
+        self.tree = tree
+        self.home = scratch / self.name.split()[0]
         self.store = self.home / "store"
         self.home.mkdir(parents=True)
         (self.home / ".gitconfig").write_text(GIT_CONFIG)
@@ -30,17 +31,17 @@ class Tool:
         self.set_up()
 
     def set_up(self) -> None:
-        """Whatever comes before the first save."""
+        """Prepares the tool for its first save."""
 
     def save(self) -> float:
         raise NotImplementedError
 
-    def catch_up(self) -> None:
-        """Takes in earlier changes, so that the next save meets only its own."""
+    def absorb_changes(self) -> None:
+        """Processes earlier changes, so that the next save has only new ones to handle."""
         self.save()
 
     def stop(self) -> None:
-        """Ends the daemon that it started, if any."""
+        """Stops the tool's daemon, if it has one."""
 
     def output(self, *command: str, check: bool = True) -> str:
         done = subprocess.run(
@@ -69,7 +70,7 @@ class Tool:
         return took
 
     def stored_bytes(self) -> int:
-        """What its store takes of the disk, as `du` counts."""
+        """The disk space that the store uses, according to `du`."""
         return int(self.output("du", "-sB1", str(self.store)).split()[0])
 
 
@@ -79,7 +80,7 @@ class Ckpt(Tool):
     def set_up(self) -> None:
         self.env["CKPT_HOME"] = str(self.store)
         self.store.mkdir()
-        # So that no automatic checkpoint does a measured save's work for it.
+        # Delay automatic checkpoints, which would do the work of the saves that are timed.
         (self.store / "config.toml").write_text("[triggers]\nsettle = '1h'\nsettle_max = '1h'\n")
 
     def ask(self, *arguments: str) -> Any:
@@ -99,7 +100,7 @@ class Ckpt(Tool):
         self.output("ckptctl", "daemon", "stop")
 
     def stored_bytes(self) -> int:
-        """Stopped, so that the log is folded in, and with one stat cache instead of two."""
+        """Measures after a prune and a stop, which drop the old stat cache and SQLite's log."""
         self.stop()
         # Only a store that has been written to is swept.
         self.save()
@@ -113,7 +114,7 @@ class Ckpt(Tool):
         return Path(f"/proc/{self.ask('daemon', 'status')['pid']}")
 
     def memory_mb(self) -> tuple[float, float]:
-        """Resident now, and at the peak."""
+        """The daemon's resident memory: the current size and the peak."""
         rows = (self.process() / "status").read_text().splitlines()
         fields = dict(row.split(":", 1) for row in rows)
         now, peak = (int(fields[key].split()[0]) * 1024 / 1e6 for key in ("VmRSS", "VmHWM"))
@@ -131,7 +132,7 @@ class Stash(Git):
     def save(self) -> float:
         return self.timed("git stash create")
 
-    def catch_up(self) -> None:
+    def absorb_changes(self) -> None:
         self.output("git", "status")
 
 
@@ -162,7 +163,7 @@ class Jujutsu(Tool):
         self.watchman = subprocess.Popen(
             ["watchman", "--foreground", f"--sockname={socket}", *files], env=self.env
         )
-        # Apart from the tree's own git repo, so that it has none to keep in step with.
+        # Not colocated with the tree's git repo, so that jj spends no time syncing with git.
         self.output("jj", "git", "init", "--no-colocate", str(self.store))
         (self.store / ".jj").rename(self.tree / ".jj")
         self.store = self.tree / ".jj"

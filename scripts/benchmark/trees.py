@@ -1,4 +1,4 @@
-"""The trees that are measured on. Each is made once, and kept for the next run."""
+"""The source trees that the benchmark runs on. Each is made once, and kept for the next run."""
 
 import random
 import shutil
@@ -13,7 +13,8 @@ GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c
 
 class Tree:
     def __init__(self, root: Path, make: Callable[[Path], None]) -> None:
-        self.root, done = root, root.with_name(root.name + ".made")
+        self.root = root
+        done = root.with_name(root.name + ".made")
         if not done.exists():
             shutil.rmtree(root, ignore_errors=True)
             root.mkdir(parents=True)
@@ -48,7 +49,7 @@ class Tree:
                 source.write(f"/* {time.time_ns()} */\n")
         return sorted(edited)
 
-    def take_edits_back(self) -> None:
+    def revert_edits(self) -> None:
         while self.originals:
             file, content = self.originals.popitem()
             file.write_bytes(content)
@@ -67,7 +68,7 @@ def linux(archive: Path, root: Path) -> None:
     commit(root)
 
 
-def part(folder: Path, root: Path) -> None:
+def copy_of(folder: Path, root: Path) -> None:
     shutil.copytree(folder, root, symlinks=True, dirs_exist_ok=True)
     commit(root)
 

@@ -19,7 +19,7 @@ AGENTS = {
 }
 
 
-class Box:
+class Sandbox:
     def __init__(self, top):
         self.top, self.home, self.repo = top, top / "home", top / "repo"
         programs = top / "bin"
@@ -92,6 +92,6 @@ class Box:
 
 @pytest.fixture
 def box(tmp_path):
-    made = Box(tmp_path)
-    yield made
-    made.sh("ckptctl daemon stop")
+    sandbox = Sandbox(tmp_path)
+    yield sandbox
+    sandbox.sh("ckptctl daemon stop")

@@ -78,7 +78,8 @@ class Folding:
 
 
 if __name__ == "__main__":
-    # It returns once mounted. With caching, the kernel would remember each spelling by itself.
+    # This returns once the file system is mounted. Caching is off, because the kernel would cache
+    # each spelling of a name separately.
     mfusepy.FUSE(
         Folding(os.path.abspath(sys.argv[1])),
         sys.argv[2],

@@ -6,7 +6,7 @@ import pytest
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
-def test_a_file_that_the_agent_cleans_away_comes_back(box, agent):
+def test_a_file_that_the_agent_deletes_can_be_restored(box, agent):
     box.write("test_app.py", "def test_a():\n    assert open('a').read() == 'mended\\n'\n")
     box.sh(f"git add .; git commit -qm tests; ckptctl setup {agent} --yes")
     box.drive(
@@ -33,7 +33,7 @@ def test_a_file_that_the_agent_cleans_away_comes_back(box, agent):
 
 
 def test_the_opencode_plugin_passes_events_on(box):
-    """opencode itself is not run: node calls the plugin as its types say that opencode does."""
+    """opencode itself is not run. Node calls the plugin according to opencode's published types."""
     box.sh("ckptctl setup opencode --yes; ckptctl note write --task Locks --next 'Edit a:1'")
     box.sh("cp ~/.config/opencode/plugins/ckpt.js ../plugin.mjs")
     script = """

@@ -6,14 +6,14 @@ import subprocess
 import pytest
 
 
-def in_own_mounts(box, script):
+def in_mount_namespace(box, script):
     """Runs a script in a mount namespace, where it can mount without being root."""
     prelude = "exec 2>&1; trap 'ckptctl daemon stop >/dev/null' EXIT; "
     return box.run("unshare", "--map-root-user", "--mount", "sh", "-ec", prelude + script)
 
 
 def test_a_full_disk_under_the_store_fails_the_save_and_loses_nothing(box):
-    said = in_own_mounts(
+    output = in_mount_namespace(
         box,
         """mkdir ../small; mount -t tmpfs -o size=8m,mode=700 none ../small; export CKPT_HOME=$PWD/../small
         head -c 2M /dev/urandom >old; ckptctl save A; cp old ../old; rm old; ckptctl save B
@@ -27,12 +27,12 @@ def test_a_full_disk_under_the_store_fails_the_save_and_loses_nothing(box):
         ckptctl check --deep""",
     )
     for phrase in ("disk is full", "Free some disk space", "nearly full", "The store is sound"):
-        assert phrase in said
+        assert phrase in output
 
 
 @pytest.mark.parametrize("limit", ["size=2m", "nr_inodes=30"])
 def test_a_full_disk_under_the_work_tree_rolls_the_restore_back(box, limit):
-    said = in_own_mounts(
+    output = in_mount_namespace(
         box,
         f"""mkdir ../small; mount -t tmpfs -o {limit} none ../small; mkdir ../small/tree; cd ../small/tree
         echo old >a; mkdir d; for n in $(seq 15); do head -c 100K /dev/urandom >d/$n; done; ckptctl save A
@@ -41,7 +41,7 @@ def test_a_full_disk_under_the_work_tree_rolls_the_restore_back(box, limit):
         test "$(ls -A; cat a extra)" = "$before"
         rm ../[0-9]*; ckptctl restore A --yes; test $(cat a) = old; ckptctl undo --yes; test $(cat extra) = extra""",
     )
-    assert "No space left" in said and "was rolled back" in said
+    assert "No space left" in output and "was rolled back" in output
 
 
 @pytest.mark.parametrize("command", ["save B", "restore A --yes"])
@@ -74,7 +74,7 @@ def test_everything_written_is_synced_before_the_reply(box, command):
 
 
 def test_a_mounted_file_is_written_in_place_and_undone(box):
-    in_own_mounts(
+    in_mount_namespace(
         box,
         """echo 1 >../host; mount --bind ../host a; ckptctl save A; echo longer >a; chmod 600 a
         ckptctl restore A --yes; test "$(cat ../host) $(stat -c %a ../host)" = '1 644'
@@ -83,14 +83,14 @@ def test_a_mounted_file_is_written_in_place_and_undone(box):
 
 
 def test_a_mounted_file_that_runs_out_of_space_is_rolled_back(box):
-    said = in_own_mounts(
+    output = in_mount_namespace(
         box,
         """head -c 2M /dev/urandom >a; echo 1 >0; ckptctl save A; echo 2 >0
         mkdir ../small; mount -t tmpfs -o size=1m none ../small; echo new >../small/host
         mount --bind ../small/host a; if ckptctl restore A --yes; then exit 1; fi
         echo new | cmp - a; test $(cat 0) = 2""",
     )
-    assert "No space left" in said and "was rolled back" in said
+    assert "No space left" in output and "was rolled back" in output
 
 
 @pytest.mark.parametrize(
@@ -106,18 +106,18 @@ def test_a_mounted_file_that_runs_out_of_space_is_rolled_back(box):
         ("mkdir -p m/d; echo 1 >m/d/x", "rm -r m/d; mount --bind -o ro m m", "m/d"),
     ],
 )
-def test_what_a_mount_holds_in_place_is_left_alone_and_listed(box, saved, mounted, listed):
-    said = in_own_mounts(
+def test_mount_points_and_read_only_paths_are_left_alone_and_listed(box, saved, mounted, listed):
+    output = in_mount_namespace(
         box,
         f"""echo 2 >../host; {saved}; ckptctl save A; echo 2 >a; {mounted}
         others() {{ find [b-z]* -type f -exec md5sum {{}} + -o -print; }}; before=$(others)
         ckptctl restore A --yes; test $(cat a) = a; test "$(others)" = "$before" """,
     )
-    assert f" {listed}: a mount point" in said
+    assert f" {listed}: a mount point" in output
 
 
 def test_a_large_restore_syncs_each_file_system_in_the_tree(box):
-    in_own_mounts(
+    in_mount_namespace(
         box,
         """mkdir m; mount -t tmpfs none m; (cd m; seq 40 | xargs touch); ckptctl save A; rm m/* a
         ckptctl daemon stop; strace -fy -e trace=syncfs -o ../trace ckptd &

@@ -1,4 +1,4 @@
-"""Real editors, without a screen."""
+"""Real editors, run headless."""
 
 import os
 import signal

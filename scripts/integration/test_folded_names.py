@@ -42,7 +42,7 @@ def test_a_respelled_directory_is_renamed_with_its_ignored_files(box, paths):
 
 
 def test_a_rollback_renames_the_directory_back(box):
-    said = on_folding_disk(
+    output = on_folding_disk(
         box,
         """git init -q --separate-git-dir $top/git; echo '*.o' >.gitignore
         mkdir -p Src/sub; echo 1 >Src/sub/a; save A
@@ -50,7 +50,7 @@ def test_a_rollback_renames_the_directory_back(box):
         mount --bind -o ro $top/git $top/git; if restore A; then false; fi
         holds 'src/sub/a:2 src/sub/x.o:o'""",
     )
-    assert "was rolled back" in said
+    assert "was rolled back" in output
 
 
 @pytest.mark.parametrize("paths", ["", "-- README", "-- readme", "-- ReadMe"])
@@ -89,12 +89,12 @@ def test_an_ignored_file_of_another_spelling_is_saved_before_it_is_replaced(box)
 
 
 def test_a_rescued_file_of_another_spelling_is_left_alone(box):
-    said = on_folding_disk(
+    output = on_folding_disk(
         box,
         """echo '.env*' >.gitignore; echo 1 >.env.local; save A; rm .env.local; echo 2 >.env.LOCAL
         restore A; test $(cat .env.local) = 2""",
     )
-    assert ".env.local: an ignored file" in said
+    assert ".env.local: an ignored file" in output
 
 
 TWO_SPELLINGS = """mkdir $top/exact; cd $top/exact; mkdir Doc doc
@@ -103,7 +103,7 @@ TWO_SPELLINGS = """mkdir $top/exact; cd $top/exact; mkdir Doc doc
 
 
 def test_of_two_spellings_in_a_checkpoint_the_one_on_disk_stays(box):
-    said = on_folding_disk(
+    output = on_folding_disk(
         box,
         TWO_SPELLINGS
         + """ckptctl daemon stop; cd $top; mount --bind folding/tree exact; cd exact
@@ -111,18 +111,18 @@ def test_of_two_spellings_in_a_checkpoint_the_one_on_disk_stays(box):
         mkdir doc; echo 3 >doc/x; echo 3 >notes; ckptctl watch
         restore A; holds 'doc/x:2 notes:2 other:1'; undo; holds 'doc/x:3 notes:3'""",
     )
-    assert "NOTES was not restored: this file system takes it for notes" in said
-    assert "Doc was not restored: this file system takes it for doc" in said
+    assert "NOTES was not restored: this file system takes it for notes" in output
+    assert "Doc was not restored: this file system takes it for doc" in output
 
 
 def test_two_spellings_do_not_overwrite_each_other_in_a_new_directory(box):
-    said = on_folding_disk(
+    output = on_folding_disk(
         box,
         TWO_SPELLINGS
         + """restore A --to $top/folding/tree; cd $top/folding/tree
         holds 'Doc/x:1 NOTES:1 other:1'; test $(ls -A | wc -l) = 3""",
     )
-    assert "notes was not restored" in said and "doc was not restored" in said
+    assert "notes was not restored" in output and "doc was not restored" in output
 
 
 def test_cat_finds_the_spelling_that_the_checkpoint_has(box):
@@ -133,11 +133,11 @@ def test_cat_finds_the_spelling_that_the_checkpoint_has(box):
 
 
 def test_purge_names_the_other_spellings_of_a_file(box):
-    said = on_folding_disk(
+    output = on_folding_disk(
         box,
         "echo 1 >KEY; save A; rm KEY; save; echo 2 >key; ckptctl purge key --dry-run",
     )
-    assert "it has also been spelled KEY" in said
+    assert "it has also been spelled KEY" in output
 
 
 @pytest.mark.parametrize("effect", ["echo 2 >README.MD", "rm README.MD"])

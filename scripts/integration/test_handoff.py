@@ -22,7 +22,7 @@ def test_the_next_agent_starts_out_knowing_what_the_last_one_did(box, first, sec
     box.wait_for(lambda: box.ask("note", "list")["notes"])
     box.sh("echo edited >a")
 
-    seen = box.drive(second, "Where were we?")
+    model_input = box.drive(second, "Where were we?")
     for fact in (
         "Task: Make the lock test pass.",
         "failed: test_lock",
@@ -30,26 +30,28 @@ def test_the_next_agent_starts_out_knowing_what_the_last_one_did(box, first, sec
         "Next I would add a retry.",
         "1 file changed: M a",
     ):
-        assert fact in seen
-    assert "session-checkpoint" in seen, "it has our skills"
+        assert fact in model_input
+    assert "session-checkpoint" in model_input, "the agent is offered ckpt's skills"
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
 def test_a_note_that_an_agent_writes_belongs_to_its_session(box, agent):
     box.sh(f"ckptctl setup {agent} --yes")
     note = "ckptctl note write --task 'Fix locks' --next 'Edit a:1'"
-    seen = box.drive(agent, "Wrap up.", "--shell", note)
+    model_input = box.drive(agent, "Wrap up.", "--shell", note)
     [session], [stored] = box.sessions(), box.ask("note", "list")["notes"]
     assert stored["checkpoint"]["session"] == session["id"]
-    # Codex names a server to its model, and its tools only on demand.
-    assert ("mcp__ckpt" if agent == "codex" else "checkpoint_restore") in seen
+    # Codex tells its model only the server's name. It lists the tools on demand.
+    assert ("mcp__ckpt" if agent == "codex" else "checkpoint_restore") in model_input
     if agent == "claude":
-        assert "ckpt-checkpoint.md" in box.drive(agent, "Go on."), "it loads the memory index"
+        assert "ckpt-checkpoint.md" in box.drive(agent, "Go on."), (
+            "Claude Code loads the memory index"
+        )
 
 
 @pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
 def test_the_official_mcp_client_restores_and_hands_over(box, mode):
-    async def converse():
+    async def run_client():
         server = StdioServerParameters(command="ckptctl", args=["mcp"], env=box.env, cwd=box.repo)
         async with Client(server, mode=mode) as client:
 
@@ -75,4 +77,4 @@ def test_the_official_mcp_client_restores_and_hands_over(box, mode):
             [note] = json.loads(await call("note_list"))["notes"]
             assert "Edit a:1" in await call("note_read", path=note["path"])
 
-    asyncio.run(converse())
+    asyncio.run(run_client())

@@ -1,4 +1,4 @@
-"""Real test runners, run plainly in a watched repo."""
+"""Real test runners, run in a watched repo without `ckptctl run`."""
 
 import pytest
 
@@ -29,7 +29,7 @@ RUNNERS = {
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-def test_green_is_labelled_and_red_is_not(box, runner):
+def test_only_a_passing_run_is_labelled(box, runner):
     command, files, (source, template), name = RUNNERS[runner]
     for path, text in files.items():
         box.write(path, text)
@@ -48,7 +48,7 @@ def test_green_is_labelled_and_red_is_not(box, runner):
     assert box.ask("show", "tests-passing")["test"]["evidence"] == "marker"
 
 
-def test_an_edit_while_pytest_runs_forfeits_the_label(box):
+def test_a_run_during_which_a_file_is_edited_is_not_labelled(box):
     box.write("test_app.py", "def test_edits():\n    open('a', 'w').write('edited')\n")
     box.sh("ckptctl watch; pytest --junitxml=junit.xml")
     run = box.wait_for(lambda: box.ask("status")["repo"]["last_test"])
@@ -56,11 +56,11 @@ def test_an_edit_while_pytest_runs_forfeits_the_label(box):
     assert "tests-passing" not in box.kinds()
 
 
-def test_a_pytest_that_was_interrupted_or_ran_nothing_is_no_pass(box):
+def test_an_interrupted_or_empty_run_is_not_recorded(box):
     box.write("test_app.py", "def test_a(): pass\ndef test_b(): raise KeyboardInterrupt\n")
     box.sh("ckptctl watch")
     for options in ("", "--collect-only", "-k nothing"):
         box.sh(f"pytest --junitxml=junit.xml {options}", check=False)
-        # Stopping reads the reports and files their run.
+        # Stopping the daemon makes it read the reports and record their run.
         box.sh("ckptctl daemon restart; ckptctl watch")
     assert box.ask("status")["repo"]["last_test"] is None

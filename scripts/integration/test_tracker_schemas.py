@@ -1,4 +1,4 @@
-"""Checks what ckpt sends to the fake trackers against the services' published schemas.
+"""Checks what ckpt sends to the fake trackers against the services' npm_package_text schemas.
 
 The requests come from the logs in $CKPT_TRACKER_LOG, or else from a run of the Rust tests.
 """
@@ -22,13 +22,13 @@ class Rejected(Exception):
     pass
 
 
-def reject(problems):
+def raise_if_any(problems):
     if problems := [getattr(problem, "message", problem) for problem in problems]:
         raise Rejected("\n".join(problems))
 
 
-def published(package, version, pattern):
-    """The matching files of an npm package, which is too big to install with all that it needs."""
+def npm_package_text(package, version, pattern):
+    """Reads the matching files of an npm package that is too big to install with dependencies."""
     packed = TOOLS / f"{package.lstrip('@').replace('/', '-')}-{version}.tgz"
     if not packed.exists():
         subprocess.run(["npm", "pack", "--silent", f"{package}@{version}"], cwd=TOOLS, check=True)
@@ -38,7 +38,7 @@ def published(package, version, pattern):
 
 
 def route(line, templates):
-    """The "METHOD /path/{name}" that fits, and the parameters in the path and in the query."""
+    """Returns the matching "METHOD /path/{name}" template, and the path and query parameters."""
     start, _, query = line.partition("?")
     for template in sorted(templates, key=lambda template: template.count("{")):
         if found := re.fullmatch(re.sub(r"\{\w+\}", "([^/]+)", template), start):
@@ -54,11 +54,11 @@ def typed(pairs):
 @cache
 def github_api():
     path = "package/generated/api.github.com.json"
-    return json.loads(published("@octokit/openapi", "24.0.0", path))
+    return json.loads(npm_package_text("@octokit/openapi", "24.0.0", path))
 
 
 def check_github(line, body):
-    """By GitHub's OpenAPI description. Names that it does not list count as wrong."""
+    """Checks a request against GitHub's OpenAPI description. Unknown names are errors."""
     components = github_api()["components"]
     operations = {
         f"{method.upper()} {path}": operation
@@ -66,7 +66,8 @@ def check_github(line, body):
         for method, operation in methods.items()
     }
     template, path, query = route(line, operations)
-    operation, parameters = operations[template], {"path": {}, "query": {}}
+    operation = operations[template]
+    parameters = {"path": {}, "query": {}}
     for parameter in operation["parameters"]:
         if "$ref" in parameter:
             parameter = components["parameters"][parameter["$ref"].split("/")[-1]]
@@ -79,7 +80,7 @@ def check_github(line, body):
     ]:
         closed = {**schema, "additionalProperties": False, "components": components}
         checker = jsonschema.Draft4Validator(closed, format_checker=jsonschema.FormatChecker())
-        reject(checker.iter_errors(value))
+        raise_if_any(checker.iter_errors(value))
     return operation["operationId"]
 
 
@@ -114,19 +115,20 @@ console.log(JSON.stringify(error ? { error: error.message } : await call(known(s
 
 @cache
 def adf():
-    schema = published("@atlaskit/adf-schema", "57.7.22", "package/json-schema/v1/full.json")
+    schema = npm_package_text("@atlaskit/adf-schema", "57.7.22", "package/json-schema/v1/full.json")
     return jsonschema.Draft4Validator(json.loads(schema))
 
 
 def check_jira(line, body):
-    """Documents by Atlassian's schema. The rest by jira.js, a third party's generated client,
-    which must accept the same parameters and make the same request of them."""
+    """Checks documents against Atlassian's schema, and the rest against jira.js, a third party's
+    generated client. It must accept the same parameters and build the same request from them."""
     template, path, query = route(line, JIRA)
-    name, body = JIRA[template], body or {}
+    name = JIRA[template]
+    body = body or {}
     if name == "createIssue":
-        reject(adf().iter_errors(body["fields"]["description"]))
+        raise_if_any(adf().iter_errors(body["fields"]["description"]))
     if name == "addComment":
-        reject(adf().iter_errors(body["body"]))
+        raise_if_any(adf().iter_errors(body["body"]))
     if "fields" in query:
         query["fields"] = query["fields"].split(",")
     node = ["node", "--input-type=module", "-e", JIRA_JS, json.dumps([name, path | query | body])]
@@ -142,14 +144,16 @@ def check_jira(line, body):
 
 @cache
 def linear_schema():
-    """Linear's SDK has no GraphQL schema, but has TypeScript generated from it. This goes back."""
-    source = published("@linear/sdk", "104.2.0", r"package/dist/index-.*\.d\.mts")
+    """Rebuilds Linear's GraphQL schema from the TypeScript types in its SDK, which omits it."""
+    source = npm_package_text("@linear/sdk", "104.2.0", r"package/dist/index-.*\.d\.mts")
     source = re.sub(r"(?s)/\*\*.*?\*/", "", source)
     types = dict(re.findall(r"(?ms)^type (\w+) = (?:\w+ & )*\{$(.*?)^\}", source))
     for interface in re.findall(r"(?m)(\w+) & (?=(?:\w+ & )*\{$)", source):
         types.pop(interface, None)
     enums = dict(re.findall(r"(?ms)^declare enum (\w+) \{(.*?)^\}", source))
-    todo, done, schema = {"Query", "Mutation"}, set(graphql.specified_scalar_types), []
+    todo = {"Query", "Mutation"}
+    done = set(graphql.specified_scalar_types)
+    schema = []
 
     def kind(text):
         if wrapped := re.fullmatch(r"(\w+)<(.*)>", text):
@@ -182,11 +186,11 @@ def check_linear(line, body):
     if line != "POST /":
         raise Rejected(f"no operation for {line}")
     document = graphql.parse(body["query"])
-    reject(graphql.validate(linear_schema(), document))
+    raise_if_any(graphql.validate(linear_schema(), document))
     (operation,) = document.definitions
     declared = operation.variable_definitions or ()
     values = graphql.get_variable_values(linear_schema(), declared, body["variables"])
-    reject(values if isinstance(values, list) else [])
+    raise_if_any(values if isinstance(values, list) else [])
     return operation.name.value
 
 
@@ -217,7 +221,7 @@ def logs(tmp_path_factory):
 
 
 @pytest.mark.parametrize("service", CHECK)
-def test_every_request_fits(logs, service):
+def test_every_request_matches_the_schema(logs, service):
     sent = [one for log in logs.glob(f"{service}-*.json") for one in json.loads(log.read_text())]
     distinct = {json.dumps(request): request for request in sent}.values()
     assert {CHECK[service](one["line"], one["body"]) for one in distinct} == OPERATIONS[service]
@@ -249,8 +253,8 @@ WRONG = {
 }
 
 
-@pytest.mark.parametrize("complaint", WRONG)
-def test_a_wrong_request_is_rejected(complaint):
-    service, line, body = WRONG[complaint]
-    with pytest.raises(Rejected, match=complaint):
+@pytest.mark.parametrize("expected_error", WRONG)
+def test_a_wrong_request_is_rejected(expected_error):
+    service, line, body = WRONG[expected_error]
+    with pytest.raises(Rejected, match=expected_error):
         CHECK[service](line, body)

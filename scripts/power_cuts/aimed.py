@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Makes one power cut, aimed at two things that random cuts seldom hit. Run build.sh first.
+"""Makes one power cut, timed to test two cases that random cuts seldom hit. Run build.sh first.
 
-The stat cache: a file's new times can reach the disk while its new contents do not, so that a cache
-from before the cut vouches for contents that are gone.
+The stat cache: a file's new timestamps can reach the disk while its new contents do not. A cache
+from before the cut then matches the file, although the contents that it recorded are gone.
 
-What a restore has git write: git does not sync its objects or its index unless it is told to.
+Git's writes during a restore: git does not sync its objects or its index unless it is told to.
 """
 
 import sys
@@ -64,9 +64,9 @@ JUST_BEFORE_THE_CUT = f"""
 
 
 def checks() -> dict[str, str]:
-    """Scripts to run in order after the cut, by what each shows if it exits with 0.
+    """The scripts to run in order after the cut. Each key is the claim that exit status 0 proves.
 
-    The commands before the deciding ones print what helps to explain a failure.
+    Some scripts begin with commands that only print context, to help explain a failure.
     """
     scripts = {}
     scripts["the cut came soon enough to lose an unsynced write"] = "grep OLD ~/control"
@@ -143,11 +143,11 @@ def main() -> None:
         f"{failures} of {len(scripts)} checks failed; {time.monotonic() - started:.0f} s"
     )
     if failures:
-        sys.exit("The aimed power cut failed: see the lines with FAIL above.")
+        sys.exit("The targeted power cut failed: see the lines with FAIL above.")
 
 
 if __name__ == "__main__":
     try:
         main()
     except GuestError as error:
-        sys.exit(f"The aimed power cut stopped: {error}")
+        sys.exit(f"The targeted power cut stopped: {error}")

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds the guest's kernel and disk images, with the ckptd and ckptctl in BIN_DIR: build.sh BIN_DIR
 # They go to VM_DIR, or else to vm/ in cargo's target directory. The Debian tree takes minutes to
-# make, so it is kept there in root/, and later runs only put in the binaries and make the images.
+# make, so it is kept there in root/, and later runs only copy the binaries and make the images.
 set -euo pipefail
 binaries=$(realpath "${1:?usage: build.sh BIN_DIR}")
 here=$(dirname "$(realpath "$0")")

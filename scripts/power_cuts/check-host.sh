@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails, and says what is missing, unless this machine can build and run the guest.
+# Checks that this machine can build and run the guest, and says what is missing if it cannot.
 set -euo pipefail
 
 problems=()

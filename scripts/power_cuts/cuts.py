@@ -23,8 +23,9 @@ from vm import Guest, GuestError, Terminal, fresh_guest
 
 # The first shares the store's file system, and the second does not.
 REPOS = ["/home/dev/repo", "/data/repo"]
-# The line of guest.py's that a cut waits for, and the most seconds from that line to the cut.
-AIMS = [("MID", 0), ("ACK", 0), ("MID", 0), ("ACK", 0), ("ACK", 8), ("BEGIN", 1), ("END", 0)]
+# When to cut: the kind of guest.py's output line to wait for, and the longest delay after it, in
+# seconds.
+CUT_POINTS = [("MID", 0), ("ACK", 0), ("MID", 0), ("ACK", 0), ("ACK", 8), ("BEGIN", 1), ("END", 0)]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Cut:
 
     number: int
     repo: str
-    # For the edits that guest.py makes.
+    # Seeds the edits that guest.py makes.
     seed: int
     # The cut comes after this many saves, then the next line of this kind, then this many seconds.
     saves: int
@@ -44,7 +45,7 @@ class Cut:
 
 @dataclass
 class Totals:
-    """What one guest's cuts came to."""
+    """The counts from all of one guest's cuts."""
 
     saves: int = 0
     restores: int = 0
@@ -53,11 +54,11 @@ class Totals:
 
 
 def plan_cuts(count: int, seed: int) -> list[Cut]:
-    """Takes the repos and the aims in turn, so that 14 cuts try every pair of them."""
+    """Takes the repos and the cut points in turn, so that 14 cuts try every pair of them."""
     rng = random.Random(seed)
     cuts = []
     for index in range(count):
-        line, max_delay = AIMS[index % len(AIMS)]
+        line, max_delay = CUT_POINTS[index % len(CUT_POINTS)]
         cut = Cut(
             number=index + 1,
             repo=REPOS[index % len(REPOS)],
@@ -72,7 +73,7 @@ def plan_cuts(count: int, seed: int) -> list[Cut]:
 
 
 def split(cuts: list[Cut], guests: int) -> list[list[Cut]]:
-    """Gives each guest a run of consecutive cuts, so that it too takes the repos in turn."""
+    """Gives each guest a run of consecutive cuts, so that each guest alternates the repos."""
     shares = []
     for index in range(guests):
         start = len(cuts) * index // guests

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The part of cuts.py that runs in the guest.
 
-`guest.py work REPO SEED` edits, saves and restores until the power goes, and prints its progress:
+`guest.py work REPO SEED` edits, saves and restores until the power is cut, and prints its progress:
 
     ACK ID DIGEST CONTROL   ckpt acknowledged checkpoint ID, of files that have this digest
     BEGIN TARGET BEFORE     a restore from checkpoint BEFORE to checkpoint TARGET is starting
@@ -54,7 +54,7 @@ class Restore(TypedDict):
 
 
 class Expected(TypedDict):
-    """What the host heard from `work` before the cut."""
+    """What `work` reported to the host before the cut."""
 
     # Oldest first.
     saves: list[Save]
@@ -156,7 +156,7 @@ def edit(path: Path, rng: random.Random) -> None:
 
 def restore(repo: str, target: str, before: str, history: dict[str, Files]) -> None:
     """Restores a checkpoint, and says when it begins, is under way and ends."""
-    # With the edits on the disk, any damage after a cut is the restore's.
+    # Sync the edits, so that any damage after a cut must come from the restore.
     os.sync()
     in_both = history[before].keys() & history[target].keys()
     replaced = [path for path in differing(history[before], history[target]) if path in in_both]
@@ -176,7 +176,7 @@ def restore(repo: str, target: str, before: str, history: dict[str, Files]) -> N
 
 
 def work(repo: str, seed: str) -> None:
-    """Edits and saves for ever, and restores an earlier checkpoint after every third save."""
+    """Edits and saves forever, and restores an earlier checkpoint after every third save."""
     rng = random.Random(seed)
     history: dict[str, Files] = {}
     for turn in itertools.count():
@@ -204,7 +204,7 @@ def work(repo: str, seed: str) -> None:
 
 
 def report_losses(control: Path, disk: Files, last_saved: Files) -> None:
-    """Says what the cut took of the writes that nobody synced."""
+    """Reports which unsynced writes the cut lost."""
     if control.exists() and control.stat().st_size > 0:
         say("control file: kept")
     else:
