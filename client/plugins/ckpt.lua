@@ -2,13 +2,13 @@
 local paths = vim.json.decode("@PATHS@")
 local uv = vim.uv or vim.loop
 
-local is_wanted_here = paths.only == "" or vim.startswith(vim.fn.getcwd() .. "/", paths.only .. "/")
-if vim.g.loaded_ckpt or not is_wanted_here then
+local is_enabled = paths.only == "" or vim.startswith(vim.fn.getcwd() .. "/", paths.only .. "/")
+if vim.g.loaded_ckpt or not is_enabled then
   return
 end
 vim.g.loaded_ckpt = true
 
-local PATIENCE_MS = 30000
+local TIMEOUT_MS = 30000
 local session = ("%x%x-nvim"):format(vim.fn.getpid(), os.time())
 local session_dir
 
@@ -28,15 +28,15 @@ local function request(line, body, done)
     end)
   end
   local json = body and vim.json.encode(body) or ""
-  timer:start(PATIENCE_MS, 0, finish)
+  timer:start(TIMEOUT_MS, 0, finish)
   pipe:connect(paths.socket, function(failed)
     if failed then
       return finish()
     end
     pipe:write(("%s HTTP/1.0\r\ncontent-length: %d\r\n\r\n%s"):format(line, #json, json))
-    pipe:read_start(function(_, piece)
-      if piece then
-        table.insert(received, piece)
+    pipe:read_start(function(_, chunk)
+      if chunk then
+        table.insert(received, chunk)
       else
         finish()
       end
@@ -44,8 +44,8 @@ local function request(line, body, done)
   end)
 end
 
--- Like `request`, but starts the daemon if none listens.
-local function ask(line, body, done)
+-- Like `request`, but starts the daemon if it is not running.
+local function request_or_start(line, body, done)
   request(line, body, function(status, reply)
     if status or vim.fn.executable(paths.ckptctl) == 0 then
       return done(status, reply)
@@ -59,13 +59,13 @@ local function ask(line, body, done)
   end)
 end
 
-local function here()
+local function current_path()
   local name = vim.api.nvim_buf_get_name(0)
   return vim.bo.buftype == "" and vim.startswith(name, "/") and name or vim.fn.getcwd()
 end
 
--- Waits at most `wait_ms` for the answer, and not at all without it.
-local function tell(send, event, path, wait_ms)
+-- Waits up to `wait_ms` for the reply. Without `wait_ms` it does not wait.
+local function send_event(send, event, path, wait_ms)
   local answered = false
   local body = { path = path, agent = "nvim", session = session, pid = vim.fn.getpid(), event = event }
   if wait_ms then
@@ -82,23 +82,23 @@ local function tell(send, event, path, wait_ms)
   end
 end
 
-local reported = ""
+local last_unsaved = ""
 local function report_buffers(wait_ms)
   local unsaved = {}
   for _, buffer in ipairs(vim.fn.getbufinfo({ bufmodified = 1, buflisted = 1 })) do
     table.insert(unsaved, buffer.name ~= "" and buffer.name or "[No Name]")
   end
-  if session_dir and table.concat(unsaved, "\n") ~= reported then
-    reported = table.concat(unsaved, "\n")
-    tell(request, { type = "buffers", unsaved = unsaved }, session_dir, wait_ms)
+  if session_dir and table.concat(unsaved, "\n") ~= last_unsaved then
+    last_unsaved = table.concat(unsaved, "\n")
+    send_event(request, { type = "buffers", unsaved = unsaved }, session_dir, wait_ms)
   end
 end
 
 local function start()
-  -- Writing a commit message is no session of work.
-  if not here():find("/.git/", 1, true) then
-    session_dir = here()
-    tell(ask, { type = "session-start" }, session_dir)
+  -- Editing a commit message does not start a session.
+  if not current_path():find("/.git/", 1, true) then
+    session_dir = current_path()
+    send_event(request_or_start, { type = "session-start" }, session_dir)
   end
 end
 
@@ -116,7 +116,7 @@ on({ "TextChanged", "InsertLeave", "BufWritePost", "BufLeave", "CursorHold" }, r
 on("VimLeavePre", function()
   report_buffers(100)
   if session_dir then
-    tell(request, { type = "session-end" }, session_dir, 100)
+    send_event(request, { type = "session-end" }, session_dir, 100)
   end
 end)
 if vim.v.vim_did_enter == 1 then
@@ -127,7 +127,7 @@ local apply_rename = vim.lsp.handlers["textDocument/rename"]
 vim.lsp.handlers["textDocument/rename"] = function(failure, edit, context, ...)
   if edit and not failure then
     local message = "rename to " .. tostring(vim.tbl_get(context or {}, "params", "newName") or "a new name")
-    tell(ask, { type = "trigger", kind = "pre-refactor", message = message }, here(), 1000)
+    send_event(request_or_start, { type = "trigger", kind = "pre-refactor", message = message }, current_path(), 1000)
   end
   return apply_rename(failure, edit, context, ...)
 end
@@ -135,7 +135,7 @@ end
 local function command(name, send, show)
   vim.api.nvim_create_user_command(name, function(call)
     local line, body = send(call.args ~= "" and call.args or nil)
-    ask(line, body, function(status, reply)
+    request_or_start(line, body, function(status, reply)
       if status == 200 then
         return show(reply)
       end
@@ -153,14 +153,14 @@ local function scratch(lines, filetype)
 end
 
 command("CkptSave", function(name)
-  return "POST /v1/checkpoints", { path = here(), name = name, session = session }
+  return "POST /v1/checkpoints", { path = current_path(), name = name, session = session }
 end, function(reply)
   local saved = vim.json.decode(reply)
   vim.notify(("ckpt: saved %s %s"):format(saved.id:sub(1, 8), saved.name))
 end)
 
 command("CkptList", function()
-  local path = here():gsub("[^%w/]", function(byte)
+  local path = current_path():gsub("[^%w/]", function(byte)
     return ("%%%02X"):format(byte:byte())
   end)
   return "GET /v1/checkpoints?limit=100&path=" .. path
@@ -178,7 +178,7 @@ end)
 
 command("CkptDiff", function(ref)
   local under_cursor = vim.bo.filetype == "ckpt" and vim.api.nvim_get_current_line():sub(1, 8) or nil
-  return "POST /v1/patch", { path = here(), from = ref or under_cursor }
+  return "POST /v1/patch", { path = current_path(), from = ref or under_cursor }
 end, function(patch)
   scratch(vim.split(patch ~= "" and patch or "No differences.", "\n", { plain = true }), "diff")
 end)

@@ -11,15 +11,15 @@ let g:loaded_ckpt = 1
 
 let s:session = printf('%x%x-vim', getpid(), localtime())
 let s:session_dir = ''
-let s:reported = []
+let s:last_unsaved = []
 
 " HTTP/1.0, so that the reply is not chunked and ends with the connection.
-" Done gets the status and the body. Says whether anything listens.
+" Done gets the status and the body. Returns whether the daemon could be reached.
 function! s:Request(line, body, Done) abort
   let received = []
   silent! let channel = ch_open('unix:' .. s:paths.socket, #{mode: 'raw',
-        \ callback: {_, piece -> add(received, piece)},
-        \ close_cb: {_ -> s:Answer(join(received, ''), a:Done)}})
+        \ callback: {_, chunk -> add(received, chunk)},
+        \ close_cb: {_ -> s:HandleReply(join(received, ''), a:Done)}})
   if !exists('l:channel') || ch_status(channel) !=# 'open'
     return 0
   endif
@@ -29,12 +29,12 @@ function! s:Request(line, body, Done) abort
   return 1
 endfunction
 
-function! s:Answer(reply, Done) abort
+function! s:HandleReply(reply, Done) abort
   call a:Done(str2nr(a:reply[9:11]), a:reply[stridx(a:reply, "\r\n\r\n") + 4:])
 endfunction
 
-" Like s:Request, but starts the daemon if none listens.
-function! s:Ask(line, body, Done) abort
+" Like s:Request, but starts the daemon if it is not running.
+function! s:RequestOrStart(line, body, Done) abort
   if !s:Request(a:line, a:body, a:Done)
     let s:starting = job_start([s:paths.ckptctl, 'daemon', 'start'], #{
           \ env: #{CKPT_HOME: s:paths.home}, in_io: 'null', out_io: 'null', err_io: 'null', stoponexit: '',
@@ -42,11 +42,11 @@ function! s:Ask(line, body, Done) abort
   endif
 endfunction
 
-function! s:Here() abort
+function! s:CurrentPath() abort
   return &buftype ==# '' && expand('%:p') =~# '^/' ? expand('%:p') : getcwd()
 endfunction
 
-function! s:Tell(Send, event) abort
+function! s:SendEvent(Send, event) abort
   if s:session_dir !=# ''
     let body = #{path: s:session_dir, agent: 'vim', session: s:session, pid: getpid(), event: a:event}
     call a:Send('POST /v1/hooks', body, {... -> 0})
@@ -54,16 +54,16 @@ function! s:Tell(Send, event) abort
 endfunction
 
 function! s:Start() abort
-  " Writing a commit message is no session of work.
-  let s:session_dir = stridx(s:Here(), '/.git/') < 0 ? s:Here() : ''
-  call s:Tell(function('s:Ask'), #{type: 'session-start'})
+  " Editing a commit message does not start a session.
+  let s:session_dir = stridx(s:CurrentPath(), '/.git/') < 0 ? s:CurrentPath() : ''
+  call s:SendEvent(function('s:RequestOrStart'), #{type: 'session-start'})
 endfunction
 
 function! s:ReportBuffers() abort
   let unsaved = map(getbufinfo(#{bufmodified: 1, buflisted: 1}), {_, buffer -> buffer.name ==# '' ? '[No Name]' : buffer.name})
-  if unsaved !=# s:reported
-    let s:reported = unsaved
-    call s:Tell(function('s:Request'), #{type: 'buffers', unsaved: unsaved})
+  if unsaved !=# s:last_unsaved
+    let s:last_unsaved = unsaved
+    call s:SendEvent(function('s:Request'), #{type: 'buffers', unsaved: unsaved})
   endif
 endfunction
 
@@ -71,17 +71,17 @@ augroup ckpt
   autocmd!
   autocmd VimEnter * call s:Start()
   autocmd TextChanged,InsertLeave,BufWritePost,BufLeave,CursorHold * call s:ReportBuffers()
-  autocmd VimLeavePre * call s:Tell(function('s:Request'), #{type: 'session-end'})
+  autocmd VimLeavePre * call s:SendEvent(function('s:Request'), #{type: 'session-end'})
 augroup END
 if v:vim_did_enter
   call s:Start()
 endif
 
 function! s:Command(line, body, Show) abort
-  call s:Ask(a:line, a:body, {status, reply -> status == 200 ? a:Show(reply) : s:Complain(status, reply)})
+  call s:RequestOrStart(a:line, a:body, {status, reply -> status == 200 ? a:Show(reply) : s:ShowError(status, reply)})
 endfunction
 
-function! s:Complain(status, reply) abort
+function! s:ShowError(status, reply) abort
   let failure = a:status ? json_decode(a:reply).error : #{message: 'the daemon does not answer', hint: ''}
   echohl ErrorMsg | echomsg 'ckpt: ' .. failure.message .. '. ' .. failure.hint | echohl None
 endfunction
@@ -103,19 +103,19 @@ function! s:ShowList(reply) abort
 endfunction
 
 function! s:Save(name) abort
-  let body = #{path: s:Here(), name: a:name ==# '' ? v:null : a:name, session: s:session}
+  let body = #{path: s:CurrentPath(), name: a:name ==# '' ? v:null : a:name, session: s:session}
   call s:Command('POST /v1/checkpoints', body, function('s:ShowSaved'))
 endfunction
 
 function! s:List() abort
-  let path = s:Here()
+  let path = s:CurrentPath()
   let encoded = join(map(range(len(path)), {_, n -> printf('%%%02X', char2nr(path[n]))}), '')
   call s:Command('GET /v1/checkpoints?limit=100&path=' .. encoded, {}, function('s:ShowList'))
 endfunction
 
 function! s:Diff(ref) abort
   let ref = a:ref !=# '' ? a:ref : &filetype ==# 'ckpt' ? getline('.')[:7] : 'latest'
-  call s:Command('POST /v1/patch', #{path: s:Here(), from: ref},
+  call s:Command('POST /v1/patch', #{path: s:CurrentPath(), from: ref},
         \ {patch -> s:Scratch(split(patch ==# '' ? 'No differences.' : patch, "\n"), 'diff')})
 endfunction
 

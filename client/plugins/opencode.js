@@ -8,18 +8,18 @@ export const Ckpt = async ({ directory }) => {
   const notes = new Map();
 
   // Never rejects: a throw here would block the tool.
-  const tell = (type, session_id, facts = {}) =>
+  const sendEvent = (type, session_id, fields = {}) =>
     new Promise((resolve) => {
       const env = paths.home ? { ...process.env, CKPT_HOME: paths.home } : process.env;
       const options = { env, stdio: ["pipe", "pipe", "ignore"], timeout: 3000 };
       const hook = spawn(paths.ckptctl, ["hook", "opencode"], options);
-      let said = "";
-      hook.stdout.setEncoding("utf8").on("data", (piece) => (said += piece));
-      hook.on("error", () => resolve("")).on("close", () => resolve(said));
+      let output = "";
+      hook.stdout.setEncoding("utf8").on("data", (chunk) => (output += chunk));
+      hook.on("error", () => resolve("")).on("close", () => resolve(output));
       hook.stdin.on("error", () => {});
-      hook.stdin.end(JSON.stringify({ type, session_id, cwd: directory, ...facts }));
+      hook.stdin.end(JSON.stringify({ type, session_id, cwd: directory, ...fields }));
     })
-      .then((said) => (said ? JSON.parse(said).context : undefined))
+      .then((output) => (output ? JSON.parse(output).context : undefined))
       .catch(() => undefined);
 
   return {
@@ -29,35 +29,35 @@ export const Ckpt = async ({ directory }) => {
       if (type === "message.part.updated" && part?.type === "text") {
         replies.set(part.sessionID, part.text);
       } else if (type === "session.idle") {
-        await tell(type, session, { text: replies.get(session) });
+        await sendEvent(type, session, { text: replies.get(session) });
       } else if (["session.created", "session.compacted"].includes(type)) {
-        notes.set(session, tell("session.created", session));
+        notes.set(session, sendEvent("session.created", session));
         await notes.get(session);
       } else if (["session.deleted", "todo.updated"].includes(type)) {
-        await tell(type, session, { todos: properties.todos });
+        await sendEvent(type, session, { todos: properties.todos });
       }
     },
     "chat.message": async ({ sessionID }, { parts = [] }) => {
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
       replies.set(sessionID, undefined);
-      await tell("chat.message", sessionID, { text: typed.map((part) => part.text).join("\n") });
+      await sendEvent("chat.message", sessionID, { text: typed.map((part) => part.text).join("\n") });
     },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
-      await tell("tool.execute.before", sessionID, { tool, callID, args });
+      await sendEvent("tool.execute.before", sessionID, { tool, callID, args });
     },
     "tool.execute.after": async ({ tool, sessionID, callID, args }, result) => {
-      const facts = { tool, callID, args, output: result?.output, exit: result?.metadata?.exit };
-      await tell("tool.execute.after", sessionID, facts);
+      const fields = { tool, callID, args, output: result?.output, exit: result?.metadata?.exit };
+      await sendEvent("tool.execute.after", sessionID, fields);
     },
     "experimental.session.compacting": async ({ sessionID }) => {
-      await tell("session.compacting", sessionID);
+      await sendEvent("session.compacting", sessionID);
     },
     "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
       const note = await notes.get(sessionID);
       if (note) system.push(note);
     },
     dispose: async () => {
-      await Promise.all([...replies.keys()].map((session) => tell("dispose", session)));
+      await Promise.all([...replies.keys()].map((session) => sendEvent("dispose", session)));
     },
   };
 };
