@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ckpt_api::config::{self, Config, Source};
+use ckpt_api::endpoints::InRepo;
 use ckpt_api::{Dirs, IoContext, Place, Result, WirePath, real_path, without_dots};
+use ckpt_client::Client;
 use serde::Serialize;
 
 use crate::cli::Global;
-use crate::connection::Daemon;
 use crate::ui::{self, Out};
 
 pub struct Context {
     pub json: bool,
     pub dirs: Dirs,
-    pub daemon: Daemon,
+    pub daemon: Client,
     cwd: PathBuf,
     /// `-C DIR`, or else the current directory.
     dir: PathBuf,
@@ -23,6 +24,12 @@ pub struct Context {
 
 impl Context {
     pub fn new(global: Global) -> Result<Self> {
+        let context = Self::quiet(global)?;
+        Ok(Self { daemon: context.daemon.with_observer(ui::TerminalObserver), ..context })
+    }
+
+    /// A context whose calls to the daemon print no progress and no warnings.
+    pub fn quiet(global: Global) -> Result<Self> {
         // The shell still knows the name of a directory that was deleted under it.
         let remembered =
             || std::env::var_os("PWD").map(PathBuf::from).filter(|dir| dir.is_absolute());
@@ -32,7 +39,7 @@ impl Context {
             .cannot("find", "the current directory")?;
         let dir = global.dir.as_ref().map_or_else(|| cwd.clone(), |dir| real_path(&cwd.join(dir)));
         let dirs = Dirs::from_env()?;
-        Ok(Self { json: global.json, daemon: Daemon::new(dirs.clone())?, dirs, cwd, dir, global })
+        Ok(Self { json: global.json, daemon: Client::new(dirs.clone())?, dirs, cwd, dir, global })
     }
 
     pub fn dir(&self) -> &Path {
@@ -41,6 +48,11 @@ impl Context {
 
     pub fn place(&self) -> Place {
         Place { repo: self.global.repo.clone(), ..Place::at(&self.dir) }
+    }
+
+    /// Applies a query to this command's repo.
+    pub fn in_repo<Query>(&self, query: Query) -> InRepo<Query> {
+        InRepo::new(self.place(), query)
     }
 
     /// The place for a command that takes the repo as an argument too.

@@ -4,15 +4,12 @@ mod browse;
 mod child;
 mod cli;
 mod commands;
-mod connection;
 mod context;
 mod export;
 mod follow_ups;
 mod integrations;
-mod launch;
 mod mcp;
 mod scratch;
-mod service;
 mod ui;
 
 use std::process::ExitCode;

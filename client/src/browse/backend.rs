@@ -44,7 +44,7 @@ pub fn start(global: &Global, replies: &Sender<Message>) -> Backend {
 
 fn spawn(global: &Global, work: impl FnOnce(&Context) + Send + 'static) {
     let global = global.clone();
-    std::thread::spawn(move || Context::new(global).map(|context| work(&context)));
+    std::thread::spawn(move || Context::quiet(global).map(|context| work(&context)));
 }
 
 fn serve(context: &Context, requests: &Receiver<Request>, replies: &Sender<Message>) {
@@ -78,16 +78,11 @@ fn problem(error: Error) -> String {
 }
 
 fn detail(context: &Context, id: &str) -> Result<Detail> {
-    let ask = |route| {
-        context
-            .daemon
-            .get(route)
-            .query(&context.place())
-            .query(&RefQuery { reference: id.into() })
-            .without_warnings()
-    };
-    let shown: ShowReply = ask("checkpoint").json()?;
-    let note = shown.note.map(|_| ask("note").json::<NoteShown>()).transpose()?;
+    let query = context.in_repo(RefQuery { reference: id.into() });
+    let shown = context.daemon.call(endpoints::SHOW, &query).send()?;
+    let query = context.in_repo(NoteQuery { reference: Some(id.into()), ..NoteQuery::default() });
+    let note =
+        shown.note.map(|_| context.daemon.call(endpoints::NOTE_SHOW, &query).send()).transpose()?;
     Ok(Detail {
         id: id.into(),
         files: shown.modified,
@@ -119,8 +114,7 @@ fn patch(
     let mut bytes = Vec::new();
     context
         .daemon
-        .post("patch", &request)
-        .without_warnings()
+        .call(endpoints::PATCH, &request)
         .stream(|piece| bytes.extend(piece.iter().take(MAX_PATCH - bytes.len())))?;
     let mut painter = Painter::default();
     let lines = bytes.split(|&byte| byte == b'\n').map(|line| (painter.style(line), line));
@@ -144,11 +138,13 @@ fn act(context: &Context, action: Action, consent: Consent) -> Dialog {
     let (place, is_plan) = (context.place(), consent.dry_run);
     let (title, call) = match action.clone() {
         Action::Pin(id, pinned) => return pin(context, id, pinned, is_plan),
-        Action::Undo => ("Undo", context.daemon.post("undo", &UndoRequest { place, consent })),
+        Action::Undo => {
+            ("Undo", context.daemon.call(endpoints::UNDO, &UndoRequest { place, consent }))
+        }
         Action::Revert(id) => (
             "Revert",
-            context.daemon.post(
-                "revert",
+            context.daemon.call(
+                endpoints::REVERT,
                 &RevertRequest { place, consent, reference: Some(id), ..RevertRequest::default() },
             ),
         ),
@@ -160,10 +156,10 @@ fn act(context: &Context, action: Action, consent: Consent) -> Dialog {
                 paths: file.into_iter().collect(),
                 ..RestoreRequest::default()
             };
-            ("Restore", context.daemon.post("restore", &request))
+            ("Restore", context.daemon.call(endpoints::RESTORE, &request))
         }
     };
-    let (text, action) = match call.without_warnings().json::<RestoreReply>() {
+    let (text, action) = match call.send() {
         Err(error) => (problem(error), None),
         Ok(reply) if is_plan => {
             let can_run = reply.question().is_some() && !reply.is_blocked();
@@ -185,9 +181,8 @@ fn pin(context: &Context, id: String, pinned: bool, is_plan: bool) -> Dialog {
     }
     let done = context
         .daemon
-        .post("pin", &PinRequest { place: context.place(), reference: id, pinned })
-        .without_warnings()
-        .json::<Checkpoint>();
+        .call(endpoints::PIN, &PinRequest { place: context.place(), reference: id, pinned })
+        .send();
     Dialog {
         title: title.into(),
         text: done.map_or_else(problem, |_| format!("Done. {text}")),
@@ -223,18 +218,13 @@ fn follow(context: &Context, replies: &Sender<Message>) {
 /// Sends None each time that the stream has opened.
 fn listen(context: &Context, events: &Sender<Option<StreamEvent>>) {
     loop {
-        let mut pending = Vec::new();
-        let _ = context.daemon.get("stream").only_if_running().without_warnings().stream(|piece| {
-            pending.extend(piece);
-            let whole = pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-            for line in pending.drain(..whole).as_slice().split(|&byte| byte == b'\n') {
-                let event =
-                    line.strip_prefix(b"data:").and_then(|data| serde_json::from_slice(data).ok());
-                if event.is_some() || line.ends_with(b"listening") {
-                    let _ = events.send(event);
-                }
+        let call = context.daemon.call(endpoints::STREAM, &()).only_if_running();
+        if let Ok(stream) = call.subscribe() {
+            let _ = events.send(None);
+            for event in stream.map_while(Result::ok) {
+                let _ = events.send(Some(event));
             }
-        });
+        }
         std::thread::sleep(RECONNECT);
     }
 }
@@ -243,13 +233,7 @@ fn list(context: &Context) -> Result<Vec<Checkpoint>> {
     let (mut all, mut query) =
         (Vec::new(), ListQuery { limit: Some(u32::MAX), ..ListQuery::default() });
     loop {
-        let page: ListReply = context
-            .daemon
-            .get("checkpoints")
-            .query(&context.place())
-            .query(&query)
-            .without_warnings()
-            .json()?;
+        let page = context.daemon.call(endpoints::LIST, &context.in_repo(query.clone())).send()?;
         all.extend(page.checkpoints);
         query.cursor = page.next;
         if query.cursor.is_none() {

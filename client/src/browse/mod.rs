@@ -12,7 +12,7 @@ use std::io::IsTerminal;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use ckpt_api::{Code, Error, ListQuery, ListReply, Result};
+use ckpt_api::{Code, Error, ListQuery, Result, endpoints};
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -32,12 +32,8 @@ pub fn browse(context: &Context) -> Result<()> {
         ));
     }
     // Before the screen is taken, so that an error stays readable.
-    let first: ListReply = context
-        .daemon
-        .get("checkpoints")
-        .query(&context.place())
-        .query(&ListQuery::default())
-        .json()?;
+    let first =
+        context.daemon.call(endpoints::LIST, &context.in_repo(ListQuery::default())).send()?;
     let (sender, messages) = mpsc::channel();
     let backend = backend::start(&context.global, &sender);
     let mut signals =

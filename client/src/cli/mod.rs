@@ -17,8 +17,6 @@ pub use follow_up::*;
 pub use help::command;
 pub use note::*;
 
-use crate::service::Manager;
-
 /// Lists, compares and restores the checkpoints that ckptd saves of your repos.
 #[derive(Parser)]
 #[command(name = "ckptctl", version, arg_required_else_help = true)]
@@ -315,4 +313,10 @@ pub fn parse() -> Cli {
         }
         slip.exit()
     })
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Manager {
+    Systemd,
+    Launchd,
 }

@@ -1,16 +1,15 @@
 //! `check`.
 
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use ckpt_api::text::{count, escape};
 use ckpt_api::{
-    CheckReply, CheckRequest, Code, Consent, Damage, Error, IoContext, Part, Result, Salvaged,
+    CheckReply, CheckRequest, Code, Consent, Damage, Part, Result, Salvaged, endpoints,
 };
 use serde::Serialize;
 
 use crate::cli;
 use crate::context::Context;
-use crate::launch;
 use crate::ui::changes::section;
 use crate::ui::{self, Out, short};
 
@@ -35,8 +34,8 @@ pub fn check(
     }
     let ask = |deep, drop_lost| match context
         .daemon
-        .post("check", &CheckRequest { deep, repair, drop_lost })
-        .json::<CheckReply>()
+        .call(endpoints::CHECK, &CheckRequest { deep, repair, drop_lost })
+        .send()
     {
         // So damaged that the daemon cannot start, or cannot look.
         Err(error) if error.code == Code::Damaged => {
@@ -46,7 +45,7 @@ pub fn check(
     };
     let mut reply = Reply { found: ask(deep, None)?, salvaged: None };
     if repair && !reply.found.database.is_empty() {
-        reply = Reply { salvaged: Some(salvage(context)?), found: ask(true, None)? };
+        reply = Reply { salvaged: Some(context.daemon.salvage_store()?), found: ask(true, None)? };
     }
     let question = "Take the files and directories among these out of those checkpoints for good?";
     let is_wanted = |lost: &[Damage]| {
@@ -73,29 +72,6 @@ pub fn check(
 
 fn saved_nothing(salvaged: &Salvaged) -> bool {
     salvaged.checkpoints == 0 && !salvaged.incomplete.is_empty()
-}
-
-/// The client never opens the store, so the daemon's program does it.
-fn salvage(context: &Context) -> Result<Salvaged> {
-    super::daemon::stop(context)?;
-    let program = launch::daemon_program()?;
-    let spawned = Command::new(&program)
-        .arg("--salvage")
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn();
-    let mut child = spawned.cannot("run", &program)?;
-    let salvaged = child.stdout.take().and_then(|output| serde_json::from_reader(output).ok());
-    salvaged.ok_or_else(|| {
-        let busy = || {
-            Error::new(
-                Code::AlreadyRunning,
-                "something started the daemon again",
-                "Close your agents and editors, then try again.",
-            )
-        };
-        launch::startup_failure(child).unwrap_or_else(busy).within("nothing was salvaged")
-    })
 }
 
 fn can_be_dropped(damage: &Damage) -> bool {

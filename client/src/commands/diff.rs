@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use ckpt_api::text::count;
-use ckpt_api::{DiffReply, DiffRequest, FileDiff, Result};
+use ckpt_api::{DiffReply, DiffRequest, FileDiff, Result, endpoints};
 
 use crate::cli;
 use crate::context::Context;
@@ -28,13 +28,14 @@ pub fn diff(context: &Context, args: cli::Diff) -> Result<()> {
     if patch && !context.json {
         return show_patch(context, &request);
     }
-    let reply = context.daemon.post("diff", &request).showing_progress(&request.place).json()?;
+    let reply =
+        context.daemon.call(endpoints::DIFF, &request).with_progress(&request.place).send()?;
     context.page(&reply, if stat { show_stat } else { show_names });
     Ok(())
 }
 
 fn show_patch(context: &Context, request: &DiffRequest) -> Result<()> {
-    let call = context.daemon.post("patch", request).showing_progress(&request.place);
+    let call = context.daemon.call(endpoints::PATCH, request).with_progress(&request.place);
     if request.binary {
         let mut out = Out::stdout();
         return call.stream(|piece| out.bytes(piece));

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use ckpt_api::text::{count, escape, size};
-use ckpt_api::{Problem, RepoState, Result, StatusReply, VERSION};
+use ckpt_api::{Problem, RepoState, Result, StatusReply, VERSION, endpoints};
+use ckpt_client::{Client, ServiceManager};
 use serde::Serialize;
 
 use crate::context::Context;
 use crate::integrations::setup::{Site, Target, project_around};
-use crate::service::Manager;
 use crate::ui::{DIM, GREEN, RED, YELLOW, time};
 
 const TO_ANSWER: Duration = Duration::from_secs(10);
@@ -54,13 +54,11 @@ impl Check {
 }
 
 pub fn doctor(context: &Context) -> Result<ExitCode> {
-    let status = context
-        .daemon
-        .get("status")
-        .query(&context.place())
-        .without_warnings()
-        .within(TO_ANSWER)
-        .json::<StatusReply>();
+    // Without an observer, since an older daemon is reported below as one of the checks.
+    let status = Client::new(context.dirs.clone())?
+        .call(endpoints::STATUS, &context.place())
+        .timeout(TO_ANSWER)
+        .send();
     let mut checks = status
         .as_ref()
         .map_or_else(|error| vec![Check::problem("daemon", error.clone().into())], of_daemon);
@@ -152,8 +150,8 @@ fn watch_limit(used: u64) -> Option<Check> {
 }
 
 fn service(context: &Context) -> Check {
-    let (manager, install) = (Manager::NATIVE, "Run `ckptctl service install`.");
-    if !manager.serves(&context.dirs) {
+    let (manager, install) = (ServiceManager::NATIVE, "Run `ckptctl service install`.");
+    if !manager.is_installed_for(&context.dirs) {
         Check::note(
             "service",
             "not installed, so after a reboot nothing is watched until a command or hook runs",

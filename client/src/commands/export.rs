@@ -1,7 +1,7 @@
 //! `export`.
 
 use ckpt_api::text::{count, escape, shell_word};
-use ckpt_api::{Checkpoint, Code, Error, ExportReply, ExportRequest, Result, WirePath};
+use ckpt_api::{Checkpoint, Code, Error, ExportRequest, Result, WirePath, endpoints};
 use serde::Serialize;
 
 use crate::cli;
@@ -29,8 +29,8 @@ pub fn export(
     let scratch = Scratch::new("ckpt-export-")?;
     let (files, index) = (scratch.path().join("files"), scratch.path().join("index"));
     let request = ExportRequest { place: context.place(), reference, to: (&files).into() };
-    let export: ExportReply =
-        context.daemon.post("export", &request).showing_progress(&request.place).json()?;
+    let export =
+        context.daemon.call(endpoints::EXPORT, &request).with_progress(&request.place).send()?;
     scratch.check()?;
     let git = Git::at(&export.checkpoint.repo.root.to_path()?);
     let (kind, space, name) = match git_branch {

@@ -5,7 +5,7 @@ use std::path::Path;
 use ckpt_api::text::{count, escape, size};
 use ckpt_api::{
     Checkpoint, DeleteReply, DeleteRequest, PinRequest, Place, PruneReply, PruneRequest, Result,
-    UnwatchReply, UnwatchRequest, Verdict,
+    UnwatchReply, UnwatchRequest, Verdict, endpoints,
 };
 
 use super::{Planned, limit, show_warnings, with_consent};
@@ -16,10 +16,10 @@ use crate::ui::table::{self, Row};
 use crate::ui::{BOLD, DIM, GREEN, Out, PLAIN, RED, YELLOW, short, time};
 
 pub fn pin(context: &Context, reference: String, pinned: bool) -> Result<()> {
-    let checkpoint: Checkpoint = context
+    let checkpoint = context
         .daemon
-        .post("pin", &PinRequest { place: context.place(), reference, pinned })
-        .json()?;
+        .call(endpoints::PIN, &PinRequest { place: context.place(), reference, pinned })
+        .send()?;
     context.print(&checkpoint, |out, checkpoint| {
         out.line(format!(
             "{} {}.",
@@ -47,11 +47,11 @@ pub fn delete(context: &Context, refs: Vec<String>, confirm: Confirm) -> Result<
         );
         context
             .daemon
-            .post(
-                "delete",
+            .call(
+                endpoints::DELETE,
                 &DeleteRequest { place: context.place(), refs, dry_run: consent.dry_run },
             )
-            .json()
+            .send()
     })
 }
 
@@ -77,7 +77,10 @@ impl Planned for DeleteReply {
 pub fn prune(context: &Context, all_repos: bool, confirm: Confirm) -> Result<()> {
     let place = if all_repos { Place::default() } else { context.place() };
     with_consent::<PruneReply>(context, confirm, |consent, _| {
-        context.daemon.post("prune", &PruneRequest { place: place.clone(), consent }).json()
+        context
+            .daemon
+            .call(endpoints::PRUNE, &PruneRequest { place: place.clone(), consent })
+            .send()
     })
 }
 
@@ -142,11 +145,11 @@ pub fn unwatch(
     with_consent::<UnwatchReply>(context, confirm, |consent, _| {
         context
             .daemon
-            .post(
-                "unwatch",
+            .call(
+                endpoints::UNWATCH,
                 &UnwatchRequest { place: context.place_of(dir), forget, dry_run: consent.dry_run },
             )
-            .json()
+            .send()
     })
 }
 

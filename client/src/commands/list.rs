@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use anstyle::Style;
 use ckpt_api::text::{count, escape, short_commit};
-use ckpt_api::{ChangeStatus, Checkpoint, FileChange, Kind, ListQuery, ListReply, Result};
+use ckpt_api::{
+    ChangeStatus, Checkpoint, FileChange, Kind, ListQuery, ListReply, Result, endpoints,
+};
 use unicode_width::UnicodeWidthStr;
 
 use crate::cli;
@@ -28,8 +30,7 @@ pub fn list(context: &Context, args: cli::List) -> Result<()> {
             cursor: reply.next,
             ..query.clone()
         };
-        let page: ListReply =
-            context.daemon.get("checkpoints").query(&context.place()).query(&query).json()?;
+        let page = context.daemon.call(endpoints::LIST, &context.in_repo(query)).send()?;
         reply.checkpoints.extend(page.checkpoints);
         reply.next = page.next;
         if reply.next.is_none() || reply.checkpoints.len() >= wanted as usize {

@@ -1,7 +1,7 @@
 //! `log`.
 
 use ckpt_api::text::{count, escape};
-use ckpt_api::{Checkpoint, Kind, LogReply, LogRequest, Result, Version};
+use ckpt_api::{Checkpoint, Kind, LogReply, LogRequest, Result, Version, endpoints};
 
 use super::diff::show_files;
 use crate::cli;
@@ -19,7 +19,7 @@ pub fn log(context: &Context, cli::Log { path, patch, limit }: cli::Log) -> Resu
     };
     let (mut all, mut out) = (LogReply { versions: Vec::new(), next: None }, None);
     while request.limit != Some(0) {
-        let page: LogReply = context.daemon.post("log", &request).json()?;
+        let page = context.daemon.call(endpoints::LOG, &request).send()?;
         request.limit = request.limit.map(|left| left.saturating_sub(page.versions.len() as u32));
         if context.json {
             all.versions.extend(page.versions);

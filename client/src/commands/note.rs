@@ -7,8 +7,8 @@ use std::process::Command;
 use ckpt_api::redact::redact;
 use ckpt_api::text::{self, count, escape, escape_lines};
 use ckpt_api::{
-    Code, Error, IoContext, NoteDraft, NoteFormat, NoteQuery, NoteShown, NoteWrite, NoteWritten,
-    NotesReply, Result, ResumeReply, StoredNote,
+    Code, Error, IoContext, NoteFormat, NoteQuery, NoteWrite, NoteWritten, NotesReply, Result,
+    ResumeReply, StoredNote, endpoints,
 };
 
 use crate::cli::{self, NoteAction};
@@ -40,13 +40,16 @@ Tip: hooks can checkpoint for you. `ckptctl setup git` does before each push, an
 has each agent's session leave a note and start from the last one."#;
 
 pub fn note(context: &Context, action: NoteAction) -> Result<()> {
-    let ask =
-        |route, query: NoteQuery| context.daemon.get(route).query(&context.place()).query(&query);
     match action {
         NoteAction::Write(args) => return write(context, *args),
         NoteAction::Show { reference, format } => {
-            let shown: NoteShown =
-                ask("note", NoteQuery { reference, format, ..NoteQuery::default() }).json()?;
+            let shown = context
+                .daemon
+                .call(
+                    endpoints::NOTE_SHOW,
+                    &context.in_repo(NoteQuery { reference, format, ..NoteQuery::default() }),
+                )
+                .send()?;
             context.page(&shown, |out, shown| {
                 if shown.stored.derived {
                     ui::warn("nobody wrote this note: it is derived from a session's journal");
@@ -55,7 +58,13 @@ pub fn note(context: &Context, action: NoteAction) -> Result<()> {
             });
         }
         NoteAction::List { session, limit } => context.page(
-            &ask("notes", NoteQuery { session, limit, ..NoteQuery::default() }).json()?,
+            &context
+                .daemon
+                .call(
+                    endpoints::NOTE_LIST,
+                    &context.in_repo(NoteQuery { session, limit, ..NoteQuery::default() }),
+                )
+                .send()?,
             show_list,
         ),
     }
@@ -125,12 +134,13 @@ fn from_stdin_or_editor(
             "Give a file, pipe one in, use --task and --next, or set EDITOR.",
         )
     })?;
-    let draft: NoteDraft = context
+    let draft = context
         .daemon
-        .get("note/draft")
-        .query(&context.place())
-        .query(&NoteQuery { session, ..NoteQuery::default() })
-        .json()?;
+        .call(
+            endpoints::NOTE_DRAFT,
+            &context.in_repo(NoteQuery { session, ..NoteQuery::default() }),
+        )
+        .send()?;
     let file = handoff::draft_file(context, "md", &draft.text)?;
     // As git does, through the shell: the variable may hold arguments.
     let status = Command::new("sh")
@@ -228,11 +238,9 @@ pub fn resume(context: &Context, reference: Option<String>) -> Result<()> {
             NoteQuery { reference, session: handoff::own_session(), ..NoteQuery::default() };
         context
             .daemon
-            .get("resume")
-            .query(&context.place())
-            .query(&query)
-            .showing_progress(&context.place())
-            .json::<ResumeReply>()
+            .call(endpoints::RESUME, &context.in_repo(query))
+            .with_progress(&context.place())
+            .send()
     };
     let mut reply = ask(reference)?;
     if !context.json

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ckpt_api::text::count;
-use ckpt_api::{PurgeReply, PurgeRequest, Result};
+use ckpt_api::{PurgeReply, PurgeRequest, Result, endpoints};
 
 use super::{Planned, limit, show_warnings, with_consent};
 use crate::cli::Confirm;
@@ -15,7 +15,7 @@ pub fn purge(context: &Context, path: &Path, confirm: Confirm) -> Result<()> {
     with_consent::<PurgeReply>(context, confirm, |consent, _| {
         let request =
             PurgeRequest { place: context.place(), consent, file: (&context.inside(path)).into() };
-        context.daemon.post("purge", &request).showing_progress(&request.place).json()
+        context.daemon.call(endpoints::PURGE, &request).with_progress(&request.place).send()
     })
 }
 

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use ckpt_api::text::{decode, escape};
-use ckpt_api::{IoContext, PurgeTextReply, PurgeTextRequest, Result};
+use ckpt_api::{IoContext, PurgeTextReply, PurgeTextRequest, Result, endpoints};
 
 use super::{Planned, limit, show_warnings, with_consent};
 use crate::cli::Confirm;
@@ -17,7 +17,8 @@ const MAX_READ: u64 = 1 << 20;
 pub fn purge_text(context: &Context, text: String, confirm: Confirm) -> Result<()> {
     let text = if text == "-" { read_stdin()? } else { text };
     with_consent::<PurgeTextReply>(context, confirm, |consent, _| {
-        context.daemon.post("purge/text", &PurgeTextRequest::new(text.clone(), consent)).json()
+        let request = PurgeTextRequest::new(text.clone(), consent);
+        context.daemon.call(endpoints::PURGE_TEXT, &request).send()
     })
 }
 

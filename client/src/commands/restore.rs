@@ -5,7 +5,7 @@ use std::path::Path;
 use ckpt_api::text::{count, escape, shell_word, short_commit};
 use ckpt_api::{
     ChangeStatus, FileChange, RestorePlan, RestoreReply, RestoreRequest, Result, RevertFacts,
-    RevertRequest, Skipped, Snag, UndoRequest, WirePath,
+    RevertRequest, Skipped, Snag, UndoRequest, WirePath, endpoints,
 };
 
 use super::{Planned, limit, show_warnings, with_consent};
@@ -31,7 +31,7 @@ pub fn restore(context: &Context, args: cli::Restore) -> Result<()> {
         // `latest` and `@10m` move on while the user reads the plan.
         let reference = approved.map_or(&reference, |reply| &reply.plan.target.id).clone();
         let request = RestoreRequest { consent, reference, ..request.clone() };
-        context.daemon.post("restore", &request).showing_progress(&request.place).json()
+        context.daemon.call(endpoints::RESTORE, &request).with_progress(&request.place).send()
     })
 }
 
@@ -49,14 +49,14 @@ pub fn revert(context: &Context, args: cli::Revert) -> Result<()> {
             paths: context.all_inside(&paths),
             markers,
         };
-        context.daemon.post("revert", &request).showing_progress(&request.place).json()
+        context.daemon.call(endpoints::REVERT, &request).with_progress(&request.place).send()
     })
 }
 
 pub fn undo(context: &Context, confirm: Confirm) -> Result<()> {
     with_consent::<RestoreReply>(context, confirm, |consent, _| {
         let request = UndoRequest { place: context.place(), consent };
-        context.daemon.post("undo", &request).showing_progress(&request.place).json()
+        context.daemon.call(endpoints::UNDO, &request).with_progress(&request.place).send()
     })
 }
 

@@ -5,7 +5,7 @@ use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
 use ckpt_api::text::escape;
-use ckpt_api::{Checkpoint, DaemonInfo, Result, RunFinish, RunReply, RunStart};
+use ckpt_api::{Result, RunFinish, RunReply, RunStart, endpoints};
 
 use crate::child::{self, Supervisor};
 use crate::cli;
@@ -20,15 +20,15 @@ const NAMES_SHOWN: usize = 10;
 
 pub fn run(context: &Context, cli::Run { verify, session, command }: cli::Run) -> Result<ExitCode> {
     let (place, pid) = (context.place(), std::process::id());
-    let is_awake = || context.daemon.get("daemon").within(TO_ANSWER).json::<DaemonInfo>();
+    let is_awake = || context.daemon.call(endpoints::DAEMON_INFO, &()).timeout(TO_ANSWER).send();
     let start = RunStart { place: place.clone(), pid, verify };
     let before = is_awake().and_then(|_| {
         context
             .daemon
-            .post("runs/start", &start)
-            .showing_progress(&place)
-            .within(TO_CAPTURE)
-            .json::<Checkpoint>()
+            .call(endpoints::RUN_START, &start)
+            .with_progress(&place)
+            .timeout(TO_CAPTURE)
+            .send()
     });
     if let Err(error) = &before {
         ui::warn(&format!("this run will not be recorded: {error}. {}", error.hint));
@@ -59,7 +59,7 @@ pub fn run(context: &Context, cli::Run { verify, session, command }: cli::Run) -
             env: context.recorded_env(),
         };
         let reply = is_awake().and_then(|_| {
-            context.daemon.post("runs/finish", &finish).within(TO_CAPTURE).json::<RunReply>()
+            context.daemon.call(endpoints::RUN_FINISH, &finish).timeout(TO_CAPTURE).send()
         });
         reply.inspect_err(|error| {
             ui::warn(&format!("this run was not recorded: {error}. {}", error.hint))

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use ckpt_api::text::{count, escape};
-use ckpt_api::{Checkpoint, EventRequest, Result, SaveRequest, Saved, WatchReply, WatchRequest};
+use ckpt_api::{
+    Checkpoint, EventRequest, Result, SaveRequest, Saved, WatchReply, WatchRequest, endpoints,
+};
 
 use super::list::what_changed;
 use crate::cli;
@@ -14,8 +16,8 @@ const SKIPPED_SHOWN: usize = 5;
 
 pub fn watch(context: &Context, dir: Option<&Path>, force: bool) -> Result<()> {
     let request = WatchRequest { place: context.place_of(dir), force };
-    let reply: WatchReply =
-        context.daemon.post("watch", &request).showing_progress(&request.place).json()?;
+    let reply =
+        context.daemon.call(endpoints::WATCH, &request).with_progress(&request.place).send()?;
     context.print(&reply, |out, WatchReply { repo, already_watched, checkpoint, .. }| {
         let verb = if *already_watched { "Already watching" } else { "Watching" };
         let id = out.paint(YELLOW, short(&checkpoint.id));
@@ -43,7 +45,7 @@ pub fn save(context: &Context, args: cli::Save) -> Result<()> {
     };
     show_saved(
         context,
-        &context.daemon.post("checkpoints", &request).showing_progress(&request.place).json()?,
+        &context.daemon.call(endpoints::SAVE, &request).with_progress(&request.place).send()?,
     );
     Ok(())
 }
@@ -63,7 +65,7 @@ pub fn event(
     };
     show_saved(
         context,
-        &context.daemon.post("events", &request).showing_progress(&request.place).json()?,
+        &context.daemon.call(endpoints::EVENT, &request).with_progress(&request.place).send()?,
     );
     Ok(())
 }

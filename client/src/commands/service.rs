@@ -1,19 +1,16 @@
 //! `service`.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-
 use ckpt_api::{IoContext, Problem, Result, WirePath};
+use ckpt_client::ServiceManager;
 use serde::Serialize;
 
-use crate::cli::ServiceAction;
+use crate::cli::{Manager, ServiceAction};
 use crate::context::Context;
-use crate::service::Manager;
 use crate::ui;
 
 #[derive(Serialize)]
 struct Reply {
-    manager: Manager,
+    manager: ServiceManager,
     #[serde(flatten)]
     file: WirePath,
     installed: bool,
@@ -25,7 +22,11 @@ struct Reply {
 
 /// The file is ckpt's own, so neither action has anything to ask.
 pub fn run(context: &Context, action: ServiceAction, manager: Option<Manager>) -> Result<()> {
-    let manager = manager.unwrap_or(Manager::NATIVE);
+    let manager = match manager {
+        Some(Manager::Systemd) => ServiceManager::Systemd,
+        Some(Manager::Launchd) => ServiceManager::Launchd,
+        None => ServiceManager::NATIVE,
+    };
     let file = manager.file()?;
     let (mut content, mut managed) = (None, Ok(()));
     match action {
@@ -33,11 +34,11 @@ pub fn run(context: &Context, action: ServiceAction, manager: Option<Manager>) -
             content = Some(manager.render(&context.dirs)?)
         }
         ServiceAction::Install(_) => {
-            write(&file, &manager.render(&context.dirs)?)?;
+            manager.write_file(&context.dirs)?;
             // A daemon that was started by hand holds the lock that the service needs.
             managed = manager
-                .prepare()
-                .and_then(|()| super::daemon::stop(context))
+                .reload()
+                .and_then(|()| context.daemon.stop_daemon())
                 .and_then(|()| manager.enable());
         }
         ServiceAction::Uninstall(confirm) if !confirm.dry_run && file.exists() => {
@@ -71,12 +72,4 @@ pub fn run(context: &Context, action: ServiceAction, manager: Option<Manager>) -
     });
     reply.warnings.iter().for_each(|warning| ui::warn(warning));
     Ok(())
-}
-
-fn write(file: &Path, content: &str) -> Result<()> {
-    file.parent().map_or(Ok(()), std::fs::create_dir_all).cannot("make the directory of", file)?;
-    std::fs::write(file, content).cannot("write", file)?;
-    // launchd refuses a file that others can write.
-    std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o644))
-        .cannot("set the mode of", file)
 }

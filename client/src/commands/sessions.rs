@@ -3,7 +3,7 @@
 use ckpt_api::text::{count, escape, escape_lines};
 use ckpt_api::{
     Happening, JournalReply, Result, Session, SessionQuery, SessionsQuery, SessionsReply, Todo,
-    ToolStep,
+    ToolStep, endpoints,
 };
 
 use crate::context::Context;
@@ -12,12 +12,12 @@ use crate::ui::table::{self, Row};
 use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, RED, YELLOW, first_line, short, time};
 
 pub fn sessions(context: &Context, session: Option<String>, limit: Option<u32>) -> Result<()> {
-    let ask = |route| context.daemon.get(route).query(&context.place());
-    match session {
-        Some(session) => {
-            context.page(&ask("session").query(&SessionQuery { session }).json()?, show_journal)
-        }
-        None => context.page(&ask("sessions").query(&SessionsQuery { limit }).json()?, show_table),
+    if let Some(session) = session {
+        let query = context.in_repo(SessionQuery { session });
+        context.page(&context.daemon.call(endpoints::SESSION, &query).send()?, show_journal);
+    } else {
+        let query = context.in_repo(SessionsQuery { limit });
+        context.page(&context.daemon.call(endpoints::SESSIONS, &query).send()?, show_table);
     }
     Ok(())
 }

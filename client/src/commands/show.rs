@@ -4,7 +4,7 @@ use std::path::Path;
 
 use base64::Engine;
 use ckpt_api::text::{count, escape, escape_lines};
-use ckpt_api::{FileRequest, RefQuery, Result, ShowReply, TestResult, WirePath};
+use ckpt_api::{FileRequest, RefQuery, Result, ShowReply, TestResult, WirePath, endpoints};
 
 use crate::context::Context;
 use crate::ui::changes::{lettered, section, with_reason};
@@ -15,12 +15,8 @@ use crate::ui::{self, BOLD, DIM, Out, PLAIN, YELLOW, time};
 const FIRST_FILES_SHOWN: usize = 20;
 
 pub fn show(context: &Context, reference: String) -> Result<()> {
-    let reply = context
-        .daemon
-        .get("checkpoint")
-        .query(&context.place())
-        .query(&RefQuery { reference })
-        .json()?;
+    let reply =
+        context.daemon.call(endpoints::SHOW, &context.in_repo(RefQuery { reference })).send()?;
     context.page(&reply, show_checkpoint);
     Ok(())
 }
@@ -118,7 +114,7 @@ pub fn cat(context: &Context, reference: String, path: &Path, staged: bool) -> R
         file: (&context.inside(path)).into(),
         staged,
     };
-    let call = context.daemon.post("file", &request);
+    let call = context.daemon.call(endpoints::FILE, &request);
     if !context.json {
         let mut out = Out::stdout();
         return call.stream(|piece| out.bytes(piece));

@@ -4,9 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use ckpt_api::text::{count, escape, size};
-use ckpt_api::{
-    ConfigReply, Place, Problem, RepoState, RepoStatus, Result, StatusReply, WatchMode, WhyReply,
-};
+use ckpt_api::{Place, Problem, RepoState, RepoStatus, Result, StatusReply, WatchMode, endpoints};
 
 use crate::context::Context;
 use crate::ui::changes::{section, with_reason};
@@ -14,7 +12,7 @@ use crate::ui::table::{self, Row};
 use crate::ui::{self, BOLD, DIM, GREEN, Out, PLAIN, RED, YELLOW, short, time};
 
 pub fn status(context: &Context) -> Result<()> {
-    context.print(&context.daemon.get("status").query(&context.place()).json()?, show_status);
+    context.print(&context.daemon.call(endpoints::STATUS, &context.place()).send()?, show_status);
     Ok(())
 }
 
@@ -127,8 +125,7 @@ fn state(repo: &RepoStatus) -> &'static str {
 
 pub fn why(context: &Context, path: &Path) -> Result<()> {
     let place = Place::at(&context.absolute(&context.inside(path)));
-    let reply: WhyReply =
-        context.daemon.get("why").query(&place).showing_progress(&place).json()?;
+    let reply = context.daemon.call(endpoints::WHY, &place).with_progress(&place).send()?;
     context.print(&reply, |out, reply| {
         let verdict = if reply.protected {
             out.paint(GREEN, "protected")
@@ -148,7 +145,7 @@ pub fn why(context: &Context, path: &Path) -> Result<()> {
 
 /// Fails if a file is broken, so that a script can check one.
 pub fn config(context: &Context) -> Result<ExitCode> {
-    let reply: ConfigReply = context.daemon.get("config").query(&context.place()).json()?;
+    let reply = context.daemon.call(endpoints::CONFIG, &context.place()).send()?;
     context.print(&reply, |out, reply| {
         out.styled(DIM, "# The settings in force. They are read from, in this order:");
         for file in &reply.files {

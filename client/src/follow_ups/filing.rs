@@ -1,6 +1,6 @@
 //! Files the gaps that the user chose, each once, and lists them in the note.
 
-use ckpt_api::{Code, Error, FollowUp, Result, StatusReply};
+use ckpt_api::{Code, Error, FollowUp, Result, endpoints};
 
 use super::ledger::Ledger;
 pub use super::ledger::Shown;
@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::follow_ups::tracker::{Block, Document, NewTicket};
 
 pub fn last_shown(context: &Context) -> Result<Shown> {
-    let status: StatusReply = context.daemon.get("status").query(&context.place()).json()?;
+    let status = context.daemon.call(endpoints::STATUS, &context.place()).send()?;
     let ledger = status.repo.map(|repo| Ledger::open(&context.dirs, &repo.repo.id)).transpose()?;
     ledger.and_then(|ledger| ledger.book.shown).ok_or_else(|| {
         let message = "no table of gaps has been shown for this repo; nothing was filed";

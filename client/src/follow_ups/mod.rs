@@ -9,7 +9,9 @@ pub mod sync;
 pub mod tracker;
 pub mod updates;
 
-use ckpt_api::{Error, FollowUp, Result, WorkNoteReply, WorkNoteRequest, WorkQuery, WorkReply};
+use ckpt_api::{
+    Error, FollowUp, Result, WorkNoteReply, WorkNoteRequest, WorkQuery, WorkReply, endpoints,
+};
 
 use crate::context::Context;
 use crate::follow_ups::tracker::{Destination, Ticket, Tracker};
@@ -73,16 +75,14 @@ pub fn describe(context: &Context, query: &WorkQuery) -> Result<WorkReply> {
     let place = context.place();
     context
         .daemon
-        .get("work")
-        .query(&place)
-        .query(&with_caller(query))
-        .showing_progress(&place)
-        .json()
+        .call(endpoints::WORK, &context.in_repo(with_caller(query)))
+        .with_progress(&place)
+        .send()
 }
 
 pub fn note(context: &Context, query: &WorkQuery, filed: Vec<FollowUp>) -> Result<WorkNoteReply> {
     let request = WorkNoteRequest { place: context.place(), work: with_caller(query), filed };
-    context.daemon.post("work/note", &request).json()
+    context.daemon.call(endpoints::WORK_NOTE, &request).send()
 }
 
 /// A short name for a value, which changes whenever the value does.

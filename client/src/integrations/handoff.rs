@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ckpt_api::redact::redact;
-use ckpt_api::{Error, IoContext, NoteWrite, NoteWritten, Result, text};
+use ckpt_api::{Error, IoContext, NoteWrite, NoteWritten, Result, endpoints, text};
 
 use crate::context::Context;
 use crate::integrations::memory;
@@ -21,11 +21,8 @@ pub fn own_session() -> Option<String> {
 
 /// Also returns the memory pointer, if one was written. A note that is not stored is kept as a draft.
 pub fn write(context: &Context, request: &NoteWrite) -> Result<(NoteWritten, Option<PathBuf>)> {
-    let sent = context
-        .daemon
-        .post("notes", request)
-        .showing_progress(&request.place)
-        .json::<NoteWritten>();
+    let sent =
+        context.daemon.call(endpoints::NOTE_WRITE, request).with_progress(&request.place).send();
     let mut written = sent.map_err(|error| match keep_draft(context, request) {
         Ok(draft) => {
             let again =

@@ -8,10 +8,10 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ckpt_api::{Code, Dirs, HookEvent, HookReply, HookRequest, Place, Result};
+use ckpt_api::{Code, Dirs, HookEvent, HookRequest, Place, Result, endpoints};
+use ckpt_client::Client;
 use serde_json::Value;
 
-use crate::connection::Daemon;
 use crate::integrations::agents::{self, Heard};
 
 const PATIENCE: Duration = Duration::from_millis(1900);
@@ -130,9 +130,8 @@ fn parse(bytes: &[u8]) -> Option<Value> {
 fn deliver(dirs: &Dirs, mut request: HookRequest, patience: Duration) -> Result<()> {
     let spooled = (request.event == HookEvent::SessionEnd).then(|| spool(dirs, &request)).flatten();
     request.deadline_ms = Some((chrono::Utc::now() + patience).timestamp_millis());
-    let daemon = Daemon::new(dirs.clone())?;
-    let reply =
-        daemon.post("hooks", &request).without_warnings().within(patience).json::<HookReply>();
+    let daemon = Client::new(dirs.clone())?;
+    let reply = daemon.call(endpoints::HOOK, &request).timeout(patience).send();
     if let Some((agent, context)) = agents::named(&request.agent)
         .zip(reply.as_ref().ok().and_then(|reply| reply.context.clone()))
     {

@@ -92,7 +92,7 @@ impl Server {
                 env: context.recorded_env(),
                 ..SaveRequest::default()
             };
-            Ok(summary(&context.daemon.post("checkpoints", &request).json::<Saved>()?.checkpoint))
+            Ok(summary(&context.daemon.call(endpoints::SAVE, &request).send()?.checkpoint))
         })
         .await
     }
@@ -107,8 +107,7 @@ impl Server {
     ) -> CallToolResult {
         self.answer(dir, move |context| {
             let query = ListQuery { kind, limit, ..ListQuery::default() };
-            let reply: ListReply =
-                context.daemon.get("checkpoints").query(&context.place()).query(&query).json()?;
+            let reply = context.daemon.call(endpoints::LIST, &context.in_repo(query)).send()?;
             Ok(json!({"checkpoints": reply.checkpoints.iter().map(summary).collect::<Vec<_>>()}))
         })
         .await
@@ -133,7 +132,7 @@ impl Server {
             let mut patch = Vec::new();
             context
                 .daemon
-                .post("patch", &request)
+                .call(endpoints::PATCH, &request)
                 .stream(|piece| patch.extend(piece.iter().take(MAX_PATCH - patch.len())))?;
             let end = match patch.len() {
                 0 => "No differences.",
@@ -163,7 +162,7 @@ impl Server {
                 paths: context.all_inside(&paths),
                 ..RestoreRequest::default()
             };
-            Ok(outcome(context.daemon.post("restore", &request).json()?, &request.consent))
+            Ok(outcome(context.daemon.call(endpoints::RESTORE, &request).send()?, &request.consent))
         })
         .await
     }
@@ -178,7 +177,7 @@ impl Server {
     ) -> CallToolResult {
         self.answer(dir, move |context| {
             let request = LogRequest { place: context.place(), file: (&context.inside(&path)).into(), patch, limit: limit.or(Some(20)), cursor: None };
-            let (reply, mut room): (LogReply, _) = (context.daemon.post("log", &request).json()?, MAX_PATCH);
+            let (reply, mut room): (LogReply, _) = (context.daemon.call(endpoints::LOG, &request).send()?, MAX_PATCH);
             let versions = reply.versions.into_iter().map(|Version { checkpoint, agent, doubt, files_changed, mut files }| {
                 for patch in files.iter_mut().filter_map(|file| file.patch.as_mut()) {
                     match room.checked_sub(patch.len()) {
@@ -214,7 +213,7 @@ impl Server {
                 paths: context.all_inside(&paths),
                 markers,
             };
-            Ok(outcome(context.daemon.post("revert", &request).json()?, &request.consent))
+            Ok(outcome(context.daemon.call(endpoints::REVERT, &request).send()?, &request.consent))
         })
         .await
     }

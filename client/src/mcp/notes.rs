@@ -10,7 +10,6 @@ use rmcp::{schemars, tool, tool_router};
 use serde_json::json;
 
 use super::Server;
-use crate::context::Context;
 use crate::integrations::handoff;
 
 arguments! {
@@ -88,7 +87,7 @@ impl Server {
         Parameters(Notes { limit, dir }): Parameters<Notes>,
     ) -> CallToolResult {
         self.answer(dir, move |context| {
-            let reply: NotesReply = context.daemon.get("notes").query(&context.place()).query(&NoteQuery { limit, ..NoteQuery::default() }).json()?;
+            let reply = context.daemon.call(endpoints::NOTE_LIST, &context.in_repo(NoteQuery { limit, ..NoteQuery::default() })).send()?;
             let entry = |StoredNote { note, checkpoint, derived, file }| {
                 json!({"ref": checkpoint.id, "time": note.time, "topic": note.topic, "task": note.title(), "status": note.status,
                        "derived": derived, "path": file.map(|file| file.path)})
@@ -101,7 +100,12 @@ impl Server {
     #[tool(description = "Read a handoff note.", annotations(read_only_hint = true))]
     async fn note_read(&self, Parameters(read): Parameters<Read>) -> CallToolResult {
         self.answer(read.dir.clone(), |context| {
-            Ok(read.ask::<NoteShown>(context, "note")?.text.into())
+            Ok(context
+                .daemon
+                .call(endpoints::NOTE_SHOW, &context.in_repo(read.query()))
+                .send()?
+                .text
+                .into())
         })
         .await
     }
@@ -112,15 +116,19 @@ impl Server {
     )]
     async fn resume(&self, Parameters(read): Parameters<Read>) -> CallToolResult {
         self.answer(read.dir.clone(), |context| {
-            Ok(read.ask::<ResumeReply>(context, "resume")?.text.into())
+            Ok(context
+                .daemon
+                .call(endpoints::RESUME, &context.in_repo(read.query()))
+                .send()?
+                .text
+                .into())
         })
         .await
     }
 }
 
 impl Read {
-    fn ask<T: serde::de::DeserializeOwned>(self, context: &Context, route: &str) -> Result<T> {
-        let query = NoteQuery { reference: self.reference.or(self.path), ..NoteQuery::default() };
-        context.daemon.get(route).query(&context.place()).query(&query).json()
+    fn query(self) -> NoteQuery {
+        NoteQuery { reference: self.reference.or(self.path), ..NoteQuery::default() }
     }
 }

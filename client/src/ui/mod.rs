@@ -10,7 +10,8 @@ use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use ckpt_api::text::escape;
-use ckpt_api::{Code, Error, ProgressReply, Result};
+use ckpt_api::{Code, Error, ProgressReply, Result, VERSION};
+use ckpt_client::{Observer, ProgressCallback};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub use out::Out;
@@ -83,31 +84,36 @@ pub fn short(id: &str) -> &str {
     id.get(..8).unwrap_or(id)
 }
 
-pub fn can_show_progress() -> bool {
-    std::io::stderr().is_terminal()
+/// Shows on stderr what happens during calls to the daemon.
+pub struct TerminalObserver;
+
+impl Observer for TerminalObserver {
+    fn daemon_is_older(&self, version: &str) {
+        warn(&format!(
+            "the daemon ({version}) is older than ckptctl ({VERSION}). Run `ckptctl daemon restart`."
+        ));
+    }
+
+    fn call_is_slow(&self) -> Option<ProgressCallback> {
+        if !std::io::stderr().is_terminal() {
+            return None;
+        }
+        let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        Some(Box::new(move |progress| show_progress(&bar, progress)))
+    }
 }
 
-/// A line on the terminal that goes away when dropped.
-pub struct Progress(ProgressBar);
-
-impl Progress {
-    pub fn new() -> Self {
-        Self(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear))
+fn show_progress(bar: &ProgressBar, progress: &ProgressReply) {
+    let template = match progress {
+        ProgressReply { activity: None, .. } => "{spinner} waiting for the daemon",
+        ProgressReply { total: None, .. } => "{spinner} {msg}: {human_pos} files",
+        _ => "{spinner} {msg} {wide_bar} {human_pos}/{human_len}",
+    };
+    if let Ok(style) = ProgressStyle::with_template(template) {
+        bar.set_style(style);
     }
-
-    pub fn show(&self, progress: &ProgressReply) {
-        let template = match progress {
-            ProgressReply { activity: None, .. } => "{spinner} waiting for the daemon",
-            ProgressReply { total: None, .. } => "{spinner} {msg}: {human_pos} files",
-            _ => "{spinner} {msg} {wide_bar} {human_pos}/{human_len}",
-        };
-        self.0.set_style(
-            ProgressStyle::with_template(template)
-                .unwrap_or_else(|_| ProgressStyle::default_spinner()),
-        );
-        self.0.set_length(progress.total.unwrap_or_default());
-        self.0.set_position(progress.done);
-        self.0.set_message(escape(progress.activity.as_deref().unwrap_or_default()));
-        self.0.tick();
-    }
+    bar.set_length(progress.total.unwrap_or_default());
+    bar.set_position(progress.done);
+    bar.set_message(escape(progress.activity.as_deref().unwrap_or_default()));
+    bar.tick();
 }

@@ -44,6 +44,7 @@ mod checkpoint;
 pub mod config;
 mod diff;
 mod dirs;
+pub mod endpoints;
 mod error;
 mod explore;
 mod gap;

@@ -72,8 +72,8 @@ pub fn bisect(context: &Context, args: cli::Bisect) -> Result<ExitCode> {
         bad: args.bad.clone(),
         scratch: scratch.as_ref().map(|dir| dir.path().into()),
     };
-    let range: BisectRange =
-        context.daemon.post("bisect/start", &start).showing_progress(&place).json()?;
+    let range =
+        context.daemon.call(endpoints::BISECT_START, &start).with_progress(&place).send()?;
     let root = range.repo.root.to_path()?;
     let dir = scratch
         .as_ref()
@@ -84,7 +84,7 @@ pub fn bisect(context: &Context, args: cli::Bisect) -> Result<ExitCode> {
         Bench { context, args: &args, dir, supervisor, runs: Vec::new(), output: String::new() };
     let outcome =
         bench.search(&range.states).and_then(|search| bench.conclude(&range.states, &search));
-    let ended: BisectEnded = context.daemon.post("bisect/end", &BisectEnd { place, pid }).json()?;
+    let ended = context.daemon.call(endpoints::BISECT_END, &BisectEnd { place, pid }).send()?;
     if args.in_place {
         let mut out = Out::stderr();
         let except = if ended.warnings.is_empty() { "" } else { ", but for what is noted here" };
@@ -180,8 +180,12 @@ impl Bench<'_> {
             pid: std::process::id(),
             checkpoint: id.into(),
         };
-        let state: Checkpoint =
-            self.context.daemon.post("bisect/step", &step).showing_progress(&step.place).json()?;
+        let state = self
+            .context
+            .daemon
+            .call(endpoints::BISECT_STEP, &step)
+            .with_progress(&step.place)
+            .send()?;
         let stopped = |why: &str, hint| {
             Error::new(
                 Code::Bisect,
@@ -253,23 +257,24 @@ impl Bench<'_> {
     }
 
     fn conclude(&mut self, states: &[String], search: &Search) -> Result<Reply> {
-        let (daemon, place, found) =
-            (&self.context.daemon, self.context.place(), search.suspects());
+        let context = self.context;
+        let daemon = &context.daemon;
+        let found = search.suspects();
         let (last_good, bad) = (states[found.start() - 1].clone(), states[*found.end()].clone());
         let request = DiffRequest {
-            place: place.clone(),
+            place: context.place(),
             from: Some(last_good.clone()),
             to: Some(bad.clone()),
             patch: true,
             ..DiffRequest::default()
         };
-        let shown: ShowReply =
-            daemon.get("checkpoint").query(&place).query(&RefQuery { reference: bad }).json()?;
+        let shown =
+            daemon.call(endpoints::SHOW, &context.in_repo(RefQuery { reference: bad })).send()?;
         Ok(Reply {
             first_bad: (found.start() == found.end()).then_some(shown.checkpoint),
             last_good,
             suspects: states[found].to_vec(),
-            files: daemon.post("diff", &request).json::<DiffReply>()?.files,
+            files: daemon.call(endpoints::DIFF, &request).send()?.files,
             runs: std::mem::take(&mut self.runs),
         })
     }

@@ -18,7 +18,6 @@ pub use json::Entries;
 pub use piece::{Piece, skills};
 
 use crate::integrations::agents::{self, Agent};
-use crate::launch;
 
 /// Marks a file, or a line, as one that setup may replace or remove.
 pub const MARK: &str = "Written by `ckptctl setup`";
@@ -153,10 +152,10 @@ impl Target {
     pub fn is_present(self, dir: &Path) -> bool {
         match self {
             Self::Agent(agent) => {
-                agent.programs.iter().any(|program| launch::on_path(program).is_some())
+                agent.programs.iter().any(|program| ckpt_client::find_on_path(program).is_some())
             }
             Self::Git => git_hook::top(dir).is_ok(),
-            Self::Nvim | Self::Vim => launch::on_path(self.name()).is_some(),
+            Self::Nvim | Self::Vim => ckpt_client::find_on_path(self.name()).is_some(),
         }
     }
 

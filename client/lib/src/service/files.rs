@@ -1,10 +1,10 @@
-//! Fills in the service files. Paths stay text, whatever is in them.
+//! Fills in the service file templates, escaping every value so that it is read literally.
 
 const UNIT: &str = include_str!("../../systemd/ckptd.service");
 const PLIST: &str = include_str!("../../launchd/dev.ckpt.ckptd.plist");
 
 pub fn unit(program: &str, env: &[(&str, String)]) -> String {
-    // systemd takes these in an argument, but not in the name of the program itself.
+    // systemd allows these characters in an argument, but not in the path of the program itself.
     let command = if program.contains(['"', '\'', '\\', '$']) {
         format!("/usr/bin/env {}", quoted(&program.replace('$', "$$")))
     } else {
@@ -24,14 +24,14 @@ fn quoted(text: &str) -> String {
 
 pub fn plist(program: &str, env: &[(&str, String)]) -> String {
     let variables: String = env.iter().map(|(name, value)| plist_variable(name, value)).collect();
-    let with_program = PLIST.replacen("/usr/local/bin/ckptd", &xml(program), 1);
+    let with_program = PLIST.replacen("/usr/local/bin/ckptd", &escape_xml(program), 1);
     with_program.replacen("<dict/>", &format!("<dict>\n{variables}  </dict>"), 1)
 }
 
 pub fn plist_variable(name: &str, value: &str) -> String {
-    format!("    <key>{name}</key>\n    <string>{}</string>\n", xml(value))
+    format!("    <key>{name}</key>\n    <string>{}</string>\n", escape_xml(value))
 }
 
-fn xml(text: &str) -> String {
+fn escape_xml(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -1,0 +1,163 @@
+//! The daemon's routes, each with its method, path, request type and reply type.
+//!
+//! A `POST` carries its request as a JSON body, and a `GET` as a query string. A reply is JSON,
+//! unless its type is [`RawBytes`] or [`EventStream`]. A failure is always an [`ErrorReply`].
+
+use std::marker::PhantomData;
+
+use crate::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    Get,
+    Post,
+}
+
+/// A route that takes a `Request` and answers with a `Reply`.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Endpoint<Request, Reply> {
+    pub method: Method,
+    pub path: &'static str,
+    types: PhantomData<fn(Request) -> Reply>,
+}
+
+/// A query together with the repo that it is about.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct InRepo<Query> {
+    #[serde(flatten)]
+    pub place: Place,
+    #[serde(flatten)]
+    pub query: Query,
+}
+
+impl<Query> InRepo<Query> {
+    pub fn new(place: Place, query: Query) -> Self {
+        Self { place, query }
+    }
+}
+
+/// Marks a reply that is a stream of bytes.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct RawBytes;
+
+/// Marks a reply that is a stream of server-sent events, each a [`StreamEvent`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct EventStream;
+
+const fn get<Request, Reply>(path: &'static str) -> Endpoint<Request, Reply> {
+    Endpoint { method: Method::Get, path, types: PhantomData }
+}
+
+const fn post<Request, Reply>(path: &'static str) -> Endpoint<Request, Reply> {
+    Endpoint { method: Method::Post, path, types: PhantomData }
+}
+
+// Saving
+
+/// Start watching a repo. Replies after its first checkpoint.
+pub const WATCH: Endpoint<WatchRequest, WatchReply> = post("/v1/watch");
+/// Stop watching a repo.
+pub const UNWATCH: Endpoint<UnwatchRequest, UnwatchReply> = post("/v1/unwatch");
+/// Save a manual checkpoint.
+pub const SAVE: Endpoint<SaveRequest, Saved> = post("/v1/checkpoints");
+/// Fire a trigger by name.
+pub const EVENT: Endpoint<EventRequest, Saved> = post("/v1/events");
+
+// Sessions and test runs
+
+/// Report what an agent or editor is doing.
+pub const HOOK: Endpoint<HookRequest, HookReply> = post("/v1/hooks");
+/// Capture the tree that a test run is about to test.
+pub const RUN_START: Endpoint<RunStart, Checkpoint> = post("/v1/runs/start");
+/// Record a test run's result, and label the tree if it passed.
+pub const RUN_FINISH: Endpoint<RunFinish, RunReply> = post("/v1/runs/finish");
+/// List sessions, most recently active first.
+pub const SESSIONS: Endpoint<InRepo<SessionsQuery>, SessionsReply> = get("/v1/sessions");
+/// Read one session's journal.
+pub const SESSION: Endpoint<InRepo<SessionQuery>, JournalReply> = get("/v1/session");
+
+// Notes
+
+/// Write a note, with a checkpoint and a file.
+pub const NOTE_WRITE: Endpoint<NoteWrite, NoteWritten> = post("/v1/notes");
+/// List notes, newest first.
+pub const NOTE_LIST: Endpoint<InRepo<NoteQuery>, NotesReply> = get("/v1/notes");
+/// Read one note, in any format.
+pub const NOTE_SHOW: Endpoint<InRepo<NoteQuery>, NoteShown> = get("/v1/note");
+/// Get a note to fill in.
+pub const NOTE_DRAFT: Endpoint<InRepo<NoteQuery>, NoteDraft> = get("/v1/note/draft");
+/// Read a note, and what has changed since.
+pub const RESUME: Endpoint<InRepo<NoteQuery>, ResumeReply> = get("/v1/resume");
+/// Describe what a session or a range of checkpoints did, and what it left unfinished.
+pub const WORK: Endpoint<InRepo<WorkQuery>, WorkReply> = get("/v1/work");
+/// Add filed tickets to that work's note. If it has no note, one is derived.
+pub const WORK_NOTE: Endpoint<WorkNoteRequest, WorkNoteReply> = post("/v1/work/note");
+
+// Reading history
+
+/// List checkpoints, newest first.
+pub const LIST: Endpoint<InRepo<ListQuery>, ListReply> = get("/v1/checkpoints");
+/// Show one checkpoint.
+pub const SHOW: Endpoint<InRepo<RefQuery>, ShowReply> = get("/v1/checkpoint");
+/// Read one file of a checkpoint.
+pub const FILE: Endpoint<FileRequest, RawBytes> = post("/v1/file");
+/// List the files that differ.
+pub const DIFF: Endpoint<DiffRequest, DiffReply> = post("/v1/diff");
+/// Get a patch that `git apply` accepts.
+pub const PATCH: Endpoint<DiffRequest, RawBytes> = post("/v1/patch");
+/// List the versions of a file or directory, newest first.
+pub const LOG: Endpoint<LogRequest, LogReply> = post("/v1/log");
+/// Fill a directory with what a commit of a checkpoint would hold.
+pub const EXPORT: Endpoint<ExportRequest, ExportReply> = post("/v1/export");
+/// Follow checkpoints, restores and deletions as they happen.
+pub const STREAM: Endpoint<(), EventStream> = get("/v1/stream");
+
+// Changing the work tree
+
+/// Plan or run a restore.
+pub const RESTORE: Endpoint<RestoreRequest, RestoreReply> = post("/v1/restore");
+/// Plan or run the reverse of the last restore.
+pub const UNDO: Endpoint<UndoRequest, RestoreReply> = post("/v1/undo");
+/// Plan or run a revert of one checkpoint's changes, or of one session's.
+pub const REVERT: Endpoint<RevertRequest, RestoreReply> = post("/v1/revert");
+/// List the checkpoints to bisect, and keep them from being pruned.
+pub const BISECT_START: Endpoint<BisectStart, BisectRange> = post("/v1/bisect/start");
+/// Check out one of those checkpoints.
+pub const BISECT_STEP: Endpoint<BisectStep, Checkpoint> = post("/v1/bisect/step");
+/// End a bisect, and put the work tree back if it was used.
+pub const BISECT_END: Endpoint<BisectEnd, BisectEnded> = post("/v1/bisect/end");
+
+// Maintenance
+
+/// Pin or unpin a checkpoint.
+pub const PIN: Endpoint<PinRequest, Checkpoint> = post("/v1/pin");
+/// Delete checkpoints.
+pub const DELETE: Endpoint<DeleteRequest, DeleteReply> = post("/v1/delete");
+/// Plan or run a prune.
+pub const PRUNE: Endpoint<PruneRequest, PruneReply> = post("/v1/prune");
+/// Plan or run the erasure of a path from every checkpoint.
+pub const PURGE: Endpoint<PurgeRequest, PurgeReply> = post("/v1/purge");
+/// Plan or run the erasure of a text from journals, descriptions, notes and the log, in every repo.
+pub const PURGE_TEXT: Endpoint<PurgeTextRequest, PurgeTextReply> = post("/v1/purge/text");
+/// Verify the store, and repair it if asked to.
+pub const CHECK: Endpoint<CheckRequest, CheckReply> = post("/v1/check");
+
+// Status
+
+/// Report on the store and the repos.
+pub const STATUS: Endpoint<Place, StatusReply> = get("/v1/status");
+/// Report the progress of a repo's current job.
+pub const PROGRESS: Endpoint<Place, ProgressReply> = get("/v1/progress");
+/// Say whether a path is protected.
+pub const WHY: Endpoint<Place, WhyReply> = get("/v1/why");
+/// List the settings in force.
+pub const CONFIG: Endpoint<Place, ConfigReply> = get("/v1/config");
+/// Report on the daemon.
+pub const DAEMON_INFO: Endpoint<(), DaemonInfo> = get("/v1/daemon");
+/// Stop the daemon.
+pub const DAEMON_STOP: Endpoint<(), DaemonInfo> = post("/v1/daemon/stop");
