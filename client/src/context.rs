@@ -9,8 +9,21 @@ use ckpt_api::{Dirs, IoContext, Place, Result, WirePath, real_path, without_dots
 use ckpt_client::Client;
 use serde::Serialize;
 
-use crate::cli::Global;
 use crate::ui::{self, Out};
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// Act on the repo around DIR, which may have been deleted
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+    /// Act on the repo with this id, as `status` lists them
+    #[arg(long, global = true, value_name = "ID")]
+    pub repo: Option<String>,
+    /// Print one JSON value
+    #[arg(long, global = true)]
+    pub json: bool,
+}
 
 pub struct Context {
     pub json: bool,

@@ -1,15 +1,11 @@
 //! The ckpt client. It never opens the store: it asks the daemon and prints the answer.
 
 mod browse;
-mod child;
-mod cli;
 mod commands;
 mod context;
-mod export;
 mod follow_ups;
 mod integrations;
 mod mcp;
-mod scratch;
 mod ui;
 
 use std::process::ExitCode;
@@ -22,7 +18,7 @@ fn main() -> ExitCode {
     if let Some(arguments) = hook::arguments(std::env::args_os()) {
         hook::run(&arguments);
     }
-    let cli = cli::parse();
+    let cli = commands::parse();
     let json = cli.global.json;
     match context::Context::new(cli.global).and_then(|context| commands::run(&context, cli.command))
     {

@@ -8,10 +8,9 @@ use ckpt_api::text::{escape, escape_lines};
 use ckpt_api::*;
 
 use super::app::{Action, Detail, Dialog, Message, PatchOf, Request};
-use crate::cli::Global;
-use crate::commands::Planned;
-use crate::context::Context;
+use crate::context::{Context, Global};
 use crate::ui::patch::Painter;
+use crate::ui::plan::Planned;
 use crate::ui::{DIM, Out, PLAIN, RED, short};
 
 const MAX_PATCH: usize = 1 << 20;

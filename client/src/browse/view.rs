@@ -172,7 +172,7 @@ fn facts(checkpoint: &Checkpoint) -> Vec<Line<'static>> {
         .map(|branch| format!(" on {}", escape(branch)));
     let when = checkpoint.created_at.with_timezone(&chrono::Local).format("%F %T");
     let mut lines = vec![span(DIM, format!("{when}{}", branch.unwrap_or_default())).into()];
-    let cause = ui::Out::capture(|out| crate::commands::show_cause(out, checkpoint));
+    let cause = ui::Out::capture(|out| ui::checkpoint::show_cause(out, checkpoint));
     lines.extend(cause.lines().map(|line| Line::from(line.trim().to_owned())));
     if let Some(test) = &checkpoint.test {
         let named = test

@@ -1,4 +1,4 @@
-//! `check`.
+//! `ckptctl check`.
 
 use std::process::ExitCode;
 
@@ -8,12 +8,29 @@ use ckpt_api::{
 };
 use serde::Serialize;
 
-use crate::cli;
+use super::shared::consent::Confirm;
 use crate::context::Context;
 use crate::ui::changes::section;
+use crate::ui::plan::DRY_RUN;
 use crate::ui::{self, Out, short};
 
 const SHOWN: usize = 50;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ckptctl check\n  ckptctl check --repair")]
+pub struct CheckArgs {
+    /// Read every stored file and verify its hash
+    #[arg(long)]
+    deep: bool,
+    /// Mend it from work trees and git. A damaged database is salvaged into a new one, and kept
+    #[arg(long)]
+    repair: bool,
+    /// Then take what cannot be mended out of its checkpoints, so that the rest can be restored
+    #[arg(long, requires = "repair")]
+    drop_lost: bool,
+    #[command(flatten)]
+    confirm: Confirm,
+}
 
 #[derive(Serialize)]
 struct Reply {
@@ -22,9 +39,9 @@ struct Reply {
     salvaged: Option<Salvaged>,
 }
 
-pub fn check(
+pub fn run(
     context: &Context,
-    cli::Check { deep, repair, drop_lost, confirm }: cli::Check,
+    CheckArgs { deep, repair, drop_lost, confirm }: CheckArgs,
 ) -> Result<ExitCode> {
     let (deep, is_plan) = (deep || repair, repair && confirm.dry_run);
     let repair = repair && !confirm.dry_run;
@@ -63,7 +80,7 @@ pub fn check(
             out.line("`--drop-lost` then takes the files and directories that stay damaged out of those checkpoints.");
         }
         if is_plan {
-            out.styled(ui::DIM, super::DRY_RUN);
+            out.styled(ui::DIM, DRY_RUN);
         }
     });
     let is_well = reply.found.ok && !reply.salvaged.as_ref().is_some_and(saved_nothing);

@@ -1,13 +1,24 @@
-//! `daemon`.
+//! `ckptctl daemon`.
 
 use std::process::ExitCode;
 
 use ckpt_api::text::escape;
 use ckpt_api::{DaemonInfo, Result, endpoints};
 
-use crate::cli::DaemonAction;
 use crate::context::Context;
 use crate::ui::time;
+
+#[derive(clap::Subcommand, Clone, Copy)]
+pub enum DaemonAction {
+    /// Start it, unless it runs
+    Start,
+    /// Stop it, once it has saved what is pending
+    Stop,
+    /// Stop it and start it again, as after an upgrade
+    Restart,
+    /// Say whether it runs; exits with 1 if not
+    Status,
+}
 
 pub fn run(context: &Context, action: DaemonAction) -> Result<ExitCode> {
     if matches!(action, DaemonAction::Stop | DaemonAction::Restart) {

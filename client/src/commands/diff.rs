@@ -1,18 +1,39 @@
-//! `diff`.
+//! `ckptctl diff`.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 
 use ckpt_api::text::count;
 use ckpt_api::{DiffReply, DiffRequest, FileDiff, Result, endpoints};
 
-use crate::cli;
 use crate::context::Context;
 use crate::ui::patch::Painter;
-use crate::ui::table::{self, Row};
-use crate::ui::{DIM, GREEN, Out, PLAIN, RED, changes};
+use crate::ui::{DIM, Out, changes};
 
-pub fn diff(context: &Context, args: cli::Diff) -> Result<()> {
-    let cli::Diff { from, to, stat, name_status, paths } = args;
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  ckptctl diff tests-passing --stat\n  ckptctl diff latest~1 latest -- src\n  ckptctl diff 9f3a > work.patch"
+)]
+pub struct DiffArgs {
+    /// The older side [default: latest]
+    #[arg(value_name = "REF")]
+    from: Option<String>,
+    /// The newer side [default: the files now]
+    #[arg(value_name = "REF")]
+    to: Option<String>,
+    /// Count the changed lines of each file
+    #[arg(long)]
+    stat: bool,
+    /// List the changed paths
+    #[arg(long, conflicts_with = "stat")]
+    name_status: bool,
+    /// Only these paths
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+pub fn run(context: &Context, args: DiffArgs) -> Result<()> {
+    let DiffArgs { from, to, stat, name_status, paths } = args;
     let patch = !stat && !name_status;
     let on_terminal = std::io::stdout().is_terminal() && !context.json;
     let request = DiffRequest {
@@ -66,35 +87,8 @@ fn show_names(out: &mut Out, reply: &DiffReply) {
     }
 }
 
-/// A row for each file, after `indent`.
-pub fn show_files(out: &mut Out, files: &[FileDiff], indent: &str) {
-    let row = |file: &FileDiff| -> Row {
-        let lines = |sign, lines: Option<u64>| {
-            lines.filter(|&n| n > 0).map(|n| format!("{sign}{n}")).unwrap_or_default()
-        };
-        let remark = if file.withheld {
-            "ignored; name its path to see more"
-        } else if file.binary {
-            "binary"
-        } else {
-            ""
-        };
-        vec![
-            (
-                changes::style(file.change.status),
-                format!("{indent}{}", file.change.status.letter()),
-            ),
-            (PLAIN, changes::path(&file.change)),
-            (GREEN, lines('+', file.added)),
-            (RED, lines('-', file.removed)),
-            (DIM, remark.into()),
-        ]
-    };
-    table::print(out, &files.iter().map(row).collect::<Vec<_>>());
-}
-
 fn show_stat(out: &mut Out, reply: &DiffReply) {
-    show_files(out, &reply.files, "");
+    changes::show_files(out, &reply.files, "");
     let sum =
         |lines: fn(&FileDiff) -> Option<u64>| reply.files.iter().filter_map(lines).sum::<u64>();
     let files = count(reply.files.iter().filter(|file| !file.change.directory).count(), "file");

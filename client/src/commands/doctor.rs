@@ -1,4 +1,4 @@
-//! `doctor`.
+//! `ckptctl doctor`.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -53,7 +53,7 @@ impl Check {
     }
 }
 
-pub fn doctor(context: &Context) -> Result<ExitCode> {
+pub fn run(context: &Context) -> Result<ExitCode> {
     // Without an observer, since an older daemon is reported below as one of the checks.
     let status = Client::new(context.dirs.clone())?
         .call(endpoints::STATUS, &context.place())

@@ -1,22 +1,32 @@
-//! `gaps`.
+//! `ckptctl gaps`.
 
 use std::process::ExitCode;
 
 use ckpt_api::text::{count, escape};
-use ckpt_api::{Kind, Result, WorkQuery, WorkReply};
+use ckpt_api::{Result, WorkQuery};
 
-use crate::cli;
+use super::shared::work::{WorkArgs, scope};
 use crate::context::Context;
 use crate::follow_ups::Desk;
 use crate::follow_ups::filing::{self, Shown};
 use crate::follow_ups::review::{self, Row, Table};
 use crate::follow_ups::selection::Selection;
-use crate::ui::{self, BOLD, CYAN, DIM, GREEN, Out, YELLOW, short, time};
+use crate::ui::{self, BOLD, CYAN, DIM, GREEN, Out, YELLOW, short};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ckptctl gaps\n  ckptctl gaps --file 1,3")]
+pub struct GapsArgs {
+    /// File these gaps of the table last shown: all, 1,3 or none
+    #[arg(long, value_name = "GAPS")]
+    file: Option<String>,
+    #[command(flatten)]
+    work: WorkArgs,
+}
 
 /// An answer that was given as `--file`, and the table that it is about.
 pub struct Answer(Shown, Selection);
 
-pub fn gaps(context: &Context, args: cli::Gaps) -> Result<ExitCode> {
+pub fn run(context: &Context, args: GapsArgs) -> Result<ExitCode> {
     let (query, answer) = read_arguments(context, args)?;
     let table = settle(&Desk::open(context, query)?, answer, !context.json && ui::can_ask())?;
     context.print(&table, |_, _| {});
@@ -24,7 +34,7 @@ pub fn gaps(context: &Context, args: cli::Gaps) -> Result<ExitCode> {
 }
 
 /// With `--file`, the work is that of the table last shown, unless another is named.
-pub fn read_arguments(context: &Context, args: cli::Gaps) -> Result<(WorkQuery, Option<Answer>)> {
+pub fn read_arguments(context: &Context, args: GapsArgs) -> Result<(WorkQuery, Option<Answer>)> {
     let query = WorkQuery::from(args.work);
     let Some(choice) = args.file else { return Ok((query, None)) };
     let (selection, shown) = (Selection::parse(&choice)?, filing::last_shown(context)?);
@@ -72,22 +82,6 @@ fn ask(table: &Table) -> Selection {
             Err(error) => ui::warn(&error.message),
         }
     }
-}
-
-/// Says which work is looked at.
-pub fn scope(work: &WorkReply) -> String {
-    let (since, ago) = (short(&work.since.id), time::ago(work.since.created_at));
-    let what = match (&work.session, work.since.kind, &work.since.parent) {
-        (Some(session), ..) => format!("session {}", escape(short(session))),
-        (_, Kind::SessionEnd, _) => format!("the work since the session-end {since} ({ago})"),
-        (_, _, None) => format!("the work since the first checkpoint, {since} ({ago})"),
-        _ => format!("the work since {since} ({ago})"),
-    };
-    format!(
-        "{what}: {} and {}",
-        count(work.files_changed, "changed file"),
-        count(work.commits.len(), "commit")
-    )
 }
 
 fn show(out: &mut Out, desk: &Desk<'_>, table: &Table, will_ask: bool) {

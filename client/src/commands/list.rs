@@ -1,24 +1,50 @@
-//! `list`.
+//! `ckptctl list`.
 
 use std::collections::HashSet;
 
 use anstyle::Style;
-use ckpt_api::text::{count, escape, short_commit};
+use ckpt_api::text::{escape, short_commit};
 use ckpt_api::{
     ChangeStatus, Checkpoint, FileChange, Kind, ListQuery, ListReply, Result, endpoints,
 };
 use unicode_width::UnicodeWidthStr;
 
-use crate::cli;
 use crate::context::Context;
+use crate::ui::checkpoint::what_changed;
 use crate::ui::table::{self, Row};
 use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, YELLOW, changes, first_line, short, time};
 
 /// Someone who has just wrecked a tree is looking for one of these.
 const RECENT_UNFOLDED: usize = 5;
 
-pub fn list(context: &Context, args: cli::List) -> Result<()> {
-    let cli::List { kind, tag, session, limit, cursor, all, all_repos } = args;
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ckptctl list\n  ckptctl list --kind tests-passing -n 5")]
+pub struct ListArgs {
+    /// Only this kind
+    #[arg(long, value_name = "K", value_parser = Kind::ALL.map(|kind| kind.as_str()), ignore_case = true)]
+    kind: Option<String>,
+    /// Only those with this tag
+    #[arg(long, value_name = "T")]
+    tag: Option<String>,
+    /// Only those of this session
+    #[arg(long, value_name = "S")]
+    session: Option<String>,
+    /// How many [default: 20]
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+    /// Go on from the `next` of an earlier --json listing
+    #[arg(long)]
+    cursor: Option<String>,
+    /// All of them, with runs of auto unfolded
+    #[arg(long)]
+    all: bool,
+    /// Those of every repo
+    #[arg(long)]
+    all_repos: bool,
+}
+
+pub fn run(context: &Context, args: ListArgs) -> Result<()> {
+    let ListArgs { kind, tag, session, limit, cursor, all, all_repos } = args;
     let wanted = limit.unwrap_or(if all { u32::MAX } else { 20 });
     let folds = !all && !all_repos && kind.is_none() && limit.is_none();
     let is_filtered = kind.is_some() || tag.is_some() || session.is_some();
@@ -171,16 +197,6 @@ fn story(checkpoint: &Checkpoint, room: usize) -> String {
         let changed =
             what_changed(checkpoint, (room / 2).max(room.saturating_sub(said.width() + 2)));
         format!("{}: {changed}", table::cut(&said, room.saturating_sub(changed.width() + 2)))
-    }
-}
-
-pub fn what_changed(checkpoint: &Checkpoint, room: usize) -> String {
-    match (&checkpoint.parent, checkpoint.changes.as_slice()) {
-        (None, _) => table::cut(&format!("{} in all", count(checkpoint.files, "file")), room),
-        (Some(parent), []) if checkpoint.files_changed == 0 => {
-            table::cut(&format!("same files as {}", short(parent)), room)
-        }
-        (_, changed) => changes::summary(changed, checkpoint.files_changed, room),
     }
 }
 

@@ -1,15 +1,30 @@
-//! `log`.
+//! `ckptctl log`.
+
+use std::path::PathBuf;
 
 use ckpt_api::text::{count, escape};
-use ckpt_api::{Checkpoint, Kind, LogReply, LogRequest, Result, Version, endpoints};
+use ckpt_api::{Kind, LogReply, LogRequest, Result, Version, endpoints};
 
-use super::diff::show_files;
-use crate::cli;
 use crate::context::Context;
+use crate::ui::changes::show_files;
+use crate::ui::checkpoint::show_cause;
 use crate::ui::patch::Painter;
-use crate::ui::{BOLD, DIM, Out, YELLOW, first_line, print_json, short, time};
+use crate::ui::{BOLD, DIM, Out, YELLOW, print_json, short, time};
 
-pub fn log(context: &Context, cli::Log { path, patch, limit }: cli::Log) -> Result<()> {
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ckptctl log src/db.rs -p\n  ckptctl log src -n 5")]
+pub struct LogArgs {
+    /// A file or a directory, which may have been deleted
+    path: PathBuf,
+    /// Show each version's patch
+    #[arg(short, long)]
+    patch: bool,
+    /// How many versions [default: all]
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+}
+
+pub fn run(context: &Context, LogArgs { path, patch, limit }: LogArgs) -> Result<()> {
     let mut request = LogRequest {
         place: context.place(),
         file: (&context.inside(&path)).into(),
@@ -80,15 +95,4 @@ fn show(out: &mut Out, Version { checkpoint, agent, doubt, files_changed, files 
         Painter::default().print(out, patch.as_bytes());
     }
     out.line("");
-}
-
-/// The prompt and the command behind a checkpoint, or else its message.
-pub fn show_cause(out: &mut Out, checkpoint: &Checkpoint) {
-    let Checkpoint { prompt, command, description, .. } = checkpoint;
-    let message = description.clone().filter(|_| description != prompt && description != command);
-    for (label, text) in [("Prompt: ", prompt), ("Command:", command), ("Message:", &message)] {
-        if let Some(text) = text {
-            out.line(format!("  {} {}", out.paint(DIM, label), first_line(text)));
-        }
-    }
 }

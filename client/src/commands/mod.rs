@@ -1,179 +1,247 @@
-//! One function per command.
+//! The command line. Each command has a module, with its arguments and a `run` function.
+//!
+//! To add one, give it a variant of [`Command`], an arm in [`run`], and a group in `help`.
 
 mod bisect;
+mod cat;
 mod check;
+mod completions;
+mod config;
 mod daemon;
+mod delete;
 mod diff;
 mod doctor;
+mod event;
 mod export;
 mod gaps;
-mod history;
+mod help;
+mod hook;
 mod list;
 mod log;
-mod manuals;
+mod man;
 mod note;
+mod pin;
+mod prune;
 mod purge;
-mod purge_text;
 mod restore;
+mod resume;
+mod revert;
 mod run;
 mod save;
 mod service;
 mod sessions;
 mod setup;
+mod shared;
 mod show;
 mod status;
 mod tracker;
+mod undo;
+mod unwatch;
+mod watch;
+mod why;
 mod wrap_up;
 
 use std::process::ExitCode;
 
-use ckpt_api::{Consent, Result};
-pub use log::show_cause;
-use serde::Serialize;
+use ckpt_api::{Code, Error, ErrorReply, Result};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches};
+use daemon::DaemonAction;
+use service::{ServiceAction, ServiceArgs};
 
-use crate::cli::{Command, Confirm, DaemonAction, ServiceAction};
-use crate::context::Context;
-use crate::ui::{self, Out};
+use crate::context::{Context, Global};
+use crate::ui;
 
-const DRY_RUN: &str = "This was a dry run: nothing was changed.";
+/// Lists, compares and restores the checkpoints that ckptd saves of your repos.
+#[derive(clap::Parser)]
+#[command(name = "ckptctl", version, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+// `defer` builds only the chosen command's arguments, which keeps start-up fast. With it, a doc
+// comment on an `Args` struct would replace the summary given here, so those structs have none.
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// Start watching a repo, and wait for its first checkpoint
+    Watch(watch::WatchArgs),
+    /// Stop watching a repo; its history stays
+    Unwatch(unwatch::UnwatchArgs),
+    /// Save a checkpoint now
+    Save(save::SaveArgs),
+    /// Fire a trigger by name
+    Event(event::EventArgs),
+    /// Run tests, and label the tree that was tested if they pass
+    Run(run::RunArgs),
+    /// List the sessions of agents and editors, or show one's journal
+    Sessions(sessions::SessionsArgs),
+    /// Have an agent, an editor or git make checkpoints
+    Setup(setup::SetupArgs),
+    /// Look for problems with the set-up; exits with 1 if there is one
+    Doctor,
+    /// Read an agent's hook payload on stdin; `setup` arranges this
+    Hook(hook::HookArgs),
+    /// List checkpoints, newest first
+    #[command(visible_alias = "ls")]
+    List(list::ListArgs),
+    /// Describe one checkpoint
+    Show(show::ShowArgs),
+    /// Print one file as a checkpoint has it
+    Cat(cat::CatArgs),
+    /// Compare a checkpoint with the files now, or with another
+    Diff(diff::DiffArgs),
+    /// List the versions of a file or directory, and who changed it
+    Log(log::LogArgs),
+    /// Look through the history on a full screen, and act on it
+    Browse,
+    /// Say whether a path is protected, and if not, why
+    Why(why::WhyArgs),
+    /// Make the files match a checkpoint
+    Restore(restore::RestoreArgs),
+    /// Take back one step, or one session's, and keep the later edits
+    Revert(revert::RevertArgs),
+    /// Find the edit that made a command fail
+    Bisect(bisect::BisectArgs),
+    /// Make a git commit of a checkpoint, as a tag or a branch
+    Export(export::ExportArgs),
+    /// Erase a path or a text from all history, and its bytes from the store
+    Purge(purge::PurgeArgs),
+    /// Reverse the last restore or revert; again to redo it
+    Undo(undo::UndoArgs),
+    /// Write, show or list handoff notes
+    #[command(subcommand)]
+    Note(note::NoteAction),
+    /// Print the note to go on from, and what has changed since
+    Resume(resume::ResumeArgs),
+    /// End a day's work: the note, progress comments, orphaned work and gaps
+    WrapUp(Box<wrap_up::WrapUpArgs>),
+    /// List the follow-ups that this work left behind, and file those that you choose
+    Gaps(gaps::GapsArgs),
+    /// Match this work with GitHub, Jira or Linear tickets; comment on or close them
+    #[command(subcommand)]
+    Tracker(tracker::TrackerAction),
+    /// Serve checkpoints and notes to an agent over MCP; `setup` arranges this
+    Mcp,
+    /// Keep a checkpoint whatever the limits
+    Pin(pin::PinArgs),
+    /// Let a pinned checkpoint be pruned again
+    Unpin(pin::PinArgs),
+    /// Delete checkpoints for good
+    Delete(delete::DeleteArgs),
+    /// Apply the retention limits now, as the daemon does on a timer
+    Prune(prune::PruneArgs),
+    /// Report on this repo, the store and the daemon
+    Status,
+    /// Verify the store; exits with 1 if it is damaged
+    Check(check::CheckArgs),
+    /// Start, stop or look at the daemon
+    #[command(subcommand)]
+    Daemon(daemon::DaemonAction),
+    /// Run the daemon from login, under systemd or launchd
+    Service(service::ServiceArgs),
+    /// Print the settings in force, and the files that they come from
+    Config,
+    /// Print a shell's completion script
+    Completions(completions::CompletionsArgs),
+    /// Write the manual pages into a directory
+    Man(man::ManArgs),
+}
+
+/// Parses this process's arguments. On wrong usage or a request for help, prints and exits.
+pub fn parse() -> Cli {
+    let words = || std::env::args_os().take_while(|word| word != "--");
+    // Laying out the help takes time, so it is done only once parsing has failed without it.
+    let matches = Cli::command().try_get_matches().or_else(|error| {
+        // Clap's `help` command has no flags, and takes `--all` for the name of a command.
+        let mut from_help = words().skip_while(|word| word != "help");
+        if error.kind() == ErrorKind::InvalidSubcommand && from_help.any(|word| word == "--all") {
+            return full_definition().try_get_matches_from(["ckptctl", "--help"]);
+        }
+        help::with_overview(Cli::command()).try_get_matches()
+    });
+    matches.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|usage| {
+        if usage.use_stderr() && words().any(|word| word == "--json") {
+            let text = usage.to_string();
+            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            let error = Error::new(Code::BadRequest, cause, "See the command's `--help`.");
+            ui::print_json(&ErrorReply { error });
+        }
+        usage.exit()
+    })
+}
+
+/// The command line's definition, with a help that lists every command.
+fn full_definition() -> clap::Command {
+    help::with_all_commands(Cli::command())
+}
 
 pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
     refuse_sudo(context, &command)?;
     match command {
-        Command::Watch { dir, force } => save::watch(context, dir.as_deref(), force),
-        Command::Unwatch { dir, forget, confirm } => {
-            history::unwatch(context, dir.as_deref(), forget, confirm)
-        }
-        Command::Save(args) => save::save(context, args),
-        Command::Event { kind, message, session } => save::event(context, kind, message, session),
+        Command::Watch(args) => watch::run(context, args)?,
+        Command::Unwatch(args) => unwatch::run(context, args)?,
+        Command::Save(args) => save::run(context, args)?,
+        Command::Event(args) => event::run(context, args)?,
         Command::Run(args) => return run::run(context, args),
-        Command::Sessions { session, limit } => sessions::sessions(context, session, limit),
-        Command::Setup(args) => setup::setup(context, args),
-        Command::Note { action } => note::note(context, action),
-        Command::Resume { reference } => note::resume(context, reference),
-        Command::WrapUp(args) => return wrap_up::wrap_up(context, *args),
-        Command::Gaps(args) => return gaps::gaps(context, args),
-        Command::Tracker { action } => tracker::tracker(context, action),
-        Command::Mcp => crate::mcp::serve(context.global.clone()),
-        Command::Doctor => return doctor::doctor(context),
-        Command::Hook { agent, event } => {
-            crate::integrations::hook::run(&[agent, "--event".into(), event.unwrap_or_default()])
-        }
-        Command::List(args) => list::list(context, args),
-        Command::Show { reference } => show::show(context, reference),
-        Command::Cat { reference, path, staged } => show::cat(context, reference, &path, staged),
-        Command::Diff(args) => diff::diff(context, args),
-        Command::Log(args) => log::log(context, args),
-        Command::Browse => crate::browse::browse(context),
-        Command::Revert(args) => restore::revert(context, args),
-        Command::Bisect(args) => return bisect::bisect(context, args),
-        Command::Export(args) => export::export(context, args),
-        Command::Purge { path, text, confirm } => match text {
-            Some(text) => purge_text::purge_text(context, text, confirm),
-            None => purge::purge(context, &path.unwrap_or_default(), confirm),
-        },
-        Command::Why { path } => status::why(context, &path),
-        Command::Restore(args) => restore::restore(context, args),
-        Command::Undo(confirm) => restore::undo(context, confirm),
-        Command::Pin { reference } => history::pin(context, reference, true),
-        Command::Unpin { reference } => history::pin(context, reference, false),
-        Command::Delete { refs, confirm } => history::delete(context, refs, confirm),
-        Command::Prune { all_repos, confirm } => history::prune(context, all_repos, confirm),
-        Command::Check(args) => return check::check(context, args),
-        Command::Status => status::status(context),
-        Command::Daemon { action } => return daemon::run(context, action),
-        Command::Service { action, manager } => service::run(context, action, manager),
-        Command::Man { dir } => manuals::man(context, &dir),
-        Command::Config => return status::config(context),
-        Command::Completions { shell } => {
-            manuals::completions(context, shell);
-            Ok(())
-        }
+        Command::Sessions(args) => sessions::run(context, args)?,
+        Command::Setup(args) => setup::run(context, args)?,
+        Command::Doctor => return doctor::run(context),
+        Command::Hook(args) => hook::run(args),
+        Command::List(args) => list::run(context, args)?,
+        Command::Show(args) => show::run(context, args)?,
+        Command::Cat(args) => cat::run(context, args)?,
+        Command::Diff(args) => diff::run(context, args)?,
+        Command::Log(args) => log::run(context, args)?,
+        Command::Browse => crate::browse::browse(context)?,
+        Command::Why(args) => why::run(context, args)?,
+        Command::Restore(args) => restore::run(context, args)?,
+        Command::Revert(args) => revert::run(context, args)?,
+        Command::Bisect(args) => return bisect::run(context, args),
+        Command::Export(args) => export::run(context, args)?,
+        Command::Purge(args) => purge::run(context, args)?,
+        Command::Undo(args) => undo::run(context, args)?,
+        Command::Note(action) => note::run(context, action)?,
+        Command::Resume(args) => resume::run(context, args)?,
+        Command::WrapUp(args) => return wrap_up::run(context, *args),
+        Command::Gaps(args) => return gaps::run(context, args),
+        Command::Tracker(action) => tracker::run(context, action)?,
+        Command::Mcp => crate::mcp::serve(context.global.clone())?,
+        Command::Pin(args) => pin::run(context, args, true)?,
+        Command::Unpin(args) => pin::run(context, args, false)?,
+        Command::Delete(args) => delete::run(context, args)?,
+        Command::Prune(args) => prune::run(context, args)?,
+        Command::Status => status::run(context)?,
+        Command::Check(args) => return check::run(context, args),
+        Command::Daemon(action) => return daemon::run(context, action),
+        Command::Service(args) => service::run(context, args)?,
+        Command::Config => return config::run(context),
+        Command::Completions(args) => completions::run(context, args)?,
+        Command::Man(args) => man::run(context, args)?,
     }
-    .map(|()| ExitCode::SUCCESS)
+    Ok(ExitCode::SUCCESS)
 }
 
+/// Refuses to run as root on another user's repo or store, where it would leave files that root owns.
 fn refuse_sudo(context: &Context, command: &Command) -> Result<()> {
     let dir = match command {
-        // These touch neither a repo nor the store, and a hook checks for itself.
-        Command::Man { .. } | Command::Completions { .. } | Command::Hook { .. } => return Ok(()),
-        // Root's own daemon can be ended from any directory.
-        Command::Daemon { action: DaemonAction::Stop | DaemonAction::Status }
-        | Command::Service {
-            action: ServiceAction::Uninstall(_) | ServiceAction::Status, ..
-        } => {
+        // These touch neither a repo nor the store, and a hook makes this check itself.
+        Command::Man(_) | Command::Completions(_) | Command::Hook(_) => return Ok(()),
+        // Root may stop or inspect its own daemon from any directory.
+        Command::Daemon(DaemonAction::Stop | DaemonAction::Status)
+        | Command::Service(ServiceArgs {
+            action: ServiceAction::Uninstall(_) | ServiceAction::Status,
+            ..
+        }) => {
             return ckpt_api::refuse_root_for_another_user(&context.dirs, &[]);
         }
-        Command::Watch { dir, .. } | Command::Unwatch { dir, .. } => dir.as_deref(),
+        Command::Watch(args) => args.dir.as_deref(),
+        Command::Unwatch(args) => args.dir.as_deref(),
         _ => None,
     };
     let dir = context.place_of(dir).absolute_path()?;
     ckpt_api::refuse_root_for_another_user(&context.dirs, &[&dir])
-}
-
-/// A reply to a request that changes files or deletes history.
-pub trait Planned: Serialize {
-    /// What to ask before going on; none where there is nothing to lose.
-    fn question(&self) -> Option<String>;
-    /// Names the plan, where the daemon does.
-    fn id(&self) -> Option<String>;
-    /// Whether it would be refused, so that asking is pointless.
-    fn is_blocked(&self) -> bool {
-        false
-    }
-    fn show_plan(&self, out: &mut Out, in_full: bool);
-    /// Shows what turned out otherwise than the plan that was shown and approved.
-    fn show_surprises(&self, _out: &mut Out, _approved: &Self) {}
-    fn show_outcome(&self, out: &mut Out);
-}
-
-/// Shows the plan, asks, and acts. `send` gets the approved plan the second time.
-fn with_consent<T: Planned>(
-    context: &Context,
-    confirm: Confirm,
-    send: impl Fn(Consent, Option<&T>) -> Result<T>,
-) -> Result<()> {
-    let dry_run = Consent { dry_run: true, approved: None };
-    if confirm.dry_run {
-        context.page(&send(dry_run, None)?, |out, plan| {
-            plan.show_plan(out, true);
-            out.styled(ui::DIM, DRY_RUN);
-        });
-        return Ok(());
-    }
-    let approved = (!confirm.yes).then(|| send(dry_run, None)).transpose()?;
-    let question = approved.as_ref().and_then(|plan| Some((plan, plan.question()?)));
-    if let Some((plan, question)) = &question {
-        plan.show_plan(&mut if context.json { Out::stderr() } else { Out::stdout() }, false);
-        if !plan.is_blocked() {
-            ui::confirm(question)?;
-        }
-    }
-    let done = send(
-        Consent { dry_run: false, approved: approved.as_ref().and_then(T::id) },
-        approved.as_ref(),
-    )?;
-    context.print(&done, |out, done| {
-        match &question {
-            Some((approved, _)) => done.show_surprises(out, approved),
-            None => done.show_plan(out, false),
-        }
-        done.show_outcome(out);
-    });
-    Ok(())
-}
-
-/// How many items of a plan to print.
-fn limit(in_full: bool) -> usize {
-    if in_full { usize::MAX } else { 30 }
-}
-
-fn show_warnings(out: &mut Out, warnings: &[String]) {
-    for warning in warnings {
-        out.line(format!(
-            "{} {}",
-            out.paint(ui::YELLOW.bold(), "Note:"),
-            ckpt_api::text::escape(warning)
-        ));
-    }
 }

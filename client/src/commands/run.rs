@@ -1,5 +1,6 @@
-//! `run`.
+//! `ckptctl run`.
 
+use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
@@ -7,8 +8,7 @@ use std::time::Duration;
 use ckpt_api::text::escape;
 use ckpt_api::{Result, RunFinish, RunReply, RunStart, endpoints};
 
-use crate::child::{self, Supervisor};
-use crate::cli;
+use super::shared::child::{self, Supervisor};
 use crate::context::Context;
 use crate::ui::changes::section;
 use crate::ui::{self, Out, YELLOW, short};
@@ -18,7 +18,23 @@ const TO_ANSWER: Duration = Duration::from_secs(3);
 const TO_CAPTURE: Duration = Duration::from_secs(120);
 const NAMES_SHOWN: usize = 10;
 
-pub fn run(context: &Context, cli::Run { verify, session, command }: cli::Run) -> Result<ExitCode> {
+#[derive(clap::Args)]
+#[command(
+    after_help = "The command's terminal, signals and exit status pass through.\n\nExamples:\n  ckptctl run -- cargo test\n  ckptctl run --verify -- make ci"
+)]
+pub struct RunArgs {
+    /// Check every file first, and label the tree `verified`
+    #[arg(long)]
+    verify: bool,
+    /// The session that it belongs to
+    #[arg(long, value_name = "S")]
+    session: Option<String>,
+    /// The test command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> Result<ExitCode> {
     let (place, pid) = (context.place(), std::process::id());
     let is_awake = || context.daemon.call(endpoints::DAEMON_INFO, &()).timeout(TO_ANSWER).send();
     let start = RunStart { place: place.clone(), pid, verify };

@@ -1,12 +1,38 @@
-//! `service`.
+//! `ckptctl service`.
 
 use ckpt_api::{IoContext, Problem, Result, WirePath};
 use ckpt_client::ServiceManager;
 use serde::Serialize;
 
-use crate::cli::{Manager, ServiceAction};
+use super::shared::consent::Confirm;
 use crate::context::Context;
 use crate::ui;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ckptctl service install")]
+pub struct ServiceArgs {
+    #[command(subcommand)]
+    pub action: ServiceAction,
+    /// This platform's unless given
+    #[arg(long, global = true)]
+    manager: Option<Manager>,
+}
+
+#[derive(clap::Subcommand, Clone, Copy)]
+pub enum ServiceAction {
+    /// Write the service file and start the service
+    Install(Confirm),
+    /// Stop the service and remove its file
+    Uninstall(Confirm),
+    /// Say whether it is installed and running
+    Status,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Manager {
+    Systemd,
+    Launchd,
+}
 
 #[derive(Serialize)]
 struct Reply {
@@ -21,7 +47,7 @@ struct Reply {
 }
 
 /// The file is ckpt's own, so neither action has anything to ask.
-pub fn run(context: &Context, action: ServiceAction, manager: Option<Manager>) -> Result<()> {
+pub fn run(context: &Context, ServiceArgs { action, manager }: ServiceArgs) -> Result<()> {
     let manager = match manager {
         Some(Manager::Systemd) => ServiceManager::Systemd,
         Some(Manager::Launchd) => ServiceManager::Launchd,

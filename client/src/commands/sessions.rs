@@ -1,17 +1,29 @@
-//! `sessions`.
+//! `ckptctl sessions`.
 
 use ckpt_api::text::{count, escape, escape_lines};
 use ckpt_api::{
-    Happening, JournalReply, Result, Session, SessionQuery, SessionsQuery, SessionsReply, Todo,
-    ToolStep, endpoints,
+    Happening, JournalReply, Result, Session, SessionQuery, SessionsQuery, SessionsReply, ToolStep,
+    endpoints,
 };
 
 use crate::context::Context;
 use crate::ui::changes::{self, section};
+use crate::ui::checkpoint::checklist_item;
 use crate::ui::table::{self, Row};
 use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, RED, YELLOW, first_line, short, time};
 
-pub fn sessions(context: &Context, session: Option<String>, limit: Option<u32>) -> Result<()> {
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ckptctl sessions\n  ckptctl sessions acb4")]
+pub struct SessionsArgs {
+    /// A session's id, or the start of it
+    #[arg(value_name = "S")]
+    session: Option<String>,
+    /// How many [default: 20]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<u32>,
+}
+
+pub fn run(context: &Context, SessionsArgs { session, limit }: SessionsArgs) -> Result<()> {
     if let Some(session) = session {
         let query = context.in_repo(SessionQuery { session });
         context.page(&context.daemon.call(endpoints::SESSION, &query).send()?, show_journal);
@@ -78,10 +90,6 @@ fn show_journal(out: &mut Out, JournalReply { session, journal }: &JournalReply)
     section(out, "\nLast reply:", state.last_reply.as_slice(), 1, |_, reply| {
         escape_lines(reply).replace('\n', "\n  ")
     });
-}
-
-pub fn checklist_item(_: &Out, todo: &Todo) -> String {
-    format!("[{}] {}", if todo.is_open() { ' ' } else { 'x' }, escape(&todo.text))
 }
 
 fn indented(text: &str) -> String {

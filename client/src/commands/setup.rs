@@ -1,16 +1,35 @@
-//! `setup`.
+//! `ckptctl setup`.
 
 use ckpt_api::text::escape;
 use ckpt_api::{Result, WirePath};
 use serde::Serialize;
 
-use crate::cli;
+use super::shared::consent::Confirm;
 use crate::context::Context;
 use crate::integrations::setup::{Action, FileEdit, Site, Target, project_around};
+use crate::ui::plan::DRY_RUN;
 use crate::ui::{self, BOLD, DIM, GREEN, Out, RED};
 
 /// A plugin's source is not worth reading through before saying yes.
 const LINES_SHOWN: usize = 14;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  ckptctl setup                    offer what is installed\n  ckptctl setup claude --project\n  ckptctl setup git --remove"
+)]
+pub struct SetupArgs {
+    /// Whatever is found installed, unless given
+    #[arg(value_name = "TARGET", ignore_case = true, value_parser = clap::builder::PossibleValuesParser::new(Target::all().map(Target::name)))]
+    targets: Vec<String>,
+    /// For this repo only, instead of all of yours
+    #[arg(long, visible_alias = "local")]
+    project: bool,
+    /// Take out what setup put in
+    #[arg(long)]
+    remove: bool,
+    #[command(flatten)]
+    confirm: Confirm,
+}
 
 #[derive(Serialize)]
 struct Reply {
@@ -32,8 +51,8 @@ struct Change {
     diff: String,
 }
 
-pub fn setup(context: &Context, args: cli::Setup) -> Result<()> {
-    let cli::Setup { targets, project, remove, confirm } = args;
+pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
+    let SetupArgs { targets, project, remove, confirm } = args;
     let site = Site::new(&context.dirs, project.then(|| project_around(context.dir())))?;
     let is_wanted = |target: &Target| match targets.as_slice() {
         [] => target.is_present(context.dir()) || (remove && !matches!(target, Target::Git)),
@@ -79,7 +98,7 @@ pub fn setup(context: &Context, args: cli::Setup) -> Result<()> {
         if plans.is_empty() {
             out.line("Found no agent, editor or git repo here. Name one: `ckptctl setup claude`.");
         } else if confirm.dry_run {
-            out.styled(ui::DIM, super::DRY_RUN);
+            out.styled(ui::DIM, DRY_RUN);
         } else if done.is_empty() && remove && !project {
             out.line("Nothing was changed. What was set up with --project is removed with it too.");
         } else if done.is_empty() {

@@ -1,20 +1,26 @@
-//! `show` and `cat`.
+//! `ckptctl show`.
 
-use std::path::Path;
-
-use base64::Engine;
 use ckpt_api::text::{count, escape, escape_lines};
-use ckpt_api::{FileRequest, RefQuery, Result, ShowReply, TestResult, WirePath, endpoints};
+use ckpt_api::{RefQuery, Result, ShowReply, endpoints};
 
 use crate::context::Context;
 use crate::ui::changes::{lettered, section, with_reason};
+use crate::ui::checkpoint::{checklist_item, test_result};
 use crate::ui::table::{self, Row};
 use crate::ui::{self, BOLD, DIM, Out, PLAIN, YELLOW, time};
 
 /// The oldest checkpoint "adds" every file, which nobody wants to read through.
 const FIRST_FILES_SHOWN: usize = 20;
 
-pub fn show(context: &Context, reference: String) -> Result<()> {
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ckptctl show latest\n  ckptctl show tests-passing")]
+pub struct ShowArgs {
+    /// The checkpoint
+    #[arg(value_name = "REF", default_value = "latest")]
+    reference: String,
+}
+
+pub fn run(context: &Context, ShowArgs { reference }: ShowArgs) -> Result<()> {
     let reply =
         context.daemon.call(endpoints::SHOW, &context.in_repo(RefQuery { reference })).send()?;
     context.page(&reply, show_checkpoint);
@@ -69,7 +75,7 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
         Some(_) => section(out, "\nChanged since the parent:", &reply.modified, all, lettered),
         None => section(out, "\nFiles:", &reply.modified, FIRST_FILES_SHOWN, lettered),
     }
-    section(out, "\nTo-dos:", &reply.todos, all, super::sessions::checklist_item);
+    section(out, "\nTo-dos:", &reply.todos, all, checklist_item);
     if let Some(note) = &reply.note {
         let next = note.next_action.iter().map(|next| format!("Next: {next}"));
         let lines: Vec<String> = std::iter::once(note.title().into()).chain(next).collect();
@@ -94,39 +100,4 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
     );
     section(out, "\nSkipped:", &checkpoint.skipped, all, with_reason);
     section(out, "\nLeft out:", &reply.left_out, all, with_reason);
-}
-
-pub fn test_result(test: &TestResult) -> String {
-    let evidence = serde_json::to_value(test.evidence).unwrap_or_default();
-    format!(
-        "{}{}{} (evidence: {})",
-        test.command.as_ref().map(|command| format!("`{command}` ")).unwrap_or_default(),
-        if test.passed { "passed" } else { "failed" },
-        if test.partial { ", a part of the suite only" } else { "" },
-        evidence.as_str().unwrap_or_default(),
-    )
-}
-
-pub fn cat(context: &Context, reference: String, path: &Path, staged: bool) -> Result<()> {
-    let request = FileRequest {
-        place: context.place(),
-        reference,
-        file: (&context.inside(path)).into(),
-        staged,
-    };
-    let call = context.daemon.call(endpoints::FILE, &request);
-    if !context.json {
-        let mut out = Out::stdout();
-        return call.stream(|piece| out.bytes(piece));
-    }
-    let mut bytes = Vec::new();
-    call.stream(|piece| bytes.extend(piece))?;
-    let mut reply = serde_json::json!(WirePath::from(path));
-    reply["size"] = bytes.len().into();
-    reply["content"] = String::from_utf8_lossy(&bytes).into();
-    if str::from_utf8(&bytes).is_err() {
-        reply["content_b64"] = base64::engine::general_purpose::STANDARD.encode(&bytes).into();
-    }
-    ui::print_json(&reply);
-    Ok(())
 }

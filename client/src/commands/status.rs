@@ -1,17 +1,15 @@
-//! `status`, `why` and `config`.
-
-use std::path::Path;
-use std::process::ExitCode;
+//! `ckptctl status`.
 
 use ckpt_api::text::{count, escape, size};
-use ckpt_api::{Place, Problem, RepoState, RepoStatus, Result, StatusReply, WatchMode, endpoints};
+use ckpt_api::{Problem, RepoState, RepoStatus, Result, StatusReply, WatchMode, endpoints};
 
 use crate::context::Context;
 use crate::ui::changes::{section, with_reason};
+use crate::ui::checkpoint::test_result;
 use crate::ui::table::{self, Row};
-use crate::ui::{self, BOLD, DIM, GREEN, Out, PLAIN, RED, YELLOW, short, time};
+use crate::ui::{DIM, Out, PLAIN, RED, YELLOW, short, time};
 
-pub fn status(context: &Context) -> Result<()> {
+pub fn run(context: &Context) -> Result<()> {
     context.print(&context.daemon.call(endpoints::STATUS, &context.place()).send()?, show_status);
     Ok(())
 }
@@ -48,7 +46,7 @@ fn show_status(out: &mut Out, status: &StatusReply) {
                     table::cut(
                         &escape(format!(
                             "{}, {}{failing}",
-                            super::show::test_result(&run.result),
+                            test_result(&run.result),
                             time::ago(run.at)
                         )),
                         200,
@@ -121,53 +119,4 @@ fn state(repo: &RepoStatus) -> &'static str {
         (RepoState::Replaced, _) => "replaced by another project",
         _ => "not watched",
     }
-}
-
-pub fn why(context: &Context, path: &Path) -> Result<()> {
-    let place = Place::at(&context.absolute(&context.inside(path)));
-    let reply = context.daemon.call(endpoints::WHY, &place).with_progress(&place).send()?;
-    context.print(&reply, |out, reply| {
-        let verdict = if reply.protected {
-            out.paint(GREEN, "protected")
-        } else {
-            out.paint(RED, "not protected")
-        };
-        let path = if reply.path.path.is_empty() { ".".into() } else { reply.path.to_string() };
-        out.line(format!(
-            "{} is {verdict}: {}.",
-            out.paint(BOLD, path),
-            escape(&reply.explanation)
-        ));
-        reply.hint.iter().for_each(|hint| out.line(escape(hint)));
-    });
-    Ok(())
-}
-
-/// Fails if a file is broken, so that a script can check one.
-pub fn config(context: &Context) -> Result<ExitCode> {
-    let reply = context.daemon.call(endpoints::CONFIG, &context.place()).send()?;
-    context.print(&reply, |out, reply| {
-        out.styled(DIM, "# The settings in force. They are read from, in this order:");
-        for file in &reply.files {
-            out.styled(
-                DIM,
-                format!(
-                    "#   {}{}",
-                    escape(file),
-                    if Path::new(file).exists() { "" } else { " (absent)" }
-                ),
-            );
-        }
-        let mut current = "";
-        for setting in &reply.settings {
-            let (section, key) = setting.key.split_once('.').unwrap_or_default();
-            if std::mem::replace(&mut current, section) != section {
-                out.styled(BOLD, format!("\n[{section}]"));
-            }
-            out.styled(DIM, format!("# {}", setting.about));
-            out.line(format!("{key} = {}", escape(&setting.value)));
-        }
-    });
-    reply.problems.iter().for_each(|problem| ui::warn(&problem.to_string()));
-    Ok(if reply.broken { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

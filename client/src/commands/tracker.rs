@@ -1,24 +1,62 @@
-//! `tracker`.
+//! `ckptctl tracker`.
 
 use ckpt_api::Result;
 use ckpt_api::text::{count, escape, escape_lines};
 
-use super::{Planned, gaps, with_consent};
-use crate::cli::{self, TrackerAction};
+use super::shared::consent::{Confirm, with_consent};
+use super::shared::work::{WorkArgs, scope};
 use crate::context::Context;
 use crate::follow_ups::Desk;
 use crate::follow_ups::sync::{Sync, sync};
 use crate::follow_ups::tracker::Ticket;
 use crate::follow_ups::updates::{Purpose, Updates, update};
 use crate::ui::changes::section;
+use crate::ui::plan::Planned;
 use crate::ui::{DIM, Out, YELLOW};
 
-pub fn tracker(context: &Context, action: TrackerAction) -> Result<()> {
-    let (purpose, tickets, cli::Update { message, work, confirm }) = match action {
+#[derive(clap::Subcommand)]
+pub enum TrackerAction {
+    /// List the open tickets that the work touched, and the work that matches none
+    Sync(WorkArgs),
+    /// Comment on tickets with the progress made
+    #[command(
+        after_help = "Examples:\n  ckptctl tracker comment\n  ckptctl tracker comment CK-7 -m 'Blocked on review'"
+    )]
+    Comment {
+        /// Those that the work touched, unless given
+        #[arg(value_name = "TICKET")]
+        tickets: Vec<String>,
+        #[command(flatten)]
+        update: UpdateArgs,
+    },
+    /// Close tickets, if a whole test run vouches for the files as they are
+    #[command(after_help = "Example:\n  ckptctl run -- cargo test && ckptctl tracker close 12")]
+    Close {
+        /// Such as 12 or CK-12
+        #[arg(value_name = "TICKET", required = true)]
+        tickets: Vec<String>,
+        #[command(flatten)]
+        update: UpdateArgs,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct UpdateArgs {
+    /// Say this instead of the summary
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+    #[command(flatten)]
+    work: WorkArgs,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+pub fn run(context: &Context, action: TrackerAction) -> Result<()> {
+    let (purpose, tickets, UpdateArgs { message, work, confirm }) = match action {
         TrackerAction::Sync(work) => {
             let desk = Desk::open(context, work.into())?;
             context.print(&sync(desk.link()?, &desk.work), |out, sync| {
-                out.styled(DIM, format!("In {}.", gaps::scope(&desk.work)));
+                out.styled(DIM, format!("In {}.", scope(&desk.work)));
                 show_touched(out, sync);
                 show_orphaned(out, sync);
             });

@@ -1,19 +1,44 @@
-//! `wrap-up`: the note, progress comments, orphaned work and gaps, one after the other.
+//! `ckptctl wrap-up`: the note, progress comments, orphaned work and gaps, one after the other.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use ckpt_api::text::count;
-use ckpt_api::{Code, Consent, Error, Result, StoredNote, WorkQuery};
+use ckpt_api::{Code, Consent, Error, NoteFormat, Result, StoredNote, WorkQuery};
 use serde::Serialize;
 
-use super::{Planned, gaps, note, tracker};
-use crate::cli;
+use super::note::fields::Fields;
+use super::note::write::{self, WriteArgs};
+use super::{gaps, tracker};
 use crate::context::Context;
 use crate::follow_ups::review::Table;
 use crate::follow_ups::sync::{Sync, sync};
 use crate::follow_ups::updates::{Purpose, Updates, update};
 use crate::follow_ups::{self, Desk};
+use crate::ui::plan::{DRY_RUN, Planned};
 use crate::ui::{self, BOLD, Out, first_line, short};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  ckptctl wrap-up\n  ckptctl wrap-up --since @09:00 --task 'Fix locking' --next 'Retry in src/db.rs:40'"
+)]
+pub struct WrapUpArgs {
+    /// The note to store, as `note write` takes it; - for stdin
+    note: Option<PathBuf>,
+    /// The note's file: state, dated or library
+    #[arg(long, value_name = "F", default_value = "state")]
+    format: NoteFormat,
+    /// Post the progress comments without asking. It files nothing
+    #[arg(short, long)]
+    yes: bool,
+    /// Only show what there is: write, post and file nothing
+    #[arg(long, conflicts_with = "file")]
+    dry_run: bool,
+    #[command(flatten)]
+    gaps: gaps::GapsArgs,
+    #[command(flatten)]
+    fields: Fields,
+}
 
 #[derive(Serialize)]
 struct Report {
@@ -33,11 +58,11 @@ struct Steps<'a> {
     may_ask: bool,
 }
 
-pub fn wrap_up(context: &Context, args: cli::WrapUp) -> Result<ExitCode> {
-    let cli::WrapUp { note, format, yes, dry_run, gaps, fields } = args;
+pub fn run(context: &Context, args: WrapUpArgs) -> Result<ExitCode> {
+    let WrapUpArgs { note, format, yes, dry_run, gaps, fields } = args;
     let steps = Steps { context, may_ask: !context.json && !dry_run && ui::can_ask() };
     let (query, answer) = gaps::read_arguments(context, gaps)?;
-    let written = cli::NoteWrite { file: note, format, force: false, session: None, fields };
+    let written = WriteArgs { file: note, format, force: false, session: None, fields };
     let memory_updated = !dry_run && steps.note(&query, written)?;
 
     let desk = Desk::open(context, query)?;
@@ -79,7 +104,7 @@ impl Steps<'_> {
     }
 
     /// Sees that the work has a note. Returns whether the memory pointer was updated.
-    fn note(&self, query: &WorkQuery, mut args: cli::NoteWrite) -> Result<bool> {
+    fn note(&self, query: &WorkQuery, mut args: WriteArgs) -> Result<bool> {
         let work = follow_ups::describe(self.context, query)?;
         args.session = work.session.clone();
         let has_written = work.note.as_ref().is_some_and(|stored| !stored.derived);
@@ -94,7 +119,7 @@ impl Steps<'_> {
             return follow_ups::note(self.context, query, Vec::new()).map(|_| false);
         }
         let (written, pointer) =
-            note::store(self.context, args).map_err(|error| match error.code {
+            write::store(self.context, args).map_err(|error| match error.code {
                 Code::BadNote => Error {
                     hint: format!(
                         "{} After that, `ckptctl wrap-up` goes on from here.",
@@ -151,7 +176,7 @@ fn show_note(out: &mut Out, stored: Option<&StoredNote>, memory_updated: bool) {
 
 fn show_summary(out: &mut Out, report: &Report, dry_run: bool) {
     if dry_run {
-        return out.styled(ui::DIM, format!("\n{}", super::DRY_RUN));
+        return out.styled(ui::DIM, format!("\n{}", DRY_RUN));
     }
     let mut facts = Vec::new();
     if let Some(stored) = &report.note {

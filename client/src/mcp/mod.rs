@@ -24,8 +24,7 @@ use rmcp::model::{CallToolResult, ContentBlock, Implementation, ServerCapabiliti
 use rmcp::{ServerHandler, ServiceExt, tool_handler};
 use serde_json::Value;
 
-use crate::cli::Global;
-use crate::context::Context;
+use crate::context::{Context, Global};
 
 #[derive(Clone)]
 struct Server {

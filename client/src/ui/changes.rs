@@ -1,10 +1,11 @@
 //! Lists of changed paths.
 
 use anstyle::Style;
-use ckpt_api::{ChangeStatus, FileChange, Skipped};
+use ckpt_api::{ChangeStatus, FileChange, FileDiff, Skipped};
 use unicode_width::UnicodeWidthStr;
 
-use super::{DIM, GREEN, Out, RED, YELLOW, table};
+use super::table::{self, Row};
+use super::{DIM, GREEN, Out, PLAIN, RED, YELLOW};
 
 pub fn style(status: ChangeStatus) -> Style {
     match status {
@@ -73,6 +74,30 @@ fn word(change: &FileChange, whole_path: bool) -> String {
     let path = change.path.to_string();
     let name = if whole_path { &path } else { path.rsplit('/').next().unwrap_or(&path) };
     format!("{sign}{name}{}", if change.directory { "/" } else { "" })
+}
+
+/// A row for each file, after `indent`.
+pub fn show_files(out: &mut Out, files: &[FileDiff], indent: &str) {
+    let row = |file: &FileDiff| -> Row {
+        let lines = |sign, lines: Option<u64>| {
+            lines.filter(|&n| n > 0).map(|n| format!("{sign}{n}")).unwrap_or_default()
+        };
+        let remark = if file.withheld {
+            "ignored; name its path to see more"
+        } else if file.binary {
+            "binary"
+        } else {
+            ""
+        };
+        vec![
+            (style(file.change.status), format!("{indent}{}", file.change.status.letter())),
+            (PLAIN, path(&file.change)),
+            (GREEN, lines('+', file.added)),
+            (RED, lines('-', file.removed)),
+            (DIM, remark.into()),
+        ]
+    };
+    table::print(out, &files.iter().map(row).collect::<Vec<_>>());
 }
 
 #[cfg(test)]

@@ -1,8 +1,12 @@
 //! The terminal: output, questions and progress.
 
 pub mod changes;
+pub mod checkpoint;
+pub mod notes;
 mod out;
 pub mod patch;
+pub mod plan;
+mod restore_plan;
 pub mod table;
 pub mod time;
 

@@ -1,7 +1,8 @@
-//! `bisect`.
+//! `ckptctl bisect`.
 
 mod search;
 
+use std::ffi::OsString;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
@@ -11,16 +12,40 @@ use ckpt_api::*;
 use search::{Search, Verdict};
 use serde::Serialize;
 
-use super::diff::show_files;
-use super::log::show_cause;
-use crate::child::{self, Supervisor};
-use crate::cli;
+use super::shared::child::{self, Supervisor};
 use crate::context::Context;
+use crate::ui::changes::show_files;
+use crate::ui::checkpoint::show_cause;
 use crate::ui::patch::Painter;
 use crate::ui::{self, BOLD, DIM, GREEN, Out, RED, YELLOW, short, time};
 
 const OUTPUT_SHOWN: usize = 15;
 const PATCH_SHOWN: usize = 60;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "As with git, exit status 0 is good, 125 skips, any other below 128 is bad, and the rest stop the search.\n\nExamples:\n  ckptctl bisect -- cargo test\n  ckptctl bisect --good @1h --in-place -- npm test"
+)]
+pub struct BisectArgs {
+    /// A checkpoint at which the command passes [default: the last tests-passing]
+    #[arg(long, value_name = "REF")]
+    good: Option<String>,
+    /// One at which it fails [default: the files now]
+    #[arg(long, value_name = "REF")]
+    bad: Option<String>,
+    /// Run in the work tree, where the ignored files are, and put it back afterwards
+    #[arg(long)]
+    in_place: bool,
+    /// With --in-place on a terminal, do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// Show the command's output as it runs
+    #[arg(short, long)]
+    verbose: bool,
+    /// The command that passed then and fails now
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
 
 #[derive(Serialize)]
 struct Reply {
@@ -43,7 +68,7 @@ struct Run {
 
 struct Bench<'a> {
     context: &'a Context,
-    args: &'a cli::Bisect,
+    args: &'a BisectArgs,
     /// Where the command runs.
     dir: PathBuf,
     supervisor: Supervisor,
@@ -52,7 +77,7 @@ struct Bench<'a> {
     output: String,
 }
 
-pub fn bisect(context: &Context, args: cli::Bisect) -> Result<ExitCode> {
+pub fn run(context: &Context, args: BisectArgs) -> Result<ExitCode> {
     if args.in_place && !args.yes && ui::can_ask() {
         ui::confirm(
             "Earlier states of the files take turns in the work tree, and then it is put back. Edit nothing meanwhile. Go ahead?",
@@ -89,7 +114,7 @@ pub fn bisect(context: &Context, args: cli::Bisect) -> Result<ExitCode> {
         let mut out = Out::stderr();
         let except = if ended.warnings.is_empty() { "" } else { ", but for what is noted here" };
         out.line(format!("The work tree is back as it was{except}."));
-        super::show_warnings(&mut out, &ended.warnings);
+        ui::plan::show_warnings(&mut out, &ended.warnings);
         if std::env::current_dir().is_err() {
             out.line(
                 "This directory was removed and made anew: enter it again with `cd \"$PWD\"`.",

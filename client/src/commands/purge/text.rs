@@ -5,10 +5,10 @@ use std::io::Read;
 use ckpt_api::text::{decode, escape};
 use ckpt_api::{IoContext, PurgeTextReply, PurgeTextRequest, Result, endpoints};
 
-use super::{Planned, limit, show_warnings, with_consent};
-use crate::cli::Confirm;
+use crate::commands::shared::consent::{Confirm, with_consent};
 use crate::context::Context;
 use crate::ui::changes::section;
+use crate::ui::plan::{Planned, item_limit, show_warnings};
 use crate::ui::{self, Out, short};
 
 /// More than the daemon takes, so that it is the daemon that refuses.
@@ -33,7 +33,7 @@ fn read_stdin() -> Result<String> {
 
 impl Planned for PurgeTextReply {
     fn question(&self) -> Option<String> {
-        Some("Erase it for good? Nothing brings it back.".into())
+        Some(super::QUESTION.into())
     }
 
     fn id(&self) -> Option<String> {
@@ -44,14 +44,14 @@ impl Planned for PurgeTextReply {
         if self.erased.is_empty() {
             out.line("No journal, description, note or log holds that text. What is left of deleted ones is wiped.");
         }
-        section(out, "To erase that text from:", &self.erased, limit(in_full), |_, place| {
+        section(out, "To erase that text from:", &self.erased, item_limit(in_full), |_, place| {
             match &place.repo {
                 Some(repo) => format!("{} × {} in {}", place.count, place.kind, repo.root),
                 None => format!("{} × {}", place.count, place.kind),
             }
         });
         let heading = "These files hold it in checkpoints, where it stays until they are purged:";
-        section(out, heading, &self.files, limit(in_full), |_, holder| {
+        section(out, heading, &self.files, item_limit(in_full), |_, holder| {
             format!(
                 "{} (in {}, checkpoint {}): `{}`",
                 holder.file.path,
@@ -61,7 +61,7 @@ impl Planned for PurgeTextReply {
             )
         });
         let heading = "These files on disk hold it. Edit or delete them:";
-        section(out, heading, &self.files_on_disk, limit(in_full), |_, file| file.to_string());
+        section(out, heading, &self.files_on_disk, item_limit(in_full), |_, file| file.to_string());
         show_warnings(out, &self.warnings);
     }
 

@@ -1,15 +1,37 @@
-//! `export`.
+//! `ckptctl export`.
+
+mod git;
+mod scratch;
 
 use ckpt_api::text::{count, escape, shell_word};
 use ckpt_api::{Checkpoint, Code, Error, ExportRequest, Result, WirePath, endpoints};
+use git::Git;
+use scratch::Scratch;
 use serde::Serialize;
 
-use crate::cli;
 use crate::context::Context;
-use crate::export::Git;
-use crate::scratch::Scratch;
 use crate::ui::changes::section;
 use crate::ui::{YELLOW, short};
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("as").required(true).args(["git_tag", "git_branch"])))]
+#[command(
+    after_help = "The index and the work tree are not touched.\n\nExamples:\n  ckptctl export before-rewrite --git-tag\n  ckptctl export latest --git-branch wip && git push origin wip"
+)]
+pub struct ExportArgs {
+    /// The checkpoint
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// As the tag checkpoint/NAME; the checkpoint's own name unless given
+    #[arg(long, value_name = "NAME")]
+    git_tag: Option<Option<String>>,
+    /// As a new branch
+    #[arg(long, value_name = "NAME")]
+    git_branch: Option<String>,
+    /// Move the tag or branch if it exists
+    #[arg(long)]
+    force: bool,
+}
 
 #[derive(Serialize)]
 struct Reply {
@@ -22,9 +44,9 @@ struct Reply {
     not_held: Vec<WirePath>,
 }
 
-pub fn export(
+pub fn run(
     context: &Context,
-    cli::Export { reference, git_tag, git_branch, force }: cli::Export,
+    ExportArgs { reference, git_tag, git_branch, force }: ExportArgs,
 ) -> Result<()> {
     let scratch = Scratch::new("ckpt-export-")?;
     let (files, index) = (scratch.path().join("files"), scratch.path().join("index"));

@@ -1,21 +1,19 @@
-//! `note` and `resume`.
+//! `ckptctl note write`.
 
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ckpt_api::redact::redact;
-use ckpt_api::text::{self, count, escape, escape_lines};
+use ckpt_api::text::{self, count};
 use ckpt_api::{
-    Code, Error, IoContext, NoteFormat, NoteQuery, NoteWrite, NoteWritten, NotesReply, Result,
-    ResumeReply, StoredNote, endpoints,
+    Code, Error, IoContext, NoteFormat, NoteQuery, NoteWrite, NoteWritten, Result, endpoints,
 };
 
-use crate::cli::{self, NoteAction};
+use super::fields::Fields;
 use crate::context::Context;
 use crate::integrations::handoff;
-use crate::ui::table::{self, Row};
-use crate::ui::{self, DIM, Out, PLAIN, YELLOW, first_line, short, time};
+use crate::ui::{self, Out, YELLOW, first_line, short};
 
 /// More than the daemon takes, so that it is the daemon that refuses.
 const MAX_READ: u64 = 4 << 20;
@@ -39,39 +37,24 @@ To view checkpoint:
 Tip: hooks can checkpoint for you. `ckptctl setup git` does before each push, and `ckptctl setup`
 has each agent's session leave a note and start from the last one."#;
 
-pub fn note(context: &Context, action: NoteAction) -> Result<()> {
-    match action {
-        NoteAction::Write(args) => return write(context, *args),
-        NoteAction::Show { reference, format } => {
-            let shown = context
-                .daemon
-                .call(
-                    endpoints::NOTE_SHOW,
-                    &context.in_repo(NoteQuery { reference, format, ..NoteQuery::default() }),
-                )
-                .send()?;
-            context.page(&shown, |out, shown| {
-                if shown.stored.derived {
-                    ui::warn("nobody wrote this note: it is derived from a session's journal");
-                }
-                out.line(escape_lines(shown.text.trim_end()));
-            });
-        }
-        NoteAction::List { session, limit } => context.page(
-            &context
-                .daemon
-                .call(
-                    endpoints::NOTE_LIST,
-                    &context.in_repo(NoteQuery { session, limit, ..NoteQuery::default() }),
-                )
-                .send()?,
-            show_list,
-        ),
-    }
-    Ok(())
+#[derive(clap::Args)]
+pub struct WriteArgs {
+    /// Markdown in any of the three formats, or JSON; - for stdin
+    pub file: Option<PathBuf>,
+    /// The file to write: state, dated or library
+    #[arg(long, value_name = "F", default_value = "state")]
+    pub format: NoteFormat,
+    /// Store it although it has no task, or no clear next action
+    #[arg(long)]
+    pub force: bool,
+    /// The session that it belongs to
+    #[arg(long, value_name = "S")]
+    pub session: Option<String>,
+    #[command(flatten)]
+    pub fields: Fields,
 }
 
-fn write(context: &Context, args: cli::NoteWrite) -> Result<()> {
+pub fn run(context: &Context, args: WriteArgs) -> Result<()> {
     let format = args.format;
     let (written, pointer) = store(context, args)?;
     context
@@ -81,10 +64,7 @@ fn write(context: &Context, args: cli::NoteWrite) -> Result<()> {
 }
 
 /// Gets the note from wherever the arguments say, and stores it. Also returns the memory pointer.
-pub(super) fn store(
-    context: &Context,
-    args: cli::NoteWrite,
-) -> Result<(NoteWritten, Option<PathBuf>)> {
+pub fn store(context: &Context, args: WriteArgs) -> Result<(NoteWritten, Option<PathBuf>)> {
     let (session, fields) = (args.session.or_else(handoff::own_session), args.fields.by_name());
     let has_substance = fields.keys().any(|name| name != "topic");
     let (text, draft) = match args.file.as_deref() {
@@ -197,84 +177,4 @@ fn show_written(
         "\nThe note is kept with checkpoint {}; `ckptctl resume` prints it.",
         out.paint(YELLOW, short(&stored.checkpoint.id))
     ));
-}
-
-fn rows(notes: &[&StoredNote], out: &Out) -> Vec<Row> {
-    let row = |stored: &&StoredNote| -> Row {
-        let checkpoint = &stored.checkpoint;
-        let session = escape(short(checkpoint.session.as_deref().unwrap_or("-")));
-        vec![
-            (YELLOW, short(&checkpoint.id).into()),
-            (PLAIN, time::ago(checkpoint.created_at)),
-            (DIM, if stored.derived { "derived" } else { "written" }.into()),
-            (DIM, session),
-        ]
-    };
-    let mut rows: Vec<Row> = notes.iter().map(row).collect();
-    let room = table::room_after(out, &rows).map_or(200, |room| room.saturating_sub(4));
-    for (row, StoredNote { note, .. }) in rows.iter_mut().zip(notes) {
-        let status = note
-            .status
-            .as_deref()
-            .map(|status| format!(" ({})", first_line(status)))
-            .unwrap_or_default();
-        row.push((PLAIN, table::cut(&(first_line(note.title()) + &status), room)));
-    }
-    rows
-}
-
-fn show_list(out: &mut Out, reply: &NotesReply) {
-    if reply.notes.is_empty() {
-        return out.line("No notes. `ckptctl note write` makes one.");
-    }
-    let header: Row =
-        ["ID", "WHEN", "NOTE", "SESSION", "TASK"].map(|title| (DIM, title.into())).into();
-    table::print(out, &[vec![header], rows(&reply.notes.iter().collect::<Vec<_>>(), out)].concat());
-}
-
-pub fn resume(context: &Context, reference: Option<String>) -> Result<()> {
-    let ask = |reference| {
-        let query =
-            NoteQuery { reference, session: handoff::own_session(), ..NoteQuery::default() };
-        context
-            .daemon
-            .call(endpoints::RESUME, &context.in_repo(query))
-            .with_progress(&context.place())
-            .send()
-    };
-    let mut reply = ask(reference)?;
-    if !context.json
-        && !reply.others.is_empty()
-        && std::io::stdin().is_terminal()
-        && std::io::stdout().is_terminal()
-        && let Some(other) = choose(&reply)?
-    {
-        reply = ask(Some(other))?;
-    }
-    context.page(&reply, |out, reply| out.line(escape_lines(&reply.text)));
-    Ok(())
-}
-
-/// Offers the recent threads. None stands for the first.
-fn choose(reply: &ResumeReply) -> Result<Option<String>> {
-    let (mut out, threads) =
-        (Out::stdout(), std::iter::once(&reply.stored).chain(&reply.others).collect::<Vec<_>>());
-    let numbered = rows(&threads, &out)
-        .into_iter()
-        .enumerate()
-        .map(|(n, row)| [vec![(PLAIN, (n + 1).to_string())], row].concat());
-    let numbered: Vec<Row> = numbered.collect();
-    table::print(&mut out, &numbered);
-    drop(out);
-    match ui::prompt("Which thread? [1]").as_str() {
-        "" | "1" => Ok(None),
-        number => match number.parse::<usize>().ok().and_then(|n| threads.get(n.checked_sub(1)?)) {
-            Some(thread) => Ok(Some(thread.checkpoint.id.clone())),
-            None => Err(Error::new(
-                Code::BadRequest,
-                format!("`{number}` is none of those"),
-                "Answer with a number from the list.",
-            )),
-        },
-    }
 }

@@ -1,17 +1,17 @@
-//! `purge`.
+//! `purge PATH`.
 
 use std::path::Path;
 
 use ckpt_api::text::count;
 use ckpt_api::{PurgeReply, PurgeRequest, Result, endpoints};
 
-use super::{Planned, limit, show_warnings, with_consent};
-use crate::cli::Confirm;
+use crate::commands::shared::consent::{Confirm, with_consent};
 use crate::context::Context;
 use crate::ui::changes::section;
+use crate::ui::plan::{Planned, item_limit, show_warnings};
 use crate::ui::{Out, short};
 
-pub fn purge(context: &Context, path: &Path, confirm: Confirm) -> Result<()> {
+pub fn purge_path(context: &Context, path: &Path, confirm: Confirm) -> Result<()> {
     with_consent::<PurgeReply>(context, confirm, |consent, _| {
         let request =
             PurgeRequest { place: context.place(), consent, file: (&context.inside(path)).into() };
@@ -21,7 +21,7 @@ pub fn purge(context: &Context, path: &Path, confirm: Confirm) -> Result<()> {
 
 impl Planned for PurgeReply {
     fn question(&self) -> Option<String> {
-        Some("Erase it for good? Nothing brings it back.".into())
+        Some(super::QUESTION.into())
     }
 
     fn id(&self) -> Option<String> {
@@ -36,7 +36,7 @@ impl Planned for PurgeReply {
             count(self.checkpoints, "checkpoint")
         ));
         let heading = "These paths hold the same content, or a part of it, so those bytes stay until they are purged too:";
-        section(out, heading, &self.also_held_by, limit(in_full), |_, holder| {
+        section(out, heading, &self.also_held_by, item_limit(in_full), |_, holder| {
             format!(
                 "{} (in {}, checkpoint {})",
                 holder.path,

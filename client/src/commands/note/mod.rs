@@ -1,0 +1,69 @@
+//! `ckptctl note`.
+
+pub mod fields;
+pub mod write;
+
+use ckpt_api::text::escape_lines;
+use ckpt_api::{NoteFormat, NoteQuery, NotesReply, Result, endpoints};
+
+use crate::context::Context;
+use crate::ui::notes::rows;
+use crate::ui::table::{self, Row};
+use crate::ui::{self, DIM, Out};
+
+#[derive(clap::Subcommand)]
+pub enum NoteAction {
+    /// Write a note for the next session, with a checkpoint of the files
+    #[command(
+        after_help = "Given nothing, it opens $EDITOR on a draft.\n\nExamples:\n  ckptctl note write\n  ckptctl note write NOTE.md --format dated\n  ckptctl note write --task 'Fix the lock test' --next 'Retry in src/db.rs:40'"
+    )]
+    Write(Box<write::WriteArgs>),
+    /// Print a note
+    Show {
+        /// A checkpoint that has one; the current note unless given
+        #[arg(value_name = "REF")]
+        reference: Option<String>,
+        /// state, dated or library
+        #[arg(long, value_name = "F", default_value = "state")]
+        format: NoteFormat,
+    },
+    /// List notes, newest first
+    List {
+        /// Only those of this session
+        #[arg(long, value_name = "S")]
+        session: Option<String>,
+        /// How many [default: 20]
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<u32>,
+    },
+}
+
+pub fn run(context: &Context, action: NoteAction) -> Result<()> {
+    match action {
+        NoteAction::Write(args) => return write::run(context, *args),
+        NoteAction::Show { reference, format } => {
+            let query = context.in_repo(NoteQuery { reference, format, ..NoteQuery::default() });
+            let shown = context.daemon.call(endpoints::NOTE_SHOW, &query).send()?;
+            context.page(&shown, |out, shown| {
+                if shown.stored.derived {
+                    ui::warn("nobody wrote this note: it is derived from a session's journal");
+                }
+                out.line(escape_lines(shown.text.trim_end()));
+            });
+        }
+        NoteAction::List { session, limit } => {
+            let query = context.in_repo(NoteQuery { session, limit, ..NoteQuery::default() });
+            context.page(&context.daemon.call(endpoints::NOTE_LIST, &query).send()?, show_list);
+        }
+    }
+    Ok(())
+}
+
+fn show_list(out: &mut Out, reply: &NotesReply) {
+    if reply.notes.is_empty() {
+        return out.line("No notes. `ckptctl note write` makes one.");
+    }
+    let header: Row =
+        ["ID", "WHEN", "NOTE", "SESSION", "TASK"].map(|title| (DIM, title.into())).into();
+    table::print(out, &[vec![header], rows(&reply.notes.iter().collect::<Vec<_>>(), out)].concat());
+}

@@ -1,0 +1,67 @@
+//! `ckptctl resume`.
+
+use std::io::IsTerminal;
+
+use ckpt_api::text::escape_lines;
+use ckpt_api::{Code, Error, NoteQuery, Result, ResumeReply, endpoints};
+
+use crate::context::Context;
+use crate::integrations::handoff;
+use crate::ui::notes::rows;
+use crate::ui::table::{self, Row};
+use crate::ui::{self, Out, PLAIN};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ckptctl resume\n  ckptctl resume 9f3a")]
+pub struct ResumeArgs {
+    /// A checkpoint that has a note; the current note unless given
+    #[arg(value_name = "REF")]
+    reference: Option<String>,
+}
+
+pub fn run(context: &Context, ResumeArgs { reference }: ResumeArgs) -> Result<()> {
+    let ask = |reference| {
+        let query =
+            NoteQuery { reference, session: handoff::own_session(), ..NoteQuery::default() };
+        context
+            .daemon
+            .call(endpoints::RESUME, &context.in_repo(query))
+            .with_progress(&context.place())
+            .send()
+    };
+    let mut reply = ask(reference)?;
+    if !context.json
+        && !reply.others.is_empty()
+        && std::io::stdin().is_terminal()
+        && std::io::stdout().is_terminal()
+        && let Some(other) = choose(&reply)?
+    {
+        reply = ask(Some(other))?;
+    }
+    context.page(&reply, |out, reply| out.line(escape_lines(&reply.text)));
+    Ok(())
+}
+
+/// Offers the recent threads. None stands for the first.
+fn choose(reply: &ResumeReply) -> Result<Option<String>> {
+    let (mut out, threads) =
+        (Out::stdout(), std::iter::once(&reply.stored).chain(&reply.others).collect::<Vec<_>>());
+    let numbered = rows(&threads, &out)
+        .into_iter()
+        .enumerate()
+        .map(|(n, row)| [vec![(PLAIN, (n + 1).to_string())], row].concat());
+    let numbered: Vec<Row> = numbered.collect();
+    table::print(&mut out, &numbered);
+    drop(out);
+    match ui::prompt("Which thread? [1]").as_str() {
+        "" | "1" => Ok(None),
+        number => match number.parse::<usize>().ok().and_then(|n| threads.get(n.checked_sub(1)?)) {
+            Some(thread) => Ok(Some(thread.checkpoint.id.clone())),
+            None => Err(Error::new(
+                Code::BadRequest,
+                format!("`{number}` is none of those"),
+                "Answer with a number from the list.",
+            )),
+        },
+    }
+}

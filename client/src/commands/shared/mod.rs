@@ -1,0 +1,5 @@
+//! What several commands have in common.
+
+pub mod child;
+pub mod consent;
+pub mod work;

@@ -1,0 +1,36 @@
+//! `ckptctl why`.
+
+use std::path::PathBuf;
+
+use ckpt_api::text::escape;
+use ckpt_api::{Place, Result, endpoints};
+
+use crate::context::Context;
+use crate::ui::{BOLD, GREEN, RED};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ckptctl why notes/plan.md")]
+pub struct WhyArgs {
+    /// A file or a directory
+    path: PathBuf,
+}
+
+pub fn run(context: &Context, WhyArgs { path }: WhyArgs) -> Result<()> {
+    let place = Place::at(&context.absolute(&context.inside(&path)));
+    let reply = context.daemon.call(endpoints::WHY, &place).with_progress(&place).send()?;
+    context.print(&reply, |out, reply| {
+        let verdict = if reply.protected {
+            out.paint(GREEN, "protected")
+        } else {
+            out.paint(RED, "not protected")
+        };
+        let path = if reply.path.path.is_empty() { ".".into() } else { reply.path.to_string() };
+        out.line(format!(
+            "{} is {verdict}: {}.",
+            out.paint(BOLD, path),
+            escape(&reply.explanation)
+        ));
+        reply.hint.iter().for_each(|hint| out.line(escape(hint)));
+    });
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! Facts about a checkpoint that several commands print.
+
+use ckpt_api::text::{count, escape};
+use ckpt_api::{Checkpoint, Saved, TestResult, Todo};
+
+use super::{DIM, Out, YELLOW, changes, first_line, short, table, time};
+
+const PATHS_SHOWN: usize = 5;
+
+/// The id, the name and the age.
+pub fn title(out: &Out, checkpoint: &Checkpoint) -> String {
+    format!(
+        "{} {} ({})",
+        out.paint(YELLOW, short(&checkpoint.id)),
+        escape(&checkpoint.name),
+        time::ago(checkpoint.created_at)
+    )
+}
+
+/// The prompt and the command behind a checkpoint, or else its message.
+pub fn show_cause(out: &mut Out, checkpoint: &Checkpoint) {
+    let Checkpoint { prompt, command, description, .. } = checkpoint;
+    let message = description.clone().filter(|_| description != prompt && description != command);
+    for (label, text) in [("Prompt: ", prompt), ("Command:", command), ("Message:", &message)] {
+        if let Some(text) = text {
+            out.line(format!("  {} {}", out.paint(DIM, label), first_line(text)));
+        }
+    }
+}
+
+pub fn what_changed(checkpoint: &Checkpoint, room: usize) -> String {
+    match (&checkpoint.parent, checkpoint.changes.as_slice()) {
+        (None, _) => table::cut(&format!("{} in all", count(checkpoint.files, "file")), room),
+        (Some(parent), []) if checkpoint.files_changed == 0 => {
+            table::cut(&format!("same files as {}", short(parent)), room)
+        }
+        (_, changed) => changes::summary(changed, checkpoint.files_changed, room),
+    }
+}
+
+pub fn test_result(test: &TestResult) -> String {
+    let evidence = serde_json::to_value(test.evidence).unwrap_or_default();
+    format!(
+        "{}{}{} (evidence: {})",
+        test.command.as_ref().map(|command| format!("`{command}` ")).unwrap_or_default(),
+        if test.passed { "passed" } else { "failed" },
+        if test.partial { ", a part of the suite only" } else { "" },
+        evidence.as_str().unwrap_or_default(),
+    )
+}
+
+pub fn checklist_item(_: &Out, todo: &Todo) -> String {
+    format!("[{}] {}", if todo.is_open() { ' ' } else { 'x' }, escape(&todo.text))
+}
+
+pub fn show_saved(out: &mut Out, Saved { checkpoint, duplicate, .. }: &Saved) {
+    let id = out.paint(YELLOW, short(&checkpoint.id));
+    let name = escape(&checkpoint.name);
+    if *duplicate {
+        return out.line(format!("Nothing new since {id} {name}."));
+    }
+    let room = out.width.map_or(200, |width| width.saturating_sub(name.len() + 17).max(30));
+    out.line(format!("Saved {id} {name}: {}", what_changed(checkpoint, room)));
+    show_incomplete(out, checkpoint);
+}
+
+/// Lists the files that the checkpoint lacks, or may hold only in part.
+pub fn show_incomplete(out: &mut Out, checkpoint: &Checkpoint) {
+    changes::section(out, "Not saved:", &checkpoint.skipped, PATHS_SHOWN, changes::with_reason);
+    changes::section(
+        out,
+        "Saved while still being written, or without its log:",
+        &checkpoint.unstable,
+        PATHS_SHOWN,
+        |_, path| path.to_string(),
+    );
+}
