@@ -1,4 +1,5 @@
-//! What every command starts from: the repo it is about, and the way to the daemon.
+//! What the commands, the browser and the MCP server start from: the repo to act on, and a client
+//! of the daemon.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,10 +15,10 @@ use crate::ui::{self, Out};
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Global {
-    /// Act on the repo around DIR, which may have been deleted
+    /// Act on the repo that holds DIR, even if DIR was deleted
     #[arg(short = 'C', global = true, value_name = "DIR")]
     pub dir: Option<PathBuf>,
-    /// Act on the repo with this id, as `status` lists them
+    /// Act on the repo with this id, which `status` shows
     #[arg(long, global = true, value_name = "ID")]
     pub repo: Option<String>,
     /// Print one JSON value
@@ -50,7 +51,10 @@ impl Context {
         let cwd = std::env::current_dir()
             .or_else(|cause| remembered().or_else(given).ok_or(cause))
             .cannot("find", "the current directory")?;
-        let dir = global.dir.as_ref().map_or_else(|| cwd.clone(), |dir| real_path(&cwd.join(dir)));
+        let dir = match &global.dir {
+            Some(dir) => real_path(&cwd.join(dir)),
+            None => cwd.clone(),
+        };
         let dirs = Dirs::from_env()?;
         Ok(Self { json: global.json, daemon: Client::new(dirs.clone())?, dirs, cwd, dir, global })
     }
@@ -68,14 +72,16 @@ impl Context {
         InRepo::new(self.place(), query)
     }
 
-    /// The place for a command that takes the repo as an argument too.
+    /// Like [`Self::place`], for a command whose argument can name the repo.
     pub fn place_of(&self, dir: Option<&Path>) -> Place {
         dir.map_or_else(|| self.place(), |dir| Place::at(&real_path(&self.dir.join(dir))))
     }
 
-    /// A path in the repo. It is relative to the current directory, or to `-C DIR` if
-    /// it would otherwise miss that; with `--repo`, to the repo's root. Any `..` is left for the
-    /// daemon, since after a symlink it does not lead back to where the link is.
+    /// Resolves a path argument that names something in the repo. It is relative to the current
+    /// directory, unless that would put it outside `-C DIR`, in which case it is relative to `DIR`.
+    /// With `--repo` it is relative to the repo's root.
+    ///
+    /// Any `..` is left for the daemon to resolve, because its meaning depends on symlinks.
     pub fn inside(&self, path: &Path) -> PathBuf {
         let from_cwd = self.cwd.join(path);
         match self.global.repo {
@@ -89,12 +95,13 @@ impl Context {
         paths.iter().map(|path| (&self.inside(path)).into()).collect()
     }
 
-    /// A path anywhere.
+    /// Resolves a path that need not be in the repo, against the current directory.
     pub fn absolute(&self, path: &Path) -> PathBuf {
         self.cwd.join(path)
     }
 
-    /// The last good settings, if the file is broken. The daemon is the one to say so.
+    /// The user's settings. If the file is broken, these are the last valid ones, and it is left to
+    /// the daemon to report that.
     pub fn user_config(&self) -> Config {
         let read = |file: PathBuf| {
             config::parse(&Config::default(), &config::read_file(&file)?, &file, Source::User)
@@ -104,7 +111,7 @@ impl Context {
         parsed.unwrap_or_default().config
     }
 
-    /// The variables that the user's configuration lets a checkpoint record. No other leaves this process.
+    /// The environment variables that the user has chosen to record. No others go to the daemon.
     pub fn recorded_env(&self) -> BTreeMap<String, String> {
         let names = self.user_config().capture.env;
         names
@@ -113,13 +120,13 @@ impl Context {
             .collect()
     }
 
-    /// Prints a reply as JSON, or for people.
-    pub fn print<T: Serialize>(&self, reply: &T, for_people: impl FnOnce(&mut Out, &T)) {
-        if self.json { ui::print_json(reply) } else { for_people(&mut Out::stdout(), reply) }
+    /// Prints a reply as JSON with `--json`, and otherwise with `as_text`.
+    pub fn print<T: Serialize>(&self, reply: &T, as_text: impl FnOnce(&mut Out, &T)) {
+        if self.json { ui::print_json(reply) } else { as_text(&mut Out::stdout(), reply) }
     }
 
     /// Like [`Self::print`], through the pager on a terminal.
-    pub fn page<T: Serialize>(&self, reply: &T, for_people: impl FnOnce(&mut Out, &T)) {
-        if self.json { ui::print_json(reply) } else { for_people(&mut Out::paged(), reply) }
+    pub fn page<T: Serialize>(&self, reply: &T, as_text: impl FnOnce(&mut Out, &T)) {
+        if self.json { ui::print_json(reply) } else { as_text(&mut Out::paged(), reply) }
     }
 }

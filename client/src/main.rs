@@ -15,6 +15,7 @@ use ckpt_api::ErrorReply;
 use crate::integrations::hook;
 
 fn main() -> ExitCode {
+    // Before clap, which would exit with 2 on wrong usage and so block the agent's tool.
     if let Some(arguments) = hook::arguments(std::env::args_os()) {
         hook::run(&arguments);
     }

@@ -1,4 +1,4 @@
-//! The client by itself, and against stand-ins for a service manager and an old daemon.
+//! The client by itself, and against fakes of a service manager and of the daemon.
 #![allow(clippy::unwrap_used)]
 
 use std::fs;
@@ -14,7 +14,7 @@ struct Home {
 }
 
 impl Home {
-    /// The client is copied into a directory of this name, beside stand-ins that log their calls.
+    /// The client is copied into a directory of this name, beside fake programs that log their calls.
     fn with_programs_in(name: &str) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let top = dir.path().canonicalize().unwrap();
@@ -33,6 +33,7 @@ impl Home {
         Self { _dir: dir, top, bin }
     }
 
+    /// Returns stdout and stderr.
     fn ckptctl(&self, arguments: &str) -> (String, String) {
         let mut command = Command::new(self.bin.join("ckptctl"));
         command
@@ -58,7 +59,8 @@ impl Home {
 fn the_unit_names_paths_with_spaces_and_is_enabled() {
     let home = Home::with_programs_in("my 100% bin");
     home.ckptctl("service install --manager systemd");
-    let (unit, top) = (home.read(".config/systemd/user/ckptd.service"), home.top.display());
+    let unit = home.read(".config/systemd/user/ckptd.service");
+    let top = home.top.display();
     for line in [
         "Type=notify".into(),
         "WatchdogSec=60".into(),
@@ -111,7 +113,7 @@ fn an_installed_service_is_started_through_its_manager() {
 }
 
 #[test]
-fn an_older_daemon_is_pointed_out() {
+fn an_older_daemon_gets_a_warning() {
     let home = Home::with_programs_in("bin");
     let listener = home.listen_as_the_daemon();
     let old_daemon = std::thread::spawn(move || {
@@ -136,12 +138,13 @@ fn an_older_daemon_is_pointed_out() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_request_is_sent_again_only_if_an_ending_daemon_left_it_unread() {
+fn a_request_is_sent_again_only_if_a_stopping_daemon_left_it_unread() {
     let home = Home::with_programs_in("bin");
     let listener = home.listen_as_the_daemon();
     let daemon = std::thread::spawn(move || {
-        for room in [1, 4096] {
-            assert!(listener.accept().unwrap().0.read(&mut vec![0; room]).unwrap() > 0);
+        // The first request is left unread, and the second is read but not answered.
+        for bytes_to_read in [1, 4096] {
+            assert!(listener.accept().unwrap().0.read(&mut vec![0; bytes_to_read]).unwrap() > 0);
         }
         listener
     });
@@ -153,11 +156,11 @@ fn a_request_is_sent_again_only_if_an_ending_daemon_left_it_unread() {
 
 #[test]
 fn wrong_usage_is_an_error_in_json_too() {
-    let (reply, said) = Home::with_programs_in("bin").ckptctl("--json list --kind bogus");
+    let (reply, stderr) = Home::with_programs_in("bin").ckptctl("--json list --kind bogus");
     let reply: serde_json::Value = serde_json::from_str(&reply).unwrap();
     assert_eq!(reply["error"]["code"], "bad-request");
     assert!(
-        reply["error"]["message"].as_str().unwrap().contains("bogus") && said.contains("bogus")
+        reply["error"]["message"].as_str().unwrap().contains("bogus") && stderr.contains("bogus")
     );
 }
 
@@ -167,4 +170,37 @@ fn help_and_completions_need_no_daemon() {
     assert!(home.ckptctl("--help").0.contains("Go back:\n  restore "));
     assert!(home.ckptctl("completions bash").0.contains("--keep-index"));
     assert!(!home.top.join("calls").exists());
+}
+
+#[test]
+fn help_fits_one_screen_and_says_how_to_recover() {
+    let home = Home::with_programs_in("bin");
+    for arguments in ["--help", "-h", "help"] {
+        let help = home.ckptctl(arguments).0;
+        assert!(help.lines().count() <= 40, "{help}");
+        assert!(help.lines().all(|line| line.chars().count() <= 80), "{help}");
+        for expected in ["A file", "A prompt's work", "A commit", "ckptctl help --all"] {
+            assert!(help.contains(expected), "{expected} is not in {help}");
+        }
+    }
+}
+
+#[test]
+fn every_command_is_in_help_all_and_has_its_own_help_and_manual_page() {
+    let home = Home::with_programs_in("bin");
+    let all = home.ckptctl("help --all").0;
+    home.ckptctl(&format!("man {}/man", home.top.display()));
+    // The completion script offers each command on a line that ends in `-a "NAME" -d 'SUMMARY'`.
+    let script = home.ckptctl("completions fish").0;
+    let commands: Vec<&str> = script
+        .lines()
+        .filter_map(|line| line.split_once("needs_command\" -f -a \"")?.1.split('"').next())
+        .filter(|name| !["help", "ls"].contains(name))
+        .collect();
+    assert!(commands.len() >= 39, "{commands:?}");
+    for name in commands {
+        assert!(all.contains(&format!("\n  {name} ")), "{name} is not in {all}");
+        assert!(home.ckptctl(&format!("help {name}")).0.contains(&format!("ckptctl {name}")));
+        assert!(home.top.join(format!("man/ckptctl-{name}.1")).exists(), "{name}");
+    }
 }

@@ -18,7 +18,7 @@ pub struct CatArgs {
     reference: String,
     /// The file
     path: PathBuf,
-    /// Print what was staged instead of what was on disk
+    /// Print what was staged instead of what was in the work tree
     #[arg(long)]
     staged: bool,
 }

@@ -22,10 +22,10 @@ pub struct CheckArgs {
     /// Read every stored file and verify its hash
     #[arg(long)]
     deep: bool,
-    /// Mend it from work trees and git. A damaged database is salvaged into a new one, and kept
+    /// Repair the store from work trees and git. A damaged database is salvaged into a new one, and the old file is kept
     #[arg(long)]
     repair: bool,
-    /// Then take what cannot be mended out of its checkpoints, so that the rest can be restored
+    /// Then remove what cannot be repaired from its checkpoints, so that the rest can be restored
     #[arg(long, requires = "repair")]
     drop_lost: bool,
     #[command(flatten)]
@@ -43,51 +43,57 @@ pub fn run(
     context: &Context,
     CheckArgs { deep, repair, drop_lost, confirm }: CheckArgs,
 ) -> Result<ExitCode> {
-    let (deep, is_plan) = (deep || repair, repair && confirm.dry_run);
+    let deep = deep || repair;
+    let is_plan = repair && confirm.dry_run;
     let repair = repair && !confirm.dry_run;
     if repair && drop_lost && !confirm.yes {
-        // Now, while it is true that nothing was changed.
+        // Fail before repairing anything, since the error says that nothing was changed.
         ui::require_terminal()?;
     }
-    let ask = |deep, drop_lost| match context
+    let check = |deep, drop_lost| match context
         .daemon
         .call(endpoints::CHECK, &CheckRequest { deep, repair, drop_lost })
         .send()
     {
-        // So damaged that the daemon cannot start, or cannot look.
+        // The database is so damaged that the daemon cannot start, or cannot check it.
         Err(error) if error.code == Code::Damaged => {
             Ok(CheckReply { deep, database: vec![error.message], ..CheckReply::default() })
         }
         other => other,
     };
-    let mut reply = Reply { found: ask(deep, None)?, salvaged: None };
+    let mut reply = Reply { found: check(deep, None)?, salvaged: None };
     if repair && !reply.found.database.is_empty() {
-        reply = Reply { salvaged: Some(context.daemon.salvage_store()?), found: ask(true, None)? };
+        reply =
+            Reply { salvaged: Some(context.daemon.salvage_store()?), found: check(true, None)? };
     }
-    let question = "Take the files and directories among these out of those checkpoints for good?";
-    let is_wanted = |lost: &[Damage]| {
-        section(&mut Out::stderr(), "Cannot be mended:", lost, SHOWN, line);
+    let question = "Remove these files and directories from those checkpoints for good?";
+    let confirm_drop = |lost: &[Damage]| {
+        section(&mut Out::stderr(), "Cannot be repaired:", lost, SHOWN, damage_line);
         ui::ask(question)
     };
     let lost = &reply.found.damaged;
-    if repair && drop_lost && lost.iter().any(can_be_dropped) && (confirm.yes || is_wanted(lost)?) {
-        let after = ask(true, Some(Consent { dry_run: false, approved: Some(reply.found.id) }))?;
+    if repair
+        && drop_lost
+        && lost.iter().any(can_be_dropped)
+        && (confirm.yes || confirm_drop(lost)?)
+    {
+        let after = check(true, Some(Consent { dry_run: false, approved: Some(reply.found.id) }))?;
         reply.found = CheckReply { healed: reply.found.healed, ..after };
     }
     context.print(&reply, |out, reply| {
         show(out, reply, repair);
         if is_plan && drop_lost && reply.found.damaged.iter().any(can_be_dropped) {
-            out.line("`--drop-lost` then takes the files and directories that stay damaged out of those checkpoints.");
+            out.line("`--drop-lost` then removes the files and directories that stay damaged from those checkpoints.");
         }
         if is_plan {
             out.styled(ui::DIM, DRY_RUN);
         }
     });
-    let is_well = reply.found.ok && !reply.salvaged.as_ref().is_some_and(saved_nothing);
-    Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let is_healthy = reply.found.ok && !reply.salvaged.as_ref().is_some_and(salvaged_nothing);
+    Ok(if is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn saved_nothing(salvaged: &Salvaged) -> bool {
+fn salvaged_nothing(salvaged: &Salvaged) -> bool {
     salvaged.checkpoints == 0 && !salvaged.incomplete.is_empty()
 }
 
@@ -95,7 +101,7 @@ fn can_be_dropped(damage: &Damage) -> bool {
     matches!(damage.part, Part::File | Part::Directory) && damage.path.path != "."
 }
 
-fn line(_: &Out, damage: &Damage) -> String {
+fn damage_line(_: &Out, damage: &Damage) -> String {
     let what = match damage.part {
         Part::Directory if damage.path.path == "." => "the top directory".into(),
         Part::Directory => format!("the directory {}", damage.path),
@@ -104,13 +110,11 @@ fn line(_: &Out, damage: &Damage) -> String {
         _ => damage.path.to_string(),
     };
     let ids: Vec<&str> = damage.checkpoints.iter().take(5).map(|id| short(id)).collect();
-    let more = damage
-        .checkpoints
-        .len()
-        .checked_sub(5)
-        .filter(|&more| more > 0)
-        .map(|more| format!(" and {more} more"));
-    format!("{}: {what}, in {}{}", damage.repo.root, ids.join(" "), more.unwrap_or_default())
+    let more = match damage.checkpoints.len() - ids.len() {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    format!("{}: {what}, in {}{more}", damage.repo.root, ids.join(" "))
 }
 
 fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
@@ -129,9 +133,9 @@ fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
     }
     section(out, "The database is damaged:", &found.database, SHOWN, |_, fault| escape(fault));
     for (heading, items) in
-        [("Mended:", &found.healed), ("Taken out:", &found.dropped), ("Damaged:", &found.damaged)]
+        [("Repaired:", &found.healed), ("Removed:", &found.dropped), ("Damaged:", &found.damaged)]
     {
-        section(out, heading, items, SHOWN, line);
+        section(out, heading, items, SHOWN, damage_line);
     }
     let checked = format!(
         "{} and {}",
@@ -139,14 +143,14 @@ fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
         count(found.objects, "object")
     );
     out.line(match found {
-        _ if salvaged.as_ref().is_some_and(saved_nothing) => "No checkpoint could be salvaged. Saving works again, with a new history.".into(),
+        _ if salvaged.as_ref().is_some_and(salvaged_nothing) => "No checkpoint could be salvaged. Saving works again, with a new history.".into(),
         CheckReply { ok: true, deep: true, .. } => format!("The store is sound: {checked}, with every hash verified."),
         CheckReply { ok: true, .. } => format!("The store is sound: {checked}. `--deep` also reads every file."),
         _ if !found.database.is_empty() => "`ckptctl check --repair` salvages it into a new one, and keeps the old file.".into(),
-        _ if !has_repaired => "`ckptctl check --repair` mends what the work tree or git still has.".into(),
+        _ if !has_repaired => "`ckptctl check --repair` repairs what the work tree or git still has.".into(),
         _ if found.damaged.iter().any(can_be_dropped) => {
             "Put a copy of those files into any watched repo and repair again, or add --drop-lost to make the rest of those checkpoints restorable.".into()
         }
-        _ => "These cannot be mended. `ckptctl cat` and `restore --to` may still reach their files, and `ckptctl delete` removes them.".into(),
+        _ => "These cannot be repaired. `ckptctl cat` and `restore --to` may still reach their files, and `ckptctl delete` removes them.".into(),
     });
 }

@@ -13,7 +13,7 @@ use crate::ui::{self, BOLD, DIM};
 pub fn run(context: &Context) -> Result<ExitCode> {
     let reply = context.daemon.call(endpoints::CONFIG, &context.place()).send()?;
     context.print(&reply, |out, reply| {
-        out.styled(DIM, "# The settings in force. They are read from, in this order:");
+        out.styled(DIM, "# The settings in force. They are read from these files, in this order:");
         for file in &reply.files {
             out.styled(
                 DIM,
@@ -27,7 +27,8 @@ pub fn run(context: &Context) -> Result<ExitCode> {
         let mut current = "";
         for setting in &reply.settings {
             let (section, key) = setting.key.split_once('.').unwrap_or_default();
-            if std::mem::replace(&mut current, section) != section {
+            if section != current {
+                current = section;
                 out.styled(BOLD, format!("\n[{section}]"));
             }
             out.styled(DIM, format!("# {}", setting.about));

@@ -10,13 +10,13 @@ use crate::ui::time;
 
 #[derive(clap::Subcommand, Clone, Copy)]
 pub enum DaemonAction {
-    /// Start it, unless it runs
+    /// Start the daemon, unless it is running
     Start,
-    /// Stop it, once it has saved what is pending
+    /// Stop the daemon, once it has saved any pending changes
     Stop,
-    /// Stop it and start it again, as after an upgrade
+    /// Stop the daemon and start it again, for example after an upgrade
     Restart,
-    /// Say whether it runs; exits with 1 if not
+    /// Say whether the daemon is running; exits with 1 if not
     Status,
 }
 
@@ -33,17 +33,14 @@ pub fn run(context: &Context, action: DaemonAction) -> Result<ExitCode> {
     };
     let Some(info) = info else {
         let reply = serde_json::json!({"running": false, "pid": null, "socket": context.dirs.socket().display().to_string()});
-        let state = if matches!(action, DaemonAction::Stop) { "stopped" } else { "not running" };
+        let was_stopped = matches!(action, DaemonAction::Stop);
+        let state = if was_stopped { "stopped" } else { "not running" };
         context.print(&reply, |out, _| {
             out.line(format!(
                 "The daemon is {state}. Nothing is watched until a command or a hook starts it."
             ))
         });
-        return Ok(if matches!(action, DaemonAction::Stop) {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        });
+        return Ok(if was_stopped { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     };
     context.print(&info, |out, info: &DaemonInfo| {
         out.line(format!(

@@ -61,7 +61,10 @@ fn show_patch(context: &Context, request: &DiffRequest) -> Result<()> {
         let mut out = Out::stdout();
         return call.stream(|piece| out.bytes(piece));
     }
-    let (mut out, mut pending, mut painter) = (None, Vec::new(), Painter::default());
+    // The pager starts with the first line, so that an empty patch needs none.
+    let mut out = None;
+    let mut pending = Vec::new();
+    let mut painter = Painter::default();
     call.stream(|piece| {
         pending.extend(piece);
         let whole = pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);

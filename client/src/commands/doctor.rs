@@ -12,15 +12,15 @@ use crate::context::Context;
 use crate::integrations::setup::{Site, Target, project_around};
 use crate::ui::{DIM, GREEN, RED, YELLOW, time};
 
-const TO_ANSWER: Duration = Duration::from_secs(10);
-/// An older miss is no longer worth a failing exit status.
-const RECENT: Duration = Duration::from_secs(3600);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
+/// A hook that was missed longer ago than this no longer counts as a problem.
+const RECENT_MISS: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Level {
     Ok,
-    /// Something that you may want, and nothing that is wrong.
+    /// A suggestion. Nothing is wrong.
     Note,
     Problem,
 }
@@ -57,11 +57,12 @@ pub fn run(context: &Context) -> Result<ExitCode> {
     // Without an observer, since an older daemon is reported below as one of the checks.
     let status = Client::new(context.dirs.clone())?
         .call(endpoints::STATUS, &context.place())
-        .timeout(TO_ANSWER)
+        .timeout(STATUS_TIMEOUT)
         .send();
-    let mut checks = status
-        .as_ref()
-        .map_or_else(|error| vec![Check::problem("daemon", error.clone().into())], of_daemon);
+    let mut checks = match &status {
+        Ok(status) => daemon_checks(status),
+        Err(error) => vec![Check::problem("daemon", error.clone().into())],
+    };
     checks.push(service(context));
     checks.extend(Target::all().filter_map(|target| {
         hooks(context, target)
@@ -83,13 +84,15 @@ pub fn run(context: &Context) -> Result<ExitCode> {
                 check.name,
                 escape(&check.message)
             ));
-            check.fix.iter().for_each(|fix| out.styled(DIM, format!("{:18}{}", "", escape(fix))));
+            if let Some(fix) = &check.fix {
+                out.styled(DIM, format!("{:18}{}", "", escape(fix)));
+            }
         }
     });
     Ok(if reply.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn of_daemon(status: &StatusReply) -> Vec<Check> {
+fn daemon_checks(status: &StatusReply) -> Vec<Check> {
     let daemon = &status.daemon;
     let mut checks = vec![if daemon.version == VERSION {
         Check::ok("daemon", format!("{VERSION} is running, pid {}", daemon.pid))
@@ -140,7 +143,8 @@ fn watch_limit(used: u64) -> Option<Check> {
         .trim()
         .parse()
         .ok()?;
-    let message = format!("ckpt uses {used} of the {limit} that it shares with your editors");
+    let message =
+        format!("ckpt uses {used} of the {limit} inotify watches that it shares with your editors");
     let fix = format!("Run `sudo sysctl fs.inotify.max_user_watches={}`.", limit * 4);
     Some(if used * 4 > limit * 3 {
         Check::problem("watches", Problem::new(message, fix))
@@ -150,7 +154,8 @@ fn watch_limit(used: u64) -> Option<Check> {
 }
 
 fn service(context: &Context) -> Check {
-    let (manager, install) = (ServiceManager::NATIVE, "Run `ckptctl service install`.");
+    let manager = ServiceManager::NATIVE;
+    let install = "Run `ckptctl service install`.";
     if !manager.is_installed_for(&context.dirs) {
         Check::note(
             "service",
@@ -164,9 +169,11 @@ fn service(context: &Context) -> Check {
     }
 }
 
-/// Says nothing of what is neither on this machine nor set up.
+/// Checks the hooks of one agent, editor or git. `None` if it is neither installed nor set up.
 fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
-    let (name, dir, is_present) = (target.name(), context.dir(), target.is_present(context.dir()));
+    let name = target.name();
+    let dir = context.dir();
+    let is_present = target.is_present(dir);
     if matches!(target, Target::Git) && !is_present {
         return Ok(None);
     }
@@ -183,7 +190,7 @@ fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
             if serde_json::from_str::<serde_json::Value>(&settings)
                 .is_ok_and(|settings| settings["disableAllHooks"] == true)
             {
-                let fix = format!("Take `disableAllHooks` out of {}.", edit.path.display());
+                let fix = format!("Remove `disableAllHooks` from {}.", edit.path.display());
                 return Ok(Some(Check::problem(
                     name,
                     Problem::new("its hooks are switched off", fix),
@@ -209,7 +216,7 @@ fn missed_hooks(context: &Context, status: Option<&StatusReply>) -> Check {
         .metadata()
         .and_then(|found| found.modified())
         .ok()
-        .filter(|at| at.elapsed().unwrap_or_default() < RECENT);
+        .filter(|at| at.elapsed().unwrap_or_default() < RECENT_MISS);
     let late: u64 =
         status.iter().flat_map(|status| &status.repos).map(|repo| repo.missed_hooks).sum();
     let fix = "Run `ckptctl watch` in a large repo before an agent starts there, and `ckptctl service install` to keep the daemon up.";
@@ -224,7 +231,7 @@ fn missed_hooks(context: &Context, status: Option<&StatusReply>) -> Check {
         None if late > 0 => Check::note(
             "hooks",
             format!(
-                "{} came too late for a label since the daemon started",
+                "{} came too late for a pre-* label since the daemon started",
                 count(late, "capture")
             ),
             fix,

@@ -10,7 +10,7 @@ use crate::ui::{self, checkpoint::show_saved};
     after_help = "Examples:\n  make test && ckptctl event tests-passing\n  ckptctl event pre-deploy -m v1.4"
 )]
 pub struct EventArgs {
-    /// The trigger
+    /// The kind of checkpoint to save
     #[arg(value_parser = Kind::EVENTS.map(|kind| kind.as_str()), ignore_case = true)]
     kind: String,
     /// Describe the checkpoint

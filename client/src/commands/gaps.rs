@@ -16,7 +16,7 @@ use crate::ui::{self, BOLD, CYAN, DIM, GREEN, Out, YELLOW, short};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl gaps\n  ckptctl gaps --file 1,3")]
 pub struct GapsArgs {
-    /// File these gaps of the table last shown: all, 1,3 or none
+    /// File tickets for these gaps of the last table shown: all, 1,3 or none
     #[arg(long, value_name = "GAPS")]
     file: Option<String>,
     #[command(flatten)]
@@ -24,39 +24,49 @@ pub struct GapsArgs {
 }
 
 /// An answer that was given as `--file`, and the table that it is about.
-pub struct Answer(Shown, Selection);
+pub struct Answer {
+    shown: Shown,
+    selection: Selection,
+}
 
 pub fn run(context: &Context, args: GapsArgs) -> Result<ExitCode> {
     let (query, answer) = read_arguments(context, args)?;
-    let table = settle(&Desk::open(context, query)?, answer, !context.json && ui::can_ask())?;
+    let table =
+        review_and_file(&Desk::open(context, query)?, answer, !context.json && ui::can_ask())?;
     context.print(&table, |_, _| {});
     Ok(if table.error.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// With `--file`, the work is that of the table last shown, unless another is named.
+/// `--file` applies to the same work as the last table shown, unless the flags select other work.
 pub fn read_arguments(context: &Context, args: GapsArgs) -> Result<(WorkQuery, Option<Answer>)> {
     let query = WorkQuery::from(args.work);
     let Some(choice) = args.file else { return Ok((query, None)) };
-    let (selection, shown) = (Selection::parse(&choice)?, filing::last_shown(context)?);
+    let selection = Selection::parse(&choice)?;
+    let shown = filing::last_shown(context)?;
     let query = if query == WorkQuery::default() { shown.query.clone() } else { query };
-    Ok((query, Some(Answer(shown, selection))))
+    Ok((query, Some(Answer { shown, selection })))
 }
 
 /// Shows the table and asks, unless there is an answer already; then files what was chosen.
-pub fn settle(desk: &Desk<'_>, mut answer: Option<Answer>, may_ask: bool) -> Result<Table> {
-    let (mut table, is_for_people) = (review::review(desk, answer.is_none())?, !desk.context.json);
+pub fn review_and_file(
+    desk: &Desk<'_>,
+    mut answer: Option<Answer>,
+    may_ask: bool,
+) -> Result<Table> {
+    let mut table = review::review(desk, answer.is_none())?;
+    let prints_text = !desk.context.json;
     if answer.is_none() {
         let shown = review::remember(desk, &table)?;
         filing::list_in_note(desk, &mut table)?;
         let can_file = desk.link().is_ok() && !shown.offered.is_empty();
-        if is_for_people {
+        if prints_text {
             show(&mut Out::stdout(), desk, &table, may_ask);
         }
-        answer = (may_ask && can_file).then(|| Answer(shown, ask(&table)));
+        answer = (may_ask && can_file).then(|| Answer { shown, selection: ask(&table) });
     }
-    if let Some(Answer(shown, selection)) = answer {
+    if let Some(Answer { shown, selection }) = answer {
         filing::file(desk, &mut table, &shown, &selection)?;
-        if is_for_people {
+        if prints_text {
             show_filed(&mut Out::stdout(), &table);
         }
     }
@@ -66,7 +76,8 @@ pub fn settle(desk: &Desk<'_>, mut answer: Option<Answer>, may_ask: bool) -> Res
 }
 
 fn ask(table: &Table) -> Selection {
-    let (offered, to) = (table.offered(), table.tracker.as_deref().unwrap_or_default());
+    let offered = table.offered();
+    let to = table.tracker.as_deref().unwrap_or_default();
     let these = if offered.len() == 1 {
         "this ticket".into()
     } else {
@@ -154,7 +165,8 @@ fn show(out: &mut Out, desk: &Desk<'_>, table: &Table, will_ask: bool) {
 
 fn show_filed(out: &mut Out, table: &Table) {
     for filed in &table.filed {
-        let (verb, ticket) = (if filed.created { "Filed" } else { "Already filed" }, &filed.ticket);
+        let verb = if filed.created { "Filed" } else { "Already filed" };
+        let ticket = &filed.ticket;
         let id = out.paint(GREEN, escape(&ticket.ticket));
         out.line(format!(
             "{verb} gap {} as {id}: {}  {}",

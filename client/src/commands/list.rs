@@ -14,7 +14,7 @@ use crate::ui::checkpoint::what_changed;
 use crate::ui::table::{self, Row};
 use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, YELLOW, changes, first_line, short, time};
 
-/// Someone who has just wrecked a tree is looking for one of these.
+/// The newest checkpoints are never folded: someone who has just lost work needs one of them.
 const RECENT_UNFOLDED: usize = 5;
 
 #[derive(clap::Args)]
@@ -32,13 +32,13 @@ pub struct ListArgs {
     /// How many [default: 20]
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
-    /// Go on from the `next` of an earlier --json listing
+    /// Continue from the `next` value of an earlier --json listing
     #[arg(long)]
     cursor: Option<String>,
-    /// All of them, with runs of auto unfolded
+    /// List all of them, without folding consecutive auto checkpoints
     #[arg(long)]
     all: bool,
-    /// Those of every repo
+    /// List the checkpoints of every repo
     #[arg(long)]
     all_repos: bool,
 }
@@ -93,7 +93,7 @@ fn show_table(out: &mut Out, reply: &ListReply, folds: bool, with_repo: bool) {
 
     let room = table::room_after(out, &rows).unwrap_or(200);
     let last = groups.iter().map(|group| match group {
-        [only] => (PLAIN, story(only, room)),
+        [only] => (PLAIN, changes_column(only, room)),
         run => (DIM, run_summary(run, room)),
     });
     for (row, cell) in
@@ -107,10 +107,10 @@ fn show_table(out: &mut Out, reply: &ListReply, folds: bool, with_repo: bool) {
     }
 }
 
-/// Groups checkpoints into rows. Besides the newest, the first of each run of
-/// autos keeps its own row, as does the state before any deletion.
+/// Groups consecutive `auto` checkpoints into one row. These keep a row of their own: the newest
+/// few, the first of each run, and the last one before a file was deleted.
 fn fold(checkpoints: &[Checkpoint]) -> Vec<&[Checkpoint]> {
-    let is_dull = |n: usize| {
+    let can_fold = |n: usize| {
         let is_plain_auto =
             |checkpoint: &Checkpoint| checkpoint.kind == Kind::Auto && !checkpoint.pinned;
         let deletes = |checkpoint: &Checkpoint| {
@@ -120,16 +120,16 @@ fn fold(checkpoints: &[Checkpoint]) -> Vec<&[Checkpoint]> {
             && checkpoints[n - 1..=n].iter().all(is_plain_auto)
             && !deletes(&checkpoints[n - 1])
     };
-    let dull: Vec<bool> = (0..checkpoints.len()).map(is_dull).collect();
+    let foldable: Vec<bool> = (0..checkpoints.len()).map(can_fold).collect();
     let mut rest = checkpoints;
-    dull.chunk_by(|a, b| *a && *b).filter_map(|run| rest.split_off(..run.len())).collect()
+    foldable.chunk_by(|a, b| *a && *b).filter_map(|run| rest.split_off(..run.len())).collect()
 }
 
 fn row(checkpoint: &Checkpoint, width: Option<usize>, with_repo: bool) -> Row {
     let fit = |text: String, share: usize| {
         width.map_or(text.clone(), |width| table::cut(&text, width / share))
     };
-    // On a terminal, the time in a generated name would only repeat the column before.
+    // On a terminal, the time in a generated name would only repeat the WHEN column.
     let is_generated = checkpoint.name.starts_with(&format!(
         "{}-{}",
         checkpoint.kind,
@@ -171,8 +171,8 @@ fn kind_style(kind: Kind) -> Style {
     }
 }
 
-/// What was said of a checkpoint, then what changed.
-fn story(checkpoint: &Checkpoint, room: usize) -> String {
+/// A checkpoint's warnings, description and tags, followed by what changed.
+fn changes_column(checkpoint: &Checkpoint, room: usize) -> String {
     let tags = checkpoint.tags.iter().map(|tag| format!("#{}", escape(tag)));
     let caveat = checkpoint
         .test
@@ -183,20 +183,20 @@ fn story(checkpoint: &Checkpoint, room: usize) -> String {
         1 => format!("[unstable: {first}]"),
         all => format!("[unstable: {first} and {} more]", all - 1),
     });
-    let said = caveat
+    let remarks = caveat
         .chain(unstable)
         .chain(checkpoint.description.as_deref().map(first_line))
         .chain(tags)
         .collect::<Vec<_>>()
         .join(" ");
-    if said.is_empty() {
+    if remarks.is_empty() {
         what_changed(checkpoint, room)
     } else if checkpoint.changes.is_empty() {
-        table::cut(&said, room)
+        table::cut(&remarks, room)
     } else {
         let changed =
-            what_changed(checkpoint, (room / 2).max(room.saturating_sub(said.width() + 2)));
-        format!("{}: {changed}", table::cut(&said, room.saturating_sub(changed.width() + 2)))
+            what_changed(checkpoint, (room / 2).max(room.saturating_sub(remarks.width() + 2)));
+        format!("{}: {changed}", table::cut(&remarks, room.saturating_sub(changed.width() + 2)))
     }
 }
 

@@ -32,7 +32,9 @@ pub fn run(context: &Context, LogArgs { path, patch, limit }: LogArgs) -> Result
         limit,
         cursor: None,
     };
-    let (mut all, mut out) = (LogReply { versions: Vec::new(), next: None }, None);
+    let mut all = LogReply { versions: Vec::new(), next: None };
+    // The pager starts with the first version, so that an error is not hidden behind it.
+    let mut out = None;
     while request.limit != Some(0) {
         let page = context.daemon.call(endpoints::LOG, &request).send()?;
         request.limit = request.limit.map(|left| left.saturating_sub(page.versions.len() as u32));
@@ -43,7 +45,8 @@ pub fn run(context: &Context, LogArgs { path, patch, limit }: LogArgs) -> Result
                 .iter()
                 .for_each(|version| show(out.get_or_insert_with(Out::paged), version));
         }
-        (request.cursor, all.next) = (page.next.clone(), page.next);
+        request.cursor = page.next.clone();
+        all.next = page.next;
         if all.next.is_none() {
             break;
         }
@@ -65,8 +68,10 @@ fn show(out: &mut Out, Version { checkpoint, agent, doubt, files_changed, files 
         (None, "restore") if checkpoint.kind == Kind::Auto => "by ckptctl".into(),
         _ => "by you, or outside any tool call".into(),
     };
-    let who =
-        doubt.as_ref().map_or(who.clone(), |doubt| format!("perhaps {who} ({})", escape(doubt)));
+    let who = match doubt {
+        Some(doubt) => format!("perhaps {who} ({})", escape(doubt)),
+        None => who,
+    };
     let name = if checkpoint.kind == Kind::Auto {
         String::new()
     } else {

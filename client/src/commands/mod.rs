@@ -73,64 +73,64 @@ pub enum Command {
     Unwatch(unwatch::UnwatchArgs),
     /// Save a checkpoint now
     Save(save::SaveArgs),
-    /// Fire a trigger by name
+    /// Save a checkpoint of a given kind, such as pre-deploy
     Event(event::EventArgs),
     /// Run tests, and label the tree that was tested if they pass
     Run(run::RunArgs),
-    /// List the sessions of agents and editors, or show one's journal
+    /// List agent and editor sessions, or show one session's journal
     Sessions(sessions::SessionsArgs),
-    /// Have an agent, an editor or git make checkpoints
+    /// Connect your agents, editors and git, so they save checkpoints
     Setup(setup::SetupArgs),
-    /// Look for problems with the set-up; exits with 1 if there is one
+    /// Look for problems with the setup; exits with 1 if there is one
     Doctor,
-    /// Read an agent's hook payload on stdin; `setup` arranges this
+    /// Read an agent's hook payload on stdin; `setup` configures this
     Hook(hook::HookArgs),
     /// List checkpoints, newest first
     #[command(visible_alias = "ls")]
     List(list::ListArgs),
     /// Describe one checkpoint
     Show(show::ShowArgs),
-    /// Print one file as a checkpoint has it
+    /// Print a file from a checkpoint
     Cat(cat::CatArgs),
     /// Compare a checkpoint with the files now, or with another
     Diff(diff::DiffArgs),
     /// List the versions of a file or directory, and who changed it
     Log(log::LogArgs),
-    /// Look through the history on a full screen, and act on it
+    /// Browse the history in a full-screen view, and restore from it
     Browse,
     /// Say whether a path is protected, and if not, why
     Why(why::WhyArgs),
     /// Make the files match a checkpoint
     Restore(restore::RestoreArgs),
-    /// Take back one step, or one session's, and keep the later edits
+    /// Take back one checkpoint's or session's edits, keep later ones
     Revert(revert::RevertArgs),
     /// Find the edit that made a command fail
     Bisect(bisect::BisectArgs),
     /// Make a git commit of a checkpoint, as a tag or a branch
     Export(export::ExportArgs),
-    /// Erase a path or a text from all history, and its bytes from the store
+    /// Erase a path or a text from all history, and from the disk
     Purge(purge::PurgeArgs),
-    /// Reverse the last restore or revert; again to redo it
+    /// Reverse the last restore or revert; run it again to redo
     Undo(undo::UndoArgs),
     /// Write, show or list handoff notes
     #[command(subcommand)]
     Note(note::NoteAction),
-    /// Print the note to go on from, and what has changed since
+    /// Print the current handoff note, and what has changed since
     Resume(resume::ResumeArgs),
-    /// End a day's work: the note, progress comments, orphaned work and gaps
+    /// End a day's work: write the note, update tickets, file follow-ups
     WrapUp(Box<wrap_up::WrapUpArgs>),
-    /// List the follow-ups that this work left behind, and file those that you choose
+    /// List what the work left unfinished, and file tickets for it
     Gaps(gaps::GapsArgs),
-    /// Match this work with GitHub, Jira or Linear tickets; comment on or close them
+    /// Match the work with GitHub, Jira or Linear tickets; update them
     #[command(subcommand)]
     Tracker(tracker::TrackerAction),
-    /// Serve checkpoints and notes to an agent over MCP; `setup` arranges this
+    /// Serve checkpoints and notes over MCP; `setup` configures this
     Mcp,
-    /// Keep a checkpoint whatever the limits
+    /// Protect a checkpoint from being pruned or deleted
     Pin(pin::PinArgs),
     /// Let a pinned checkpoint be pruned again
     Unpin(pin::PinArgs),
-    /// Delete checkpoints for good
+    /// Delete checkpoints permanently
     Delete(delete::DeleteArgs),
     /// Apply the retention limits now, as the daemon does on a timer
     Prune(prune::PruneArgs),
@@ -138,10 +138,10 @@ pub enum Command {
     Status,
     /// Verify the store; exits with 1 if it is damaged
     Check(check::CheckArgs),
-    /// Start, stop or look at the daemon
+    /// Start, stop or inspect the daemon
     #[command(subcommand)]
     Daemon(daemon::DaemonAction),
-    /// Run the daemon from login, under systemd or launchd
+    /// Start the daemon at login, with systemd or launchd
     Service(service::ServiceArgs),
     /// Print the settings in force, and the files that they come from
     Config,

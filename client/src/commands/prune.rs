@@ -10,9 +10,7 @@ use crate::ui::table::{self, Row};
 use crate::ui::{BOLD, DIM, GREEN, Out, PLAIN, RED, YELLOW, short, time};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  ckptctl prune --dry-run    give the reason for each checkpoint"
-)]
+#[command(after_help = "Example:\n  ckptctl prune --dry-run    say why each is kept or dropped")]
 pub struct PruneArgs {
     /// Prune every repo
     #[arg(long)]

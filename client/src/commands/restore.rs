@@ -22,10 +22,10 @@ pub struct RestoreArgs {
     /// Move the branch and HEAD back too
     #[arg(long, conflicts_with_all = ["to", "paths"])]
     head: bool,
-    /// Restore although the checkpoint is from another branch
+    /// Restore even if the checkpoint is from another branch
     #[arg(long)]
     force: bool,
-    /// Fill a new or empty directory instead of the repo
+    /// Restore into a new or empty directory instead of the repo
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
     #[command(flatten)]
@@ -49,7 +49,7 @@ pub fn run(context: &Context, args: RestoreArgs) -> Result<()> {
         ..RestoreRequest::default()
     };
     with_consent(context, confirm, |consent, approved: Option<&RestoreReply>| {
-        // `latest` and `@10m` move on while the user reads the plan.
+        // `latest` or `@10m` may mean another checkpoint by the time the user has answered.
         let reference = approved.map_or(&reference, |reply| &reply.plan.target.id).clone();
         let request = RestoreRequest { consent, reference, ..request.clone() };
         context.daemon.call(endpoints::RESTORE, &request).with_progress(&request.place).send()

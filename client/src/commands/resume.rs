@@ -14,13 +14,13 @@ use crate::ui::{self, Out, PLAIN};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl resume\n  ckptctl resume 9f3a")]
 pub struct ResumeArgs {
-    /// A checkpoint that has a note; the current note unless given
+    /// A checkpoint that has a note [default: the current note]
     #[arg(value_name = "REF")]
     reference: Option<String>,
 }
 
 pub fn run(context: &Context, ResumeArgs { reference }: ResumeArgs) -> Result<()> {
-    let ask = |reference| {
+    let fetch = |reference| {
         let query =
             NoteQuery { reference, session: handoff::own_session(), ..NoteQuery::default() };
         context
@@ -29,23 +29,23 @@ pub fn run(context: &Context, ResumeArgs { reference }: ResumeArgs) -> Result<()
             .with_progress(&context.place())
             .send()
     };
-    let mut reply = ask(reference)?;
+    let mut reply = fetch(reference)?;
     if !context.json
         && !reply.others.is_empty()
         && std::io::stdin().is_terminal()
         && std::io::stdout().is_terminal()
         && let Some(other) = choose(&reply)?
     {
-        reply = ask(Some(other))?;
+        reply = fetch(Some(other))?;
     }
     context.page(&reply, |out, reply| out.line(escape_lines(&reply.text)));
     Ok(())
 }
 
-/// Offers the recent threads. None stands for the first.
+/// Asks which of the recent notes to resume from. Returns `None` for the one already fetched.
 fn choose(reply: &ResumeReply) -> Result<Option<String>> {
-    let (mut out, threads) =
-        (Out::stdout(), std::iter::once(&reply.stored).chain(&reply.others).collect::<Vec<_>>());
+    let mut out = Out::stdout();
+    let threads: Vec<_> = std::iter::once(&reply.stored).chain(&reply.others).collect();
     let numbered = rows(&threads, &out)
         .into_iter()
         .enumerate()
@@ -59,7 +59,7 @@ fn choose(reply: &ResumeReply) -> Result<Option<String>> {
             Some(thread) => Ok(Some(thread.checkpoint.id.clone())),
             None => Err(Error::new(
                 Code::BadRequest,
-                format!("`{number}` is none of those"),
+                format!("`{number}` is not in the list"),
                 "Answer with a number from the list.",
             )),
         },

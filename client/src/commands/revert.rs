@@ -13,10 +13,10 @@ use crate::context::Context;
     after_help = "`ckptctl undo` reverses it.\n\nExamples:\n  ckptctl revert 9f3a\n  ckptctl revert --session acb4 -- src"
 )]
 pub struct RevertArgs {
-    /// The checkpoint whose change to take back
+    /// Take back the changes that this checkpoint recorded
     #[arg(value_name = "REF")]
     reference: Option<String>,
-    /// Take back all that this session's tool calls changed
+    /// Take back everything that this session's tool calls changed
     #[arg(long, value_name = "S")]
     session: Option<String>,
     /// Go ahead despite conflicts, and mark them in the files

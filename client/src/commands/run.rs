@@ -13,9 +13,9 @@ use crate::context::Context;
 use crate::ui::changes::section;
 use crate::ui::{self, Out, YELLOW, short};
 
-const TO_ANSWER: Duration = Duration::from_secs(3);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);
 /// A first capture of a large repo takes a while.
-const TO_CAPTURE: Duration = Duration::from_secs(120);
+const CAPTURE_TIMEOUT: Duration = Duration::from_secs(120);
 const NAMES_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ const NAMES_SHOWN: usize = 10;
     after_help = "The command's terminal, signals and exit status pass through.\n\nExamples:\n  ckptctl run -- cargo test\n  ckptctl run --verify -- make ci"
 )]
 pub struct RunArgs {
-    /// Check every file first, and label the tree `verified`
+    /// Scan every file first, and label the tree `verified`
     #[arg(long)]
     verify: bool,
     /// The session that it belongs to
@@ -35,15 +35,17 @@ pub struct RunArgs {
 }
 
 pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> Result<ExitCode> {
-    let (place, pid) = (context.place(), std::process::id());
-    let is_awake = || context.daemon.call(endpoints::DAEMON_INFO, &()).timeout(TO_ANSWER).send();
+    let place = context.place();
+    let pid = std::process::id();
+    // A stuck daemon fails this quickly, and so cannot delay the user's tests for long.
+    let ping = || context.daemon.call(endpoints::DAEMON_INFO, &()).timeout(PING_TIMEOUT).send();
     let start = RunStart { place: place.clone(), pid, verify };
-    let before = is_awake().and_then(|_| {
+    let before = ping().and_then(|_| {
         context
             .daemon
             .call(endpoints::RUN_START, &start)
             .with_progress(&place)
-            .timeout(TO_CAPTURE)
+            .timeout(CAPTURE_TIMEOUT)
             .send()
     });
     if let Err(error) = &before {
@@ -57,7 +59,7 @@ pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> 
     let outcome = Supervisor::new().and_then(|mut supervisor| supervisor.run(&mut child));
     let (status, interrupted) = outcome.unwrap_or_else(|cause| {
         ui::report(&child::cannot_run(&child, &cause));
-        // What a shell exits with.
+        // The statuses that a shell uses for a command that it cannot find, or cannot run.
         let code = if cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
         (ExitStatus::from_raw(code << 8), true)
     });
@@ -74,8 +76,8 @@ pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> 
             session,
             env: context.recorded_env(),
         };
-        let reply = is_awake().and_then(|_| {
-            context.daemon.call(endpoints::RUN_FINISH, &finish).timeout(TO_CAPTURE).send()
+        let reply = ping().and_then(|_| {
+            context.daemon.call(endpoints::RUN_FINISH, &finish).timeout(CAPTURE_TIMEOUT).send()
         });
         reply.inspect_err(|error| {
             ui::warn(&format!("this run was not recorded: {error}. {}", error.hint))
@@ -88,7 +90,7 @@ pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> 
         Err(_) => {}
     }
     if let Some(signal) = status.signal() {
-        // A shell ends a loop only if the command itself died of the interrupt.
+        // Die of the same signal: a shell stops a loop on Ctrl-C only if the command died of it.
         let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
     Ok(ExitCode::from(

@@ -21,7 +21,7 @@ pub struct SaveArgs {
     /// The session that it belongs to
     #[arg(long, value_name = "S")]
     session: Option<String>,
-    /// Check every file instead of trusting the watcher
+    /// Scan every file, not only those that the watcher saw change
     #[arg(long)]
     rescan: bool,
 }

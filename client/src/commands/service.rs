@@ -13,7 +13,7 @@ use crate::ui;
 pub struct ServiceArgs {
     #[command(subcommand)]
     pub action: ServiceAction,
-    /// This platform's unless given
+    /// The service manager [default: this platform's]
     #[arg(long, global = true)]
     manager: Option<Manager>,
 }
@@ -46,7 +46,7 @@ struct Reply {
     warnings: Vec<String>,
 }
 
-/// The file is ckpt's own, so neither action has anything to ask.
+/// Never asks for confirmation, since only ckpt's own file is changed.
 pub fn run(context: &Context, ServiceArgs { action, manager }: ServiceArgs) -> Result<()> {
     let manager = match manager {
         Some(Manager::Systemd) => ServiceManager::Systemd,
@@ -54,7 +54,9 @@ pub fn run(context: &Context, ServiceArgs { action, manager }: ServiceArgs) -> R
         None => ServiceManager::NATIVE,
     };
     let file = manager.file()?;
-    let (mut content, mut managed) = (None, Ok(()));
+    let mut content = None;
+    // If the manager fails, the file is still written or removed, with a warning.
+    let mut manager_result = Ok(());
     match action {
         ServiceAction::Install(confirm) if confirm.dry_run => {
             content = Some(manager.render(&context.dirs)?)
@@ -62,13 +64,13 @@ pub fn run(context: &Context, ServiceArgs { action, manager }: ServiceArgs) -> R
         ServiceAction::Install(_) => {
             manager.write_file(&context.dirs)?;
             // A daemon that was started by hand holds the lock that the service needs.
-            managed = manager
+            manager_result = manager
                 .reload()
                 .and_then(|()| context.daemon.stop_daemon())
                 .and_then(|()| manager.enable());
         }
         ServiceAction::Uninstall(confirm) if !confirm.dry_run && file.exists() => {
-            managed = manager.disable();
+            manager_result = manager.disable();
             std::fs::remove_file(&file).cannot("remove", &file)?;
         }
         ServiceAction::Uninstall(_) | ServiceAction::Status => {}
@@ -76,7 +78,7 @@ pub fn run(context: &Context, ServiceArgs { action, manager }: ServiceArgs) -> R
 
     let installed = file.exists();
     let warnings =
-        managed.err().map(|error| Problem::from(error).to_string()).into_iter().collect();
+        manager_result.err().map(|error| Problem::from(error).to_string()).into_iter().collect();
     let reply = Reply {
         manager,
         file: (&file).into(),

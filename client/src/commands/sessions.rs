@@ -36,7 +36,7 @@ pub fn run(context: &Context, SessionsArgs { session, limit }: SessionsArgs) -> 
 
 fn show_table(out: &mut Out, reply: &SessionsReply) {
     if reply.sessions.is_empty() {
-        return out.line("No sessions. `ckptctl setup` has your agents and editors report theirs.");
+        return out.line("No sessions. `ckptctl setup` connects your agents and editors.");
     }
     let row = |session: &Session| -> Row {
         vec![
@@ -108,7 +108,9 @@ fn show_step(out: &mut Out, at: &str, step: &ToolStep) {
         _ => String::new(),
     };
     out.line(format!("{at} {}{result}", what.trim_end()));
-    if let Some(after) = step.after.as_deref().filter(|_| step.files_changed > 0) {
+    if let Some(after) = &step.after
+        && step.files_changed > 0
+    {
         let changed = changes::summary(
             &step.changes,
             step.files_changed,

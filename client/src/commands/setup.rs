@@ -10,7 +10,7 @@ use crate::integrations::setup::{Action, FileEdit, Site, Target, project_around}
 use crate::ui::plan::DRY_RUN;
 use crate::ui::{self, BOLD, DIM, GREEN, Out, RED};
 
-/// A plugin's source is not worth reading through before saying yes.
+/// How much of each diff is shown before asking. A plugin's whole source would be too much.
 const LINES_SHOWN: usize = 14;
 
 #[derive(clap::Args)]
@@ -18,13 +18,13 @@ const LINES_SHOWN: usize = 14;
     after_help = "Examples:\n  ckptctl setup                    offer what is installed\n  ckptctl setup claude --project\n  ckptctl setup git --remove"
 )]
 pub struct SetupArgs {
-    /// Whatever is found installed, unless given
+    /// What to connect [default: everything that is installed]
     #[arg(value_name = "TARGET", ignore_case = true, value_parser = clap::builder::PossibleValuesParser::new(Target::all().map(Target::name)))]
     targets: Vec<String>,
-    /// For this repo only, instead of all of yours
+    /// Connect it for this repo only, not for all your repos
     #[arg(long, visible_alias = "local")]
     project: bool,
-    /// Take out what setup put in
+    /// Remove what setup added
     #[arg(long)]
     remove: bool,
     #[command(flatten)]
@@ -34,11 +34,11 @@ pub struct SetupArgs {
 #[derive(Serialize)]
 struct Reply {
     applied: bool,
-    targets: Vec<Planned>,
+    targets: Vec<TargetPlan>,
 }
 
 #[derive(Serialize)]
-struct Planned {
+struct TargetPlan {
     target: &'static str,
     changes: Vec<Change>,
 }
@@ -58,7 +58,7 @@ pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
         [] => target.is_present(context.dir()) || (remove && !matches!(target, Target::Git)),
         named => named.iter().any(|name| name.eq_ignore_ascii_case(target.name())),
     };
-    // Every file is read before any is written, so that a broken one stops all of it.
+    // Every file is read before any is written, so that nothing changes if one is broken.
     let plans = Target::all()
         .filter(is_wanted)
         .map(|target| Ok((target, target.edits(&site, context.dir(), !remove)?)));
@@ -78,7 +78,7 @@ pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
                 if confirm.dry_run { usize::MAX } else { LINES_SHOWN },
             );
         }
-        reply.targets.push(Planned { target: target.name(), changes });
+        reply.targets.push(TargetPlan { target: target.name(), changes });
         let question =
             format!("{} {}?", if remove { "Remove it from" } else { "Set up" }, target.title());
         if !edits.is_empty() && !confirm.dry_run && (confirm.yes || ui::ask(&question)?) {
@@ -100,7 +100,9 @@ pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
         } else if confirm.dry_run {
             out.styled(ui::DIM, DRY_RUN);
         } else if done.is_empty() && remove && !project {
-            out.line("Nothing was changed. What was set up with --project is removed with it too.");
+            out.line(
+                "Nothing was changed. To remove what was set up with --project, add --project.",
+            );
         } else if done.is_empty() {
             out.line("Nothing was changed.");
         }
@@ -116,19 +118,15 @@ fn describe(edit: &FileEdit) -> Change {
                 before.as_deref().unwrap_or_default(),
                 after.as_deref().unwrap_or_default(),
             );
-            // No context: the lines around ours may hold the user's keys.
+            // No context lines: the settings around ours may hold the user's API keys.
             let diff =
                 diff.unified_diff().context_radius(0).missing_newline_hint(false).to_string();
-            (
-                if before.is_none() {
-                    "create"
-                } else if after.is_none() {
-                    "remove"
-                } else {
-                    "edit"
-                },
-                diff,
-            )
+            let action = match (before, after) {
+                (None, _) => "create",
+                (_, None) => "remove",
+                _ => "edit",
+            };
+            (action, diff)
         }
     };
     Change { path: (&edit.path).into(), action, diff }
@@ -144,7 +142,7 @@ fn show_plan(out: &mut Out, target: Target, changes: &[Change], remove: bool, li
     }
     for change in changes {
         out.styled(BOLD, format!("{}: {} {}", target.title(), change.action, change.path));
-        // A file that is all ours is described well enough by its name.
+        // For a long file that ckpt writes whole, such as a plugin, the name is enough.
         let is_ours = limit == LINES_SHOWN
             && change.action != "edit"
             && change.diff.contains(crate::integrations::setup::MARK);

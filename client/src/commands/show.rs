@@ -5,7 +5,7 @@ use ckpt_api::{RefQuery, Result, ShowReply, endpoints};
 
 use crate::context::Context;
 use crate::ui::changes::{lettered, section, with_reason};
-use crate::ui::checkpoint::{checklist_item, test_result};
+use crate::ui::checkpoint::{checklist_item, origin, test_result};
 use crate::ui::table::{self, Row};
 use crate::ui::{self, BOLD, DIM, Out, PLAIN, YELLOW, time};
 
@@ -40,7 +40,8 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
         None => String::new(),
     };
     let facts = [
-        ("Kind", Some(format!("{}, made by {}", checkpoint.kind, checkpoint.created_by))),
+        ("Kind", Some(checkpoint.kind.to_string())),
+        ("Origin", Some(origin(checkpoint))),
         ("Time", Some(time::exact(checkpoint.created_at))),
         ("Repo", Some(checkpoint.repo.root.to_string())),
         ("Git", checkpoint.git.as_ref().map(|head| format!("{head}{merging}"))),
@@ -93,7 +94,7 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
     });
     section(
         out,
-        "\nStill being written, so perhaps torn:",
+        "\nSaved while still being written, so perhaps incomplete:",
         &checkpoint.unstable,
         all,
         |_, path| path.to_string(),

@@ -14,50 +14,34 @@ pub fn run(context: &Context) -> Result<()> {
     Ok(())
 }
 
-fn show_status(out: &mut Out, status: &StatusReply) {
-    let mut facts = Vec::new();
-    match &status.repo {
-        None => facts.push(("Repo", "none here; `ckptctl watch` starts watching one".to_owned())),
-        Some(repo) => {
-            facts.push((
-                "Repo",
-                format!("{} (id {}), {}", repo.repo.root, repo.repo.id, state(repo)),
-            ));
-            let latest = repo.latest.as_ref().map(|latest| {
-                format!(
-                    "; the latest is {} {}, {}",
-                    short(&latest.id),
-                    escape(&latest.name),
-                    time::ago(latest.created_at)
-                )
-            });
-            facts.push((
-                "History",
-                count(repo.checkpoints, "checkpoint") + &latest.unwrap_or_default(),
-            ));
-            facts.extend(repo.last_test.as_ref().map(|run| {
-                let failing = if run.result.failing.is_empty() {
-                    String::new()
-                } else {
-                    format!(": {}", run.result.failing.join(", "))
-                };
-                (
-                    "Tests",
-                    table::cut(
-                        &escape(format!(
-                            "{}, {}{failing}",
-                            test_result(&run.result),
-                            time::ago(run.at)
-                        )),
-                        200,
-                    ),
-                )
-            }));
-            facts.extend((repo.missed_hooks > 0).then(|| {
-                ("Hooks", format!("{} too late for a label", count(repo.missed_hooks, "capture")))
-            }));
-        }
+fn repo_facts(repo: &RepoStatus) -> Vec<(&'static str, String)> {
+    let mut history = count(repo.checkpoints, "checkpoint");
+    if let Some(latest) = &repo.latest {
+        let name = escape(&latest.name);
+        let age = time::ago(latest.created_at);
+        history += &format!("; the latest is {} {name}, {age}", short(&latest.id));
     }
+    let summary = format!("{} (id {}), {}", repo.repo.root, repo.repo.id, state(repo));
+    let mut facts = vec![("Repo", summary), ("History", history)];
+    if let Some(run) = &repo.last_test {
+        let mut tests = format!("{}, {}", test_result(&run.result), time::ago(run.at));
+        if !run.result.failing.is_empty() {
+            tests += &format!(": {}", run.result.failing.join(", "));
+        }
+        facts.push(("Tests", table::cut(&escape(tests), 200)));
+    }
+    if repo.missed_hooks > 0 {
+        let late = count(repo.missed_hooks, "capture");
+        facts.push(("Hooks", format!("{late} too late for a pre-* label, saved as auto")));
+    }
+    facts
+}
+
+fn show_status(out: &mut Out, status: &StatusReply) {
+    let mut facts = match &status.repo {
+        Some(repo) => repo_facts(repo),
+        None => vec![("Repo", "none here; `ckptctl watch` starts watching one".to_owned())],
+    };
     facts.push((
         "Store",
         format!("{} of {}", size(status.store_bytes), size(status.max_store_bytes)),
@@ -113,7 +97,7 @@ fn show_status(out: &mut Out, status: &StatusReply) {
 fn state(repo: &RepoStatus) -> &'static str {
     match (repo.state, repo.watcher) {
         (RepoState::Watched, Some(WatchMode::Poll)) => "watched by polling",
-        (RepoState::Watched, Some(WatchMode::Walk)) => "watched, and walked at each save",
+        (RepoState::Watched, Some(WatchMode::Walk)) => "watched, with a full scan at each save",
         (RepoState::Watched, _) => "watched",
         (RepoState::Missing, _) => "missing",
         (RepoState::Replaced, _) => "replaced by another project",

@@ -23,13 +23,13 @@ pub enum TrackerAction {
         after_help = "Examples:\n  ckptctl tracker comment\n  ckptctl tracker comment CK-7 -m 'Blocked on review'"
     )]
     Comment {
-        /// Those that the work touched, unless given
+        /// The tickets [default: those that the work touched]
         #[arg(value_name = "TICKET")]
         tickets: Vec<String>,
         #[command(flatten)]
         update: UpdateArgs,
     },
-    /// Close tickets, if a whole test run vouches for the files as they are
+    /// Close tickets, if the whole test suite has passed on the current files
     #[command(after_help = "Example:\n  ckptctl run -- cargo test && ckptctl tracker close 12")]
     Close {
         /// Such as 12 or CK-12
@@ -42,7 +42,7 @@ pub enum TrackerAction {
 
 #[derive(clap::Args)]
 pub struct UpdateArgs {
-    /// Say this instead of the summary
+    /// Post this instead of the summary
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
     #[command(flatten)]
@@ -66,7 +66,8 @@ pub fn run(context: &Context, action: TrackerAction) -> Result<()> {
         TrackerAction::Close { tickets, update } => (Purpose::Close, tickets, update),
     };
     with_consent::<Updates>(context, confirm, |consent, _| {
-        // Afresh each time: the evidence must hold when the ticket is closed, and not only when the user was asked.
+        // The work is loaded again for the real run, because the tests must have passed on the files
+        // as they are when the ticket is closed.
         update(
             &Desk::open(context, work.clone().into())?,
             purpose,
@@ -99,7 +100,7 @@ fn show_touched(out: &mut Out, sync: &Sync) {
         },
     );
     if !sync.not_open.is_empty() {
-        out.line(format!("Named, but no open ticket: {}", sync.not_open.join(", ")));
+        out.line(format!("Named, but not an open ticket: {}", sync.not_open.join(", ")));
     }
 }
 
@@ -118,9 +119,8 @@ impl Planned for Updates {
     fn question(&self) -> Option<String> {
         let due = self.updates.iter().filter(|update| update.close || !update.already_posted);
         let verb = if self.updates.first()?.close { "Close" } else { "Comment on" };
-        Some(due.count())
-            .filter(|&due| due > 0)
-            .map(|due| format!("{verb} {} in {}?", count(due, "ticket"), self.tracker))
+        let due = due.count();
+        (due > 0).then(|| format!("{verb} {} in {}?", count(due, "ticket"), self.tracker))
     }
 
     fn id(&self) -> Option<String> {

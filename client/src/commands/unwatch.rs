@@ -13,7 +13,7 @@ use crate::ui::plan::Planned;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl unwatch\n  ckptctl unwatch ~/src/old --forget")]
 pub struct UnwatchArgs {
-    /// The repo; the one around the current directory unless given
+    /// The repo [default: the one that holds the current directory]
     #[arg(id = "path", value_name = "DIR")]
     pub dir: Option<PathBuf>,
     /// Delete its history too

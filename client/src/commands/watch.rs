@@ -12,10 +12,10 @@ use crate::ui::{self, YELLOW, short};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl watch\n  ckptctl watch ~/src/project")]
 pub struct WatchArgs {
-    /// The repo; the one around the current directory unless given
+    /// The repo [default: the one that holds the current directory]
     #[arg(id = "path", value_name = "DIR")]
     pub dir: Option<PathBuf>,
-    /// Watch even your home directory or /
+    /// Allow watching your home directory or /
     #[arg(long)]
     force: bool,
 }

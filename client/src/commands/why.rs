@@ -30,7 +30,9 @@ pub fn run(context: &Context, WhyArgs { path }: WhyArgs) -> Result<()> {
             out.paint(BOLD, path),
             escape(&reply.explanation)
         ));
-        reply.hint.iter().for_each(|hint| out.line(escape(hint)));
+        if let Some(hint) = &reply.hint {
+            out.line(escape(hint));
+        }
     });
     Ok(())
 }

@@ -25,13 +25,13 @@ use crate::ui::{self, BOLD, Out, first_line, short};
 pub struct WrapUpArgs {
     /// The note to store, as `note write` takes it; - for stdin
     note: Option<PathBuf>,
-    /// The note's file: state, dated or library
+    /// The format of the note's file: state, dated or library
     #[arg(long, value_name = "F", default_value = "state")]
     format: NoteFormat,
-    /// Post the progress comments without asking. It files nothing
+    /// Post the progress comments without asking. This files no tickets
     #[arg(short, long)]
     yes: bool,
-    /// Only show what there is: write, post and file nothing
+    /// Only show the report: write, post and file nothing
     #[arg(long, conflicts_with = "file")]
     dry_run: bool,
     #[command(flatten)]
@@ -44,7 +44,7 @@ pub struct WrapUpArgs {
 struct Report {
     note: Option<StoredNote>,
     memory_updated: bool,
-    /// These two are null without a tracker that answers.
+    /// This and `comments` are null if no tracker is set up, or it cannot be reached.
     sync: Option<Sync>,
     comments: Option<Updates>,
     /// Why the comments were not posted.
@@ -63,10 +63,10 @@ pub fn run(context: &Context, args: WrapUpArgs) -> Result<ExitCode> {
     let steps = Steps { context, may_ask: !context.json && !dry_run && ui::can_ask() };
     let (query, answer) = gaps::read_arguments(context, gaps)?;
     let written = WriteArgs { file: note, format, force: false, session: None, fields };
-    let memory_updated = !dry_run && steps.note(&query, written)?;
+    let memory_updated = !dry_run && steps.ensure_note(&query, written)?;
 
     let desk = Desk::open(context, query)?;
-    steps.say(|out| show_note(out, desk.work.note.as_ref(), memory_updated));
+    steps.print_text(|out| show_note(out, desk.work.note.as_ref(), memory_updated));
     let (comments, comments_error) =
         match desk.link.is_some().then(|| steps.comment(&desk, yes && !dry_run)).transpose() {
             Ok(comments) => (comments, None),
@@ -76,10 +76,10 @@ pub fn run(context: &Context, args: WrapUpArgs) -> Result<ExitCode> {
     let sync = desk.link().ok().map(|link| sync(link, &desk.work));
     if let Some(sync) = &sync {
         steps.heading("Orphaned work");
-        steps.say(|out| tracker::show_orphaned(out, sync));
+        steps.print_text(|out| tracker::show_orphaned(out, sync));
     }
-    steps.say(|out| out.line(""));
-    let table = gaps::settle(&desk, answer, steps.may_ask)?;
+    steps.print_text(|out| out.line(""));
+    let table = gaps::review_and_file(&desk, answer, steps.may_ask)?;
 
     let note = if table.filed.is_empty() {
         desk.work.note.clone()
@@ -93,18 +93,18 @@ pub fn run(context: &Context, args: WrapUpArgs) -> Result<ExitCode> {
 }
 
 impl Steps<'_> {
-    fn say(&self, print: impl FnOnce(&mut Out)) {
+    fn print_text(&self, print: impl FnOnce(&mut Out)) {
         if !self.context.json {
             print(&mut Out::stdout());
         }
     }
 
     fn heading(&self, text: &str) {
-        self.say(|out| out.styled(BOLD, format!("\n{text}")));
+        self.print_text(|out| out.styled(BOLD, format!("\n{text}")));
     }
 
-    /// Sees that the work has a note. Returns whether the memory pointer was updated.
-    fn note(&self, query: &WorkQuery, mut args: WriteArgs) -> Result<bool> {
+    /// Makes sure that the work has a note. Returns whether the memory pointer was updated.
+    fn ensure_note(&self, query: &WorkQuery, mut args: WriteArgs) -> Result<bool> {
         let work = follow_ups::describe(self.context, query)?;
         args.session = work.session.clone();
         let has_written = work.note.as_ref().is_some_and(|stored| !stored.derived);
@@ -137,11 +137,13 @@ impl Steps<'_> {
         self.heading("Progress comments");
         let plan =
             update(desk, Purpose::Comment, &[], None, &Consent { dry_run: true, approved: None })?;
-        self.say(|out| plan.show_plan(out, true));
+        self.print_text(|out| plan.show_plan(out, true));
         let Some(question) = plan.question() else { return Ok(plan) };
         let is_agreed = yes || (self.may_ask && ui::ask(&question)?);
         if !is_agreed {
-            self.say(|out| out.line("Nothing was posted. `ckptctl tracker comment` does that."));
+            self.print_text(|out| {
+                out.line("Nothing was posted. `ckptctl tracker comment` does that.")
+            });
             return Ok(plan);
         }
         let done = update(
@@ -151,7 +153,7 @@ impl Steps<'_> {
             None,
             &Consent { dry_run: false, approved: plan.id() },
         )?;
-        self.say(|out| {
+        self.print_text(|out| {
             done.show_outcome(out);
             if desk.work.evidence.is_some() {
                 out.line("The tests pass on these files, so `ckptctl tracker close TICKET` closes one that is finished.");
@@ -165,10 +167,14 @@ fn show_note(out: &mut Out, stored: Option<&StoredNote>, memory_updated: bool) {
     out.styled(BOLD, "Note");
     let Some(stored) = stored else { return out.line("There is none yet.") };
     if stored.derived {
-        out.line("Nobody wrote one, so it states only what was observed. `ckptctl note write` does better.");
+        out.line("Nobody wrote one, so it states only what was observed. `ckptctl note write` writes a full one.");
     }
-    stored.note.task.iter().for_each(|task| out.line(format!("Task: {}", first_line(task))));
-    stored.note.next_action.iter().for_each(|next| out.line(format!("Next: {}", first_line(next))));
+    if let Some(task) = &stored.note.task {
+        out.line(format!("Task: {}", first_line(task)));
+    }
+    if let Some(next) = &stored.note.next_action {
+        out.line(format!("Next: {}", first_line(next)));
+    }
     if memory_updated {
         out.line("Memory updated.");
     }
@@ -194,11 +200,12 @@ fn show_summary(out: &mut Out, report: &Report, dry_run: bool) {
         .filter(|comments| comments.applied)
         .flat_map(|comments| &comments.updates);
     let posted = posted.filter(|update| !update.already_posted).count();
-    facts.extend((posted > 0).then(|| format!("{} updated.", count(posted, "ticket"))));
+    if posted > 0 {
+        facts.push(format!("{} updated.", count(posted, "ticket")));
+    }
     let filed = report.table.filed.len();
-    facts.extend(
-        (filed > 0)
-            .then(|| format!("{} filed, and listed in the note.", count(filed, "follow-up"))),
-    );
+    if filed > 0 {
+        facts.push(format!("{} filed, and listed in the note.", count(filed, "follow-up")));
+    }
     out.line(format!("\n{}\nThe next session starts from it: `ckptctl resume`.", facts.join(" ")));
 }

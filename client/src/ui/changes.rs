@@ -76,7 +76,7 @@ fn word(change: &FileChange, whole_path: bool) -> String {
     format!("{sign}{name}{}", if change.directory { "/" } else { "" })
 }
 
-/// A row for each file, after `indent`.
+/// Prints a row for each file, with the numbers of added and removed lines.
 pub fn show_files(out: &mut Out, files: &[FileDiff], indent: &str) {
     let row = |file: &FileDiff| -> Row {
         let lines = |sign, lines: Option<u64>| {
@@ -105,7 +105,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_summary_gives_up_directories_first_and_then_names() {
+    fn a_narrow_summary_drops_directories_first_and_then_names() {
         let change = |path: &str, status| FileChange {
             path: path.into(),
             status,

@@ -17,7 +17,7 @@ pub fn title(out: &Out, checkpoint: &Checkpoint) -> String {
     )
 }
 
-/// The prompt and the command behind a checkpoint, or else its message.
+/// Prints the prompt and the command that led to a checkpoint, and its message if that differs.
 pub fn show_cause(out: &mut Out, checkpoint: &Checkpoint) {
     let Checkpoint { prompt, command, description, .. } = checkpoint;
     let message = description.clone().filter(|_| description != prompt && description != command);
@@ -28,6 +28,7 @@ pub fn show_cause(out: &mut Out, checkpoint: &Checkpoint) {
     }
 }
 
+/// Summarises a checkpoint's changes in at most `room` columns.
 pub fn what_changed(checkpoint: &Checkpoint, room: usize) -> String {
     match (&checkpoint.parent, checkpoint.changes.as_slice()) {
         (None, _) => table::cut(&format!("{} in all", count(checkpoint.files, "file")), room),
@@ -36,6 +37,32 @@ pub fn what_changed(checkpoint: &Checkpoint, room: usize) -> String {
         }
         (_, changed) => changes::summary(changed, checkpoint.files_changed, room),
     }
+}
+
+/// Says in words what `created_by` says in JSON.
+pub fn origin(checkpoint: &Checkpoint) -> String {
+    let how = match checkpoint.created_by.as_str() {
+        "save" => "on request",
+        "event" => "by `ckptctl event`",
+        "watch" => "by `ckptctl watch`",
+        "run" => "by `ckptctl run`",
+        "wrap-up" => "by `ckptctl wrap-up`",
+        "note" => "with a handoff note",
+        "import" => "automatically when a note's file was written",
+        "hook" => "by a hook of an agent, an editor or git",
+        "settle" => "automatically after edits paused",
+        "rescan" => "automatically after a full scan of the files",
+        "shutdown" => "automatically when the daemon stopped",
+        "idle" => "automatically after a period without activity",
+        "exit" => "automatically when a session's process exited",
+        "burst" => "automatically, from just before many files changed",
+        "marker" => "automatically when a test report was written",
+        "restore" => "automatically as part of a restore, revert or undo",
+        "purge" => "automatically before a purge",
+        "bisect" => "automatically during a bisect",
+        other => return format!("Saved by {other}"),
+    };
+    format!("Saved {how}")
 }
 
 pub fn test_result(test: &TestResult) -> String {
@@ -69,7 +96,7 @@ pub fn show_incomplete(out: &mut Out, checkpoint: &Checkpoint) {
     changes::section(out, "Not saved:", &checkpoint.skipped, PATHS_SHOWN, changes::with_reason);
     changes::section(
         out,
-        "Saved while still being written, or without its log:",
+        "Saved while still being written, or without its database log:",
         &checkpoint.unstable,
         PATHS_SHOWN,
         |_, path| path.to_string(),

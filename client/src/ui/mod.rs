@@ -34,6 +34,9 @@ pub fn print_json(value: &impl serde::Serialize) {
 
 pub fn report(error: &Error) {
     let mut out = Out::stderr();
+    if *error == cancelled() {
+        return out.line("Cancelled.");
+    }
     out.line(format!("{} {}", out.paint(RED.bold(), "error:"), escape(&error.message)));
     out.line(format!("{} {}", out.paint(CYAN, "hint:"), escape(&error.hint)));
 }
@@ -43,14 +46,17 @@ pub fn warn(warning: &str) {
     out.line(format!("{} {}", out.paint(YELLOW.bold(), "warning:"), escape(warning)));
 }
 
-/// Asks whether to go on with a plan that has been shown. Anything but yes is an error.
+/// Asks whether to go ahead. Any answer but yes is an error, which ends the command.
 pub fn confirm(question: &str) -> Result<()> {
-    ask(question)?.then_some(()).ok_or_else(|| {
-        Error::new(Code::NotConfirmed, "nothing was changed", "Answer y to go ahead.")
-    })
+    if ask(question)? { Ok(()) } else { Err(cancelled()) }
 }
 
-/// Asks a question of yes or no. It is an error if there is no terminal to ask on.
+fn cancelled() -> Error {
+    let hint = "Run the command again, and answer y to go ahead.";
+    Error::new(Code::NotConfirmed, "cancelled; nothing was changed", hint)
+}
+
+/// Asks a yes-or-no question. Fails if there is no terminal to ask on.
 pub fn ask(question: &str) -> Result<bool> {
     require_terminal()?;
     Ok(matches!(prompt(&format!("{question} [y/N]")).to_lowercase().as_str(), "y" | "yes"))
@@ -70,7 +76,7 @@ pub fn can_ask() -> bool {
     std::io::stdin().is_terminal()
 }
 
-/// Reads a line in answer. At the end of the input it is empty.
+/// Asks a question and reads one line. The answer is empty at the end of the input.
 pub fn prompt(question: &str) -> String {
     let _ = write!(std::io::stderr(), "{question} ");
     let mut answer = String::new();
@@ -78,12 +84,12 @@ pub fn prompt(question: &str) -> String {
     answer.trim().into()
 }
 
-/// The first line of somebody's text, safe for a terminal.
+/// The first line of a text, with control characters escaped.
 pub fn first_line(text: &str) -> String {
     escape(text.trim().lines().next().unwrap_or_default())
 }
 
-/// The id as tables print it.
+/// The first 8 characters of an id.
 pub fn short(id: &str) -> &str {
     id.get(..8).unwrap_or(id)
 }

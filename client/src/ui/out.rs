@@ -11,7 +11,7 @@ use anstyle::Style;
 pub struct Out {
     sink: BufWriter<Box<dyn Write>>,
     pager: Option<Child>,
-    /// None unless it is a terminal.
+    /// The terminal's width. `None` if the output is not a terminal.
     pub width: Option<usize>,
     colour: bool,
     is_stderr: bool,
@@ -22,13 +22,13 @@ impl Out {
         let width = sink.is_terminal().then(|| {
             terminal_size::terminal_size_of(&sink).map_or(80, |(width, _)| width.0.into())
         });
-        let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        let is_colour_off = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
         Self {
             sink: BufWriter::new(Box::new(sink)),
             pager: None,
             width,
-            colour: width.is_some() && !unwanted,
+            colour: width.is_some() && !is_colour_off,
             is_stderr,
         }
     }
@@ -83,7 +83,7 @@ impl Out {
 
     pub fn line(&mut self, text: impl Display) {
         let written = writeln!(self.sink, "{text}");
-        self.check(written);
+        self.exit_on_failure(written);
     }
 
     pub fn styled(&mut self, style: Style, text: impl Display) {
@@ -92,12 +92,16 @@ impl Out {
 
     pub fn bytes(&mut self, bytes: &[u8]) {
         let written = self.sink.write_all(bytes);
-        self.check(written);
+        self.exit_on_failure(written);
     }
 
-    /// A reader that has had enough ends the command quietly. Any other failure must not pass for success.
-    fn check(&mut self, written: io::Result<()>) {
-        let Some(cause) = written.err().filter(|_| !self.is_stderr) else { return };
+    /// Ends the process if stdout cannot be written: quietly if the reader has closed the pipe, as
+    /// `head` does, and with an error otherwise.
+    fn exit_on_failure(&mut self, written: io::Result<()>) {
+        let Err(cause) = written else { return };
+        if self.is_stderr {
+            return;
+        }
         let _ = self.pager.as_mut().map(Child::wait);
         if cause.kind() == io::ErrorKind::BrokenPipe {
             std::process::exit(0);
@@ -110,7 +114,8 @@ impl Out {
 impl Drop for Out {
     fn drop(&mut self) {
         let flushed = self.sink.flush();
-        self.check(flushed);
+        self.exit_on_failure(flushed);
+        // Closes the pager's input. It would otherwise wait for more.
         self.sink = BufWriter::with_capacity(0, Box::new(io::sink()));
         let _ = self.pager.as_mut().map(Child::wait);
     }
@@ -126,7 +131,7 @@ fn start_pager() -> Option<Child> {
         }
         Err(_) => Command::new("less"),
     };
-    // Keep colours, and get out of the way when it all fits on one screen.
+    // Keep colours, and exit at once if the output fits on one screen.
     command.env("LESS", format!("{} -FRX", std::env::var("LESS").unwrap_or_default()));
     command.stdin(Stdio::piped()).spawn().ok()
 }

@@ -5,7 +5,7 @@ use ckpt_api::text::escape_lines;
 
 use super::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, RED};
 
-/// Takes a patch's lines in order.
+/// Colours a patch. It must see every line, in order, to tell headers from content.
 #[derive(Default)]
 pub struct Painter {
     in_hunk: bool,
@@ -25,7 +25,7 @@ impl Painter {
         }
     }
 
-    /// Takes whole lines.
+    /// Prints `lines`, which must not end in the middle of a line.
     pub fn print(&mut self, out: &mut Out, lines: &[u8]) {
         for line in lines.split_inclusive(|&byte| byte == b'\n') {
             out.styled(self.style(line), escape_lines(line.strip_suffix(b"\n").unwrap_or(line)));

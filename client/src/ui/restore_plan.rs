@@ -32,7 +32,7 @@ impl Planned for RestoreReply {
     fn show_plan(&self, out: &mut Out, in_full: bool) {
         let plan = &self.plan;
         let limit = item_limit(in_full);
-        let named = title(out, &plan.target);
+        let target = title(out, &plan.target);
         if let Some(revert) = &plan.revert {
             let session = revert.session.as_ref().map(|id| {
                 format!("session {} ({})", escape(short(id)), count(revert.steps, "step"))
@@ -40,22 +40,22 @@ impl Planned for RestoreReply {
             let verb = if self.question().is_some() {
                 "Taking back"
             } else {
-                "The files show nothing to take back of"
+                "There is nothing left to take back of"
             };
-            out.line(format!("{verb} {}", session.unwrap_or(named)));
+            out.line(format!("{verb} {}", session.unwrap_or(target)));
             if revert.session.is_none() {
                 show_cause(out, &plan.target);
             }
         } else if plan.is_empty() && plan.left_alone.iter().any(is_restored_if_named) {
-            out.line(format!("Only files that are not safe to replace differ from {named}."));
+            out.line(format!("Only files that are not safe to replace differ from {target}."));
         } else if plan.is_empty() {
             let except =
-                if plan.left_alone.is_empty() { "" } else { ", but for what is left alone" };
-            out.line(format!("The files already match {named}{except}."));
+                if plan.left_alone.is_empty() { "" } else { ", except for what is left alone" };
+            out.line(format!("The files already match {target}{except}."));
         } else {
-            out.line(format!("Back to {named}, in {}", plan.into));
+            out.line(format!("Back to {target}, in {}", plan.into));
         }
-        section(out, "Files:", &plan.changes, limit, action);
+        section(out, "Files:", &plan.changes, limit, change_line);
         section(
             out,
             "Edited since the restore (the safety checkpoint keeps those edits):",
@@ -86,7 +86,7 @@ impl Planned for RestoreReply {
                     (Some(from), Some(to)) => format!(
                         "is reset from {from} to {to}; commits that only it had stay in the reflog"
                     ),
-                    (_, Some(to)) => format!("is made at {to}"),
+                    (_, Some(to)) => format!("is created at {to}"),
                     (_, None) => "is deleted".into(),
                 };
                 out.line(format!("The branch {} {what}.", escape(&branch.name)));
@@ -95,7 +95,9 @@ impl Planned for RestoreReply {
         if let Some(task) = &plan.note {
             out.line(format!("Its note and to-dos become the current ones: {}", escape(task)));
         }
-        plan.revert.iter().for_each(|revert| show_snags(out, revert, limit));
+        if let Some(revert) = &plan.revert {
+            show_conflicts(out, revert, limit);
+        }
         show_left_alone(out, plan, &plan.left_alone, limit);
         show_warnings(out, &plan.warnings);
     }
@@ -115,7 +117,10 @@ impl Planned for RestoreReply {
             match self.plan.left_alone.iter().filter(|left| is_restored_if_named(left)).count() {
                 0 => format!("Done: {changed} changed."),
                 left => {
-                    format!("Done, but for {} left alone: {changed} changed.", count(left, "file"))
+                    format!(
+                        "Done, except for {} left alone: {changed} changed.",
+                        count(left, "file")
+                    )
                 }
             };
         match &self.safety {
@@ -128,7 +133,7 @@ impl Planned for RestoreReply {
             None if self.applied => out.line(done),
             None if self.plan.revert.is_some() => {}
             None if self.plan.left_alone.is_empty() => out.line("`ckptctl list` shows the earlier checkpoints."),
-            None => out.line("`ckptctl cat REF PATH` and `ckptctl restore REF --to DIR` reach all that a checkpoint holds."),
+            None => out.line("`ckptctl cat REF PATH` and `ckptctl restore REF --to DIR` can get anything that a checkpoint holds."),
         }
     }
 }
@@ -146,7 +151,7 @@ fn is_restored_if_named(skipped: &Skipped) -> bool {
     skipped.reason.is_restored_if_named()
 }
 
-/// The command that does for one path what the plan left undone, as typed in the current directory.
+/// The command that restores a path which the plan left alone, to be run in the current directory.
 fn command_to_force(plan: &RestorePlan, path: &WirePath) -> String {
     let root = Path::new(&plan.target.repo.root.path);
     let file = root.join(&path.path);
@@ -163,13 +168,15 @@ fn command_to_force(plan: &RestorePlan, path: &WirePath) -> String {
     if plan.into != plan.target.repo.root {
         words.extend(["--to", "NEW_DIR"]);
     }
-    let file = file.strip_prefix(&cwd).ok().filter(|_| cwd.starts_with(root)).unwrap_or(&file);
-    let file = file.to_string_lossy();
+    let file = match file.strip_prefix(&cwd) {
+        Ok(relative) if cwd.starts_with(root) => relative.to_string_lossy(),
+        _ => file.to_string_lossy(),
+    };
     words.extend(["--", &file]);
     escape(words.into_iter().map(shell_word).collect::<Vec<_>>().join(" "))
 }
 
-fn action(out: &Out, change: &FileChange) -> String {
+fn change_line(out: &Out, change: &FileChange) -> String {
     let verb = match change.status {
         ChangeStatus::Added => "create ",
         ChangeStatus::Deleted => "delete ",
@@ -179,10 +186,10 @@ fn action(out: &Out, change: &FileChange) -> String {
     format!("{} {}", out.paint(changes::style(change.status), verb), changes::path(change))
 }
 
-fn show_snags(out: &mut Out, revert: &RevertFacts, limit: usize) {
+fn show_conflicts(out: &mut Out, revert: &RevertFacts, limit: usize) {
     let line = |_: &Out, snag: &Snag| format!("{}: {}", snag.path, escape(&snag.why));
     let heading = match revert.markers {
-        true => "Conflicts (lines get markers; any other file stays as it is):",
+        true => "Conflicts (text gets conflict markers; other files stay as they are):",
         false => "Conflicts, so nothing is written without --markers:",
     };
     section(out, heading, &revert.conflicts, limit, line);

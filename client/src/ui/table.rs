@@ -9,7 +9,7 @@ const GAP: usize = 2;
 
 pub type Row = Vec<(Style, String)>;
 
-/// The room left for a last column, after these.
+/// How wide one more column can be. `None` if the output is not a terminal.
 pub fn room_after(out: &Out, rows: &[Row]) -> Option<usize> {
     let used: usize = widths(rows).iter().map(|width| width + GAP).sum();
     out.width.map(|width| width.saturating_sub(used))
@@ -33,14 +33,16 @@ pub fn print(out: &mut Out, rows: &[Row]) {
     for row in rows {
         let mut line = String::new();
         for ((style, text), width) in row.iter().zip(&widths) {
-            line += &if text.is_empty() { String::new() } else { out.paint(*style, text) };
+            if !text.is_empty() {
+                line += &out.paint(*style, text);
+            }
             line += &" ".repeat(width - text.width() + GAP);
         }
         out.line(line.trim_end());
     }
 }
 
-/// Cuts text to a width, and shows that it did.
+/// Shortens text to a width, and marks the cut with an ellipsis.
 pub fn cut(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.into();

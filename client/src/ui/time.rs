@@ -1,4 +1,4 @@
-//! Times, as people say them.
+//! Formats times for display.
 
 use chrono::{DateTime, Local, Utc};
 

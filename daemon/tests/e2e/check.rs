@@ -56,10 +56,10 @@ fn what_is_lost_can_be_dropped_so_that_the_rest_restores() {
     t.fails("restore A");
     assert_says(&t.fails("ckptctl check --repair --drop-lost"), &["consent"]);
     let (_, plan, _) = t.attempt("ckptctl check --repair --drop-lost --dry-run");
-    assert_says(&plan, &["big, in", "stay damaged out of", "dry run"]);
+    assert_says(&plan, &["big, in", "stay damaged from", "dry run"]);
     assert_says(
         &t.sh("ckptctl check --repair --drop-lost --yes; ckptctl show A"),
-        &["Taken out", "sound", "big: lost to damage"],
+        &["Removed", "sound", "big: lost to damage"],
     );
     assert_eq!(t.sh("echo new >big; restore A >/dev/null; cat a big"), "1\nnew\n");
 }

@@ -84,7 +84,7 @@ fn a_plan_beside_a_busy_log_can_be_approved() {
     let t = Sandbox::new();
     t.sh("echo first >dev.log; save A; echo 2 >a");
     let _log = t.with_busy_log(false);
-    assert_says(&t.on_terminal("ckptctl restore A", "y\n"), &["dev.log", "Done, but for 1 file"]);
+    assert_says(&t.on_terminal("ckptctl restore A", "y\n"), &["dev.log", "Done, except for 1 file"]);
     assert_eq!(t.read("a"), "a");
 }
 
@@ -94,7 +94,7 @@ fn the_command_that_a_restore_prints_replaces_an_open_file() {
     t.sh("mkdir d; echo first >'d/my log'; save A; echo 2 >a");
     let _log = Background::logging_to(&t.repo.join("d/my log"), true);
     let said = t.sh("cd d; restore A");
-    assert_says(&said, &["d/my log: open for writing", "Done, but for 1 file"]);
+    assert_says(&said, &["d/my log: open for writing", "Done, except for 1 file"]);
     let command = said.lines().find_map(|line| line.split_once("anyway: ")).unwrap().1;
     assert_says(
         &t.on_terminal(&format!("cd d; {command}"), "y\n"),

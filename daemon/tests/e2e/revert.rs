@@ -24,7 +24,7 @@ fn a_step_is_taken_back_and_later_edits_stay() {
         "1 2 3 4 5 six 7 8 9 2 f 31 50\n"
     );
     assert_eq!(t.sh("git ls-files -s"), index);
-    assert_says(&t.sh("ckptctl revert step --yes -- a gone"), &["nothing to take back"]);
+    assert_says(&t.sh("ckptctl revert step --yes -- a gone"), &["nothing left to take back"]);
     t.sh("undo");
     assert_eq!(t.files(), before);
 }

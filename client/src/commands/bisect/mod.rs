@@ -30,7 +30,7 @@ pub struct BisectArgs {
     /// A checkpoint at which the command passes [default: the last tests-passing]
     #[arg(long, value_name = "REF")]
     good: Option<String>,
-    /// One at which it fails [default: the files now]
+    /// A checkpoint at which it fails [default: the files now]
     #[arg(long, value_name = "REF")]
     bad: Option<String>,
     /// Run in the work tree, where the ignored files are, and put it back afterwards
@@ -42,7 +42,7 @@ pub struct BisectArgs {
     /// Show the command's output as it runs
     #[arg(short, long)]
     verbose: bool,
-    /// The command that passed then and fails now
+    /// The command to test each checkpoint with
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
@@ -66,7 +66,7 @@ struct Run {
     exit_code: Option<i32>,
 }
 
-struct Bench<'a> {
+struct Runner<'a> {
     context: &'a Context,
     args: &'a BisectArgs,
     /// Where the command runs.
@@ -80,16 +80,17 @@ struct Bench<'a> {
 pub fn run(context: &Context, args: BisectArgs) -> Result<ExitCode> {
     if args.in_place && !args.yes && ui::can_ask() {
         ui::confirm(
-            "Earlier states of the files take turns in the work tree, and then it is put back. Edit nothing meanwhile. Go ahead?",
+            "This restores earlier checkpoints into the work tree one by one, and then puts it back. Edit nothing meanwhile. Go ahead?",
         )?;
     }
-    // From here on Ctrl-C cannot keep the tree from being put back.
+    // From here on Ctrl-C only stops the search, so the work tree is still put back.
     let supervisor = Supervisor::new().map_err(Error::internal)?;
     let scratch = (!args.in_place)
         .then(|| tempfile::Builder::new().prefix("ckpt-bisect-").tempdir())
         .transpose();
     let scratch = scratch.cannot("create a directory in", std::env::temp_dir())?;
-    let (place, pid) = (context.place(), std::process::id());
+    let place = context.place();
+    let pid = std::process::id();
     let start = BisectStart {
         place: place.clone(),
         pid,
@@ -105,39 +106,17 @@ pub fn run(context: &Context, args: BisectArgs) -> Result<ExitCode> {
         .map_or(root.as_path(), |dir| dir.path())
         .join(context.dir().strip_prefix(&root).unwrap_or(Path::new("")));
 
-    let mut bench =
-        Bench { context, args: &args, dir, supervisor, runs: Vec::new(), output: String::new() };
+    let mut runner =
+        Runner { context, args: &args, dir, supervisor, runs: Vec::new(), output: String::new() };
     let outcome =
-        bench.search(&range.states).and_then(|search| bench.conclude(&range.states, &search));
+        runner.search(&range.states).and_then(|search| runner.conclude(&range.states, &search));
     let ended = context.daemon.call(endpoints::BISECT_END, &BisectEnd { place, pid }).send()?;
     if args.in_place {
-        let mut out = Out::stderr();
-        let except = if ended.warnings.is_empty() { "" } else { ", but for what is noted here" };
-        out.line(format!("The work tree is back as it was{except}."));
-        ui::plan::show_warnings(&mut out, &ended.warnings);
-        if std::env::current_dir().is_err() {
-            out.line(
-                "This directory was removed and made anew: enter it again with `cd \"$PWD\"`.",
-            );
-        }
-        ui::changes::section(
-            &mut out,
-            "These were written meanwhile, and are kept in checkpoints:",
-            &ended.written,
-            OUTPUT_SHOWN,
-            |_, held| format!("{} {}", short(&held.checkpoint), held.path),
-        );
-        ui::changes::section(
-            &mut out,
-            "These are new and may be an agent's, so they stay in the work tree too:",
-            &ended.kept,
-            OUTPUT_SHOWN,
-            |_, path| path.to_string(),
-        );
+        show_work_tree_restored(&ended);
         if !ended.was_under_way {
             return Err(Error::new(
                 Code::Bisect,
-                "the daemon restarted during the bisect, so its runs prove nothing",
+                "the daemon restarted during the bisect, so the results cannot be trusted",
                 "Run it again.",
             ));
         }
@@ -148,18 +127,44 @@ pub fn run(context: &Context, args: BisectArgs) -> Result<ExitCode> {
     Ok(if is_found { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-impl Bench<'_> {
+fn show_work_tree_restored(ended: &BisectEnded) {
+    let mut out = Out::stderr();
+    let except = if ended.warnings.is_empty() { "" } else { ", except as noted here" };
+    out.line(format!("The work tree is back as it was{except}."));
+    ui::plan::show_warnings(&mut out, &ended.warnings);
+    if std::env::current_dir().is_err() {
+        out.line(
+            "This directory was removed and created again: enter it again with `cd \"$PWD\"`.",
+        );
+    }
+    ui::changes::section(
+        &mut out,
+        "These were written meanwhile, and are kept in checkpoints:",
+        &ended.written,
+        OUTPUT_SHOWN,
+        |_, held| format!("{} {}", short(&held.checkpoint), held.path),
+    );
+    ui::changes::section(
+        &mut out,
+        "These are new and may be an agent's, so they stay in the work tree too:",
+        &ended.kept,
+        OUTPUT_SHOWN,
+        |_, path| path.to_string(),
+    );
+}
+
+impl Runner<'_> {
     fn search(&mut self, states: &[String]) -> Result<Search> {
         let (Some(good), Some(bad)) = (states.first(), states.last()) else {
             return Err(Error::internal("the range is empty"));
         };
         let steps = count(states.len() - 1, "step");
         Out::stderr().line(format!(
-            "Bisecting {steps}, from {} to {}. The two ends come first.",
+            "Bisecting {steps}, from {} to {}. The two ends are tested first.",
             short(good),
             short(bad)
         ));
-        let elsewhere = match self.args.in_place {
+        let good_end_hint = match self.args.in_place {
             true => "Name an earlier checkpoint with `--good REF`.",
             false => {
                 "If it needs ignored files or .git, add --in-place. Otherwise name an earlier checkpoint with `--good REF`."
@@ -172,9 +177,9 @@ impl Bench<'_> {
                 "does not fail at the bad end",
                 "If it fails only in the work tree, add --in-place.",
             ),
-            (good, Verdict::Good, "does not pass at the good end", elsewhere),
+            (good, Verdict::Good, "does not pass at the good end", good_end_hint),
         ] {
-            if self.try_state(end)? != wanted {
+            if self.test_checkpoint(end)? != wanted {
                 if !self.dir.is_dir() {
                     return Err(Error::new(
                         Code::Bisect,
@@ -194,12 +199,12 @@ impl Bench<'_> {
         }
         let mut search = Search::new(states.len());
         while let Some(state) = search.next() {
-            search.record(state, self.try_state(&states[state])?);
+            search.record(state, self.test_checkpoint(&states[state])?);
         }
         Ok(search)
     }
 
-    fn try_state(&mut self, id: &str) -> Result<Verdict> {
+    fn test_checkpoint(&mut self, id: &str) -> Result<Verdict> {
         let step = BisectStep {
             place: self.context.place(),
             pid: std::process::id(),
@@ -228,14 +233,12 @@ impl Bench<'_> {
             });
             stopped(&why, "To count that as bad, run `sh -c 'COMMAND || exit 1'`.")
         })?;
-        let (mut out, (style, word)) = (
-            Out::stderr(),
-            match verdict {
-                Verdict::Good => (GREEN, "good"),
-                Verdict::Bad => (RED, "bad "),
-                Verdict::Skip => (DIM, "skip"),
-            },
-        );
+        let (style, word) = match verdict {
+            Verdict::Good => (GREEN, "good"),
+            Verdict::Bad => (RED, "bad "),
+            Verdict::Skip => (DIM, "skip"),
+        };
+        let mut out = Out::stderr();
         out.line(format!(
             "  {} {} {}",
             out.paint(style, word),
@@ -261,7 +264,7 @@ impl Bench<'_> {
                     log.try_clone().map(Stdio::from)
                 }
             };
-            // Python trusts its cached bytecode if a file has the same size and second as before.
+            // Python would reuse stale bytecode for a file with the same size and modification second.
             command
                 .env("PYTHONDONTWRITEBYTECODE", "1")
                 .env("PWD", &self.dir)
@@ -285,7 +288,8 @@ impl Bench<'_> {
         let context = self.context;
         let daemon = &context.daemon;
         let found = search.suspects();
-        let (last_good, bad) = (states[found.start() - 1].clone(), states[*found.end()].clone());
+        let last_good = states[found.start() - 1].clone();
+        let bad = states[*found.end()].clone();
         let request = DiffRequest {
             place: context.place(),
             from: Some(last_good.clone()),

@@ -1,4 +1,4 @@
-//! Which state to try next.
+//! The binary search: which checkpoint to test next.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -12,7 +12,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Git's convention. None stops the search.
+    /// Reads an exit code as `git bisect run` does. `None` stops the search.
     pub fn of(exit_code: Option<i32>) -> Option<Self> {
         match exit_code? {
             0 => Some(Self::Good),
@@ -23,7 +23,7 @@ impl Verdict {
     }
 }
 
-/// Over states numbered from 0, of which the first is good and the last bad.
+/// A search over states numbered from 0. The first is known to be good, and the last to be bad.
 pub struct Search {
     good: usize,
     bad: usize,
@@ -35,8 +35,8 @@ impl Search {
         Self { good: 0, bad: states.saturating_sub(1), skipped: BTreeSet::new() }
     }
 
-    /// The middle of the longest run of untried states. States that cannot be tested come in
-    /// runs, so a neighbour of one is a poor choice.
+    /// The middle of the longest run of untested states. This keeps away from skipped states, whose
+    /// neighbours often cannot be tested either.
     pub fn next(&self) -> Option<usize> {
         let known: Vec<usize> = [self.good]
             .into_iter()
@@ -51,7 +51,9 @@ impl Search {
         match verdict {
             Verdict::Good => self.good = state,
             Verdict::Bad => self.bad = state,
-            Verdict::Skip => drop(self.skipped.insert(state)),
+            Verdict::Skip => {
+                self.skipped.insert(state);
+            }
         }
     }
 
@@ -66,9 +68,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_finds_every_culprit_in_few_runs_and_owns_up_to_skips() {
+    fn it_finds_every_culprit_in_few_runs_and_reports_skipped_suspects() {
         let search = |culprit: usize, untestable: RangeInclusive<usize>| {
-            let (mut search, mut runs) = (Search::new(41), 0);
+            let mut search = Search::new(41);
+            let mut runs = 0;
             while let Some(n) = search.next() {
                 search.record(
                     n,

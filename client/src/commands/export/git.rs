@@ -1,4 +1,4 @@
-//! Has git make a commit of a directory, with an index of its own. The repo's filters run.
+//! Runs git to make a commit of a directory, with a temporary index. The repo's filters apply.
 
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use ckpt_api::{Code, Error, ExportReply, Result, WirePath};
 
-/// What would tie the scratch index to the real work tree.
+/// Turns off the features that would tie the temporary index to the real work tree.
 const SETTINGS: [&str; 6] = [
     "core.sparseCheckout=false",
     "index.sparse=false",
@@ -28,10 +28,10 @@ impl Git {
     }
 
     pub fn run(&self, args: &[&str]) -> Result<String> {
-        self.feed(args, b"")
+        self.run_with_input(args, b"")
     }
 
-    fn feed(&self, args: &[&str], input: &[u8]) -> Result<String> {
+    fn run_with_input(&self, args: &[&str], input: &[u8]) -> Result<String> {
         let mut command = Command::new("git");
         for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"] {
             command.env_remove(name);
@@ -57,7 +57,7 @@ impl Git {
             Error::new(
                 Code::Git,
                 format!("git {} failed: {}", args[0], ckpt_api::text::one_line(cause)),
-                "Mend what git says, then export again.",
+                "Fix what git reports, then export again.",
             )
         };
         let output = run().map_err(|cause| failure(&cause.to_string()))?;
@@ -77,8 +77,12 @@ impl Git {
         ];
         let scratch = Self { dir: files.into(), env };
         let with_paths = |args: &[&str], paths: &[WirePath]| {
-            let paths: Vec<_> = paths.iter().map(record).collect::<Result<_>>()?;
-            if paths.is_empty() { Ok(()) } else { scratch.feed(args, &paths.concat()).map(drop) }
+            let paths: Vec<_> = paths.iter().map(nul_terminated).collect::<Result<_>>()?;
+            if paths.is_empty() {
+                Ok(())
+            } else {
+                scratch.run_with_input(args, &paths.concat()).map(drop)
+            }
         };
         scratch.run(&["read-tree", parent(export).unwrap_or("--empty")])?;
         with_paths(&["update-index", "--skip-worktree", "-z", "--stdin"], &export.not_held)?;
@@ -89,8 +93,9 @@ impl Git {
         )?;
         for nested in &export.nested_repos {
             let Some(commit) = &nested.git.head else { continue };
-            let line = [format!("160000 {commit}\t").into_bytes(), record(&nested.path)?].concat();
-            scratch.feed(&["update-index", "-z", "--replace", "--index-info"], &line)?;
+            let line =
+                [format!("160000 {commit}\t").into_bytes(), nul_terminated(&nested.path)?].concat();
+            scratch.run_with_input(&["update-index", "-z", "--replace", "--index-info"], &line)?;
         }
         scratch.run(&["write-tree"])
     }
@@ -98,15 +103,13 @@ impl Git {
     pub fn commit(&self, export: &ExportReply, tree: &str) -> Result<String> {
         let mut args = vec!["commit-tree", tree];
         args.extend(parent(export).into_iter().flat_map(|parent| ["-p", parent]));
-        args.extend(
-            self.run(&["config", "--bool", "commit.gpgSign"])
-                .is_ok_and(|wanted| wanted == "true")
-                .then_some("-S"),
-        );
-        self.feed(&args, message(export).as_bytes())
+        if self.run(&["config", "--bool", "commit.gpgSign"]).is_ok_and(|wanted| wanted == "true") {
+            args.push("-S");
+        }
+        self.run_with_input(&args, message(export).as_bytes())
     }
 
-    /// Whether a commit is what this export would make, but for its time.
+    /// Whether a commit is what this export would make, apart from its time.
     pub fn is_export(&self, commit: &str, export: &ExportReply, tree: &str) -> bool {
         let wanted = format!("{tree}\n{}\n{}", parent(export).unwrap_or_default(), message(export));
         self.run(&["log", "-1", "--no-show-signature", "--format=%T%n%P%n%B", commit, "--"])
@@ -114,7 +117,7 @@ impl Git {
     }
 }
 
-fn record(path: &WirePath) -> Result<Vec<u8>> {
+fn nul_terminated(path: &WirePath) -> Result<Vec<u8>> {
     Ok([path.to_path()?.as_os_str().as_bytes(), b"\0"].concat())
 }
 
@@ -123,12 +126,12 @@ fn parent(export: &ExportReply) -> Option<&str> {
 }
 
 fn message(ExportReply { checkpoint, note, .. }: &ExportReply) -> String {
-    // Any other description is a prompt or a command, which was not written to be pushed.
-    let said = checkpoint
+    // A description that came from a prompt or a command is left out: it was not meant to be pushed.
+    let description = checkpoint
         .description
         .as_ref()
         .filter(|_| checkpoint.prompt.is_none() && checkpoint.command.is_none() && note.is_none());
-    let body = note.iter().chain(said).map(|text| format!("\n{}\n", text.trim_end()));
+    let body = note.iter().chain(description).map(|text| format!("\n{}\n", text.trim_end()));
     format!(
         "Checkpoint {}\n{}",
         ckpt_api::text::one_line(&checkpoint.name),

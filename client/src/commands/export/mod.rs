@@ -22,10 +22,10 @@ pub struct ExportArgs {
     /// The checkpoint
     #[arg(value_name = "REF")]
     reference: String,
-    /// As the tag checkpoint/NAME; the checkpoint's own name unless given
+    /// Export as the tag checkpoint/NAME [default: the checkpoint's name]
     #[arg(long, value_name = "NAME")]
     git_tag: Option<Option<String>>,
-    /// As a new branch
+    /// Export as a new branch
     #[arg(long, value_name = "NAME")]
     git_branch: Option<String>,
     /// Move the tag or branch if it exists
@@ -40,7 +40,7 @@ struct Reply {
     #[serde(rename = "ref")]
     reference: String,
     commit: String,
-    /// Files that are as in the parent commit, since the checkpoint could not hold them.
+    /// Files that the checkpoint could not hold. The commit has them as its parent does.
     not_held: Vec<WirePath>,
 }
 
@@ -49,29 +49,30 @@ pub fn run(
     ExportArgs { reference, git_tag, git_branch, force }: ExportArgs,
 ) -> Result<()> {
     let scratch = Scratch::new("ckpt-export-")?;
-    let (files, index) = (scratch.path().join("files"), scratch.path().join("index"));
+    let files = scratch.path().join("files");
+    let index = scratch.path().join("index");
     let request = ExportRequest { place: context.place(), reference, to: (&files).into() };
     let export =
         context.daemon.call(endpoints::EXPORT, &request).with_progress(&request.place).send()?;
-    scratch.check()?;
+    scratch.fail_if_interrupted()?;
     let git = Git::at(&export.checkpoint.repo.root.to_path()?);
-    let (kind, space, name) = match git_branch {
+    let (kind, namespace, name) = match git_branch {
         Some(branch) => ("branch", "heads", branch),
         None => {
             let name = git_tag.flatten().unwrap_or_else(|| as_ref_name(&export.checkpoint));
             ("tag", "tags", format!("checkpoint/{}", name.trim_start_matches("checkpoint/")))
         }
     };
-    let reference = format!("refs/{space}/{name}");
+    let reference = format!("refs/{namespace}/{name}");
     if name.starts_with('-') || git.run(&["check-ref-format", &reference]).is_err() {
         return Err(Error::new(
             Code::BadRequest,
             format!("git allows no {kind} named `{name}`"),
-            "Choose a plainer name.",
+            "Choose a name of letters, digits and dashes.",
         ));
     }
     let tree = git.write_tree(&export, &files, &index);
-    scratch.check()?;
+    scratch.fail_if_interrupted()?;
     let tree = tree?;
     let is_current = git.run(&["symbolic-ref", "--quiet", "HEAD"]).is_ok_and(|at| at == reference);
     let commit = match git.run(&["rev-parse", "--verify", "--quiet", &reference]) {
@@ -89,8 +90,9 @@ pub fn run(
         }
         existing => {
             let commit = git.commit(&export, &tree)?;
-            scratch.check()?;
-            // `git branch` refuses one that another worktree has. Naming the old value makes git refuse a race.
+            scratch.fail_if_interrupted()?;
+            // `git branch` refuses to move a branch that another worktree has checked out.
+            // `update-ref` is given the old value, so that it fails if the ref changed meanwhile.
             match kind {
                 "branch" if existing.is_ok() => git.run(&["branch", "--force", &name, &commit])?,
                 _ => git.run(&[

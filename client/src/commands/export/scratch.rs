@@ -13,7 +13,7 @@ use signal_hook::iterator::Signals;
 
 /// After a signal, how long the command gets to end by itself.
 const GRACE: Duration = Duration::from_secs(2);
-/// The daemon or git may still be adding files.
+/// Removal is retried, because the daemon or git may still be adding files.
 const REMOVAL_ATTEMPTS: usize = 100;
 
 pub struct Scratch {
@@ -48,8 +48,8 @@ impl Scratch {
         &self.path
     }
 
-    /// Fails after a signal. Call it before trusting what was read from the directory.
-    pub fn check(&self) -> Result<()> {
+    /// Call this after reading from the directory: after a signal, it may have been half removed.
+    pub fn fail_if_interrupted(&self) -> Result<()> {
         if self.is_interrupted.load(SeqCst) {
             let message = "it was interrupted, and nothing was changed";
             return Err(Error::new(Code::NotConfirmed, message, "Run the command again."));

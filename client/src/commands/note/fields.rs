@@ -24,7 +24,7 @@ macro_rules! fields {
 }
 
 fields! {
-    /// What it is about, in a few words; from the task unless given
+    /// What it is about, in a few words [default: taken from the task]
     topic => "topic",
     /// Such as implement, debug, design or review
     intent => "intent",
@@ -38,17 +38,17 @@ fields! {
     blocker => "blocker",
     /// Something finished and checked
     done => "done",
-    /// `X because Y`
+    /// A decision, as `X because Y`
     decision => "decision",
-    /// `What was tried - why it did not work`
+    /// A failed approach, as `What was tried - why it did not work`
     failed => "failed",
-    /// A further action
+    /// An action to take after the next step
     then => "then",
-    /// `question|options|impact`
+    /// An open decision, as `question|options|impact`
     open_decision => "open_decisions",
-    /// An error message, a constraint
+    /// Context, such as an error message or a constraint
     context => "context",
-    /// An issue, a branch, a host
+    /// An identifier, such as an issue, a branch or a host
     id => "ids",
     /// A file that was changed
     changed => "files_changed",
@@ -56,7 +56,7 @@ fields! {
     unwritten => "files_not_written",
     /// Something that is still pending
     thread => "open_threads",
-    /// `file|type|content`
+    /// A memory update, as `file|type|content`
     memory => "memory_updates",
     /// A to-do
     todo => "todo",

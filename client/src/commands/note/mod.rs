@@ -15,15 +15,15 @@ use crate::ui::{self, DIM, Out};
 pub enum NoteAction {
     /// Write a note for the next session, with a checkpoint of the files
     #[command(
-        after_help = "Given nothing, it opens $EDITOR on a draft.\n\nExamples:\n  ckptctl note write\n  ckptctl note write NOTE.md --format dated\n  ckptctl note write --task 'Fix the lock test' --next 'Retry in src/db.rs:40'"
+        after_help = "With no file or fields, it opens $EDITOR on a draft.\n\nExamples:\n  ckptctl note write\n  ckptctl note write NOTE.md --format dated\n  ckptctl note write --task 'Fix the lock test' --next 'Retry in src/db.rs:40'"
     )]
     Write(Box<write::WriteArgs>),
     /// Print a note
     Show {
-        /// A checkpoint that has one; the current note unless given
+        /// A checkpoint that has a note [default: the current note]
         #[arg(value_name = "REF")]
         reference: Option<String>,
-        /// state, dated or library
+        /// The format: state, dated or library
         #[arg(long, value_name = "F", default_value = "state")]
         format: NoteFormat,
     },

@@ -15,10 +15,10 @@ use crate::context::Context;
 use crate::integrations::handoff;
 use crate::ui::{self, Out, YELLOW, first_line, short};
 
-/// More than the daemon takes, so that it is the daemon that refuses.
+/// Above the daemon's limit, so that a note that is too long is refused and never cut short.
 const MAX_READ: u64 = 4 << 20;
 
-const RESTART: &str = r#"=== CHECKPOINT SAVED ===
+const HOW_TO_RESTART: &str = r#"=== CHECKPOINT SAVED ===
 
 Location: .ai-session/STATE.md
 
@@ -34,17 +34,17 @@ To view checkpoint:
 
   cat .ai-session/STATE.md
 
-Tip: hooks can checkpoint for you. `ckptctl setup git` does before each push, and `ckptctl setup`
-has each agent's session leave a note and start from the last one."#;
+Tip: hooks can checkpoint for you. `ckptctl setup git` saves before each push. With `ckptctl setup`,
+each agent session leaves a note and starts from the last one."#;
 
 #[derive(clap::Args)]
 pub struct WriteArgs {
     /// Markdown in any of the three formats, or JSON; - for stdin
     pub file: Option<PathBuf>,
-    /// The file to write: state, dated or library
+    /// The format of the note's file: state, dated or library
     #[arg(long, value_name = "F", default_value = "state")]
     pub format: NoteFormat,
-    /// Store it although it has no task, or no clear next action
+    /// Store the note even if it has no task, or no clear next action
     #[arg(long)]
     pub force: bool,
     /// The session that it belongs to
@@ -63,14 +63,16 @@ pub fn run(context: &Context, args: WriteArgs) -> Result<()> {
     Ok(())
 }
 
-/// Gets the note from wherever the arguments say, and stores it. Also returns the memory pointer.
+/// Reads the note from the flags, a file, stdin or an editor, and stores it. Also returns the path
+/// of the memory pointer, if one was written.
 pub fn store(context: &Context, args: WriteArgs) -> Result<(NoteWritten, Option<PathBuf>)> {
-    let (session, fields) = (args.session.or_else(handoff::own_session), args.fields.by_name());
-    let has_substance = fields.keys().any(|name| name != "topic");
+    let session = args.session.or_else(handoff::own_session);
+    let fields = args.fields.by_name();
+    let has_content = fields.keys().any(|name| name != "topic");
     let (text, draft) = match args.file.as_deref() {
         Some(file) if file == Path::new("-") => (Some(read(std::io::stdin(), file)?), None),
         Some(file) => (Some(read_file(&context.absolute(file))?), None),
-        None if has_substance => (None, None),
+        None if has_content => (None, None),
         None => from_stdin_or_editor(context, session.clone())?,
     };
     let request = NoteWrite {
@@ -81,8 +83,11 @@ pub fn store(context: &Context, args: WriteArgs) -> Result<(NoteWritten, Option<
         session,
         force: args.force,
     };
-    // If it is refused, it is kept under another name, with its flags.
-    handoff::write(context, &request).inspect(|_| drop(draft.map(std::fs::remove_file)))
+    let stored = handoff::write(context, &request)?;
+    if let Some(draft) = draft {
+        let _ = std::fs::remove_file(draft);
+    }
+    Ok(stored)
 }
 
 fn read(source: impl Read, name: &Path) -> Result<String> {
@@ -95,6 +100,7 @@ fn read_file(file: &Path) -> Result<String> {
     read(std::fs::File::open(file).cannot("read", file)?, file)
 }
 
+/// Returns the note's text, and the draft file if an editor was used.
 fn from_stdin_or_editor(
     context: &Context,
     session: Option<String>,
@@ -122,14 +128,14 @@ fn from_stdin_or_editor(
         )
         .send()?;
     let file = handoff::draft_file(context, "md", &draft.text)?;
-    // As git does, through the shell: the variable may hold arguments.
+    // Run through the shell, as git does, because the variable may hold arguments.
     let status = Command::new("sh")
         .args(["-c", &format!("{editor} \"$1\""), "sh"])
         .arg(&file)
         .status()
         .cannot("run", &editor)?;
     let written = read_file(&file)?;
-    // The file stays if the editor fails or the note is refused.
+    // The draft stays on disk if the editor fails or the note is refused, so secrets are redacted.
     std::fs::write(&file, redact(&written)).cannot("write", &file)?;
     if !status.success() {
         let hint = format!(
@@ -152,13 +158,14 @@ fn show_written(
     pointer: Option<PathBuf>,
     from: &Path,
 ) {
-    let (note, file) = (&stored.note, stored.file.clone().unwrap_or_default().to_string());
+    let note = &stored.note;
+    let file = stored.file.clone().unwrap_or_default().to_string();
     let in_repo = file.strip_prefix(&format!("{}/", stored.checkpoint.repo.root)).unwrap_or(&file);
     match format {
         NoteFormat::State => {
             let below_root = from.strip_prefix(stored.checkpoint.repo.root.to_string());
             let up = "../".repeat(below_root.map_or(0, |below| below.components().count()));
-            out.line(RESTART.replace(".ai-session/", &format!("{up}.ai-session/")));
+            out.line(HOW_TO_RESTART.replace(".ai-session/", &format!("{up}.ai-session/")));
         }
         NoteFormat::Dated => out.line(format!(
             "Checkpoint saved → {in_repo}\n\nSaved:\n- Active task: {}\n- Next: {}\n- {} modified durable, {} in-flight\n\n\

@@ -10,7 +10,7 @@ use ckpt_api::Result;
 use super::shared::consent::Confirm;
 use crate::context::Context;
 
-const QUESTION: &str = "Erase it for good? Nothing brings it back.";
+const QUESTION: &str = "Erase it for good? This cannot be undone.";
 
 #[derive(clap::Args)]
 #[command(
@@ -20,7 +20,7 @@ pub struct PurgeArgs {
     /// A file or a directory
     #[arg(required_unless_present = "text", conflicts_with = "text")]
     path: Option<PathBuf>,
-    /// Erase this text from every repo's journals, descriptions and notes, and name the files that hold it; - reads it from stdin
+    /// Erase this text from every repo's journals, descriptions and notes, and list the files that hold it; - reads it from stdin
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     text: Option<String>,
     #[command(flatten)]

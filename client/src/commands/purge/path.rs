@@ -48,8 +48,11 @@ impl Planned for PurgeReply {
     }
 
     fn show_outcome(&self, out: &mut Out) {
-        let except =
-            if self.also_held_by.is_empty() { "" } else { ", but for those that other paths hold" };
+        let except = if self.also_held_by.is_empty() {
+            ""
+        } else {
+            ", except for those that other paths hold"
+        };
         out.line(format!("Purged {}. Its bytes are gone from the store{except}.", self.path));
     }
 }

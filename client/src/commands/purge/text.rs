@@ -11,7 +11,7 @@ use crate::ui::changes::section;
 use crate::ui::plan::{Planned, item_limit, show_warnings};
 use crate::ui::{self, Out, short};
 
-/// More than the daemon takes, so that it is the daemon that refuses.
+/// Above the daemon's limit, so that a text that is too long is refused and never cut short.
 const MAX_READ: u64 = 1 << 20;
 
 pub fn purge_text(context: &Context, text: String, confirm: Confirm) -> Result<()> {
@@ -42,7 +42,7 @@ impl Planned for PurgeTextReply {
 
     fn show_plan(&self, out: &mut Out, in_full: bool) {
         if self.erased.is_empty() {
-            out.line("No journal, description, note or log holds that text. What is left of deleted ones is wiped.");
+            out.line("No journal, description, note or log holds that text. Any traces of deleted ones are wiped.");
         }
         section(out, "To erase that text from:", &self.erased, item_limit(in_full), |_, place| {
             match &place.repo {
@@ -69,7 +69,7 @@ impl Planned for PurgeTextReply {
         if self.files.is_empty() && self.files_on_disk.is_empty() && self.warnings.is_empty() {
             out.line("Purged that text. Its bytes are gone from the store.");
         } else {
-            out.line("Purged that text, except as said above.");
+            out.line("Purged that text, except as noted above.");
         }
     }
 }

@@ -22,7 +22,7 @@ pub fn cannot_run(command: &Command, cause: &io::Error) -> Error {
     Error::new(Code::Io, message, "Check its name and your PATH.")
 }
 
-/// From its making on, a signal does not end this process, but goes to the child.
+/// Once one exists, a signal no longer ends this process. It is passed on to the child instead.
 pub struct Supervisor {
     signals: SignalsInfo<WithOrigin>,
     is_interrupted: bool,
@@ -45,16 +45,15 @@ impl Supervisor {
         self.is_interrupted
     }
 
-    /// Also says whether it was told to stop.
+    /// Runs the command to its end. Also returns whether a signal has asked this process to stop.
     pub fn run(&mut self, command: &mut Command) -> io::Result<(ExitStatus, bool)> {
         let mut child = command.spawn()?;
         loop {
             for origin in self.signals.wait().filter(|origin| origin.signal != SIGCHLD) {
                 self.is_interrupted |= asks_to_stop(origin.signal);
-                // The terminal's signals come from no process, and reach the child by themselves.
-                let is_ours_alone = origin.process.is_some_and(|from| from.pid > 0);
-                if let Some(signal) =
-                    Signal::from_named_raw(origin.signal).filter(|_| is_ours_alone)
+                // The terminal sends its signals to the child too, so those are not passed on.
+                let was_sent_by_a_process = origin.process.is_some_and(|from| from.pid > 0);
+                if was_sent_by_a_process && let Some(signal) = Signal::from_named_raw(origin.signal)
                 {
                     let _ = kill_process(Pid::from_child(&child), signal);
                 }

@@ -22,9 +22,10 @@ impl From<WorkArgs> for WorkQuery {
     }
 }
 
-/// Says which work is looked at.
+/// Describes the selected work in one line.
 pub fn scope(work: &WorkReply) -> String {
-    let (since, ago) = (short(&work.since.id), time::ago(work.since.created_at));
+    let since = short(&work.since.id);
+    let ago = time::ago(work.since.created_at);
     let what = match (&work.session, work.since.kind, &work.since.parent) {
         (Some(session), ..) => format!("session {}", escape(short(session))),
         (_, Kind::SessionEnd, _) => format!("the work since the session-end {since} ({ago})"),
