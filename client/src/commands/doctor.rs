@@ -9,7 +9,8 @@ use ckpt_client::{Client, ServiceManager};
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::integrations::setup::{Site, Target, project_around};
+use crate::integrations::setup::{Installation, project_around};
+use crate::integrations::targets::Target;
 use crate::ui::{DIM, GREEN, RED, YELLOW, time};
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
@@ -178,8 +179,8 @@ fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
         return Ok(None);
     }
     for (project, flag) in [(None, ""), (Some(project_around(dir)), " --project")] {
-        let site = Site::new(&context.dirs, project)?;
-        let installed = target.edits(&site, dir, false)?;
+        let installation = Installation::new(&context.dirs, project)?;
+        let installed = target.edits(&installation, dir, false)?;
         if installed.is_empty() {
             continue;
         }
@@ -201,7 +202,7 @@ fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
             "its hooks are incomplete, or are those of another installation of ckpt",
             format!("Run `ckptctl setup {name}{flag}`."),
         );
-        return Ok(Some(if target.edits(&site, dir, true)?.is_empty() {
+        return Ok(Some(if target.edits(&installation, dir, true)?.is_empty() {
             Check::ok(name, "set up")
         } else {
             Check::problem(name, stale)

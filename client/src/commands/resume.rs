@@ -22,7 +22,7 @@ pub struct ResumeArgs {
 pub fn run(context: &Context, ResumeArgs { reference }: ResumeArgs) -> Result<()> {
     let fetch = |reference| {
         let query =
-            NoteQuery { reference, session: handoff::own_session(), ..NoteQuery::default() };
+            NoteQuery { reference, session: handoff::agent_session(), ..NoteQuery::default() };
         context
             .daemon
             .call(endpoints::RESUME, &context.in_repo(query))

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::shared::consent::Confirm;
 use crate::context::Context;
-use crate::integrations::setup::{Action, FileEdit, Site, Target, project_around};
+use crate::integrations::setup::{Action, FileEdit, Installation, project_around};
+use crate::integrations::targets::Target;
 use crate::ui::plan::DRY_RUN;
 use crate::ui::{self, BOLD, DIM, GREEN, Out, RED};
 
@@ -53,7 +54,8 @@ struct Change {
 
 pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
     let SetupArgs { targets, project, remove, confirm } = args;
-    let site = Site::new(&context.dirs, project.then(|| project_around(context.dir())))?;
+    let installation =
+        Installation::new(&context.dirs, project.then(|| project_around(context.dir())))?;
     let is_wanted = |target: &Target| match targets.as_slice() {
         [] => target.is_present(context.dir()) || (remove && !matches!(target, Target::Git)),
         named => named.iter().any(|name| name.eq_ignore_ascii_case(target.name())),
@@ -61,7 +63,7 @@ pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
     // Every file is read before any is written, so that nothing changes if one is broken.
     let plans = Target::all()
         .filter(is_wanted)
-        .map(|target| Ok((target, target.edits(&site, context.dir(), !remove)?)));
+        .map(|target| Ok((target, target.edits(&installation, context.dir(), !remove)?)));
     let plans: Vec<(Target, Vec<FileEdit>)> = plans.collect::<Result<_>>()?;
 
     let mut reply = Reply { applied: false, targets: Vec::new() };
@@ -92,7 +94,7 @@ pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
             out.line(if remove {
                 format!("Removed from {}.", target.title())
             } else {
-                format!("{} is set up. {}", target.title(), target.afterwards())
+                format!("{} is set up. {}", target.title(), target.after_setup())
             });
         }
         if plans.is_empty() {

@@ -68,7 +68,7 @@ impl<'a> Desk<'a> {
 }
 
 fn with_caller(query: &WorkQuery) -> WorkQuery {
-    WorkQuery { caller: handoff::own_session(), ..query.clone() }
+    WorkQuery { caller: handoff::agent_session(), ..query.clone() }
 }
 
 pub fn describe(context: &Context, query: &WorkQuery) -> Result<WorkReply> {

@@ -1,75 +1,69 @@
-//! Sends a note to the daemon, for the command line and for MCP alike.
+//! Sends a note to the daemon. The command line and the MCP server both use this.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use ckpt_api::redact::redact;
-use ckpt_api::{Error, IoContext, NoteWrite, NoteWritten, Result, endpoints, text};
+use ckpt_api::{IoContext, NoteWrite, NoteWritten, Result, endpoints, text};
 
 use crate::context::Context;
-use crate::integrations::memory;
+use crate::integrations::memory_pointer;
 
-const DRAFTS_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
+const MAX_DRAFT_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// Set for the commands that an agent runs.
+/// The variables in which agents give their session's id to the commands that they run.
 const SESSION_VARIABLES: [&str; 3] =
     ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "GEMINI_SESSION_ID"];
 
-pub fn own_session() -> Option<String> {
+/// The session of the agent that started this process, if an agent did.
+pub fn agent_session() -> Option<String> {
     SESSION_VARIABLES.iter().find_map(|name| std::env::var(name).ok().filter(|id| !id.is_empty()))
 }
 
-/// Also returns the memory pointer, if one was written. A note that is not stored is kept as a draft.
+/// Stores a note. Also returns the path of the memory pointer, if one was written. If the note
+/// cannot be stored, its text is kept in a draft file.
 pub fn write(context: &Context, request: &NoteWrite) -> Result<(NoteWritten, Option<PathBuf>)> {
     let sent =
         context.daemon.call(endpoints::NOTE_WRITE, request).with_progress(&request.place).send();
-    let mut written = sent.map_err(|error| match keep_draft(context, request) {
-        Ok(draft) => {
-            let again =
-                format!("ckptctl note write {}", text::shell_word(&draft.to_string_lossy()));
-            Error {
-                hint: format!(
-                    "{} Your text is kept: mend it there, then run `{again}`.",
-                    error.hint
-                ),
-                ..error
+    let mut written = sent.map_err(|mut error| {
+        if let Ok(draft) = keep_draft(context, request) {
+            let draft = text::shell_word(&draft.to_string_lossy());
+            error.hint += &format!(
+                " Your text is kept as a draft: fix it, then run `ckptctl note write {draft}`."
+            );
+        }
+        error
+    })?;
+    let mut pointer = None;
+    if context.user_config().notes.memory_pointer {
+        match memory_pointer::write(&written.stored, request.format) {
+            Ok(path) => pointer = path,
+            Err(error) => {
+                let warning = format!("the note is stored, but its memory pointer is not: {error}");
+                written.warnings.push(warning);
             }
         }
-        Err(_) => error,
-    })?;
-    let pointer = context
-        .user_config()
-        .notes
-        .memory_pointer
-        .then(|| memory::point_to(&written.stored, request.format));
-    let pointer = pointer.transpose().unwrap_or_else(|error| {
-        written
-            .warnings
-            .push(error.within("the note is stored, but its memory pointer is not").message);
-        None
-    });
-    Ok((written, pointer.flatten()))
+    }
+    Ok((written, pointer))
 }
 
-/// A private file with a name of its own.
+/// Writes a new draft file in a private directory, and deletes old drafts.
 pub fn draft_file(context: &Context, extension: &str, content: &str) -> Result<PathBuf> {
     let dir = context.dirs.state.join("drafts");
-    ckpt_api::create_private_dir(&context.dirs.state)
-        .and_then(|()| ckpt_api::create_private_dir(&dir))?;
+    ckpt_api::create_private_dir(&context.dirs.state)?;
+    ckpt_api::create_private_dir(&dir)?;
     let is_stale = |file: &std::fs::DirEntry| {
         file.metadata()
-            .and_then(|found| found.modified())
-            .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > DRAFTS_KEPT))
+            .and_then(|metadata| metadata.modified())
+            .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > MAX_DRAFT_AGE))
     };
     for stale in dir.read_dir().into_iter().flatten().flatten().filter(is_stale) {
         let _ = std::fs::remove_file(stale.path());
     }
-    let file = dir.join(format!(
-        "{}-{}.{extension}",
-        chrono::Local::now().format("%F-%H%M%S%.3f"),
-        std::process::id()
-    ));
-    std::fs::write(&file, content).cannot("write", &file).map(|()| file)
+    let time = chrono::Local::now().format("%F-%H%M%S%.3f");
+    let file = dir.join(format!("{time}-{}.{extension}", std::process::id()));
+    std::fs::write(&file, content).cannot("write", &file)?;
+    Ok(file)
 }
 
 fn keep_draft(context: &Context, request: &NoteWrite) -> Result<PathBuf> {

@@ -1,7 +1,7 @@
 //! `ckptctl hook`: passes an agent's event on to the daemon.
 //!
-//! An agent reads a hook's exit status and output as orders, and waits for it. So whatever
-//! happens, this exits with 0, in time, and says nothing but the note at a session's start.
+//! An agent waits for a hook, and acts on its exit status and output. So this always exits with 0
+//! within its time limit, and prints nothing except the note at the start of a session.
 
 use std::ffi::OsString;
 use std::io::Read;
@@ -12,24 +12,26 @@ use ckpt_api::{Code, Dirs, HookEvent, HookRequest, Place, Result, endpoints};
 use ckpt_client::Client;
 use serde_json::Value;
 
-use crate::integrations::agents::{self, Heard};
+use crate::integrations::agents::{self, AgentEvent};
 
-const PATIENCE: Duration = Duration::from_millis(1900);
-/// Codex allows a second.
-const PATIENCE_AT_THE_END: Duration = Duration::from_millis(800);
+const TIMEOUT: Duration = Duration::from_millis(1900);
+/// Codex gives a hook only one second at the end of a session.
+const SESSION_END_TIMEOUT: Duration = Duration::from_millis(800);
 const MAX_PAYLOAD: u64 = 32 << 20;
-/// JSON is read to a depth of 128. Anything shorter that does not parse is just no payload.
-const SHORTEST_TOO_DEEP: usize = 256;
+/// serde refuses JSON that is nested more than 128 deep, which takes more bytes than this. Shorter
+/// input that does not parse is not a payload at all.
+const MIN_TOO_DEEP_BYTES: usize = 256;
 
-/// The arguments after `hook`, if that is the command. Clap is kept out of
-/// it: a slip would exit with 2, which blocks the agent's tool.
+/// Returns the arguments after `hook`, if that is the command. They are not parsed with clap,
+/// because clap exits with 2 on a usage error, and that status blocks the agent's tool call.
 pub fn arguments(all: impl Iterator<Item = OsString>) -> Option<Vec<String>> {
     let mut words = all.skip(1).map(|word| word.to_string_lossy().into_owned());
     while let Some(word) = words.next() {
         match word.as_str() {
             "hook" => {
-                return Some(words.collect::<Vec<_>>())
-                    .filter(|rest| !rest.iter().any(|word| word == "--help" || word == "-h"));
+                let rest: Vec<String> = words.collect();
+                let wants_help = rest.iter().any(|word| word == "--help" || word == "-h");
+                return (!wants_help).then_some(rest);
             }
             "-C" | "--repo" => drop(words.next()),
             option if option.starts_with('-') => {}
@@ -42,17 +44,18 @@ pub fn arguments(all: impl Iterator<Item = OsString>) -> Option<Vec<String>> {
 pub fn run(arguments: &[String]) -> ! {
     std::panic::set_hook(Box::new(|_| std::process::exit(0)));
     let began = std::time::Instant::now();
-    // It covers all that can block, from a stdin that never ends to a frozen file system.
+    // A watchdog for anything that can block, such as a stdin that never ends or a frozen file
+    // system.
     std::thread::spawn(|| {
-        std::thread::sleep(PATIENCE + Duration::from_millis(50));
+        std::thread::sleep(TIMEOUT + Duration::from_millis(50));
         std::process::exit(0);
     });
     if let (Ok(dirs), Some(request)) = (Dirs::from_env(), request(arguments))
         && !is_root_for_another_user(&dirs, &request)
     {
-        let patience =
-            if request.event == HookEvent::SessionEnd { PATIENCE_AT_THE_END } else { PATIENCE };
-        if let Err(error) = deliver(&dirs, request, patience.saturating_sub(began.elapsed()))
+        let timeout =
+            if request.event == HookEvent::SessionEnd { SESSION_END_TIMEOUT } else { TIMEOUT };
+        if let Err(error) = deliver(&dirs, request, timeout.saturating_sub(began.elapsed()))
             && !is_outside_any_repo(error.code)
         {
             let _ = std::fs::write(dirs.missed_hook(), error.message);
@@ -72,73 +75,82 @@ fn is_outside_any_repo(failure: Code) -> bool {
 
 fn request(arguments: &[String]) -> Option<HookRequest> {
     let name = arguments.iter().find(|word| !word.starts_with('-'))?.to_lowercase();
-    let trigger = |kind: &str, message| Heard {
-        session: None,
-        cwd: None,
-        event: HookEvent::Trigger { kind: kind.into(), message },
+    let (agent, AgentEvent { mut session, cwd, event }) = match name.as_str() {
+        // Stdin must be left for the rest of the pre-push hook.
+        "git" => ("git", trigger("pre-deploy", Some("git push".into()))),
+        name => read_event(name, arguments)?,
     };
-    let (agent, heard) = if name == "git" {
-        // Stdin belongs to the rest of the pre-push hook.
-        ("git", trigger("pre-deploy", Some("git push".into())))
-    } else {
-        let mut bytes = Vec::new();
-        std::io::stdin().take(MAX_PAYLOAD).read_to_end(&mut bytes).ok()?;
-        let payload = if bytes.len() as u64 == MAX_PAYLOAD { None } else { parse(&bytes) };
-        if let Some(payload) = payload {
-            let (agent, event) = (
-                agents::sender(&name, &payload)?,
-                arguments.iter().skip_while(|word| *word != "--event").nth(1),
-            );
-            (agent.name, (agent.read)(&payload, event.map(String::as_str))?)
-        } else {
-            // Too large or too deep to learn from, but a file may be being written. The agent may mind a closed pipe.
-            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-            let cwd = std::env::var("CLAUDE_PROJECT_DIR").ok();
-            (
-                agents::named(&name).filter(|_| bytes.len() > SHORTEST_TOO_DEEP)?.name,
-                Heard { cwd, ..trigger("auto", None) },
-            )
-        }
+    let dir = match cwd.map(PathBuf::from) {
+        Some(dir) if dir.is_absolute() => dir,
+        _ => std::env::current_dir().ok()?,
     };
-    let dir = heard
-        .cwd
-        .map(PathBuf::from)
-        .filter(|dir| dir.is_absolute())
-        .or_else(|| std::env::current_dir().ok())?;
+    // Every event except a trigger needs a session.
+    if session.is_none() && !matches!(event, HookEvent::Trigger { .. }) {
+        session = Some(agent.into());
+    }
     Some(HookRequest {
         place: Place::at(&dir),
         agent: agent.into(),
-        session: heard
-            .session
-            .or_else(|| (!matches!(heard.event, HookEvent::Trigger { .. })).then(|| agent.into())),
+        session,
         pid: None,
         likely_pid: agent_process(),
         deadline_ms: None,
         context_bytes: agents::named(agent).map(|agent| agent.context_bytes),
-        event: heard.event,
+        event,
     })
+}
+
+fn trigger(kind: &str, message: Option<String>) -> AgentEvent {
+    AgentEvent {
+        session: None,
+        cwd: None,
+        event: HookEvent::Trigger { kind: kind.into(), message },
+    }
+}
+
+/// Reads the payload on stdin. Returns the name of the agent that sent it, and its event.
+fn read_event(name: &str, arguments: &[String]) -> Option<(&'static str, AgentEvent)> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MAX_PAYLOAD).read_to_end(&mut bytes).ok()?;
+    if (bytes.len() as u64) < MAX_PAYLOAD
+        && let Some(payload) = parse(&bytes)
+    {
+        let agent = agents::sender(name, &payload)?;
+        let event_name = arguments.iter().skip_while(|word| *word != "--event").nth(1);
+        return Some((agent.name, (agent.parse)(&payload, event_name.map(String::as_str))?));
+    }
+    // Read the rest, because an agent may treat a closed pipe as a failure.
+    let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+    if bytes.len() <= MIN_TOO_DEEP_BYTES {
+        return None;
+    }
+    // The payload is too large or too deep to parse. Its tool may write files, so save anyway.
+    let cwd = std::env::var("CLAUDE_PROJECT_DIR").ok();
+    Some((agents::named(name)?.name, AgentEvent { cwd, ..trigger("auto", None) }))
 }
 
 fn parse(bytes: &[u8]) -> Option<Value> {
     let text = ckpt_api::text::decode(bytes);
-    // JavaScript cuts long output in the middle of a character, and serde refuses the half that is left.
+    // JavaScript may cut long output in the middle of a surrogate pair, and serde refuses the
+    // remaining half. The second attempt turns surrogates into ordinary characters.
     serde_json::from_str(&text)
         .or_else(|_| serde_json::from_str(&text.replace("\\ud", "\\u0").replace("\\uD", "\\u0")))
         .ok()
 }
 
-fn deliver(dirs: &Dirs, mut request: HookRequest, patience: Duration) -> Result<()> {
+fn deliver(dirs: &Dirs, mut request: HookRequest, timeout: Duration) -> Result<()> {
     let spooled = (request.event == HookEvent::SessionEnd).then(|| spool(dirs, &request)).flatten();
-    request.deadline_ms = Some((chrono::Utc::now() + patience).timestamp_millis());
+    request.deadline_ms = Some((chrono::Utc::now() + timeout).timestamp_millis());
     let daemon = Client::new(dirs.clone())?;
-    let reply = daemon.call(endpoints::HOOK, &request).timeout(patience).send();
-    if let Some((agent, context)) = agents::named(&request.agent)
-        .zip(reply.as_ref().ok().and_then(|reply| reply.context.clone()))
+    let reply = daemon.call(endpoints::HOOK, &request).timeout(timeout).send();
+    if let Some(agent) = agents::named(&request.agent)
+        && let Ok(reply) = &reply
+        && let Some(context) = reply.context.clone()
     {
-        crate::ui::Out::stdout().line((agent.inject)(context));
+        crate::ui::Out::stdout().line((agent.context_reply)(context));
     }
     match (reply, spooled) {
-        // The daemon tries again from the spool, and logs a failure that lasts.
+        // The daemon retries from the spool, and logs the error if it keeps failing.
         (Err(error), Some(_)) if !is_outside_any_repo(error.code) => Ok(()),
         (reply, spooled) => {
             let _ = spooled.map(std::fs::remove_file);
@@ -147,17 +159,16 @@ fn deliver(dirs: &Dirs, mut request: HookRequest, patience: Duration) -> Result<
     }
 }
 
-/// Leaves the request where the daemon will find it, should this process be killed first.
+/// Writes the request to the spool, where the daemon finds it even if this process is killed.
 fn spool(dirs: &Dirs, request: &HookRequest) -> Option<PathBuf> {
-    ckpt_api::create_private_dir(&dirs.state)
-        .and_then(|()| ckpt_api::create_private_dir(&dirs.spool()))
-        .ok()?;
+    ckpt_api::create_private_dir(&dirs.state).ok()?;
+    ckpt_api::create_private_dir(&dirs.spool()).ok()?;
     let json = serde_json::to_vec(request).ok()?;
     let file = dirs.spool().join(&blake3::hash(&json).to_hex()[..16]);
     std::fs::write(&file, json).ok().map(|()| file)
 }
 
-/// The nearest process above this one that is no shell.
+/// Guesses the agent's process: the nearest ancestor of this one that is not a shell.
 fn agent_process() -> Option<u32> {
     let mut pid = std::os::unix::process::parent_id();
     for _ in 0..4 {
@@ -179,7 +190,7 @@ mod tests {
 
     use super::*;
 
-    /// Puts another value somewhere in a payload.
+    /// Replaces one random part of a payload with an unexpected value.
     fn mutate(value: &mut Value, random: &mut fastrand::Rng) {
         let mut inner: Vec<&mut Value> = match value {
             Value::Object(fields) => fields.values_mut().collect(),
@@ -209,10 +220,8 @@ mod tests {
         let dir = concat!(env!("CARGO_MANIFEST_DIR"), "/../daemon/tests/fixtures/payloads");
         let texts = ["claude", "codex", "gemini"]
             .map(|agent| std::fs::read_to_string(format!("{dir}/{agent}.jsonl")).unwrap());
-        let (lines, mut random) = (
-            texts.iter().flat_map(|text| text.lines()).collect::<Vec<_>>(),
-            fastrand::Rng::with_seed(1),
-        );
+        let lines: Vec<&str> = texts.iter().flat_map(|text| text.lines()).collect();
+        let mut random = fastrand::Rng::with_seed(1);
         let mut understood = 0;
         for _ in 0..if std::env::var_os("CKPT_LONG").is_some() { 100_000 } else { 1000 } {
             let mut payload = parse(lines[random.usize(..lines.len())].as_bytes()).unwrap();
@@ -221,7 +230,7 @@ mod tests {
                 let event = [None, Some("postToolUse"), Some("preToolUse")][random.usize(..3)];
                 understood += usize::from(
                     agents::sender(name, &payload)
-                        .and_then(|agent| (agent.read)(&payload, event))
+                        .and_then(|agent| (agent.parse)(&payload, event))
                         .is_some(),
                 );
             }

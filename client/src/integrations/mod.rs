@@ -3,5 +3,6 @@
 pub mod agents;
 pub mod handoff;
 pub mod hook;
-mod memory;
+mod memory_pointer;
 pub mod setup;
+pub mod targets;

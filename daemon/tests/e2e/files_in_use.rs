@@ -84,7 +84,10 @@ fn a_plan_beside_a_busy_log_can_be_approved() {
     let t = Sandbox::new();
     t.sh("echo first >dev.log; save A; echo 2 >a");
     let _log = t.with_busy_log(false);
-    assert_says(&t.on_terminal("ckptctl restore A", "y\n"), &["dev.log", "Done, except for 1 file"]);
+    assert_says(
+        &t.on_terminal("ckptctl restore A", "y\n"),
+        &["dev.log", "Done, except for 1 file"],
+    );
     assert_eq!(t.read("a"), "a");
 }
 

@@ -66,7 +66,7 @@ pub fn run(context: &Context, args: WriteArgs) -> Result<()> {
 /// Reads the note from the flags, a file, stdin or an editor, and stores it. Also returns the path
 /// of the memory pointer, if one was written.
 pub fn store(context: &Context, args: WriteArgs) -> Result<(NoteWritten, Option<PathBuf>)> {
-    let session = args.session.or_else(handoff::own_session);
+    let session = args.session.or_else(handoff::agent_session);
     let fields = args.fields.by_name();
     let has_content = fields.keys().any(|name| name != "topic");
     let (text, draft) = match args.file.as_deref() {

@@ -1,24 +1,25 @@
-//! Claude Code. Its event names and settings are the model for several others.
+//! Claude Code. Several other agents copy its event names and its settings format.
 
 use ckpt_api::{HookEvent, Outcome, Todo};
 use serde_json::{Value, json};
 
-use super::{Agent, Heard, ending, heard, text, todos, tool_call};
-use crate::integrations::setup::{Entries, Piece, Site, dir_from_env, skills};
+use super::{Agent, AgentEvent, agent_event, failure, text, todos, tool_call};
+use crate::integrations::setup::{Component, Installation, JsonEntries, dir_from_env, with_skills};
 
 pub const AGENT: Agent = Agent {
     name: "claude",
     title: "Claude Code",
     programs: &["claude"],
-    claims: |_| false,
-    read,
+    is_sender: |_| false,
+    parse,
     context_bytes: 9500,
-    inject,
-    pieces,
-    afterwards: "It takes effect in sessions that start from now on.",
+    context_reply,
+    components,
+    after_setup: "It takes effect in sessions that start from now on.",
 };
 
-/// With any of these in its response, a command that "succeeded" has not exited with 0.
+/// If one of these is set in the response, the command may not have exited with 0, although Claude
+/// Code reports success.
 const NOT_FINISHED: [&str; 5] = [
     "backgroundTaskId",
     "timedOutAfterMs",
@@ -27,12 +28,10 @@ const NOT_FINISHED: [&str; 5] = [
     "returnCodeInterpretation",
 ];
 
-fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
-    let (tool, input, response) = (
-        payload["tool_name"].as_str().unwrap_or_default(),
-        &payload["tool_input"],
-        &payload["tool_response"],
-    );
+fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
+    let tool = payload["tool_name"].as_str().unwrap_or_default();
+    let input = &payload["tool_input"];
+    let response = &payload["tool_response"];
     let call = || tool_call(&payload["tool_use_id"], tool, input);
     let todo = |id: &Value, status| HookEvent::Todo {
         todo: Todo { id: text(id), text: text(&input["subject"]).unwrap_or_default(), status },
@@ -51,14 +50,9 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
             let finished = tool == "Bash"
                 && !is_set(&input["run_in_background"])
                 && !NOT_FINISHED.iter().any(|flag| is_set(&response[flag]));
-            HookEvent::AfterTool {
-                call: call()?,
-                outcome: Outcome {
-                    exit_code: finished.then_some(0),
-                    duration_ms,
-                    ..Outcome::default()
-                },
-            }
+            let exit_code = finished.then_some(0);
+            let outcome = Outcome { exit_code, duration_ms, ..Outcome::default() };
+            HookEvent::AfterTool { call: call()?, outcome }
         }
         ("PostToolUseFailure", _) => {
             let error = payload["error"].as_str().unwrap_or_default();
@@ -66,21 +60,19 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
                 .strip_prefix("Exit code ")
                 .and_then(|rest| rest.split_whitespace().next()?.parse().ok());
             let exit_code = code.filter(|&code| code != 0 && payload["is_interrupt"] != true);
-            HookEvent::AfterTool {
-                call: call()?,
-                outcome: Outcome { exit_code, failed: true, duration_ms, output: ending(error) },
-            }
+            let outcome = Outcome { exit_code, duration_ms, ..failure(&payload["error"]) };
+            HookEvent::AfterTool { call: call()?, outcome }
         }
-        _ => lifecycle(payload)?,
+        _ => session_event(payload)?,
     };
-    Some(heard(payload, event))
+    Some(agent_event(payload, event))
 }
 
 /// The events that have nothing to do with a tool.
-pub(super) fn lifecycle(payload: &Value) -> Option<HookEvent> {
+pub(super) fn session_event(payload: &Value) -> Option<HookEvent> {
     Some(match payload["hook_event_name"].as_str()? {
         "SessionStart" => HookEvent::SessionStart,
-        // The other sources are timers and background tasks, and no person's words.
+        // Prompts from other sources come from timers and background tasks, not from a person.
         "UserPromptSubmit" if matches!(payload["source"].as_str(), None | Some("user" | "sdk")) => {
             HookEvent::Prompt { text: text(&payload["prompt"])? }
         }
@@ -91,12 +83,12 @@ pub(super) fn lifecycle(payload: &Value) -> Option<HookEvent> {
     })
 }
 
-pub(super) fn inject(context: String) -> Value {
+pub(super) fn context_reply(context: String) -> Value {
     json!({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}})
 }
 
-/// Hooks in Claude Code's nesting.
-pub(super) fn nested(
+/// One hook entry for each event, in Claude Code's settings format.
+pub(super) fn hook_entries(
     command: &str,
     events: &[&'static str],
     timeout: u32,
@@ -109,7 +101,7 @@ pub(super) fn nested(
         .collect()
 }
 
-fn pieces(site: &Site) -> Vec<Piece> {
+fn components(installation: &Installation) -> Vec<Component> {
     let events = [
         "SessionStart",
         "UserPromptSubmit",
@@ -120,19 +112,19 @@ fn pieces(site: &Site) -> Vec<Piece> {
         "Stop",
         "SessionEnd",
     ];
-    // The command has this machine's paths in it, so in a project it goes in the file that is not shared.
-    let name = if site.project.is_some() { "settings.local.json" } else { "settings.json" };
-    let dir = site.dir(".claude", Some("CLAUDE_CONFIG_DIR"));
-    let for_user = || {
-        dir_from_env("CLAUDE_CONFIG_DIR").unwrap_or_else(|| site.home.clone()).join(".claude.json")
+    // The command contains this machine's paths, so in a project it goes into the settings file
+    // that is not committed.
+    let name = if installation.project.is_some() { "settings.local.json" } else { "settings.json" };
+    let dir = installation.agent_dir(".claude", Some("CLAUDE_CONFIG_DIR"));
+    let servers = match (&installation.project, dir_from_env("CLAUDE_CONFIG_DIR")) {
+        (Some(project), _) => project.join(".mcp.json"),
+        (None, Some(dir)) => dir.join(".claude.json"),
+        (None, None) => installation.home.join(".claude.json"),
     };
-    let servers = site.project.as_ref().map_or_else(for_user, |project| project.join(".mcp.json"));
-    let hooks = Entries::hooks(nested(&site.hook_command("claude"), &events, 5));
-    [
-        Piece::Json(dir.join(name), hooks),
-        Piece::Json(servers, Entries::server("mcpServers", site.server())),
-    ]
-    .into_iter()
-    .chain(skills(&dir))
-    .collect()
+    let hooks = JsonEntries::hooks(hook_entries(&installation.hook_command("claude"), &events, 5));
+    let server = JsonEntries::server("mcpServers", installation.mcp_server());
+    with_skills(
+        &dir,
+        vec![Component::Json(dir.join(name), hooks), Component::Json(servers, server)],
+    )
 }

@@ -5,27 +5,30 @@ use std::io::{Read, Seek, SeekFrom};
 use ckpt_api::{HookEvent, Outcome};
 use serde_json::Value;
 
-use super::{Agent, Heard, claude, ending, heard, text, todos, tool_call};
-use crate::integrations::setup::{Entries, Piece, Site, skills};
+use super::{
+    Agent, AgentEvent, agent_event, claude, exit_code, output_tail, text, todos, tool_call,
+};
+use crate::integrations::setup::{Component, Installation, JsonEntries, with_skills};
 
 pub const AGENT: Agent = Agent {
     name: "codex",
     title: "Codex",
     programs: &["codex"],
-    claims: |_| false,
-    read,
-    // Its cap is 2,500 tokens.
+    is_sender: |_| false,
+    parse,
+    // Codex allows 2,500 tokens.
     context_bytes: 6000,
-    inject: claude::inject,
-    pieces,
-    afterwards: "Codex skips new hooks until you approve them: run /hooks in it.",
+    context_reply: claude::context_reply,
+    components,
+    after_setup: "Codex skips new hooks until you approve them: run /hooks in it.",
 };
 
 /// How much of the transcript's end is searched for a command's status.
 const TRANSCRIPT_TAIL: u64 = 2 << 20;
 
-fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
-    let (tool, input) = (payload["tool_name"].as_str().unwrap_or_default(), &payload["tool_input"]);
+fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
+    let tool = payload["tool_name"].as_str().unwrap_or_default();
+    let input = &payload["tool_input"];
     let call = || tool_call(&payload["tool_use_id"], tool, input);
     let event = match (payload["hook_event_name"].as_str()?, tool) {
         ("PostToolUse", "update_plan") => todos(&input["plan"])?,
@@ -36,50 +39,47 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
             let item =
                 call.command.as_ref().and_then(|_| completed_item(payload)).unwrap_or_default();
             call.dir = call.dir.or(text(&item["cwd"]).and_then(|url| from_file_url(&url)));
-            let exit_code = item["exit_code"].as_i64().and_then(|code| code.try_into().ok());
+            let exit_code = exit_code(&item["exit_code"]);
+            let output = payload["tool_response"].as_str().and_then(output_tail);
             HookEvent::AfterTool {
                 call,
-                outcome: Outcome {
-                    exit_code,
-                    failed: false,
-                    duration_ms: None,
-                    output: payload["tool_response"].as_str().and_then(ending),
-                },
+                outcome: Outcome { exit_code, output, ..Outcome::default() },
             }
         }
-        _ => claude::lifecycle(payload)?,
+        _ => claude::session_event(payload)?,
     };
-    Some(heard(payload, event))
+    Some(agent_event(payload, event))
 }
 
-/// The payload is the same for a command that failed. Only the transcript has its status.
+/// Finds the finished command in Codex's transcript. The payload has no exit status, and is the
+/// same whether or not the command failed.
 fn completed_item(payload: &Value) -> Option<Value> {
-    let (path, id) = (payload["transcript_path"].as_str()?, payload["tool_use_id"].as_str()?);
-    let size = std::fs::metadata(path).ok().filter(|found| found.is_file())?.len();
-    let (mut file, mut tail) = (std::fs::File::open(path).ok()?, Vec::new());
-    file.seek(SeekFrom::Start(size.saturating_sub(TRANSCRIPT_TAIL)))
-        .and_then(|_| file.read_to_end(&mut tail))
-        .ok()?;
-    let lines = tail
-        .rsplit(|&byte| byte == b'\n')
-        .filter_map(|line| str::from_utf8(line).ok())
-        .filter(|line| line.contains(id));
-    let mut events = lines
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-        .map(|mut line| line["payload"].take());
-    events
-        .find(|event| event["type"] == "item_completed" && event["item"]["id"] == id)
-        .map(|mut event| event["item"].take())
+    let path = payload["transcript_path"].as_str()?;
+    let id = payload["tool_use_id"].as_str()?;
+    let size = std::fs::metadata(path).ok().filter(|metadata| metadata.is_file())?.len();
+    let mut file = std::fs::File::open(path).ok()?;
+    file.seek(SeekFrom::Start(size.saturating_sub(TRANSCRIPT_TAIL))).ok()?;
+    let mut tail = Vec::new();
+    file.read_to_end(&mut tail).ok()?;
+    let lines = tail.rsplit(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok());
+    for line in lines.filter(|line| line.contains(id)) {
+        let entry: Value = serde_json::from_str(line).unwrap_or_default();
+        let event = &entry["payload"];
+        if event["type"] == "item_completed" && event["item"]["id"] == id {
+            return Some(event["item"].clone());
+        }
+    }
+    None
 }
 
 fn from_file_url(url: &str) -> Option<String> {
-    // As the value of a form field, in which these two would mean something else.
+    // Percent-decode it as a form field. `+` and `&` are special in a form, so escape them first.
     let field =
         format!("path={}", url.strip_prefix("file://")?.replace('+', "%2B").replace('&', "%26"));
     serde_urlencoded::from_str::<Vec<(String, String)>>(&field).ok()?.pop().map(|(_, path)| path)
 }
 
-fn pieces(site: &Site) -> Vec<Piece> {
+fn components(installation: &Installation) -> Vec<Component> {
     let events = [
         "SessionStart",
         "UserPromptSubmit",
@@ -89,14 +89,10 @@ fn pieces(site: &Site) -> Vec<Piece> {
         "Stop",
         "SessionEnd",
     ];
-    // Three seconds is the most that it allows at a session's end.
-    let hooks = Entries::hooks(claude::nested(&site.hook_command("codex"), &events, 3));
-    let dir = site.dir(".codex", Some("CODEX_HOME"));
-    [
-        Piece::Json(dir.join("hooks.json"), hooks),
-        Piece::TomlServer(dir.join("config.toml"), site.server()),
-    ]
-    .into_iter()
-    .chain(skills(&dir))
-    .collect()
+    // Codex allows a hook at most three seconds at the end of a session.
+    let hooks =
+        JsonEntries::hooks(claude::hook_entries(&installation.hook_command("codex"), &events, 3));
+    let dir = installation.agent_dir(".codex", Some("CODEX_HOME"));
+    let server = Component::TomlServer(dir.join("config.toml"), installation.mcp_server());
+    with_skills(&dir, vec![Component::Json(dir.join("hooks.json"), hooks), server])
 }

@@ -1,27 +1,31 @@
-//! GitHub Copilot CLI. It reports no exit status, so its test commands earn no label by themselves.
+//! GitHub Copilot CLI. It reports no exit status, so its hooks cannot tell that tests passed.
 
 use ckpt_api::{HookEvent, Outcome};
 use serde_json::{Value, json};
 
-use super::{Agent, Heard, ending, field, heard, text, tool_call, unpacked};
-use crate::integrations::setup::{Entries, Piece, Site, skills};
+use super::{
+    Agent, AgentEvent, agent_event, decode_if_string, failure, first_text, text, tool_call,
+};
+use crate::integrations::setup::{Component, Installation, JsonEntries, with_skills};
 
 pub const AGENT: Agent = Agent {
     name: "copilot",
     title: "Copilot CLI",
     programs: &["copilot"],
-    claims: |payload| !payload["timestamp"].is_null() && payload["cursor_version"].is_null(),
-    read,
+    is_sender: |payload| !payload["timestamp"].is_null() && payload["cursor_version"].is_null(),
+    parse,
     context_bytes: 9500,
-    inject: |context| json!({"additionalContext": context}),
-    pieces,
-    afterwards: "It takes effect in sessions that start from now on.",
+    context_reply: |context| json!({"additionalContext": context}),
+    components,
+    after_setup: "It takes effect in sessions that start from now on.",
 };
 
-/// Its own payloads do not name their event. Those through Claude Code's settings do, in that dialect.
-fn read(payload: &Value, event: Option<&str>) -> Option<Heard> {
-    let input = unpacked(payload.get("toolArgs").unwrap_or(&payload["tool_input"]));
-    let call = || tool_call(&Value::Null, &field(payload, &["toolName", "tool_name"])?, &input);
+/// Copilot's own payloads do not name their event, so the hook's command passes it. Payloads that
+/// come through Claude Code's settings do, and use Claude Code's field names.
+fn parse(payload: &Value, event: Option<&str>) -> Option<AgentEvent> {
+    let input = decode_if_string(payload.get("toolArgs").unwrap_or(&payload["tool_input"]));
+    let call =
+        || tool_call(&Value::Null, &first_text(payload, &["toolName", "tool_name"])?, &input);
     let event = match event.or(payload["hook_event_name"].as_str())?.to_lowercase().as_str() {
         "sessionstart" => HookEvent::SessionStart,
         "userpromptsubmitted" | "userpromptsubmit" => {
@@ -30,21 +34,17 @@ fn read(payload: &Value, event: Option<&str>) -> Option<Heard> {
         "pretooluse" => HookEvent::BeforeTool { call: call()? },
         "posttooluse" => HookEvent::AfterTool { call: call()?, outcome: Outcome::default() },
         "posttoolusefailure" => {
-            let output = payload["error"].as_str().and_then(ending);
-            HookEvent::AfterTool {
-                call: call()?,
-                outcome: Outcome { exit_code: None, failed: true, duration_ms: None, output },
-            }
+            HookEvent::AfterTool { call: call()?, outcome: failure(&payload["error"]) }
         }
         "precompact" => HookEvent::Compact,
         "agentstop" | "stop" => HookEvent::TurnEnd { reply: None },
         "sessionend" => HookEvent::SessionEnd,
         _ => return None,
     };
-    Some(heard(payload, event))
+    Some(agent_event(payload, event))
 }
 
-fn pieces(site: &Site) -> Vec<Piece> {
+fn components(installation: &Installation) -> Vec<Component> {
     let events = [
         "sessionStart",
         "userPromptSubmitted",
@@ -55,25 +55,23 @@ fn pieces(site: &Site) -> Vec<Piece> {
         "agentStop",
         "sessionEnd",
     ];
-    let hook = |event| json!({"type": "command", "bash": site.hook_command(&format!("copilot --event {event}")), "timeoutSec": 5});
-    let dir = site.project.as_ref().map_or_else(
-        || site.dir(".copilot", Some("COPILOT_HOME")),
-        |project| project.join(".github"),
-    );
-    let hooks = Entries {
-        versioned: true,
-        ..Entries::hooks(events.map(|event| (event, hook(event))).into())
+    let hook = |event| {
+        let command = installation.hook_command(&format!("copilot --event {event}"));
+        (event, json!({"type": "command", "bash": command, "timeoutSec": 5}))
     };
-    let mut server = site.server();
-    (server["type"], server["tools"]) = (json!("local"), json!(["*"]));
-    // No file of servers for one project is known for it.
-    let server = site
-        .project
-        .is_none()
-        .then(|| Piece::Json(dir.join("mcp-config.json"), Entries::server("mcpServers", server)));
-    [Piece::Json(dir.join("hooks/ckpt.json"), hooks)]
-        .into_iter()
-        .chain(server)
-        .chain(skills(&dir))
-        .collect()
+    let dir = match &installation.project {
+        Some(project) => project.join(".github"),
+        None => installation.agent_dir(".copilot", Some("COPILOT_HOME")),
+    };
+    let hooks = JsonEntries { versioned: true, ..JsonEntries::hooks(events.map(hook).into()) };
+    let mut components = vec![Component::Json(dir.join("hooks/ckpt.json"), hooks)];
+    // Copilot has no known way to configure an MCP server for one project.
+    if installation.project.is_none() {
+        let mut server = installation.mcp_server();
+        server["type"] = json!("local");
+        server["tools"] = json!(["*"]);
+        let entries = JsonEntries::server("mcpServers", server);
+        components.push(Component::Json(dir.join("mcp-config.json"), entries));
+    }
+    with_skills(&dir, components)
 }

@@ -3,30 +3,28 @@
 use ckpt_api::{HookEvent, Outcome};
 use serde_json::{Value, json};
 
-use super::{Agent, Heard, ending, field, text, tool_call, unpacked};
-use crate::integrations::setup::{Entries, Piece, Site, skills};
+use super::{
+    Agent, AgentEvent, decode_if_string, exit_code, failure, first_text, output_tail, text,
+    tool_call,
+};
+use crate::integrations::setup::{Component, Installation, JsonEntries, with_skills};
 
 pub const AGENT: Agent = Agent {
     name: "cursor",
     title: "Cursor",
     programs: &["cursor", "cursor-agent"],
-    claims: |payload| !payload["cursor_version"].is_null(),
-    read,
+    is_sender: |payload| !payload["cursor_version"].is_null(),
+    parse,
     context_bytes: 9500,
-    inject: |context| json!({"additional_context": context}),
-    pieces,
-    afterwards: "Restart Cursor if it does not pick the hooks up.",
+    context_reply: |context| json!({"additional_context": context}),
+    components,
+    after_setup: "Restart Cursor if it does not pick the hooks up.",
 };
 
-fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
-    let call = || {
-        tool_call(
-            &payload["tool_use_id"],
-            payload["tool_name"].as_str()?,
-            &unpacked(&payload["tool_input"]),
-        )
-    };
-    // Through Claude Code's settings, the same events may come under that agent's names.
+fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
+    let input = decode_if_string(&payload["tool_input"]);
+    let call = || tool_call(&payload["tool_use_id"], payload["tool_name"].as_str()?, &input);
+    // Events that come through Claude Code's settings may have Claude Code's names.
     let event = match payload["hook_event_name"].as_str()?.to_lowercase().as_str() {
         "sessionstart" => HookEvent::SessionStart,
         "beforesubmitprompt" | "userpromptsubmit" => {
@@ -34,24 +32,16 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
         }
         "pretooluse" => HookEvent::BeforeTool { call: call()? },
         "posttooluse" => {
-            let result = unpacked(&payload["tool_output"]);
-            let exit_code = result["exitCode"].as_i64().and_then(|code| code.try_into().ok());
-            let output = ending(
-                &["stdout", "stderr"]
-                    .map(|stream| result[stream].as_str().unwrap_or_default())
-                    .concat(),
-            );
-            HookEvent::AfterTool {
-                call: call()?,
-                outcome: Outcome { exit_code, failed: false, duration_ms: None, output },
-            }
+            let result = decode_if_string(&payload["tool_output"]);
+            let exit_code = exit_code(&result["exitCode"]);
+            let streams =
+                ["stdout", "stderr"].map(|name| result[name].as_str().unwrap_or_default());
+            let output = output_tail(&streams.concat());
+            let outcome = Outcome { exit_code, output, ..Outcome::default() };
+            HookEvent::AfterTool { call: call()?, outcome }
         }
         "posttoolusefailure" => {
-            let output = payload["error_message"].as_str().and_then(ending);
-            HookEvent::AfterTool {
-                call: call()?,
-                outcome: Outcome { exit_code: None, failed: true, duration_ms: None, output },
-            }
+            HookEvent::AfterTool { call: call()?, outcome: failure(&payload["error_message"]) }
         }
         "precompact" => HookEvent::Compact,
         "afteragentresponse" => HookEvent::TurnEnd { reply: text(&payload["text"]) },
@@ -59,18 +49,18 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
         "sessionend" => HookEvent::SessionEnd,
         _ => return None,
     };
-    // A user's hooks run in ~/.cursor, so the process's own directory is no guide.
+    // Cursor runs a user's hooks in ~/.cursor, so the current directory is not the project.
     let cwd = text(&payload["cwd"])
         .or_else(|| text(&payload["workspace_roots"][0]))
         .or_else(|| std::env::var("CURSOR_PROJECT_DIR").ok())?;
-    Some(Heard {
-        session: field(payload, &["conversation_id", "session_id"]),
+    Some(AgentEvent {
+        session: first_text(payload, &["conversation_id", "session_id"]),
         cwd: Some(cwd),
         event,
     })
 }
 
-fn pieces(site: &Site) -> Vec<Piece> {
+fn components(installation: &Installation) -> Vec<Component> {
     let events = [
         "sessionStart",
         "beforeSubmitPrompt",
@@ -82,15 +72,11 @@ fn pieces(site: &Site) -> Vec<Piece> {
         "stop",
         "sessionEnd",
     ];
-    let hooks =
-        events.map(|event| (event, json!({"command": site.hook_command("cursor"), "timeout": 5})));
-    let (dir, hooks) =
-        (site.dir(".cursor", None), Entries { versioned: true, ..Entries::hooks(hooks.into()) });
-    [
-        Piece::Json(dir.join("hooks.json"), hooks),
-        Piece::Json(dir.join("mcp.json"), Entries::server("mcpServers", site.server())),
-    ]
-    .into_iter()
-    .chain(skills(&dir))
-    .collect()
+    let hook = json!({"command": installation.hook_command("cursor"), "timeout": 5});
+    let hooks = events.map(|event| (event, hook.clone()));
+    let hooks = JsonEntries { versioned: true, ..JsonEntries::hooks(hooks.into()) };
+    let server = JsonEntries::server("mcpServers", installation.mcp_server());
+    let dir = installation.agent_dir(".cursor", None);
+    let hooks = Component::Json(dir.join("hooks.json"), hooks);
+    with_skills(&dir, vec![hooks, Component::Json(dir.join("mcp.json"), server)])
 }

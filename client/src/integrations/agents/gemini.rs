@@ -3,23 +3,24 @@
 use ckpt_api::{HookEvent, Outcome};
 use serde_json::Value;
 
-use super::{Agent, Heard, claude, ending, heard, text, todos, tool_call};
-use crate::integrations::setup::{Entries, Piece, Site, dir_from_env, skills};
+use super::{Agent, AgentEvent, agent_event, claude, output_tail, text, todos, tool_call};
+use crate::integrations::setup::{Component, Installation, JsonEntries, dir_from_env, with_skills};
 
 pub const AGENT: Agent = Agent {
     name: "gemini",
     title: "Gemini CLI",
     programs: &["gemini"],
-    claims: |_| false,
-    read,
+    is_sender: |_| false,
+    parse,
     context_bytes: 9500,
-    inject: claude::inject,
-    pieces,
-    afterwards: "It takes effect in sessions that start from now on.",
+    context_reply: claude::context_reply,
+    components,
+    after_setup: "It takes effect in sessions that start from now on.",
 };
 
-fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
-    let (tool, input) = (payload["tool_name"].as_str().unwrap_or_default(), &payload["tool_input"]);
+fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
+    let tool = payload["tool_name"].as_str().unwrap_or_default();
+    let input = &payload["tool_input"];
     let call = || tool_call(&Value::Null, tool, input);
     let event = match (payload["hook_event_name"].as_str()?, tool) {
         ("AfterTool", "write_todos") => todos(&input["todos"])?,
@@ -33,11 +34,11 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
             text: text(&without_hook_context(payload["prompt"].as_str()?).into())?,
         },
         ("AfterAgent", _) => HookEvent::TurnEnd { reply: text(&payload["prompt_response"]) },
-        // It sends `auto` before every request, and only then looks whether to compress.
+        // Gemini sends this with `auto` before every request, whether or not it then compresses.
         ("PreCompress", _) if payload["trigger"] == "manual" => HookEvent::Compact,
-        _ => claude::lifecycle(payload)?,
+        _ => claude::session_event(payload)?,
     };
-    Some(heard(payload, event))
+    Some(agent_event(payload, event))
 }
 
 fn without_hook_context(prompt: &str) -> &str {
@@ -46,33 +47,35 @@ fn without_hook_context(prompt: &str) -> &str {
     after.map_or(prompt, |(_, own)| own.trim_start())
 }
 
-/// A shell's result ends with lines about how it ended. Success is the lack of most of them.
+/// Parses the status lines at the end of a shell command's result. A command that succeeded has no
+/// `Exit Code` or `Signal` line.
 fn outcome(response: &Value, in_background: bool) -> Outcome {
     let content = response["llmContent"].as_str().unwrap_or_default();
     let content = content
         .trim_start_matches("<untrusted_context>")
         .trim_end_matches("</untrusted_context>")
         .trim();
-    let is_fact = |line: &&str| {
+    let is_status_line = |line: &&str| {
         ["Process Group PGID: ", "Background PIDs: ", "Signal: ", "Exit Code: "]
             .iter()
-            .any(|fact| line.starts_with(fact))
+            .any(|label| line.starts_with(label))
     };
-    let facts: Vec<&str> = content.lines().rev().take_while(is_fact).collect();
-    let fact = |name| facts.iter().find_map(|line| line.strip_prefix(name));
-    let failed = !response["error"].is_null() || fact("Signal: ").is_some();
-    let ran_to_its_end =
-        content.starts_with("Output:") && fact("Process Group PGID: ").is_some() && !in_background;
-    let exit_code = fact("Exit Code: ").map_or((!failed).then_some(0), |code| code.parse().ok());
-    Outcome {
-        exit_code: exit_code.filter(|_| ran_to_its_end),
-        failed,
-        duration_ms: None,
-        output: response["returnDisplay"].as_str().and_then(ending),
-    }
+    let status_lines: Vec<&str> = content.lines().rev().take_while(is_status_line).collect();
+    let status = |name| status_lines.iter().find_map(|line| line.strip_prefix(name));
+    let failed = !response["error"].is_null() || status("Signal: ").is_some();
+    let finished = content.starts_with("Output:")
+        && status("Process Group PGID: ").is_some()
+        && !in_background;
+    let exit_code = match status("Exit Code: ") {
+        _ if !finished => None,
+        Some(code) => code.parse().ok(),
+        None => (!failed).then_some(0),
+    };
+    let output = response["returnDisplay"].as_str().and_then(output_tail);
+    Outcome { exit_code, failed, output, duration_ms: None }
 }
 
-fn pieces(site: &Site) -> Vec<Piece> {
+fn components(installation: &Installation) -> Vec<Component> {
     let events = [
         "SessionStart",
         "BeforeAgent",
@@ -82,16 +85,15 @@ fn pieces(site: &Site) -> Vec<Piece> {
         "AfterAgent",
         "SessionEnd",
     ];
-    let home = site
+    let home = installation
         .project
         .clone()
         .or_else(|| dir_from_env("GEMINI_CLI_HOME"))
-        .unwrap_or_else(|| site.home.clone());
+        .unwrap_or_else(|| installation.home.clone());
     // Its timeouts are in milliseconds.
-    let hooks = claude::nested(&site.hook_command("gemini"), &events, 5000);
-    let (dir, entries) = (
-        home.join(".gemini"),
-        Entries { hooks, comments: true, ..Entries::server("mcpServers", site.server()) },
-    );
-    [Piece::Json(dir.join("settings.json"), entries)].into_iter().chain(skills(&dir)).collect()
+    let hooks = claude::hook_entries(&installation.hook_command("gemini"), &events, 5000);
+    let server = JsonEntries::server("mcpServers", installation.mcp_server());
+    let entries = JsonEntries { hooks, comments: true, ..server };
+    let dir = home.join(".gemini");
+    with_skills(&dir, vec![Component::Json(dir.join("settings.json"), entries)])
 }

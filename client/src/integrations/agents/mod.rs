@@ -1,4 +1,4 @@
-//! Coding agents. Each is one file that reads its hook payloads and says where its hooks go.
+//! Coding agents. Each has one file, which parses its hook payloads and lists what setup installs.
 
 mod claude;
 mod codex;
@@ -7,10 +7,10 @@ mod cursor;
 mod gemini;
 mod opencode;
 
-use ckpt_api::{HookEvent, Todo, ToolCall};
+use ckpt_api::{HookEvent, Outcome, Todo, ToolCall};
 use serde_json::Value;
 
-use crate::integrations::setup::{Piece, Site};
+use crate::integrations::setup::{Component, Installation};
 
 pub const ALL: [&Agent; 6] = [
     &claude::AGENT,
@@ -21,11 +21,11 @@ pub const ALL: [&Agent; 6] = [
     &opencode::AGENT,
 ];
 
-/// How much of a prompt, command or output is sent on.
+/// The most bytes of a prompt or command that are sent to the daemon.
 const MAX_TEXT: usize = 128 << 10;
 
 /// Tools that write no file. The last few run other tools, which have hooks of their own.
-const ONLY_READ: &[&str] = &[
+const READ_ONLY_TOOLS: &[&str] = &[
     "read",
     "view",
     "grep",
@@ -61,21 +61,23 @@ const ONLY_READ: &[&str] = &[
 pub struct Agent {
     pub name: &'static str,
     pub title: &'static str,
-    /// Any of these on `PATH` shows that it is installed.
+    /// The agent counts as installed if any of these is on `PATH`.
     pub programs: &'static [&'static str],
-    /// Whether a payload that came through Claude Code's settings, which some agents also obey, is its own.
-    pub claims: fn(&Value) -> bool,
-    /// Reads a payload. The second argument is the event's name, where the hook's command gives it.
-    pub read: fn(&Value, Option<&str>) -> Option<Heard>,
-    /// How much of a note it takes at a session's start, and the reply that hands it over.
+    /// Whether this agent sent a payload that arrived at `hook claude`. Some agents also run the
+    /// hooks in Claude Code's settings.
+    pub is_sender: fn(&Value) -> bool,
+    /// Parses a payload. The second argument is the event's name, if the hook's command passes one.
+    pub parse: fn(&Value, Option<&str>) -> Option<AgentEvent>,
+    /// The most bytes of a note that the agent accepts at the start of a session.
     pub context_bytes: u32,
-    pub inject: fn(String) -> Value,
-    pub pieces: fn(&Site) -> Vec<Piece>,
-    /// What is left for the user to do after setup.
-    pub afterwards: &'static str,
+    /// Builds the hook's output that gives the note to the agent.
+    pub context_reply: fn(String) -> Value,
+    pub components: fn(&Installation) -> Vec<Component>,
+    /// What to tell the user after setup.
+    pub after_setup: &'static str,
 }
 
-pub struct Heard {
+pub struct AgentEvent {
     pub session: Option<String>,
     pub cwd: Option<String>,
     pub event: HookEvent,
@@ -87,9 +89,9 @@ pub fn named(name: &str) -> Option<&'static Agent> {
 
 /// The agent that really sent a payload to `hook NAME`.
 pub fn sender(name: &str, payload: &Value) -> Option<&'static Agent> {
-    let borrower =
-        ALL.into_iter().find(|agent| name == claude::AGENT.name && (agent.claims)(payload));
-    borrower.or_else(|| named(name))
+    let other =
+        ALL.into_iter().find(|agent| name == claude::AGENT.name && (agent.is_sender)(payload));
+    other.or_else(|| named(name))
 }
 
 fn text(value: &Value) -> Option<String> {
@@ -100,52 +102,61 @@ fn text(value: &Value) -> Option<String> {
 }
 
 /// The end of an output, which is where a failure shows.
-fn ending(output: &str) -> Option<String> {
+fn output_tail(output: &str) -> Option<String> {
     (!output.is_empty()).then(|| {
         output[output.ceil_char_boundary(output.len().saturating_sub(MAX_TEXT / 8))..].to_owned()
     })
 }
 
 /// The first of these fields that has text.
-fn field(object: &Value, names: &[&str]) -> Option<String> {
+fn first_text(object: &Value, names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| text(&object[name]))
 }
 
-/// Some agents send an object as a string of JSON.
-fn unpacked(value: &Value) -> Value {
+/// Parses a value that is a string of JSON, since some agents send objects that way.
+fn decode_if_string(value: &Value) -> Value {
     value.as_str().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_else(|| value.clone())
 }
 
-/// None for a tool that cannot write.
+/// Returns `None` for a read-only tool.
 fn tool_call(id: &Value, tool: &str, input: &Value) -> Option<ToolCall> {
     let name = tool.to_lowercase();
     let is_shell = matches!(name.as_str(), "bash" | "shell" | "run_shell_command" | "exec_command");
-    (!ONLY_READ.contains(&name.as_str())).then(|| ToolCall {
+    (!READ_ONLY_TOOLS.contains(&name.as_str())).then(|| ToolCall {
         id: text(id),
         tool: tool.into(),
-        command: field(input, &["command", "cmd"]).filter(|_| is_shell),
-        dir: field(input, &["dir_path", "workdir", "working_directory", "cwd"])
+        command: first_text(input, &["command", "cmd"]).filter(|_| is_shell),
+        dir: first_text(input, &["dir_path", "workdir", "working_directory", "cwd"])
             .filter(|_| is_shell),
-        file: field(input, &["file_path", "notebook_path", "filePath", "path"])
+        file: first_text(input, &["file_path", "notebook_path", "filePath", "path"])
             .filter(|_| !is_shell),
     })
+}
+
+fn exit_code(value: &Value) -> Option<i32> {
+    value.as_i64()?.try_into().ok()
+}
+
+/// The outcome of a tool call that failed with this error message.
+fn failure(error: &Value) -> Outcome {
+    Outcome { failed: true, output: error.as_str().and_then(output_tail), ..Outcome::default() }
 }
 
 fn todos(list: &Value) -> Option<HookEvent> {
     let todo = |item: &Value| {
         Some(Todo {
             id: None,
-            text: field(item, &["content", "step", "description"])?,
+            text: first_text(item, &["content", "step", "description"])?,
             status: text(&item["status"]),
         })
     };
     Some(HookEvent::Todos { todos: list.as_array()?.iter().filter_map(todo).collect() })
 }
 
-/// The session and directory, where they are named as Claude Code names them.
-fn heard(payload: &Value, event: HookEvent) -> Heard {
-    Heard {
-        session: field(payload, &["session_id", "sessionId"]),
+/// Adds the session and the directory to an event, from the fields that Claude Code uses for them.
+fn agent_event(payload: &Value, event: HookEvent) -> AgentEvent {
+    AgentEvent {
+        session: first_text(payload, &["session_id", "sessionId"]),
         cwd: text(&payload["cwd"]),
         event,
     }

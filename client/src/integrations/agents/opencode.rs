@@ -1,24 +1,24 @@
-//! opencode. It has no command hooks, so a plugin of ours passes its events on.
+//! opencode. It cannot run commands as hooks, so ckpt installs a plugin that forwards its events.
 
 use ckpt_api::{HookEvent, Outcome};
 use serde_json::{Value, json};
 
-use super::{Agent, Heard, ending, heard, text, todos, tool_call};
-use crate::integrations::setup::{Entries, Piece, Site, skills};
+use super::{Agent, AgentEvent, agent_event, exit_code, output_tail, text, todos, tool_call};
+use crate::integrations::setup::{Component, Installation, JsonEntries, with_skills};
 
 pub const AGENT: Agent = Agent {
     name: "opencode",
     title: "opencode",
     programs: &["opencode"],
-    claims: |_| false,
-    read,
+    is_sender: |_| false,
+    parse,
     context_bytes: 9500,
-    inject: |context| json!({"context": context}),
-    pieces,
-    afterwards: "Restart opencode to load the plugin.",
+    context_reply: |context| json!({"context": context}),
+    components,
+    after_setup: "Restart opencode to load the plugin.",
 };
 
-fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
+fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
     let tool = payload["tool"].as_str().filter(|tool| *tool != "todowrite");
     let call = || tool_call(&payload["callID"], tool?, &payload["args"]);
     let event = match payload["type"].as_str()? {
@@ -26,16 +26,10 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
         "chat.message" => HookEvent::Prompt { text: text(&payload["text"])? },
         "tool.execute.before" => HookEvent::BeforeTool { call: call()? },
         "tool.execute.after" => {
-            let exit_code = payload["exit"].as_i64().and_then(|code| code.try_into().ok());
-            HookEvent::AfterTool {
-                call: call()?,
-                outcome: Outcome {
-                    exit_code,
-                    failed: false,
-                    duration_ms: None,
-                    output: payload["output"].as_str().and_then(ending),
-                },
-            }
+            let exit_code = exit_code(&payload["exit"]);
+            let output = payload["output"].as_str().and_then(output_tail);
+            let outcome = Outcome { exit_code, output, ..Outcome::default() };
+            HookEvent::AfterTool { call: call()?, outcome }
         }
         "todo.updated" => todos(&payload["todos"])?,
         "session.compacting" => HookEvent::Compact,
@@ -43,24 +37,22 @@ fn read(payload: &Value, _: Option<&str>) -> Option<Heard> {
         "session.deleted" | "dispose" => HookEvent::SessionEnd,
         _ => return None,
     };
-    Some(heard(payload, event))
+    Some(agent_event(payload, event))
 }
 
-fn pieces(site: &Site) -> Vec<Piece> {
-    let dir = site
-        .project
-        .as_ref()
-        .map_or_else(|| site.config_home().join("opencode"), |project| project.join(".opencode"));
-    let plugin = Piece::Plugin(
+fn components(installation: &Installation) -> Vec<Component> {
+    let dir = match &installation.project {
+        Some(project) => project.join(".opencode"),
+        None => installation.config_home().join("opencode"),
+    };
+    let plugin = Component::Plugin(
         dir.join("plugins/ckpt.js"),
-        site.fill_in(include_str!("../../../plugins/opencode.js")),
+        installation.with_paths(include_str!("../../../plugins/opencode.js")),
     );
-    let usual = site.server();
+    let usual = installation.mcp_server();
     let server =
         json!({"type": "local", "command": [usual["command"], "mcp"], "environment": usual["env"]});
-    let settings = site.project.as_ref().unwrap_or(&dir).join("opencode.json");
-    [plugin, Piece::Json(settings, Entries { comments: true, ..Entries::server("mcp", server) })]
-        .into_iter()
-        .chain(skills(&dir))
-        .collect()
+    let settings = installation.project.as_ref().unwrap_or(&dir).join("opencode.json");
+    let entries = JsonEntries { comments: true, ..JsonEntries::server("mcp", server) };
+    with_skills(&dir, vec![plugin, Component::Json(settings, entries)])
 }

@@ -2,8 +2,8 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::PathBuf;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use ckpt_api::text::Encoding;
 use ckpt_api::{Code, Error, IoContext, Result, real_path};
@@ -14,7 +14,7 @@ pub struct FileEdit {
 }
 
 pub enum Action {
-    /// From one text to another. None means no file.
+    /// Replaces the file's text. `None` means that the file does not exist.
     Rewrite {
         before: Option<String>,
         after: Option<String>,
@@ -25,7 +25,8 @@ pub enum Action {
 }
 
 impl FileEdit {
-    pub fn of(
+    /// Reads the file, and plans to replace its text with what `change` returns.
+    pub fn plan(
         path: PathBuf,
         change: impl FnOnce(Option<&str>) -> Result<Option<String>>,
     ) -> Result<Self> {
@@ -46,58 +47,58 @@ impl FileEdit {
                 (before, after, encoding, mode_if_new)
             }
         };
-        if read(path)?.0 != *before {
+        let (current, _) = read(path)?;
+        if current != *before {
             return Err(Error::new(
                 Code::PlanChanged,
                 format!("{} has changed since the plan was shown", path.display()),
                 "Run the command again.",
             ));
         }
-        // A symlink into somebody's dotfiles stays one.
-        let real = real_path(path);
-        let Some(after) = after
-            .as_deref()
-            .or((path.is_symlink() && path.extension().is_some_and(|kind| kind == "json"))
-                .then_some("{}\n"))
-        else {
-            fs::remove_file(path).cannot("remove", path)?;
-            // An empty directory would pass for a broken skill.
-            if path.ends_with("SKILL.md") {
-                let _ = path.ancestors().skip(1).take(2).try_for_each(fs::remove_dir);
-            }
-            return Ok(());
+        let text = match after {
+            Some(text) => text,
+            // Settings that link into the user's dotfiles are emptied, so that the link survives.
+            None if path.is_symlink() && path.extension() == Some("json".as_ref()) => "{}\n",
+            None => return remove(path),
         };
-        real.parent().map_or(Ok(()), fs::create_dir_all).cannot("make the directory of", path)?;
-        let (draft, kept_mode) = (
-            real.with_added_extension("ckpt-draft"),
-            real.metadata().ok().map(|old| old.permissions().mode()),
-        );
+        let target = real_path(path);
+        let dir = target.parent().unwrap_or(&target);
+        fs::create_dir_all(dir).cannot("make the directory of", path)?;
         let write = || {
-            let mut file = fs::OpenOptions::new()
-                .write(true)
-                .create(true)
-                .truncate(true)
-                .mode(kept_mode.unwrap_or(*mode_if_new))
-                .open(&draft)?;
-            kept_mode
-                .map_or(Ok(()), |mode| file.set_permissions(fs::Permissions::from_mode(mode)))?;
-            file.write_all(&encoding.encode(after))?;
-            file.sync_all()?;
-            fs::rename(&draft, &real)
+            let old_mode = target.metadata().ok().map(|old| old.permissions());
+            let mode = old_mode.clone().unwrap_or(fs::Permissions::from_mode(*mode_if_new));
+            let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(dir)?;
+            if let Some(old_mode) = old_mode {
+                // The umask applies to a new file, but must not change an existing file's mode.
+                file.as_file().set_permissions(old_mode)?;
+            }
+            file.write_all(&encoding.encode(text))?;
+            file.as_file().sync_all()?;
+            file.persist(&target).map(drop).map_err(std::io::Error::from)
         };
-        write().inspect_err(|_| drop(fs::remove_file(&draft))).cannot("write", path)
+        write().cannot("write", path)
     }
 }
 
-/// Refuses a file that could not be written back byte for byte.
-fn read(path: &PathBuf) -> Result<(Option<String>, Encoding)> {
+fn remove(path: &Path) -> Result<()> {
+    fs::remove_file(path).cannot("remove", path)?;
+    // An agent would report an empty skill directory as a broken skill.
+    if path.ends_with("SKILL.md") {
+        let _ = path.ancestors().skip(1).take(2).try_for_each(fs::remove_dir);
+    }
+    Ok(())
+}
+
+/// Reads a text file. Fails if its text could not be written back byte for byte.
+fn read(path: &Path) -> Result<(Option<String>, Encoding)> {
     let bytes = match fs::read(path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
             return Ok((None, Encoding::default()));
         }
         bytes => bytes.cannot("read", path)?,
     };
-    let (text, encoding) = (ckpt_api::text::decode(&bytes), Encoding::of(&bytes));
+    let text = ckpt_api::text::decode(&bytes);
+    let encoding = Encoding::of(&bytes);
     if encoding.encode(&text) != bytes {
         return Err(Error::new(
             Code::BadConfig,

@@ -1,4 +1,5 @@
-//! Adds our hooks and MCP server to an agent's settings, or takes them out, leaving every other byte as it was.
+//! Adds ckpt's hooks and MCP server to an agent's JSON settings, or removes them. The rest of the
+//! file stays the same, byte for byte.
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
@@ -7,18 +8,18 @@ use serde_json::Value;
 use super::SERVER;
 
 #[derive(Default)]
-pub struct Entries {
-    /// What to list under `hooks`, by event.
+pub struct JsonEntries {
+    /// The entries for the `hooks` object, each with the name of its event.
     pub hooks: Vec<(&'static str, Value)>,
-    /// The key that servers go under, and ours.
+    /// The key of the object that lists MCP servers, and our entry in it.
     pub server: Option<(&'static str, Value)>,
-    /// The file has to say `"version": 1`.
+    /// Whether the file must contain `"version": 1`.
     pub versioned: bool,
-    /// Its reader allows comments.
+    /// Whether the agent allows comments in the file.
     pub comments: bool,
 }
 
-impl Entries {
+impl JsonEntries {
     pub fn hooks(hooks: Vec<(&'static str, Value)>) -> Self {
         Self { hooks, ..Self::default() }
     }
@@ -27,7 +28,7 @@ impl Entries {
         Self { server: Some((key, server)), ..Self::default() }
     }
 
-    /// Returns the file's new text, or none if nothing is left in it.
+    /// Returns the file's new text, or `None` if nothing is left in it.
     pub fn edit(&self, old: Option<&str>, install: bool) -> Result<Option<String>, String> {
         let before = old.filter(|text| !text.trim().is_empty()).unwrap_or("{}\n");
         let document = parse(before, self.comments)?;
@@ -39,12 +40,12 @@ impl Entries {
             edit_server(&root, key, install.then_some(server))?;
         }
         let text = document.to_string();
-        let bare: String = text.split_whitespace().collect();
-        Ok(if text == before {
-            old.map(String::from)
-        } else {
-            (bare != "{}" && bare != r#"{"version":1}"#).then_some(text)
-        })
+        if text == before {
+            return Ok(old.map(String::from));
+        }
+        let compact: String = text.split_whitespace().collect();
+        let is_empty = compact == "{}" || compact == r#"{"version":1}"#;
+        Ok((!is_empty).then_some(text))
     }
 
     fn edit_hooks(&self, root: &CstObject, install: bool) -> Result<(), String> {
@@ -64,17 +65,18 @@ impl Entries {
                 hooks
                     .array_value_or_create(event)
                     .ok_or_else(|| format!("`hooks.{event}` is not a list"))?
-                    .append(input(entry));
+                    .append(to_cst(entry));
             }
         }
         Ok(())
     }
 }
 
-/// A server of the user's own by our name stays, and so does what they added to ours.
+/// Adds, replaces or removes our server's entry. It is left alone if it is the user's own server
+/// with the same name, or if it is up to date apart from fields that the user added.
 fn edit_server(root: &CstObject, key: &str, wanted: Option<&Value>) -> Result<(), String> {
-    if let Some((servers, present)) =
-        root.object_value(key).and_then(|servers| Some((servers.clone(), servers.get(SERVER)?)))
+    if let Some(servers) = root.object_value(key)
+        && let Some(present) = servers.get(SERVER)
     {
         let entry = present.value().and_then(|entry| entry.to_serde_value()).unwrap_or_default();
         let is_current = wanted
@@ -84,14 +86,16 @@ fn edit_server(root: &CstObject, key: &str, wanted: Option<&Value>) -> Result<()
             return Ok(());
         }
         present.remove();
-        if let Some(emptied) = root.get(key).filter(|_| servers.properties().is_empty()) {
+        if servers.properties().is_empty()
+            && let Some(emptied) = root.get(key)
+        {
             emptied.remove();
         }
     }
     if let Some(wanted) = wanted {
         root.object_value_or_create(key)
             .ok_or_else(|| format!("`{key}` is not an object"))?
-            .append(SERVER, input(wanted));
+            .append(SERVER, to_cst(wanted));
     }
     Ok(())
 }
@@ -112,7 +116,7 @@ fn parse(text: &str, comments: bool) -> Result<CstRootNode, String> {
     CstRootNode::parse(text, &options).map_err(|cause| cause.to_string())
 }
 
-/// Whether a handler runs `ckptctl hook`, from whichever installation.
+/// Whether a handler runs `ckptctl hook`, wherever that ckptctl is installed.
 fn is_our_handler(node: &CstNode) -> bool {
     let handler = node.to_serde_value().unwrap_or_default();
     let mut lines = ["command", "bash"].into_iter().filter_map(|key| handler[key].as_str());
@@ -138,38 +142,39 @@ fn our_entries(hooks: &CstObject) -> Vec<(String, Value)> {
     ours
 }
 
-/// Removes our handlers, and what they leave empty.
+/// Removes our handlers, and the lists and objects that become empty.
 fn remove_ours(root: &CstObject) {
-    /// Says whether that emptied the list.
+    /// Removes our handlers from a list. Returns whether that emptied it.
     fn clear(list: &CstArray) -> bool {
         let before = list.elements();
-        for entry in before.iter().filter(|entry| {
-            is_our_handler(entry) || handlers(entry).is_some_and(|group| clear(&group))
-        }) {
-            entry.clone().remove();
+        for entry in &before {
+            if is_our_handler(entry) || handlers(entry).is_some_and(|group| clear(&group)) {
+                entry.clone().remove();
+            }
         }
         !before.is_empty() && list.elements().is_empty()
     }
     let Some((property, hooks)) = root.get("hooks").zip(root.object_value("hooks")) else { return };
     let events = hooks.properties();
-    for event in events.iter().filter(|event| event.array_value().is_some_and(|list| clear(&list)))
-    {
-        event.clone().remove();
+    for event in &events {
+        if event.array_value().is_some_and(|list| clear(&list)) {
+            event.clone().remove();
+        }
     }
     if !events.is_empty() && hooks.properties().is_empty() {
         property.remove();
     }
 }
 
-fn input(value: &Value) -> CstInputValue {
+fn to_cst(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
         Value::Object(fields) => CstInputValue::Object(
-            fields.iter().map(|(name, value)| (name.clone(), input(value))).collect(),
+            fields.iter().map(|(name, value)| (name.clone(), to_cst(value))).collect(),
         ),
     }
 }

@@ -1,4 +1,4 @@
-//! Adds our MCP server to Codex's `config.toml`, or takes it out, keeping the rest as it was.
+//! Adds ckpt's MCP server to Codex's `config.toml`, or removes it. The rest of the file is kept.
 
 use serde_json::Value;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
@@ -7,7 +7,7 @@ use super::SERVER;
 
 const SERVERS: &str = "mcp_servers";
 
-/// Returns the file's new text, or none if nothing is left in it.
+/// Returns the file's new text, or `None` if nothing is left in it.
 pub fn edit(old: Option<&str>, server: &Value, install: bool) -> Result<Option<String>, String> {
     let mut document: DocumentMut = old
         .unwrap_or_default()
@@ -20,7 +20,8 @@ pub fn edit(old: Option<&str>, server: &Value, install: bool) -> Result<Option<S
     let is_ours = command.as_ref().is_some_and(|command| command.ends_with("ckptctl"));
     let is_current = command.as_deref() == server["command"].as_str()
         && home.as_deref() == server["env"]["CKPT_HOME"].as_str();
-    if (present.is_some() && !is_ours) || if install { is_current } else { present.is_none() } {
+    let is_done = if install { is_current } else { present.is_none() };
+    if is_done || (present.is_some() && !is_ours) {
         return Ok(old.map(String::from));
     }
 
@@ -41,11 +42,9 @@ pub fn edit(old: Option<&str>, server: &Value, install: bool) -> Result<Option<S
         }
         servers.insert(SERVER, entry.into());
     }
-    let text = document.to_string();
-    let text = if old.is_some_and(|old| old.contains("\r\n")) {
-        text.replace("\r\n", "\n").replace('\n', "\r\n")
-    } else {
-        text
-    };
+    let mut text = document.to_string();
+    if old.is_some_and(|old| old.contains("\r\n")) {
+        text = text.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
     Ok((!text.trim().is_empty()).then_some(text))
 }

@@ -1,11 +1,11 @@
-//! The things that a target needs on disk.
+//! The files and settings entries that an integration consists of.
 
 use std::path::{Path, PathBuf};
 
 use ckpt_api::{Code, Error, Result};
 use serde_json::Value;
 
-use super::{Entries, FileEdit, MARK, not_ours, toml};
+use super::{FileEdit, JsonEntries, MARK, not_ours, toml};
 
 const SKILLS: [(&str, &str); 3] = [
     ("checkpoint", include_str!("../../../skills/checkpoint.md")),
@@ -13,25 +13,27 @@ const SKILLS: [(&str, &str); 3] = [
     ("session-init", include_str!("../../../skills/session-init.md")),
 ];
 
-pub enum Piece {
-    /// A whole file of ours.
+pub enum Component {
+    /// A file that ckpt owns. If the user has a file at that path, installing fails.
     Plugin(PathBuf, String),
-    /// The same, but one of the user's own by that name is left in its place.
+    /// A file that ckpt owns. If the user has a file at that path, theirs is kept.
     Skill(PathBuf, &'static str),
-    /// Entries in somebody else's settings.
-    Json(PathBuf, Entries),
+    /// Entries in an agent's JSON settings.
+    Json(PathBuf, JsonEntries),
+    /// The MCP server's entry in an agent's TOML settings.
     TomlServer(PathBuf, Value),
 }
 
-/// Our skills, in an agent's own directory.
-pub fn skills(dir: &Path) -> Vec<Piece> {
-    SKILLS
-        .map(|(name, text)| Piece::Skill(dir.join(format!("skills/{name}/SKILL.md")), text))
-        .into()
+/// Adds ckpt's skills, in the agent's configuration directory `dir`, to its other components.
+pub fn with_skills(dir: &Path, mut components: Vec<Component>) -> Vec<Component> {
+    for (name, text) in SKILLS {
+        components.push(Component::Skill(dir.join(format!("skills/{name}/SKILL.md")), text));
+    }
+    components
 }
 
-impl Piece {
-    pub(super) fn edit(self, install: bool) -> Result<FileEdit> {
+impl Component {
+    pub fn edit(self, install: bool) -> Result<FileEdit> {
         let (Self::Plugin(path, _)
         | Self::Skill(path, _)
         | Self::Json(path, _)
@@ -40,16 +42,16 @@ impl Piece {
             Error::new(
                 Code::BadConfig,
                 format!("cannot read {}: {cause}; it was left as it is", path.display()),
-                "Mend it, then run this again.",
+                "Fix it, then run this again.",
             )
         };
-        FileEdit::of(path.clone(), |old| {
-            let is_theirs = old.is_some_and(|old| !old.contains(MARK));
+        FileEdit::plan(path.clone(), |old| {
+            let is_users_own = old.is_some_and(|old| !old.contains(MARK));
             match &self {
                 Self::Json(_, entries) => entries.edit(old, install).map_err(unreadable),
                 Self::TomlServer(_, server) => toml::edit(old, server, install).map_err(unreadable),
-                Self::Plugin(..) if is_theirs && install => Err(not_ours(path)),
-                _ if is_theirs => Ok(old.map(String::from)),
+                Self::Plugin(..) if is_users_own && install => Err(not_ours(path)),
+                _ if is_users_own => Ok(old.map(String::from)),
                 Self::Plugin(_, text) => Ok(install.then(|| text.clone())),
                 Self::Skill(_, text) => Ok(install.then(|| text.to_string())),
             }

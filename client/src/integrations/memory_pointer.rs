@@ -1,41 +1,42 @@
-//! The pointer to the latest note in Claude Code's memory of a project.
+//! Writes a pointer to the latest note into Claude Code's memory for the project.
 
 use std::path::{Path, PathBuf};
 
 use ckpt_api::{NoteFormat, Result, StoredNote};
 
-use crate::integrations::setup::{FileEdit, dir_from_env, main_checkout};
+use super::setup::git_hook::main_checkout;
+use super::setup::{FileEdit, dir_from_env};
 
 const FILE: &str = "ckpt-checkpoint.md";
-/// Claude Code loads this much of the index.
+/// Claude Code loads only this many lines of the index, `MEMORY.md`.
 const LINES_LOADED: usize = 200;
-/// Longer project names are cut, and get a hash that is not documented.
+/// Claude Code shortens longer project names and appends a hash, which is not documented.
 const MAX_NAME: usize = 200;
 
-/// Returns the pointer's path. Without Claude Code there is none, unless the format calls for one.
-pub fn point_to(stored: &StoredNote, format: NoteFormat) -> Result<Option<PathBuf>> {
+/// Writes the pointer, and returns its path. If Claude Code has no directory here, the pointer is
+/// written only for the library format.
+pub fn write(stored: &StoredNote, format: NoteFormat) -> Result<Option<PathBuf>> {
     let home = ckpt_api::home_dir()?;
     let claude = dir_from_env("CLAUDE_CONFIG_DIR").unwrap_or_else(|| home.join(".claude"));
     let is_wanted = claude.is_dir() || format == NoteFormat::Library;
     let root = stored.checkpoint.repo.root.to_path()?;
-    let Some(dir) = is_wanted.then(|| directory(&claude, &home, &root)).flatten() else {
+    let Some(dir) = is_wanted.then(|| memory_dir(&claude, &home, &root)).flatten() else {
         return Ok(None);
     };
 
     let one_line =
         |text: &str| ckpt_api::text::one_line(text).chars().take(150).collect::<String>();
     let note = &stored.note;
-    let (name, summary) = (
-        format!("{} Session Checkpoint", one_line(note.topic.as_deref().unwrap_or_default())),
-        one_line(note.title()),
-    );
+    let topic = one_line(note.topic.as_deref().unwrap_or_default());
+    let name = format!("{topic} Session Checkpoint");
+    let summary = one_line(note.title());
     let decisions: String = note
         .decisions
         .iter()
         .take(5)
         .map(|decision| format!("\nDecided: {}", one_line(&decision.text)))
         .collect();
-    // A JSON string is a YAML string, whatever is in it.
+    // Quote them as JSON, since every JSON string is a valid YAML string.
     let [quoted_name, quoted_summary] =
         [&name, &summary].map(|text| serde_json::Value::from(text.as_str()));
     let pointer = format!(
@@ -46,21 +47,21 @@ pub fn point_to(stored: &StoredNote, format: NoteFormat) -> Result<Option<PathBu
         one_line(note.next_action.as_deref().unwrap_or("not given")),
     );
     let entry = format!("- [{}]({FILE}) — {summary}", name.replace(['[', ']'], ""));
-    let index = FileEdit::of(dir.join("MEMORY.md"), |index| {
+    let index = FileEdit::plan(dir.join("MEMORY.md"), |index| {
         Ok(Some(with_entry(index.unwrap_or_default(), &entry)))
     })?;
-    FileEdit::of(dir.join(FILE), |_| Ok(Some(pointer)))?.apply()?;
+    FileEdit::plan(dir.join(FILE), |_| Ok(Some(pointer)))?.apply()?;
     index.apply().map(|()| Some(dir.join(FILE)))
 }
 
-fn directory(claude: &Path, home: &Path, root: &Path) -> Option<PathBuf> {
+fn memory_dir(claude: &Path, home: &Path, root: &Path) -> Option<PathBuf> {
     let settings = std::fs::read(claude.join("settings.json")).unwrap_or_default();
     let settings: serde_json::Value =
         serde_json::from_str(&ckpt_api::text::decode(&settings)).unwrap_or_default();
     if let Some(moved) = settings["autoMemoryDirectory"].as_str() {
         return Some(home.join(moved.trim_start_matches("~/")));
     }
-    // One dash for each UTF-16 unit, as JavaScript counts.
+    // Claude Code replaces each UTF-16 code unit with a dash.
     let dashed =
         |c: char| if c.is_ascii_alphanumeric() { c.to_string() } else { "-".repeat(c.len_utf16()) };
     let name: String = main_checkout(root).to_string_lossy().chars().map(dashed).collect();
@@ -78,11 +79,12 @@ fn directory(claude: &Path, home: &Path, root: &Path) -> Option<PathBuf> {
 fn with_entry(index: &str, entry: &str) -> String {
     let newline = if index.contains("\r\n") { "\r\n" } else { "\n" };
     let mut lines: Vec<&str> = index.split_inclusive('\n').collect();
-    let ours = lines.iter().position(|line| line.contains(&format!("]({FILE})")));
-    let at = ours.unwrap_or(if lines.len() < LINES_LOADED { lines.len() } else { 1 });
-    let gap =
-        if at == lines.len() && !index.is_empty() && !index.ends_with('\n') { newline } else { "" };
-    let entry = format!("{gap}{entry}{newline}");
-    lines.splice(at..at + usize::from(ours.is_some()), [entry.as_str()]);
+    let entry = format!("{entry}{newline}");
+    match lines.iter().position(|line| line.contains(&format!("]({FILE})"))) {
+        Some(ours) => lines[ours] = &entry,
+        None if lines.len() >= LINES_LOADED => lines.insert(1, &entry),
+        None if index.is_empty() || index.ends_with('\n') => lines.push(&entry),
+        None => lines.extend([newline, &entry]),
+    }
     lines.concat()
 }
