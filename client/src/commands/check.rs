@@ -50,16 +50,15 @@ pub fn run(
         // Fail before repairing anything, since the error says that nothing was changed.
         ui::require_terminal()?;
     }
-    let check = |deep, drop_lost| match context
-        .daemon
-        .call(endpoints::CHECK, &CheckRequest { deep, repair, drop_lost })
-        .send()
-    {
-        // The database is so damaged that the daemon cannot start, or cannot check it.
-        Err(error) if error.code == Code::Damaged => {
-            Ok(CheckReply { deep, database: vec![error.message], ..CheckReply::default() })
+    let check = |deep, drop_lost| {
+        let request = CheckRequest { deep, repair, drop_lost };
+        match context.daemon.call(endpoints::CHECK, &request).send() {
+            // The database is so damaged that the daemon cannot start, or cannot check it.
+            Err(error) if error.code == Code::Damaged => {
+                Ok(CheckReply { deep, database: vec![error.message], ..CheckReply::default() })
+            }
+            other => other,
         }
-        other => other,
     };
     let mut reply = Reply { found: check(deep, None)?, salvaged: None };
     if repair && !reply.found.database.is_empty() {

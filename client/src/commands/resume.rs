@@ -23,11 +23,8 @@ pub fn run(context: &Context, ResumeArgs { reference }: ResumeArgs) -> Result<()
     let fetch = |reference| {
         let query =
             NoteQuery { reference, session: handoff::agent_session(), ..NoteQuery::default() };
-        context
-            .daemon
-            .call(endpoints::RESUME, &context.in_repo(query))
-            .with_progress(&context.place())
-            .send()
+        let query = context.in_repo(query);
+        context.daemon.call(endpoints::RESUME, &query).with_progress(&query.place).send()
     };
     let mut reply = fetch(reference)?;
     if !context.json

@@ -41,12 +41,8 @@ pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> 
     let ping = || context.daemon.call(endpoints::DAEMON_INFO, &()).timeout(PING_TIMEOUT).send();
     let start = RunStart { place: place.clone(), pid, verify };
     let before = ping().and_then(|_| {
-        context
-            .daemon
-            .call(endpoints::RUN_START, &start)
-            .with_progress(&place)
-            .timeout(CAPTURE_TIMEOUT)
-            .send()
+        let call = context.daemon.call(endpoints::RUN_START, &start);
+        call.with_progress(&place).timeout(CAPTURE_TIMEOUT).send()
     });
     if let Err(error) = &before {
         ui::warn(&format!("this run will not be recorded: {error}. {}", error.hint));

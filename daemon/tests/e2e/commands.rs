@@ -144,3 +144,12 @@ fn a_file_that_could_not_be_saved_is_not_called_deleted() {
     assert_eq!(t.sh("ckptctl diff A"), "# S a: it is there, but too large or unreadable\n");
     assert_eq!(t.json("save")["changes"], json!([{"path": "a", "status": "skipped"}]));
 }
+
+#[test]
+fn answering_no_cancels_without_an_error_message() {
+    let t = Sandbox::new();
+    t.sh("ckptctl save A");
+    let said = t.on_terminal("ckptctl delete A || echo status $?", "n\n");
+    assert!(said.ends_with("[y/N] Cancelled.\nstatus 1\n"), "{said}");
+    assert_says(&t.sh("ckptctl show A"), &["Saved on request"]);
+}

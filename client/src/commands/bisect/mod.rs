@@ -210,12 +210,8 @@ impl Runner<'_> {
             pid: std::process::id(),
             checkpoint: id.into(),
         };
-        let state = self
-            .context
-            .daemon
-            .call(endpoints::BISECT_STEP, &step)
-            .with_progress(&step.place)
-            .send()?;
+        let call = self.context.daemon.call(endpoints::BISECT_STEP, &step);
+        let state = call.with_progress(&step.place).send()?;
         let stopped = |why: &str, hint| {
             Error::new(
                 Code::Bisect,

@@ -120,13 +120,8 @@ fn from_stdin_or_editor(
             "Give a file, pipe one in, use --task and --next, or set EDITOR.",
         )
     })?;
-    let draft = context
-        .daemon
-        .call(
-            endpoints::NOTE_DRAFT,
-            &context.in_repo(NoteQuery { session, ..NoteQuery::default() }),
-        )
-        .send()?;
+    let query = context.in_repo(NoteQuery { session, ..NoteQuery::default() });
+    let draft = context.daemon.call(endpoints::NOTE_DRAFT, &query).send()?;
     let file = handoff::draft_file(context, "md", &draft.text)?;
     // Run through the shell, as git does, because the variable may hold arguments.
     let status = Command::new("sh")
