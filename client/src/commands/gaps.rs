@@ -7,8 +7,8 @@ use ckpt_api::{Result, WorkQuery};
 
 use super::shared::work::{WorkArgs, scope};
 use crate::context::Context;
-use crate::follow_ups::Desk;
-use crate::follow_ups::filing::{self, Shown};
+use crate::follow_ups::WorkContext;
+use crate::follow_ups::filing::{self, ShownTable};
 use crate::follow_ups::review::{self, Row, Table};
 use crate::follow_ups::selection::Selection;
 use crate::ui::{self, BOLD, CYAN, DIM, GREEN, Out, YELLOW, short};
@@ -25,14 +25,17 @@ pub struct GapsArgs {
 
 /// An answer that was given as `--file`, and the table that it is about.
 pub struct Answer {
-    shown: Shown,
+    shown: ShownTable,
     selection: Selection,
 }
 
 pub fn run(context: &Context, args: GapsArgs) -> Result<ExitCode> {
     let (query, answer) = read_arguments(context, args)?;
-    let table =
-        review_and_file(&Desk::open(context, query)?, answer, !context.json && ui::can_ask())?;
+    let table = review_and_file(
+        &WorkContext::open(context, query)?,
+        answer,
+        !context.json && ui::can_ask(),
+    )?;
     context.print(&table, |_, _| {});
     Ok(if table.error.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
@@ -49,23 +52,23 @@ pub fn read_arguments(context: &Context, args: GapsArgs) -> Result<(WorkQuery, O
 
 /// Shows the table and asks, unless there is an answer already; then files what was chosen.
 pub fn review_and_file(
-    desk: &Desk<'_>,
+    cx: &WorkContext<'_>,
     mut answer: Option<Answer>,
     may_ask: bool,
 ) -> Result<Table> {
-    let mut table = review::review(desk, answer.is_none())?;
-    let prints_text = !desk.context.json;
+    let mut table = review::review(cx, answer.is_none())?;
+    let prints_text = !cx.context.json;
     if answer.is_none() {
-        let shown = review::remember(desk, &table)?;
-        filing::list_in_note(desk, &mut table)?;
-        let can_file = desk.link().is_ok() && !shown.offered.is_empty();
+        let shown = review::remember(cx, &table)?;
+        filing::list_in_note(cx, &mut table)?;
+        let can_file = cx.connection().is_ok() && !shown.offered.is_empty();
         if prints_text {
-            show(&mut Out::stdout(), desk, &table, may_ask);
+            show(&mut Out::stdout(), cx, &table, may_ask);
         }
         answer = (may_ask && can_file).then(|| Answer { shown, selection: ask(&table) });
     }
     if let Some(Answer { shown, selection }) = answer {
-        filing::file(desk, &mut table, &shown, &selection)?;
+        filing::file(cx, &mut table, &shown, &selection)?;
         if prints_text {
             show_filed(&mut Out::stdout(), &table);
         }
@@ -87,7 +90,7 @@ fn ask(table: &Table) -> Selection {
         let answer =
             ui::prompt(&format!("File {these} in {to}? (yes / cherry-pick: 1,3,5 / no) [no]"));
         match Selection::parse(&answer)
-            .and_then(|choice| choice.among(table.gaps.len(), &offered).map(|_| choice))
+            .and_then(|choice| choice.resolve(table.gaps.len(), &offered).map(|_| choice))
         {
             Ok(selection) => return selection,
             Err(error) => ui::warn(&error.message),
@@ -95,13 +98,13 @@ fn ask(table: &Table) -> Selection {
     }
 }
 
-fn show(out: &mut Out, desk: &Desk<'_>, table: &Table, will_ask: bool) {
+fn show(out: &mut Out, cx: &WorkContext<'_>, table: &Table, will_ask: bool) {
     let (tracked, untracked): (Vec<&Row>, Vec<&Row>) =
         table.gaps.iter().partition(|row| row.is_tracked());
-    let noun = if desk.link().is_ok() { "untracked item" } else { "item" };
+    let noun = if cx.connection().is_ok() { "untracked item" } else { "item" };
     out.styled(BOLD, format!("Gap detection — {}", count(untracked.len(), noun)));
-    out.styled(DIM, format!("In {}.", scope(&desk.work)));
-    if let Some(earlier) = &desk.work.earlier {
+    out.styled(DIM, format!("In {}.", scope(&cx.work)));
+    if let Some(earlier) = &cx.work.earlier {
         out.styled(
             YELLOW,
             format!(

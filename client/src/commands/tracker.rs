@@ -6,8 +6,8 @@ use ckpt_api::text::{count, escape, escape_lines};
 use super::shared::consent::{Confirm, with_consent};
 use super::shared::work::{WorkArgs, scope};
 use crate::context::Context;
-use crate::follow_ups::Desk;
-use crate::follow_ups::sync::{Sync, sync};
+use crate::follow_ups::WorkContext;
+use crate::follow_ups::sync::{SyncReport, sync};
 use crate::follow_ups::tracker::Ticket;
 use crate::follow_ups::updates::{Purpose, Updates, update};
 use crate::ui::changes::section;
@@ -54,9 +54,9 @@ pub struct UpdateArgs {
 pub fn run(context: &Context, action: TrackerAction) -> Result<()> {
     let (purpose, tickets, UpdateArgs { message, work, confirm }) = match action {
         TrackerAction::Sync(work) => {
-            let desk = Desk::open(context, work.into())?;
-            context.print(&sync(desk.link()?, &desk.work), |out, sync| {
-                out.styled(DIM, format!("In {}.", scope(&desk.work)));
+            let cx = WorkContext::open(context, work.into())?;
+            context.print(&sync(cx.connection()?, &cx.work), |out, sync| {
+                out.styled(DIM, format!("In {}.", scope(&cx.work)));
                 show_touched(out, sync);
                 show_orphaned(out, sync);
             });
@@ -69,7 +69,7 @@ pub fn run(context: &Context, action: TrackerAction) -> Result<()> {
         // The work is loaded again for the real run, because the tests must have passed on the files
         // as they are when the ticket is closed.
         update(
-            &Desk::open(context, work.clone().into())?,
+            &WorkContext::open(context, work.clone().into())?,
             purpose,
             &tickets,
             message.as_deref(),
@@ -82,7 +82,7 @@ fn named(out: &Out, ticket: &Ticket) -> String {
     format!("{} {}", out.paint(YELLOW, escape(&ticket.ticket)), escape(&ticket.title))
 }
 
-fn show_touched(out: &mut Out, sync: &Sync) {
+fn show_touched(out: &mut Out, sync: &SyncReport) {
     if sync.touched.is_empty() {
         out.line(format!("The work names no open ticket of {}.", sync.tracker));
     }
@@ -104,7 +104,7 @@ fn show_touched(out: &mut Out, sync: &Sync) {
     }
 }
 
-pub fn show_orphaned(out: &mut Out, sync: &Sync) {
+pub fn show_orphaned(out: &mut Out, sync: &SyncReport) {
     if sync.orphaned.is_empty() {
         out.line("No work is without a ticket.");
     }

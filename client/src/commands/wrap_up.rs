@@ -12,9 +12,9 @@ use super::note::write::{self, WriteArgs};
 use super::{gaps, tracker};
 use crate::context::Context;
 use crate::follow_ups::review::Table;
-use crate::follow_ups::sync::{Sync, sync};
+use crate::follow_ups::sync::{SyncReport, sync};
 use crate::follow_ups::updates::{Purpose, Updates, update};
-use crate::follow_ups::{self, Desk};
+use crate::follow_ups::{self, WorkContext};
 use crate::ui::plan::{DRY_RUN, Planned};
 use crate::ui::{self, BOLD, Out, first_line, short};
 
@@ -45,7 +45,7 @@ struct Report {
     note: Option<StoredNote>,
     memory_updated: bool,
     /// This and `comments` are null if no tracker is set up, or it cannot be reached.
-    sync: Option<Sync>,
+    sync: Option<SyncReport>,
     comments: Option<Updates>,
     /// Why the comments were not posted.
     comments_error: Option<Error>,
@@ -65,26 +65,26 @@ pub fn run(context: &Context, args: WrapUpArgs) -> Result<ExitCode> {
     let written = WriteArgs { file: note, format, force: false, session: None, fields };
     let memory_updated = !dry_run && steps.ensure_note(&query, written)?;
 
-    let desk = Desk::open(context, query)?;
-    steps.print_text(|out| show_note(out, desk.work.note.as_ref(), memory_updated));
+    let cx = WorkContext::open(context, query)?;
+    steps.print_text(|out| show_note(out, cx.work.note.as_ref(), memory_updated));
     let (comments, comments_error) =
-        match desk.link.is_some().then(|| steps.comment(&desk, yes && !dry_run)).transpose() {
+        match cx.connection.is_some().then(|| steps.comment(&cx, yes && !dry_run)).transpose() {
             Ok(comments) => (comments, None),
             Err(error) => (None, Some(error)),
         };
     comments_error.iter().for_each(ui::report);
-    let sync = desk.link().ok().map(|link| sync(link, &desk.work));
+    let sync = cx.connection().ok().map(|connection| sync(connection, &cx.work));
     if let Some(sync) = &sync {
         steps.heading("Orphaned work");
         steps.print_text(|out| tracker::show_orphaned(out, sync));
     }
     steps.print_text(|out| out.line(""));
-    let table = gaps::review_and_file(&desk, answer, steps.may_ask)?;
+    let table = gaps::review_and_file(&cx, answer, steps.may_ask)?;
 
     let note = if table.filed.is_empty() {
-        desk.work.note.clone()
+        cx.work.note.clone()
     } else {
-        Some(desk.note(Vec::new())?.stored)
+        Some(cx.note(Vec::new())?.stored)
     };
     let report = Report { note, memory_updated, sync, comments, comments_error, table };
     context.print(&report, |out, report| show_summary(out, report, dry_run));
@@ -133,10 +133,10 @@ impl Steps<'_> {
         Ok(pointer.is_some())
     }
 
-    fn comment(&self, desk: &Desk<'_>, yes: bool) -> Result<Updates> {
+    fn comment(&self, cx: &WorkContext<'_>, yes: bool) -> Result<Updates> {
         self.heading("Progress comments");
         let plan =
-            update(desk, Purpose::Comment, &[], None, &Consent { dry_run: true, approved: None })?;
+            update(cx, Purpose::Comment, &[], None, &Consent { dry_run: true, approved: None })?;
         self.print_text(|out| plan.show_plan(out, true));
         let Some(question) = plan.question() else { return Ok(plan) };
         let is_agreed = yes || (self.may_ask && ui::ask(&question)?);
@@ -147,7 +147,7 @@ impl Steps<'_> {
             return Ok(plan);
         }
         let done = update(
-            desk,
+            cx,
             Purpose::Comment,
             &[],
             None,
@@ -155,7 +155,7 @@ impl Steps<'_> {
         )?;
         self.print_text(|out| {
             done.show_outcome(out);
-            if desk.work.evidence.is_some() {
+            if cx.work.evidence.is_some() {
                 out.line("The tests pass on these files, so `ckptctl tracker close TICKET` closes one that is finished.");
             }
         });

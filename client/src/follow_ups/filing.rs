@@ -1,34 +1,35 @@
-//! Files the gaps that the user chose, each once, and lists them in the note.
+//! Files the gaps that the user chose as tickets, never twice, and lists them in the note.
 
 use ckpt_api::{Code, Error, FollowUp, Result, endpoints};
 
 use super::ledger::Ledger;
-pub use super::ledger::Shown;
+pub use super::ledger::ShownTable;
 use super::matching::marker;
 use super::review::{Filed, Row, Table};
 use super::selection::Selection;
-use super::{Desk, Link};
+use super::tracker::{Block, Destination, Document, NewTicket, Ticket};
+use super::{Connection, WorkContext};
 use crate::context::Context;
-use crate::follow_ups::tracker::{Block, Document, NewTicket};
 
-pub fn last_shown(context: &Context) -> Result<Shown> {
+pub fn last_shown(context: &Context) -> Result<ShownTable> {
     let status = context.daemon.call(endpoints::STATUS, &context.place()).send()?;
     let ledger = status.repo.map(|repo| Ledger::open(&context.dirs, &repo.repo.id)).transpose()?;
-    ledger.and_then(|ledger| ledger.book.shown).ok_or_else(|| {
+    ledger.and_then(|ledger| ledger.records.shown).ok_or_else(|| {
         let message = "no table of gaps has been shown for this repo; nothing was filed";
         Error::new(Code::NotConfirmed, message, "Run `ckptctl gaps`, and choose from its numbers.")
     })
 }
 
-/// Acts on the answer to the table `shown`. What stops it part-way is left in `table.error`.
+/// Files the gaps selected from the table `shown`. An error that stops filing part-way is stored in
+/// `table.error`.
 pub fn file(
-    desk: &Desk<'_>,
+    cx: &WorkContext<'_>,
     table: &mut Table,
-    shown: &Shown,
+    shown: &ShownTable,
     selection: &Selection,
 ) -> Result<()> {
-    if desk.link.is_none() {
-        desk.link()?;
+    if cx.connection.is_none() {
+        return Err(Destination::missing(&cx.context.dirs));
     }
     if shown.table != table.table {
         return Err(Error::new(
@@ -37,13 +38,14 @@ pub fn file(
             "Run `ckptctl gaps` to see the new table, and choose again.",
         ));
     }
-    let chosen = selection.among(table.gaps.len(), &shown.offered)?;
-    let mut ledger = Ledger::open(&desk.context.dirs, &desk.work.repo.id)?;
+    let chosen = selection.resolve(table.gaps.len(), &shown.offered)?;
+    let mut ledger = Ledger::open(&cx.context.dirs, &cx.work.repo.id)?;
     let rows = || table.gaps.iter().filter(|row| chosen.contains(&row.gap.number));
     rows().for_each(|row| ledger.keep(row.to_kept()));
     ledger.save()?;
     for row in rows() {
-        // Whoever picks a gap that was shown as tracked knows better than the match.
+        // If the user chose a gap that was shown as tracked, they disagree with the match. It is
+        // then filed anyway, unless the matching ticket was filed for this very gap.
         let existing = row.tracked.as_ref().filter(|found| {
             found.sure
                 && (shown.offered.contains(&row.gap.number)
@@ -51,45 +53,42 @@ pub fn file(
         });
         let outcome = match existing {
             Some(found) => Ok((found.ticket.clone(), false)),
-            None => {
-                desk.link().and_then(|link| create(link, &mut ledger, row, &mut table.warnings))
-            }
+            None => cx
+                .connection()
+                .and_then(|connection| create(connection, &mut ledger, row, &mut table.warnings)),
         };
         match outcome {
             Ok((ticket, created)) => {
                 table.filed.push(Filed { number: row.gap.number, ticket, created })
             }
-            Err(error) => {
-                let left = chosen[table.filed.len()..]
-                    .iter()
-                    .map(u32::to_string)
-                    .collect::<Vec<_>>()
-                    .join(",");
-                let hint = format!(
-                    "{} Nothing is lost: the gaps are kept, and `ckptctl gaps --file {left}` files none of them twice.",
-                    error.hint
+            Err(mut error) => {
+                let left: Vec<_> = chosen[table.filed.len()..].iter().map(u32::to_string).collect();
+                error.hint += &format!(
+                    " Nothing is lost: the gaps are kept, and `ckptctl gaps --file {}` files none of them twice.",
+                    left.join(",")
                 );
-                table.error = Some(Error { hint, ..error });
+                table.error = Some(error);
                 break;
             }
         }
     }
     // Each gap is now filed or declined.
     if table.error.is_none() {
-        ledger.book.kept.clear();
+        ledger.records.kept.clear();
     }
     ledger.save()?;
     drop(ledger);
-    list_in_note(desk, table)
+    list_in_note(cx, table)
 }
 
 fn create(
-    link: &Link,
+    connection: &Connection,
     ledger: &mut Ledger,
     row: &Row,
     warnings: &mut Vec<String>,
-) -> Result<(crate::follow_ups::tracker::Ticket, bool)> {
-    let (gap, marker) = (&row.gap, marker(&row.gap));
+) -> Result<(Ticket, bool)> {
+    let gap = &row.gap;
+    let marker = marker(gap);
     let mut blocks = vec![
         Block::Text(format!("{}.", gap.symptom)),
         Block::Fact("Detected during", row.detected.clone()),
@@ -97,21 +96,21 @@ fn create(
         Block::Code(gap.signal.clone()),
     ];
     for (heading, text) in [("Action", &gap.action), ("Open question", &gap.question)] {
-        blocks.extend(
-            text.iter().flat_map(|text| [Block::Heading(heading), Block::Text(text.clone())]),
-        );
+        if let Some(text) = text {
+            blocks.extend([Block::Heading(heading), Block::Text(text.clone())]);
+        }
     }
     let body = Document(blocks).marked(&marker);
-    ledger.once(
-        &link.to,
+    ledger.send_once(
+        &connection.to,
         &marker,
-        |send| link.tracker.find_created(send),
-        |send| {
-            let (ticket, warning) = link.tracker.create(&NewTicket {
+        |write_id| connection.tracker.find_created(write_id),
+        |write_id| {
+            let (ticket, warning) = connection.tracker.create(&NewTicket {
                 title: &gap.title,
                 body,
                 labels: &gap.labels,
-                send,
+                write_id,
             })?;
             warnings.extend(warning);
             Ok(ticket)
@@ -119,11 +118,12 @@ fn create(
     )
 }
 
-/// Lists in the note each of the table's gaps that was filed and is in no note yet, as after a crash.
-pub fn list_in_note(desk: &Desk<'_>, table: &mut Table) -> Result<()> {
-    let Some(to) = &desk.destination else { return Ok(()) };
-    let (mut ledger, mut filed) =
-        (Ledger::open(&desk.context.dirs, &desk.work.repo.id)?, Vec::new());
+/// Lists in the note each gap of the table that was filed but is not yet in a note. That includes
+/// gaps that were filed just before a crash.
+pub fn list_in_note(cx: &WorkContext<'_>, table: &mut Table) -> Result<()> {
+    let Some(to) = &cx.destination else { return Ok(()) };
+    let mut ledger = Ledger::open(&cx.context.dirs, &cx.work.repo.id)?;
+    let mut filed = Vec::new();
     for Row { gap, .. } in &table.gaps {
         if let Some(sent) = ledger.sent(to, &marker(gap)).filter(|sent| !sent.is_noted)
             && let Some(ticket) = sent.outcome.clone()
@@ -137,7 +137,7 @@ pub fn list_in_note(desk: &Desk<'_>, table: &mut Table) -> Result<()> {
         }
     }
     if !filed.is_empty() {
-        match desk.note(filed) {
+        match cx.note(filed) {
             Ok(reply) => table.warnings.extend(reply.warnings),
             Err(error) => {
                 table.warnings.push(format!(

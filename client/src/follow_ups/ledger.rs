@@ -1,7 +1,7 @@
-//! What the client remembers of a repo's follow-ups: the table last shown, and all that it sent.
+//! The client's records of a repo's follow-ups: the table last shown, and everything that it sent.
 //!
-//! A write is recorded before it is made, so that after a time-out or a crash it is looked for
-//! instead of being made again.
+//! Each write to a tracker is recorded before it is sent. After a timeout or a crash, the next
+//! attempt looks for it in the tracker instead of sending it again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -13,49 +13,50 @@ use chrono::{DateTime, TimeDelta, Utc};
 use ckpt_api::{Code, Dirs, Error, Gap, IoContext, Result, WorkQuery};
 use serde::{Deserialize, Serialize};
 
-use crate::follow_ups::tracker::{Destination, Sending, Ticket};
+use super::tracker::{Destination, Ticket, WriteId};
 use crate::ui;
 
-const REMEMBERED: TimeDelta = TimeDelta::days(90);
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+const MAX_RECORD_AGE: TimeDelta = TimeDelta::days(90);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Only one process has a repo's ledger at a time.
+/// A repo's records, locked so that only one process uses them at a time.
 pub struct Ledger {
     file: PathBuf,
-    pub book: Book,
+    pub records: Records,
     _lock: File,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Book {
-    pub shown: Option<Shown>,
-    /// Gaps that could not be filed, or not even offered, since the tracker failed.
-    pub kept: Vec<Kept>,
-    /// By ticket, digests of what progress comments have said.
-    pub said: BTreeMap<String, BTreeSet<String>>,
-    /// By destination and marker.
-    sent: BTreeMap<String, Sent>,
+pub struct Records {
+    pub shown: Option<ShownTable>,
+    /// Gaps that could not be offered or filed, because the tracker failed.
+    pub kept: Vec<KeptGap>,
+    /// For each ticket, the digests of the statements that progress comments have already made.
+    #[serde(rename = "said")]
+    pub posted: BTreeMap<String, BTreeSet<String>>,
+    /// The writes that were attempted, by destination and marker.
+    sent: BTreeMap<String, SentRecord>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Shown {
+pub struct ShownTable {
     pub table: String,
     pub query: WorkQuery,
-    /// The numbers that were not shown as tracked.
+    /// The numbers of the gaps that were offered for filing, which are those not shown as tracked.
     pub offered: Vec<u32>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Kept {
+pub struct KeptGap {
     pub gap: Gap,
     pub detected: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Sent {
-    pub sending: Sending,
-    /// Until when a request that got no reply may still take effect.
+pub struct SentRecord {
+    pub sending: WriteId,
+    /// A request that got no reply may still take effect until this time.
     in_doubt_until: DateTime<Utc>,
     pub outcome: Option<Ticket>,
     /// Whether a note lists the ticket.
@@ -66,75 +67,81 @@ impl Ledger {
     pub fn open(dirs: &Dirs, repo: &str) -> Result<Self> {
         let dir = dirs.state.join("follow-ups");
         ckpt_api::create_private_dir(&dir)?;
-        let (file, lock_file) =
-            (dir.join(format!("{repo}.json")), dir.join(format!("{repo}.lock")));
+        let file = dir.join(format!("{repo}.json"));
+        let lock_file = dir.join(format!("{repo}.lock"));
         let lock = File::create(&lock_file).cannot("create", &lock_file)?;
         lock.lock().cannot("lock", &lock_file)?;
-        let mut book: Book = match std::fs::read(&file) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Book::default(),
+        let mut records: Records = match std::fs::read(&file) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Records::default(),
             bytes => serde_json::from_slice(&bytes.cannot("read", &file)?).map_err(|cause| {
                 let message = format!("{} is damaged: {cause}", file.display());
                 Error::new(
                     Code::Damaged,
                     message,
-                    "Delete it. Open tickets are still known by the marker in their text.",
+                    "Delete it. Open tickets are still recognised by the marker in their text.",
                 )
             })?,
         };
-        book.sent.retain(|_, sent| Utc::now() - sent.sending.first_tried < REMEMBERED);
-        Ok(Self { file, book, _lock: lock })
+        records.sent.retain(|_, sent| Utc::now() - sent.sending.first_tried < MAX_RECORD_AGE);
+        Ok(Self { file, records, _lock: lock })
     }
 
     pub fn save(&self) -> Result<()> {
-        let draft = self.file.with_extension("draft");
+        let dir = self.file.with_file_name("");
         let write = || {
-            let mut file = File::create(&draft)?;
-            file.write_all(&serde_json::to_vec(&self.book)?)?;
-            file.sync_all()?;
-            std::fs::rename(&draft, &self.file)?;
-            File::open(self.file.with_file_name(""))?.sync_all()
+            let mut file = tempfile::NamedTempFile::new_in(&dir)?;
+            file.write_all(&serde_json::to_vec(&self.records)?)?;
+            file.as_file().sync_all()?;
+            file.persist(&self.file)?;
+            File::open(&dir)?.sync_all()
         };
         write().cannot("write", &self.file)
     }
 
-    pub fn sent(&mut self, to: &Destination, marker: &str) -> Option<&mut Sent> {
-        self.book.sent.get_mut(&key(to, marker))
+    pub fn sent(&mut self, to: &Destination, marker: &str) -> Option<&mut SentRecord> {
+        self.records.sent.get_mut(&key(to, marker))
     }
 
-    pub fn keep(&mut self, kept: Kept) {
-        if self.book.kept.iter().all(|other| other.gap.key != kept.gap.key) {
-            self.book.kept.push(kept);
+    pub fn keep(&mut self, kept: KeptGap) {
+        if self.records.kept.iter().all(|other| other.gap.key != kept.gap.key) {
+            self.records.kept.push(kept);
         }
     }
 
     pub fn forget(&mut self, to: &Destination, marker: &str) {
-        self.book.sent.remove(&key(to, marker));
+        self.records.sent.remove(&key(to, marker));
     }
 
-    /// Sends something unless an earlier try got through. Also says whether it was sent now.
-    pub fn once(
+    /// Calls `send`, unless an earlier attempt with this marker succeeded. `find` looks for such an
+    /// attempt in the tracker. Also returns whether `send` was called.
+    pub fn send_once(
         &mut self,
         to: &Destination,
         marker: &str,
-        find: impl Fn(&Sending) -> Result<Option<Ticket>>,
-        send: impl FnOnce(&Sending) -> Result<Ticket>,
+        find: impl Fn(&WriteId) -> Result<Option<Ticket>>,
+        send: impl FnOnce(&WriteId) -> Result<Ticket>,
     ) -> Result<(Ticket, bool)> {
-        let (key, timeout) = (key(to, marker), to.settings.timeout);
-        let mut sent = match self.book.sent.get(&key).cloned() {
-            Some(Sent { outcome: Some(ticket), .. }) => return Ok((ticket, false)),
-            Some(earlier) => Sent { outcome: look_for(&earlier, timeout, find)?, ..earlier },
+        let key = key(to, marker);
+        let timeout = to.settings.timeout;
+        let mut sent = match self.records.sent.get(&key).cloned() {
+            Some(SentRecord { outcome: Some(ticket), .. }) => return Ok((ticket, false)),
+            Some(earlier) => {
+                SentRecord { outcome: wait_for_earlier_write(&earlier, timeout, find)?, ..earlier }
+            }
             None => {
-                let (uuid, now) = (uuid::Uuid::new_v4().to_string(), Utc::now());
-                let sending = Sending { marker: marker.into(), uuid, first_tried: now };
-                Sent { sending, in_doubt_until: now, outcome: None, is_noted: false }
+                let uuid = uuid::Uuid::new_v4().to_string();
+                let now = Utc::now();
+                let sending = WriteId { marker: marker.into(), uuid, first_tried: now };
+                SentRecord { sending, in_doubt_until: now, outcome: None, is_noted: false }
             }
         };
-        let mut record = |sent: &Sent| {
-            self.book.sent.insert(key.clone(), sent.clone());
+        let mut record = |sent: &SentRecord| {
+            self.records.sent.insert(key.clone(), sent.clone());
             self.save()
         };
         if let Some(ticket) = &sent.outcome {
-            return record(&sent).map(|()| (ticket.clone(), false));
+            record(&sent)?;
+            return Ok((ticket.clone(), false));
         }
         sent.in_doubt_until = Utc::now() + 2 * timeout;
         record(&sent)?;
@@ -151,25 +158,28 @@ fn key(to: &Destination, marker: &str) -> String {
     format!("{} {} {marker}", to.url, to.project)
 }
 
-fn look_for(
-    earlier: &Sent,
+/// Polls the tracker until it finds an earlier write, or that write can no longer take effect.
+fn wait_for_earlier_write(
+    earlier: &SentRecord,
     timeout: Duration,
-    find: impl Fn(&Sending) -> Result<Option<Ticket>>,
+    find: impl Fn(&WriteId) -> Result<Option<Ticket>>,
 ) -> Result<Option<Ticket>> {
-    // Bounded, in case the clock has been put back.
-    let (until, mut has_warned) = (earlier.in_doubt_until.min(Utc::now() + 2 * timeout), false);
+    // The wait is limited in case the clock has been set back.
+    let until = earlier.in_doubt_until.min(Utc::now() + 2 * timeout);
+    let mut has_warned = false;
     loop {
         let left = (until - Utc::now()).to_std();
         let left = match (find(&earlier.sending)?, left) {
             (None, Ok(left)) => left,
             (found, _) => return Ok(found),
         };
-        if !std::mem::replace(&mut has_warned, true) {
+        if !has_warned {
+            has_warned = true;
             ui::warn(&format!(
                 "an earlier try got no reply; waiting up to {} s to see whether it went through",
                 left.as_secs() + 1
             ));
         }
-        std::thread::sleep(left.min(LOOK_EVERY));
+        std::thread::sleep(left.min(POLL_INTERVAL));
     }
 }

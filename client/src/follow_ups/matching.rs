@@ -1,16 +1,16 @@
-//! Which tickets a text names, and which a gap or a piece of work is about.
+//! Finds the tickets that a text refers to, and the ticket that matches a gap or a piece of work.
 
 use std::collections::HashSet;
 
 use ckpt_api::{Gap, regex};
 use serde::Serialize;
 
-use crate::follow_ups::tracker::{Destination, Provider, Ticket};
+use super::tracker::{Destination, Provider, Ticket};
 
 pub const GAP_MARKER: &str = "ckpt-gap-";
 
 /// Words that say nothing of what a ticket is about.
-const COMMON: &str = "the and for with from that this into when not are was has have its add adds added fix fixes \
+const STOP_WORDS: &str = "the and for with from that this into when not are was has have its add adds added fix fixes \
     fixed use make update run check remove test tests todo fixme feat chore src lib new old after before";
 
 #[derive(Clone, Debug, Serialize)]
@@ -20,11 +20,21 @@ pub struct Match {
     pub sure: bool,
 }
 
+/// How well a ticket matches a gap, weakest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Strength {
+    Possible,
+    SameSubject,
+    Explicit,
+    FiledForGap,
+}
+
+/// The word that identifies a gap in the body of the ticket that was filed for it.
 pub fn marker(gap: &Gap) -> String {
     format!("{GAP_MARKER}{}", gap.key)
 }
 
-/// The project's tickets that a text names, as the tracker writes them.
+/// The ids of the project's tickets that a text refers to, in the tracker's own form.
 pub fn references(to: &Destination, text: &str) -> Vec<String> {
     let is_ours =
         |project: regex_lite::Match<'_>| project.as_str().eq_ignore_ascii_case(&to.project);
@@ -54,7 +64,7 @@ pub fn references(to: &Destination, text: &str) -> Vec<String> {
     }
 }
 
-/// In a branch's name, GitHub has a bare number too: `12-fix-locks`, `fix/12-locks`.
+/// Like [`references`], but for GitHub a bare number counts too: `12-fix-locks`, `fix/12-locks`.
 pub fn references_in_branch(to: &Destination, branch: &str) -> Vec<String> {
     let bare = regex!(r"(?:^|/)(\d+)(?:[-_][A-Za-z]|$)")
         .captures(branch)
@@ -68,34 +78,35 @@ pub fn references_in_branch(to: &Destination, branch: &str) -> Vec<String> {
 fn words(text: &str) -> HashSet<String> {
     let lower = text.to_lowercase();
     let all = lower.split(|c: char| !c.is_alphanumeric());
-    let telling = all.filter(|word| {
-        word.chars().count() > 2 && !COMMON.split_whitespace().any(|common| common == *word)
+    let significant = all.filter(|word| {
+        word.chars().count() > 2 && !STOP_WORDS.split_whitespace().any(|common| common == *word)
     });
-    telling.map(|word| word.trim_end_matches('s').into()).collect()
+    significant.map(|word| word.trim_end_matches('s').into()).collect()
 }
 
-/// The share of the shorter text's words that the other has too. One word in common is chance.
-fn likeness(a: &HashSet<String>, b: &HashSet<String>) -> f64 {
+/// The fraction of the smaller set's words that are in both. A single shared word counts as none.
+fn similarity(a: &HashSet<String>, b: &HashSet<String>) -> f64 {
     match a.intersection(b).count() {
         0 | 1 => 0.0,
         shared => shared as f64 / a.len().min(b.len()) as f64,
     }
 }
 
-/// Whether a text in lower case has a name, and not just a longer one that it is a part of.
+/// Whether a lower-case text contains `name` as a whole word.
 fn mentions(text: &str, name: &str) -> bool {
-    let (name, is_part) = (name.to_lowercase(), |c: char| c.is_alphanumeric() || c == '_');
+    let name = name.to_lowercase();
+    let is_part = |c: char| c.is_alphanumeric() || c == '_';
     text.match_indices(&name).any(|(at, _)| {
         !text[..at].ends_with(is_part) && !text[at + name.len()..].starts_with(is_part)
     })
 }
 
-/// The open ticket that most likely tracks a gap. It is sure if the ticket was filed for it, if
-/// the signal points to the ticket, or if the ticket is about this kind of thing in this very place.
+/// The open ticket that most likely tracks a gap. The match is `sure` if the ticket was filed for
+/// the gap, has its title, is pointed to by its signal, or shares both its category and its place.
 pub fn ticket_for_gap(to: &Destination, gap: &Gap, open: &[Ticket]) -> Option<Match> {
-    // A commit names the ticket of its own work, and not that of what it leaves undone.
+    // A ticket in a commit message is about the commit's work, not about what it left undone.
     let named = if gap.commit.is_none() { references(to, &gap.signal) } else { Vec::new() };
-    // `TODO(#12)` and "see #12" hand it to that ticket. "Broken by #12" does not.
+    // `TODO(#12)` and "see #12" say that the ticket tracks the gap. "Broken by #12" does not.
     let pointers = regex!(
         r"(?i)(?:\b(?:todo|fixme|xxx)\W{1,3}|\b(?:see|tracked (?:in|by|at)|ticket|issue:)\s*)\S+"
     )
@@ -105,18 +116,19 @@ pub fn ticket_for_gap(to: &Destination, gap: &Gap, open: &[Ticket]) -> Option<Ma
         .filter(|id| named.contains(id))
         .collect();
     let path = gap.file.as_ref().map(|file| file.path.as_str());
-    let gist = words(gap.title.split_once(": ").map_or(&gap.title, |(_, rest)| rest));
+    let title_words = words(gap.title.split_once(": ").map_or(&gap.title, |(_, rest)| rest));
     let scored = open.iter().filter_map(|ticket| {
         let text = format!("{}\n{}", ticket.title, ticket.body).to_lowercase();
         if text.contains(GAP_MARKER) && !named.contains(&ticket.ticket) {
-            return text.contains(&marker(gap)).then_some((4, ticket));
+            return text.contains(&marker(gap)).then_some((Strength::FiledForGap, ticket));
         }
         let has_path = path.is_some_and(|path| mentions(&text, path));
         let has_file = path
             .and_then(|path| path.rsplit('/').next())
             .is_some_and(|name| name.len() > 3 && mentions(&text, name));
         let has_keyword = gap.keywords.iter().any(|keyword| mentions(&text, keyword));
-        // A plain word may turn up anywhere. A name such as `test_lock` does not.
+        // An ordinary word may appear in any ticket by chance, but a name such as `test_lock` will
+        // not.
         let has_name = gap.keywords.iter().any(|keyword| {
             keyword.contains(|c: char| !c.is_lowercase()) && mentions(&text, keyword)
         });
@@ -126,16 +138,16 @@ pub fn ticket_for_gap(to: &Destination, gap: &Gap, open: &[Ticket]) -> Option<Ma
         let is_specific = has_name || (has_path && (has_keyword || gap.keywords.is_empty()));
         let score =
             if pointed.contains(&ticket.ticket) || ticket.title.eq_ignore_ascii_case(&gap.title) {
-                3
+                Strength::Explicit
             } else if has_theme && is_specific {
-                2
+                Strength::SameSubject
             } else if named.contains(&ticket.ticket)
                 || has_file
                 || has_name
                 || (has_keyword && has_theme)
-                || likeness(&gist, &words(&ticket.title)) >= 0.6
+                || similarity(&title_words, &words(&ticket.title)) >= 0.6
             {
-                1
+                Strength::Possible
             } else {
                 return None;
             };
@@ -144,16 +156,16 @@ pub fn ticket_for_gap(to: &Destination, gap: &Gap, open: &[Ticket]) -> Option<Ma
     scored
         .rev()
         .max_by_key(|(score, _)| *score)
-        .map(|(score, ticket)| Match { ticket: ticket.clone(), sure: score > 1 })
+        .map(|(score, ticket)| Match { ticket: ticket.clone(), sure: score > Strength::Possible })
 }
 
-/// The open ticket whose title is most like a piece of work that names none.
-pub fn ticket_like<'a>(work: &str, open: &'a [Ticket]) -> Option<&'a Ticket> {
+/// The open ticket whose title is most similar to a description of some work.
+pub fn similar_ticket<'a>(work: &str, open: &'a [Ticket]) -> Option<&'a Ticket> {
     let work = words(work);
-    let scored = open.iter().map(|ticket| (likeness(&work, &words(&ticket.title)), ticket));
+    let scored = open.iter().map(|ticket| (similarity(&work, &words(&ticket.title)), ticket));
     scored
         .filter(|(score, _)| *score >= 0.5)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .max_by(|(a, _), (b, _)| a.total_cmp(b))
         .map(|(_, ticket)| ticket)
 }
 
@@ -169,7 +181,8 @@ mod tests {
             url: String::new(),
             settings: Default::default(),
         };
-        let (github, jira) = (to(Provider::GitHub, "o/r"), to(Provider::Jira, "CK"));
+        let github = to(Provider::GitHub, "o/r");
+        let jira = to(Provider::Jira, "CK");
         let text = "Fix #1 (GH-2), o/r#3, x/y#4, https://github.com/o/r/issues/5, &#39; #6a6a6a";
         assert_eq!(references(&github, text), ["#1", "#2", "#3", "#5"]);
         assert_eq!(references_in_branch(&github, "fix/12-locks"), ["#12"]);

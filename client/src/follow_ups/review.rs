@@ -5,24 +5,24 @@ use ckpt_api::redact::outgoing;
 use ckpt_api::{Error, Gap, Result, WorkReply};
 use serde::Serialize;
 
-use super::ledger::{Kept, Ledger, Shown};
+use super::ledger::{KeptGap, Ledger, ShownTable};
 use super::matching::{Match, marker, ticket_for_gap};
-use super::{Desk, Link, digest};
-use crate::follow_ups::tracker::Ticket;
+use super::tracker::Ticket;
+use super::{Connection, WorkContext, digest};
 
-/// For so long a filed gap counts as tracked although no open ticket is seen. After that, the
-/// same gap found again is a new one.
-const STILL_FILED: TimeDelta = TimeDelta::days(7);
+/// For this long after it was filed, a gap counts as tracked even if its ticket is not open. After
+/// that, finding the same gap again counts as a new gap.
+const TRACKED_AFTER_FILING: TimeDelta = TimeDelta::days(7);
 
 #[derive(Serialize)]
 pub struct Table {
     pub gaps: Vec<Row>,
-    /// Changes whenever a row, or where it would be filed, does.
+    /// The table's id. It changes whenever a row or the destination changes.
     pub table: String,
     pub session: Option<String>,
     /// The checkpoint that the work began from.
     pub since: String,
-    /// Where earlier work of the day is not included: the checkpoint that it began from.
+    /// If earlier work of the day is not included, the checkpoint that it began from.
     pub earlier: Option<String>,
     pub files_changed: u64,
     pub tracker: Option<String>,
@@ -42,7 +42,7 @@ pub struct Row {
     pub tracked: Option<Match>,
     /// Where and when it was found.
     pub detected: String,
-    /// It is not in this work, but was kept when the tracker failed.
+    /// True if the gap is from earlier work, and was kept because the tracker failed.
     pub kept: bool,
 }
 
@@ -51,7 +51,7 @@ pub struct Filed {
     pub number: u32,
     #[serde(flatten)]
     pub ticket: Ticket,
-    /// False if it was there already.
+    /// False if the ticket already existed.
     pub created: bool,
 }
 
@@ -60,8 +60,8 @@ impl Row {
         self.tracked.as_ref().is_some_and(|found| found.sure)
     }
 
-    pub(super) fn to_kept(&self) -> Kept {
-        Kept { gap: self.gap.clone(), detected: self.detected.clone() }
+    pub(super) fn to_kept(&self) -> KeptGap {
+        KeptGap { gap: self.gap.clone(), detected: self.detected.clone() }
     }
 }
 
@@ -71,30 +71,37 @@ impl Table {
     }
 }
 
-/// Only a table that `is_new` may differ from the last by more than the work does: a retry relies on its numbers.
-pub fn review(desk: &Desk<'_>, is_new: bool) -> Result<Table> {
-    let (work, mut ledger) = (&desk.work, Ledger::open(&desk.context.dirs, &desk.work.repo.id)?);
+/// Builds the table. Kept gaps that have since been filed are dropped only if `is_new`, because a
+/// retry relies on the numbers of the table that was shown.
+pub fn review(cx: &WorkContext<'_>, is_new: bool) -> Result<Table> {
+    let work = &cx.work;
+    let mut ledger = Ledger::open(&cx.context.dirs, &work.repo.id)?;
     let row =
         |gap: &Gap, detected: String, kept| Row { gap: gap.clone(), tracked: None, detected, kept };
-    if let Some(to) = desk.destination.as_ref().filter(|_| is_new) {
-        let mut kept = std::mem::take(&mut ledger.book.kept);
+    if is_new && let Some(to) = &cx.destination {
+        let mut kept = std::mem::take(&mut ledger.records.kept);
         kept.retain(|kept| !ledger.sent(to, &marker(&kept.gap)).is_some_and(|sent| sent.is_noted));
-        ledger.book.kept = kept;
+        ledger.records.kept = kept;
     }
-    let earlier =
-        ledger.book.kept.iter().filter(|kept| work.gaps.iter().all(|gap| gap.key != kept.gap.key));
+    let earlier = ledger
+        .records
+        .kept
+        .iter()
+        .filter(|kept| work.gaps.iter().all(|gap| gap.key != kept.gap.key));
     let mut rows: Vec<Row> = work.gaps.iter().map(|gap| row(gap, detected(work), false)).collect();
     rows.extend(earlier.map(|kept| row(&kept.gap, kept.detected.clone(), true)));
     for (row, number) in rows.iter_mut().zip(1..) {
         row.gap.number = number;
-        match &desk.link {
-            Some(Ok(link)) => row.tracked = tracking(link, &mut ledger, &row.gap),
+        match &cx.connection {
+            Some(Ok(connection)) => {
+                row.tracked = tracking_ticket(connection, &mut ledger, &row.gap)
+            }
             Some(Err(_)) => ledger.keep(row.to_kept()),
             None => {}
         }
     }
     ledger.save()?;
-    let tracker = desk.destination.as_ref();
+    let tracker = cx.destination.as_ref();
     let shown: Vec<_> =
         rows.iter().map(|Row { gap, .. }| (&gap.key, &gap.title, &gap.signal)).collect();
     Ok(Table {
@@ -105,22 +112,29 @@ pub fn review(desk: &Desk<'_>, is_new: bool) -> Result<Table> {
         earlier: work.earlier.clone(),
         files_changed: work.files_changed,
         tracker: tracker.map(ToString::to_string),
-        tracker_error: desk.link.as_ref().and_then(|link| link.as_ref().err().cloned()),
+        tracker_error: cx
+            .connection
+            .as_ref()
+            .and_then(|connection| connection.as_ref().err().cloned()),
         filed: Vec::new(),
         error: None,
         warnings: work.warnings.clone(),
     })
 }
 
-fn tracking(link: &Link, ledger: &mut Ledger, gap: &Gap) -> Option<Match> {
-    let (found, marker) = (ticket_for_gap(&link.to, gap, &link.open), marker(gap));
+/// The ticket that tracks a gap. It also updates the ledger's record of filing that gap.
+fn tracking_ticket(connection: &Connection, ledger: &mut Ledger, gap: &Gap) -> Option<Match> {
+    let found = ticket_for_gap(&connection.to, gap, &connection.open);
+    let marker = marker(gap);
     let own = found.as_ref().filter(|found| found.ticket.body.contains(&marker));
-    let Some(sent) = ledger.sent(&link.to, &marker) else { return found };
-    sent.outcome = own.map(|own| own.ticket.clone()).or(sent.outcome.take());
-    let is_recent = Utc::now() - sent.sending.first_tried < STILL_FILED;
+    let Some(sent) = ledger.sent(&connection.to, &marker) else { return found };
+    if let Some(own) = own {
+        sent.outcome = Some(own.ticket.clone());
+    }
+    let is_recent = Utc::now() - sent.sending.first_tried < TRACKED_AFTER_FILING;
     match sent.outcome.clone() {
         Some(ticket) if own.is_some() || is_recent => return Some(Match { ticket, sure: true }),
-        Some(_) => ledger.forget(&link.to, &marker),
+        Some(_) => ledger.forget(&connection.to, &marker),
         None => {}
     }
     found
@@ -130,19 +144,23 @@ fn detected(work: &WorkReply) -> String {
     let repo = work.repo.root.path.rsplit('/').next().unwrap_or_default();
     let topic = work.note.as_ref().and_then(|stored| stored.note.topic.as_deref());
     let branch = work.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
-    let (topic, today) = (topic.unwrap_or("work"), Local::now().format("%F"));
+    let today = Local::now().format("%F");
     format!(
         "{} {today}, in {repo}{branch}, since checkpoint {:.8}",
-        outgoing(topic, 100),
+        outgoing(topic.unwrap_or("work"), 100),
         work.since.id
     )
 }
 
 /// Makes this the table that `--file` refers to.
-pub fn remember(desk: &Desk<'_>, table: &Table) -> Result<Shown> {
-    let mut ledger = Ledger::open(&desk.context.dirs, &desk.work.repo.id)?;
-    let shown =
-        Shown { table: table.table.clone(), query: desk.query.clone(), offered: table.offered() };
-    ledger.book.shown = Some(shown.clone());
-    ledger.save().map(|()| shown)
+pub fn remember(cx: &WorkContext<'_>, table: &Table) -> Result<ShownTable> {
+    let mut ledger = Ledger::open(&cx.context.dirs, &cx.work.repo.id)?;
+    let shown = ShownTable {
+        table: table.table.clone(),
+        query: cx.query.clone(),
+        offered: table.offered(),
+    };
+    ledger.records.shown = Some(shown.clone());
+    ledger.save()?;
+    Ok(shown)
 }

@@ -8,7 +8,7 @@ use ckpt_api::{Code, Error, Result};
 pub enum Selection {
     /// Every gap that was offered.
     All,
-    /// None at all, if empty.
+    /// The gaps with these numbers. An empty set is the answer "no".
     Numbers(BTreeSet<u32>),
 }
 
@@ -23,31 +23,29 @@ impl Selection {
         };
         let range = |word: &str| {
             let (first, last) = word.split_once('-').unwrap_or((word, word));
-            let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
+            let first: u16 = first.parse().ok()?;
+            let last: u16 = last.parse().ok()?;
             (first <= last).then_some(u32::from(first)..=last.into())
         };
         let ranges: Option<Vec<_>> =
             list.split([',', ' ']).filter(|word| !word.is_empty()).map(range).collect();
-        ranges.map(|ranges| Self::Numbers(ranges.into_iter().flatten().collect())).ok_or_else(
-            || {
-                let message =
-                    format!("`{}` is not a choice of gaps; nothing was filed", answer.trim());
-                Error::new(
-                    Code::BadRequest,
-                    message,
-                    "Say yes or all, numbers such as 1,3,5, or no.",
-                )
-            },
-        )
+        let Some(ranges) = ranges else {
+            return Err(Error::new(
+                Code::BadRequest,
+                format!("`{}` is not a choice of gaps; nothing was filed", answer.trim()),
+                "Say yes or all, numbers such as 1,3,5, or no.",
+            ));
+        };
+        Ok(Self::Numbers(ranges.into_iter().flatten().collect()))
     }
 
     /// The chosen numbers, in a table of `rows` gaps.
-    pub fn among(&self, rows: usize, offered: &[u32]) -> Result<Vec<u32>> {
+    pub fn resolve(&self, rows: usize, offered: &[u32]) -> Result<Vec<u32>> {
         let Self::Numbers(numbers) = self else { return Ok(offered.to_vec()) };
         match numbers.iter().find(|&&number| number == 0 || number as usize > rows) {
-            Some(stray) => Err(Error::new(
+            Some(unknown) => Err(Error::new(
                 Code::BadRequest,
-                format!("the table has no gap {stray}; nothing was filed"),
+                format!("the table has no gap {unknown}; nothing was filed"),
                 "Give numbers from the table that `ckptctl gaps` shows.",
             )),
             None => Ok(numbers.iter().copied().collect()),

@@ -5,15 +5,15 @@ use ckpt_api::text::{count, one_line, short_commit};
 use ckpt_api::{Commit, Note, WorkReply};
 use serde::Serialize;
 
-use super::Link;
-use super::matching::{references, references_in_branch, ticket_like};
-use crate::follow_ups::tracker::Ticket;
+use super::Connection;
+use super::matching::{references, references_in_branch, similar_ticket};
+use super::tracker::Ticket;
 
 #[derive(Default, Serialize)]
-pub struct Sync {
+pub struct SyncReport {
     pub tracker: String,
     pub touched: Vec<Touched>,
-    /// Named by the work, but closed, a pull request or unknown.
+    /// Tickets that the work refers to, but that are closed, unknown or pull requests.
     pub not_open: Vec<String>,
     pub orphaned: Vec<Orphan>,
 }
@@ -31,71 +31,92 @@ pub struct Touched {
 #[derive(Serialize)]
 pub struct Orphan {
     pub work: String,
-    /// An open ticket with a title like it.
+    /// An open ticket with a similar title.
     pub perhaps: Option<Ticket>,
 }
 
-/// Work that names no ticket belongs to that of the branch, or else to that of the note's task.
-pub fn sync(link: &Link, work: &WorkReply) -> Sync {
-    let (to, mut sync) = (&link.to, Sync { tracker: link.to.to_string(), ..Sync::default() });
+/// Assigns each item of the work to the tickets that it refers to. An item that refers to none goes
+/// to the branch's ticket, or else to the ticket in the note's task.
+pub fn sync(connection: &Connection, work: &WorkReply) -> SyncReport {
+    let to = &connection.to;
+    let mut sync = SyncReport { tracker: to.to_string(), ..SyncReport::default() };
     let note = work.note.as_ref().filter(|stored| !stored.derived).map(|stored| &stored.note);
     let task =
         work.note.as_ref().and_then(|stored| stored.note.task.as_deref()).unwrap_or_default();
     let of_branch = references_in_branch(to, work.branch.as_deref().unwrap_or_default());
-    let of_branch = sync.touch(link, of_branch, "the branch");
-    let of_task = sync.touch(link, references(to, task), "the note");
-    sync.touch(link, references(to, &note.map(worked_on).unwrap_or_default()), "the note");
-    let home = if of_branch.is_empty() { of_task } else { of_branch };
-
-    let of_commit = |commit: &Commit| {
-        let id = short_commit(&commit.id);
-        (
-            format!("{} ({id})", commit.subject),
-            format!("{}\n{}", commit.subject, commit.body),
-            format!("commit {id}"),
-        )
-    };
-    let mut items: Vec<_> =
-        work.commits.iter().filter(|commit| !commit.merge).map(of_commit).collect();
-    let done = note.iter().flat_map(|note| &note.done);
-    let uncommitted = done.filter(|done| {
-        work.commits.iter().all(|commit| !commit.subject.eq_ignore_ascii_case(done))
-    });
-    items.extend(
-        uncommitted.map(|done| (outgoing(&one_line(done), 1000), done.clone(), "the note".into())),
+    let of_branch = sync.add_references(connection, of_branch, "the branch");
+    let of_task = sync.add_references(connection, references(to, task), "the note");
+    sync.add_references(
+        connection,
+        references(to, &note.map(worked_on).unwrap_or_default()),
+        "the note",
     );
-    if items.is_empty() && work.files_changed > 0 {
-        let paths: Vec<&str> =
-            work.files.iter().take(5).map(|file| file.path.path.as_str()).collect();
-        let more = if work.files_changed > 5 { ", ..." } else { "" };
-        items.push((
-            format!("Changes to {}: {}{more}", count(work.files_changed, "file"), paths.join(", ")),
-            String::new(),
-            String::new(),
-        ));
-    }
-    for (item, text, source) in items {
-        let own = references(to, &text);
+    let default_tickets = if of_branch.is_empty() { of_task } else { of_branch };
 
-        let tickets = if own.is_empty() { home.clone() } else { sync.touch(link, own, &source) };
-        for touched in
-            sync.touched.iter_mut().filter(|touched| tickets.contains(&touched.ticket.ticket))
-        {
-            touched.work.push(item.clone());
+    for Item { summary, text, source } in items(work, note) {
+        let own = references(to, &text);
+        let tickets = if own.is_empty() {
+            default_tickets.clone()
+        } else {
+            sync.add_references(connection, own, &source)
+        };
+        for touched in &mut sync.touched {
+            if tickets.contains(&touched.ticket.ticket) {
+                touched.work.push(summary.clone());
+            }
         }
-        if tickets.is_empty() && home.is_empty() {
-            sync.orphaned
-                .push(Orphan { perhaps: ticket_like(&item, &link.open).cloned(), work: item });
+        if tickets.is_empty() && default_tickets.is_empty() {
+            let perhaps = similar_ticket(&summary, &connection.open).cloned();
+            sync.orphaned.push(Orphan { perhaps, work: summary });
         }
     }
-    for merge in work.commits.iter().filter(|commit| commit.merge) {
-        let (_, text, source) = of_commit(merge);
-        sync.touch(link, references(to, &text), &source);
+    for merge in work.commits.iter().filter(|commit| commit.merge).map(commit_item) {
+        sync.add_references(connection, references(to, &merge.text), &merge.source);
     }
     sync
 }
 
-/// The parts of a note that are about what was worked on. A ticket that is only next is not touched.
+/// One thing that was done.
+#[derive(Default)]
+struct Item {
+    summary: String,
+    /// The text that is searched for references to tickets.
+    text: String,
+    /// Where it comes from, as listed in `named_by`.
+    source: String,
+}
+
+fn commit_item(commit: &Commit) -> Item {
+    let id = short_commit(&commit.id);
+    Item {
+        summary: format!("{} ({id})", commit.subject),
+        text: format!("{}\n{}", commit.subject, commit.body),
+        source: format!("commit {id}"),
+    }
+}
+
+/// The commits and what else the note lists as done. Without either, the changed files.
+fn items(work: &WorkReply, note: Option<&Note>) -> Vec<Item> {
+    let mut items: Vec<_> =
+        work.commits.iter().filter(|commit| !commit.merge).map(commit_item).collect();
+    for done in note.iter().flat_map(|note| &note.done) {
+        if work.commits.iter().all(|commit| !commit.subject.eq_ignore_ascii_case(done)) {
+            let summary = outgoing(&one_line(done), 1000);
+            items.push(Item { summary, text: done.clone(), source: "the note".into() });
+        }
+    }
+    if items.is_empty() && work.files_changed > 0 {
+        let paths: Vec<&str> =
+            work.files.iter().take(5).map(|file| file.path.path.as_str()).collect();
+        let more = if work.files_changed > 5 { ", ..." } else { "" };
+        let files = count(work.files_changed, "file");
+        let summary = format!("Changes to {files}: {}{more}", paths.join(", "));
+        items.push(Item { summary, ..Item::default() });
+    }
+    items
+}
+
+/// The parts of a note that describe past work. A ticket in the next actions is not yet touched.
 fn worked_on(note: &Note) -> String {
     let texts = note
         .topic
@@ -109,12 +130,19 @@ fn worked_on(note: &Note) -> String {
     texts.chain(reasons).cloned().collect::<Vec<_>>().join("\n")
 }
 
-impl Sync {
-    /// Notes where tickets are named, and returns the open ones.
-    fn touch(&mut self, link: &Link, mut named: Vec<String>, source: &str) -> Vec<String> {
+impl SyncReport {
+    /// Records that `source` refers to these tickets, and returns those that are open.
+    fn add_references(
+        &mut self,
+        connection: &Connection,
+        mut named: Vec<String>,
+        source: &str,
+    ) -> Vec<String> {
         named.retain(|id| {
-            let Some(ticket) = link.open.iter().find(|ticket| ticket.ticket == *id) else {
-                self.not_open.extend((!self.not_open.contains(id)).then(|| id.clone()));
+            let Some(ticket) = connection.open.iter().find(|ticket| ticket.ticket == *id) else {
+                if !self.not_open.contains(id) {
+                    self.not_open.push(id.clone());
+                }
                 return false;
             };
             match self.touched.iter_mut().find(|touched| touched.ticket == *ticket) {

@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::ledger::Ledger;
 use super::matching::references;
 use super::sync::sync;
-use super::{Desk, Link, digest};
-use crate::follow_ups::tracker::{Block, Document, Provider, Ticket};
+use super::tracker::{Block, Document, Provider, Ticket};
+use super::{Connection, WorkContext, digest};
 
 /// Keeps a comment well under the 32,767 characters that Jira takes.
 const MAX_ITEMS: usize = 30;
@@ -27,7 +27,7 @@ pub enum Purpose {
 #[derive(Serialize)]
 pub struct Updates {
     pub applied: bool,
-    /// Changes whenever what would be sent does.
+    /// The plan's id. It changes whenever what would be sent changes.
     pub id: String,
     pub tracker: String,
     pub updates: Vec<Update>,
@@ -39,81 +39,92 @@ pub struct Update {
     pub ticket: Ticket,
     pub comment: String,
     pub close: bool,
-    /// All that it says has been posted before, and is not posted again.
+    /// True if everything in the comment was posted before, so that it is not posted again.
     pub already_posted: bool,
     #[serde(skip)]
     body: Document,
 }
 
-/// Plans, and if allowed sends, a comment on each of `named`, or else on each ticket that was touched.
+/// Plans a comment on each ticket in `named`, or else on each ticket that the work touched. Sends
+/// the comments if `consent` allows it.
 pub fn update(
-    desk: &Desk<'_>,
+    cx: &WorkContext<'_>,
     purpose: Purpose,
     named: &[String],
     message: Option<&str>,
     consent: &Consent,
 ) -> Result<Updates> {
     let close = purpose == Purpose::Close;
-    if close && desk.link.is_some() && desk.work.evidence.is_none() {
+    if close && cx.connection.is_some() && cx.work.evidence.is_none() {
         return Err(Error::new(
             Code::NoEvidence,
-            "nothing was closed: no `verified` or full `tests-passing` checkpoint vouches for the files as they are now",
+            "nothing was closed: no `verified` or full `tests-passing` checkpoint matches the files as they are now",
             "Run the whole suite with `ckptctl run -- COMMAND`, then try again.",
         ));
     }
     if message.is_some_and(|message| message.len() > MAX_MESSAGE) {
         return Err(Error::new(Code::Limit, "the message is over 10,000 bytes", "Shorten it."));
     }
-    let kept = |error: Error| {
-        let hint = format!(
-            "{} Nothing is lost: add `{}` to get this same work later. No comment is posted twice.",
-            error.hint,
-            desk.flag()
-        );
-        if desk.link.is_some() { Error { hint, ..error } } else { error }
+    let with_retry_hint = |mut error: Error| {
+        if cx.connection.is_some() {
+            error.hint += &format!(
+                " Nothing is lost: add `{}` to get this same work later. No comment is posted twice.",
+                cx.selecting_flag()
+            );
+        }
+        error
     };
-    let link = desk.link().map_err(kept)?;
-    let touched = sync(link, &desk.work).touched;
+    let connection = cx.connection().map_err(with_retry_hint)?;
+    let touched = sync(connection, &cx.work).touched;
     let mut tickets: Vec<Ticket> =
-        named.iter().map(|word| open_ticket(link, word)).collect::<Result<_>>()?;
+        named.iter().map(|word| open_ticket(connection, word)).collect::<Result<_>>()?;
     if named.is_empty() && !close {
         tickets = touched.iter().map(|touched| touched.ticket.clone()).collect();
     }
-    let mut ledger = Ledger::open(&desk.context.dirs, &desk.work.repo.id)?;
+    let mut ledger = Ledger::open(&cx.context.dirs, &cx.work.repo.id)?;
     let mut updates: Vec<Update> = Vec::new();
     for ticket in tickets {
         let done = touched
             .iter()
             .find(|touched| touched.ticket == ticket)
             .map(|touched| touched.work.as_slice());
-        let said =
-            ledger.book.said.get(&said_key(link, &ticket)).filter(|_| !close && message.is_none());
-        let whole = comment(&desk.work, purpose, done.unwrap_or_default(), message);
-        let news = said.map(|said| only_news(&whole, said));
-        let (is_old, body) = (matches!(news, Some(None)), news.flatten().unwrap_or(whole));
+        let mut body = comment(&cx.work, purpose, done.unwrap_or_default(), message);
+        let mut is_old = false;
+        if !close
+            && message.is_none()
+            && let Some(posted) = ledger.records.posted.get(&posted_key(connection, &ticket))
+        {
+            match without_posted(&body, posted) {
+                Some(remainder) => body = remainder,
+                None => is_old = true,
+            }
+        }
         let mut update =
             Update { ticket, comment: body.plain(), close, already_posted: false, body };
         update.already_posted = is_old
-            || ledger.sent(&link.to, &marker(&update)).is_some_and(|sent| sent.outcome.is_some());
+            || ledger
+                .sent(&connection.to, &marker(&update))
+                .is_some_and(|sent| sent.outcome.is_some());
         if updates.iter().all(|other| other.ticket != update.ticket) {
             updates.push(update);
         }
     }
-    let id = digest(&(link.to.to_string(), close, updates.iter().map(marker).collect::<Vec<_>>()));
+    let id =
+        digest(&(connection.to.to_string(), close, updates.iter().map(marker).collect::<Vec<_>>()));
     let applied = consent.allows(&id)?;
     for update in updates.iter_mut().filter(|update| applied && (close || !update.already_posted)) {
-        send(link, &mut ledger, update).map_err(|error| {
-            kept(error.within(format_args!("stopped at {}", update.ticket.ticket)))
+        send(connection, &mut ledger, update).map_err(|error| {
+            with_retry_hint(error.within(format_args!("stopped at {}", update.ticket.ticket)))
         })?;
     }
-    Ok(Updates { applied, id, tracker: link.to.to_string(), updates })
+    Ok(Updates { applied, id, tracker: connection.to.to_string(), updates })
 }
 
-fn said_key(link: &Link, ticket: &Ticket) -> String {
-    format!("{} {}", link.to, ticket.ticket)
+fn posted_key(connection: &Connection, ticket: &Ticket) -> String {
+    format!("{} {}", connection.to, ticket.ticket)
 }
 
-/// A name for each thing that a part of a comment says of the progress.
+/// A digest of each statement about progress that a block makes.
 fn statements(block: &Block) -> Vec<String> {
     match block {
         Block::List(items) => items.iter().map(digest).collect(),
@@ -122,15 +133,15 @@ fn statements(block: &Block) -> Vec<String> {
     }
 }
 
-/// A comment without what earlier ones have said. None if that is all of it.
-fn only_news(comment: &Document, said: &BTreeSet<String>) -> Option<Document> {
+/// Removes the statements that earlier comments made. Returns `None` if no statement is left.
+fn without_posted(comment: &Document, posted: &BTreeSet<String>) -> Option<Document> {
     let mut blocks = comment.0.clone();
     blocks.retain_mut(|block| match block {
         Block::List(items) => {
-            items.retain(|item| !said.contains(&digest(item)));
+            items.retain(|item| !posted.contains(&digest(item)));
             !items.is_empty()
         }
-        other => statements(other).iter().all(|statement| !said.contains(statement)),
+        other => statements(other).iter().all(|statement| !posted.contains(statement)),
     });
     blocks.iter().any(|block| !statements(block).is_empty()).then_some(Document(blocks))
 }
@@ -139,36 +150,42 @@ fn marker(update: &Update) -> String {
     format!("ckpt-progress-{}", digest(&(&update.ticket.ticket, &update.comment)))
 }
 
-fn send(link: &Link, ledger: &mut Ledger, update: &mut Update) -> Result<()> {
-    let (ticket, marker) = (&update.ticket, marker(update));
+fn send(connection: &Connection, ledger: &mut Ledger, update: &mut Update) -> Result<()> {
+    let ticket = &update.ticket;
+    let marker = marker(update);
     let body = update.body.clone().marked(&marker);
-    let (_, is_new) = ledger.once(
-        &link.to,
+    let (_, is_new) = ledger.send_once(
+        &connection.to,
         &marker,
-        |send| Ok(link.tracker.has_comment(&ticket.ticket, send)?.then(|| ticket.clone())),
-        |send| link.tracker.comment(&ticket.ticket, &body, send).map(|()| ticket.clone()),
+        |write_id| {
+            Ok(connection.tracker.has_comment(&ticket.ticket, write_id)?.then(|| ticket.clone()))
+        },
+        |write_id| {
+            connection.tracker.comment(&ticket.ticket, &body, write_id).map(|()| ticket.clone())
+        },
     )?;
     update.already_posted = !is_new;
     ledger
-        .book
-        .said
-        .entry(said_key(link, ticket))
+        .records
+        .posted
+        .entry(posted_key(connection, ticket))
         .or_default()
         .extend(update.body.0.iter().flat_map(statements));
     ledger.save()?;
-    if update.close { link.tracker.close(&ticket.ticket) } else { Ok(()) }
+    if update.close { connection.tracker.close(&ticket.ticket) } else { Ok(()) }
 }
 
-/// Takes `12`, `#12`, `ck-7` or a ticket's URL.
-fn open_ticket(link: &Link, word: &str) -> Result<Ticket> {
-    let prefix = if link.to.provider == Provider::GitHub {
+/// Finds an open ticket by `12`, `#12`, `ck-7` or its URL.
+fn open_ticket(connection: &Connection, word: &str) -> Result<Ticket> {
+    let prefix = if connection.to.provider == Provider::GitHub {
         "#".into()
     } else {
-        format!("{}-", link.to.project)
+        format!("{}-", connection.to.project)
     };
-    let id = references(&link.to, word).pop().unwrap_or_else(|| prefix + word.trim());
-    link.open.iter().find(|ticket| ticket.ticket == id).cloned().ok_or_else(|| {
-        let message = format!("`{word}` is not an open ticket of {}; nothing was sent", link.to);
+    let id = references(&connection.to, word).pop().unwrap_or_else(|| prefix + word.trim());
+    connection.open.iter().find(|ticket| ticket.ticket == id).cloned().ok_or_else(|| {
+        let message =
+            format!("`{word}` is not an open ticket of {}; nothing was sent", connection.to);
         Error::new(
             Code::Tracker,
             message,
@@ -184,44 +201,40 @@ fn comment(work: &WorkReply, purpose: Purpose, done: &[String], message: Option<
         format!("{}{branch}.", if purpose == Purpose::Close { "Finished" } else { "Progress" });
     let mut blocks = vec![Block::Text(message.map_or(opening, |text| outgoing(text, MAX_MESSAGE)))];
     if message.is_none() && !done.is_empty() {
-        let more = done
-            .len()
-            .checked_sub(MAX_ITEMS)
-            .filter(|&more| more > 0)
-            .map(|more| format!("and {more} more"));
-        blocks.push(Block::List(
-            done.iter().take(MAX_ITEMS).map(|item| short(item)).chain(more).collect(),
-        ));
+        let mut items: Vec<_> = done.iter().take(MAX_ITEMS).map(|item| short(item)).collect();
+        if done.len() > MAX_ITEMS {
+            items.push(format!("and {} more", done.len() - MAX_ITEMS));
+        }
+        blocks.push(Block::List(items));
     }
     // A derived note quotes prompts and replies, which were not written for a tracker.
-    let note = work
-        .note
-        .as_ref()
-        .filter(|stored| !stored.derived && message.is_none() && purpose == Purpose::Comment);
-    if let Some(note) = note.map(|stored| &stored.note) {
+    if message.is_none()
+        && purpose == Purpose::Comment
+        && let Some(stored) = &work.note
+        && !stored.derived
+    {
+        let note = &stored.note;
         let facts =
             [("Status", &note.status), ("Blocker", &note.blocker), ("Next", &note.next_action)];
-        blocks.extend(
-            facts
-                .into_iter()
-                .filter_map(|(label, text)| Some(Block::Fact(label, short(text.as_ref()?)))),
-        );
+        for (label, text) in facts {
+            blocks.extend(text.as_ref().map(|text| Block::Fact(label, short(text))));
+        }
     }
     if message.is_none() || purpose == Purpose::Close {
         blocks.extend(
-            work.evidence.iter().map(|green| Block::Fact(EVIDENCE, short(&evidence(green)))),
+            work.evidence.iter().map(|passing| Block::Fact(EVIDENCE, short(&evidence(passing)))),
         );
     }
     Document(blocks)
 }
 
-fn evidence(green: &Checkpoint) -> String {
-    let command = green.test.as_ref().and_then(|test| test.command.as_ref());
+fn evidence(passing: &Checkpoint) -> String {
+    let command = passing.test.as_ref().and_then(|test| test.command.as_ref());
     let how = command.map_or("a pass was reported".into(), |command| format!("{command} passed"));
     format!(
         "{how} on these files ({} checkpoint {:.8}, {})",
-        green.kind,
-        green.id,
-        green.created_at.format("%F %H:%M UTC")
+        passing.kind,
+        passing.id,
+        passing.created_at.format("%F %H:%M UTC")
     )
 }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::Server;
 use crate::context::Context;
-use crate::follow_ups::Desk;
-use crate::follow_ups::filing::{self, Shown};
+use crate::follow_ups::WorkContext;
+use crate::follow_ups::filing::{self, ShownTable};
 use crate::follow_ups::review::{Table, review};
 use crate::follow_ups::selection::Selection;
 use crate::follow_ups::sync::sync;
@@ -48,8 +48,12 @@ arguments! {
     }
 }
 
-fn desk(context: &Context, session: Option<String>, since: Option<String>) -> Result<Desk<'_>> {
-    Desk::open(context, WorkQuery { session, since, caller: None })
+fn open_work(
+    context: &Context,
+    session: Option<String>,
+    since: Option<String>,
+) -> Result<WorkContext<'_>> {
+    WorkContext::open(context, WorkQuery { session, since, caller: None })
 }
 
 /// Without what only the matching needs.
@@ -68,7 +72,7 @@ impl Server {
         let Update { tickets, message, confirm, session, since, dir } = arguments;
         self.answer(dir, move |context| {
             let consent = Consent { dry_run: confirm.is_none(), approved: confirm };
-            let plan = update(&desk(context, session, since)?, purpose, &tickets, message.as_deref(), &consent)?;
+            let plan = update(&open_work(context, session, since)?, purpose, &tickets, message.as_deref(), &consent)?;
             let confirm = consent.dry_run.then_some(&plan.id);
             Ok(json!({"applied": plan.applied, "confirm": confirm, "tracker": plan.tracker, "updates": plan.updates}))
         })
@@ -87,7 +91,8 @@ impl Server {
         &self,
         Parameters(Work { session, since, dir }): Parameters<Work>,
     ) -> CallToolResult {
-        self.answer(dir, |context| Ok(brief(&review(&desk(context, session, since)?, true)?))).await
+        self.answer(dir, |context| Ok(brief(&review(&open_work(context, session, since)?, true)?)))
+            .await
     }
 
     #[tool(
@@ -100,10 +105,10 @@ impl Server {
         Parameters(File { table, selection, session, since, dir }): Parameters<File>,
     ) -> CallToolResult {
         self.answer(dir, move |context| {
-            let (selection, desk) = (Selection::parse(&selection)?, desk(context, session, since)?);
-            let mut now = review(&desk, false)?;
-            let shown = Shown { table, query: WorkQuery::default(), offered: now.offered() };
-            filing::file(&desk, &mut now, &shown, &selection).map_err(|error| match error.code {
+            let (selection, cx) = (Selection::parse(&selection)?, open_work(context, session, since)?);
+            let mut now = review(&cx, false)?;
+            let shown = ShownTable { table, query: WorkQuery::default(), offered: now.offered() };
+            filing::file(&cx, &mut now, &shown, &selection).map_err(|error| match error.code {
                 Code::PlanChanged => Error { hint: "Call `gaps_list`, and ask the user again.".into(), ..error },
                 _ => error,
             })?;
@@ -127,8 +132,8 @@ impl Server {
         Parameters(Work { session, since, dir }): Parameters<Work>,
     ) -> CallToolResult {
         self.answer(dir, |context| {
-            let desk = desk(context, session, since)?;
-            Ok(json!(sync(desk.link()?, &desk.work)))
+            let cx = open_work(context, session, since)?;
+            Ok(json!(sync(cx.connection()?, &cx.work)))
         })
         .await
     }

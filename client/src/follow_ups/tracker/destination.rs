@@ -1,4 +1,4 @@
-//! Which tracker a repo uses, from the configuration, and the token for it.
+//! Reads from the configuration which tracker a repo uses, and from the environment its token.
 
 use std::path::Path;
 use std::process::Command;
@@ -18,20 +18,21 @@ pub enum Provider {
 #[derive(Clone, Debug)]
 pub struct Destination {
     pub provider: Provider,
-    /// It has only characters that are plain in a URL and in a query.
+    /// Contains only characters that need no escaping in a URL or a query.
     pub project: String,
     pub url: String,
     pub settings: config::Tracker,
 }
 
 impl Destination {
-    /// None where no tracker is set up. A broken file is an error: it may be the one that names a tracker.
+    /// Returns `None` if no tracker is configured. An invalid file is an error, because it may be
+    /// the one that configures a tracker.
     pub fn of(dirs: &Dirs, root: &Path) -> Result<Option<Self>> {
         let read = |base: &Config, file: &Path, source| {
             config::parse(base, &config::read_file(file)?, file, source).map(|parsed| parsed.config)
         };
         let user = read(&Config::default(), &dirs.config_file(), Source::User)?;
-        // A stranger's repo must not be what sets the user's tokens to work.
+        // An untrusted repo must not be able to make ckpt use the user's tokens.
         if user.tracker.provider == "none" {
             return Ok(None);
         }
@@ -44,7 +45,7 @@ impl Destination {
             _ => return Ok(None),
         };
         let url = checked_url(url, &settings.provider)?;
-        // The user's project is one of the user's provider.
+        // The user's `project` belongs to the user's provider, so it does not apply to another.
         if settings.provider != user.tracker.provider && settings.project == user.tracker.project {
             settings.project.clear();
         }
@@ -63,15 +64,15 @@ impl Destination {
     pub fn connect(&self) -> Result<Box<dyn Tracker>> {
         Ok(match self.provider {
             Provider::GitHub => {
-                Box::new(github::GitHub::new(self, &variable(&["GITHUB_TOKEN", "GH_TOKEN"])?))
+                Box::new(github::GitHub::new(self, &credential(&["GITHUB_TOKEN", "GH_TOKEN"])?))
             }
             Provider::Jira => Box::new(jira::Jira::new(
                 self,
-                &variable(&["JIRA_EMAIL", "ATLASSIAN_EMAIL"])?,
-                &variable(&["JIRA_API_TOKEN"])?,
+                &credential(&["JIRA_EMAIL", "ATLASSIAN_EMAIL"])?,
+                &credential(&["JIRA_API_TOKEN"])?,
             )),
             Provider::Linear => {
-                Box::new(linear::Linear::new(self, &variable(&["LINEAR_API_KEY"])?))
+                Box::new(linear::Linear::new(self, &credential(&["LINEAR_API_KEY"])?))
             }
         })
     }
@@ -83,11 +84,14 @@ impl std::fmt::Display for Destination {
     }
 }
 
-fn variable(names: &[&str]) -> Result<String> {
+fn credential(names: &[&str]) -> Result<String> {
     let values = names.iter().filter_map(|name| std::env::var(name).ok());
     let value = values.map(|value| value.trim().to_owned()).find(|value| !value.is_empty());
     value.filter(|value| value.bytes().all(|byte| byte.is_ascii_graphic())).ok_or_else(|| {
-        let message = format!("{} is not set, or has a space or an odd character in it", names[0]);
+        let message = format!(
+            "{} is not set, or contains a space or a character that is not printable ASCII",
+            names[0]
+        );
         Error::new(
             Code::Tracker,
             message,
@@ -113,12 +117,12 @@ fn bad_url(provider: &str) -> Error {
     Error::new(
         Code::BadConfig,
         format!("`tracker.{provider}_url` is not set to an https:// URL"),
-        "Set it, with no user name or query in it, in your own config.toml, which `ckptctl config` names.",
+        "Set it in your own config.toml, without a user name or a query. `ckptctl config` shows where that file is.",
     )
 }
 
 fn project(provider: Provider, given: &str, url: &str, root: &Path) -> Result<String> {
-    let (project, form, example) = match provider {
+    let (project, pattern, example) = match provider {
         Provider::GitHub => (
             if given.is_empty() { origin(root, url).unwrap_or_default() } else { given.into() },
             regex!(r"^[A-Za-z0-9][\w-]*/\.?[\w-][\w.-]*$"),
@@ -126,7 +130,7 @@ fn project(provider: Provider, given: &str, url: &str, root: &Path) -> Result<St
         ),
         _ => (given.to_uppercase(), regex!(r"^[A-Z0-9][A-Z0-9_]*$"), "a key such as CK"),
     };
-    form.is_match(&project).then_some(project).ok_or_else(|| {
+    pattern.is_match(&project).then_some(project).ok_or_else(|| {
         Error::new(
             Code::BadConfig,
             format!("`tracker.project` does not name a project on {provider:?}"),

@@ -1,4 +1,4 @@
-//! The body of a ticket or a comment. Whatever text goes in comes out as text.
+//! The body of a ticket or a comment. Its text is always rendered literally, never as markup.
 
 use ckpt_api::regex;
 use ckpt_api::text::one_line;
@@ -23,7 +23,7 @@ impl Document {
         self
     }
 
-    /// For the terminal, where the caller escapes it.
+    /// Plain text for the terminal. The caller must escape it.
     pub fn plain(&self) -> String {
         let block = |block: &Block| match block {
             Block::Heading(text) => format!("{text}:"),
@@ -37,9 +37,9 @@ impl Document {
     pub fn markdown(&self) -> String {
         let block = |block: &Block| match block {
             Block::Heading(text) => format!("## {text}"),
-            Block::Fact(label, text) => format!("**{label}:** {}", inert(text)),
-            Block::Text(text) => text.lines().map(inert).collect::<Vec<_>>().join("\n"),
-            Block::List(items) => bullets(items, inert),
+            Block::Fact(label, text) => format!("**{label}:** {}", literal_markdown(text)),
+            Block::Text(text) => text.lines().map(literal_markdown).collect::<Vec<_>>().join("\n"),
+            Block::List(items) => bullets(items, literal_markdown),
             Block::Code(text) => format!("{0}\n{text}\n{0}", fence(text, 3)),
         };
         self.0.iter().map(block).collect::<Vec<_>>().join("\n\n")
@@ -68,7 +68,7 @@ impl Document {
     }
 }
 
-/// The words of a document in that format.
+/// The plain text of a document in the Atlassian Document Format.
 pub fn adf_text(node: &Value) -> String {
     let inner: Vec<String> =
         node["content"].as_array().into_iter().flatten().map(adf_text).collect();
@@ -81,15 +81,15 @@ fn bullets(items: &[String], text: impl Fn(&str) -> String) -> String {
     items.iter().map(|item| format!("- {}", text(item))).collect::<Vec<_>>().join("\n")
 }
 
-/// More backticks than the text has in a row.
+/// A run of at least `least` backticks that is longer than any run in the text.
 fn fence(text: &str, least: usize) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(least.max(longest + 1))
 }
 
-/// One line of Markdown that formats nothing and notifies nobody. A backslash does not stop a
-/// mention or a link, so any word that could be markup goes into a code span.
-fn inert(text: &str) -> String {
+/// Converts text to one line of Markdown that has no formatting and mentions nobody. A backslash
+/// does not stop a mention or a link, so any word that could be markup goes into a code span.
+fn literal_markdown(text: &str) -> String {
     let markup = regex!(r"[@`*_\[\]<>|~\\&#$]|://|^www\.|^:\w");
     let words = text.split_whitespace().enumerate().map(|(n, word)| {
         let starts_a_block = n == 0 && regex!(r"^(?:[-+=]+|\d+[.)])$").is_match(word);

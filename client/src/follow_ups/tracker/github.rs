@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use ureq::http::Method;
 
 use super::http::Http;
-use super::{Destination, Document, NewTicket, Sending, Ticket, Tracker, all_pages, text};
+use super::{Destination, Document, NewTicket, Ticket, Tracker, WriteId, all_pages, text};
 
 pub struct GitHub {
     http: Http,
@@ -55,11 +55,11 @@ fn ticket(issue: &Value) -> Option<Ticket> {
     })
 }
 
-/// Well before a first try, since the two clocks may differ.
-fn since(send: &Sending) -> String {
+/// A filter that starts a day before the first attempt, since GitHub's clock may differ from ours.
+fn since(write_id: &WriteId) -> String {
     format!(
         "since={}",
-        (send.first_tried - TimeDelta::days(1)).to_rfc3339_opts(SecondsFormat::Secs, true)
+        (write_id.first_tried - TimeDelta::days(1)).to_rfc3339_opts(SecondsFormat::Secs, true)
     )
 }
 
@@ -71,7 +71,7 @@ impl Tracker for GitHub {
     fn create(&self, new: &NewTicket<'_>) -> Result<(Ticket, Option<String>)> {
         let body = json!({"title": new.title, "body": new.body.markdown(), "labels": new.labels});
         let issue = self.http.write(Method::POST, &self.issues, &body)?.body;
-        let created = ticket(&issue).ok_or_else(|| self.http.confused("it names no issue"))?;
+        let created = ticket(&issue).ok_or_else(|| self.http.bad_reply("it names no issue"))?;
         let is_labelled =
             issue["labels"].as_array().is_some_and(|labels| labels.len() >= new.labels.len());
         let warning = format!(
@@ -81,7 +81,7 @@ impl Tracker for GitHub {
         Ok((created, (!is_labelled).then_some(warning)))
     }
 
-    fn comment(&self, ticket: &str, body: &Document, _: &Sending) -> Result<()> {
+    fn comment(&self, ticket: &str, body: &Document, _: &WriteId) -> Result<()> {
         let path = self.path_of(ticket) + "/comments";
         self.http.write(Method::POST, &path, &json!({"body": body.markdown()})).map(drop)
     }
@@ -91,15 +91,18 @@ impl Tracker for GitHub {
         self.http.write(Method::PATCH, &self.path_of(ticket), &body).map(drop)
     }
 
-    // The list is up to date at once, and the search is not.
-    fn find_created(&self, send: &Sending) -> Result<Option<Ticket>> {
-        let recent = self.tickets(&format!("state=all&{}", since(send)))?;
-        Ok(recent.into_iter().find(|ticket| ticket.body.contains(&send.marker)))
+    // This lists issues instead of searching, because GitHub's search index lags behind.
+    fn find_created(&self, write_id: &WriteId) -> Result<Option<Ticket>> {
+        let recent = self.tickets(&format!("state=all&{}", since(write_id)))?;
+        Ok(recent.into_iter().find(|ticket| ticket.body.contains(&write_id.marker)))
     }
 
-    fn has_comment(&self, ticket: &str, send: &Sending) -> Result<bool> {
-        let comments =
-            self.list(&format!("{}/comments?{}&per_page=100", self.path_of(ticket), since(send)))?;
-        Ok(comments.iter().any(|comment| text(&comment["body"]).contains(&send.marker)))
+    fn has_comment(&self, ticket: &str, write_id: &WriteId) -> Result<bool> {
+        let comments = self.list(&format!(
+            "{}/comments?{}&per_page=100",
+            self.path_of(ticket),
+            since(write_id)
+        ))?;
+        Ok(comments.iter().any(|comment| text(&comment["body"]).contains(&write_id.marker)))
     }
 }

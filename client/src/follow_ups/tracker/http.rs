@@ -12,10 +12,10 @@ use ureq::tls::{RootCerts, TlsConfig};
 use super::destination::{Destination, Provider, is_loopback};
 use crate::ui;
 
-const TRIES: u32 = 4;
-/// A limit that lasts longer is reported, and not waited for.
-const LONGEST_WAIT: Duration = Duration::from_secs(65);
-/// What GitHub asks for when it names no time.
+const MAX_ATTEMPTS: u32 = 4;
+/// A rate limit that lasts longer than this is reported as an error instead of being waited for.
+const MAX_WAIT: Duration = Duration::from_secs(65);
+/// The wait that GitHub recommends when a reply does not give one.
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 const MAX_REPLY: u64 = 64 << 20;
 
@@ -43,7 +43,8 @@ pub enum Effect {
 impl Http {
     /// `secret` is kept out of error messages.
     pub fn new(to: &Destination, secret: &str, headers: Vec<(&'static str, String)>) -> Self {
-        // ring has no post-quantum key exchange. The provider that has takes minutes to build.
+        // ring has no post-quantum key exchange, but the alternative, aws-lc, takes minutes to
+        // build.
         #[allow(deprecated)]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
@@ -65,14 +66,15 @@ impl Http {
     }
 
     pub fn get(&self, path: &str) -> Result<Reply> {
-        self.checked(self.send(Effect::Reads, Method::GET, path, None)?)
+        self.require_success(self.send(Effect::Reads, Method::GET, path, None)?)
     }
 
     pub fn write(&self, method: Method, path: &str, body: &Value) -> Result<Reply> {
-        self.checked(self.send(Effect::Writes, method, path, Some(body))?)
+        self.require_success(self.send(Effect::Writes, method, path, Some(body))?)
     }
 
-    /// Takes a path below the base, or a whole URL that the service gave. Waits out short limits.
+    /// Sends a request to a path under the base URL, or to a full URL that the service gave.
+    /// Follows redirects on the same server, and waits for short rate limits to end.
     pub fn send(
         &self,
         effect: Effect,
@@ -82,13 +84,14 @@ impl Http {
     ) -> Result<Reply> {
         let mut url =
             if path.contains("://") { path.into() } else { format!("{}{path}", self.base) };
-        for attempt in 1..=TRIES {
+        for attempt in 1..=MAX_ATTEMPTS {
             // The token goes only to the server that the user named.
             if url.split('/').take(3).ne(self.base.split('/').take(3)) {
-                return Err(self.confused("it points to another server"));
+                return Err(self.bad_reply("it points to another server"));
             }
-            let reply =
-                self.once(&method, &url, body).map_err(|cause| self.unreachable(&cause, effect))?;
+            let reply = self
+                .send_once(&method, &url, body)
+                .map_err(|cause| self.unreachable(&cause, effect))?;
             if let Some(moved) =
                 reply.header("location").filter(|_| matches!(reply.status, 301 | 307 | 308))
             {
@@ -96,12 +99,12 @@ impl Http {
                 url = if moved.starts_with('/') { origin + moved } else { moved.into() };
                 continue;
             }
-            match wait_asked(self.provider, &reply, effect, Utc::now()) {
+            match rate_limit_wait(self.provider, &reply, effect, Utc::now()) {
                 None if reply.status >= 500 => {
-                    return Err(self.down(self.complaint(&reply), effect));
+                    return Err(self.unavailable(self.error_text(&reply), effect));
                 }
                 None => return Ok(reply),
-                Some(wait) if wait > LONGEST_WAIT || attempt == TRIES => {
+                Some(wait) if wait > MAX_WAIT || attempt == MAX_ATTEMPTS => {
                     let message = format!("{:?}'s rate limit is reached", self.provider);
                     let minutes = text::count(wait.as_secs().div_ceil(60).max(1), "minute");
                     return Err(Error::new(
@@ -120,10 +123,15 @@ impl Http {
                 }
             }
         }
-        Err(self.confused("it keeps redirecting"))
+        Err(self.bad_reply("it keeps redirecting"))
     }
 
-    fn once(&self, method: &Method, url: &str, body: Option<&Value>) -> Result<Reply, ureq::Error> {
+    fn send_once(
+        &self,
+        method: &Method,
+        url: &str,
+        body: Option<&Value>,
+    ) -> Result<Reply, ureq::Error> {
         let request = Request::builder().method(method).uri(url);
         let request = self
             .headers
@@ -141,11 +149,15 @@ impl Http {
         Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
     }
 
-    pub fn checked(&self, reply: Reply) -> Result<Reply> {
-        if (200..300).contains(&reply.status) { Ok(reply) } else { Err(self.refusal(&reply)) }
+    pub fn require_success(&self, reply: Reply) -> Result<Reply> {
+        if (200..300).contains(&reply.status) {
+            Ok(reply)
+        } else {
+            Err(self.rejection_error(&reply))
+        }
     }
 
-    pub fn refusal(&self, reply: &Reply) -> Error {
+    pub fn rejection_error(&self, reply: &Reply) -> Error {
         let hint = match reply.status {
             _ if reply.status == 401 || reply.has_code("AUTHENTICATION_ERROR") => {
                 return self.bad_token();
@@ -158,7 +170,7 @@ impl Http {
         };
         Error::new(
             Code::Tracker,
-            format!("{:?} refused: {}", self.provider, self.complaint(reply)),
+            format!("{:?} refused: {}", self.provider, self.error_text(reply)),
             hint,
         )
     }
@@ -168,8 +180,9 @@ impl Http {
         Error::new(Code::Tracker, message, "Export a valid one, then try again.")
     }
 
-    /// A reply that makes no sense leaves it open what happened.
-    pub fn confused(&self, cause: &str) -> Error {
+    /// The error for a reply that cannot be understood. Its code is `Timeout`, because a write may
+    /// still have happened.
+    pub fn bad_reply(&self, cause: &str) -> Error {
         let message = format!("cannot use the reply from {}: {cause}", self.base);
         Error::new(
             Code::Timeout,
@@ -183,27 +196,26 @@ impl Http {
             ureq::Error::Io(cause) => cause.kind() == std::io::ErrorKind::ConnectionRefused,
             other => matches!(other, ureq::Error::HostNotFound | ureq::Error::ConnectionFailed),
         };
-        self.down(cause.to_string(), if never_sent { Effect::Reads } else { effect })
+        self.unavailable(cause.to_string(), if never_sent { Effect::Reads } else { effect })
     }
 
-    fn down(&self, cause: String, effect: Effect) -> Error {
+    fn unavailable(&self, cause: String, effect: Effect) -> Error {
         let code = if effect == Effect::Writes { Code::Timeout } else { Code::Tracker };
         let message = format!("{:?} is not answering at {} ({cause})", self.provider, self.base);
         Error::new(code, message, "Try again when it is back.")
     }
 
-    /// What each of the services puts into an error.
-    fn complaint(&self, reply: &Reply) -> String {
-        let (body, mut said) = (&reply.body, Vec::new());
+    /// Collects the error messages in a reply, from the fields that the three services use.
+    fn error_text(&self, reply: &Reply) -> String {
+        let body = &reply.body;
+        let mut parts = vec![format!("HTTP {}", reply.status), super::text(&body["message"])];
         let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        said.push(super::text(&body["message"]));
-        said.extend(list(&body["errorMessages"]).iter().map(super::text));
-        said.extend(list(&body["errors"]).iter().map(|error| super::text(&error["message"])));
+        parts.extend(list(&body["errorMessages"]).iter().map(super::text));
+        parts.extend(list(&body["errors"]).iter().map(|error| super::text(&error["message"])));
         let fields = body["errors"].as_object().into_iter().flatten();
-        said.extend(fields.map(|(field, error)| format!("{field}: {}", super::text(error))));
-        said.retain(|text| !text.is_empty());
-        said.insert(0, format!("HTTP {}", reply.status));
-        said.join("; ").replace(&self.secret, "[redacted]").chars().take(500).collect()
+        parts.extend(fields.map(|(field, error)| format!("{field}: {}", super::text(error))));
+        parts.retain(|text| !text.is_empty());
+        parts.join("; ").replace(&self.secret, "[redacted]").chars().take(500).collect()
     }
 }
 
@@ -223,7 +235,7 @@ impl Reply {
 }
 
 /// How long a reply says to wait, if it is a rate limit. Each service says it differently.
-fn wait_asked(
+fn rate_limit_wait(
     provider: Provider,
     reply: &Reply,
     effect: Effect,
@@ -235,15 +247,16 @@ fn wait_asked(
     let (is_limit, reset) = match provider {
         Provider::GitHub => {
             let is_used_up = number("x-ratelimit-remaining") == Some(0);
-            let says_so = super::text(&reply.body["message"]).to_lowercase().contains("rate limit");
+            let mentions_limit =
+                super::text(&reply.body["message"]).to_lowercase().contains("rate limit");
             let reset = number("x-ratelimit-reset").filter(|_| is_used_up);
             (
-                reply.status == 403 && (is_used_up || says_so || retry_after.is_some()),
+                reply.status == 403 && (is_used_up || mentions_limit || retry_after.is_some()),
                 reset.and_then(|at| DateTime::from_timestamp(at, 0)),
             )
         }
         Provider::Jira => {
-            // It may leave the seconds out.
+            // Jira may omit the seconds from the time.
             let time =
                 |text: &str| text.parse().or_else(|_| text.replace('Z', ":00Z").parse()).ok();
             (
@@ -253,11 +266,11 @@ fn wait_asked(
         }
         Provider::Linear => {
             let limits = ["requests", "complexity", "endpoint-requests"].into_iter();
-            let spent = limits.filter(|limit| {
+            let used_up = limits.filter(|limit| {
                 number(&format!("x-ratelimit-{limit}-remaining")).is_none_or(|left| left <= 0)
             });
             let reset =
-                spent.filter_map(|limit| number(&format!("x-ratelimit-{limit}-reset"))).max();
+                used_up.filter_map(|limit| number(&format!("x-ratelimit-{limit}-reset"))).max();
             (reply.has_code("RATELIMITED"), reset.and_then(DateTime::from_timestamp_millis))
         }
     };

@@ -8,11 +8,11 @@ use ureq::http::Method;
 use super::document::adf_text;
 use super::http::{Effect, Http};
 use super::{
-    Destination, Document, NewTicket, Sending, Ticket, Tracker, all_pages, done_state, text,
+    Destination, Document, NewTicket, Ticket, Tracker, WriteId, all_pages, done_state, text,
 };
 
 const API: &str = "/rest/api/3";
-/// Deleted and hidden issues leave holes among the keys.
+/// How many missing keys in a row end a scan. Deleted and hidden issues leave holes among the keys.
 const MISSES_IN_A_ROW: u64 = 10;
 
 pub struct Jira {
@@ -47,11 +47,11 @@ impl Jira {
         {
             return Err(self.http.bad_token());
         }
-        let mut page = self.http.checked(reply)?.body;
+        let mut page = self.http.require_success(reply)?.body;
         let next =
             page["nextPageToken"].as_str().filter(|_| page["isLast"] != true).map(String::from);
         let issues = page.get_mut("issues").map(Value::take).unwrap_or_default();
-        // With an expired token it searches as nobody, and finds nothing.
+        // With an expired token Jira searches anonymously and finds nothing, so check the token.
         if issues.as_array().is_some_and(Vec::is_empty) && token.is_none() {
             self.http.get(&format!("{API}/myself"))?;
         }
@@ -65,7 +65,7 @@ impl Jira {
 
     fn ticket(&self, issue: &Value) -> Option<Ticket> {
         let key = issue["key"].as_str()?;
-        // The gateway that scoped tokens use has no pages for people.
+        // Scoped tokens use an API gateway, which has no web pages to link to.
         let is_site = !self.to.url.contains("/ex/jira/");
         Some(Ticket {
             ticket: key.into(),
@@ -79,7 +79,8 @@ impl Jira {
         })
     }
 
-    /// Looks by key at the issues after the newest that the search knows, which it learns of late.
+    /// Looks among the newest issues. Jira's search index lags behind, so the issues after the
+    /// newest indexed one are fetched by key.
     fn find_unindexed(&self, marker: &str) -> Result<Option<Ticket>> {
         let (newest, _) = self.search("ORDER BY key DESC", None)?;
         let issues = newest.as_array().into_iter().flatten().filter_map(|issue| self.ticket(issue));
@@ -96,7 +97,7 @@ impl Jira {
             let reply = self.http.send(Effect::Reads, Method::GET, &path, None)?;
             if reply.status != 404 {
                 last_seen = number;
-                let ticket = self.ticket(&self.http.checked(reply)?.body);
+                let ticket = self.ticket(&self.http.require_success(reply)?.body);
                 if let Some(found) = ticket.filter(|ticket| ticket.body.contains(marker)) {
                     return Ok(Some(found));
                 }
@@ -125,11 +126,12 @@ impl Tracker for Jira {
             .http
             .write(Method::POST, &format!("{API}/issue"), &json!({"fields": fields}))?
             .body;
-        let created = self.ticket(&issue).ok_or_else(|| self.http.confused("it names no issue"))?;
+        let created =
+            self.ticket(&issue).ok_or_else(|| self.http.bad_reply("it names no issue"))?;
         Ok((Ticket { title: new.title.into(), ..created }, None))
     }
 
-    fn comment(&self, ticket: &str, body: &Document, _: &Sending) -> Result<()> {
+    fn comment(&self, ticket: &str, body: &Document, _: &WriteId) -> Result<()> {
         self.http
             .write(
                 Method::POST,
@@ -154,17 +156,17 @@ impl Tracker for Jira {
         self.http.write(Method::POST, &path, &json!({"transition": {"id": id}})).map(drop)
     }
 
-    fn find_created(&self, send: &Sending) -> Result<Option<Ticket>> {
-        // In this order: an issue that the search learns of between the two is still found.
-        if let Some(found) = self.find_unindexed(&send.marker)? {
+    fn find_created(&self, write_id: &WriteId) -> Result<Option<Ticket>> {
+        // The order matters: an issue that gets indexed between the two lookups is still found.
+        if let Some(found) = self.find_unindexed(&write_id.marker)? {
             return Ok(Some(found));
         }
-        let days = (chrono::Utc::now() - send.first_tried).num_days().max(0) + 2;
+        let days = (chrono::Utc::now() - write_id.first_tried).num_days().max(0) + 2;
         let recent = self.tickets(&format!("AND created >= -{days}d"))?;
-        Ok(recent.into_iter().find(|ticket| ticket.body.contains(&send.marker)))
+        Ok(recent.into_iter().find(|ticket| ticket.body.contains(&write_id.marker)))
     }
 
-    fn has_comment(&self, ticket: &str, send: &Sending) -> Result<bool> {
+    fn has_comment(&self, ticket: &str, write_id: &WriteId) -> Result<bool> {
         let comments = all_pages(&self.http, |start| {
             let start: u64 = start.and_then(|start| start.parse().ok()).unwrap_or(0);
             let page = self
@@ -177,6 +179,6 @@ impl Tracker for Jira {
                 (start < end && Some(end) < page["total"].as_u64()).then(|| end.to_string()),
             ))
         })?;
-        Ok(comments.iter().any(|comment| adf_text(&comment["body"]).contains(&send.marker)))
+        Ok(comments.iter().any(|comment| adf_text(&comment["body"]).contains(&write_id.marker)))
     }
 }

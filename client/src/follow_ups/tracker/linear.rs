@@ -1,4 +1,4 @@
-//! Linear, by its GraphQL API. Every value travels as a variable.
+//! Linear, by its GraphQL API. Values are passed as variables, never put into the query text.
 
 use ckpt_api::{Code, Error, Result};
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use ureq::http::Method;
 
 use super::http::{Effect, Http};
 use super::{
-    Destination, Document, NewTicket, Sending, Ticket, Tracker, all_pages, done_state, text,
+    Destination, Document, NewTicket, Ticket, Tracker, WriteId, all_pages, done_state, text,
 };
 
 const OPEN: &str = r#"query Open($team: String!, $after: String) {
@@ -37,30 +37,31 @@ pub struct Linear {
 
 impl Linear {
     pub fn new(to: &Destination, key: &str) -> Self {
-        // An API key goes bare, and an OAuth token as a bearer.
+        // An API key is sent as it is, and an OAuth token as a bearer token.
         let authorization =
             if key.starts_with("lin_oauth_") { format!("Bearer {key}") } else { key.into() };
         Self { http: Http::new(to, key, vec![("authorization", authorization)]), to: to.clone() }
     }
 
     /// Returns the one field that the operation asks for.
-    fn ask(&self, query: &str, variables: Value) -> Result<Value> {
+    fn execute(&self, query: &str, variables: Value) -> Result<Value> {
         let effect = if query.starts_with("mutation") { Effect::Writes } else { Effect::Reads };
         let body = json!({"query": query, "variables": variables});
-        let reply = self.http.checked(self.http.send(effect, Method::POST, "", Some(&body))?)?;
+        let reply =
+            self.http.require_success(self.http.send(effect, Method::POST, "", Some(&body))?)?;
         let field = reply.body["data"].as_object().and_then(|data| data.values().next());
         let has_errors = reply.body["errors"].as_array().is_some_and(|errors| !errors.is_empty());
         match field {
-            _ if has_errors => Err(self.http.refusal(&reply)),
-            Some(field) if field["success"] == false => Err(self.http.refusal(&reply)),
+            _ if has_errors => Err(self.http.rejection_error(&reply)),
+            Some(field) if field["success"] == false => Err(self.http.rejection_error(&reply)),
             Some(field) if field.is_object() => Ok(field.clone()),
-            _ => Err(self.http.confused("it has no data")),
+            _ => Err(self.http.bad_reply("it has no data")),
         }
     }
 
     fn nodes(&self, query: &str, variables: Value) -> Result<Vec<Value>> {
-        let nodes = self.ask(query, variables)?["nodes"].as_array().cloned();
-        nodes.ok_or_else(|| self.http.confused("a list is missing"))
+        let nodes = self.execute(query, variables)?["nodes"].as_array().cloned();
+        nodes.ok_or_else(|| self.http.bad_reply("a list is missing"))
     }
 
     fn team(&self) -> Result<Value> {
@@ -74,10 +75,12 @@ impl Linear {
     /// The team's or the workspace's label of that name, which is made if there is none.
     fn label(&self, name: &str, team: &Value) -> Result<Value> {
         let known = self.nodes(LABELS, json!({"name": name}))?;
-        match known.iter().find(|label| label["team"].is_null() || label["team"]["id"] == *team) {
-            Some(label) => Ok(label["id"].clone()),
-            None => Ok(self.ask(NEW_LABEL, json!({"input": {"name": name, "teamId": team}}))?["issueLabel"]["id"].clone()),
+        let is_usable = |label: &&Value| label["team"].is_null() || label["team"]["id"] == *team;
+        if let Some(label) = known.iter().find(is_usable) {
+            return Ok(label["id"].clone());
         }
+        let created = self.execute(NEW_LABEL, json!({"input": {"name": name, "teamId": team}}))?;
+        Ok(created["issueLabel"]["id"].clone())
     }
 }
 
@@ -86,7 +89,7 @@ fn ticket(issue: &Value) -> Option<Ticket> {
         ticket: issue["identifier"].as_str()?.into(),
         title: text(&issue["title"]),
         url: text(&issue["url"]),
-        // Its Markdown comes back with backslashes before punctuation.
+        // Linear returns Markdown with backslashes added before punctuation.
         body: text(&issue["description"]).replace('\\', ""),
     })
 }
@@ -94,12 +97,12 @@ fn ticket(issue: &Value) -> Option<Ticket> {
 impl Tracker for Linear {
     fn open_tickets(&self) -> Result<Vec<Ticket>> {
         let issues = all_pages(&self.http, |after| {
-            let page = self.ask(OPEN, json!({"team": self.to.project, "after": after}))?;
+            let page = self.execute(OPEN, json!({"team": self.to.project, "after": after}))?;
             let next = (page["pageInfo"]["hasNextPage"] == true)
                 .then(|| text(&page["pageInfo"]["endCursor"]));
             Ok((page["nodes"].clone(), next))
         })?;
-        // A team that does not exist has no issues either.
+        // An empty list may also mean that the team does not exist, so check that.
         if issues.is_empty() {
             self.team()?;
         }
@@ -107,22 +110,24 @@ impl Tracker for Linear {
     }
 
     fn create(&self, new: &NewTicket<'_>) -> Result<(Ticket, Option<String>)> {
-        let (team, mut labels, mut warning) = (self.team()?, Vec::new(), None);
+        let team = self.team()?;
+        let mut labels = Vec::new();
+        let mut warning = None;
         for name in new.labels {
             match self.label(name, &team) {
                 Ok(id) => labels.push(id),
                 Err(error) => warning = Some(format!("the label {name} was left off: {error}")),
             }
         }
-        let input = json!({"id": new.send.uuid, "teamId": team, "title": new.title, "description": new.body.markdown(), "labelIds": labels});
-        let created = ticket(&self.ask(NEW_ISSUE, json!({"input": input}))?["issue"]);
-        Ok((created.ok_or_else(|| self.http.confused("it names no issue"))?, warning))
+        let input = json!({"id": new.write_id.uuid, "teamId": team, "title": new.title, "description": new.body.markdown(), "labelIds": labels});
+        let created = ticket(&self.execute(NEW_ISSUE, json!({"input": input}))?["issue"]);
+        Ok((created.ok_or_else(|| self.http.bad_reply("it names no issue"))?, warning))
     }
 
-    fn comment(&self, ticket: &str, body: &Document, send: &Sending) -> Result<()> {
-        self.ask(
+    fn comment(&self, ticket: &str, body: &Document, write_id: &WriteId) -> Result<()> {
+        self.execute(
             NEW_COMMENT,
-            json!({"input": {"id": send.uuid, "issueId": ticket, "body": body.markdown()}}),
+            json!({"input": {"id": write_id.uuid, "issueId": ticket, "body": body.markdown()}}),
         )
         .map(drop)
     }
@@ -131,14 +136,14 @@ impl Tracker for Linear {
         let states = self.nodes(STATES, json!({"team": self.to.project}))?;
         let named = states.iter().filter_map(|state| Some((state["name"].as_str()?, &state["id"])));
         let state = done_state(named, &self.to.settings.done_state, ticket)?;
-        self.ask(CLOSE, json!({"id": ticket, "input": {"stateId": state}})).map(drop)
+        self.execute(CLOSE, json!({"id": ticket, "input": {"stateId": state}})).map(drop)
     }
 
-    fn find_created(&self, send: &Sending) -> Result<Option<Ticket>> {
-        Ok(self.nodes(FIND_ISSUE, json!({"id": send.uuid}))?.first().and_then(ticket))
+    fn find_created(&self, write_id: &WriteId) -> Result<Option<Ticket>> {
+        Ok(self.nodes(FIND_ISSUE, json!({"id": write_id.uuid}))?.first().and_then(ticket))
     }
 
-    fn has_comment(&self, _: &str, send: &Sending) -> Result<bool> {
-        Ok(!self.nodes(FIND_COMMENT, json!({"id": send.uuid}))?.is_empty())
+    fn has_comment(&self, _: &str, write_id: &WriteId) -> Result<bool> {
+        Ok(!self.nodes(FIND_COMMENT, json!({"id": write_id.uuid}))?.is_empty())
     }
 }

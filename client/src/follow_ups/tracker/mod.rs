@@ -15,7 +15,7 @@ use serde_json::Value;
 pub use destination::{Destination, Provider};
 pub use document::{Block, Document};
 
-/// No project has so many pages of open tickets. A service that says so is going round in circles.
+/// No real project has this many pages of tickets, so reaching it means that the paging loops.
 const MAX_PAGES: usize = 1000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,29 +32,30 @@ pub struct NewTicket<'a> {
     pub title: &'a str,
     pub body: Document,
     pub labels: &'a [String],
-    pub send: &'a Sending,
+    pub write_id: &'a WriteId,
 }
 
-/// What lets a ticket or a comment be found again when its reply was lost.
+/// Identifies a ticket or a comment that is being sent, so that it can be found if the reply is
+/// lost.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sending {
-    /// A word in its body.
+pub struct WriteId {
+    /// A unique word in its body.
     pub marker: String,
     /// For a service that lets its caller choose the id.
     pub uuid: String,
     pub first_tried: DateTime<Utc>,
 }
 
-/// A write that fails with [`ckpt_api::Code::Timeout`] may have happened all the same.
+/// An issue tracker. A write that fails with [`ckpt_api::Code::Timeout`] may still have happened.
 pub trait Tracker {
     fn open_tickets(&self) -> Result<Vec<Ticket>>;
-    /// Also returns a warning, if the ticket is not quite what was asked for.
+    /// Also returns a warning if the ticket differs from the request, as when labels were dropped.
     fn create(&self, new: &NewTicket<'_>) -> Result<(Ticket, Option<String>)>;
-    fn comment(&self, ticket: &str, body: &Document, send: &Sending) -> Result<()>;
+    fn comment(&self, ticket: &str, body: &Document, write_id: &WriteId) -> Result<()>;
     fn close(&self, ticket: &str) -> Result<()>;
     /// Finds the ticket, open or closed, that an earlier `create` made.
-    fn find_created(&self, send: &Sending) -> Result<Option<Ticket>>;
-    fn has_comment(&self, ticket: &str, send: &Sending) -> Result<bool>;
+    fn find_created(&self, write_id: &WriteId) -> Result<Option<Ticket>>;
+    fn has_comment(&self, ticket: &str, write_id: &WriteId) -> Result<bool>;
 }
 
 fn text(value: &Value) -> String {
@@ -66,10 +67,11 @@ fn all_pages(
     http: &http::Http,
     mut fetch: impl FnMut(Option<&str>) -> Result<(Value, Option<String>)>,
 ) -> Result<Vec<Value>> {
-    let (mut items, mut cursor) = (Vec::new(), None);
+    let mut items = Vec::new();
+    let mut cursor = None;
     for _ in 0..MAX_PAGES {
         let (Value::Array(page), next) = fetch(cursor.as_deref())? else {
-            return Err(http.confused("a list is missing"));
+            return Err(http.bad_reply("a list is missing"));
         };
         items.extend(page);
         match next {
@@ -78,10 +80,10 @@ fn all_pages(
             next => cursor = next,
         }
     }
-    Err(http.confused("its pages do not end"))
+    Err(http.bad_reply("its pages do not end"))
 }
 
-/// Of the states that count as done, the one to close with: `wanted`, or the likeliest by its name.
+/// Chooses the state with which to close a ticket: `wanted`, or else the likeliest by its name.
 fn done_state<'a>(
     states: impl Iterator<Item = (&'a str, &'a Value)>,
     wanted: &str,
@@ -89,12 +91,12 @@ fn done_state<'a>(
 ) -> Result<&'a Value> {
     let states: Vec<_> = states.collect();
     let named = |name: &str| states.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    let gives_up = ckpt_api::regex!(r"(?i)won.?t|cancel|reject|duplicate|declin|invalid|abandon");
+    let not_done = ckpt_api::regex!(r"(?i)won.?t|cancel|reject|duplicate|declin|invalid|abandon");
     let chosen = match wanted {
         "" => ["done", "completed", "resolved", "closed"]
             .into_iter()
             .find_map(named)
-            .or(states.iter().find(|(name, _)| !gives_up.is_match(name))),
+            .or(states.iter().find(|(name, _)| !not_done.is_match(name))),
         wanted => named(wanted),
     };
     chosen.map(|(_, id)| *id).ok_or_else(|| {
@@ -103,7 +105,7 @@ fn done_state<'a>(
         ckpt_api::Error::new(
             ckpt_api::Code::Tracker,
             format!(
-                "{ticket} has no fitting state to be closed with; those it can reach are: {names}"
+                "{ticket} has no suitable state to close it with; the available states are: {names}"
             ),
             "Set `done_state` under [tracker], or close it in the tracker.",
         )
