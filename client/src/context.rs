@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ckpt_api::config::{self, Config, Source};
-use ckpt_api::endpoints::InRepo;
-use ckpt_api::{Dirs, IoContext, Place, Result, WirePath, real_path, without_dots};
+use ckpt_api::endpoints::{self, Endpoint, InRepo};
+use ckpt_api::{
+    Dirs, IoContext, ListQuery, ListReply, Place, Result, WirePath, real_path, without_dots,
+};
 use ckpt_client::Client;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::ui::{self, Out};
 
@@ -45,11 +48,11 @@ impl Context {
     /// A context whose calls to the daemon print no progress and no warnings.
     pub fn quiet(global: Global) -> Result<Self> {
         // The shell still knows the name of a directory that was deleted under it.
-        let remembered =
+        let from_shell =
             || std::env::var_os("PWD").map(PathBuf::from).filter(|dir| dir.is_absolute());
-        let given = || global.dir.clone().filter(|dir| dir.is_absolute());
+        let from_flag = || global.dir.clone().filter(|dir| dir.is_absolute());
         let cwd = std::env::current_dir()
-            .or_else(|cause| remembered().or_else(given).ok_or(cause))
+            .or_else(|cause| from_shell().or_else(from_flag).ok_or(cause))
             .cannot("find", "the current directory")?;
         let dir = match &global.dir {
             Some(dir) => real_path(&cwd.join(dir)),
@@ -67,9 +70,44 @@ impl Context {
         Place { repo: self.global.repo.clone(), ..Place::at(&self.dir) }
     }
 
-    /// Applies a query to this command's repo.
-    pub fn in_repo<Query>(&self, query: Query) -> InRepo<Query> {
-        InRepo::new(self.place(), query)
+    pub fn send<Request: Serialize, Reply: DeserializeOwned>(
+        &self,
+        endpoint: Endpoint<Request, Reply>,
+        request: &Request,
+    ) -> Result<Reply> {
+        self.daemon.call(endpoint, request).send()
+    }
+
+    /// Like [`Self::send`], with a progress bar if this command's repo is busy for long.
+    pub fn send_with_progress<Request: Serialize, Reply: DeserializeOwned>(
+        &self,
+        endpoint: Endpoint<Request, Reply>,
+        request: &Request,
+    ) -> Result<Reply> {
+        self.daemon.call(endpoint, request).with_progress(&self.place()).send()
+    }
+
+    /// Sends a query about this command's repo.
+    pub fn query<Query: Serialize, Reply: DeserializeOwned>(
+        &self,
+        endpoint: Endpoint<InRepo<Query>, Reply>,
+        query: Query,
+    ) -> Result<Reply> {
+        self.send(endpoint, &InRepo::new(self.place(), query))
+    }
+
+    /// Lists up to `limit` checkpoints, fetching as many pages as that takes.
+    pub fn list_checkpoints(&self, mut query: ListQuery, limit: u32) -> Result<ListReply> {
+        let mut checkpoints = Vec::new();
+        loop {
+            query.limit = Some(limit - checkpoints.len() as u32);
+            let page = self.query(endpoints::LIST, query.clone())?;
+            checkpoints.extend(page.checkpoints);
+            if page.next.is_none() || checkpoints.len() >= limit as usize {
+                return Ok(ListReply { checkpoints, next: page.next });
+            }
+            query.cursor = page.next;
+        }
     }
 
     /// Like [`Self::place`], for a command whose argument can name the repo.
@@ -82,7 +120,7 @@ impl Context {
     /// With `--repo` it is relative to the repo's root.
     ///
     /// Any `..` is left for the daemon to resolve, because its meaning depends on symlinks.
-    pub fn inside(&self, path: &Path) -> PathBuf {
+    pub fn resolve_in_repo(&self, path: &Path) -> PathBuf {
         let from_cwd = self.cwd.join(path);
         match self.global.repo {
             Some(_) => path.into(),
@@ -91,8 +129,12 @@ impl Context {
         }
     }
 
-    pub fn all_inside(&self, paths: &[PathBuf]) -> Vec<WirePath> {
-        paths.iter().map(|path| (&self.inside(path)).into()).collect()
+    pub fn wire_path(&self, path: &Path) -> WirePath {
+        (&self.resolve_in_repo(path)).into()
+    }
+
+    pub fn wire_paths(&self, paths: &[PathBuf]) -> Vec<WirePath> {
+        paths.iter().map(|path| self.wire_path(path)).collect()
     }
 
     /// Resolves a path that need not be in the repo, against the current directory.
@@ -114,10 +156,8 @@ impl Context {
     /// The environment variables that the user has chosen to record. No others go to the daemon.
     pub fn recorded_env(&self) -> BTreeMap<String, String> {
         let names = self.user_config().capture.env;
-        names
-            .into_iter()
-            .filter_map(|name| std::env::var(&name).ok().map(|value| (name, value)))
-            .collect()
+        let with_value = |name: String| Some((name.clone(), std::env::var(name).ok()?));
+        names.into_iter().filter_map(with_value).collect()
     }
 
     /// Prints a reply as JSON with `--json`, and otherwise with `as_text`.

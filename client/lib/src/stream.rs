@@ -16,6 +16,13 @@ impl Call<'_, RawBytes> {
         }
         Ok(())
     }
+
+    /// Sends the request, and returns at most the first `limit` bytes of the reply.
+    pub fn read_up_to(self, limit: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.stream(|piece| bytes.extend(piece.iter().take(limit - bytes.len())))?;
+        Ok(bytes)
+    }
 }
 
 impl<'a> Call<'a, EventStream> {

@@ -1,4 +1,4 @@
-//! What is on the screen, and what each key does. It asks for things and never does them.
+//! The browser's state, and what each key does to it. It queues requests, and does no I/O.
 
 use anstyle::Style;
 use ckpt_api::{ChangeStatus, Checkpoint, FileChange, WirePath};
@@ -24,18 +24,20 @@ pub enum Message {
     Key(KeyEvent),
     Redraw,
     Quit,
+    /// The whole history.
     Listed(Vec<Checkpoint>),
-    Put(Box<Checkpoint>),
+    /// A new or changed checkpoint.
+    Updated(Box<Checkpoint>),
     Detail(Box<Detail>),
-    Patch(PatchOf, Vec<(Style, String)>),
+    Patch(PatchKey, Vec<(Style, String)>),
     Dialog(Dialog),
 }
 
 pub enum Request {
     Detail(String),
-    Patch(PatchOf),
+    Patch(PatchKey),
     Plan(Action),
-    Run(Action, Option<String>),
+    Run(PlannedAction),
 }
 
 pub struct Detail {
@@ -44,8 +46,9 @@ pub struct Detail {
     pub note: Option<String>,
 }
 
+/// Identifies the patch of one file in one checkpoint.
 #[derive(Clone, PartialEq, Eq)]
-pub struct PatchOf {
+pub struct PatchKey {
     pub checkpoint: String,
     pub parent: Option<String>,
     pub file: FileChange,
@@ -62,63 +65,56 @@ pub enum Action {
 pub struct Dialog {
     pub title: String,
     pub text: String,
-    /// What `y` does, and the id of the plan that is shown.
-    pub action: Option<(Action, Option<String>)>,
+    /// What `y` runs. `None` if the dialog asks nothing.
+    pub action: Option<PlannedAction>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct PlannedAction {
+    pub action: Action,
+    /// The id of the plan that the user was shown.
+    pub plan_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Focus {
+    #[default]
     Timeline,
     Files,
     Text,
 }
 
+#[derive(Default)]
 pub struct App {
     pub timeline: Timeline,
     pub detail: Option<Detail>,
-    pub patch: Option<(PatchOf, Vec<(Style, String)>)>,
+    pub patch: Option<(PatchKey, Vec<(Style, String)>)>,
     pub dialog: Option<Dialog>,
     pub focus: Focus,
+    /// The index of the selected file in `detail`.
     pub file: usize,
     /// The first line shown of the diff or note, and of a dialog. The view keeps them in range.
     pub scroll: usize,
     pub dialog_scroll: usize,
-    /// The first checkpoint shown, and how many fit.
+    /// The index of the first checkpoint on the screen.
     pub top: usize,
-    pub page: usize,
+    pub page_size: usize,
     pub shows_note: bool,
     pub is_searching: bool,
-    /// A plan or its outcome is on its way. Keys wait, so that none answers a question unseen.
+    /// True while a plan or its outcome is awaited. Keys are ignored meanwhile, so that none
+    /// answers a question that is not on the screen yet.
     pub is_waiting: bool,
     pub has_colour: bool,
     pub has_quit: bool,
-    asked: (Option<String>, Option<PatchOf>),
-    outbox: Vec<Request>,
+    requested_detail: Option<String>,
+    requested_patch: Option<PatchKey>,
+    requests: Vec<Request>,
 }
 
 impl App {
     pub fn new(checkpoints: Vec<Checkpoint>, has_colour: bool) -> Self {
         let mut timeline = Timeline::default();
         timeline.replace(checkpoints);
-        Self {
-            timeline,
-            detail: None,
-            patch: None,
-            dialog: None,
-            focus: Focus::Timeline,
-            file: 0,
-            scroll: 0,
-            dialog_scroll: 0,
-            top: 0,
-            page: 10,
-            shows_note: false,
-            is_searching: false,
-            is_waiting: false,
-            has_colour,
-            has_quit: false,
-            asked: (None, None),
-            outbox: Vec::new(),
-        }
+        Self { timeline, page_size: 10, has_colour, ..Self::default() }
     }
 
     /// Of the selected checkpoint, once it has arrived.
@@ -128,83 +124,87 @@ impl App {
         })
     }
 
-    pub fn selected_file(&self) -> Option<PatchOf> {
-        let (checkpoint, file) = (self.timeline.selected()?, self.detail()?.files.get(self.file)?);
-        Some(PatchOf {
-            checkpoint: checkpoint.id.clone(),
-            parent: checkpoint.parent.clone(),
-            file: file.clone(),
-        })
+    pub fn selected_file(&self) -> Option<PatchKey> {
+        let Checkpoint { id, parent, .. } = self.timeline.selected()?;
+        let file = self.detail()?.files.get(self.file)?.clone();
+        Some(PatchKey { checkpoint: id.clone(), parent: parent.clone(), file })
     }
 
-    /// What to ask the daemon for, now that the selection has come to rest.
-    pub fn requests(&mut self) -> Vec<Request> {
+    /// Returns the queued requests, plus those for what is newly selected.
+    pub fn take_requests(&mut self) -> Vec<Request> {
         let selected = self.timeline.selected().map(|checkpoint| checkpoint.id.clone());
-        if selected != self.asked.0 {
-            (self.file, self.scroll, self.asked.0) = (0, 0, selected.clone());
-            self.outbox.extend(selected.map(Request::Detail));
+        if selected != self.requested_detail {
+            self.file = 0;
+            self.scroll = 0;
+            self.requested_detail = selected.clone();
+            self.requests.extend(selected.map(Request::Detail));
         }
         let file = self.selected_file();
-        if file != self.asked.1 {
-            (self.scroll, self.asked.1) = (0, file.clone());
-            self.outbox.extend(file.map(Request::Patch));
+        if file != self.requested_patch {
+            self.scroll = 0;
+            self.requested_patch = file.clone();
+            self.requests.extend(file.map(Request::Patch));
         }
-        std::mem::take(&mut self.outbox)
+        std::mem::take(&mut self.requests)
     }
 
     pub fn update(&mut self, message: Message) {
         match message {
-            Message::Key(key)
-                if key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char('c') =>
-            {
-                self.has_quit = true
-            }
-            Message::Key(key)
-                if self.is_waiting
-                    || key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
-            Message::Key(key) if self.dialog.is_some() => self.answer(key.code),
-            Message::Key(key) if self.is_searching => self.edit_search(key.code),
-            Message::Key(key) => self.press(key.code),
+            Message::Key(key) => self.handle_key(key),
             Message::Redraw => {}
             Message::Quit => self.has_quit = true,
             Message::Listed(checkpoints) => self.timeline.replace(checkpoints),
-            Message::Put(checkpoint) => self.timeline.put(*checkpoint),
+            Message::Updated(checkpoint) => self.timeline.insert_or_update(*checkpoint),
             Message::Detail(detail) => self.detail = Some(*detail),
-            Message::Patch(of, lines) => self.patch = Some((of, lines)),
+            Message::Patch(key, lines) => self.patch = Some((key, lines)),
             Message::Dialog(dialog) => {
-                (self.dialog, self.dialog_scroll, self.is_waiting) = (Some(dialog), 0, false)
+                self.dialog = Some(dialog);
+                self.dialog_scroll = 0;
+                self.is_waiting = false;
             }
         }
     }
 
+    fn handle_key(&mut self, KeyEvent { code, modifiers, .. }: KeyEvent) {
+        let has_modifier = modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
+        match code {
+            KeyCode::Char('c') if modifiers == KeyModifiers::CONTROL => self.has_quit = true,
+            _ if self.is_waiting || has_modifier => {}
+            _ if self.dialog.is_some() => self.handle_dialog_key(code),
+            _ if self.is_searching => self.handle_search_key(code),
+            _ => self.handle_main_key(code),
+        }
+    }
+
+    /// How many lines a key moves by, if it is one that moves.
     fn movement(&self, key: KeyCode) -> Option<isize> {
         Some(match key {
             KeyCode::Up | KeyCode::Char('k') => -1,
             KeyCode::Down | KeyCode::Char('j') => 1,
-            KeyCode::PageUp => -(self.page as isize),
-            KeyCode::PageDown | KeyCode::Char(' ') => self.page as isize,
+            KeyCode::PageUp => -(self.page_size as isize),
+            KeyCode::PageDown | KeyCode::Char(' ') => self.page_size as isize,
             KeyCode::Home | KeyCode::Char('g') => isize::MIN,
             KeyCode::End | KeyCode::Char('G') => isize::MAX,
             _ => return None,
         })
     }
 
-    fn answer(&mut self, key: KeyCode) {
+    fn handle_dialog_key(&mut self, key: KeyCode) {
         if let Some(by) = self.movement(key) {
             self.dialog_scroll = self.dialog_scroll.saturating_add_signed(by);
-        } else if let (Some((action, plan)), KeyCode::Char('y' | 'Y')) =
-            (self.dialog.take().and_then(|dialog| dialog.action), key)
+        } else if let Some(Dialog { action: Some(action), .. }) = self.dialog.take()
+            && matches!(key, KeyCode::Char('y' | 'Y'))
         {
-            self.ask(Request::Run(action, plan));
+            self.request_and_wait(Request::Run(action));
         }
     }
 
-    fn ask(&mut self, request: Request) {
+    fn request_and_wait(&mut self, request: Request) {
         self.is_waiting = true;
-        self.outbox.push(request);
+        self.requests.push(request);
     }
 
-    fn edit_search(&mut self, key: KeyCode) {
+    fn handle_search_key(&mut self, key: KeyCode) {
         let mut search = self.timeline.search.clone();
         match key {
             KeyCode::Char(c) => search.push(c),
@@ -216,15 +216,15 @@ impl App {
         self.timeline.set_search(search);
     }
 
-    fn press(&mut self, key: KeyCode) {
+    fn handle_main_key(&mut self, key: KeyCode) {
         if let Some(by) = self.movement(key) {
             let files = self.detail().map_or(0, |detail| detail.files.len());
-            let (count, place) = match self.focus {
+            let (count, position) = match self.focus {
                 Focus::Timeline => (self.timeline.len(), &mut self.timeline.cursor),
                 Focus::Files => (files, &mut self.file),
                 Focus::Text => (usize::MAX, &mut self.scroll),
             };
-            *place = place.saturating_add_signed(by).min(count.saturating_sub(1));
+            *position = position.saturating_add_signed(by).min(count.saturating_sub(1));
             return;
         }
         match (key, self.focus) {
@@ -232,8 +232,14 @@ impl App {
             (KeyCode::Char('?'), _) => {
                 self.dialog = Some(Dialog { title: "Keys".into(), text: HELP.into(), action: None })
             }
-            (KeyCode::Char('/'), _) => (self.is_searching, self.focus) = (true, Focus::Timeline),
-            (KeyCode::Char('n'), _) => (self.shows_note, self.scroll) = (!self.shows_note, 0),
+            (KeyCode::Char('/'), _) => {
+                self.is_searching = true;
+                self.focus = Focus::Timeline;
+            }
+            (KeyCode::Char('n'), _) => {
+                self.shows_note = !self.shows_note;
+                self.scroll = 0;
+            }
             (KeyCode::Esc, Focus::Timeline) => self.timeline.set_search(String::new()),
             (KeyCode::Esc, _)
             | (KeyCode::Tab, Focus::Text)
@@ -244,7 +250,9 @@ impl App {
                 self.focus = Focus::Text
             }
             (KeyCode::Char(letter), _) => {
-                self.action(letter).into_iter().for_each(|action| self.ask(Request::Plan(action)))
+                if let Some(action) = self.action(letter) {
+                    self.request_and_wait(Request::Plan(action));
+                }
             }
             _ => {}
         }
@@ -258,12 +266,10 @@ impl App {
             'p' => Action::Pin(id.clone(), !pinned),
             'u' => Action::Undo,
             'f' => {
-                let PatchOf { checkpoint, parent, file } = self.selected_file()?;
-                // Whoever picks a deleted file wants it back.
-                Action::Restore(
-                    parent.filter(|_| file.status == ChangeStatus::Deleted).unwrap_or(checkpoint),
-                    Some(file.path),
-                )
+                let PatchKey { checkpoint, parent, file } = self.selected_file()?;
+                // A file that this checkpoint deleted is restored from the one before.
+                let before = parent.filter(|_| file.status == ChangeStatus::Deleted);
+                Action::Restore(before.unwrap_or(checkpoint), Some(file.path))
             }
             _ => return None,
         })

@@ -1,4 +1,4 @@
-//! Asks the daemon for what the screen needs, and follows its events.
+//! Fetches from the daemon what the screen needs, and follows the daemon's events.
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
@@ -7,38 +7,41 @@ use anstyle::Style;
 use ckpt_api::text::{escape, escape_lines};
 use ckpt_api::*;
 
-use super::app::{Action, Detail, Dialog, Message, PatchOf, Request};
+use super::app::{Action, Detail, Dialog, Message, PatchKey, PlannedAction, Request};
 use crate::context::{Context, Global};
 use crate::ui::patch::Painter;
 use crate::ui::plan::Planned;
-use crate::ui::{DIM, Out, PLAIN, RED, short};
+use crate::ui::{BOLD, DIM, Out, PLAIN, RED, short};
 
 const MAX_PATCH: usize = 1 << 20;
 const MAX_LINE: usize = 1000;
-const RECONNECT: Duration = Duration::from_secs(1);
+const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 
-/// A slow diff must not hold up a plan, so each has a thread.
+/// Reads and actions have a thread each, so that a slow diff does not delay a restore.
 pub struct Backend {
-    looking: Sender<Request>,
-    acting: Sender<Request>,
+    reads: Sender<Request>,
+    actions: Sender<Request>,
 }
 
 impl Backend {
     pub fn send(&self, request: Request) {
-        let is_look = matches!(request, Request::Detail(_) | Request::Patch(_));
-        let _ = if is_look { &self.looking } else { &self.acting }.send(request);
+        let _ = match request {
+            Request::Detail(_) | Request::Patch(_) => self.reads.send(request),
+            Request::Plan(_) | Request::Run(_) => self.actions.send(request),
+        };
     }
 }
 
 pub fn start(global: &Global, replies: &Sender<Message>) -> Backend {
     let worker = || {
-        let ((sender, requests), replies) = (mpsc::channel(), replies.clone());
+        let (sender, requests) = mpsc::channel();
+        let replies = replies.clone();
         spawn(global, move |context| serve(context, &requests, &replies));
         sender
     };
     let listings = replies.clone();
-    spawn(global, move |context| follow(context, &listings));
-    Backend { looking: worker(), acting: worker() }
+    spawn(global, move |context| follow_history(context, &listings));
+    Backend { reads: worker(), actions: worker() }
 }
 
 fn spawn(global: &Global, work: impl FnOnce(&Context) + Send + 'static) {
@@ -48,23 +51,24 @@ fn spawn(global: &Global, work: impl FnOnce(&Context) + Send + 'static) {
 
 fn serve(context: &Context, requests: &Receiver<Request>, replies: &Sender<Message>) {
     while let Ok(oldest) = requests.recv() {
-        // What has been scrolled past is of no interest any more.
+        // Only the newest request matters: the user has scrolled past the others.
         let reply = match requests.try_iter().last().unwrap_or(oldest) {
             Request::Detail(id) => {
-                Message::Detail(Box::new(detail(context, &id).unwrap_or_else(|error| Detail {
-                    id,
+                let failed = |error| Detail {
+                    id: id.clone(),
                     files: Vec::new(),
-                    note: Some(problem(error)),
-                })))
+                    note: Some(error_text(error)),
+                };
+                Message::Detail(Box::new(detail(context, &id).unwrap_or_else(failed)))
             }
-            Request::Patch(of) => {
-                let lines = patch(context, &of).unwrap_or_else(|error| vec![(RED, problem(error))]);
-                Message::Patch(of, lines)
+            Request::Patch(key) => {
+                let failed = |error| vec![(RED, error_text(error))];
+                Message::Patch(key.clone(), patch(context, key).unwrap_or_else(failed))
             }
             Request::Plan(action) => {
                 Message::Dialog(act(context, action, Consent { dry_run: true, approved: None }))
             }
-            Request::Run(action, approved) => {
+            Request::Run(PlannedAction { action, plan_id: approved }) => {
                 Message::Dialog(act(context, action, Consent { dry_run: false, approved }))
             }
         };
@@ -72,171 +76,135 @@ fn serve(context: &Context, requests: &Receiver<Request>, replies: &Sender<Messa
     }
 }
 
-fn problem(error: Error) -> String {
+fn error_text(error: Error) -> String {
     escape(Problem::from(error).to_string())
 }
 
 fn detail(context: &Context, id: &str) -> Result<Detail> {
-    let query = context.in_repo(RefQuery { reference: id.into() });
-    let shown = context.daemon.call(endpoints::SHOW, &query).send()?;
-    let query = context.in_repo(NoteQuery { reference: Some(id.into()), ..NoteQuery::default() });
-    let note =
-        shown.note.map(|_| context.daemon.call(endpoints::NOTE_SHOW, &query).send()).transpose()?;
-    Ok(Detail {
-        id: id.into(),
-        files: shown.modified,
-        note: note.map(|note| escape_lines(note.text)),
-    })
+    let shown = context.query(endpoints::SHOW, RefQuery { reference: id.into() })?;
+    let mut note = None;
+    if shown.note.is_some() {
+        let query = NoteQuery { reference: Some(id.into()), ..NoteQuery::default() };
+        note = Some(escape_lines(context.query(endpoints::NOTE_SHOW, query)?.text));
+    }
+    Ok(Detail { id: id.into(), files: shown.modified, note })
 }
 
-fn patch(
-    context: &Context,
-    PatchOf { checkpoint, parent, file }: &PatchOf,
-) -> Result<Vec<(Style, String)>> {
-    if file.directory || parent.is_none() {
-        let why = if file.directory {
-            "A directory."
-        } else {
-            "The oldest checkpoint has nothing to be compared with."
-        };
-        return Ok(vec![(DIM, why.into())]);
+fn patch(context: &Context, key: PatchKey) -> Result<Vec<(Style, String)>> {
+    if key.file.directory {
+        return Ok(vec![(DIM, "A directory.".into())]);
     }
-    let paths = file.from.iter().chain([&file.path]).cloned().collect();
+    if key.parent.is_none() {
+        return Ok(vec![(DIM, "The oldest checkpoint has nothing to be compared with.".into())]);
+    }
     let request = DiffRequest {
         place: context.place(),
-        from: parent.clone(),
-        to: Some(checkpoint.clone()),
-        paths,
+        from: key.parent,
+        to: Some(key.checkpoint),
+        paths: key.file.from.into_iter().chain([key.file.path]).collect(),
         conceal_rescued: true,
         ..DiffRequest::default()
     };
-    let mut bytes = Vec::new();
-    context
-        .daemon
-        .call(endpoints::PATCH, &request)
-        .stream(|piece| bytes.extend(piece.iter().take(MAX_PATCH - bytes.len())))?;
+    let bytes = context.daemon.call(endpoints::PATCH, &request).read_up_to(MAX_PATCH)?;
     let mut painter = Painter::default();
-    let lines = bytes.split(|&byte| byte == b'\n').map(|line| (painter.style(line), line));
-    // The list above it has the file's name.
-    let is_name = |line: &[u8]| {
-        ["diff --git ", "index ", "--- ", "+++ "]
-            .iter()
-            .any(|start| line.starts_with(start.as_bytes()))
-    };
-    let lines = lines.filter(|(style, line)| *style != crate::ui::BOLD || !is_name(line));
-    let text = |line: &[u8]| escape_lines(&line[..line.len().min(MAX_LINE)]).replace('\t', "    ");
-    let end = (bytes.len() == MAX_PATCH)
-        .then(|| (DIM, "Cut short. `ckptctl diff` shows all of it.".to_owned()));
-    Ok(lines
-        .map(|(style, line)| (if line.is_empty() { PLAIN } else { style }, text(line)))
-        .chain(end)
-        .collect())
+    let mut lines = Vec::new();
+    for line in bytes.split(|&byte| byte == b'\n') {
+        let style = if line.is_empty() { PLAIN } else { painter.style(line) };
+        let text = escape_lines(&line[..line.len().min(MAX_LINE)]).replace('\t', "    ");
+        // Header lines that only name the file are left out, since the list of files shows that.
+        let names_file =
+            ["diff --git ", "index ", "--- ", "+++ "].iter().any(|start| text.starts_with(start));
+        if !(style == BOLD && names_file) {
+            lines.push((style, text));
+        }
+    }
+    if bytes.len() == MAX_PATCH {
+        lines.push((DIM, "Cut short. `ckptctl diff` shows all of it.".into()));
+    }
+    Ok(lines)
 }
 
+/// Plans or runs an action, as `consent` says. Returns the dialog that shows the result.
 fn act(context: &Context, action: Action, consent: Consent) -> Dialog {
-    let (place, is_plan) = (context.place(), consent.dry_run);
-    let (title, call) = match action.clone() {
+    let place = context.place();
+    let is_plan = consent.dry_run;
+    let (title, reply) = match action.clone() {
         Action::Pin(id, pinned) => return pin(context, id, pinned, is_plan),
-        Action::Undo => {
-            ("Undo", context.daemon.call(endpoints::UNDO, &UndoRequest { place, consent }))
+        Action::Undo => ("Undo", context.send(endpoints::UNDO, &UndoRequest { place, consent })),
+        Action::Revert(id) => {
+            let request =
+                RevertRequest { place, consent, reference: Some(id), ..Default::default() };
+            ("Revert", context.send(endpoints::REVERT, &request))
         }
-        Action::Revert(id) => (
-            "Revert",
-            context.daemon.call(
-                endpoints::REVERT,
-                &RevertRequest { place, consent, reference: Some(id), ..RevertRequest::default() },
-            ),
-        ),
         Action::Restore(reference, file) => {
-            let request = RestoreRequest {
-                place,
-                consent,
-                reference,
-                paths: file.into_iter().collect(),
-                ..RestoreRequest::default()
-            };
-            ("Restore", context.daemon.call(endpoints::RESTORE, &request))
+            let paths = file.into_iter().collect();
+            let request = RestoreRequest { place, consent, reference, paths, ..Default::default() };
+            ("Restore", context.send(endpoints::RESTORE, &request))
         }
     };
-    let (text, action) = match call.send() {
-        Err(error) => (problem(error), None),
+    let mut planned = None;
+    let text = match reply {
+        Err(error) => error_text(error),
         Ok(reply) if is_plan => {
-            let can_run = reply.question().is_some() && !reply.is_blocked();
-            (Out::capture(|out| reply.show_plan(out, true)), can_run.then(|| (action, reply.id())))
+            if reply.question().is_some() && !reply.is_blocked() {
+                planned = Some(PlannedAction { action, plan_id: reply.id() });
+            }
+            Out::capture(|out| reply.show_plan(out, true))
         }
-        Ok(reply) => {
-            (Out::capture(|out| reply.show_outcome(out)).replace("`ckptctl undo`", "`u`"), None)
-        }
+        Ok(reply) => Out::capture(|out| reply.show_outcome(out)).replace("`ckptctl undo`", "`u`"),
     };
-    Dialog { title: title.into(), text, action }
+    Dialog { title: title.into(), text, action: planned }
 }
 
 fn pin(context: &Context, id: String, pinned: bool, is_plan: bool) -> Dialog {
-    let (title, effect) =
-        if pinned { ("Pin", "is kept whatever the limits") } else { ("Unpin", "may be pruned") };
+    let title = if pinned { "Pin" } else { "Unpin" }.into();
+    let effect = if pinned { "is never pruned" } else { "may be pruned" };
     let text = format!("From now on {} {effect}.", short(&id));
     if is_plan {
-        return Dialog { title: title.into(), text, action: Some((Action::Pin(id, pinned), None)) };
+        let action = PlannedAction { action: Action::Pin(id, pinned), plan_id: None };
+        return Dialog { title, text, action: Some(action) };
     }
-    let done = context
-        .daemon
-        .call(endpoints::PIN, &PinRequest { place: context.place(), reference: id, pinned })
-        .send();
-    Dialog {
-        title: title.into(),
-        text: done.map_or_else(problem, |_| format!("Done. {text}")),
-        action: None,
-    }
+    let request = PinRequest { place: context.place(), reference: id, pinned };
+    let done = context.send(endpoints::PIN, &request);
+    Dialog { title, text: done.map_or_else(error_text, |_| format!("Done. {text}")), action: None }
 }
 
-/// Lists everything once the stream is open, and again whenever events cannot say what changed.
-fn follow(context: &Context, replies: &Sender<Message>) {
-    let (stale, wanted) = mpsc::channel::<Option<StreamEvent>>();
-    spawn(&context.global, move |context| listen(context, &stale));
+/// Keeps the timeline up to date. It passes on each new or changed checkpoint, and lists the whole
+/// history again if events were missed or checkpoints were deleted.
+fn follow_history(context: &Context, replies: &Sender<Message>) {
+    let (sender, events) = mpsc::channel();
+    spawn(&context.global, move |context| forward_events(context, &sender));
     let mut repo = None;
-    while let Ok(first) = wanted.recv() {
+    while let Ok(first) = events.recv() {
         let mut must_list = false;
-        for event in std::iter::once(first).chain(wanted.try_iter()) {
+        for event in std::iter::once(first).chain(events.try_iter()) {
             match event {
-                Some(
-                    StreamEvent::Checkpoint { checkpoint } | StreamEvent::Updated { checkpoint },
-                ) if repo.as_ref() == Some(&checkpoint.repo.id) => {
-                    let _ = replies.send(Message::Put(checkpoint));
+                StreamEvent::Checkpoint { checkpoint } | StreamEvent::Updated { checkpoint }
+                    if repo.as_ref() == Some(&checkpoint.repo.id) =>
+                {
+                    let _ = replies.send(Message::Updated(checkpoint));
                 }
-                None | Some(StreamEvent::Deleted { .. } | StreamEvent::Lagged) => must_list = true,
+                StreamEvent::Deleted { .. } | StreamEvent::Lagged => must_list = true,
                 _ => must_list |= repo.is_none(),
             }
         }
-        if let Some(all) = must_list.then(|| list(context).ok()).flatten() {
-            repo = all.first().map(|checkpoint| checkpoint.repo.id.clone());
-            let _ = replies.send(Message::Listed(all));
+        if must_list && let Ok(all) = context.list_checkpoints(ListQuery::default(), u32::MAX) {
+            repo = all.checkpoints.first().map(|checkpoint| checkpoint.repo.id.clone());
+            let _ = replies.send(Message::Listed(all.checkpoints));
         }
     }
 }
 
-/// Sends None each time that the stream has opened.
-fn listen(context: &Context, events: &Sender<Option<StreamEvent>>) {
+fn forward_events(context: &Context, events: &Sender<StreamEvent>) {
     loop {
         let call = context.daemon.call(endpoints::STREAM, &()).only_if_running();
         if let Ok(stream) = call.subscribe() {
-            let _ = events.send(None);
+            // Events may have been missed while the stream was closed.
+            let _ = events.send(StreamEvent::Lagged);
             for event in stream.map_while(Result::ok) {
-                let _ = events.send(Some(event));
+                let _ = events.send(event);
             }
         }
-        std::thread::sleep(RECONNECT);
-    }
-}
-
-fn list(context: &Context) -> Result<Vec<Checkpoint>> {
-    let (mut all, mut query) =
-        (Vec::new(), ListQuery { limit: Some(u32::MAX), ..ListQuery::default() });
-    loop {
-        let page = context.daemon.call(endpoints::LIST, &context.in_repo(query.clone())).send()?;
-        all.extend(page.checkpoints);
-        query.cursor = page.next;
-        if query.cursor.is_none() {
-            return Ok(all);
-        }
+        std::thread::sleep(RECONNECT_DELAY);
     }
 }

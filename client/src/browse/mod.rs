@@ -1,7 +1,7 @@
 //! `ckptctl browse`: the history on a full screen.
 //!
-//! `app` holds the state and decides, `view` draws, and `backend` asks the daemon, on threads of
-//! its own so that the screen never waits.
+//! `app` holds the state and handles keys, `view` draws, and `backend` calls the daemon on other
+//! threads, so that the screen stays responsive.
 
 mod app;
 mod backend;
@@ -20,50 +20,45 @@ use crate::context::Context;
 use crate::ui::Out;
 use app::{App, Message};
 
-/// The ages on the screen are redrawn this often.
-const TICK: Duration = Duration::from_secs(1);
+/// How often the screen is redrawn when nothing happens, to update times such as "5s ago".
+const REDRAW_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn browse(context: &Context) -> Result<()> {
     if context.json || !std::io::stdin().is_terminal() || !std::io::stdout().is_terminal() {
-        return Err(Error::new(
-            Code::BadRequest,
-            "`browse` needs a terminal",
-            "Use `ckptctl list`, `show` and `diff` instead.",
-        ));
+        let hint = "Use `ckptctl list`, `show` and `diff` instead.";
+        return Err(Error::new(Code::BadRequest, "`browse` needs a terminal", hint));
     }
-    // Before the screen is taken, so that an error stays readable.
-    let first =
-        context.daemon.call(endpoints::LIST, &context.in_repo(ListQuery::default())).send()?;
+    // Fetched before switching to the full screen, so that an error is printed normally.
+    let first = context.query(endpoints::LIST, ListQuery::default())?;
     let (sender, messages) = mpsc::channel();
     let backend = backend::start(&context.global, &sender);
     let mut signals =
         signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGTERM]).map_err(Error::internal)?;
     let on_signal = sender.clone();
     std::thread::spawn(move || {
-        signals.forever().next().is_some() && on_signal.send(Message::Quit).is_ok()
+        if signals.forever().next().is_some() {
+            let _ = on_signal.send(Message::Quit);
+        }
     });
 
     let mut app = App::new(first.checkpoints, Out::stdout().has_colour());
     let outcome = ratatui::try_init().and_then(|mut terminal| {
         std::thread::spawn(move || while sender.send(next_input()).is_ok() {});
         while !app.has_quit {
-            app.requests().into_iter().for_each(|request| backend.send(request));
+            app.take_requests().into_iter().for_each(|request| backend.send(request));
             terminal.draw(|frame| view::draw(frame, &mut app))?;
-            for message in
-                messages.recv_timeout(TICK).into_iter().chain(messages.try_iter().take(256))
-            {
-                app.update(message);
-            }
+            // Handle what has queued up before drawing again, but not so much that the screen freezes.
+            let next = messages.recv_timeout(REDRAW_INTERVAL);
+            next.into_iter()
+                .chain(messages.try_iter().take(256))
+                .for_each(|message| app.update(message));
         }
         terminal.show_cursor()
     });
     let _ = ratatui::try_restore();
     outcome.map_err(|cause| {
-        Error::new(
-            Code::Io,
-            format!("cannot use the terminal: {cause}"),
-            "Use `ckptctl list` instead.",
-        )
+        let message = format!("cannot use the terminal: {cause}");
+        Error::new(Code::Io, message, "Use `ckptctl list` instead.")
     })
 }
 

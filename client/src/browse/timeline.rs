@@ -4,44 +4,34 @@ use ckpt_api::Checkpoint;
 
 #[derive(Default)]
 pub struct Timeline {
-    /// Newest first, each with the text that a search looks in.
-    all: Vec<(Checkpoint, String)>,
-    /// Those that match, as places in `all`.
+    /// Newest first.
+    all: Vec<Entry>,
+    /// The indices in `all` of those that match the search.
     shown: Vec<usize>,
-    /// A place in `shown`.
+    /// An index in `shown`.
     pub cursor: usize,
     pub search: String,
 }
 
-fn searchable(checkpoint: Checkpoint) -> (Checkpoint, String) {
-    let Checkpoint {
-        id,
-        name,
-        kind,
-        description,
-        prompt,
-        command,
-        session,
-        tags,
-        changes,
-        test,
-        ..
-    } = &checkpoint;
-    let paths = changes.iter().map(|change| change.path.path.as_str());
-    let verdict = test.iter().map(|test| if test.passed { "passed" } else { "failed" });
-    let texts = [id, name]
-        .into_iter()
-        .chain([description, prompt, command, session].into_iter().flatten())
-        .chain(tags);
-    let text = texts
-        .map(String::as_str)
-        .chain([kind.as_str()])
-        .chain(paths)
-        .chain(verdict)
-        .collect::<Vec<_>>()
-        .join("\n")
-        .to_lowercase();
-    (checkpoint, text)
+struct Entry {
+    checkpoint: Checkpoint,
+    /// Everything that a search looks in, in lower case.
+    text: String,
+}
+
+impl Entry {
+    fn new(checkpoint: Checkpoint) -> Self {
+        let Checkpoint { id, name, kind, description, prompt, command, session, .. } = &checkpoint;
+        let mut texts = vec![id.as_str(), name, kind.as_str()];
+        texts
+            .extend([description, prompt, command, session].into_iter().flat_map(Option::as_deref));
+        texts.extend(checkpoint.tags.iter().map(String::as_str));
+        texts.extend(checkpoint.changes.iter().map(|change| change.path.path.as_str()));
+        if let Some(test) = &checkpoint.test {
+            texts.push(if test.passed { "passed" } else { "failed" });
+        }
+        Self { text: texts.join("\n").to_lowercase(), checkpoint }
+    }
 }
 
 impl Timeline {
@@ -53,50 +43,53 @@ impl Timeline {
         self.all.len()
     }
 
-    pub fn get(&self, place: usize) -> Option<&Checkpoint> {
-        self.shown.get(place).map(|&n| &self.all[n].0)
+    pub fn get(&self, index: usize) -> Option<&Checkpoint> {
+        self.shown.get(index).map(|&n| &self.all[n].checkpoint)
     }
 
     pub fn selected(&self) -> Option<&Checkpoint> {
         self.get(self.cursor)
     }
 
-    /// Makes a change, and keeps the same checkpoint selected. At the very top it follows the newest.
-    fn keeping_place(&mut self, follows: bool, change: impl FnOnce(&mut Self)) {
-        let selected = self
-            .selected()
-            .filter(|_| !follows || self.cursor > 0)
-            .map(|checkpoint| checkpoint.id.clone());
-        change(self);
-        let search = self.search.to_lowercase();
-        let matches =
-            |n: &usize| search.split_whitespace().all(|word| self.all[*n].1.contains(word));
-        self.shown = (0..self.all.len()).filter(matches).collect();
-        let place = selected.and_then(|id| self.shown.iter().position(|&n| self.all[n].0.id == id));
-        self.cursor = place
-            .unwrap_or(if follows { self.cursor } else { 0 })
-            .min(self.len().saturating_sub(1));
-    }
-
     pub fn set_search(&mut self, search: String) {
-        self.keeping_place(false, |timeline| timeline.search = search);
+        let selected = self.selected().map(|checkpoint| checkpoint.id.clone());
+        self.search = search;
+        self.cursor = 0;
+        self.apply_search(selected);
     }
 
     pub fn replace(&mut self, checkpoints: Vec<Checkpoint>) {
-        self.keeping_place(true, |timeline| {
-            timeline.all = checkpoints.into_iter().map(searchable).collect()
-        });
+        let selected = self.selection_to_keep();
+        self.all = checkpoints.into_iter().map(Entry::new).collect();
+        self.apply_search(selected);
     }
 
-    /// Adds a checkpoint straight above its parent, or brings one up to date.
-    pub fn put(&mut self, checkpoint: Checkpoint) {
-        self.keeping_place(true, |Self { all, .. }| {
-            let place =
-                |id: Option<&String>| all.iter().position(|(known, _)| Some(&known.id) == id);
-            match (place(Some(&checkpoint.id)), place(checkpoint.parent.as_ref())) {
-                (Some(at), _) => all[at] = searchable(checkpoint),
-                (None, parent) => all.insert(parent.unwrap_or(0), searchable(checkpoint)),
-            }
-        });
+    /// A new checkpoint goes directly above its parent.
+    pub fn insert_or_update(&mut self, checkpoint: Checkpoint) {
+        let selected = self.selection_to_keep();
+        let index_of = |id: &String| self.all.iter().position(|entry| entry.checkpoint.id == *id);
+        if let Some(index) = index_of(&checkpoint.id) {
+            self.all[index] = Entry::new(checkpoint);
+        } else {
+            let parent = checkpoint.parent.as_ref().and_then(index_of);
+            self.all.insert(parent.unwrap_or(0), Entry::new(checkpoint));
+        }
+        self.apply_search(selected);
+    }
+
+    /// The selected id. `None` on the first row, where the cursor stays to follow new checkpoints.
+    fn selection_to_keep(&self) -> Option<String> {
+        if self.cursor == 0 { None } else { Some(self.selected()?.id.clone()) }
+    }
+
+    /// Recomputes `shown`, and moves the cursor to the checkpoint `selected` if that is among them.
+    fn apply_search(&mut self, selected: Option<String>) {
+        let search = self.search.to_lowercase();
+        let matches =
+            |&n: &usize| search.split_whitespace().all(|word| self.all[n].text.contains(word));
+        self.shown = (0..self.all.len()).filter(matches).collect();
+        let is_selected = |&n: &usize| Some(&self.all[n].checkpoint.id) == selected.as_ref();
+        let index = self.shown.iter().position(is_selected).unwrap_or(self.cursor);
+        self.cursor = index.min(self.len().saturating_sub(1));
     }
 }

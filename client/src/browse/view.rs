@@ -1,4 +1,4 @@
-//! Draws the screen. Only the lines that fit are made.
+//! Draws the screen. Only the visible lines are built, since the history may be very long.
 
 use ckpt_api::text::{count, escape};
 use ckpt_api::{Checkpoint, Kind};
@@ -24,21 +24,21 @@ pub fn draw(frame: &mut Frame<'_>, app: &mut App) {
         if app.focus == Focus::Text && main.width < 140 { 0 } else { (main.width / 2).min(64) };
     let [left, right] =
         Layout::horizontal([Constraint::Length(width), Constraint::Fill(1)]).areas(main);
-    timeline(frame, left, app);
+    draw_timeline(frame, left, app);
 
     let facts = app.timeline.selected().map(facts).unwrap_or_default();
     let files = app.detail().map_or(1, |detail| detail.files.len().max(1));
     let height = (facts.len() + files.min(usize::from(right.height) / 4) + 2) as u16;
     let [top, bottom] =
         Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(right);
-    checkpoint(frame, top, app, facts);
-    text(frame, bottom, app);
+    draw_checkpoint(frame, top, app, facts);
+    draw_text(frame, bottom, app);
 
     let search = escape(&app.timeline.search);
     let (style, status) = match &app.dialog {
         _ if app.is_waiting => (YELLOW, "Working…".into()),
         Some(Dialog { action: Some(_), .. }) => {
-            (BOLD, "y goes ahead; any other key does not".into())
+            (BOLD, "y goes ahead; any other key cancels".into())
         }
         Some(_) => (DIM, "Any key closes this".into()),
         None if app.is_searching => (BOLD, format!("/{search}▏")),
@@ -46,44 +46,27 @@ pub fn draw(frame: &mut Frame<'_>, app: &mut App) {
         None => (DIM, KEYS.into()),
     };
     frame.render_widget(span(style, status), footer);
-    dialog(frame, main, app);
+    draw_dialog(frame, main, app);
     if !app.has_colour {
         frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
     }
 }
 
-/// In the styles that the other commands use.
 fn span(style: anstyle::Style, text: impl Into<String>) -> Span<'static> {
-    let colours =
-        [(RED, Color::Red), (GREEN, Color::Green), (YELLOW, Color::Yellow), (CYAN, Color::Cyan)];
-    let colour = colours
-        .iter()
-        .find(|(known, _)| known.get_fg_color() == style.get_fg_color())
-        .map(|(_, colour)| *colour);
-    let effects = [(BOLD, Modifier::BOLD), (DIM, Modifier::DIM)]
-        .into_iter()
-        .filter(|(known, _)| style.get_effects().contains(known.get_effects()));
-    Span::styled(
-        text.into(),
-        Style {
-            fg: colour,
-            add_modifier: effects.map(|(_, modifier)| modifier).collect(),
-            ..Style::new()
-        },
-    )
+    Span::styled(text.into(), style)
 }
 
-/// Draws a frame, and returns the room inside it.
-fn pane(frame: &mut Frame<'_>, area: Rect, title: &str, has_focus: bool) -> Rect {
+/// Draws a border with a title, and returns the area inside it.
+fn draw_pane(frame: &mut Frame<'_>, area: Rect, title: &str, has_focus: bool) -> Rect {
     let title = span(if has_focus { BOLD } else { PLAIN }, format!(" {title} "));
     let block = Block::bordered()
         .title(title.patch_style(Style::new().remove_modifier(Modifier::DIM)))
-        .border_style(span(if has_focus { CYAN } else { DIM }, "").style);
+        .border_style(if has_focus { CYAN } else { DIM });
     frame.render_widget(&block, area);
     block.inner(area)
 }
 
-fn selected(line: Line<'static>, width: u16, is_selected: bool) -> Line<'static> {
+fn highlight_if_selected(line: Line<'static>, width: u16, is_selected: bool) -> Line<'static> {
     if !is_selected {
         return line;
     }
@@ -92,50 +75,43 @@ fn selected(line: Line<'static>, width: u16, is_selected: bool) -> Line<'static>
     Line::styled(text + &padding, Modifier::REVERSED)
 }
 
-fn timeline(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
+fn draw_timeline(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let list = &app.timeline;
-    let of_all = if list.len() < list.total() {
-        format!(", out of {}", list.total())
-    } else {
-        String::new()
-    };
-    let title = format!("Timeline {}/{}{of_all}", list.len().min(list.cursor + 1), list.len());
-    let inner = pane(frame, area, &title, app.focus == Focus::Timeline);
-    let (height, session) = (usize::from(inner.height), |place: usize| {
-        list.get(place).and_then(|checkpoint| checkpoint.session.as_ref())
-    });
-    let starts_group = |top: usize, place: usize| {
-        session(place).is_some() && (place == top || session(place - 1) != session(place))
+    let mut title = format!("Timeline {}/{}", list.len().min(list.cursor + 1), list.len());
+    if list.len() < list.total() {
+        title += &format!(", out of {}", list.total());
+    }
+    let inner = draw_pane(frame, area, &title, app.focus == Focus::Timeline);
+    let height = usize::from(inner.height);
+    let session = |index: usize| list.get(index)?.session.as_ref();
+    // A session's heading takes a line above its first checkpoint on the screen.
+    let starts_group = |top: usize, index: usize| {
+        session(index).is_some() && (index == top || session(index - 1) != session(index))
     };
     let lines_to_cursor = |top| {
-        (top..=list.cursor).map(|place| 1 + usize::from(starts_group(top, place))).sum::<usize>()
+        (top..=list.cursor).map(|index| 1 + usize::from(starts_group(top, index))).sum::<usize>()
     };
+    // Scroll as little as possible to keep the cursor on the screen.
     let earliest = app.top.clamp(list.cursor.saturating_sub(height), list.cursor);
     let top =
         (earliest..list.cursor).find(|&top| lines_to_cursor(top) <= height).unwrap_or(list.cursor);
 
     let mut lines = Vec::new();
-    for (place, checkpoint) in
-        (top..top + height).filter_map(|place| Some((place, list.get(place)?)))
-    {
-        if let Some(id) = session(place).filter(|_| starts_group(top, place)) {
+    for index in top..top + height {
+        let Some(checkpoint) = list.get(index) else { break };
+        if let Some(id) = session(index).filter(|_| starts_group(top, index)) {
             let prompt = checkpoint.prompt.as_deref().map(first_line).unwrap_or_default();
-            lines.push(Line::from(vec![
-                span(CYAN, format!("╭ {} ", escape(short(id)))),
-                span(DIM, prompt),
-            ]));
+            lines.push(span(CYAN, format!("╭ {} ", escape(short(id)))) + span(DIM, prompt));
         }
-        lines.push(selected(
-            row(checkpoint, inner.width.into()),
-            inner.width,
-            place == list.cursor,
-        ));
+        let line = row(checkpoint, inner.width.into());
+        lines.push(highlight_if_selected(line, inner.width, index == list.cursor));
     }
     if lines.is_empty() {
         lines.push(span(DIM, "Nothing matches.").into());
     }
     frame.render_widget(Paragraph::new(lines), inner);
-    (app.top, app.page) = (top, height.saturating_sub(2).max(1));
+    app.top = top;
+    app.page_size = height.saturating_sub(2).max(1);
 }
 
 fn row(checkpoint: &Checkpoint, width: usize) -> Line<'static> {
@@ -151,8 +127,9 @@ fn row(checkpoint: &Checkpoint, width: usize) -> Line<'static> {
         span(DIM, format!("{:>3} ", time::ago(checkpoint.created_at).trim_end_matches(" ago"))),
     ];
     if checkpoint.kind != Kind::Auto {
-        let is_stamped = checkpoint.name.starts_with(&format!("{}-", checkpoint.kind));
-        let name = if is_stamped { checkpoint.kind.to_string() } else { escape(&checkpoint.name) };
+        let is_generated = checkpoint.name.starts_with(&format!("{}-", checkpoint.kind));
+        let name =
+            if is_generated { checkpoint.kind.to_string() } else { escape(&checkpoint.name) };
         spans.push(span(if checkpoint.test.is_some() { mark_style } else { BOLD }, name + " "));
     }
     let room = width.saturating_sub(spans.iter().map(Span::width).sum());
@@ -165,104 +142,89 @@ fn row(checkpoint: &Checkpoint, width: usize) -> Line<'static> {
 }
 
 fn facts(checkpoint: &Checkpoint) -> Vec<Line<'static>> {
-    let branch = checkpoint
-        .git
-        .as_ref()
-        .and_then(|git| git.branch.as_ref())
-        .map(|branch| format!(" on {}", escape(branch)));
-    let when = checkpoint.created_at.with_timezone(&chrono::Local).format("%F %T");
-    let mut lines = vec![span(DIM, format!("{when}{}", branch.unwrap_or_default())).into()];
+    let mut when = checkpoint.created_at.with_timezone(&chrono::Local).format("%F %T").to_string();
+    if let Some(branch) = checkpoint.git.as_ref().and_then(|git| git.branch.as_ref()) {
+        when += &format!(" on {}", escape(branch));
+    }
+    let mut lines = vec![span(DIM, when).into()];
     let cause = ui::Out::capture(|out| ui::checkpoint::show_cause(out, checkpoint));
     lines.extend(cause.lines().map(|line| Line::from(line.trim().to_owned())));
     if let Some(test) = &checkpoint.test {
-        let named = test
-            .failing
-            .first()
-            .or(test.command.as_ref())
-            .map(|text| format!(": {}", first_line(text)))
-            .unwrap_or_default();
         let (style, verdict) = if test.passed { (GREEN, "passed") } else { (RED, "failed") };
-        lines.push(
-            span(
-                style,
-                format!("Tests {verdict}{}{named}", if test.partial { " (a part)" } else { "" }),
-            )
-            .into(),
-        );
+        let mut text = format!("Tests {verdict}{}", if test.partial { " (a part)" } else { "" });
+        if let Some(subject) = test.failing.first().or(test.command.as_ref()) {
+            text += &format!(": {}", first_line(subject));
+        }
+        lines.push(span(style, text).into());
     }
     lines
 }
 
-fn checkpoint(frame: &mut Frame<'_>, area: Rect, app: &App, mut lines: Vec<Line<'static>>) {
-    let title = app
-        .timeline
-        .selected()
-        .map(|checkpoint| format!("{} {}", short(&checkpoint.id), checkpoint.kind))
-        .unwrap_or_default();
-    let files = app.detail().map_or(&[][..], |detail| &detail.files);
-    let place = if files.len() > 1 {
-        format!(", file {}/{}", app.file + 1, files.len())
-    } else {
-        String::new()
+fn draw_checkpoint(frame: &mut Frame<'_>, area: Rect, app: &App, mut lines: Vec<Line<'static>>) {
+    let mut title = match app.timeline.selected() {
+        Some(checkpoint) => format!("{} {}", short(&checkpoint.id), checkpoint.kind),
+        None => String::new(),
     };
-    let inner = pane(frame, area, &(title + &place), app.focus == Focus::Files);
+    let files = app.detail().map_or(&[][..], |detail| &detail.files);
+    if files.len() > 1 {
+        title += &format!(", file {}/{}", app.file + 1, files.len());
+    }
+    let inner = draw_pane(frame, area, &title, app.focus == Focus::Files);
     let room = usize::from(inner.height).saturating_sub(lines.len());
     if files.is_empty() && app.detail().is_some() {
         lines.push(span(DIM, "No file changed.").into());
     }
     for (n, file) in files.iter().enumerate().skip((app.file + 1).saturating_sub(room)).take(room) {
         let name = span(if n == app.file { BOLD } else { PLAIN }, changes::path(file));
-        let line = Line::from(vec![
-            span(changes::style(file.status), format!("{} ", file.status.letter())),
-            name,
-        ]);
-        lines.push(selected(line, inner.width, n == app.file && app.focus != Focus::Timeline));
+        let line = span(changes::style(file.status), format!("{} ", file.status.letter())) + name;
+        let is_selected = n == app.file && app.focus != Focus::Timeline;
+        lines.push(highlight_if_selected(line, inner.width, is_selected));
     }
     frame.render_widget(Paragraph::new(lines), inner);
 }
 
-fn text(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
-    let (note, file) =
-        (app.detail().and_then(|detail| detail.note.as_deref()), app.selected_file());
+fn draw_text(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
+    let note = app.detail().and_then(|detail| detail.note.as_deref());
+    let file = app.selected_file();
     let shows_note = app.shows_note || (note.is_some() && file.is_none());
     let title = match (shows_note, note) {
         (true, _) => "Note",
         (_, Some(_)) => "Diff (n shows the note)",
         _ => "Diff",
     };
-    let inner = pane(frame, area, title, app.focus == Focus::Text);
-    let wrapped_note: Vec<_> = wrapped(note.unwrap_or("It has no note."), inner.width)
+    let inner = draw_pane(frame, area, title, app.focus == Focus::Text);
+    let wrapped_note: Vec<_> = wrap(note.unwrap_or("This checkpoint has no note."), inner.width)
         .into_iter()
         .map(|line| (if line.starts_with('#') { BOLD } else { PLAIN }, line))
         .collect();
     let lines = match &app.patch {
         _ if shows_note => &wrapped_note[..],
-        Some((of, lines)) if Some(of) == file.as_ref() => lines,
+        Some((key, lines)) if Some(key) == file.as_ref() => lines,
         _ => &[],
     };
     let rows = |(style, line): &(anstyle::Style, String)| {
         let parts = if app.focus == Focus::Text && !line.is_empty() {
-            wrapped(line, inner.width)
+            wrap(line, inner.width)
         } else {
             vec![line.clone()]
         };
         parts.into_iter().map(|part| Line::from(span(*style, part))).collect::<Vec<_>>()
     };
-    let mut room = usize::from(inner.height);
-    let on_last_page = lines
-        .iter()
-        .rev()
-        .take_while(|line| {
-            room.checked_sub(rows(line).len()).inspect(|&left| room = left).is_some()
-        })
-        .count();
+    // Scrolling stops when the last line is at the bottom.
+    let mut used = 0;
+    let fits = |line: &&(anstyle::Style, String)| {
+        used += rows(line).len();
+        used <= inner.height.into()
+    };
+    let on_last_page = lines.iter().rev().take_while(fits).count();
     app.scroll = app.scroll.min(lines.len().saturating_sub(on_last_page.max(1)));
     let shown = lines.iter().skip(app.scroll).flat_map(rows).take(inner.height.into());
     frame.render_widget(Paragraph::new(shown.collect::<Vec<_>>()), inner);
 }
 
-/// Breaks lines to fit, at a space where there is one. Scrolling needs to know how many there are.
-fn wrapped(text: &str, width: u16) -> Vec<String> {
+/// Wraps text, at a space where possible. ratatui can wrap too, but does not say how many lines
+/// result, and scrolling needs that.
+fn wrap(text: &str, width: u16) -> Vec<String> {
     let mut lines = Vec::new();
     for line in text.replace('\t', "    ").lines() {
         let mut rest = line;
@@ -273,10 +235,10 @@ fn wrapped(text: &str, width: u16) -> Vec<String> {
                 used > width.into() && *at > 0
             });
             let Some((end, _)) = over else { break };
-            let end = rest[..end]
-                .rfind(' ')
-                .filter(|&space| space > end / 2)
-                .map_or(end, |space| space + 1);
+            let end = match rest[..end].rfind(' ') {
+                Some(space) if space > end / 2 => space + 1,
+                _ => end,
+            };
             lines.push(rest[..end].to_owned());
             rest = &rest[end..];
         }
@@ -285,15 +247,13 @@ fn wrapped(text: &str, width: u16) -> Vec<String> {
     lines
 }
 
-fn dialog(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
+fn draw_dialog(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let Some(Dialog { title, text, action }) = &app.dialog else { return };
     let width = area.width.saturating_sub(4).min(90);
-    let lines = wrapped(text, width.saturating_sub(4));
+    let lines = wrap(text, width.saturating_sub(4));
     let height = lines.len().saturating_add(2).min(area.height.into()) as u16;
-    let (area, room) = (
-        area.centered(Constraint::Length(width), Constraint::Length(height)),
-        usize::from(height.saturating_sub(2)),
-    );
+    let area = area.centered(Constraint::Length(width), Constraint::Length(height));
+    let room = usize::from(height.saturating_sub(2));
     app.dialog_scroll = app.dialog_scroll.min(lines.len().saturating_sub(room));
     let below = lines.len().saturating_sub(app.dialog_scroll + room);
     let more = if below > 0 { format!(" ↓ {below} more ") } else { String::new() };

@@ -24,12 +24,8 @@ pub struct CatArgs {
 }
 
 pub fn run(context: &Context, CatArgs { reference, path, staged }: CatArgs) -> Result<()> {
-    let request = FileRequest {
-        place: context.place(),
-        reference,
-        file: (&context.inside(&path)).into(),
-        staged,
-    };
+    let request =
+        FileRequest { place: context.place(), reference, file: context.wire_path(&path), staged };
     let call = context.daemon.call(endpoints::FILE, &request);
     if !context.json {
         let mut out = Out::stdout();

@@ -10,7 +10,6 @@ use serde::Serialize;
 
 use super::shared::consent::Confirm;
 use crate::context::Context;
-use crate::ui::changes::section;
 use crate::ui::plan::DRY_RUN;
 use crate::ui::{self, Out, short};
 
@@ -52,7 +51,7 @@ pub fn run(
     }
     let check = |deep, drop_lost| {
         let request = CheckRequest { deep, repair, drop_lost };
-        match context.daemon.call(endpoints::CHECK, &request).send() {
+        match context.send(endpoints::CHECK, &request) {
             // The database is so damaged that the daemon cannot start, or cannot check it.
             Err(error) if error.code == Code::Damaged => {
                 Ok(CheckReply { deep, database: vec![error.message], ..CheckReply::default() })
@@ -67,7 +66,7 @@ pub fn run(
     }
     let question = "Remove these files and directories from those checkpoints for good?";
     let confirm_drop = |lost: &[Damage]| {
-        section(&mut Out::stderr(), "Cannot be repaired:", lost, SHOWN, damage_line);
+        Out::stderr().section("Cannot be repaired:", lost, SHOWN, damage_line);
         ui::ask(question)
     };
     let lost = &reply.found.damaged;
@@ -130,11 +129,11 @@ fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
             ));
         }
     }
-    section(out, "The database is damaged:", &found.database, SHOWN, |_, fault| escape(fault));
+    out.section("The database is damaged:", &found.database, SHOWN, |_, fault| escape(fault));
     for (heading, items) in
         [("Repaired:", &found.healed), ("Removed:", &found.dropped), ("Damaged:", &found.damaged)]
     {
-        section(out, heading, items, SHOWN, damage_line);
+        out.section(heading, items, SHOWN, damage_line);
     }
     let checked = format!(
         "{} and {}",

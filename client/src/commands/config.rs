@@ -11,7 +11,7 @@ use crate::ui::{self, BOLD, DIM};
 
 /// Fails if a file is broken, so that a script can check one.
 pub fn run(context: &Context) -> Result<ExitCode> {
-    let reply = context.daemon.call(endpoints::CONFIG, &context.place()).send()?;
+    let reply = context.send(endpoints::CONFIG, &context.place())?;
     context.print(&reply, |out, reply| {
         out.styled(DIM, "# The settings in force. They are read from these files, in this order:");
         for file in &reply.files {

@@ -26,7 +26,7 @@ pub fn run(context: &Context, action: DaemonAction) -> Result<ExitCode> {
     }
     let info = match action {
         DaemonAction::Start | DaemonAction::Restart => {
-            Some(context.daemon.call(endpoints::DAEMON_INFO, &()).send()?)
+            Some(context.send(endpoints::DAEMON_INFO, &())?)
         }
         DaemonAction::Stop => None,
         DaemonAction::Status => context.daemon.running_daemon()?,

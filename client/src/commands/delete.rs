@@ -6,7 +6,6 @@ use ckpt_api::{DeleteReply, DeleteRequest, Result, endpoints};
 use super::shared::consent::{Confirm, with_consent};
 use crate::context::Context;
 use crate::ui::Out;
-use crate::ui::changes::section;
 use crate::ui::checkpoint::title;
 use crate::ui::plan::{Planned, item_limit, show_warnings};
 
@@ -28,7 +27,7 @@ pub fn run(context: &Context, DeleteArgs { refs, confirm }: DeleteArgs) -> Resul
             None => refs.clone(),
         };
         let request = DeleteRequest { place: context.place(), refs, dry_run: consent.dry_run };
-        context.daemon.call(endpoints::DELETE, &request).send()
+        context.send(endpoints::DELETE, &request)
     })
 }
 
@@ -38,7 +37,7 @@ impl Planned for DeleteReply {
     }
 
     fn show_plan(&self, out: &mut Out, in_full: bool) {
-        section(out, "To delete:", &self.checkpoints, item_limit(in_full), title);
+        out.section("To delete:", &self.checkpoints, item_limit(in_full), title);
         show_warnings(out, &self.warnings);
     }
 

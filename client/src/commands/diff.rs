@@ -40,7 +40,7 @@ pub fn run(context: &Context, args: DiffArgs) -> Result<()> {
         place: context.place(),
         from,
         to,
-        paths: context.all_inside(&paths),
+        paths: context.wire_paths(&paths),
         stat,
         patch,
         binary: patch && !on_terminal,
@@ -49,8 +49,7 @@ pub fn run(context: &Context, args: DiffArgs) -> Result<()> {
     if patch && !context.json {
         return show_patch(context, &request);
     }
-    let reply =
-        context.daemon.call(endpoints::DIFF, &request).with_progress(&request.place).send()?;
+    let reply = context.send_with_progress(endpoints::DIFF, &request)?;
     context.page(&reply, if stat { show_stat } else { show_names });
     Ok(())
 }

@@ -24,9 +24,8 @@ pub struct EventArgs {
 pub fn run(context: &Context, EventArgs { kind, message, session }: EventArgs) -> Result<()> {
     let env = context.recorded_env();
     let request = EventRequest { place: context.place(), kind, message, session, env };
-    let saved =
-        context.daemon.call(endpoints::EVENT, &request).with_progress(&request.place).send()?;
+    let saved = context.send_with_progress(endpoints::EVENT, &request)?;
     context.print(&saved, show_saved);
-    saved.warnings.iter().for_each(|warning| ui::warn(warning));
+    ui::warn_all(&saved.warnings);
     Ok(())
 }

@@ -7,10 +7,10 @@ use ckpt_api::{Result, WorkQuery};
 
 use super::shared::work::{WorkArgs, scope};
 use crate::context::Context;
-use crate::follow_ups::WorkContext;
 use crate::follow_ups::filing::{self, ShownTable};
 use crate::follow_ups::review::{self, Row, Table};
 use crate::follow_ups::selection::Selection;
+use crate::follow_ups::work::WorkContext;
 use crate::ui::{self, BOLD, CYAN, DIM, GREEN, Out, YELLOW, short};
 
 #[derive(clap::Args)]
@@ -73,7 +73,7 @@ pub fn review_and_file(
             show_filed(&mut Out::stdout(), &table);
         }
     }
-    table.warnings.iter().for_each(|warning| ui::warn(warning));
+    ui::warn_all(&table.warnings);
     table.error.iter().for_each(ui::report);
     Ok(table)
 }
@@ -141,7 +141,7 @@ fn show(out: &mut Out, cx: &WorkContext<'_>, table: &Table, will_ask: bool) {
             );
         }
     }
-    ui::changes::section(out, "\nTracked already:", &tracked, usize::MAX, |_, row| {
+    out.section("\nTracked already:", &tracked, usize::MAX, |_, row| {
         let ticket = row
             .tracked
             .as_ref()

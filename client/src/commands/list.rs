@@ -4,9 +4,7 @@ use std::collections::HashSet;
 
 use anstyle::Style;
 use ckpt_api::text::{escape, short_commit};
-use ckpt_api::{
-    ChangeStatus, Checkpoint, FileChange, Kind, ListQuery, ListReply, Result, endpoints,
-};
+use ckpt_api::{ChangeStatus, Checkpoint, FileChange, Kind, ListQuery, ListReply, Result};
 use unicode_width::UnicodeWidthStr;
 
 use crate::context::Context;
@@ -48,21 +46,8 @@ pub fn run(context: &Context, args: ListArgs) -> Result<()> {
     let wanted = limit.unwrap_or(if all { u32::MAX } else { 20 });
     let folds = !all && !all_repos && kind.is_none() && limit.is_none();
     let is_filtered = kind.is_some() || tag.is_some() || session.is_some();
-    let query = ListQuery { kind, tag, session, limit: None, cursor: None, all_repos };
-    let mut reply = ListReply { checkpoints: Vec::new(), next: cursor };
-    loop {
-        let query = ListQuery {
-            limit: Some(wanted - reply.checkpoints.len() as u32),
-            cursor: reply.next,
-            ..query.clone()
-        };
-        let page = context.daemon.call(endpoints::LIST, &context.in_repo(query)).send()?;
-        reply.checkpoints.extend(page.checkpoints);
-        reply.next = page.next;
-        if reply.next.is_none() || reply.checkpoints.len() >= wanted as usize {
-            break;
-        }
-    }
+    let query = ListQuery { kind, tag, session, limit: None, cursor, all_repos };
+    let reply = context.list_checkpoints(query, wanted)?;
     context.page(&reply, |out, reply| match reply.checkpoints.is_empty() {
         true if is_filtered => out.line("No checkpoint matches. `ckptctl list` shows them all."),
         true => out.line("No checkpoints. `ckptctl save` makes one."),

@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::ui::changes::show_files;
 use crate::ui::checkpoint::show_cause;
 use crate::ui::patch::Painter;
-use crate::ui::{BOLD, DIM, Out, YELLOW, print_json, short, time};
+use crate::ui::{BOLD, DIM, Out, print_json, short, time};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl log src/db.rs -p\n  ckptctl log src -n 5")]
@@ -27,7 +27,7 @@ pub struct LogArgs {
 pub fn run(context: &Context, LogArgs { path, patch, limit }: LogArgs) -> Result<()> {
     let mut request = LogRequest {
         place: context.place(),
-        file: (&context.inside(&path)).into(),
+        file: context.wire_path(&path),
         patch,
         limit,
         cursor: None,
@@ -36,7 +36,7 @@ pub fn run(context: &Context, LogArgs { path, patch, limit }: LogArgs) -> Result
     // The pager starts with the first version, so that an error is not hidden behind it.
     let mut out = None;
     while request.limit != Some(0) {
-        let page = context.daemon.call(endpoints::LOG, &request).send()?;
+        let page = context.send(endpoints::LOG, &request)?;
         request.limit = request.limit.map(|left| left.saturating_sub(page.versions.len() as u32));
         if context.json {
             all.versions.extend(page.versions);
@@ -79,7 +79,7 @@ fn show(out: &mut Out, Version { checkpoint, agent, doubt, files_changed, files 
     };
     out.line(format!(
         "{}  {}  {who}{name}",
-        out.paint(YELLOW, short(&checkpoint.id)),
+        out.short_id(&checkpoint.id),
         time::exact(checkpoint.created_at)
     ));
     show_cause(out, checkpoint);

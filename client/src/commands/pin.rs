@@ -16,7 +16,7 @@ pub struct PinArgs {
 pub fn run(context: &Context, PinArgs { reference }: PinArgs, pinned: bool) -> Result<()> {
     let request = PinRequest { place: context.place(), reference, pinned };
     let verb = if pinned { "Pinned" } else { "Unpinned" };
-    context.print(&context.daemon.call(endpoints::PIN, &request).send()?, |out, checkpoint| {
+    context.print(&context.send(endpoints::PIN, &request)?, |out, checkpoint| {
         out.line(format!("{verb} {}.", title(out, checkpoint)));
     });
     Ok(())

@@ -22,10 +22,7 @@ pub struct PruneArgs {
 pub fn run(context: &Context, PruneArgs { all_repos, confirm }: PruneArgs) -> Result<()> {
     let place = if all_repos { Place::default() } else { context.place() };
     with_consent::<PruneReply>(context, confirm, |consent, _| {
-        context
-            .daemon
-            .call(endpoints::PRUNE, &PruneRequest { place: place.clone(), consent })
-            .send()
+        context.send(endpoints::PRUNE, &PruneRequest { place: place.clone(), consent })
     })
 }
 

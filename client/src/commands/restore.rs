@@ -41,7 +41,7 @@ pub fn run(context: &Context, args: RestoreArgs) -> Result<()> {
     let confirm = Confirm { yes: confirm.yes || to.is_some(), ..confirm };
     let request = RestoreRequest {
         place: context.place(),
-        paths: context.all_inside(&paths),
+        paths: context.wire_paths(&paths),
         to: to.map(|to| (&context.absolute(&to)).into()),
         keep_index,
         head,
@@ -52,6 +52,6 @@ pub fn run(context: &Context, args: RestoreArgs) -> Result<()> {
         // `latest` or `@10m` may mean another checkpoint by the time the user has answered.
         let reference = approved.map_or(&reference, |reply| &reply.plan.target.id).clone();
         let request = RestoreRequest { consent, reference, ..request.clone() };
-        context.daemon.call(endpoints::RESTORE, &request).with_progress(&request.place).send()
+        context.send_with_progress(endpoints::RESTORE, &request)
     })
 }

@@ -2,14 +2,13 @@
 
 use std::io::IsTerminal;
 
+use ckpt_api::endpoints::InRepo;
 use ckpt_api::text::escape_lines;
 use ckpt_api::{Code, Error, NoteQuery, Result, ResumeReply, endpoints};
 
 use crate::context::Context;
 use crate::integrations::handoff;
-use crate::ui::notes::rows;
-use crate::ui::table::{self, Row};
-use crate::ui::{self, Out, PLAIN};
+use crate::ui::{self, Out, PLAIN, notes, table};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl resume\n  ckptctl resume 9f3a")]
@@ -23,8 +22,7 @@ pub fn run(context: &Context, ResumeArgs { reference }: ResumeArgs) -> Result<()
     let fetch = |reference| {
         let query =
             NoteQuery { reference, session: handoff::agent_session(), ..NoteQuery::default() };
-        let query = context.in_repo(query);
-        context.daemon.call(endpoints::RESUME, &query).with_progress(&query.place).send()
+        context.send_with_progress(endpoints::RESUME, &InRepo::new(context.place(), query))
     };
     let mut reply = fetch(reference)?;
     if !context.json
@@ -41,24 +39,20 @@ pub fn run(context: &Context, ResumeArgs { reference }: ResumeArgs) -> Result<()
 
 /// Asks which of the recent notes to resume from. Returns `None` for the one already fetched.
 fn choose(reply: &ResumeReply) -> Result<Option<String>> {
-    let mut out = Out::stdout();
-    let threads: Vec<_> = std::iter::once(&reply.stored).chain(&reply.others).collect();
-    let numbered = rows(&threads, &out)
-        .into_iter()
-        .enumerate()
-        .map(|(n, row)| [vec![(PLAIN, (n + 1).to_string())], row].concat());
-    let numbered: Vec<Row> = numbered.collect();
-    table::print(&mut out, &numbered);
-    drop(out);
-    match ui::prompt("Which thread? [1]").as_str() {
-        "" | "1" => Ok(None),
-        number => match number.parse::<usize>().ok().and_then(|n| threads.get(n.checked_sub(1)?)) {
-            Some(thread) => Ok(Some(thread.checkpoint.id.clone())),
-            None => Err(Error::new(
-                Code::BadRequest,
-                format!("`{number}` is not in the list"),
-                "Answer with a number from the list.",
-            )),
-        },
+    let choices = [std::slice::from_ref(&reply.stored), &reply.others].concat();
+    let mut rows = notes::rows(&choices, &Out::stdout());
+    for (row, number) in rows.iter_mut().zip(1..) {
+        row.insert(0, (PLAIN, format!("{number}")));
     }
+    table::print(&mut Out::stdout(), &rows);
+    let answer = ui::prompt("Which thread? [1]");
+    if answer.is_empty() || answer == "1" {
+        return Ok(None);
+    }
+    let Some(chosen) = answer.parse::<usize>().ok().and_then(|n| choices.get(n.checked_sub(1)?))
+    else {
+        let message = format!("`{answer}` is not in the list");
+        return Err(Error::new(Code::BadRequest, message, "Answer with a number from the list."));
+    };
+    Ok(Some(chosen.checkpoint.id.clone()))
 }

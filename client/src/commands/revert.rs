@@ -40,9 +40,9 @@ pub fn run(context: &Context, args: RevertArgs) -> Result<()> {
             consent,
             reference,
             session: session.clone(),
-            paths: context.all_inside(&paths),
+            paths: context.wire_paths(&paths),
             markers,
         };
-        context.daemon.call(endpoints::REVERT, &request).with_progress(&request.place).send()
+        context.send_with_progress(endpoints::REVERT, &request)
     })
 }

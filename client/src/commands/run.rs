@@ -10,8 +10,7 @@ use ckpt_api::{Result, RunFinish, RunReply, RunStart, endpoints};
 
 use super::shared::child::{self, Supervisor};
 use crate::context::Context;
-use crate::ui::changes::section;
-use crate::ui::{self, Out, YELLOW, short};
+use crate::ui::{self, Out};
 
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
 /// A first capture of a large repo takes a while.
@@ -100,7 +99,7 @@ fn show(out: &mut Out, RunReply { test, checkpoint }: &RunReply) {
             "ckpt: the result is recorded, but the tree that was tested is no longer there.",
         );
     };
-    let id = out.paint(YELLOW, short(&checkpoint.id));
+    let id = out.short_id(&checkpoint.id);
     if test.passed {
         let part = if test.partial { " (a part of the suite)" } else { "" };
         out.line(format!(
@@ -113,11 +112,9 @@ fn show(out: &mut Out, RunReply { test, checkpoint }: &RunReply) {
             if test.exit_code.is_some() { "failed" } else { "cut short" }
         ));
     }
-    section(
-        out,
+    out.list(
         "These changed during the run, and the checkpoint has them as they were before:",
         &test.changed_during_run,
         NAMES_SHOWN,
-        |_, path| path.to_string(),
     );
 }

@@ -30,9 +30,8 @@ pub fn run(context: &Context, args: SaveArgs) -> Result<()> {
     let SaveArgs { name, message, tags, session, rescan } = args;
     let env = context.recorded_env();
     let request = SaveRequest { place: context.place(), name, message, tags, session, rescan, env };
-    let saved =
-        context.daemon.call(endpoints::SAVE, &request).with_progress(&request.place).send()?;
+    let saved = context.send_with_progress(endpoints::SAVE, &request)?;
     context.print(&saved, show_saved);
-    saved.warnings.iter().for_each(|warning| ui::warn(warning));
+    ui::warn_all(&saved.warnings);
     Ok(())
 }

@@ -98,6 +98,6 @@ pub fn run(context: &Context, ServiceArgs { action, manager }: ServiceArgs) -> R
             if reply.active { "active" } else { "not active" }
         )),
     });
-    reply.warnings.iter().for_each(|warning| ui::warn(warning));
+    ui::warn_all(&reply.warnings);
     Ok(())
 }

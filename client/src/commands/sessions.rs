@@ -7,10 +7,11 @@ use ckpt_api::{
 };
 
 use crate::context::Context;
-use crate::ui::changes::{self, section};
 use crate::ui::checkpoint::checklist_item;
 use crate::ui::table::{self, Row};
-use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, RED, YELLOW, first_line, short, time};
+use crate::ui::{
+    BOLD, CYAN, DIM, GREEN, Out, PLAIN, RED, YELLOW, changes, first_line, short, time,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl sessions\n  ckptctl sessions acb4")]
@@ -25,11 +26,9 @@ pub struct SessionsArgs {
 
 pub fn run(context: &Context, SessionsArgs { session, limit }: SessionsArgs) -> Result<()> {
     if let Some(session) = session {
-        let query = context.in_repo(SessionQuery { session });
-        context.page(&context.daemon.call(endpoints::SESSION, &query).send()?, show_journal);
+        context.page(&context.query(endpoints::SESSION, SessionQuery { session })?, show_journal);
     } else {
-        let query = context.in_repo(SessionsQuery { limit });
-        context.page(&context.daemon.call(endpoints::SESSIONS, &query).send()?, show_table);
+        context.page(&context.query(endpoints::SESSIONS, SessionsQuery { limit })?, show_table);
     }
     Ok(())
 }
@@ -85,9 +84,9 @@ fn show_journal(out: &mut Out, JournalReply { session, journal }: &JournalReply)
         }
     }
     let state = &session.state;
-    section(out, "\nTo-dos:", &state.todos, usize::MAX, checklist_item);
-    section(out, "\nUnsaved buffers:", &state.unsaved_buffers, usize::MAX, |_, name| escape(name));
-    section(out, "\nLast reply:", state.last_reply.as_slice(), 1, |_, reply| {
+    out.section("\nTo-dos:", &state.todos, usize::MAX, checklist_item);
+    out.section("\nUnsaved buffers:", &state.unsaved_buffers, usize::MAX, |_, name| escape(name));
+    out.section("\nLast reply:", state.last_reply.as_slice(), 1, |_, reply| {
         escape_lines(reply).replace('\n', "\n  ")
     });
 }
@@ -119,7 +118,7 @@ fn show_step(out: &mut Out, at: &str, step: &ToolStep) {
         let shared = if step.overlapped { ", perhaps by another session" } else { "" };
         out.line(format!(
             "           {} {} changed{shared}: {changed}",
-            out.paint(YELLOW, short(after)),
+            out.short_id(after),
             count(step.files_changed, "file")
         ));
     }

@@ -4,7 +4,7 @@ use ckpt_api::text::{count, escape, escape_lines};
 use ckpt_api::{RefQuery, Result, ShowReply, endpoints};
 
 use crate::context::Context;
-use crate::ui::changes::{lettered, section, with_reason};
+use crate::ui::changes::{with_reason, with_status_letter};
 use crate::ui::checkpoint::{checklist_item, origin, test_result};
 use crate::ui::table::{self, Row};
 use crate::ui::{self, BOLD, DIM, Out, PLAIN, YELLOW, time};
@@ -21,8 +21,7 @@ pub struct ShowArgs {
 }
 
 pub fn run(context: &Context, ShowArgs { reference }: ShowArgs) -> Result<()> {
-    let reply =
-        context.daemon.call(endpoints::SHOW, &context.in_repo(RefQuery { reference })).send()?;
+    let reply = context.query(endpoints::SHOW, RefQuery { reference })?;
     context.page(&reply, show_checkpoint);
     Ok(())
 }
@@ -67,38 +66,35 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
 
     let all = usize::MAX;
     if let Some(test) = &checkpoint.test {
-        section(out, "\nFailing tests:", &test.failing, all, |_, name| escape(name));
-        section(out, "\nChanged while the tests ran:", &test.changed_during_run, all, |_, path| {
-            path.to_string()
-        });
+        out.section("\nFailing tests:", &test.failing, all, |_, name| escape(name));
+        out.list("\nChanged while the tests ran:", &test.changed_during_run, all);
     }
     match checkpoint.parent {
-        Some(_) => section(out, "\nChanged since the parent:", &reply.modified, all, lettered),
-        None => section(out, "\nFiles:", &reply.modified, FIRST_FILES_SHOWN, lettered),
+        Some(_) => {
+            out.section("\nChanged since the parent:", &reply.modified, all, with_status_letter)
+        }
+        None => out.section("\nFiles:", &reply.modified, FIRST_FILES_SHOWN, with_status_letter),
     }
-    section(out, "\nTo-dos:", &reply.todos, all, checklist_item);
+    out.section("\nTo-dos:", &reply.todos, all, checklist_item);
     if let Some(note) = &reply.note {
         let next = note.next_action.iter().map(|next| format!("Next: {next}"));
         let lines: Vec<String> = std::iter::once(note.title().into()).chain(next).collect();
-        section(
-            out,
+        out.section(
             "\nNote (`ckptctl note show REF` prints all of it):",
             &lines,
             all,
             |_, line| ui::first_line(line),
         );
     }
-    section(out, "\nStaged:", &reply.staged, all, lettered);
-    section(out, "\nNested repos:", &reply.nested_repos, all, |_, nested| {
+    out.section("\nStaged:", &reply.staged, all, with_status_letter);
+    out.section("\nNested repos:", &reply.nested_repos, all, |_, nested| {
         format!("{}: {}", nested.path, nested.git)
     });
-    section(
-        out,
+    out.list(
         "\nSaved while still being written, so perhaps incomplete:",
         &checkpoint.unstable,
         all,
-        |_, path| path.to_string(),
     );
-    section(out, "\nSkipped:", &checkpoint.skipped, all, with_reason);
-    section(out, "\nLeft out:", &reply.left_out, all, with_reason);
+    out.section("\nSkipped:", &checkpoint.skipped, all, with_reason);
+    out.section("\nLeft out:", &reply.left_out, all, with_reason);
 }

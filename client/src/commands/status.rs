@@ -4,13 +4,13 @@ use ckpt_api::text::{count, escape, size};
 use ckpt_api::{Problem, RepoState, RepoStatus, Result, StatusReply, WatchMode, endpoints};
 
 use crate::context::Context;
-use crate::ui::changes::{section, with_reason};
+use crate::ui::changes::with_reason;
 use crate::ui::checkpoint::test_result;
 use crate::ui::table::{self, Row};
 use crate::ui::{DIM, Out, PLAIN, RED, YELLOW, short, time};
 
 pub fn run(context: &Context) -> Result<()> {
-    context.print(&context.daemon.call(endpoints::STATUS, &context.place()).send()?, show_status);
+    context.print(&context.send(endpoints::STATUS, &context.place())?, show_status);
     Ok(())
 }
 
@@ -64,17 +64,17 @@ fn show_status(out: &mut Out, status: &StatusReply) {
     );
 
     if let Some(latest) = status.repo.as_ref().and_then(|repo| repo.latest.as_ref()) {
-        section(out, "\nNot saved:", &latest.skipped, 10, with_reason);
+        out.section("\nNot saved:", &latest.skipped, 10, with_reason);
     }
     if let Some(repo) = &status.repo {
-        section(out, "\nAdvice:", &repo.advice, usize::MAX, |_, advice| {
+        out.section("\nAdvice:", &repo.advice, usize::MAX, |_, advice| {
             format!("{}\n    {}", escape(&advice.message), escape(&advice.hint))
         });
     }
     let is_here =
         |repo: &RepoStatus| status.repo.as_ref().is_some_and(|here| here.repo.id == repo.repo.id);
     let others: Vec<_> = status.repos.iter().filter(|repo| !is_here(repo)).collect();
-    section(out, "\nOther repos:", &others, usize::MAX, |out, repo| {
+    out.section("\nOther repos:", &others, usize::MAX, |out, repo| {
         format!(
             "{} {}: {}, {}",
             out.paint(YELLOW, &repo.repo.id),
@@ -89,7 +89,7 @@ fn show_status(out: &mut Out, status: &StatusReply) {
         })
     });
     let problems: Vec<Problem> = status.problems.iter().cloned().chain(of_repos).collect();
-    section(out, "\nProblems:", &problems, usize::MAX, |out, problem| {
+    out.section("\nProblems:", &problems, usize::MAX, |out, problem| {
         format!("{}\n    {}", out.paint(RED, escape(&problem.message)), escape(&problem.hint))
     });
 }

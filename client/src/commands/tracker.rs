@@ -6,11 +6,10 @@ use ckpt_api::text::{count, escape, escape_lines};
 use super::shared::consent::{Confirm, with_consent};
 use super::shared::work::{WorkArgs, scope};
 use crate::context::Context;
-use crate::follow_ups::WorkContext;
 use crate::follow_ups::sync::{SyncReport, sync};
 use crate::follow_ups::tracker::Ticket;
 use crate::follow_ups::updates::{Purpose, Updates, update};
-use crate::ui::changes::section;
+use crate::follow_ups::work::WorkContext;
 use crate::ui::plan::Planned;
 use crate::ui::{DIM, Out, YELLOW};
 
@@ -86,8 +85,7 @@ fn show_touched(out: &mut Out, sync: &SyncReport) {
     if sync.touched.is_empty() {
         out.line(format!("The work names no open ticket of {}.", sync.tracker));
     }
-    section(
-        out,
+    out.section(
         &format!("Touched in {}:", sync.tracker),
         &sync.touched,
         usize::MAX,
@@ -108,7 +106,7 @@ pub fn show_orphaned(out: &mut Out, sync: &SyncReport) {
     if sync.orphaned.is_empty() {
         out.line("No work is without a ticket.");
     }
-    section(out, "Work that matches no open ticket:", &sync.orphaned, usize::MAX, |out, orphan| {
+    out.section("Work that matches no open ticket:", &sync.orphaned, usize::MAX, |out, orphan| {
         let perhaps =
             orphan.perhaps.as_ref().map(|ticket| format!("\n    perhaps {}", named(out, ticket)));
         escape(&orphan.work) + &perhaps.unwrap_or_default()
@@ -117,7 +115,7 @@ pub fn show_orphaned(out: &mut Out, sync: &SyncReport) {
 
 impl Planned for Updates {
     fn question(&self) -> Option<String> {
-        let due = self.updates.iter().filter(|update| update.close || !update.already_posted);
+        let due = self.updates.iter().filter(|update| update.is_due());
         let verb = if self.updates.first()?.close { "Close" } else { "Comment on" };
         let due = due.count();
         (due > 0).then(|| format!("{verb} {} in {}?", count(due, "ticket"), self.tracker))
@@ -143,7 +141,7 @@ impl Planned for Updates {
     }
 
     fn show_outcome(&self, out: &mut Out) {
-        for update in self.updates.iter().filter(|update| update.close || !update.already_posted) {
+        for update in self.updates.iter().filter(|update| update.is_due()) {
             let verb = if update.close { "Closed" } else { "Commented on" };
             out.line(format!(
                 "{verb} {}  {}",

@@ -15,6 +15,6 @@ pub struct UndoArgs {
 pub fn run(context: &Context, UndoArgs { confirm }: UndoArgs) -> Result<()> {
     with_consent(context, confirm, |consent, _| {
         let request = UndoRequest { place: context.place(), consent };
-        context.daemon.call(endpoints::UNDO, &request).with_progress(&request.place).send()
+        context.send_with_progress(endpoints::UNDO, &request)
     })
 }

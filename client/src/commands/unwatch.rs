@@ -27,7 +27,7 @@ pub fn run(context: &Context, UnwatchArgs { dir, forget, confirm }: UnwatchArgs)
     with_consent(context, confirm, |consent, _| {
         let place = context.place_of(dir.as_deref());
         let request = UnwatchRequest { place, forget, dry_run: consent.dry_run };
-        context.daemon.call(endpoints::UNWATCH, &request).send()
+        context.send(endpoints::UNWATCH, &request)
     })
 }
 

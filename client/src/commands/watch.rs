@@ -7,7 +7,7 @@ use ckpt_api::{Result, WatchReply, WatchRequest, endpoints};
 
 use crate::context::Context;
 use crate::ui::checkpoint::show_incomplete;
-use crate::ui::{self, YELLOW, short};
+use crate::ui::{self};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl watch\n  ckptctl watch ~/src/project")]
@@ -26,7 +26,7 @@ pub fn run(context: &Context, WatchArgs { dir, force }: WatchArgs) -> Result<()>
         context.daemon.call(endpoints::WATCH, &request).with_progress(&request.place).send()?;
     context.print(&reply, |out, WatchReply { repo, already_watched, checkpoint, .. }| {
         let verb = if *already_watched { "Already watching" } else { "Watching" };
-        let id = out.paint(YELLOW, short(&checkpoint.id));
+        let id = out.short_id(&checkpoint.id);
         out.line(format!(
             "{verb} {}: checkpoint {id} holds {}.",
             repo.root,
@@ -34,6 +34,6 @@ pub fn run(context: &Context, WatchArgs { dir, force }: WatchArgs) -> Result<()>
         ));
         show_incomplete(out, checkpoint);
     });
-    reply.warnings.iter().for_each(|warning| ui::warn(warning));
+    ui::warn_all(&reply.warnings);
     Ok(())
 }

@@ -16,7 +16,7 @@ pub struct WhyArgs {
 }
 
 pub fn run(context: &Context, WhyArgs { path }: WhyArgs) -> Result<()> {
-    let place = Place::at(&context.absolute(&context.inside(&path)));
+    let place = Place::at(&context.absolute(&context.resolve_in_repo(&path)));
     let reply = context.daemon.call(endpoints::WHY, &place).with_progress(&place).send()?;
     context.print(&reply, |out, reply| {
         let verdict = if reply.protected {

@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::follow_ups::review::Table;
 use crate::follow_ups::sync::{SyncReport, sync};
 use crate::follow_ups::updates::{Purpose, Updates, update};
-use crate::follow_ups::{self, WorkContext};
+use crate::follow_ups::work::{self, WorkContext};
 use crate::ui::plan::{DRY_RUN, Planned};
 use crate::ui::{self, BOLD, Out, first_line, short};
 
@@ -105,7 +105,7 @@ impl Steps<'_> {
 
     /// Makes sure that the work has a note. Returns whether the memory pointer was updated.
     fn ensure_note(&self, query: &WorkQuery, mut args: WriteArgs) -> Result<bool> {
-        let work = follow_ups::describe(self.context, query)?;
+        let work = work::describe(self.context, query)?;
         args.session = work.session.clone();
         let has_written = work.note.as_ref().is_some_and(|stored| !stored.derived);
         let is_wanted = args.file.is_some()
@@ -116,7 +116,7 @@ impl Steps<'_> {
                     .to_lowercase()
                     .starts_with('n'));
         if !is_wanted {
-            return follow_ups::note(self.context, query, Vec::new()).map(|_| false);
+            return work::note(self.context, query, Vec::new()).map(|_| false);
         }
         let (written, pointer) =
             write::store(self.context, args).map_err(|error| match error.code {
@@ -129,7 +129,7 @@ impl Steps<'_> {
                 },
                 _ => error,
             })?;
-        written.warnings.iter().for_each(|warning| ui::warn(warning));
+        ui::warn_all(&written.warnings);
         Ok(pointer.is_some())
     }
 

@@ -8,11 +8,11 @@ use super::matching::marker;
 use super::review::{Filed, Row, Table};
 use super::selection::Selection;
 use super::tracker::{Block, Destination, Document, NewTicket, Ticket};
-use super::{Connection, WorkContext};
+use super::work::{Connection, WorkContext};
 use crate::context::Context;
 
 pub fn last_shown(context: &Context) -> Result<ShownTable> {
-    let status = context.daemon.call(endpoints::STATUS, &context.place()).send()?;
+    let status = context.send(endpoints::STATUS, &context.place())?;
     let ledger = status.repo.map(|repo| Ledger::open(&context.dirs, &repo.repo.id)).transpose()?;
     ledger.and_then(|ledger| ledger.records.shown).ok_or_else(|| {
         let message = "no table of gaps has been shown for this repo; nothing was filed";
@@ -39,7 +39,7 @@ pub fn file(
         ));
     }
     let chosen = selection.resolve(table.gaps.len(), &shown.offered)?;
-    let mut ledger = Ledger::open(&cx.context.dirs, &cx.work.repo.id)?;
+    let mut ledger = cx.ledger()?;
     let rows = || table.gaps.iter().filter(|row| chosen.contains(&row.gap.number));
     rows().for_each(|row| ledger.keep(row.to_kept()));
     ledger.save()?;
@@ -106,12 +106,8 @@ fn create(
         &marker,
         |write_id| connection.tracker.find_created(write_id),
         |write_id| {
-            let (ticket, warning) = connection.tracker.create(&NewTicket {
-                title: &gap.title,
-                body,
-                labels: &gap.labels,
-                write_id,
-            })?;
+            let new = NewTicket { title: &gap.title, body, labels: &gap.labels, write_id };
+            let (ticket, warning) = connection.tracker.create(&new)?;
             warnings.extend(warning);
             Ok(ticket)
         },
@@ -122,31 +118,28 @@ fn create(
 /// gaps that were filed just before a crash.
 pub fn list_in_note(cx: &WorkContext<'_>, table: &mut Table) -> Result<()> {
     let Some(to) = &cx.destination else { return Ok(()) };
-    let mut ledger = Ledger::open(&cx.context.dirs, &cx.work.repo.id)?;
+    let mut ledger = cx.ledger()?;
     let mut filed = Vec::new();
     for Row { gap, .. } in &table.gaps {
         if let Some(sent) = ledger.sent(to, &marker(gap)).filter(|sent| !sent.is_noted)
             && let Some(ticket) = sent.outcome.clone()
         {
             sent.is_noted = true;
-            filed.push(FollowUp {
-                ticket: ticket.ticket,
-                title: gap.title.clone(),
-                url: ticket.url,
-            });
+            let Ticket { ticket, url, .. } = ticket;
+            filed.push(FollowUp { ticket, title: gap.title.clone(), url });
         }
     }
-    if !filed.is_empty() {
-        match cx.note(filed) {
-            Ok(reply) => table.warnings.extend(reply.warnings),
-            Err(error) => {
-                table.warnings.push(format!(
-                    "the note does not list the tickets yet: {error}. `ckptctl gaps` tries again."
-                ));
-                return Ok(());
-            }
+    if filed.is_empty() {
+        return Ok(());
+    }
+    match cx.note(filed) {
+        Ok(reply) => {
+            table.warnings.extend(reply.warnings);
+            ledger.save()?;
         }
-        ledger.save()?;
+        Err(error) => table.warnings.push(format!(
+            "the note does not list the tickets yet: {error}. `ckptctl gaps` tries again."
+        )),
     }
     Ok(())
 }

@@ -55,7 +55,8 @@ pub struct KeptGap {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SentRecord {
-    pub sending: WriteId,
+    #[serde(rename = "sending")]
+    pub write_id: WriteId,
     /// A request that got no reply may still take effect until this time.
     in_doubt_until: DateTime<Utc>,
     pub outcome: Option<Ticket>,
@@ -75,14 +76,12 @@ impl Ledger {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Records::default(),
             bytes => serde_json::from_slice(&bytes.cannot("read", &file)?).map_err(|cause| {
                 let message = format!("{} is damaged: {cause}", file.display());
-                Error::new(
-                    Code::Damaged,
-                    message,
-                    "Delete it. Open tickets are still recognised by the marker in their text.",
-                )
+                let hint =
+                    "Delete it. Open tickets are still recognised by the marker in their text.";
+                Error::new(Code::Damaged, message, hint)
             })?,
         };
-        records.sent.retain(|_, sent| Utc::now() - sent.sending.first_tried < MAX_RECORD_AGE);
+        records.sent.retain(|_, sent| Utc::now() - sent.write_id.first_tried < MAX_RECORD_AGE);
         Ok(Self { file, records, _lock: lock })
     }
 
@@ -131,8 +130,8 @@ impl Ledger {
             None => {
                 let uuid = uuid::Uuid::new_v4().to_string();
                 let now = Utc::now();
-                let sending = WriteId { marker: marker.into(), uuid, first_tried: now };
-                SentRecord { sending, in_doubt_until: now, outcome: None, is_noted: false }
+                let write_id = WriteId { marker: marker.into(), uuid, first_tried: now };
+                SentRecord { write_id, in_doubt_until: now, outcome: None, is_noted: false }
             }
         };
         let mut record = |sent: &SentRecord| {
@@ -145,13 +144,18 @@ impl Ledger {
         }
         sent.in_doubt_until = Utc::now() + 2 * timeout;
         record(&sent)?;
-        let outcome = send(&sent.sending);
+        let outcome = send(&sent.write_id);
         let is_in_doubt = outcome.as_ref().is_err_and(|error| error.code == Code::Timeout);
         sent.in_doubt_until = Utc::now() + if is_in_doubt { timeout } else { Duration::ZERO };
         sent.outcome = outcome.clone().ok();
         record(&sent)?;
         Ok((outcome?, true))
     }
+}
+
+/// A short hash of a value.
+pub fn digest(value: &impl Serialize) -> String {
+    blake3::hash(&serde_json::to_vec(value).unwrap_or_default()).to_hex()[..16].into()
 }
 
 fn key(to: &Destination, marker: &str) -> String {
@@ -169,15 +173,15 @@ fn wait_for_earlier_write(
     let mut has_warned = false;
     loop {
         let left = (until - Utc::now()).to_std();
-        let left = match (find(&earlier.sending)?, left) {
+        let left = match (find(&earlier.write_id)?, left) {
             (None, Ok(left)) => left,
             (found, _) => return Ok(found),
         };
         if !has_warned {
             has_warned = true;
+            let seconds = left.as_secs() + 1;
             ui::warn(&format!(
-                "an earlier try got no reply; waiting up to {} s to see whether it went through",
-                left.as_secs() + 1
+                "an earlier try got no reply; waiting up to {seconds} s to see whether it went through"
             ));
         }
         std::thread::sleep(left.min(POLL_INTERVAL));

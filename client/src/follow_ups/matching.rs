@@ -50,29 +50,30 @@ pub fn references(to: &Destination, text: &str) -> Vec<String> {
         .collect(),
         _ => {
             let upper = text.to_uppercase();
-            let starts = upper
-                .match_indices(&format!("{}-", to.project))
-                .filter(|(at, _)| !upper[..*at].ends_with(char::is_alphanumeric))
-                .collect::<Vec<_>>();
-            let keys = starts.into_iter().filter_map(|(at, prefix)| {
+            let prefix = format!("{}-", to.project);
+            let key_at = |at: usize| {
                 let number =
                     upper[at + prefix.len()..].split(|c: char| !c.is_alphanumeric()).next()?;
                 Some(format!("{prefix}{}", number.parse::<u64>().ok()?))
-            });
-            keys.collect()
+            };
+            let starts = upper.match_indices(&prefix).map(|(at, _)| at);
+            starts
+                .filter(|&at| !upper[..at].ends_with(char::is_alphanumeric))
+                .filter_map(key_at)
+                .collect()
         }
     }
 }
 
 /// Like [`references`], but for GitHub a bare number counts too: `12-fix-locks`, `fix/12-locks`.
 pub fn references_in_branch(to: &Destination, branch: &str) -> Vec<String> {
-    let bare = regex!(r"(?:^|/)(\d+)(?:[-_][A-Za-z]|$)")
-        .captures(branch)
-        .filter(|_| to.provider == Provider::GitHub);
-    references(to, branch)
-        .into_iter()
-        .chain(bare.map(|number| format!("#{}", &number[1])))
-        .collect()
+    let mut found = references(to, branch);
+    if to.provider == Provider::GitHub
+        && let Some(number) = regex!(r"(?:^|/)(\d+)(?:[-_][A-Za-z]|$)").captures(branch)
+    {
+        found.push(format!("#{}", &number[1]));
+    }
+    found
 }
 
 fn words(text: &str) -> HashSet<String> {
@@ -153,20 +154,17 @@ pub fn ticket_for_gap(to: &Destination, gap: &Gap, open: &[Ticket]) -> Option<Ma
             };
         Some((score, ticket))
     });
-    scored
-        .rev()
-        .max_by_key(|(score, _)| *score)
-        .map(|(score, ticket)| Match { ticket: ticket.clone(), sure: score > Strength::Possible })
+    // Reversed, because `max_by_key` returns the last of equals and the first is wanted.
+    let (score, ticket) = scored.rev().max_by_key(|(score, _)| *score)?;
+    Some(Match { ticket: ticket.clone(), sure: score > Strength::Possible })
 }
 
 /// The open ticket whose title is most similar to a description of some work.
 pub fn similar_ticket<'a>(work: &str, open: &'a [Ticket]) -> Option<&'a Ticket> {
     let work = words(work);
     let scored = open.iter().map(|ticket| (similarity(&work, &words(&ticket.title)), ticket));
-    scored
-        .filter(|(score, _)| *score >= 0.5)
-        .max_by(|(a, _), (b, _)| a.total_cmp(b))
-        .map(|(_, ticket)| ticket)
+    let (score, ticket) = scored.max_by(|(a, _), (b, _)| a.total_cmp(b))?;
+    (score >= 0.5).then_some(ticket)
 }
 
 #[cfg(test)]

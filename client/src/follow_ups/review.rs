@@ -5,10 +5,10 @@ use ckpt_api::redact::outgoing;
 use ckpt_api::{Error, Gap, Result, WorkReply};
 use serde::Serialize;
 
-use super::ledger::{KeptGap, Ledger, ShownTable};
+use super::ledger::{KeptGap, Ledger, ShownTable, digest};
 use super::matching::{Match, marker, ticket_for_gap};
 use super::tracker::Ticket;
-use super::{Connection, WorkContext, digest};
+use super::work::{Connection, WorkContext};
 
 /// For this long after it was filed, a gap counts as tracked even if its ticket is not open. After
 /// that, finding the same gap again counts as a new gap.
@@ -83,13 +83,12 @@ pub fn review(cx: &WorkContext<'_>, is_new: bool) -> Result<Table> {
         kept.retain(|kept| !ledger.sent(to, &marker(&kept.gap)).is_some_and(|sent| sent.is_noted));
         ledger.records.kept = kept;
     }
-    let earlier = ledger
-        .records
-        .kept
-        .iter()
-        .filter(|kept| work.gaps.iter().all(|gap| gap.key != kept.gap.key));
     let mut rows: Vec<Row> = work.gaps.iter().map(|gap| row(gap, detected(work), false)).collect();
-    rows.extend(earlier.map(|kept| row(&kept.gap, kept.detected.clone(), true)));
+    for kept in &ledger.records.kept {
+        if work.gaps.iter().all(|gap| gap.key != kept.gap.key) {
+            rows.push(row(&kept.gap, kept.detected.clone(), true));
+        }
+    }
     for (row, number) in rows.iter_mut().zip(1..) {
         row.gap.number = number;
         match &cx.connection {
@@ -112,10 +111,7 @@ pub fn review(cx: &WorkContext<'_>, is_new: bool) -> Result<Table> {
         earlier: work.earlier.clone(),
         files_changed: work.files_changed,
         tracker: tracker.map(ToString::to_string),
-        tracker_error: cx
-            .connection
-            .as_ref()
-            .and_then(|connection| connection.as_ref().err().cloned()),
+        tracker_error: cx.connection.as_ref().and_then(|tried| tried.as_ref().err().cloned()),
         filed: Vec::new(),
         error: None,
         warnings: work.warnings.clone(),
@@ -131,7 +127,7 @@ fn tracking_ticket(connection: &Connection, ledger: &mut Ledger, gap: &Gap) -> O
     if let Some(own) = own {
         sent.outcome = Some(own.ticket.clone());
     }
-    let is_recent = Utc::now() - sent.sending.first_tried < TRACKED_AFTER_FILING;
+    let is_recent = Utc::now() - sent.write_id.first_tried < TRACKED_AFTER_FILING;
     match sent.outcome.clone() {
         Some(ticket) if own.is_some() || is_recent => return Some(Match { ticket, sure: true }),
         Some(_) => ledger.forget(&connection.to, &marker),
@@ -154,7 +150,7 @@ fn detected(work: &WorkReply) -> String {
 
 /// Makes this the table that `--file` refers to.
 pub fn remember(cx: &WorkContext<'_>, table: &Table) -> Result<ShownTable> {
-    let mut ledger = Ledger::open(&cx.context.dirs, &cx.work.repo.id)?;
+    let mut ledger = cx.ledger()?;
     let shown = ShownTable {
         table: table.table.clone(),
         query: cx.query.clone(),

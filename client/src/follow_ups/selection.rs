@@ -42,13 +42,12 @@ impl Selection {
     /// The chosen numbers, in a table of `rows` gaps.
     pub fn resolve(&self, rows: usize, offered: &[u32]) -> Result<Vec<u32>> {
         let Self::Numbers(numbers) = self else { return Ok(offered.to_vec()) };
-        match numbers.iter().find(|&&number| number == 0 || number as usize > rows) {
-            Some(unknown) => Err(Error::new(
-                Code::BadRequest,
-                format!("the table has no gap {unknown}; nothing was filed"),
-                "Give numbers from the table that `ckptctl gaps` shows.",
-            )),
-            None => Ok(numbers.iter().copied().collect()),
+        if let Some(unknown) = numbers.iter().find(|&&number| number == 0 || number as usize > rows)
+        {
+            let message = format!("the table has no gap {unknown}; nothing was filed");
+            let hint = "Give numbers from the table that `ckptctl gaps` shows.";
+            return Err(Error::new(Code::BadRequest, message, hint));
         }
+        Ok(numbers.iter().copied().collect())
     }
 }

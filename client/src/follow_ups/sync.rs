@@ -5,9 +5,9 @@ use ckpt_api::text::{count, one_line, short_commit};
 use ckpt_api::{Commit, Note, WorkReply};
 use serde::Serialize;
 
-use super::Connection;
 use super::matching::{references, references_in_branch, similar_ticket};
 use super::tracker::Ticket;
+use super::work::Connection;
 
 #[derive(Default, Serialize)]
 pub struct SyncReport {
@@ -46,11 +46,8 @@ pub fn sync(connection: &Connection, work: &WorkReply) -> SyncReport {
     let of_branch = references_in_branch(to, work.branch.as_deref().unwrap_or_default());
     let of_branch = sync.add_references(connection, of_branch, "the branch");
     let of_task = sync.add_references(connection, references(to, task), "the note");
-    sync.add_references(
-        connection,
-        references(to, &note.map(worked_on).unwrap_or_default()),
-        "the note",
-    );
+    let of_note = references(to, &note.map(worked_on).unwrap_or_default());
+    sync.add_references(connection, of_note, "the note");
     let default_tickets = if of_branch.is_empty() { of_task } else { of_branch };
 
     for Item { summary, text, source } in items(work, note) {
@@ -118,16 +115,11 @@ fn items(work: &WorkReply, note: Option<&Note>) -> Vec<Item> {
 
 /// The parts of a note that describe past work. A ticket in the next actions is not yet touched.
 fn worked_on(note: &Note) -> String {
-    let texts = note
-        .topic
-        .iter()
-        .chain(&note.status)
-        .chain(&note.blocker)
-        .chain(&note.ids)
-        .chain(&note.done)
-        .chain(&note.key_context);
-    let reasons = note.decisions.iter().chain(&note.failed).map(|item| &item.text);
-    texts.chain(reasons).cloned().collect::<Vec<_>>().join("\n")
+    let mut texts: Vec<&String> =
+        [&note.topic, &note.status, &note.blocker].into_iter().flatten().collect();
+    texts.extend(note.ids.iter().chain(&note.done).chain(&note.key_context));
+    texts.extend(note.decisions.iter().chain(&note.failed).map(|item| &item.text));
+    texts.into_iter().cloned().collect::<Vec<_>>().join("\n")
 }
 
 impl SyncReport {

@@ -6,11 +6,11 @@ use ckpt_api::redact::outgoing;
 use ckpt_api::{Checkpoint, Code, Consent, Error, Result, WorkReply};
 use serde::Serialize;
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, digest};
 use super::matching::references;
 use super::sync::sync;
 use super::tracker::{Block, Document, Provider, Ticket};
-use super::{Connection, WorkContext, digest};
+use super::work::{Connection, WorkContext};
 
 /// Keeps a comment well under the 32,767 characters that Jira takes.
 const MAX_ITEMS: usize = 30;
@@ -43,6 +43,13 @@ pub struct Update {
     pub already_posted: bool,
     #[serde(skip)]
     body: Document,
+}
+
+impl Update {
+    /// Whether anything needs to be sent to the tracker.
+    pub fn is_due(&self) -> bool {
+        self.close || !self.already_posted
+    }
 }
 
 /// Plans a comment on each ticket in `named`, or else on each ticket that the work touched. Sends
@@ -81,30 +88,26 @@ pub fn update(
     if named.is_empty() && !close {
         tickets = touched.iter().map(|touched| touched.ticket.clone()).collect();
     }
-    let mut ledger = Ledger::open(&cx.context.dirs, &cx.work.repo.id)?;
+    let mut ledger = cx.ledger()?;
     let mut updates: Vec<Update> = Vec::new();
     for ticket in tickets {
-        let done = touched
-            .iter()
-            .find(|touched| touched.ticket == ticket)
-            .map(|touched| touched.work.as_slice());
-        let mut body = comment(&cx.work, purpose, done.unwrap_or_default(), message);
-        let mut is_old = false;
+        let entry = touched.iter().find(|touched| touched.ticket == ticket);
+        let done = entry.map(|entry| entry.work.as_slice()).unwrap_or_default();
+        let mut body = comment(&cx.work, purpose, done, message);
+        let mut has_nothing_new = false;
         if !close
             && message.is_none()
             && let Some(posted) = ledger.records.posted.get(&posted_key(connection, &ticket))
         {
             match without_posted(&body, posted) {
                 Some(remainder) => body = remainder,
-                None => is_old = true,
+                None => has_nothing_new = true,
             }
         }
         let mut update =
             Update { ticket, comment: body.plain(), close, already_posted: false, body };
-        update.already_posted = is_old
-            || ledger
-                .sent(&connection.to, &marker(&update))
-                .is_some_and(|sent| sent.outcome.is_some());
+        let sent = ledger.sent(&connection.to, &marker(&update));
+        update.already_posted = has_nothing_new || sent.is_some_and(|sent| sent.outcome.is_some());
         if updates.iter().all(|other| other.ticket != update.ticket) {
             updates.push(update);
         }
@@ -112,7 +115,7 @@ pub fn update(
     let id =
         digest(&(connection.to.to_string(), close, updates.iter().map(marker).collect::<Vec<_>>()));
     let applied = consent.allows(&id)?;
-    for update in updates.iter_mut().filter(|update| applied && (close || !update.already_posted)) {
+    for update in updates.iter_mut().filter(|update| applied && update.is_due()) {
         send(connection, &mut ledger, update).map_err(|error| {
             with_retry_hint(error.within(format_args!("stopped at {}", update.ticket.ticket)))
         })?;
@@ -154,43 +157,30 @@ fn send(connection: &Connection, ledger: &mut Ledger, update: &mut Update) -> Re
     let ticket = &update.ticket;
     let marker = marker(update);
     let body = update.body.clone().marked(&marker);
+    let tracker = &connection.tracker;
     let (_, is_new) = ledger.send_once(
         &connection.to,
         &marker,
-        |write_id| {
-            Ok(connection.tracker.has_comment(&ticket.ticket, write_id)?.then(|| ticket.clone()))
-        },
-        |write_id| {
-            connection.tracker.comment(&ticket.ticket, &body, write_id).map(|()| ticket.clone())
-        },
+        |write_id| Ok(tracker.has_comment(&ticket.ticket, write_id)?.then(|| ticket.clone())),
+        |write_id| tracker.comment(&ticket.ticket, &body, write_id).map(|()| ticket.clone()),
     )?;
     update.already_posted = !is_new;
-    ledger
-        .records
-        .posted
-        .entry(posted_key(connection, ticket))
-        .or_default()
-        .extend(update.body.0.iter().flat_map(statements));
+    let posted = ledger.records.posted.entry(posted_key(connection, ticket)).or_default();
+    posted.extend(update.body.0.iter().flat_map(statements));
     ledger.save()?;
-    if update.close { connection.tracker.close(&ticket.ticket) } else { Ok(()) }
+    if update.close { tracker.close(&ticket.ticket) } else { Ok(()) }
 }
 
 /// Finds an open ticket by `12`, `#12`, `ck-7` or its URL.
 fn open_ticket(connection: &Connection, word: &str) -> Result<Ticket> {
-    let prefix = if connection.to.provider == Provider::GitHub {
-        "#".into()
-    } else {
-        format!("{}-", connection.to.project)
-    };
-    let id = references(&connection.to, word).pop().unwrap_or_else(|| prefix + word.trim());
+    let to = &connection.to;
+    let prefix =
+        if to.provider == Provider::GitHub { "#".into() } else { format!("{}-", to.project) };
+    let id = references(to, word).pop().unwrap_or_else(|| prefix + word.trim());
     connection.open.iter().find(|ticket| ticket.ticket == id).cloned().ok_or_else(|| {
-        let message =
-            format!("`{word}` is not an open ticket of {}; nothing was sent", connection.to);
-        Error::new(
-            Code::Tracker,
-            message,
-            "`ckptctl tracker sync` lists the open tickets that this work touched.",
-        )
+        let message = format!("`{word}` is not an open ticket of {to}; nothing was sent");
+        let hint = "`ckptctl tracker sync` lists the open tickets that this work touched.";
+        Error::new(Code::Tracker, message, hint)
     })
 }
 
@@ -231,10 +221,6 @@ fn comment(work: &WorkReply, purpose: Purpose, done: &[String], message: Option<
 fn evidence(passing: &Checkpoint) -> String {
     let command = passing.test.as_ref().and_then(|test| test.command.as_ref());
     let how = command.map_or("a pass was reported".into(), |command| format!("{command} passed"));
-    format!(
-        "{how} on these files ({} checkpoint {:.8}, {})",
-        passing.kind,
-        passing.id,
-        passing.created_at.format("%F %H:%M UTC")
-    )
+    let time = passing.created_at.format("%F %H:%M UTC");
+    format!("{how} on these files ({} checkpoint {:.8}, {time})", passing.kind, passing.id)
 }

@@ -8,7 +8,7 @@ use rmcp::model::CallToolResult;
 use rmcp::{schemars, tool, tool_router};
 use serde_json::{Value, json};
 
-use super::Server;
+use super::server::{Server, arguments, consent};
 
 /// Agents cap a tool's result at about 25,000 tokens.
 const MAX_PATCH: usize = 60_000;
@@ -27,31 +27,30 @@ arguments! {
         limit: Option<u32>,
     }
     struct Diff {
-        /// An id, a name, a kind, `latest~2` or `@10m`. `latest` unless given.
+        /// An id, a name, a kind, `latest~2` or `@10m`. Default: `latest`.
         #[serde(rename = "ref")]
         reference: Option<String>,
-        /// A second checkpoint. The files as they are now, unless given.
+        /// A second checkpoint. Default: the files as they are now.
         to: Option<String>,
         #[serde(default)]
         paths: Vec<PathBuf>,
     }
-        struct Log {
+    struct Log {
         /// A file or a directory, which may have been deleted.
         path: PathBuf,
         /// Include each version's patch.
         #[serde(default)]
         patch: bool,
-        /// 20 unless given.
+        /// How many versions. Default: 20.
         limit: Option<u32>,
     }
-
     struct Revert {
         /// The checkpoint whose change to take back. Give this or `session`.
         #[serde(rename = "ref")]
         reference: Option<String>,
-        /// Take back all that this session's tool calls changed.
+        /// Take back everything that this session's tool calls changed.
         session: Option<String>,
-        /// Only these.
+        /// Revert only these paths.
         #[serde(default)]
         paths: Vec<PathBuf>,
         /// Go ahead despite conflicts, and mark them in the files.
@@ -60,12 +59,11 @@ arguments! {
         /// The `confirm` value of the plan that the user has agreed to. Without it nothing changes.
         confirm: Option<String>,
     }
-
     struct Restore {
         /// An id, a name, a kind, `latest~2` or `@10m`.
         #[serde(rename = "ref")]
         reference: String,
-        /// Restore only these.
+        /// Restore only these paths.
         #[serde(default)]
         paths: Vec<PathBuf>,
         /// The `confirm` value of the plan that the user has agreed to. Without it nothing changes.
@@ -79,20 +77,17 @@ impl Server {
         description = "Save a checkpoint of the repo's files.",
         annotations(destructive_hint = false)
     )]
-    async fn checkpoint_save(
-        &self,
-        Parameters(Save { name, message, tags, dir }): Parameters<Save>,
-    ) -> CallToolResult {
-        self.answer(dir, |context| {
+    async fn checkpoint_save(&self, Parameters(args): Parameters<Save>) -> CallToolResult {
+        self.run(args.dir, |context| {
             let request = SaveRequest {
                 place: context.place(),
-                name,
-                message,
-                tags,
+                name: args.name,
+                message: args.message,
+                tags: args.tags,
                 env: context.recorded_env(),
                 ..SaveRequest::default()
             };
-            Ok(summary(&context.daemon.call(endpoints::SAVE, &request).send()?.checkpoint))
+            Ok(checkpoint_json(&context.send(endpoints::SAVE, &request)?.checkpoint))
         })
         .await
     }
@@ -101,14 +96,11 @@ impl Server {
         description = "List checkpoints, newest first, with what changed in each.",
         annotations(read_only_hint = true)
     )]
-    async fn checkpoint_list(
-        &self,
-        Parameters(List { kind, limit, dir }): Parameters<List>,
-    ) -> CallToolResult {
-        self.answer(dir, move |context| {
-            let query = ListQuery { kind, limit, ..ListQuery::default() };
-            let reply = context.daemon.call(endpoints::LIST, &context.in_repo(query)).send()?;
-            Ok(json!({"checkpoints": reply.checkpoints.iter().map(summary).collect::<Vec<_>>()}))
+    async fn checkpoint_list(&self, Parameters(args): Parameters<List>) -> CallToolResult {
+        self.run(args.dir, move |context| {
+            let query = ListQuery { kind: args.kind, limit: args.limit, ..ListQuery::default() };
+            let checkpoints = context.query(endpoints::LIST, query)?.checkpoints;
+            Ok(json!({"checkpoints": checkpoints.iter().map(checkpoint_json).collect::<Value>()}))
         })
         .await
     }
@@ -117,23 +109,16 @@ impl Server {
         description = "Show as a patch what differs between a checkpoint and the files now, or another checkpoint.",
         annotations(read_only_hint = true)
     )]
-    async fn checkpoint_diff(
-        &self,
-        Parameters(Diff { reference, to, paths, dir }): Parameters<Diff>,
-    ) -> CallToolResult {
-        self.answer(dir, move |context| {
+    async fn checkpoint_diff(&self, Parameters(args): Parameters<Diff>) -> CallToolResult {
+        self.run(args.dir, move |context| {
             let request = DiffRequest {
                 place: context.place(),
-                from: reference,
-                to,
-                paths: context.all_inside(&paths),
+                from: args.reference,
+                to: args.to,
+                paths: context.wire_paths(&args.paths),
                 ..DiffRequest::default()
             };
-            let mut patch = Vec::new();
-            context
-                .daemon
-                .call(endpoints::PATCH, &request)
-                .stream(|piece| patch.extend(piece.iter().take(MAX_PATCH - patch.len())))?;
+            let patch = context.daemon.call(endpoints::PATCH, &request).read_up_to(MAX_PATCH)?;
             let end = match patch.len() {
                 0 => "No differences.",
                 MAX_PATCH => "\n(Cut short. Ask for fewer paths.)",
@@ -149,20 +134,16 @@ impl Server {
                        Once they agree, call again with the `ref` and `confirm` that it gives. `ckptctl undo` reverses a restore.",
         annotations(destructive_hint = true)
     )]
-    async fn checkpoint_restore(
-        &self,
-        Parameters(Restore { reference, paths, confirm, dir }): Parameters<Restore>,
-    ) -> CallToolResult {
-        self.answer(dir, move |context| {
-            let consent = Consent { dry_run: confirm.is_none(), approved: confirm };
+    async fn checkpoint_restore(&self, Parameters(args): Parameters<Restore>) -> CallToolResult {
+        self.run(args.dir, move |context| {
             let request = RestoreRequest {
                 place: context.place(),
-                consent,
-                reference,
-                paths: context.all_inside(&paths),
+                consent: consent(args.confirm),
+                reference: args.reference,
+                paths: context.wire_paths(&args.paths),
                 ..RestoreRequest::default()
             };
-            Ok(outcome(context.daemon.call(endpoints::RESTORE, &request).send()?, &request.consent))
+            Ok(restore_json(context.send(endpoints::RESTORE, &request)?, &request.consent))
         })
         .await
     }
@@ -171,25 +152,19 @@ impl Server {
         description = "List the versions of a file or directory, newest first, each with the session, prompt and command behind it.",
         annotations(read_only_hint = true)
     )]
-    async fn checkpoint_log(
-        &self,
-        Parameters(Log { path, patch, limit, dir }): Parameters<Log>,
-    ) -> CallToolResult {
-        self.answer(dir, move |context| {
-            let request = LogRequest { place: context.place(), file: (&context.inside(&path)).into(), patch, limit: limit.or(Some(20)), cursor: None };
-            let (reply, mut room): (LogReply, _) = (context.daemon.call(endpoints::LOG, &request).send()?, MAX_PATCH);
-            let versions = reply.versions.into_iter().map(|Version { checkpoint, agent, doubt, files_changed, mut files }| {
-                for patch in files.iter_mut().filter_map(|file| file.patch.as_mut()) {
-                    match room.checked_sub(patch.len()) {
-                        Some(left) => room = left,
-                        None => *patch = "(Left out for its length.)".into(),
-                    }
-                }
-                let Checkpoint { id, created_at, session, prompt, command, .. } = checkpoint;
-                json!({"ref": id, "time": created_at, "agent": agent, "doubt": doubt, "session": session, "prompt": prompt, "command": command,
-                       "files_changed": files_changed, "files": files})
-            });
-            Ok(json!({"versions": versions.collect::<Vec<_>>(), "has_more": reply.next.is_some()}))
+    async fn checkpoint_log(&self, Parameters(args): Parameters<Log>) -> CallToolResult {
+        self.run(args.dir, move |context| {
+            let request = LogRequest {
+                place: context.place(),
+                file: context.wire_path(&args.path),
+                patch: args.patch,
+                limit: args.limit.or(Some(20)),
+                cursor: None,
+            };
+            let mut reply = context.send(endpoints::LOG, &request)?;
+            drop_excess_patches(&mut reply.versions);
+            let versions: Value = reply.versions.iter().map(version_json).collect();
+            Ok(json!({"versions": versions, "has_more": reply.next.is_some()}))
         })
         .await
     }
@@ -199,27 +174,41 @@ impl Server {
             show it to the user. Once they agree, call again with the `confirm` that it gives. `ckptctl undo` reverses a revert.",
         annotations(destructive_hint = true)
     )]
-    async fn checkpoint_revert(
-        &self,
-        Parameters(Revert { reference, session, paths, markers, confirm, dir }): Parameters<Revert>,
-    ) -> CallToolResult {
-        self.answer(dir, move |context| {
-            let consent = Consent { dry_run: confirm.is_none(), approved: confirm };
+    async fn checkpoint_revert(&self, Parameters(args): Parameters<Revert>) -> CallToolResult {
+        self.run(args.dir, move |context| {
             let request = RevertRequest {
                 place: context.place(),
-                consent,
-                reference,
-                session,
-                paths: context.all_inside(&paths),
-                markers,
+                consent: consent(args.confirm),
+                reference: args.reference,
+                session: args.session,
+                paths: context.wire_paths(&args.paths),
+                markers: args.markers,
             };
-            Ok(outcome(context.daemon.call(endpoints::REVERT, &request).send()?, &request.consent))
+            Ok(restore_json(context.send(endpoints::REVERT, &request)?, &request.consent))
         })
         .await
     }
 }
 
-fn outcome(RestoreReply { applied, plan, safety }: RestoreReply, consent: &Consent) -> Value {
+/// Replaces each patch that would take the total over [`MAX_PATCH`].
+fn drop_excess_patches(versions: &mut [Version]) {
+    let mut room = MAX_PATCH;
+    let files = versions.iter_mut().flat_map(|version| &mut version.files);
+    for patch in files.filter_map(|file| file.patch.as_mut()) {
+        match room.checked_sub(patch.len()) {
+            Some(left) => room = left,
+            None => *patch = "(Left out for its length.)".into(),
+        }
+    }
+}
+
+fn version_json(Version { checkpoint, agent, doubt, files_changed, files }: &Version) -> Value {
+    let Checkpoint { id, created_at, session, prompt, command, .. } = checkpoint;
+    json!({"ref": id, "time": created_at, "agent": agent, "doubt": doubt, "session": session,
+           "prompt": prompt, "command": command, "files_changed": files_changed, "files": files})
+}
+
+fn restore_json(RestoreReply { applied, plan, safety }: RestoreReply, consent: &Consent) -> Value {
     json!({
         "applied": applied,
         "ref": plan.target.id,
@@ -236,7 +225,7 @@ fn outcome(RestoreReply { applied, plan, safety }: RestoreReply, consent: &Conse
     })
 }
 
-fn summary(checkpoint: &Checkpoint) -> Value {
+fn checkpoint_json(checkpoint: &Checkpoint) -> Value {
     let Checkpoint {
         id, name, kind, created_at, description, files_changed, changes, skipped, ..
     } = checkpoint;

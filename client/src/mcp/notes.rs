@@ -1,22 +1,21 @@
 //! The tools for handoff notes.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use ckpt_api::*;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::CallToolResult;
 use rmcp::{schemars, tool, tool_router};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Server;
+use super::server::{Server, arguments};
 use crate::integrations::handoff;
 
 arguments! {
     struct Write {
         /// A few words in kebab-case.
         topic: Option<String>,
-        /// The goal, in one sentence. The topic, unless given.
+        /// The goal, in one sentence. Default: the topic.
         task: Option<String>,
         /// Where things stand, in one line.
         status: Option<String>,
@@ -36,7 +35,7 @@ arguments! {
         open_decisions: Option<String>,
         /// Each as `file|type|content`.
         memory_updates: Option<String>,
-        /// A whole note in Markdown, instead of the fields or beside them.
+        /// A whole note in Markdown, with or without the other fields.
         text: Option<String>,
         /// state (the default), dated or library.
         format: Option<String>,
@@ -45,16 +44,16 @@ arguments! {
         limit: Option<u32>,
     }
     struct Read {
-        /// The id of a note's checkpoint. The current note, unless given.
+        /// The id of a note's checkpoint. Default: the current note.
         #[serde(rename = "ref")]
         reference: Option<String>,
-        /// A note's file, instead.
+        /// The path of a note's file, instead of `ref`.
         path: Option<String>,
     }
 }
 
-/// The daemon's advice names flags, which the tool does not have.
-fn in_terms_of_the_tool(error: Error) -> Error {
+/// Replaces the daemon's hint, which names command-line flags that the tool does not have.
+fn with_tool_hint(error: Error) -> Error {
     if error.code != Code::BadNote {
         return error;
     }
@@ -70,61 +69,63 @@ impl Server {
         annotations(destructive_hint = false)
     )]
     async fn note_write(&self, Parameters(mut note): Parameters<Write>) -> CallToolResult {
-        self.answer(note.dir.take(), move |context| {
-            let format = note.format.take().map_or(Ok(NoteFormat::default()), |name| name.parse());
-            let format = format.map_err(|known| Error::new(Code::BadRequest, "there is no such format", known))?;
-            // The daemon reads these very names from a note in JSON.
-            let request = NoteWrite { place: context.place(), text: Some(json!(note).to_string()), fields: BTreeMap::new(), format, session: None, force: false };
-            let (NoteWritten { stored, warnings }, pointer) = handoff::write(context, &request).map_err(in_terms_of_the_tool)?;
-            Ok(json!({"ref": stored.checkpoint.id, "path": stored.file.map(|file| file.path), "memory_updated": pointer.is_some(), "warnings": warnings}))
+        self.run(note.dir.take(), move |context| {
+            let format = match note.format.take() {
+                Some(name) => name.parse().map_err(|hint| {
+                    Error::new(Code::BadRequest, "there is no such format", hint)
+                })?,
+                None => NoteFormat::default(),
+            };
+            // The daemon accepts a note as JSON, with the same field names as these arguments.
+            let request = NoteWrite {
+                place: context.place(),
+                text: Some(json!(note).to_string()),
+                fields: BTreeMap::new(),
+                format,
+                session: None,
+                force: false,
+            };
+            let (NoteWritten { stored, warnings }, pointer) =
+                handoff::write(context, &request).map_err(with_tool_hint)?;
+            Ok(json!({"ref": stored.checkpoint.id, "path": stored.file.map(|file| file.path),
+                      "memory_updated": pointer.is_some(), "warnings": warnings}))
         })
         .await
     }
 
     #[tool(description = "List handoff notes, newest first.", annotations(read_only_hint = true))]
-    async fn note_list(
-        &self,
-        Parameters(Notes { limit, dir }): Parameters<Notes>,
-    ) -> CallToolResult {
-        self.answer(dir, move |context| {
-            let reply = context.daemon.call(endpoints::NOTE_LIST, &context.in_repo(NoteQuery { limit, ..NoteQuery::default() })).send()?;
-            let entry = |StoredNote { note, checkpoint, derived, file }| {
-                json!({"ref": checkpoint.id, "time": note.time, "topic": note.topic, "task": note.title(), "status": note.status,
-                       "derived": derived, "path": file.map(|file| file.path)})
-            };
-            Ok(json!({"notes": reply.notes.into_iter().map(entry).collect::<Vec<_>>()}))
+    async fn note_list(&self, Parameters(args): Parameters<Notes>) -> CallToolResult {
+        self.run(args.dir, move |context| {
+            let query = NoteQuery { limit: args.limit, ..NoteQuery::default() };
+            let notes = context.query(endpoints::NOTE_LIST, query)?.notes;
+            Ok(json!({"notes": notes.into_iter().map(note_json).collect::<Value>()}))
         })
         .await
     }
 
     #[tool(description = "Read a handoff note.", annotations(read_only_hint = true))]
     async fn note_read(&self, Parameters(read): Parameters<Read>) -> CallToolResult {
-        self.answer(read.dir.clone(), |context| {
-            Ok(context
-                .daemon
-                .call(endpoints::NOTE_SHOW, &context.in_repo(read.query()))
-                .send()?
-                .text
-                .into())
+        self.run(read.dir.clone(), |context| {
+            Ok(context.query(endpoints::NOTE_SHOW, read.query())?.text.into())
         })
         .await
     }
 
     #[tool(
-        description = "Get the note to go on from, what has changed since it, and the other recent threads.",
+        description = "Get the current handoff note, what has changed since it, and the other recent notes.",
         annotations(read_only_hint = true)
     )]
     async fn resume(&self, Parameters(read): Parameters<Read>) -> CallToolResult {
-        self.answer(read.dir.clone(), |context| {
-            Ok(context
-                .daemon
-                .call(endpoints::RESUME, &context.in_repo(read.query()))
-                .send()?
-                .text
-                .into())
+        self.run(read.dir.clone(), |context| {
+            Ok(context.query(endpoints::RESUME, read.query())?.text.into())
         })
         .await
     }
+}
+
+fn note_json(StoredNote { note, checkpoint, derived, file }: StoredNote) -> Value {
+    json!({"ref": checkpoint.id, "time": note.time, "topic": note.topic, "task": note.title(),
+           "status": note.status, "derived": derived, "path": file.map(|file| file.path)})
 }
 
 impl Read {

@@ -21,27 +21,7 @@ pub fn path(change: &FileChange) -> String {
     format!("{from}{}{}", change.path, if change.directory { "/" } else { "" })
 }
 
-/// Prints a heading and its items, up to `limit` of them. With no items it prints nothing.
-pub fn section<T>(
-    out: &mut Out,
-    heading: &str,
-    items: &[T],
-    limit: usize,
-    line: impl Fn(&Out, &T) -> String,
-) {
-    if items.is_empty() {
-        return;
-    }
-    out.line(heading);
-    for item in items.iter().take(limit) {
-        out.line(format!("  {}", line(out, item)));
-    }
-    if items.len() > limit {
-        out.styled(DIM, format!("  and {} more", items.len() - limit));
-    }
-}
-
-pub fn lettered(out: &Out, change: &FileChange) -> String {
+pub fn with_status_letter(out: &Out, change: &FileChange) -> String {
     format!("{} {}", out.paint(style(change.status), change.status.letter()), path(change))
 }
 
@@ -52,18 +32,24 @@ pub fn with_reason(_: &Out, skipped: &Skipped) -> String {
 /// Names as many of `total` changes as fit on one line, such as `db.rs +pool.rs -old.rs (4 more)`.
 pub fn summary(changes: &[FileChange], total: u64, width: usize) -> String {
     let line = |shown: &[FileChange], whole_paths: bool| {
-        let mut words: Vec<String> = shown.iter().map(|change| word(change, whole_paths)).collect();
+        let mut words: Vec<String> =
+            shown.iter().map(|change| summary_entry(change, whole_paths)).collect();
         let files_shown = shown.iter().filter(|change| !change.directory).count() as u64;
-        words.extend((total > files_shown).then(|| format!("({} more)", total - files_shown)));
+        if total > files_shown {
+            words.push(format!("({} more)", total - files_shown));
+        }
         words.join(" ")
     };
+    // If the whole paths do not fit, try the file names alone, and then fewer and fewer of them.
     let shorter = (1..=changes.len()).rev().map(|n| line(&changes[..n], false));
-    let fitting =
-        std::iter::once(line(changes, true)).chain(shorter).find(|line| line.width() <= width);
-    fitting.unwrap_or_else(|| table::cut(&line(&changes[..changes.len().min(1)], false), width))
+    let mut candidates = std::iter::once(line(changes, true)).chain(shorter);
+    let first_only = &changes[..changes.len().min(1)];
+    candidates
+        .find(|line| line.width() <= width)
+        .unwrap_or_else(|| table::cut(&line(first_only, false), width))
 }
 
-fn word(change: &FileChange, whole_path: bool) -> String {
+fn summary_entry(change: &FileChange, whole_path: bool) -> String {
     let sign = match change.status {
         ChangeStatus::Added => "+",
         ChangeStatus::Deleted => "-",
@@ -79,8 +65,9 @@ fn word(change: &FileChange, whole_path: bool) -> String {
 /// Prints a row for each file, with the numbers of added and removed lines.
 pub fn show_files(out: &mut Out, files: &[FileDiff], indent: &str) {
     let row = |file: &FileDiff| -> Row {
-        let lines = |sign, lines: Option<u64>| {
-            lines.filter(|&n| n > 0).map(|n| format!("{sign}{n}")).unwrap_or_default()
+        let lines = |sign, lines: Option<u64>| match lines {
+            None | Some(0) => String::new(),
+            Some(n) => format!("{sign}{n}"),
         };
         let remark = if file.withheld {
             "ignored; name its path to see more"

@@ -1,27 +1,24 @@
 //! Facts about a checkpoint that several commands print.
 
 use ckpt_api::text::{count, escape};
-use ckpt_api::{Checkpoint, Saved, TestResult, Todo};
+use ckpt_api::{Checkpoint, Kind, Saved, TestResult, Todo};
 
-use super::{DIM, Out, YELLOW, changes, first_line, short, table, time};
+use super::{DIM, Out, changes, first_line, short, table, time};
 
 const PATHS_SHOWN: usize = 5;
 
 /// The id, the name and the age.
 pub fn title(out: &Out, checkpoint: &Checkpoint) -> String {
-    format!(
-        "{} {} ({})",
-        out.paint(YELLOW, short(&checkpoint.id)),
-        escape(&checkpoint.name),
-        time::ago(checkpoint.created_at)
-    )
+    let id = out.short_id(&checkpoint.id);
+    format!("{id} {} ({})", escape(&checkpoint.name), time::ago(checkpoint.created_at))
 }
 
 /// Prints the prompt and the command that led to a checkpoint, and its message if that differs.
 pub fn show_cause(out: &mut Out, checkpoint: &Checkpoint) {
     let Checkpoint { prompt, command, description, .. } = checkpoint;
-    let message = description.clone().filter(|_| description != prompt && description != command);
-    for (label, text) in [("Prompt: ", prompt), ("Command:", command), ("Message:", &message)] {
+    let is_repeated = description == prompt || description == command;
+    let message = if is_repeated { &None } else { description };
+    for (label, text) in [("Prompt: ", prompt), ("Command:", command), ("Message:", message)] {
         if let Some(text) = text {
             out.line(format!("  {} {}", out.paint(DIM, label), first_line(text)));
         }
@@ -39,7 +36,7 @@ pub fn what_changed(checkpoint: &Checkpoint, room: usize) -> String {
     }
 }
 
-/// Says in words what `created_by` says in JSON.
+/// A sentence that says how a checkpoint came to be saved.
 pub fn origin(checkpoint: &Checkpoint) -> String {
     let how = match checkpoint.created_by.as_str() {
         "save" => "on request",
@@ -60,9 +57,12 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
         "restore" => "automatically as part of a restore, revert or undo",
         "purge" => "automatically before a purge",
         "bisect" => "automatically during a bisect",
-        other => return format!("Saved by {other}"),
+        other => &format!("by {other}"),
     };
-    format!("Saved {how}")
+    match checkpoint.kind {
+        Kind::Auto | Kind::Manual => format!("Saved {how}"),
+        kind => format!("Saved {how}, as a {kind} checkpoint"),
+    }
 }
 
 pub fn test_result(test: &TestResult) -> String {
@@ -81,7 +81,7 @@ pub fn checklist_item(_: &Out, todo: &Todo) -> String {
 }
 
 pub fn show_saved(out: &mut Out, Saved { checkpoint, duplicate, .. }: &Saved) {
-    let id = out.paint(YELLOW, short(&checkpoint.id));
+    let id = out.short_id(&checkpoint.id);
     let name = escape(&checkpoint.name);
     if *duplicate {
         return out.line(format!("Nothing new since {id} {name}."));
@@ -93,12 +93,7 @@ pub fn show_saved(out: &mut Out, Saved { checkpoint, duplicate, .. }: &Saved) {
 
 /// Lists the files that the checkpoint lacks, or may hold only in part.
 pub fn show_incomplete(out: &mut Out, checkpoint: &Checkpoint) {
-    changes::section(out, "Not saved:", &checkpoint.skipped, PATHS_SHOWN, changes::with_reason);
-    changes::section(
-        out,
-        "Saved while still being written, or without its database log:",
-        &checkpoint.unstable,
-        PATHS_SHOWN,
-        |_, path| path.to_string(),
-    );
+    out.section("Not saved:", &checkpoint.skipped, PATHS_SHOWN, changes::with_reason);
+    let heading = "Saved while still being written, or without its database log:";
+    out.list(heading, &checkpoint.unstable, PATHS_SHOWN);
 }

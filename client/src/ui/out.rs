@@ -1,15 +1,25 @@
 //! Where output goes: coloured and paged on a terminal, plain anywhere else.
 
-use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::{Child, Command, Stdio};
-use std::rc::Rc;
 
-use anstyle::Style;
+use anstyle::{AnsiColor, Style};
+
+use super::text::short;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 pub struct Out {
     sink: BufWriter<Box<dyn Write>>,
+    /// If set, output is collected here instead of going to `sink`.
+    captured: Option<Vec<u8>>,
     pager: Option<Child>,
     /// The terminal's width. `None` if the output is not a terminal.
     pub width: Option<usize>,
@@ -26,6 +36,7 @@ impl Out {
             || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
         Self {
             sink: BufWriter::new(Box::new(sink)),
+            captured: None,
             pager: None,
             width,
             colour: width.is_some() && !is_colour_off,
@@ -52,25 +63,16 @@ impl Out {
 
     /// Returns what `print` writes, as plain text.
     pub fn capture(print: impl FnOnce(&mut Self)) -> String {
-        struct Shared(Rc<RefCell<Vec<u8>>>);
-        impl Write for Shared {
-            fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                self.0.borrow_mut().write(bytes)
-            }
-            fn flush(&mut self) -> io::Result<()> {
-                Ok(())
-            }
-        }
-        let written = Rc::new(RefCell::new(Vec::new()));
-        let sink: Box<dyn Write> = Box::new(Shared(written.clone()));
-        print(&mut Self {
-            sink: BufWriter::new(sink),
+        let mut out = Self {
+            sink: BufWriter::new(Box::new(io::sink())),
+            captured: Some(Vec::new()),
             pager: None,
             width: None,
             colour: false,
             is_stderr: false,
-        });
-        String::from_utf8_lossy(&written.take()).into_owned()
+        };
+        print(&mut out);
+        String::from_utf8_lossy(out.captured.as_deref().unwrap_or_default()).into_owned()
     }
 
     pub fn has_colour(&self) -> bool {
@@ -81,9 +83,13 @@ impl Out {
         if self.colour { format!("{style}{text}{style:#}") } else { text.to_string() }
     }
 
+    /// The start of a checkpoint's id, in the colour of ids.
+    pub fn short_id(&self, id: &str) -> String {
+        self.paint(YELLOW, short(id))
+    }
+
     pub fn line(&mut self, text: impl Display) {
-        let written = writeln!(self.sink, "{text}");
-        self.exit_on_failure(written);
+        self.bytes(format!("{text}\n").as_bytes());
     }
 
     pub fn styled(&mut self, style: Style, text: impl Display) {
@@ -91,8 +97,36 @@ impl Out {
     }
 
     pub fn bytes(&mut self, bytes: &[u8]) {
+        if let Some(captured) = &mut self.captured {
+            return captured.extend(bytes);
+        }
         let written = self.sink.write_all(bytes);
         self.exit_on_failure(written);
+    }
+
+    /// Prints a heading and up to `limit` items. With no items it prints nothing.
+    pub fn list(&mut self, heading: &str, items: &[impl Display], limit: usize) {
+        self.section(heading, items, limit, |_, item| item.to_string());
+    }
+
+    /// Like [`Self::list`], with `format` making each item's line.
+    pub fn section<T>(
+        &mut self,
+        heading: &str,
+        items: &[T],
+        limit: usize,
+        format: impl Fn(&Self, &T) -> String,
+    ) {
+        if items.is_empty() {
+            return;
+        }
+        self.line(heading);
+        for item in items.iter().take(limit) {
+            self.line(format!("  {}", format(self, item)));
+        }
+        if items.len() > limit {
+            self.styled(DIM, format!("  and {} more", items.len() - limit));
+        }
     }
 
     /// Ends the process if stdout cannot be written: quietly if the reader has closed the pipe, as
@@ -119,6 +153,10 @@ impl Drop for Out {
         self.sink = BufWriter::with_capacity(0, Box::new(io::sink()));
         let _ = self.pager.as_mut().map(Child::wait);
     }
+}
+
+pub fn print_json(value: &impl serde::Serialize) {
+    Out::stdout().line(serde_json::to_string_pretty(value).unwrap_or_default());
 }
 
 fn start_pager() -> Option<Child> {

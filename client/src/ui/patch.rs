@@ -13,8 +13,11 @@ pub struct Painter {
 
 impl Painter {
     pub fn style(&mut self, line: &[u8]) -> Style {
-        self.in_hunk =
-            !line.starts_with(b"diff --git ") && (self.in_hunk || line.starts_with(b"@@"));
+        if line.starts_with(b"diff --git ") {
+            self.in_hunk = false;
+        } else if line.starts_with(b"@@") {
+            self.in_hunk = true;
+        }
         match line.first() {
             Some(b'#') => DIM,
             _ if !self.in_hunk => BOLD,

@@ -7,10 +7,10 @@ use ckpt_api::{
     ChangeStatus, FileChange, RestorePlan, RestoreReply, RevertFacts, Skipped, Snag, WirePath,
 };
 
-use super::changes::{self, section, with_reason};
+use super::changes::{self, with_reason};
 use super::checkpoint::{show_cause, title};
 use super::plan::{Planned, item_limit, show_warnings};
-use super::{Out, YELLOW, short};
+use super::{Out, short};
 
 impl Planned for RestoreReply {
     fn question(&self) -> Option<String> {
@@ -23,10 +23,8 @@ impl Planned for RestoreReply {
     }
 
     fn is_blocked(&self) -> bool {
-        self.plan
-            .revert
-            .as_ref()
-            .is_some_and(|revert| !revert.conflicts.is_empty() && !revert.markers)
+        let Some(revert) = &self.plan.revert else { return false };
+        !revert.conflicts.is_empty() && !revert.markers
     }
 
     fn show_plan(&self, out: &mut Out, in_full: bool) {
@@ -55,21 +53,10 @@ impl Planned for RestoreReply {
         } else {
             out.line(format!("Back to {target}, in {}", plan.into));
         }
-        section(out, "Files:", &plan.changes, limit, change_line);
-        section(
-            out,
-            "Edited since the restore (the safety checkpoint keeps those edits):",
-            &plan.edited_since,
-            limit,
-            |_, path| path.to_string(),
-        );
-        section(
-            out,
-            "Git's index returns to what was staged, for:",
-            &plan.index,
-            limit,
-            |_, path| path.to_string(),
-        );
+        out.section("Files:", &plan.changes, limit, change_line);
+        let heading = "Edited since the restore (the safety checkpoint keeps those edits):";
+        out.list(heading, &plan.edited_since, limit);
+        out.list("Git's index returns to what was staged, for:", &plan.index, limit);
         let operation = escape(plan.operation.as_deref().unwrap_or("merge"));
         match plan.merging {
             Some(true) => out.line(format!("The {operation} that was in progress is resumed.")),
@@ -79,10 +66,9 @@ impl Planned for RestoreReply {
         if let Some(head) = &plan.head {
             out.line(format!("HEAD moves from {} to {}.", head.from, head.to));
             for branch in &head.branches {
-                let what = match (
-                    branch.from.as_deref().map(short_commit),
-                    branch.to.as_deref().map(short_commit),
-                ) {
+                let from = branch.from.as_deref().map(short_commit);
+                let to = branch.to.as_deref().map(short_commit);
+                let what = match (from, to) {
                     (Some(from), Some(to)) => format!(
                         "is reset from {from} to {to}; commits that only it had stay in the reflog"
                     ),
@@ -113,19 +99,14 @@ impl Planned for RestoreReply {
 
     fn show_outcome(&self, out: &mut Out) {
         let changed = count(self.plan.changes.len(), "path");
-        let done =
-            match self.plan.left_alone.iter().filter(|left| is_restored_if_named(left)).count() {
-                0 => format!("Done: {changed} changed."),
-                left => {
-                    format!(
-                        "Done, except for {} left alone: {changed} changed.",
-                        count(left, "file")
-                    )
-                }
-            };
+        let left = self.plan.left_alone.iter().filter(|left| is_restored_if_named(left)).count();
+        let done = match left {
+            0 => format!("Done: {changed} changed."),
+            _ => format!("Done, except for {} left alone: {changed} changed.", count(left, "file")),
+        };
         match &self.safety {
             Some(safety) => {
-                let id = out.paint(YELLOW, short(&safety.id));
+                let id = out.short_id(&safety.id);
                 out.line(format!(
                     "{done} The state before is checkpoint {id}; `ckptctl undo` returns to it."
                 ));
@@ -139,9 +120,10 @@ impl Planned for RestoreReply {
 }
 
 fn show_left_alone(out: &mut Out, plan: &RestorePlan, paths: &[Skipped], limit: usize) {
-    let (in_use, by_rule): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(is_restored_if_named);
-    section(out, "Left alone:", &by_rule, limit, with_reason);
-    section(out, "Not safe to replace, and left alone:", &in_use, limit, |out, skipped| {
+    let (in_use, excluded): (Vec<_>, Vec<_>) =
+        paths.iter().cloned().partition(is_restored_if_named);
+    out.section("Left alone:", &excluded, limit, with_reason);
+    out.section("Not safe to replace, and left alone:", &in_use, limit, |out, skipped| {
         let command = command_to_force(plan, &skipped.path);
         format!("{}\n    To do it anyway: {command}", with_reason(out, skipped))
     });
@@ -192,12 +174,7 @@ fn show_conflicts(out: &mut Out, revert: &RevertFacts, limit: usize) {
         true => "Conflicts (text gets conflict markers; other files stay as they are):",
         false => "Conflicts, so nothing is written without --markers:",
     };
-    section(out, heading, &revert.conflicts, limit, line);
-    section(
-        out,
-        "Not known to be this session's, and left as they are:",
-        &revert.unattributed,
-        limit,
-        line,
-    );
+    out.section(heading, &revert.conflicts, limit, line);
+    let heading = "Not known to be this session's, and left as they are:";
+    out.section(heading, &revert.unattributed, limit, line);
 }

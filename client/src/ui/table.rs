@@ -3,7 +3,7 @@
 use anstyle::Style;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::Out;
+use super::{DIM, Out, PLAIN};
 
 const GAP: usize = 2;
 
@@ -16,16 +16,23 @@ pub fn room_after(out: &Out, rows: &[Row]) -> Option<usize> {
 }
 
 fn widths(rows: &[Row]) -> Vec<usize> {
-    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    (0..columns)
-        .map(|n| {
-            rows.iter()
-                .filter_map(|row| row.get(n))
-                .map(|(_, text)| text.width())
-                .max()
-                .unwrap_or(0)
-        })
-        .collect()
+    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    for row in rows {
+        for (width, (_, text)) in widths.iter_mut().zip(row) {
+            *width = text.width().max(*width);
+        }
+    }
+    widths
+}
+
+pub fn header(titles: &[&str]) -> Row {
+    titles.iter().map(|title| (DIM, title.to_string())).collect()
+}
+
+/// Prints two columns: labels and their values.
+pub fn print_facts<'a>(out: &mut Out, facts: impl IntoIterator<Item = (&'a str, String)>) {
+    let row = |(label, value): (&str, String)| vec![(DIM, label.into()), (PLAIN, value)];
+    print(out, &facts.into_iter().map(row).collect::<Vec<_>>());
 }
 
 pub fn print(out: &mut Out, rows: &[Row]) {

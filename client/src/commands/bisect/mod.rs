@@ -17,7 +17,7 @@ use crate::context::Context;
 use crate::ui::changes::show_files;
 use crate::ui::checkpoint::show_cause;
 use crate::ui::patch::Painter;
-use crate::ui::{self, BOLD, DIM, GREEN, Out, RED, YELLOW, short, time};
+use crate::ui::{self, BOLD, DIM, GREEN, Out, RED, short, time};
 
 const OUTPUT_SHOWN: usize = 15;
 const PATCH_SHOWN: usize = 60;
@@ -98,8 +98,7 @@ pub fn run(context: &Context, args: BisectArgs) -> Result<ExitCode> {
         bad: args.bad.clone(),
         scratch: scratch.as_ref().map(|dir| dir.path().into()),
     };
-    let range =
-        context.daemon.call(endpoints::BISECT_START, &start).with_progress(&place).send()?;
+    let range = context.send_with_progress(endpoints::BISECT_START, &start)?;
     let root = range.repo.root.to_path()?;
     let dir = scratch
         .as_ref()
@@ -110,7 +109,7 @@ pub fn run(context: &Context, args: BisectArgs) -> Result<ExitCode> {
         Runner { context, args: &args, dir, supervisor, runs: Vec::new(), output: String::new() };
     let outcome =
         runner.search(&range.states).and_then(|search| runner.conclude(&range.states, &search));
-    let ended = context.daemon.call(endpoints::BISECT_END, &BisectEnd { place, pid }).send()?;
+    let ended = context.send(endpoints::BISECT_END, &BisectEnd { place, pid })?;
     if args.in_place {
         show_work_tree_restored(&ended);
         if !ended.was_under_way {
@@ -137,19 +136,16 @@ fn show_work_tree_restored(ended: &BisectEnded) {
             "This directory was removed and created again: enter it again with `cd \"$PWD\"`.",
         );
     }
-    ui::changes::section(
-        &mut out,
+    out.section(
         "These were written meanwhile, and are kept in checkpoints:",
         &ended.written,
         OUTPUT_SHOWN,
         |_, held| format!("{} {}", short(&held.checkpoint), held.path),
     );
-    ui::changes::section(
-        &mut out,
+    out.list(
         "These are new and may be an agent's, so they stay in the work tree too:",
         &ended.kept,
         OUTPUT_SHOWN,
-        |_, path| path.to_string(),
     );
 }
 
@@ -210,8 +206,7 @@ impl Runner<'_> {
             pid: std::process::id(),
             checkpoint: id.into(),
         };
-        let call = self.context.daemon.call(endpoints::BISECT_STEP, &step);
-        let state = call.with_progress(&step.place).send()?;
+        let state = self.context.send_with_progress(endpoints::BISECT_STEP, &step)?;
         let stopped = |why: &str, hint| {
             Error::new(
                 Code::Bisect,
@@ -238,7 +233,7 @@ impl Runner<'_> {
         out.line(format!(
             "  {} {} {}",
             out.paint(style, word),
-            out.paint(YELLOW, short(id)),
+            out.short_id(id),
             time::ago(state.created_at)
         ));
         self.runs.push(Run { checkpoint: id.into(), verdict, exit_code });
@@ -282,7 +277,6 @@ impl Runner<'_> {
 
     fn conclude(&mut self, states: &[String], search: &Search) -> Result<Reply> {
         let context = self.context;
-        let daemon = &context.daemon;
         let found = search.suspects();
         let last_good = states[found.start() - 1].clone();
         let bad = states[*found.end()].clone();
@@ -293,13 +287,12 @@ impl Runner<'_> {
             patch: true,
             ..DiffRequest::default()
         };
-        let shown =
-            daemon.call(endpoints::SHOW, &context.in_repo(RefQuery { reference: bad })).send()?;
+        let shown = context.query(endpoints::SHOW, RefQuery { reference: bad })?;
         Ok(Reply {
             first_bad: (found.start() == found.end()).then_some(shown.checkpoint),
             last_good,
             suspects: states[found].to_vec(),
-            files: daemon.call(endpoints::DIFF, &request).send()?.files,
+            files: context.send(endpoints::DIFF, &request)?.files,
             runs: std::mem::take(&mut self.runs),
         })
     }
@@ -320,7 +313,7 @@ fn show(out: &mut Out, reply: &Reply) {
     out.line(format!(
         "\n{} {} ({}{})",
         out.paint(BOLD, "The first bad checkpoint is"),
-        out.paint(YELLOW, id),
+        out.short_id(id),
         time::ago(culprit.created_at),
         session.unwrap_or_default()
     ));

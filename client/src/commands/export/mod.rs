@@ -10,8 +10,6 @@ use scratch::Scratch;
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::ui::changes::section;
-use crate::ui::{YELLOW, short};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("as").required(true).args(["git_tag", "git_branch"])))]
@@ -52,8 +50,7 @@ pub fn run(
     let files = scratch.path().join("files");
     let index = scratch.path().join("index");
     let request = ExportRequest { place: context.place(), reference, to: (&files).into() };
-    let export =
-        context.daemon.call(endpoints::EXPORT, &request).with_progress(&request.place).send()?;
+    let export = context.send_with_progress(endpoints::EXPORT, &request)?;
     scratch.fail_if_interrupted()?;
     let git = Git::at(&export.checkpoint.repo.root.to_path()?);
     let (kind, namespace, name) = match git_branch {
@@ -110,7 +107,7 @@ pub fn run(
     let reply =
         Reply { checkpoint: export.checkpoint, reference, commit, not_held: export.not_held };
     context.print(&reply, |out, reply| {
-        let id = out.paint(YELLOW, short(&reply.checkpoint.id));
+        let id = out.short_id(&reply.checkpoint.id);
         out.line(format!(
             "Exported {id} as the {kind} {}, commit {:.7}.",
             escape(&name),
@@ -120,7 +117,7 @@ pub fn run(
             "The checkpoint could not hold {}, which the commit leaves unchanged:",
             count(reply.not_held.len(), "file")
         );
-        section(out, &heading, &reply.not_held, 10, |_, path| path.to_string());
+        out.list(&heading, &reply.not_held, 10);
         out.line(format!(
             "`git push origin {}` takes it to another machine.",
             escape(shell_word(&name))

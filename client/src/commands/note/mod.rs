@@ -7,9 +7,7 @@ use ckpt_api::text::escape_lines;
 use ckpt_api::{NoteFormat, NoteQuery, NotesReply, Result, endpoints};
 
 use crate::context::Context;
-use crate::ui::notes::rows;
-use crate::ui::table::{self, Row};
-use crate::ui::{self, DIM, Out};
+use crate::ui::{self, Out, notes, table};
 
 #[derive(clap::Subcommand)]
 pub enum NoteAction {
@@ -42,8 +40,8 @@ pub fn run(context: &Context, action: NoteAction) -> Result<()> {
     match action {
         NoteAction::Write(args) => return write::run(context, *args),
         NoteAction::Show { reference, format } => {
-            let query = context.in_repo(NoteQuery { reference, format, ..NoteQuery::default() });
-            let shown = context.daemon.call(endpoints::NOTE_SHOW, &query).send()?;
+            let query = NoteQuery { reference, format, ..NoteQuery::default() };
+            let shown = context.query(endpoints::NOTE_SHOW, query)?;
             context.page(&shown, |out, shown| {
                 if shown.stored.derived {
                     ui::warn("nobody wrote this note: it is derived from a session's journal");
@@ -52,8 +50,8 @@ pub fn run(context: &Context, action: NoteAction) -> Result<()> {
             });
         }
         NoteAction::List { session, limit } => {
-            let query = context.in_repo(NoteQuery { session, limit, ..NoteQuery::default() });
-            context.page(&context.daemon.call(endpoints::NOTE_LIST, &query).send()?, show_list);
+            let query = NoteQuery { session, limit, ..NoteQuery::default() };
+            context.page(&context.query(endpoints::NOTE_LIST, query)?, show_list);
         }
     }
     Ok(())
@@ -63,7 +61,7 @@ fn show_list(out: &mut Out, reply: &NotesReply) {
     if reply.notes.is_empty() {
         return out.line("No notes. `ckptctl note write` makes one.");
     }
-    let header: Row =
-        ["ID", "WHEN", "NOTE", "SESSION", "TASK"].map(|title| (DIM, title.into())).into();
-    table::print(out, &[vec![header], rows(&reply.notes.iter().collect::<Vec<_>>(), out)].concat());
+    let mut rows = vec![table::header(&["ID", "WHEN", "NOTE", "SESSION", "TASK"])];
+    rows.extend(notes::rows(&reply.notes, out));
+    table::print(out, &rows);
 }

@@ -13,7 +13,7 @@ use ckpt_api::{
 use super::fields::Fields;
 use crate::context::Context;
 use crate::integrations::handoff;
-use crate::ui::{self, Out, YELLOW, first_line, short};
+use crate::ui::{self, Out, first_line};
 
 /// Above the daemon's limit, so that a note that is too long is refused and never cut short.
 const MAX_READ: u64 = 4 << 20;
@@ -59,7 +59,7 @@ pub fn run(context: &Context, args: WriteArgs) -> Result<()> {
     let (written, pointer) = store(context, args)?;
     context
         .print(&written, |out, written| show_written(out, written, format, pointer, context.dir()));
-    written.warnings.iter().for_each(|warning| ui::warn(warning));
+    ui::warn_all(&written.warnings);
     Ok(())
 }
 
@@ -120,8 +120,8 @@ fn from_stdin_or_editor(
             "Give a file, pipe one in, use --task and --next, or set EDITOR.",
         )
     })?;
-    let query = context.in_repo(NoteQuery { session, ..NoteQuery::default() });
-    let draft = context.daemon.call(endpoints::NOTE_DRAFT, &query).send()?;
+    let draft =
+        context.query(endpoints::NOTE_DRAFT, NoteQuery { session, ..Default::default() })?;
     let file = handoff::draft_file(context, "md", &draft.text)?;
     // Run through the shell, as git does, because the variable may hold arguments.
     let status = Command::new("sh")
@@ -177,6 +177,6 @@ fn show_written(
     }
     out.line(format!(
         "\nThe note is kept with checkpoint {}; `ckptctl resume` prints it.",
-        out.paint(YELLOW, short(&stored.checkpoint.id))
+        out.short_id(&stored.checkpoint.id)
     ));
 }

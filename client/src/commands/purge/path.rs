@@ -7,15 +7,14 @@ use ckpt_api::{PurgeReply, PurgeRequest, Result, endpoints};
 
 use crate::commands::shared::consent::{Confirm, with_consent};
 use crate::context::Context;
-use crate::ui::changes::section;
 use crate::ui::plan::{Planned, item_limit, show_warnings};
 use crate::ui::{Out, short};
 
 pub fn purge_path(context: &Context, path: &Path, confirm: Confirm) -> Result<()> {
     with_consent::<PurgeReply>(context, confirm, |consent, _| {
         let request =
-            PurgeRequest { place: context.place(), consent, file: (&context.inside(path)).into() };
-        context.daemon.call(endpoints::PURGE, &request).with_progress(&request.place).send()
+            PurgeRequest { place: context.place(), consent, file: context.wire_path(path) };
+        context.send_with_progress(endpoints::PURGE, &request)
     })
 }
 
@@ -36,7 +35,7 @@ impl Planned for PurgeReply {
             count(self.checkpoints, "checkpoint")
         ));
         let heading = "These paths hold the same content, or a part of it, so those bytes stay until they are purged too:";
-        section(out, heading, &self.also_held_by, item_limit(in_full), |_, holder| {
+        out.section(heading, &self.also_held_by, item_limit(in_full), |_, holder| {
             format!(
                 "{} (in {}, checkpoint {})",
                 holder.path,

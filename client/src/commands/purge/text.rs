@@ -7,7 +7,6 @@ use ckpt_api::{IoContext, PurgeTextReply, PurgeTextRequest, Result, endpoints};
 
 use crate::commands::shared::consent::{Confirm, with_consent};
 use crate::context::Context;
-use crate::ui::changes::section;
 use crate::ui::plan::{Planned, item_limit, show_warnings};
 use crate::ui::{self, Out, short};
 
@@ -18,7 +17,7 @@ pub fn purge_text(context: &Context, text: String, confirm: Confirm) -> Result<(
     let text = if text == "-" { read_stdin()? } else { text };
     with_consent::<PurgeTextReply>(context, confirm, |consent, _| {
         let request = PurgeTextRequest::new(text.clone(), consent);
-        context.daemon.call(endpoints::PURGE_TEXT, &request).send()
+        context.send(endpoints::PURGE_TEXT, &request)
     })
 }
 
@@ -44,14 +43,14 @@ impl Planned for PurgeTextReply {
         if self.erased.is_empty() {
             out.line("No journal, description, note or log holds that text. Any traces of deleted ones are wiped.");
         }
-        section(out, "To erase that text from:", &self.erased, item_limit(in_full), |_, place| {
+        out.section("To erase that text from:", &self.erased, item_limit(in_full), |_, place| {
             match &place.repo {
                 Some(repo) => format!("{} × {} in {}", place.count, place.kind, repo.root),
                 None => format!("{} × {}", place.count, place.kind),
             }
         });
         let heading = "These files hold it in checkpoints, where it stays until they are purged:";
-        section(out, heading, &self.files, item_limit(in_full), |_, holder| {
+        out.section(heading, &self.files, item_limit(in_full), |_, holder| {
             format!(
                 "{} (in {}, checkpoint {}): `{}`",
                 holder.file.path,
@@ -61,7 +60,7 @@ impl Planned for PurgeTextReply {
             )
         });
         let heading = "These files on disk hold it. Edit or delete them:";
-        section(out, heading, &self.files_on_disk, item_limit(in_full), |_, file| file.to_string());
+        out.list(heading, &self.files_on_disk, item_limit(in_full));
         show_warnings(out, &self.warnings);
     }
 

@@ -1,12 +1,10 @@
-//! Reads from the configuration which tracker a repo uses, and from the environment its token.
+//! Reads from the configuration which tracker and project a repo uses.
 
 use std::path::Path;
 use std::process::Command;
 
 use ckpt_api::config::{self, Config, REPO_FILE, Source};
 use ckpt_api::{Code, Dirs, Error, Result, regex};
-
-use super::{Tracker, github, jira, linear};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
@@ -60,44 +58,12 @@ impl Destination {
         );
         Error::new(Code::NoTracker, "no tracker is set up", hint)
     }
-
-    pub fn connect(&self) -> Result<Box<dyn Tracker>> {
-        Ok(match self.provider {
-            Provider::GitHub => {
-                Box::new(github::GitHub::new(self, &credential(&["GITHUB_TOKEN", "GH_TOKEN"])?))
-            }
-            Provider::Jira => Box::new(jira::Jira::new(
-                self,
-                &credential(&["JIRA_EMAIL", "ATLASSIAN_EMAIL"])?,
-                &credential(&["JIRA_API_TOKEN"])?,
-            )),
-            Provider::Linear => {
-                Box::new(linear::Linear::new(self, &credential(&["LINEAR_API_KEY"])?))
-            }
-        })
-    }
 }
 
 impl std::fmt::Display for Destination {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} on {:?}", self.project, self.provider)
     }
-}
-
-fn credential(names: &[&str]) -> Result<String> {
-    let values = names.iter().filter_map(|name| std::env::var(name).ok());
-    let value = values.map(|value| value.trim().to_owned()).find(|value| !value.is_empty());
-    value.filter(|value| value.bytes().all(|byte| byte.is_ascii_graphic())).ok_or_else(|| {
-        let message = format!(
-            "{} is not set, or contains a space or a character that is not printable ASCII",
-            names[0]
-        );
-        Error::new(
-            Code::Tracker,
-            message,
-            format!("Export {}, then try again.", names.join(" or ")),
-        )
-    })
 }
 
 pub fn is_loopback(url: &str) -> bool {
@@ -130,23 +96,19 @@ fn project(provider: Provider, given: &str, url: &str, root: &Path) -> Result<St
         ),
         _ => (given.to_uppercase(), regex!(r"^[A-Z0-9][A-Z0-9_]*$"), "a key such as CK"),
     };
-    pattern.is_match(&project).then_some(project).ok_or_else(|| {
-        Error::new(
-            Code::BadConfig,
-            format!("`tracker.project` does not name a project on {provider:?}"),
-            format!("Set `project` under [tracker] in the repo's {REPO_FILE} to {example}."),
-        )
-    })
+    if pattern.is_match(&project) {
+        return Ok(project);
+    }
+    let message = format!("`tracker.project` does not name a project on {provider:?}");
+    let hint = format!("Set `project` under [tracker] in the repo's {REPO_FILE} to {example}.");
+    Err(Error::new(Code::BadConfig, message, hint))
 }
 
 /// The `origin` remote's OWNER/REPO, if that is on the server whose API is at `api`.
 fn origin(root: &Path, api: &str) -> Option<String> {
-    let output = Command::new("git")
-        .args(["config", "--get", "remote.origin.url"])
-        .current_dir(root)
-        .output()
-        .ok()?;
-    let remote = String::from_utf8(output.stdout).ok()?;
+    let mut git = Command::new("git");
+    git.args(["config", "--get", "remote.origin.url"]).current_dir(root);
+    let remote = String::from_utf8(git.output().ok()?.stdout).ok()?;
     let parts =
         regex!(r"^(?:\w+://)?(?:[^@/]+@)?([\w.-]+)(?::\d+/|[:/])([^/]+/[^/]+?)(?:\.git)?/?$")
             .captures(remote.trim())?;

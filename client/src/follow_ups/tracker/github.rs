@@ -5,8 +5,10 @@ use ckpt_api::{Result, regex};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::http::Http;
-use super::{Destination, Document, NewTicket, Ticket, Tracker, WriteId, all_pages, text};
+use super::destination::Destination;
+use super::document::Document;
+use super::http::{Http, text};
+use super::interface::{NewTicket, Ticket, Tracker, WriteId};
 
 pub struct GitHub {
     http: Http,
@@ -27,7 +29,7 @@ impl GitHub {
     }
 
     fn list(&self, first: &str) -> Result<Vec<Value>> {
-        all_pages(&self.http, |next| {
+        self.http.all_pages(|next| {
             let reply = self.http.get(next.unwrap_or(first))?;
             let link = regex!(r#"<([^>]+)>;\s*rel="next""#)
                 .captures(reply.header("link").unwrap_or_default());
@@ -57,10 +59,8 @@ fn ticket(issue: &Value) -> Option<Ticket> {
 
 /// A filter that starts a day before the first attempt, since GitHub's clock may differ from ours.
 fn since(write_id: &WriteId) -> String {
-    format!(
-        "since={}",
-        (write_id.first_tried - TimeDelta::days(1)).to_rfc3339_opts(SecondsFormat::Secs, true)
-    )
+    let day_before = write_id.first_tried - TimeDelta::days(1);
+    format!("since={}", day_before.to_rfc3339_opts(SecondsFormat::Secs, true))
 }
 
 impl Tracker for GitHub {
@@ -70,7 +70,7 @@ impl Tracker for GitHub {
 
     fn create(&self, new: &NewTicket<'_>) -> Result<(Ticket, Option<String>)> {
         let body = json!({"title": new.title, "body": new.body.markdown(), "labels": new.labels});
-        let issue = self.http.write(Method::POST, &self.issues, &body)?.body;
+        let issue = self.http.write(Method::POST, &self.issues, &body)?;
         let created = ticket(&issue).ok_or_else(|| self.http.bad_reply("it names no issue"))?;
         let is_labelled =
             issue["labels"].as_array().is_some_and(|labels| labels.len() >= new.labels.len());
@@ -98,11 +98,8 @@ impl Tracker for GitHub {
     }
 
     fn has_comment(&self, ticket: &str, write_id: &WriteId) -> Result<bool> {
-        let comments = self.list(&format!(
-            "{}/comments?{}&per_page=100",
-            self.path_of(ticket),
-            since(write_id)
-        ))?;
+        let path = format!("{}/comments?{}&per_page=100", self.path_of(ticket), since(write_id));
+        let comments = self.list(&path)?;
         Ok(comments.iter().any(|comment| text(&comment["body"]).contains(&write_id.marker)))
     }
 }

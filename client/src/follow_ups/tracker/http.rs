@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use ckpt_api::{Code, Error, Result, VERSION, text};
+use ckpt_api::text::count;
+use ckpt_api::{Code, Error, Result, VERSION};
 use serde_json::Value;
 use ureq::http::{HeaderMap, Method, Request};
 use ureq::tls::{RootCerts, TlsConfig};
@@ -18,6 +19,8 @@ const MAX_WAIT: Duration = Duration::from_secs(65);
 /// The wait that GitHub recommends when a reply does not give one.
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 const MAX_REPLY: u64 = 64 << 20;
+/// No real project has this many pages of tickets, so reaching it means that the paging loops.
+pub const MAX_PAGES: usize = 1000;
 
 pub struct Http {
     agent: ureq::Agent,
@@ -69,8 +72,29 @@ impl Http {
         self.require_success(self.send(Effect::Reads, Method::GET, path, None)?)
     }
 
-    pub fn write(&self, method: Method, path: &str, body: &Value) -> Result<Reply> {
-        self.require_success(self.send(Effect::Writes, method, path, Some(body))?)
+    pub fn write(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
+        Ok(self.require_success(self.send(Effect::Writes, method, path, Some(body))?)?.body)
+    }
+
+    /// Gathers every page. `fetch` takes a cursor, and returns a page and the next cursor.
+    pub fn all_pages(
+        &self,
+        mut fetch: impl FnMut(Option<&str>) -> Result<(Value, Option<String>)>,
+    ) -> Result<Vec<Value>> {
+        let mut items = Vec::new();
+        let mut cursor = None;
+        for _ in 0..MAX_PAGES {
+            let (Value::Array(page), next) = fetch(cursor.as_deref())? else {
+                return Err(self.bad_reply("a list is missing"));
+            };
+            items.extend(page);
+            match next {
+                None => return Ok(items),
+                same if same == cursor => break,
+                next => cursor = next,
+            }
+        }
+        Err(self.bad_reply("its pages do not end"))
     }
 
     /// Sends a request to a path under the base URL, or to a full URL that the service gave.
@@ -89,12 +113,9 @@ impl Http {
             if url.split('/').take(3).ne(self.base.split('/').take(3)) {
                 return Err(self.bad_reply("it points to another server"));
             }
-            let reply = self
-                .send_once(&method, &url, body)
-                .map_err(|cause| self.unreachable(&cause, effect))?;
-            if let Some(moved) =
-                reply.header("location").filter(|_| matches!(reply.status, 301 | 307 | 308))
-            {
+            let sent = self.send_once(&method, &url, body);
+            let reply = sent.map_err(|cause| self.unreachable(&cause, effect))?;
+            if let (301 | 307 | 308, Some(moved)) = (reply.status, reply.header("location")) {
                 let origin = self.base.split('/').take(3).collect::<Vec<_>>().join("/");
                 url = if moved.starts_with('/') { origin + moved } else { moved.into() };
                 continue;
@@ -106,19 +127,13 @@ impl Http {
                 None => return Ok(reply),
                 Some(wait) if wait > MAX_WAIT || attempt == MAX_ATTEMPTS => {
                     let message = format!("{:?}'s rate limit is reached", self.provider);
-                    let minutes = text::count(wait.as_secs().div_ceil(60).max(1), "minute");
-                    return Err(Error::new(
-                        Code::Tracker,
-                        message,
-                        format!("Try again in {minutes}."),
-                    ));
+                    let minutes = count(wait.as_secs().div_ceil(60).max(1), "minute");
+                    let hint = format!("Try again in {minutes}.");
+                    return Err(Error::new(Code::Tracker, message, hint));
                 }
                 Some(wait) => {
-                    ui::warn(&format!(
-                        "{:?} asks for a pause; waiting {} s",
-                        self.provider,
-                        wait.as_secs()
-                    ));
+                    let seconds = wait.as_secs();
+                    ui::warn(&format!("{:?} asks for a pause; waiting {seconds} s", self.provider));
                     std::thread::sleep(wait);
                 }
             }
@@ -132,15 +147,15 @@ impl Http {
         url: &str,
         body: Option<&Value>,
     ) -> Result<Reply, ureq::Error> {
-        let request = Request::builder().method(method).uri(url);
-        let request = self
-            .headers
-            .iter()
-            .fold(request, |request, (name, value)| request.header(*name, value));
+        let mut request = Request::builder().method(method).uri(url);
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
         let response = match body {
-            Some(body) => self
-                .agent
-                .run(request.header("content-type", "application/json").body(body.to_string())?),
+            Some(body) => {
+                let request = request.header("content-type", "application/json");
+                self.agent.run(request.body(body.to_string())?)
+            }
             None => self.agent.run(request.body(())?),
         };
         let (head, body) = response?.into_parts();
@@ -168,11 +183,8 @@ impl Http {
             410 => "Turn issues on for that project, or set another `tracker.project`.",
             _ => "Check the settings under [tracker] with `ckptctl config`.",
         };
-        Error::new(
-            Code::Tracker,
-            format!("{:?} refused: {}", self.provider, self.error_text(reply)),
-            hint,
-        )
+        let message = format!("{:?} refused: {}", self.provider, self.error_text(reply));
+        Error::new(Code::Tracker, message, hint)
     }
 
     pub fn bad_token(&self) -> Error {
@@ -184,11 +196,8 @@ impl Http {
     /// still have happened.
     pub fn bad_reply(&self, cause: &str) -> Error {
         let message = format!("cannot use the reply from {}: {cause}", self.base);
-        Error::new(
-            Code::Timeout,
-            message,
-            "Check the tracker's URL with `ckptctl config`, then try again.",
-        )
+        let hint = "Check the tracker's URL with `ckptctl config`, then try again.";
+        Error::new(Code::Timeout, message, hint)
     }
 
     fn unreachable(&self, cause: &ureq::Error, effect: Effect) -> Error {
@@ -208,12 +217,12 @@ impl Http {
     /// Collects the error messages in a reply, from the fields that the three services use.
     fn error_text(&self, reply: &Reply) -> String {
         let body = &reply.body;
-        let mut parts = vec![format!("HTTP {}", reply.status), super::text(&body["message"])];
-        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        parts.extend(list(&body["errorMessages"]).iter().map(super::text));
-        parts.extend(list(&body["errors"]).iter().map(|error| super::text(&error["message"])));
+        let mut parts = vec![format!("HTTP {}", reply.status), text(&body["message"])];
+
+        parts.extend(items(&body["errorMessages"]).map(text));
+        parts.extend(items(&body["errors"]).map(|error| text(&error["message"])));
         let fields = body["errors"].as_object().into_iter().flatten();
-        parts.extend(fields.map(|(field, error)| format!("{field}: {}", super::text(error))));
+        parts.extend(fields.map(|(field, error)| format!("{field}: {}", text(error))));
         parts.retain(|text| !text.is_empty());
         parts.join("; ").replace(&self.secret, "[redacted]").chars().take(500).collect()
     }
@@ -226,12 +235,18 @@ impl Reply {
 
     /// Whether one of its GraphQL errors has this code.
     fn has_code(&self, code: &str) -> bool {
-        self.body["errors"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .any(|error| error["extensions"]["code"] == code)
+        items(&self.body["errors"]).any(|error| error["extensions"]["code"] == code)
     }
+}
+
+/// A JSON string's text. It is empty for any other value.
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+/// A JSON array's items. There are none for any other value.
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
 }
 
 /// How long a reply says to wait, if it is a rate limit. Each service says it differently.
@@ -247,8 +262,7 @@ fn rate_limit_wait(
     let (is_limit, reset) = match provider {
         Provider::GitHub => {
             let is_used_up = number("x-ratelimit-remaining") == Some(0);
-            let mentions_limit =
-                super::text(&reply.body["message"]).to_lowercase().contains("rate limit");
+            let mentions_limit = text(&reply.body["message"]).to_lowercase().contains("rate limit");
             let reset = number("x-ratelimit-reset").filter(|_| is_used_up);
             (
                 reply.status == 403 && (is_used_up || mentions_limit || retry_after.is_some()),

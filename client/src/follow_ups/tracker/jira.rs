@@ -5,11 +5,10 @@ use ckpt_api::Result;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::document::adf_text;
-use super::http::{Effect, Http};
-use super::{
-    Destination, Document, NewTicket, Ticket, Tracker, WriteId, all_pages, done_state, text,
-};
+use super::destination::Destination;
+use super::document::{Document, adf_text};
+use super::http::{Effect, Http, MAX_PAGES, items, text};
+use super::interface::{NewTicket, Ticket, Tracker, WriteId, done_state};
 
 const API: &str = "/rest/api/3";
 /// How many missing keys in a row end a scan. Deleted and hidden issues leave holes among the keys.
@@ -31,18 +30,14 @@ impl Jira {
     }
 
     /// One page of the project's issues.
-    fn search(&self, rest: &str, token: Option<&str>) -> Result<(Value, Option<String>)> {
-        let jql = format!("project = \"{}\" {rest}", self.to.project);
+    fn search(&self, clauses: &str, token: Option<&str>) -> Result<(Value, Option<String>)> {
+        let jql = format!("project = \"{}\" {clauses}", self.to.project);
         let mut body = json!({"jql": jql, "fields": ["summary", "description"], "maxResults": 100});
         if let Some(token) = token {
             body["nextPageToken"] = token.into();
         }
-        let reply = self.http.send(
-            Effect::Reads,
-            Method::POST,
-            &format!("{API}/search/jql"),
-            Some(&body),
-        )?;
+        let path = format!("{API}/search/jql");
+        let reply = self.http.send(Effect::Reads, Method::POST, &path, Some(&body))?;
         if reply.header("x-seraph-loginreason").is_some_and(|reason| reason.contains("AUTHENTICAT"))
         {
             return Err(self.http.bad_token());
@@ -58,8 +53,8 @@ impl Jira {
         Ok((issues, next))
     }
 
-    fn tickets(&self, rest: &str) -> Result<Vec<Ticket>> {
-        let issues = all_pages(&self.http, |token| self.search(rest, token))?;
+    fn tickets(&self, clauses: &str) -> Result<Vec<Ticket>> {
+        let issues = self.http.all_pages(|token| self.search(clauses, token))?;
         Ok(issues.iter().filter_map(|issue| self.ticket(issue)).collect())
     }
 
@@ -83,15 +78,14 @@ impl Jira {
     /// newest indexed one are fetched by key.
     fn find_unindexed(&self, marker: &str) -> Result<Option<Ticket>> {
         let (newest, _) = self.search("ORDER BY key DESC", None)?;
-        let issues = newest.as_array().into_iter().flatten().filter_map(|issue| self.ticket(issue));
-        let issues: Vec<Ticket> = issues.collect();
+        let issues: Vec<Ticket> = items(&newest).filter_map(|issue| self.ticket(issue)).collect();
         if let Some(found) = issues.iter().find(|ticket| ticket.body.contains(marker)) {
             return Ok(Some(found.clone()));
         }
         let numbers =
             issues.iter().filter_map(|issue| issue.ticket.rsplit('-').next()?.parse::<u64>().ok());
         let mut last_seen = numbers.max().unwrap_or(0);
-        for number in (last_seen + 1..).take(super::MAX_PAGES) {
+        for number in (last_seen + 1..).take(MAX_PAGES) {
             let path =
                 format!("{API}/issue/{}-{number}?fields=summary,description", self.to.project);
             let reply = self.http.send(Effect::Reads, Method::GET, &path, None)?;
@@ -122,32 +116,22 @@ impl Tracker for Jira {
             "labels": new.labels,
             "description": new.body.adf(),
         });
-        let issue = self
-            .http
-            .write(Method::POST, &format!("{API}/issue"), &json!({"fields": fields}))?
-            .body;
+        let body = json!({"fields": fields});
+        let issue = self.http.write(Method::POST, &format!("{API}/issue"), &body)?;
         let created =
             self.ticket(&issue).ok_or_else(|| self.http.bad_reply("it names no issue"))?;
         Ok((Ticket { title: new.title.into(), ..created }, None))
     }
 
     fn comment(&self, ticket: &str, body: &Document, _: &WriteId) -> Result<()> {
-        self.http
-            .write(
-                Method::POST,
-                &format!("{API}/issue/{ticket}/comment"),
-                &json!({"body": body.adf()}),
-            )
-            .map(drop)
+        let path = format!("{API}/issue/{ticket}/comment");
+        self.http.write(Method::POST, &path, &json!({"body": body.adf()})).map(drop)
     }
 
     fn close(&self, ticket: &str) -> Result<()> {
         let path = format!("{API}/issue/{ticket}/transitions");
         let offered = self.http.get(&path)?.body;
-        let done = offered["transitions"]
-            .as_array()
-            .into_iter()
-            .flatten()
+        let done = items(&offered["transitions"])
             .filter(|step| step["to"]["statusCategory"]["key"] == "done");
         let states = done.filter_map(|step| {
             Some((step["to"]["name"].as_str().or(step["name"].as_str())?, &step["id"]))
@@ -167,17 +151,13 @@ impl Tracker for Jira {
     }
 
     fn has_comment(&self, ticket: &str, write_id: &WriteId) -> Result<bool> {
-        let comments = all_pages(&self.http, |start| {
+        let comments = self.http.all_pages(|start| {
             let start: u64 = start.and_then(|start| start.parse().ok()).unwrap_or(0);
-            let page = self
-                .http
-                .get(&format!("{API}/issue/{ticket}/comment?startAt={start}&maxResults=100"))?
-                .body;
-            let end = start + page["comments"].as_array().map_or(0, Vec::len) as u64;
-            Ok((
-                page["comments"].clone(),
-                (start < end && Some(end) < page["total"].as_u64()).then(|| end.to_string()),
-            ))
+            let path = format!("{API}/issue/{ticket}/comment?startAt={start}&maxResults=100");
+            let page = self.http.get(&path)?.body;
+            let end = start + items(&page["comments"]).count() as u64;
+            let has_more = start < end && Some(end) < page["total"].as_u64();
+            Ok((page["comments"].clone(), has_more.then(|| end.to_string())))
         })?;
         Ok(comments.iter().any(|comment| adf_text(&comment["body"]).contains(&write_id.marker)))
     }

@@ -4,10 +4,10 @@ use ckpt_api::{Code, Error, Result};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::http::{Effect, Http};
-use super::{
-    Destination, Document, NewTicket, Ticket, Tracker, WriteId, all_pages, done_state, text,
-};
+use super::destination::Destination;
+use super::document::Document;
+use super::http::{Effect, Http, items, text};
+use super::interface::{NewTicket, Ticket, Tracker, WriteId, done_state};
 
 const OPEN: &str = r#"query Open($team: String!, $after: String) {
   issues(first: 100, after: $after, filter: {team: {key: {eq: $team}}, state: {type: {nin: ["completed", "canceled", "duplicate"]}}}) {
@@ -50,7 +50,7 @@ impl Linear {
         let reply =
             self.http.require_success(self.http.send(effect, Method::POST, "", Some(&body))?)?;
         let field = reply.body["data"].as_object().and_then(|data| data.values().next());
-        let has_errors = reply.body["errors"].as_array().is_some_and(|errors| !errors.is_empty());
+        let has_errors = items(&reply.body["errors"]).next().is_some();
         match field {
             _ if has_errors => Err(self.http.rejection_error(&reply)),
             Some(field) if field["success"] == false => Err(self.http.rejection_error(&reply)),
@@ -96,7 +96,7 @@ fn ticket(issue: &Value) -> Option<Ticket> {
 
 impl Tracker for Linear {
     fn open_tickets(&self) -> Result<Vec<Ticket>> {
-        let issues = all_pages(&self.http, |after| {
+        let issues = self.http.all_pages(|after| {
             let page = self.execute(OPEN, json!({"team": self.to.project, "after": after}))?;
             let next = (page["pageInfo"]["hasNextPage"] == true)
                 .then(|| text(&page["pageInfo"]["endCursor"]));
@@ -125,11 +125,8 @@ impl Tracker for Linear {
     }
 
     fn comment(&self, ticket: &str, body: &Document, write_id: &WriteId) -> Result<()> {
-        self.execute(
-            NEW_COMMENT,
-            json!({"input": {"id": write_id.uuid, "issueId": ticket, "body": body.markdown()}}),
-        )
-        .map(drop)
+        let input = json!({"id": write_id.uuid, "issueId": ticket, "body": body.markdown()});
+        self.execute(NEW_COMMENT, json!({"input": input})).map(drop)
     }
 
     fn close(&self, ticket: &str) -> Result<()> {

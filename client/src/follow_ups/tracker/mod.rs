@@ -4,110 +4,41 @@ mod destination;
 mod document;
 mod github;
 mod http;
+mod interface;
 mod jira;
 mod linear;
 
-use chrono::{DateTime, Utc};
-use ckpt_api::Result;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use ckpt_api::{Code, Error, Result};
 
 pub use destination::{Destination, Provider};
 pub use document::{Block, Document};
+pub use interface::{NewTicket, Ticket, Tracker, WriteId};
 
-/// No real project has this many pages of tickets, so reaching it means that the paging loops.
-const MAX_PAGES: usize = 1000;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ticket {
-    /// As people write it: `#12` or `CK-7`.
-    pub ticket: String,
-    pub title: String,
-    pub url: String,
-    #[serde(skip)]
-    pub body: String,
-}
-
-pub struct NewTicket<'a> {
-    pub title: &'a str,
-    pub body: Document,
-    pub labels: &'a [String],
-    pub write_id: &'a WriteId,
-}
-
-/// Identifies a ticket or a comment that is being sent, so that it can be found if the reply is
-/// lost.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WriteId {
-    /// A unique word in its body.
-    pub marker: String,
-    /// For a service that lets its caller choose the id.
-    pub uuid: String,
-    pub first_tried: DateTime<Utc>,
-}
-
-/// An issue tracker. A write that fails with [`ckpt_api::Code::Timeout`] may still have happened.
-pub trait Tracker {
-    fn open_tickets(&self) -> Result<Vec<Ticket>>;
-    /// Also returns a warning if the ticket differs from the request, as when labels were dropped.
-    fn create(&self, new: &NewTicket<'_>) -> Result<(Ticket, Option<String>)>;
-    fn comment(&self, ticket: &str, body: &Document, write_id: &WriteId) -> Result<()>;
-    fn close(&self, ticket: &str) -> Result<()>;
-    /// Finds the ticket, open or closed, that an earlier `create` made.
-    fn find_created(&self, write_id: &WriteId) -> Result<Option<Ticket>>;
-    fn has_comment(&self, ticket: &str, write_id: &WriteId) -> Result<bool>;
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
-}
-
-/// Gathers every page. `fetch` takes a cursor, and returns a page and the next cursor.
-fn all_pages(
-    http: &http::Http,
-    mut fetch: impl FnMut(Option<&str>) -> Result<(Value, Option<String>)>,
-) -> Result<Vec<Value>> {
-    let mut items = Vec::new();
-    let mut cursor = None;
-    for _ in 0..MAX_PAGES {
-        let (Value::Array(page), next) = fetch(cursor.as_deref())? else {
-            return Err(http.bad_reply("a list is missing"));
-        };
-        items.extend(page);
-        match next {
-            None => return Ok(items),
-            same if same == cursor => break,
-            next => cursor = next,
+pub fn connect(to: &Destination) -> Result<Box<dyn Tracker>> {
+    Ok(match to.provider {
+        Provider::GitHub => {
+            Box::new(github::GitHub::new(to, &credential(&["GITHUB_TOKEN", "GH_TOKEN"])?))
         }
-    }
-    Err(http.bad_reply("its pages do not end"))
+        Provider::Jira => {
+            let email = credential(&["JIRA_EMAIL", "ATLASSIAN_EMAIL"])?;
+            Box::new(jira::Jira::new(to, &email, &credential(&["JIRA_API_TOKEN"])?))
+        }
+        Provider::Linear => Box::new(linear::Linear::new(to, &credential(&["LINEAR_API_KEY"])?)),
+    })
 }
 
-/// Chooses the state with which to close a ticket: `wanted`, or else the likeliest by its name.
-fn done_state<'a>(
-    states: impl Iterator<Item = (&'a str, &'a Value)>,
-    wanted: &str,
-    ticket: &str,
-) -> Result<&'a Value> {
-    let states: Vec<_> = states.collect();
-    let named = |name: &str| states.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    let not_done = ckpt_api::regex!(r"(?i)won.?t|cancel|reject|duplicate|declin|invalid|abandon");
-    let chosen = match wanted {
-        "" => ["done", "completed", "resolved", "closed"]
-            .into_iter()
-            .find_map(named)
-            .or(states.iter().find(|(name, _)| !not_done.is_match(name))),
-        wanted => named(wanted),
-    };
-    chosen.map(|(_, id)| *id).ok_or_else(|| {
-        let names: Vec<_> = states.iter().map(|(name, _)| *name).collect();
-        let names = if names.is_empty() { "none".into() } else { names.join(", ") };
-        ckpt_api::Error::new(
-            ckpt_api::Code::Tracker,
-            format!(
-                "{ticket} has no suitable state to close it with; the available states are: {names}"
-            ),
-            "Set `done_state` under [tracker], or close it in the tracker.",
-        )
-    })
+/// The value of the first of these environment variables that is set.
+fn credential(names: &[&str]) -> Result<String> {
+    let mut values = names.iter().filter_map(|name| std::env::var(name).ok());
+    let value = values.find(|value| !value.trim().is_empty()).unwrap_or_default();
+    let value = value.trim();
+    if value.is_empty() || !value.bytes().all(|byte| byte.is_ascii_graphic()) {
+        let message = format!(
+            "{} is not set, or has a space or a character that is not printable ASCII",
+            names[0]
+        );
+        let hint = format!("Export {}, then try again.", names.join(" or "));
+        return Err(Error::new(Code::Tracker, message, hint));
+    }
+    Ok(value.into())
 }
