@@ -6,8 +6,7 @@ use ckpt_api::{RefQuery, Result, ShowReply, endpoints};
 use crate::context::Context;
 use crate::ui::changes::{with_reason, with_status_letter};
 use crate::ui::checkpoint::{checklist_item, origin, test_result};
-use crate::ui::table::{self, Row};
-use crate::ui::{self, BOLD, DIM, Out, PLAIN, YELLOW, time};
+use crate::ui::{self, BOLD, Out, YELLOW, table, time};
 
 /// The oldest checkpoint "adds" every file, which nobody wants to read through.
 const FIRST_FILES_SHOWN: usize = 20;
@@ -29,37 +28,29 @@ pub fn run(context: &Context, ShowArgs { reference }: ShowArgs) -> Result<()> {
 fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
     let checkpoint = &reply.checkpoint;
     let pinned = if checkpoint.pinned { " (pinned)" } else { "" };
-    out.line(format!(
-        "{} {}{pinned}",
-        out.paint(YELLOW, &checkpoint.id),
-        out.paint(BOLD, escape(&checkpoint.name))
-    ));
+    let name = out.paint(BOLD, escape(&checkpoint.name));
+    out.line(format!("{} {name}{pinned}", out.paint(YELLOW, &checkpoint.id)));
+    out.line(escape(origin(checkpoint)));
     let merging = match reply.operation.as_deref().or(reply.merging.then_some("merge")) {
         Some(operation) => format!(", with a {} in progress", escape(operation)),
         None => String::new(),
     };
+    let prompt = checkpoint.prompt.clone().filter(|_| checkpoint.prompt != checkpoint.description);
     let facts = [
-        ("Kind", Some(checkpoint.kind.to_string())),
-        ("Origin", Some(origin(checkpoint))),
         ("Time", Some(time::exact(checkpoint.created_at))),
         ("Repo", Some(checkpoint.repo.root.to_string())),
         ("Git", checkpoint.git.as_ref().map(|head| format!("{head}{merging}"))),
         ("Parent", checkpoint.parent.clone()),
         ("Session", checkpoint.session.clone()),
-        (
-            "Prompt",
-            checkpoint.prompt.clone().filter(|_| checkpoint.prompt != checkpoint.description),
-        ),
+        ("Prompt", prompt),
         ("Tags", (!checkpoint.tags.is_empty()).then(|| checkpoint.tags.join(", "))),
         ("Tests", checkpoint.test.as_ref().map(test_result)),
         ("Holds", Some(count(checkpoint.files, "file"))),
     ];
     let env = checkpoint.env.iter().map(|(name, value)| ("Env", Some(format!("{name}={value}"))));
-    let rows = facts
-        .into_iter()
-        .chain(env)
-        .filter_map(|(label, fact)| Some(vec![(DIM, label.into()), (PLAIN, escape(fact?))]));
-    table::print(out, &rows.collect::<Vec<Row>>());
+    let known =
+        facts.into_iter().chain(env).filter_map(|(label, fact)| Some((label, escape(fact?))));
+    table::print_facts(out, known);
     if let Some(description) = &checkpoint.description {
         out.line(format!("\n    {}", escape_lines(description).replace('\n', "\n    ")));
     }
@@ -79,22 +70,15 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
     if let Some(note) = &reply.note {
         let next = note.next_action.iter().map(|next| format!("Next: {next}"));
         let lines: Vec<String> = std::iter::once(note.title().into()).chain(next).collect();
-        out.section(
-            "\nNote (`ckptctl note show REF` prints all of it):",
-            &lines,
-            all,
-            |_, line| ui::first_line(line),
-        );
+        let heading = "\nNote (`ckptctl note show REF` prints all of it):";
+        out.section(heading, &lines, all, |_, line| ui::first_line(line));
     }
     out.section("\nStaged:", &reply.staged, all, with_status_letter);
     out.section("\nNested repos:", &reply.nested_repos, all, |_, nested| {
         format!("{}: {}", nested.path, nested.git)
     });
-    out.list(
-        "\nSaved while still being written, so perhaps incomplete:",
-        &checkpoint.unstable,
-        all,
-    );
+    let heading = "\nSaved while still being written, so perhaps incomplete:";
+    out.list(heading, &checkpoint.unstable, all);
     out.section("\nSkipped:", &checkpoint.skipped, all, with_reason);
     out.section("\nLeft out:", &reply.left_out, all, with_reason);
 }
