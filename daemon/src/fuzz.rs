@@ -1,79 +1,12 @@
-//! Feeds the readers mutations of real inputs. None may panic. `CKPT_LONG` makes it the long form.
+//! Fuzzes the readers of notes, test reports, shell lines and edits.
+
+use ckpt_core::history;
+use ckpt_core::model::RelPath;
+use ckpt_core::test_hooks::fuzz::fuzz;
 
 use crate::gaps::{Evidence, Versions};
-use crate::model::{RelPath, Tree, is_safe_name, reference, testing::Memory};
-use crate::{gaps, history, notes, reports, shell};
-
-const FRAGMENTS: [&str; 36] = [
-    "\n",
-    "\r\n",
-    "\0",
-    "\u{feff}",
-    "\u{a0}",
-    "é",
-    "文",
-    "🦀",
-    "\u{1b}[",
-    "#",
-    "## ",
-    "- ",
-    "1. ",
-    "|",
-    "```",
-    "---",
-    "\\",
-    "\"",
-    "'",
-    "$(",
-    "`",
-    "<<E",
-    "&&",
-    ")",
-    "{",
-    "[",
-    "<",
-    "</",
-    "&#x",
-    "<![CDATA[",
-    "~",
-    "@",
-    "..",
-    "-1",
-    "99999999999999999999",
-    "1e999",
-];
-
-fn mutated(random: &mut fastrand::Rng, seeds: &[&[u8]]) -> Vec<u8> {
-    let mut bytes = seeds[random.usize(..seeds.len())].to_vec();
-    for _ in 0..random.usize(1..6) {
-        let at = random.usize(..=bytes.len());
-        let end = bytes.len().min(at + random.usize(..40));
-        let other = seeds[random.usize(..seeds.len())];
-        let fragment = FRAGMENTS[random.usize(..FRAGMENTS.len())];
-        let (range, with): (_, Vec<u8>) = match random.u8(..12) {
-            0 | 1 => (at..end, Vec::new()),
-            2 => (at..bytes.len(), Vec::new()),
-            3 | 4 => (at..end.min(at + 1), vec![random.u8(..)]),
-            5 => (
-                at..at,
-                other.iter().skip(random.usize(..=other.len())).take(80).copied().collect(),
-            ),
-            6 => (at..at, fragment.repeat(random.usize(..300)).into()),
-            _ => (at..at, fragment.into()),
-        };
-        bytes.splice(range, with);
-    }
-    bytes
-}
-
-fn fuzz(seeds: &[&[u8]], read: impl Fn(&[u8], &str) + std::panic::RefUnwindSafe) {
-    let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..if std::env::var_os("CKPT_LONG").is_some() { 100_000 } else { 1000 } {
-        let bytes = mutated(&mut random, seeds);
-        let outcome = std::panic::catch_unwind(|| read(&bytes, &ckpt_api::text::decode(&bytes)));
-        assert!(outcome.is_ok(), "{:?}", bstr::BStr::new(&bytes));
-    }
-}
+use crate::test_runs::reports;
+use crate::{gaps, notes, shell};
 
 macro_rules! fixtures {
     ($($name:literal),*) => { [$(include_bytes!(concat!("../tests/fixtures/", $name)).as_slice()),*] };
@@ -127,56 +60,6 @@ fn shell_lines() {
         let call = ckpt_api::ToolCall { command: Some(text.into()), ..Default::default() };
         shell::intent_of(&call, &Default::default());
     });
-}
-
-#[test]
-fn refs() {
-    fuzz(
-        &[
-            "latest~2~",
-            "@10m",
-            "@14:30",
-            "@2026-12-25T10:45:00+01:00",
-            "@2026-12-25",
-            "@300000y",
-            "9f3a",
-        ]
-        .map(str::as_bytes),
-        |_, text| {
-            if reference::parse(text, &chrono::Utc::now()).is_err() {
-                assert!(
-                    reference::check_name(text).is_err(),
-                    "a name that is allowed must be a REF"
-                );
-            }
-        },
-    );
-}
-
-#[test]
-fn a_tree_that_decodes_has_only_safe_names() {
-    let trees = Memory::default();
-    let root = trees.build(&[("a", "1"), ("..x", "2"), (".gitx/c", "3"), ("d/", "")]);
-    let encoded = trees.0.borrow()[&root].clone();
-    fuzz(&[&encoded], |bytes, _| {
-        assert!(
-            Tree::decode(bytes).unwrap_or_default().0.iter().all(|(name, _)| is_safe_name(name))
-        )
-    });
-}
-
-#[test]
-fn gits_index() {
-    let indexes = fixtures!("indexes/version-3", "indexes/version-4");
-    for index in indexes.map(|bytes| crate::git::index::parse(bytes).unwrap()) {
-        let paths: Vec<_> = index.entries.iter().map(|entry| entry.path.to_string()).collect();
-        assert_eq!(paths, ["d/e/one", "d/e/two", "d/three", "f/four", "new"]);
-        assert!(index.entries[4].intent_to_add && index.entries[3].skip_worktree);
-        assert_eq!(hex::encode(&index.entries[0].oid), crate::git::blob_id(b"", false).unwrap());
-        assert!(index.trees.contains_key(&RelPath::new("d/e")));
-        assert!(!index.trees.contains_key(&RelPath::root()));
-    }
-    fuzz(&indexes, |bytes, _| drop(crate::git::index::parse(bytes)));
 }
 
 #[test]

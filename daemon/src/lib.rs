@@ -1,42 +1,23 @@
 //! The ckpt daemon. `docs/architecture.md` says which module does what.
 
-mod abort;
-mod attributes;
-mod capture;
-mod check;
-mod clock;
-mod daemon;
-mod disk;
+mod app;
+mod bisect;
+mod bursts;
 #[cfg(test)]
 mod fuzz;
 mod gaps;
-mod git;
 mod history;
-mod janitor;
-mod log;
-mod model;
-mod note_files;
+mod maintenance;
 mod notes;
 mod process;
-mod progress;
-
-mod repo;
-mod reports;
-mod requests;
+mod repos;
 mod restore;
-mod retention;
-mod run;
 mod server;
+mod sessions;
 mod settings;
 mod shell;
+mod status;
 mod stop;
-mod store;
-mod stretch;
-mod triggers;
-mod watch;
+mod test_runs;
 
-use ckpt_api::redact;
-pub use run::{Options, run, salvage};
-
-/// For every thread that may recurse through a tree of the greatest depth. Only the part in use takes memory.
-const STACK_SIZE: usize = 32 << 20;
+pub use app::{Options, run, salvage};

@@ -37,7 +37,7 @@ pub fn lock(dirs: &Dirs) -> Result<File> {
 /// Starts a thread. A daemon that cannot would silently stop saving or pruning, so it exits, and
 /// the service manager or the next command starts another.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
-    let thread = std::thread::Builder::new().name(name.into()).stack_size(crate::STACK_SIZE);
+    let thread = std::thread::Builder::new().name(name.into()).stack_size(ckpt_core::STACK_SIZE);
     if let Err(cause) = thread.spawn(work) {
         tracing::error!("exiting, because the {name} thread cannot be started: {cause}");
         std::process::exit(1);

@@ -1,8 +1,7 @@
 //! Lets long jobs notice that the daemon is stopping, and makes it wait for those that write files.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use ckpt_api::{Code, Error, Result};
+use ckpt_api::Result;
+use ckpt_core::cancellation::{Cancellation, cancelled};
 use tokio::sync::watch;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,8 +17,8 @@ enum Phase {
 #[derive(Default)]
 pub struct Stop {
     phase: watch::Sender<Phase>,
-    /// Apart from the phase, since a scan reads it for each file.
-    is_cut_short: AtomicBool,
+    /// Ends scans and sweeps.
+    pub cancellation: Cancellation,
     /// Has one receiver for each [`Delay`].
     delays: watch::Sender<()>,
 }
@@ -40,7 +39,7 @@ impl Stop {
     }
 
     pub fn cut_short(&self) {
-        self.is_cut_short.store(true, Ordering::Relaxed);
+        self.cancellation.cancel();
     }
 
     fn advance_to(&self, next: Phase) {
@@ -61,16 +60,13 @@ impl Stop {
 
     /// Fails once long jobs should give up.
     pub fn check(&self) -> Result<()> {
-        if self.is_cut_short.load(Ordering::Relaxed) {
-            return Err(stopping());
-        }
-        Ok(())
+        self.cancellation.check()
     }
 
     /// Fails once a thread that waits for a repo should give up.
     pub fn check_waiting(&self) -> Result<()> {
         if self.phase() == Phase::Requested {
-            return Err(stopping());
+            return Err(cancelled());
         }
         self.check()
     }
@@ -80,7 +76,7 @@ impl Stop {
         // Counted first, so that either the stop sees the job or the job sees the stop.
         let delay = Delay { _counted: self.delays.subscribe() };
         if self.phase() == Phase::WindingDown {
-            return Err(stopping());
+            return Err(cancelled());
         }
         Ok(delay)
     }
@@ -88,10 +84,6 @@ impl Stop {
     pub async fn delays_ended(&self) {
         self.delays.closed().await;
     }
-}
-
-fn stopping() -> Error {
-    Error::new(Code::Stopping, "the daemon is stopping", "Run the command again.")
 }
 
 #[cfg(test)]

@@ -1,8 +1,9 @@
 //! Backups that were left lying about.
 
+use ckpt_core::model::RelPath;
+
 use super::paths::{Role, is_foreign};
 use super::{Evidence, Finding, Next, Where};
-use crate::model::RelPath;
 
 pub fn leftovers(evidence: &Evidence) -> Vec<Finding> {
     let is_fixture = |path: &RelPath| {

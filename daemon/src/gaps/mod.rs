@@ -7,23 +7,23 @@ mod files;
 mod paths;
 mod pins;
 mod prose;
+pub mod requests;
 mod schema;
 mod secrets;
 mod settings;
 mod skips;
 #[cfg(test)]
 mod tests;
+mod work_range;
 
 use std::collections::HashSet;
 
 use ckpt_api::Gap;
+use ckpt_api::redact::{outgoing, redact};
 use ckpt_api::text::{escape, one_line};
-
+use ckpt_core::model::RelPath;
 pub use evidence::{Evidence, MAX_TEXT, OwnCommit, Versions};
 pub use paths::{backup_of, is_foreign, migration_of};
-
-use crate::model::RelPath;
-use crate::redact::{outgoing, redact};
 
 const MAX_QUOTE: usize = 200;
 const MAX_TITLE: usize = 120;
@@ -113,7 +113,7 @@ fn gap(rule: &Rule, finding: Finding) -> Gap {
         number: 0,
         category: rule.category.into(),
         symptom: redact(&symptom),
-        title: crate::redact::head(&one_line(&title), MAX_TITLE),
+        title: ckpt_api::redact::head(&one_line(&title), MAX_TITLE),
         signal: redact(&format!("{place}: {quote}")),
         file: file.map(|path| path.to_wire()).filter(|path| redact(&path.path) == path.path),
         line,

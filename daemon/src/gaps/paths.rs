@@ -1,8 +1,7 @@
 //! What a path says of its file.
 
 use ckpt_api::regex;
-
-use crate::model::RelPath;
+use ckpt_core::model::RelPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {

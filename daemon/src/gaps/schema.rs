@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ckpt_api::regex;
+use ckpt_core::model::RelPath;
 
 use super::evidence::{Edit, is_comment};
 use super::paths::{Role, migration_of};
 use super::{Evidence, Finding, MAX_QUOTE, Next, Where, quoted};
-use crate::model::RelPath;
 
 /// A migration's number, and its name without `.up`, `.down` or an extension.
 fn numbered(path: &RelPath) -> Option<(Vec<u128>, String)> {

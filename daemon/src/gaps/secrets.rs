@@ -1,11 +1,11 @@
 //! Secrets that were written down, or nearly got out. A finding says where, and never what.
 
+use ckpt_api::redact::MARK;
 use ckpt_api::{ToolStep, regex};
 
 use super::evidence::Edit;
 use super::paths::Role;
 use super::{Evidence, Finding, Next, Where};
-use crate::redact::MARK;
 
 pub fn near_misses(evidence: &Evidence) -> Vec<Finding> {
     let mut findings: Vec<Finding> =

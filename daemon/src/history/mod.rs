@@ -1,15 +1,9 @@
-//! Reasoning about steps of the history. Values in, values out.
+//! Requests that read checkpoints: list, show, diff, log and export.
 
-pub mod authorship;
-pub mod bisect;
-pub mod lines;
-pub mod purge;
-pub mod renames;
-pub mod revert;
+pub mod diff;
+pub mod export;
+pub mod log;
+pub mod read;
 
-use ckpt_api::Result;
-
-use crate::model::ObjectId;
-
-/// Reads an object's bytes.
-pub type Read<'a> = dyn Fn(ObjectId) -> Result<Vec<u8>> + 'a;
+/// Takes one piece of a long reply.
+pub type Sink<'a> = dyn FnMut(Vec<u8>) -> ckpt_api::Result<()> + 'a;

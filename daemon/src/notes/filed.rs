@@ -12,7 +12,7 @@ pub fn is_heading(heading: &str) -> bool {
 
 pub fn item(filed: &FollowUp) -> String {
     let text = format!("{}: {} ({})", filed.ticket, filed.title, filed.url);
-    one_line(&crate::redact::redact(&text))
+    one_line(&ckpt_api::redact::redact(&text))
 }
 
 pub fn listed(note: &Note) -> Vec<String> {

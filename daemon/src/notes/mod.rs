@@ -1,17 +1,24 @@
 //! Handoff notes: reading, printing, judging and deriving them. Values in, values out.
 
 pub mod brief;
+pub mod current_tree;
 mod derive;
+mod drift;
 mod field;
 pub mod filed;
+pub mod files;
+mod follow_ups;
 pub mod gates;
 mod markdown;
 mod read;
+pub mod requests;
+mod save;
 pub mod threads;
 mod write;
 
 pub use derive::{carry_over, derive};
 pub use read::{lay_over, read};
+pub use save::after_commit;
 pub use write::{draft, file_name, render};
 
 /// The note with its obvious secrets taken out.
@@ -20,10 +27,10 @@ pub fn redacted(mut note: ckpt_api::Note) -> ckpt_api::Note {
         field
             .take(&mut note)
             .iter()
-            .for_each(|item| field.add(&mut note, &crate::redact::redact(item)));
+            .for_each(|item| field.add(&mut note, &ckpt_api::redact::redact(item)));
     }
     for section in &mut note.extra {
-        section.body = crate::redact::redact(&section.body);
+        section.body = ckpt_api::redact::redact(&section.body);
     }
     note
 }

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use chrono::TimeDelta;
-
-use crate::model::NoteRow;
+use ckpt_core::model::NoteRow;
 
 /// How many of a repo's notes the current one is chosen from.
 pub const CONSIDERED: u32 = 200;

@@ -1,13 +1,13 @@
-//! Makes a work tree match a checkpoint.
-//!
-//! `plan` and `git_plan` decide, from values alone, what should change. `ground`
-//! meets that with the disk and saves whatever is in the way. `apply` writes.
+//! Restore, undo and revert.
 
-pub mod apply;
-pub mod databases;
-mod folders;
-pub mod git_plan;
-pub mod ground;
-pub mod open_files;
-pub mod plan;
-pub mod scratch;
+mod aim;
+mod files;
+mod git;
+mod in_use;
+pub mod into;
+mod report;
+pub mod requests;
+pub mod revert;
+
+pub use aim::{Aim, Revert};
+pub use in_use::scope_for_copy;

@@ -17,7 +17,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
-use crate::daemon::Daemon;
+use crate::repos::Daemon;
 
 /// The caller must hold the daemon's lock, which proves any socket already there to be stale.
 pub fn bind(socket: &Path) -> Result<UnixListener> {

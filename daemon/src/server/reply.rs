@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::requests::Sink;
+use crate::history::Sink;
 
 pub const SEE_OPENAPI: &str = "`GET /v1/openapi.json` describes every request.";
 

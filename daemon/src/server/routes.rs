@@ -15,11 +15,15 @@ use utoipa_axum::routes;
 
 use super::reply::{self, Failure};
 use super::{request, stream};
-use crate::daemon::Daemon;
-use crate::requests::{
-    bisect, diff, export, history, log, notes, purge, purge_text, read, restore, revert, save,
-    sessions, status, work,
-};
+use crate::gaps::requests as work;
+use crate::history::{diff, export, log, read};
+use crate::maintenance::{purge, purge_text, requests as history};
+use crate::notes::requests as notes;
+use crate::repos::{Daemon, save};
+use crate::restore::{requests as restore, revert};
+use crate::sessions::requests as sessions;
+use crate::test_runs::requests as test_runs;
+use crate::{bisect, status};
 
 /// `METHOD path name(query...) [body] -> reply = the function that does the work`
 ///
@@ -84,9 +88,9 @@ api! {
     /// Report what an agent or editor is doing.
     post "/v1/hooks" hook() [body: HookRequest] -> HookReply = sessions::hook;
     /// Capture the tree that a test run is about to test.
-    post "/v1/runs/start" run_start() [body: RunStart] -> Checkpoint = sessions::start_run;
+    post "/v1/runs/start" run_start() [body: RunStart] -> Checkpoint = test_runs::start;
     /// Record a test run's result, and label the tree if it passed.
-    post "/v1/runs/finish" run_finish() [body: RunFinish] -> RunReply = sessions::finish_run;
+    post "/v1/runs/finish" run_finish() [body: RunFinish] -> RunReply = test_runs::finish;
     /// List sessions, most recently active first.
     get "/v1/sessions" sessions(place: Place, query: SessionsQuery) -> SessionsReply = sessions::list;
     /// Read one session's journal.
@@ -142,7 +146,7 @@ api! {
     /// Plan or run a prune.
     post "/v1/prune" prune() [body: PruneRequest] -> PruneReply = history::prune;
         /// Verify the store, and mend it.
-    post "/v1/check" check() [body: CheckRequest] -> CheckReply = crate::check::check;
+    post "/v1/check" check() [body: CheckRequest] -> CheckReply = crate::maintenance::check::check;
     /// Report on the store and the repos.
     get "/v1/status" status(place: Place) -> StatusReply = status::status;
     /// Report how far a repo's current job has come.

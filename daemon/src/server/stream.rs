@@ -14,7 +14,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::reply::Failure;
 use super::request;
-use crate::daemon::Daemon;
+use crate::repos::Daemon;
 
 /// Follow checkpoints, restores and deletions as server-sent events.
 #[utoipa::path(get, path = "/v1/stream", responses((status = 200, description = "Events", body = StreamEvent, content_type = "text/event-stream")))]

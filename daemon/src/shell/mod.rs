@@ -6,7 +6,6 @@ mod patterns;
 use std::path::PathBuf;
 
 use ckpt_api::config::Triggers;
-
 use parse::{Command, Then, parse};
 use patterns::{DEPLOYS, ONLY_LOOKING, REFACTORS, TESTS, program, unwrap};
 

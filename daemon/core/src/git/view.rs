@@ -1,0 +1,239 @@
+//! What a capture needs to know of one git repo, kept until that repo changes.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+
+use ckpt_api::{Code, Error, Result};
+
+use super::fingerprint::{Fingerprint, config_files, fingerprint};
+use super::index::{self, Index};
+use super::libgit_thread::on_a_thread;
+use super::rules::{RuleFiles, require_readable_config};
+use super::tracked::Spelling;
+use super::{Allowance, GitDirs, Listed, Reader, Settings, Tracked, delta, libgit, operation};
+use crate::model::{
+    Flagged, GITLINK, GitState, IndexFlags, ObjectId, Operation, RepoRules, Staged,
+};
+use crate::store::Batch;
+
+/// Of the staged blobs that could not be copied, this many are checked at each capture.
+const MAX_UNCOPIED_WATCHED: usize = 16;
+
+pub struct GitView {
+    pub dirs: GitDirs,
+    pub rules: RepoRules,
+    pub tracked: Arc<Tracked>,
+    /// The state and its stored copy. Nested repos have none.
+    pub state: Option<(Arc<GitState>, ObjectId)>,
+    /// Why git's state or its ignore rules could not be read. Files are saved all the same.
+    pub problem: Option<Error>,
+    settings: Settings,
+    rule_files: RuleFiles,
+    /// None where the repo changed while it was read, or git did not answer.
+    fingerprint: Option<Fingerprint>,
+    /// Of the index without its stat data, which `git status` keeps rewriting.
+    index_digest: Option<u64>,
+    /// Staged blobs that could not be copied, with when git wrote each. A damaged one may be mended.
+    uncopied: Vec<(String, Option<SystemTime>)>,
+}
+
+/// How much to read.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub batch: &'a Batch<'a>,
+    /// Record the staged state too, with blobs up to this size.
+    pub staged_up_to: Option<u64>,
+    /// Read the configuration even if the fingerprint, which cannot see included files, holds.
+    pub thorough: bool,
+}
+
+impl GitView {
+    /// The repos of one capture share `git_timed_out`, so that git's time does not add up with
+    /// their number.
+    pub fn refresh(
+        dirs: GitDirs,
+        old: Option<&Arc<Self>>,
+        reading: Reading<'_>,
+        git_timed_out: &AtomicBool,
+    ) -> Result<Arc<Self>> {
+        let old = old.filter(|old| old.dirs == dirs);
+        let unchanged = old.filter(|old| old.is_current());
+        if let Some(old) = unchanged.filter(|_| !reading.thorough) {
+            return Ok(old.clone());
+        }
+        let allowance = if git_timed_out.load(Relaxed) {
+            Allowance::short(&dirs)
+        } else {
+            Allowance::to_read(&dirs)
+        };
+        let read_settings = require_readable_config(&dirs)
+            .and_then(|()| dirs.read_within(&allowance, |git| git.settings()));
+        if let Some(old) = unchanged
+            && old.problem.is_none()
+            && read_settings.as_ref() == Ok(&old.settings)
+        {
+            return Ok(old.clone());
+        }
+        let (settings, settings_problem) = match (read_settings, old) {
+            (Ok(settings), _) => (settings, None),
+            (Err(error), Some(old)) => (old.settings.clone(), Some(error)),
+            (Err(error), None) => (settings_without_git(&dirs), Some(error)),
+        };
+
+        let before = fingerprint(&dirs, &settings);
+        let mut rule_files = old.map(|old| old.rule_files.clone()).unwrap_or_default();
+        let rules_problem = rule_files.update(&dirs, &settings).err();
+        let mut view = Self {
+            rules: rule_files.to_rules(&settings),
+            // Should the index be unreadable, its last known paths are the best guess.
+            tracked: old.map(|old| old.tracked.clone()).unwrap_or_default(),
+            state: None,
+            problem: settings_problem.or(rules_problem),
+            fingerprint: None,
+            index_digest: None,
+            uncopied: Vec::new(),
+            dirs: dirs.clone(),
+            settings,
+            rule_files,
+        };
+        match dirs.read_within(&allowance, |git| view.read(git, old.map(Arc::as_ref), reading)) {
+            Ok(()) => allowance.note_recovery(),
+            Err(error) if error.code == Code::Git => {
+                view.problem = Some(error);
+                view.track_without_git();
+            }
+            Err(error) => return Err(error),
+        }
+        if allowance.has_run_out() {
+            git_timed_out.store(true, Relaxed);
+        } else if before == fingerprint(&dirs, &view.settings) {
+            view.fingerprint = Some(before);
+        }
+        Ok(Arc::new(view))
+    }
+
+    fn is_current(&self) -> bool {
+        self.fingerprint.is_some_and(|known| known == fingerprint(&self.dirs, &self.settings))
+            && self.uncopied.iter().all(|(oid, written)| self.dirs.written_at(oid) == *written)
+    }
+
+    /// Most indexes can be read even when the rest of the repo cannot.
+    fn track_without_git(&mut self) {
+        let file = self.dirs.own.join("index");
+        if self.index_digest.is_none()
+            && file.is_file()
+            && let Ok(index) =
+                on_a_thread(&self.dirs, &Allowance::short(&self.dirs), move || index::read(&file))
+        {
+            self.tracked = Arc::new(Tracked::new(&index.entries, Spelling::of(&self.settings)));
+        }
+    }
+
+    fn read(&mut self, git: &dyn Reader, old: Option<&Self>, reading: Reading<'_>) -> Result<()> {
+        let head = git.head()?;
+        self.rules.head = head.clone();
+        let index = git.index()?;
+        let spelling = Spelling::of(&self.settings);
+        let mut hasher = DefaultHasher::new();
+        (&index.entries, spelling).hash(&mut hasher);
+        self.index_digest = Some(hasher.finish());
+        let same_index = old.is_some_and(|old| old.index_digest == self.index_digest);
+        if !same_index {
+            self.tracked = Arc::new(Tracked::new(&index.entries, spelling));
+        }
+
+        let Some(max_size) = reading.staged_up_to else {
+            let found = operation::read(&self.dirs, git)?;
+            self.rules.operation = found.unsaved.or_else(|| Operation::of(&found.files));
+            self.rules.index_digest = Some(stable_digest(&index));
+            return Ok(());
+        };
+        let flags = flags_of(&index, &self.rules);
+        let earlier = old.and_then(|old| old.state.as_ref()).map(|(state, _)| state.as_ref());
+        let unchanged = earlier.filter(|earlier| same_index && earlier.head.head == head.head);
+        let mut staged = match (unchanged, &head.head) {
+            (Some(earlier), _) => earlier.index.clone(),
+            (None, Some(commit)) => git.staged(commit, index)?,
+            (None, None) => delta::index_delta(Vec::new(), index.entries),
+        };
+        copy_contents(git, &mut staged, earlier, reading.batch, max_size)?;
+        let entries = staged.iter().flat_map(|staged| &staged.entries);
+        self.uncopied = entries
+            .filter(|entry| {
+                entry.content.is_none() && entry.mode != GITLINK && !entry.intent_to_add
+            })
+            .take(MAX_UNCOPIED_WATCHED)
+            .map(|entry| (entry.oid.clone(), self.dirs.written_at(&entry.oid)))
+            .collect();
+
+        let found = operation::read(&self.dirs, git)?;
+        let state = GitState {
+            head,
+            index: staged,
+            merge: found.files,
+            unsaved_operation: found.unsaved,
+            flags: Some(flags),
+        };
+        let id = reading.batch.put_json(&state)?;
+        self.state = Some((Arc::new(state), id));
+        Ok(())
+    }
+}
+
+/// The best guess where git has never answered. The caller reports why it has not.
+fn settings_without_git(dirs: &GitDirs) -> Settings {
+    let files = config_files(dirs);
+    on_a_thread(dirs, &Allowance::short(dirs), move || libgit::settings_in_files(&files))
+        .unwrap_or_default()
+}
+
+/// It is stored, so it must be the same in every release.
+fn stable_digest(index: &Index) -> ObjectId {
+    let mut hasher = blake3::Hasher::new();
+    for entry in &index.entries {
+        hasher.update(entry.path.as_bytes()).update(&[0, entry.stage]);
+        hasher.update(&entry.mode.to_le_bytes()).update(&entry.oid);
+    }
+    hasher.finalize().into()
+}
+
+fn flags_of(index: &Index, rules: &RepoRules) -> IndexFlags {
+    let flagged = |is_set: fn(&Listed) -> bool| {
+        Flagged::new(index.entries.iter().map(|entry| (&entry.path, is_set(entry))))
+    };
+    IndexFlags {
+        assume_unchanged: flagged(|entry| entry.assume_unchanged),
+        skip_worktree: flagged(|entry| entry.skip_worktree),
+        sparse: rules.sparse.as_ref().map(|patterns| blake3::hash(patterns).to_string()),
+    }
+}
+
+fn copy_contents(
+    git: &dyn Reader,
+    staged: &mut [Staged],
+    earlier: Option<&GitState>,
+    batch: &Batch<'_>,
+    max_size: u64,
+) -> Result<()> {
+    let known = earlier.iter().flat_map(|state| &state.index).flat_map(|staged| &staged.entries);
+    let mut copies: HashMap<String, ObjectId> =
+        known.filter_map(|entry| Some((entry.oid.clone(), entry.content?))).collect();
+    let blobs =
+        staged.iter().flat_map(|staged| &staged.entries).filter(|entry| entry.mode != GITLINK);
+    let wanted: Vec<&str> =
+        blobs.map(|entry| entry.oid.as_str()).filter(|oid| !copies.contains_key(*oid)).collect();
+    if !wanted.is_empty() {
+        git.blobs(&wanted, max_size, &mut |oid, content| {
+            copies.insert(oid.into(), batch.put(content)?);
+            Ok(())
+        })?;
+    }
+    for entry in staged.iter_mut().flat_map(|staged| &mut staged.entries) {
+        entry.content = copies.get(&entry.oid).copied();
+    }
+    Ok(())
+}

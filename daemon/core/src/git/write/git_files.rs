@@ -1,0 +1,96 @@
+//! Puts back, or takes away, the `.git` file of a submodule.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::Path;
+
+use ckpt_api::{IoContext, Result};
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use crate::fs::Folder;
+use crate::git::written::{give_owner, sync};
+use crate::model::{GitFileChange, is_safe_name};
+
+pub fn write(root: &Path, change: &GitFileChange) -> Result<()> {
+    let path = change.dir.join(b".git").on_disk(root);
+    if change.dir.is_root() || !change.dir.names().all(is_safe_name) {
+        return Err(io::Error::from(ErrorKind::InvalidInput)).cannot("write", path);
+    }
+    let root = Folder::open_root(root).and_then(required).cannot("open", root)?;
+    if change.present {
+        create(&root, change).cannot("create", path)
+    } else {
+        remove(&root, change).cannot("remove", path)
+    }
+}
+
+fn create(root: &Folder, change: &GitFileChange) -> io::Result<()> {
+    // The restore of the files has made the directory, unless it holds nothing else.
+    let mut folder = Folder(root.0.try_clone()?);
+    for name in change.dir.names() {
+        let is_new = folder.stat(name)?.is_none();
+        if is_new {
+            rustix::fs::mkdirat(&folder.0, name, Mode::from_raw_mode(0o777))?;
+        }
+        let inner = required(folder.open(name)?)?;
+        if is_new {
+            adopt(&as_file(&inner)?, &folder)?;
+        }
+        folder = inner;
+    }
+    if is_in_place(&folder, change)? {
+        return Ok(());
+    }
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut file =
+        File::from(rustix::fs::openat(&folder.0, ".git", flags, Mode::from_raw_mode(0o666))?);
+    file.write_all(&change.text)?;
+    adopt(&file, &folder)
+}
+
+/// A `.git` with any other content is not the one that was put back, and stays.
+fn remove(root: &Folder, change: &GitFileChange) -> io::Result<()> {
+    let Some(folder) = root.descend(&change.dir)? else { return Ok(()) };
+    if !is_in_place(&folder, change)? {
+        return Ok(());
+    }
+    rustix::fs::unlinkat(&folder.0, ".git", AtFlags::empty())?;
+    sync(&as_file(&folder)?)?;
+    let Some(made) = &change.made else { return Ok(()) };
+    let dirs = std::iter::once(change.dir.clone()).chain(change.dir.ancestors());
+    for dir in dirs.take_while(|dir| dir.is_within(made)) {
+        let parent = required(root.descend(&dir.parent())?)?;
+        // One that holds anything else stays.
+        if rustix::fs::unlinkat(&parent.0, dir.name(), AtFlags::REMOVEDIR).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn is_in_place(folder: &Folder, change: &GitFileChange) -> io::Result<bool> {
+    let Some(file) = folder.open_file(b".git")? else { return Ok(false) };
+    let mut text = Vec::new();
+    if file.metadata()?.is_file() {
+        file.take(change.text.len() as u64 + 1).read_to_end(&mut text)?;
+    }
+    Ok(text == *change.text)
+}
+
+/// Gives a new file the owner of its directory, and syncs both.
+fn adopt(file: &File, folder: &Folder) -> io::Result<()> {
+    let dir = as_file(folder)?;
+    if rustix::process::geteuid().is_root() {
+        give_owner(file, &dir.metadata()?)?;
+    }
+    sync(file)?;
+    sync(&dir)
+}
+
+fn as_file(folder: &Folder) -> io::Result<File> {
+    folder.0.try_clone().map(File::from)
+}
+
+fn required(folder: Option<Folder>) -> io::Result<Folder> {
+    folder.ok_or_else(|| ErrorKind::NotADirectory.into())
+}

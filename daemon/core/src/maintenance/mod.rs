@@ -1,0 +1,4 @@
+//! Deletes and rewrites history, and checks the store.
+
+pub mod purge;
+pub mod retention;

@@ -1,0 +1,35 @@
+//! The values that everything else passes around. Nothing here touches the disk.
+
+mod bytes;
+pub mod diff;
+pub mod edit;
+mod git_change;
+mod git_state;
+mod id;
+mod identity;
+mod journal;
+mod note;
+mod origin;
+mod path;
+mod record;
+pub mod reference;
+mod session;
+mod snapshot;
+pub mod sqlite;
+mod tree;
+mod usage;
+
+pub use bytes::*;
+pub use git_change::*;
+pub use git_state::*;
+pub use id::*;
+pub use identity::*;
+pub use journal::*;
+pub use note::*;
+pub use origin::*;
+pub use path::*;
+pub use record::*;
+pub use session::*;
+pub use snapshot::*;
+pub use tree::*;
+pub use usage::*;

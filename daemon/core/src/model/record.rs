@@ -1,0 +1,159 @@
+//! A checkpoint as the store keeps it.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use ckpt_api::{Checkpoint, FileChange, Head, Kind, RepoRef, Skipped, TestResult, Todo, WirePath};
+use serde::{Deserialize, Serialize};
+
+use super::diff::{Change, Shown, show};
+use super::{CheckpointId, Context, Origin, RepoId, Snapshot};
+
+/// How many changes a checkpoint carries for `list` to show.
+const PREVIEW: usize = 8;
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub id: CheckpointId,
+    pub repo: RepoId,
+    pub order: Order,
+    pub name: String,
+    pub kind: Kind,
+    pub created_at: DateTime<Utc>,
+    pub session: Option<String>,
+    pub parent: Option<CheckpointId>,
+    pub pinned: bool,
+    pub before_mass_deletion: bool,
+    pub snapshot: Snapshot,
+    pub details: Details,
+}
+
+/// A checkpoint's place in its repo's history. Greater is newer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Order {
+    pub position: i64,
+    pub seq: i64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Details {
+    pub description: Option<String>,
+    pub tags: Vec<String>,
+    #[serde(rename = "created_by")]
+    pub origin: Origin,
+    pub prompt: Option<String>,
+    pub command: Option<String>,
+    pub head: Option<Head>,
+    pub test: Option<TestResult>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub todos: Vec<Todo>,
+    pub files: u64,
+    pub step: Step,
+    pub unstable: Vec<WirePath>,
+    pub skipped: Vec<Skipped>,
+    pub env: BTreeMap<String, String>,
+}
+
+/// What changed since the parent, worked out once so that `list` reads no trees.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    pub files_changed: u64,
+    pub preview: Vec<FileChange>,
+    /// How many steps between the parent and this one have lost their own checkpoints.
+    pub merged: u64,
+    /// Nothing changed but files that never settle, such as a log.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub only_busy_files: bool,
+}
+
+impl Step {
+    pub fn of(changes: &[Change], newer: &Context) -> Self {
+        let shown = show(changes, newer);
+        Self {
+            files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
+            preview: shown.iter().take(PREVIEW).map(Shown::to_wire).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The step to a checkpoint that has no parent.
+    pub fn first(files: u64) -> Self {
+        Self { files_changed: files, ..Self::default() }
+    }
+}
+
+impl Order {
+    /// The first place after it.
+    pub fn next(self) -> Self {
+        Self { seq: self.seq + 1, ..self }
+    }
+
+    pub fn to_cursor(self) -> String {
+        format!("{}.{}", self.position, self.seq)
+    }
+
+    pub fn from_cursor(cursor: &str) -> Option<Self> {
+        let (position, seq) = cursor.split_once('.')?;
+        Some(Self { position: position.parse().ok()?, seq: seq.parse().ok()? })
+    }
+}
+
+impl Record {
+    /// Whether it is of a tree that a bisect put into the work tree, which is no step of anyone's work.
+    pub fn is_detour(&self) -> bool {
+        self.details.origin == Origin::Bisect
+    }
+
+    /// The id as `list` prints it.
+    pub fn short_id(&self) -> &str {
+        self.id.0.get(..8).unwrap_or(&self.id.0)
+    }
+
+    pub fn to_wire(&self, repo: RepoRef) -> Checkpoint {
+        let details = self.details.clone();
+        Checkpoint {
+            id: self.id.0.clone(),
+            name: self.name.clone(),
+            kind: self.kind,
+            created_at: self.created_at,
+            description: details.description,
+            tags: details.tags,
+            created_by: details.origin.to_string(),
+            session: self.session.clone(),
+            prompt: details.prompt,
+            command: details.command,
+            parent: self.parent.clone().map(|parent| parent.0),
+            pinned: self.pinned,
+            repo,
+            tree: self.snapshot.tree.to_string(),
+            git: details.head,
+            test: details.test,
+            files: details.files,
+            files_changed: details.step.files_changed,
+            merged_steps: details.step.merged,
+            changes: details.step.preview,
+            unstable: details.unstable,
+            skipped: details.skipped,
+            env: details.env,
+        }
+    }
+}
+
+/// The name of a checkpoint that nobody named, before any suffix.
+pub fn stamped_name(kind: Kind, at: DateTime<Utc>) -> String {
+    format!("{kind}-{}", at.format("%Y%m%dT%H%M%SZ"))
+}
+
+/// Adds `-2`, `-3` and so on to a name that is taken.
+pub fn free_name(stamped: &str, taken: &[String]) -> String {
+    let suffix = |name: &String| match name.strip_prefix(stamped)? {
+        "" => Some(1),
+        rest => rest.strip_prefix('-')?.parse::<u32>().ok(),
+    };
+    match taken.iter().filter_map(suffix).max() {
+        None => stamped.into(),
+        Some(last) => format!("{stamped}-{}", u64::from(last) + 1),
+    }
+}

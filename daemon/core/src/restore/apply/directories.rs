@@ -1,0 +1,159 @@
+//! Creates directories, renames those whose spelling changes, and in the end syncs them.
+
+use std::collections::HashMap;
+use std::io;
+use std::rc::Rc;
+
+use ckpt_api::{IoContext, Result};
+use rustix::fs::Mode;
+use rustix::io::Errno;
+
+use super::original::FileId;
+use super::{Applier, SYNC_ALL_FROM, set_mode};
+use crate::fs::{Folder, Stat};
+use crate::model::diff::Change;
+use crate::model::{Entry, EntryKind, RelPath, folded};
+
+/// The steps that create a directory, by their [`folded`] paths.
+pub(super) type NewDirs<'s> = HashMap<Vec<u8>, &'s Change>;
+
+pub(super) fn new_dirs(steps: &[Change]) -> NewDirs<'_> {
+    let mut dirs = NewDirs::new();
+    for step in steps {
+        if step.before.is_none() && step.after.is_some_and(|after| after.is_dir()) {
+            dirs.entry(folded(step.path.as_bytes())).or_insert(step);
+        }
+    }
+    dirs
+}
+
+impl Applier<'_> {
+    /// Opens the directory that holds `path`, in order to change it.
+    pub(super) fn parent(&mut self, path: &RelPath) -> Result<Rc<Folder>> {
+        let dir = path.parent();
+        let folder = self.folders.open(&dir).cannot("reach", path.to_string())?;
+        if self.unsynced.insert(dir.clone()) {
+            let mode = self.note_file_system(&folder).cannot("inspect", dir.to_string())?.mode;
+            if mode & 0o700 != 0o700 && set_mode(&folder.0, mode | 0o700).is_ok() {
+                self.final_modes.entry(dir).or_insert(mode);
+            }
+        }
+        Ok(folder)
+    }
+
+    fn note_file_system(&mut self, folder: &Rc<Folder>) -> io::Result<Stat> {
+        let stat = rustix::fs::fstat(&folder.0)?;
+        self.file_systems.entry(FileId::of(&stat).device()).or_insert_with(|| folder.clone());
+        Ok(stat.into())
+    }
+
+    pub(super) fn make_dir(&mut self, step: &Change, dir: Entry) -> Result<()> {
+        let path = &step.path;
+        if self.is_skipped(path) {
+            return Ok(());
+        }
+        if !step.before.is_some_and(|before| before.is_dir()) {
+            let folder = self.parent(path)?;
+            match rustix::fs::mkdirat(&folder.0, path.name(), Mode::RWXU) {
+                Ok(()) => {
+                    self.note_done(step, Some(dir));
+                    self.set_up_dir(&folder, path)?;
+                }
+                Err(Errno::EXIST) if self.renamed.contains(path) => {}
+                Err(Errno::EXIST) if self.skip_if_name_is_taken(&folder, path)? => return Ok(()),
+                Err(cause) => return Err(cause).cannot("create", path.to_string()),
+            }
+        }
+        self.final_modes.insert(path.clone(), dir.mode);
+        self.note_done(step, Some(dir));
+        crate::test_hooks::point("restore-dir");
+        Ok(())
+    }
+
+    /// Gives a new directory its owner, and in a rollback its old attributes.
+    fn set_up_dir(&mut self, parent: &Folder, path: &RelPath) -> Result<()> {
+        let mut losses = self.set_owner(path, parent, path.name())?;
+        if let Some(attributes) = self.attributes_for(path, EntryKind::Dir)
+            && let Some(made) = parent.open(path.name()).cannot("open", path.to_string())?
+        {
+            losses.extend(attributes.apply_flags(&made.0));
+            losses.extend(attributes.apply_extended(&made.0).cannot("create", path.to_string())?);
+        }
+        self.note_losses(path, &losses);
+        Ok(())
+    }
+
+    /// Where the disk takes a directory that goes and one that comes for the same, it is renamed,
+    /// so that the ignored files in it stay. False if `old` is no such directory.
+    pub(super) fn rename_dir(&mut self, old: &RelPath, new_dirs: &NewDirs<'_>) -> Result<bool> {
+        let Some(&step) = new_dirs.get(&folded(old.as_bytes())) else { return Ok(false) };
+        let new = &step.path;
+        if self.root.descend(new).cannot("reach", new.to_string())?.is_none() {
+            return Ok(false);
+        }
+        // With the same name, only a directory further up changes.
+        if old.name() != new.name() {
+            let folder = self.parent(old)?;
+            let listed = folder.other_spelling(new.name()).cannot("check", new.to_string())?;
+            if listed.is_none() {
+                return Ok(false);
+            }
+            let detour = format!("ckpt-renaming-{:08x}", self.nonce);
+            respell(&folder, old.name(), new.name(), &detour).cannot("rename", old.to_string())?;
+        }
+        self.renamed.insert(new.clone());
+        self.note_done(step, step.after);
+        Ok(true)
+    }
+
+    /// Syncs each file system that has been written to. A tree can span several.
+    pub(super) fn sync_all(&self) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        for folder in self.file_systems.values() {
+            rustix::fs::syncfs(&folder.0).cannot("sync", ".")?;
+        }
+        Ok(())
+    }
+
+    /// Gives the directories their modes, and syncs them.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        self.folders.forget();
+        let modes = std::mem::take(&mut self.final_modes);
+        let mut dirs = std::mem::take(&mut self.unsynced);
+        dirs.extend(modes.keys().cloned());
+        let sync_each = dirs.len() < SYNC_ALL_FROM || !cfg!(target_os = "linux");
+        let mut outcome = Ok(());
+        for dir in dirs.iter().rev() {
+            let finished = self.finish_dir(dir, modes.get(dir).copied(), sync_each);
+            outcome = outcome.and(finished.cannot("finish", dir.to_string()));
+        }
+        if sync_each { outcome } else { outcome.and(self.sync_all()) }
+    }
+
+    fn finish_dir(&mut self, dir: &RelPath, mode: Option<u16>, sync: bool) -> io::Result<()> {
+        let folder = self.folders.open(dir)?;
+        if let Some(mode) = mode {
+            self.note_file_system(&folder)?;
+            set_mode(&folder.0, mode)?;
+        }
+        if sync {
+            rustix::fs::fsync(&folder.0)?;
+        }
+        Ok(())
+    }
+}
+
+/// Renames `old` to `new`, which the file system takes for the same name.
+fn respell(folder: &Folder, old: &[u8], new: &[u8], detour: &str) -> io::Result<()> {
+    let rename = |from: &[u8], to: &[u8]| rustix::fs::renameat(&folder.0, from, &folder.0, to);
+    // Some file systems refuse this, and Linux's own report success without doing anything.
+    if rename(old, new).is_ok() && folder.other_spelling(new)?.is_none() {
+        return Ok(());
+    }
+    rename(old, detour.as_bytes())?;
+    if let Err(cause) = rename(detour.as_bytes(), new) {
+        rename(detour.as_bytes(), old)?;
+        return Err(cause.into());
+    }
+    Ok(())
+}

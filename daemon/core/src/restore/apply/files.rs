@@ -1,0 +1,209 @@
+//! Writes files and symlinks under temporary names, and renames them into place.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+
+use ckpt_api::{IoContext, Result};
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use super::{Applier, SYNC_ALL_FROM, set_mode, temporary_prefix};
+use crate::fs::attributes::Losses;
+use crate::model::diff::Change;
+use crate::model::{Entry, EntryKind, RelPath};
+
+/// Files are written, synced and renamed a group at a time, so that one sync serves many.
+const GROUP_FILES: usize = 2048;
+const GROUP_BYTES: u64 = 64 << 20;
+
+/// One file to write. It has several names where hard links get the same contents.
+pub(super) struct NewFile<'s> {
+    pub entry: Entry,
+    pub first: Name<'s>,
+    others: Vec<Name<'s>>,
+}
+
+pub(super) struct Name<'s> {
+    pub step: &'s Change,
+    temporary: String,
+}
+
+impl<'s> NewFile<'s> {
+    pub fn names(&self) -> impl Iterator<Item = &Name<'s>> {
+        std::iter::once(&self.first).chain(&self.others)
+    }
+}
+
+enum Staged {
+    /// Each name has its temporary file, which lacks this much of the old one.
+    Temporaries(Losses),
+    /// Nothing is written yet: the old file is to be overwritten.
+    InPlace,
+}
+
+impl Applier<'_> {
+    pub(super) fn write_files(&mut self, steps: &[Change]) -> Result<()> {
+        let files = self.new_files(steps);
+        let mut rest = files.as_slice();
+        while !rest.is_empty() {
+            let (group, later) = rest.split_at(group_length(rest));
+            self.write_group(group)?;
+            rest = later;
+        }
+        Ok(())
+    }
+
+    fn new_files<'s>(&self, steps: &'s [Change]) -> Vec<NewFile<'s>> {
+        let mut files: Vec<NewFile<'s>> = Vec::new();
+        let mut positions = HashMap::new();
+        for (n, step) in steps.iter().enumerate() {
+            let Some(&entry) = step.file_after().filter(|_| !self.is_skipped(&step.path)) else {
+                self.progress.advance(1);
+                continue;
+            };
+            let name = Name { step, temporary: format!("{}{n}", temporary_prefix(self.nonce)) };
+            let mut position = files.len();
+            if entry.kind == EntryKind::File
+                && let Some(original) = self.originals.get(&step.path)
+                && let Some(old_file) = original.linked_as
+            {
+                position = *positions.entry((old_file, entry.id, entry.mode)).or_insert(position);
+            }
+            match files.get_mut(position) {
+                Some(file) => file.others.push(name),
+                None => files.push(NewFile { entry, first: name, others: Vec::new() }),
+            }
+        }
+        files
+    }
+
+    fn write_group(&mut self, group: &[NewFile<'_>]) -> Result<()> {
+        let sync_each = group.len() < SYNC_ALL_FROM || !cfg!(target_os = "linux");
+        let mut ready = Vec::new();
+        for file in group {
+            if let Some(staged) = self.attempt(|this| this.stage(file, sync_each))? {
+                ready.push((file, staged));
+                crate::test_hooks::point("restore-temporary");
+            }
+            self.progress.advance(file.names().count());
+        }
+        if !sync_each {
+            self.sync_all()?;
+        }
+        for (file, staged) in ready {
+            match staged {
+                Staged::InPlace => {
+                    self.attempt(|this| this.write_in_place(file))?;
+                }
+                Staged::Temporaries(losses) => {
+                    for name in file.names() {
+                        self.attempt(|this| this.rename_into_place(name, file.entry, &losses))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, file: &NewFile<'_>, sync: bool) -> Result<Staged> {
+        let original = self.originals.get(&file.first.step.path);
+        if original.is_some_and(|original| original.is_mount_point) {
+            return Ok(Staged::InPlace);
+        }
+        let mut losses = match self.write_temporary(&file.first, &file.entry, sync) {
+            Err(_) if self.is_in_unwritable_dir(file) && self.can_write_in_place(file) => {
+                return Ok(Staged::InPlace);
+            }
+            written => written?,
+        };
+        if !losses.is_empty() && self.can_write_in_place(file) {
+            self.remove_temporary(&file.first)?;
+            return Ok(Staged::InPlace);
+        }
+        let source = self.parent(&file.first.step.path)?;
+        for name in &file.others {
+            let folder = self.parent(&name.step.path)?;
+            let (from, to) = (&file.first.temporary, &name.temporary);
+            // It fails where the two names are reached through different mounts.
+            if let Err(cause) = rustix::fs::linkat(&source.0, from, &folder.0, to, AtFlags::empty())
+            {
+                self.write_temporary(name, &file.entry, sync)?;
+                let cause = io::Error::from(cause);
+                losses.push(format!("the hard link of {} ({cause})", name.step.path));
+            }
+        }
+        Ok(Staged::Temporaries(losses))
+    }
+
+    fn write_temporary(&mut self, name: &Name<'_>, entry: &Entry, sync: bool) -> Result<Losses> {
+        let path = &name.step.path;
+        let temporary = name.temporary.as_bytes();
+        let folder = self.parent(path)?;
+        let shown = path.to_string();
+        if entry.kind == EntryKind::Symlink {
+            rustix::fs::symlinkat(self.store.bytes(entry.id)?, &folder.0, temporary)
+                .cannot("write", &shown)?;
+            return self.set_owner(path, &folder, temporary);
+        }
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let created = rustix::fs::openat(&folder.0, temporary, flags, Mode::RUSR | Mode::WUSR);
+        let mut file = File::from(created.cannot("write", &shown)?);
+        let mut losses = Losses::new();
+        let attributes = self.attributes_for(path, EntryKind::File);
+        if let Some(attributes) = attributes {
+            losses.extend(attributes.apply_flags(&file));
+        }
+        self.write_content(&mut file, entry, path)?;
+        losses.extend(self.set_owner(path, &folder, temporary)?);
+        if let Some(attributes) = attributes {
+            losses.extend(attributes.apply_extended(&file).cannot("write", &shown)?);
+        }
+        set_mode(&file, entry.mode).cannot("set the mode of", &shown)?;
+        if sync {
+            file.sync_all().cannot("write", &shown)?;
+        }
+        Ok(losses)
+    }
+
+    pub(super) fn write_content(&self, to: &mut File, entry: &Entry, path: &RelPath) -> Result<()> {
+        for piece in self.store.content(entry.id)? {
+            to.write_all(&piece?).cannot("write", path.to_string())?;
+        }
+        Ok(())
+    }
+
+    fn remove_temporary(&mut self, name: &Name<'_>) -> Result<()> {
+        let folder = self.parent(&name.step.path)?;
+        rustix::fs::unlinkat(&folder.0, &name.temporary, AtFlags::empty())
+            .cannot("delete the temporary file for", name.step.path.to_string())
+    }
+
+    fn rename_into_place(&mut self, name: &Name<'_>, entry: Entry, losses: &Losses) -> Result<()> {
+        let step = name.step;
+        let folder = self.parent(&step.path)?;
+        if step.file_before().is_none() && self.skip_if_name_is_taken(&folder, &step.path)? {
+            return self.remove_temporary(name);
+        }
+        self.recheck(&folder, &step.path, step.file_before())?;
+        rustix::fs::renameat(&folder.0, &name.temporary, &folder.0, step.path.name())
+            .cannot("replace", step.path.to_string())?;
+        self.note_done(step, Some(entry));
+        self.note_losses(&step.path, losses);
+        crate::test_hooks::point("restore-file");
+        Ok(())
+    }
+}
+
+/// How many of the files go into the next group: at least one.
+fn group_length(files: &[NewFile<'_>]) -> usize {
+    let mut bytes = 0;
+    let mut length = 0;
+    for file in files.iter().take(GROUP_FILES) {
+        bytes += file.entry.size;
+        if bytes > GROUP_BYTES {
+            break;
+        }
+        length += 1;
+    }
+    length.max(1)
+}

@@ -1,0 +1,34 @@
+//! Opens the directories of a work tree, following no symlink.
+
+use std::io;
+use std::rc::Rc;
+
+use crate::fs::Folder;
+use crate::model::RelPath;
+
+pub(super) struct Folders<'a> {
+    root: &'a Folder,
+    /// Steps come sorted, so the next one is usually in the same directory.
+    last: Option<(RelPath, Rc<Folder>)>,
+}
+
+impl<'a> Folders<'a> {
+    pub fn new(root: &'a Folder) -> Self {
+        Self { root, last: None }
+    }
+
+    pub fn open(&mut self, dir: &RelPath) -> io::Result<Rc<Folder>> {
+        if let Some((_, folder)) = self.last.as_ref().filter(|(last, _)| last == dir) {
+            return Ok(folder.clone());
+        }
+        let gone = || io::Error::new(io::ErrorKind::NotFound, "its directory is no longer there");
+        let folder = Rc::new(self.root.descend(dir)?.ok_or_else(gone)?);
+        self.last = Some((dir.clone(), folder.clone()));
+        Ok(folder)
+    }
+
+    /// Call it when a directory may have been removed or replaced.
+    pub fn forget(&mut self) {
+        self.last = None;
+    }
+}

@@ -1,0 +1,111 @@
+//! Opens the database and brings its schema up to date.
+
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use ckpt_api::{Code, Error, IoContext, Result};
+use sqlx::migrate::{MigrateError, Migrator};
+use sqlx::sqlite::{
+    SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
+};
+use sqlx::{ConnectOptions, Connection, SqliteConnection};
+
+use super::{Newest, Store, Writer, failure};
+
+static MIGRATOR: Migrator = sqlx::migrate!("./migrations");
+
+const READERS: u32 = 4;
+
+impl Store {
+    pub(super) async fn refuse_if_newer(path: &Path) -> Result<()> {
+        let reading =
+            SqliteConnectOptions::new().filename(path).read_only(true).disable_statement_logging();
+        if !is_from_newer_release(&reading).await.map_err(|cause| failure(path, &cause))? {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::Store,
+            format!("the store {} was written by a newer release of ckpt", path.display()),
+            "It was left as it is. Upgrade ckptd to open it.",
+        ))
+    }
+
+    /// The caller must hold the daemon's lock: SQLite has none for migrations.
+    pub async fn open(path: &Path) -> Result<Self> {
+        // SQLite gives its log files the mode of the database.
+        let file = std::fs::OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+        let is_new =
+            file.and_then(|file| file.metadata()).cannot("open the store", path)?.len() == 0;
+        let failed = |cause: sqlx::Error| failure(path, &cause);
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .busy_timeout(Duration::from_secs(30))
+            .disable_statement_logging();
+        let reading = options.clone().read_only(true);
+        if !is_new {
+            Self::refuse_if_newer(path).await?;
+        }
+        // Setting it writes, and a store has to open on a full disk too.
+        let writing =
+            if is_new { options.auto_vacuum(SqliteAutoVacuum::Incremental) } else { options };
+        let writing = writing
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("fullfsync", "ON")
+            .pragma("journal_size_limit", (8 << 20).to_string())
+            .pragma("cache_size", "-8192");
+        let mut writer = writing.connect().await.map_err(failed)?;
+        migrate(&mut writer).await.map_err(failed)?;
+        let damaged =
+            sqlx::query_scalar("SELECT hash FROM damaged_objects").fetch_all(&mut writer).await;
+
+        let readers = SqlitePoolOptions::new()
+            .max_connections(READERS)
+            .test_before_acquire(false)
+            .idle_timeout(None)
+            .max_lifetime(None);
+        let newest = Newest::default();
+        Ok(Self {
+            path: path.to_owned(),
+            runtime: tokio::runtime::Handle::current(),
+            readers: readers.connect_with(reading).await.map_err(failed)?,
+            damaged: parking_lot::RwLock::new(damaged.map_err(failed)?.into_iter().collect()),
+            writer: Writer::new(writer, newest.clone()).await.map_err(failed)?.into(),
+            bulk_turn: Default::default(),
+            newest,
+            holds: Default::default(),
+            sweep_waiting_since: Default::default(),
+            spared: Default::default(),
+            blind_up_to: Default::default(),
+            retained: Default::default(),
+            damage_count: Default::default(),
+            bytes_written: Default::default(),
+            wipes_requested: Default::default(),
+        })
+    }
+}
+
+/// Each migration is one transaction.
+async fn migrate(db: &mut SqliteConnection) -> sqlx::Result<()> {
+    for migration in MIGRATOR.iter() {
+        MIGRATOR.run_to(migration.version, &mut *db).await.map_err(|cause| match cause {
+            MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _) => cause,
+            other => other.into(),
+        })?;
+        crate::test_hooks::point("migration");
+    }
+    Ok(())
+}
+
+async fn is_from_newer_release(reading: &SqliteConnectOptions) -> sqlx::Result<bool> {
+    let mut db = reading.connect().await?;
+    let sql = "SELECT count(*) > 0 FROM sqlite_schema WHERE name = '_sqlx_migrations'";
+    let mut applied: Vec<i64> = Vec::new();
+    if sqlx::query_scalar(sql).fetch_one(&mut db).await? {
+        applied =
+            sqlx::query_scalar("SELECT version FROM _sqlx_migrations").fetch_all(&mut db).await?;
+    }
+    db.close().await?;
+    Ok(applied.into_iter().any(|version| !MIGRATOR.version_exists(version)))
+}

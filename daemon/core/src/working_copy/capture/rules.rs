@@ -1,0 +1,253 @@
+//! Decides what a checkpoint holds. Nothing here touches the disk.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ckpt_api::{Reason, Result};
+
+use super::patterns::{Patterns, Rescue};
+use crate::git::Tracked;
+use crate::model::{MAX_DEPTH, RelPath, RepoRules, is_git_name, is_other_vcs_name};
+use crate::working_copy::ObservedPaths;
+
+pub const IGNORE_FILE: &[u8] = b".gitignore";
+/// A directory that holds one of these is a cache.
+pub const CACHE_MARKERS: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
+
+/// A directory that holds all of these is git's, whatever it is called.
+pub const GIT_DIR_MARKERS: [&[u8]; 3] = [b"HEAD", b"objects", b"refs"];
+
+/// The starts and ends of the names of editors' swap, lock and backup files.
+const EDITOR_FILES: [(&str, &str); 13] = [
+    // Backups of Vim, Emacs, nano and JetBrains' editors.
+    ("", "~"),
+    ("", "___jb_tmp___"),
+    ("", "___jb_old___"),
+    // Vim and nano. Each further Vim on the same file takes the letter before.
+    (".", ".swp"),
+    (".", ".swo"),
+    (".", ".swn"),
+    (".", ".swx"),
+    // Emacs.
+    ("#", "#"),
+    (".#", ""),
+    // Kate, gedit, LibreOffice and Microsoft Office.
+    (".", ".kate-swp"),
+    (".goutputstream-", ""),
+    (".~lock.", "#"),
+    ("~$", ""),
+];
+
+fn is_editor_file(name: &[u8]) -> bool {
+    EDITOR_FILES.iter().any(|(start, end)| {
+        name.len() > start.len() + end.len()
+            && name.starts_with(start.as_bytes())
+            && name.ends_with(end.as_bytes())
+    })
+}
+
+/// The rules that come from the configuration.
+#[derive(Debug, Default)]
+pub struct Policy {
+    exclude: Patterns,
+    rescue: Rescue,
+    context_files: Vec<RelPath>,
+    own_dirs: Vec<RelPath>,
+    pub observed: Arc<ObservedPaths>,
+}
+
+impl Policy {
+    pub fn new(
+        exclude: &[String],
+        rescue: &[String],
+        context_files: &[String],
+        own_dirs: Vec<RelPath>,
+    ) -> Self {
+        Self {
+            exclude: Patterns::parse(exclude.join("\n")),
+            rescue: Rescue::new(rescue),
+            context_files: context_files.iter().map(RelPath::new).collect(),
+            own_dirs,
+            observed: Arc::default(),
+        }
+    }
+
+    /// Has scans look for test reports too, in ignored directories as well.
+    pub fn looking_for(self, observed: Arc<ObservedPaths>) -> Self {
+        Self { observed, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Capture,
+    /// An ignored file that is worth keeping.
+    Rescue,
+    /// A directory that is left out, but for some files in it.
+    Sift(Reason),
+    Leave(Reason),
+}
+
+/// What one directory adds to the rules from above it.
+#[derive(Clone, Default)]
+pub struct DirFacts {
+    pub ignore_file: Option<Arc<Patterns>>,
+    /// Set at the top of a git repo.
+    pub repo: Option<(RepoRules, Arc<Tracked>)>,
+    /// Why the directory is left out, if it is.
+    pub shut: Option<Reason>,
+}
+
+/// The rules in force in one directory.
+#[derive(Clone)]
+pub struct Rules<'a> {
+    policy: &'a Policy,
+    /// Outermost first, each with the directory that it is relative to.
+    ignores: Vec<IgnoreSource>,
+    tracked: Option<(RelPath, Arc<Tracked>)>,
+    ignore_case: bool,
+    shut: Option<Reason>,
+}
+
+#[derive(Clone)]
+struct IgnoreSource {
+    dir: RelPath,
+    patterns: Arc<Patterns>,
+    is_gitignore: bool,
+}
+
+impl<'a> Rules<'a> {
+    pub fn new(policy: &'a Policy) -> Self {
+        Self { policy, ignores: Vec::new(), tracked: None, ignore_case: false, shut: None }
+    }
+
+    pub fn enter(&self, dir: &RelPath, facts: DirFacts) -> Self {
+        let mut rules = Self { shut: facts.shut, ..self.clone() };
+        if let Some((repo, tracked)) = facts.repo {
+            let patterns = Arc::new(Patterns::parse(repo.excludes));
+            rules.ignores = vec![IgnoreSource { dir: dir.clone(), patterns, is_gitignore: false }];
+            rules.tracked = Some((dir.clone(), tracked));
+            rules.ignore_case = repo.ignore_case;
+        }
+        rules.ignores.extend(facts.ignore_file.map(|patterns| IgnoreSource {
+            dir: dir.clone(),
+            patterns,
+            is_gitignore: true,
+        }));
+        rules
+    }
+
+    /// Why this directory is left out, if it is.
+    pub fn shut(&self) -> Option<Reason> {
+        self.shut
+    }
+
+    /// Judges a path directly inside this directory.
+    pub fn judge(&self, path: &RelPath, is_dir: bool) -> Verdict {
+        if let Some(reason) = self.bar(path, is_dir) {
+            return Verdict::Leave(reason);
+        }
+        let tracked =
+            self.tracked.as_ref().and_then(|(top, tracked)| Some((tracked, path.strip(top)?)));
+        let is_named = self.policy.context_files.contains(path)
+            || tracked.is_some_and(|(all, path)| all.holds(path, is_dir));
+        if is_named {
+            return Verdict::Capture;
+        }
+        if !is_dir && is_editor_file(path.name()) {
+            return Verdict::Leave(self.shut.unwrap_or(Reason::EditorFile));
+        }
+        let ignored = || self.ignored_by(path, is_dir).map(|_| Reason::Ignored);
+        let cache = (is_dir && path.name() == b"node_modules").then_some(Reason::Cache);
+        let Some(reason) = self.shut.or_else(ignored).or(cache) else { return Verdict::Capture };
+        if !is_dir {
+            let rescued = self.policy.rescue.takes(path.as_bytes(), self.shut.is_some());
+            return if rescued { Verdict::Rescue } else { Verdict::Leave(reason) };
+        }
+        let has_exceptions = tracked.is_some_and(|(all, path)| all.has_files_under(path))
+            || self.policy.context_files.iter().any(|file| file.is_within(path))
+            || self.policy.rescue.reaches_into(path.as_bytes())
+            || self.policy.observed.may_match_below(path);
+        if has_exceptions { Verdict::Sift(reason) } else { Verdict::Leave(reason) }
+    }
+
+    /// The reasons that admit no exception.
+    fn bar(&self, path: &RelPath, is_dir: bool) -> Option<Reason> {
+        if self.shut == Some(Reason::Worktree) {
+            Some(Reason::Worktree)
+        } else if is_git_name(path.name()) {
+            Some(Reason::GitDirectory)
+        } else if is_dir && is_other_vcs_name(path.name()) {
+            Some(Reason::VersionControl)
+        } else if self.policy.own_dirs.contains(path) {
+            Some(Reason::OwnDirectory)
+        } else if self.policy.exclude.selects(path.as_bytes(), is_dir) == Some(true) {
+            Some(Reason::Excluded)
+        } else {
+            (is_dir && path.names().count() > MAX_DEPTH).then_some(Reason::TooDeep)
+        }
+    }
+
+    fn ignored_by(
+        &self,
+        path: &RelPath,
+        is_dir: bool,
+    ) -> Option<(&IgnoreSource, &(gix_glob::Pattern, usize))> {
+        let deciding = self.ignores.iter().rev().find_map(|source| {
+            Some((
+                source,
+                source.patterns.deciding(path.strip(&source.dir)?, is_dir, self.ignore_case)?,
+            ))
+        });
+        deciding.filter(|(_, (pattern, _))| !pattern.is_negative())
+    }
+
+    /// Names the rule that ignores a path.
+    pub fn ignoring_rule(&self, path: &RelPath, is_dir: bool) -> Option<String> {
+        let (source, (pattern, line)) = self.ignored_by(path, is_dir)?;
+        Some(if source.is_gitignore {
+            format!("`{pattern}` in {}, line {line}", source.dir.join(IGNORE_FILE))
+        } else {
+            format!("`{pattern}` in git's info/exclude or core.excludesFile")
+        })
+    }
+}
+
+/// Judges paths at any depth, given a way to learn about the directories above them.
+pub struct Rulebook<'a, F> {
+    outside: Rules<'a>,
+    facts: F,
+    /// A directory's rules, or why nothing in it is captured.
+    known: HashMap<RelPath, Result<Arc<Rules<'a>>, Reason>>,
+}
+
+impl<'a, F: FnMut(&RelPath) -> Result<DirFacts>> Rulebook<'a, F> {
+    pub fn new(policy: &'a Policy, facts: F) -> Self {
+        Self { outside: Rules::new(policy), facts, known: HashMap::new() }
+    }
+
+    pub fn judge(&mut self, path: &RelPath, is_dir: bool) -> Result<Verdict> {
+        Ok(self
+            .rules_in(&path.parent())?
+            .map_or_else(Verdict::Leave, |rules| rules.judge(path, is_dir)))
+    }
+
+    pub fn rules_in(&mut self, dir: &RelPath) -> Result<Result<Arc<Rules<'a>>, Reason>> {
+        if let Some(known) = self.known.get(dir) {
+            return Ok(known.clone());
+        }
+        let rules = if dir.is_root() {
+            Ok(Arc::new(self.outside.enter(dir, (self.facts)(dir)?)))
+        } else {
+            match (self.judge(dir, true)?, self.rules_in(&dir.parent())?) {
+                (Verdict::Leave(reason), _) | (_, Err(reason)) => Err(reason),
+                (Verdict::Sift(reason), Ok(outer)) => Ok(Arc::new(
+                    outer.enter(dir, DirFacts { shut: Some(reason), ..DirFacts::default() }),
+                )),
+                (_, Ok(outer)) => Ok(Arc::new(outer.enter(dir, (self.facts)(dir)?))),
+            }
+        };
+        self.known.insert(dir.clone(), rules.clone());
+        Ok(rules)
+    }
+}

@@ -1,0 +1,48 @@
+//! When edits were made, and when they count as settled.
+
+use std::time::Instant;
+
+use ckpt_api::config::Triggers;
+
+/// When the edits that no checkpoint holds yet were made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edits {
+    pub first: Instant,
+    pub last: Instant,
+}
+
+impl Edits {
+    pub fn at(moment: Instant) -> Self {
+        Self { first: moment, last: moment }
+    }
+
+    pub fn join(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+        a.into_iter()
+            .chain(b)
+            .reduce(|a, b| Self { first: a.first.min(b.first), last: a.last.max(b.last) })
+    }
+
+    /// When they count as settled: after a quiet spell, or at the latest after `settle_max`.
+    pub fn settled_at(self, config: &Triggers) -> Instant {
+        (self.last + config.settle).min(self.overdue_at(config))
+    }
+
+    pub fn overdue_at(self, config: &Triggers) -> Instant {
+        self.first + config.settle_max.max(config.settle)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn edits_settle_after_quiet_or_at_the_limit() {
+        let (start, config) = (Instant::now(), Triggers::default());
+        let after = |seconds| start + Duration::from_secs(seconds);
+        assert_eq!(Edits { first: start, last: after(5) }.settled_at(&config), after(7));
+        assert_eq!(Edits { first: start, last: after(29) }.settled_at(&config), after(30));
+    }
+}

@@ -1,0 +1,384 @@
+//! Keeps a directory's live tree up to date.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use ckpt_api::config::{Capture as CaptureSettings, Triggers};
+use ckpt_api::{IoContext, Result, WatchMode};
+
+use super::capture::rules::Policy;
+use super::capture::{self, Capture, Request, Site, stat_cache};
+use super::edits::Edits;
+use super::observed::ObservedPaths;
+use super::watch::{BusyFiles, Dirty, EventQueue, Hint, Watcher};
+use crate::cancellation::Cancellation;
+use crate::fs::{Folder, Stat};
+use crate::model::{ObjectId, RelPath, RepoId, Snapshot};
+use crate::progress::Progress;
+use crate::store::{Batch, GcGuard, Store};
+
+/// After this many files have been read, the stat cache is worth saving before the next prune.
+const SAVE_STAT_CACHE_AFTER: u64 = 1000;
+
+/// How thoroughly a scan looks for changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Like `Changes`, but a file that is written all the time keeps its last copy if that is recent.
+    Quick,
+    /// Read only what the watcher reported, if the watcher can be trusted.
+    Changes,
+    /// Stat every path.
+    Walk,
+}
+
+#[derive(Default)]
+pub struct WorkingCopyConfig {
+    pub root: PathBuf,
+    pub capture: CaptureSettings,
+    pub triggers: Triggers,
+    pub observed: Arc<ObservedPaths>,
+    /// Directories that are never captured, such as the one that holds the store.
+    pub own_dirs: Vec<RelPath>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ScanRequest<'a> {
+    /// The opened root. If it is gone, the snapshot is empty.
+    pub root: Option<&'a Folder>,
+    pub depth: Depth,
+    /// Where the watcher may write its cookie files. Without it, no watcher is started.
+    pub cookie_dir: Option<&'a Path>,
+    pub cancellation: &'a Cancellation,
+}
+
+/// A capture whose objects may still be in a batch. Pass it to [`WorkingCopy::adopt`] once they are stored.
+#[must_use]
+pub struct Scanned {
+    pub capture: Arc<Capture>,
+    damage_count: u64,
+}
+
+/// A stat cache that can be saved without holding the [`WorkingCopy`].
+pub struct PendingStatCache {
+    repo: RepoId,
+    capture: Arc<Capture>,
+    _retained: Option<Arc<Snapshot>>,
+    _gc_guard: GcGuard,
+}
+
+impl PendingStatCache {
+    pub fn save(self, store: &Store) -> Result<()> {
+        stat_cache::save(store, &self.repo, &self.capture)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct StatCacheVersion {
+    tree: ObjectId,
+    files_read: u64,
+}
+
+/// One directory's files as the last scan found them.
+pub struct WorkingCopy {
+    repo: RepoId,
+    events: Arc<EventQueue>,
+    progress: Arc<Progress>,
+    config: WorkingCopyConfig,
+    /// Set until a scan has rebuilt `policy` from `config`.
+    rules_changed: bool,
+    policy: Policy,
+    watcher: Option<Watcher>,
+    root_inode: Option<u64>,
+    /// What the next scan must look at. Only `adopt` clears these two, so a failed scan loses nothing.
+    dirty: Dirty,
+    must_walk: bool,
+    live: Option<Arc<Capture>>,
+    /// Keeps a sweep from deleting the objects of `live`.
+    retained: Option<Arc<Snapshot>>,
+    /// When the last walk ended, and how long it took.
+    last_walk: Option<(Instant, Duration)>,
+    /// The store's count of damaged objects at the last scan.
+    damage_count: u64,
+    saved_stat_cache: Option<StatCacheVersion>,
+    unsaved_edits: Option<Edits>,
+    last_edit: DateTime<Utc>,
+    /// The observed files that the caller knows of. None before the first scan.
+    seen_observed: Option<HashMap<RelPath, Stat>>,
+}
+
+impl WorkingCopy {
+    /// Call [`Self::configure`] before the first scan.
+    pub fn new(repo: RepoId, events: Arc<EventQueue>, progress: Arc<Progress>) -> Self {
+        Self {
+            repo,
+            events,
+            progress,
+            config: WorkingCopyConfig::default(),
+            rules_changed: true,
+            policy: Policy::default(),
+            watcher: None,
+            root_inode: None,
+            dirty: Dirty::default(),
+            must_walk: true,
+            live: None,
+            retained: None,
+            last_walk: None,
+            damage_count: 0,
+            saved_stat_cache: None,
+            unsaved_edits: None,
+            last_edit: DateTime::default(),
+            seen_observed: None,
+        }
+    }
+
+    /// Takes effect at the next scan, which walks the directory if the rules have changed.
+    pub fn configure(&mut self, config: WorkingCopyConfig) {
+        let old = &self.config;
+        self.rules_changed |= old.root != config.root
+            || old.capture != config.capture
+            || old.observed != config.observed;
+        self.config = config;
+    }
+
+    /// Reads the files as they are now, and puts their new objects into `batch`.
+    pub fn snapshot(&mut self, batch: &Batch<'_>, request: ScanRequest<'_>) -> Result<Scanned> {
+        if std::mem::take(&mut self.rules_changed) {
+            self.policy = self.policy_without(&[]).looking_for(self.config.observed.clone());
+            self.events.observe(self.config.observed.clone());
+            self.must_walk = true;
+        }
+        let busy = self.collect_events(request)?;
+        let trusts_events = self.watcher.as_ref().map(Watcher::mode) == Some(WatchMode::Events);
+        self.must_walk |= request.depth == Depth::Walk || !trusts_events;
+
+        let store = batch.store;
+        let is_first = self.live.is_none();
+        let stat_cache = if is_first { stat_cache::load(store, &self.repo) } else { None };
+        if let Some(entry) = stat_cache.as_ref().and_then(|root| root.entry) {
+            self.saved_stat_cache = Some(self.stat_cache_version(entry.id));
+        }
+        let damage_count = store.damage_count();
+        let began = Instant::now();
+        let _job = self.progress.start("scanning", None);
+        let site = Site {
+            root: &self.config.root,
+            batch,
+            watcher: self.watcher.as_ref(),
+            progress: &self.progress,
+            cancellation: request.cancellation,
+        };
+        let known = Request {
+            settings: &self.config.capture,
+            policy: &self.policy,
+            last: self.live.as_deref(),
+            stat_cache: stat_cache.as_ref(),
+            dirty: &mut self.dirty,
+            walk: self.must_walk,
+            healing: damage_count != self.damage_count || (is_first && store.has_objects_to_heal()),
+            busy,
+        };
+        let (capture, ignored) = capture::capture(site, request.root, known)?;
+
+        let changed = self.live.as_ref().is_none_or(|live| live.snapshot != capture.snapshot);
+        self.events.quieten(ignored, changed || (self.must_walk && trusts_events));
+        if self.must_walk {
+            self.last_walk = Some((Instant::now(), began.elapsed()));
+        }
+        Ok(Scanned { capture: Arc::new(capture), damage_count })
+    }
+
+    /// Makes a capture the one that the next scan builds on. `batch` is the one that it was
+    /// scanned into, and must have been flushed or committed.
+    pub fn adopt(&mut self, batch: &Batch<'_>, scanned: Scanned) -> Arc<Capture> {
+        let capture = scanned.capture;
+        self.retained = Some(batch.store.retain(&self.repo, capture.snapshot));
+        self.live = Some(capture.clone());
+        self.last_edit = self.last_edit.max(capture.last_edit);
+        self.dirty = Dirty::default();
+        self.must_walk = false;
+        self.damage_count = scanned.damage_count;
+        if self.seen_observed.is_none() {
+            self.mark_observed_seen();
+        }
+        capture
+    }
+
+    /// Scans and stores the files, without making a checkpoint.
+    pub fn refresh(&mut self, store: &Store, request: ScanRequest<'_>) -> Result<Arc<Capture>> {
+        let batch = store.batch();
+        let scanned = self.snapshot(&batch, request)?;
+        batch.flush()?;
+        Ok(self.adopt(&batch, scanned))
+    }
+
+    /// Moves the watcher's events into the dirty set, and replaces a watcher that has failed.
+    fn collect_events(&mut self, request: ScanRequest<'_>) -> Result<BusyFiles> {
+        let WorkingCopyConfig { root, capture: settings, triggers, .. } = &self.config;
+        let root_inode = match request.root {
+            Some(folder) => Some(Stat::of(&folder.0).cannot("inspect", root)?.inode),
+            None => None,
+        };
+        let root_was_replaced = self.root_inode != root_inode;
+        self.root_inode = root_inode;
+        self.watcher.take_if(|watcher| root_was_replaced || !watcher.suits(root, settings));
+        if let Some(watcher) = &self.watcher {
+            watcher.catch_up();
+        }
+
+        let events = self.events.take(triggers, request.depth == Depth::Quick);
+        self.unsaved_edits = Edits::join(self.unsaved_edits, events.edits);
+        if events.lost {
+            self.watcher = None;
+        }
+        if let Some(watcher) = &self.watcher {
+            let mut replaced = Vec::new();
+            events.dirty.replaced(&RelPath::root(), &mut replaced);
+            replaced.iter().for_each(|dir| watcher.release(dir));
+        } else {
+            self.must_walk = true;
+            if let (Some(_), Some(cookie_dir)) = (request.root, request.cookie_dir) {
+                self.watcher =
+                    Some(Watcher::start(root, settings, cookie_dir, self.events.clone()));
+            }
+        }
+        self.dirty.merge(events.dirty);
+        Ok(events.busy)
+    }
+
+    fn policy_without(&self, paths: &[RelPath]) -> Policy {
+        let settings = &self.config.capture;
+        let left_out = [&self.config.own_dirs, paths].concat();
+        Policy::new(&settings.exclude, &settings.rescue, &settings.context_files, left_out)
+    }
+
+    /// Forgets what it knows of these paths, so that a purge can free their objects. If one is still
+    /// on disk, the next scan reads it again. Without a `request`, it forgets the whole live tree.
+    pub fn forget(
+        &mut self,
+        store: &Store,
+        paths: &[RelPath],
+        request: Option<ScanRequest<'_>>,
+    ) -> Result<()> {
+        self.retained = None;
+        self.saved_stat_cache = None;
+        let Some(request) = request.filter(|_| !self.rules_changed) else {
+            self.live = None;
+            return Ok(());
+        };
+        let without = self.policy_without(paths);
+        let usual = std::mem::replace(&mut self.policy, without);
+        let outcome = self.refresh(store, request);
+        self.policy = usual;
+        self.must_walk = true;
+        if outcome.is_err() {
+            self.live = None;
+        }
+        outcome.map(drop)
+    }
+
+    /// The last capture.
+    pub fn live(&self) -> Option<&Arc<Capture>> {
+        self.live.as_ref()
+    }
+
+    /// The last capture's snapshot. No sweep deletes its objects while the result lives.
+    pub fn retained_snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.retained.clone()
+    }
+
+    /// The rules of the last scan.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// Whether the rules have changed since the last scan.
+    pub fn rules_changed(&self) -> bool {
+        self.rules_changed
+    }
+
+    pub fn watcher(&self) -> Option<&Watcher> {
+        self.watcher.as_ref()
+    }
+
+    pub fn stop_watcher(&mut self) {
+        self.watcher = None;
+    }
+
+    /// When the last walk ended, and how long it took.
+    pub fn last_walk(&self) -> Option<(Instant, Duration)> {
+        self.last_walk
+    }
+
+    /// When a captured file last changed, by the file system's clock.
+    pub fn last_edit(&self) -> DateTime<Utc> {
+        self.last_edit
+    }
+
+    /// The edits that a scan has seen and that no checkpoint holds yet.
+    pub fn unsaved_edits(&self) -> Option<Edits> {
+        self.unsaved_edits
+    }
+
+    pub fn mark_edits_saved(&mut self) {
+        self.unsaved_edits = None;
+    }
+
+    /// The observed files of the last capture that were written since the last call. Those that the
+    /// first scan found never count.
+    pub fn take_new_observed(&mut self) -> Vec<(RelPath, Stat)> {
+        let (Some(live), Some(seen)) = (&self.live, &self.seen_observed) else { return Vec::new() };
+        // Not the ctime, which a `chmod` or a new link also changes.
+        let version = |stat: &Stat| (stat.inode, stat.size, stat.mtime_ns);
+        let mut new = live.observed.clone();
+        new.retain(|(path, stat)| seen.get(path).map(version) != Some(version(stat)));
+        self.mark_observed_seen();
+        new
+    }
+
+    /// Marks all observed files of the last capture as seen, so that none counts as new.
+    pub fn mark_observed_seen(&mut self) {
+        if let Some(live) = &self.live {
+            self.seen_observed = Some(live.observed.iter().cloned().collect());
+        }
+    }
+
+    /// Makes the next scan read the files that were last read within a clock tick of their last
+    /// write. Otherwise the first walk after a restart would have to.
+    pub fn mark_racy_files_dirty(&mut self) {
+        let Some(live) = &self.live else { return };
+        let mut racy = Vec::new();
+        live.root.racy_files(&RelPath::root(), &mut racy);
+        for path in racy {
+            self.dirty.mark(&path, Hint::Look);
+        }
+    }
+
+    pub fn stat_cache_is_far_behind(&self) -> bool {
+        let is_old = |saved: StatCacheVersion| {
+            self.progress.files_read() - saved.files_read >= SAVE_STAT_CACHE_AFTER
+        };
+        self.live.is_some() && self.saved_stat_cache.is_none_or(is_old)
+    }
+
+    /// The stat cache to save, if it has changed since the last call.
+    pub fn pending_stat_cache(&mut self, store: &Store) -> Option<PendingStatCache> {
+        let capture = self.live.clone()?;
+        let version = self.stat_cache_version(capture.snapshot.tree);
+        if self.saved_stat_cache.replace(version) == Some(version) {
+            return None;
+        }
+        Some(PendingStatCache {
+            repo: self.repo.clone(),
+            capture,
+            _retained: self.retained.clone(),
+            _gc_guard: store.gc_guard(),
+        })
+    }
+
+    fn stat_cache_version(&self, tree: ObjectId) -> StatCacheVersion {
+        StatCacheVersion { tree, files_read: self.progress.files_read() }
+    }
+}

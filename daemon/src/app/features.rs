@@ -1,0 +1,50 @@
+//! Which features a repo calls, and in what order.
+
+use std::sync::Arc;
+
+use ckpt_api::Result;
+use ckpt_api::config::Config;
+use ckpt_core::history::{Committed, Label};
+use ckpt_core::working_copy::ObservedPaths;
+
+use super::scheduler;
+use crate::repos::{Daemon, Features, LockedRepo, Repo};
+use crate::{bisect, bursts, notes, sessions, test_runs};
+
+pub struct AllFeatures;
+
+impl Features for AllFeatures {
+    fn observed_paths(&self, config: &Config) -> ObservedPaths {
+        test_runs::observed_paths(&config.triggers.test_markers)
+    }
+
+    fn before_commit(&self, repo: &mut LockedRepo<'_>, label: Label) -> Label {
+        let label = sessions::attribute(repo, label);
+        let label = bisect::relabel(repo, label);
+        sessions::add_todos(repo, label)
+    }
+
+    fn after_commit(&self, repo: &mut LockedRepo<'_>, committed: &Committed) -> Result<()> {
+        sessions::after_commit(repo, committed);
+        let is_in_turn = sessions::open_sessions(repo).any(|session| session.in_turn);
+        bursts::after_commit(repo, committed, is_in_turn);
+        notes::after_commit(repo, committed)
+    }
+
+    fn before_turn_ends(&self, repo: &mut LockedRepo<'_>) -> Result<()> {
+        repo.import_notes()
+    }
+
+    fn session_context(
+        &self,
+        repo: &mut LockedRepo<'_>,
+        session: Option<&str>,
+        max_bytes: usize,
+    ) -> Result<Option<String>> {
+        Ok(repo.resume(None, session, max_bytes)?.map(|resume| resume.text))
+    }
+
+    fn start_scheduler(&self, daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
+        scheduler::start(daemon, repo);
+    }
+}

@@ -1,0 +1,173 @@
+//! The daemon's life, from taking the lock to a clean stop.
+
+mod features;
+mod logging;
+mod poll;
+mod scheduler;
+mod shutdown;
+mod startup;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use ckpt_api::{Dirs, Error, IoContext, Place, Result, Salvaged, WatchRequest, text};
+use ckpt_core::store::Store;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::{JoinSet, spawn_blocking};
+
+use crate::repos::{Daemon, Start, save};
+use crate::{process, server};
+
+const REST: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Directories to start watching.
+    pub watch: Vec<PathBuf>,
+    /// Leave the caller's session, and log to the file only. It closes every
+    /// inherited file, so [`run`] must then be the first thing that the process does.
+    pub detached: bool,
+}
+
+/// Runs the daemon until it is told to stop.
+pub fn run(options: Options) -> Result<()> {
+    if options.detached {
+        process::detach();
+    }
+    process::keep_heaps_small();
+    let dirs = Dirs::from_env()?;
+    refuse_sudo(&dirs, &options.watch)?;
+    ckpt_api::create_private_dir(&dirs.state)?;
+    let _lock = process::lock(&dirs)?;
+    logging::start(dirs.log(), !options.detached);
+    process::raise_open_file_limit();
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime
+        .worker_threads(1)
+        .thread_stack_size(ckpt_core::STACK_SIZE)
+        .enable_all()
+        .build()
+        .map_err(Error::internal)?;
+    let outcome = runtime.block_on(live(dirs, options.watch));
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Judges by the directories to watch or, with none, by the current one.
+fn refuse_sudo(dirs: &Dirs, watch: &[PathBuf]) -> Result<()> {
+    let here = [PathBuf::from(".")];
+    let given = if watch.is_empty() { &here } else { watch };
+    // One that cannot be found is reported when its watch begins.
+    let found: Vec<PathBuf> = given.iter().filter_map(|dir| dir.canonicalize().ok()).collect();
+    let found: Vec<&Path> = found.iter().map(PathBuf::as_path).collect();
+    ckpt_api::refuse_root_for_another_user(dirs, &found)
+}
+
+/// Copies what can be read of a damaged store into a new one. No daemon may be running.
+pub fn salvage() -> Result<Salvaged> {
+    let dirs = Dirs::from_env()?;
+    ckpt_api::refuse_root_for_another_user(&dirs, &[])?;
+    let _lock = process::lock(&dirs)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(Error::internal)?.block_on(ckpt_core::store::salvage(&dirs.store()))
+}
+
+async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
+    let listen = |kind| signal(kind).map_err(Error::internal);
+    let (mut terminate, mut interrupt, mut hangup) = (
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::hangup())?,
+    );
+    let (store, socket) = (Store::open(&dirs.store()).await?, dirs.socket());
+    let daemon =
+        spawn_blocking(|| startup::start(dirs, store)).await.map_err(Error::internal)??;
+    let (starting, listener) = (daemon.clone(), server::bind(&socket)?);
+    let started =
+        spawn_blocking(move || watch.iter().try_for_each(|dir| begin_watching(&starting, dir)));
+    let mut outcome = started.await.map_err(Error::internal)?;
+
+    let mut serving = JoinSet::new();
+    let mut chores = JoinSet::new();
+    if outcome.is_ok() {
+        tracing::info!("ckptd {} is listening on {}", ckpt_api::VERSION, socket.display());
+        let _ = sd_notify::notify(&[NotifyState::Ready]);
+        serving.spawn(long_lived("server", server::serve(daemon.clone(), listener)));
+        chores.spawn(long_lived("poll", poll::poll(daemon.clone())));
+        chores.spawn(shrink_at_rest(daemon.clone()));
+        if let Some(period) = sd_notify::watchdog_enabled() {
+            chores.spawn(feed_watchdog(period));
+        }
+        let has_task_ended = tokio::select! {
+            _ = terminate.recv() => false,
+            _ = interrupt.recv() => false,
+            _ = hangup.recv() => false,
+            () = daemon.stop.requested() => false,
+            _ = serving.join_next() => true,
+            _ = chores.join_next() => true,
+        };
+        if has_task_ended && !daemon.stop.is_requested() {
+            // The service manager restarts a daemon that fails. The panic hook has logged the cause.
+            let error = Error::internal("a task that the daemon needs has died");
+            tracing::error!("{error}");
+            outcome = Err(error);
+            chores.abort_all();
+        }
+        let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    }
+    shutdown::shut_down(&daemon, serving).await;
+    outcome.inspect(|()| tracing::info!("stopped"))
+}
+
+/// In a test build, `CKPT_TEST_PANIC_TASK=NAME` makes the task of that name panic.
+async fn long_lived(name: &str, task: impl Future<Output = ()>) {
+    if cfg!(feature = "test-hooks")
+        && std::env::var("CKPT_TEST_PANIC_TASK").is_ok_and(|wanted| wanted == name)
+    {
+        panic!("a test ends the {name} task");
+    }
+    task.await;
+}
+
+/// Registers a directory at once, so that a slip ends the daemon with an error, and captures it in the background.
+fn begin_watching(daemon: &Arc<Daemon>, dir: &PathBuf) -> Result<()> {
+    let place = Place::at(&dir.canonicalize().cannot("watch", dir)?);
+    daemon.start_watching(&place, Start::Watch { force: false })?;
+    let daemon = daemon.clone();
+    process::spawn("watch", move || {
+        match save::watch(&daemon, WatchRequest { place, force: false }) {
+            Ok(reply) => tracing::info!(
+                "watching {} ({})",
+                reply.repo.root,
+                text::count(reply.checkpoint.files, "file")
+            ),
+            Err(error) => tracing::warn!("{error}"),
+        }
+    });
+    Ok(())
+}
+
+/// Runs on the thread that serves the socket, so that systemd restarts a daemon that no longer answers.
+async fn feed_watchdog(period: Duration) {
+    loop {
+        let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+        tokio::time::sleep(period / 2).await;
+    }
+}
+
+/// Hands back what walks and reads of git's index have freed, once scans pause.
+async fn shrink_at_rest(daemon: Arc<Daemon>) {
+    let (mut seen, mut shrunk_at) = (0, 0);
+    loop {
+        tokio::time::sleep(REST).await;
+        let scans = daemon.scans.load(Ordering::Relaxed);
+        if std::mem::replace(&mut seen, scans) == scans && shrunk_at != scans {
+            shrunk_at = scans;
+            let _ = spawn_blocking(process::release_memory).await;
+        }
+    }
+}

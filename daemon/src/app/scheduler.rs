@@ -1,0 +1,176 @@
+//! Each watched repo's thread, which makes its automatic checkpoints.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ckpt_api::{Code, Result, WatchMode, is_alive};
+use ckpt_core::history::Label;
+use ckpt_core::model::Origin;
+use ckpt_core::test_hooks;
+use ckpt_core::working_copy::Depth;
+
+use crate::repos::{Daemon, LockedRepo, Repo};
+use crate::{process, sessions, test_runs};
+
+const UNWATCHED_SLEEP: Duration = Duration::from_secs(3600);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+const GIT_BUSY_RETRY: Duration = Duration::from_millis(100);
+/// How often to check that the processes of sessions, test runs and bisects still exist.
+const LIVENESS_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+enum Task {
+    /// The first scan since the daemon or the watch began, or the settings changed.
+    FirstScan,
+    SaveSettledEdits,
+    Rescan,
+    ReadReports,
+    RecordReportedRun,
+    EndDeadSessions,
+    /// A bisect's process died while it had an old state in the work tree.
+    EndDeadBisect,
+    EndIdleSessions,
+}
+
+pub fn start(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
+    let daemon = daemon.clone();
+    let repo = repo.clone();
+    process::keep_running("repo", move || run(&daemon, &repo));
+}
+
+fn run(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
+    let mut retry = FIRST_RETRY;
+    while !daemon.stop.is_requested() {
+        match tick(daemon, repo) {
+            Ok(next) => {
+                retry = FIRST_RETRY;
+                repo.event_queue.sleep_until(next);
+            }
+            Err(error) if error.code == Code::Stopping => return,
+            Err(error) => {
+                tracing::warn!("no checkpoint in {}: {error}", repo.root().display());
+                let error = error.within("automatic checkpoints are failing");
+                repo.health.lock().capture = Some(error);
+                std::thread::sleep(retry);
+                retry = (retry * 2).min(LONGEST_RETRY);
+            }
+        }
+    }
+}
+
+/// Runs the task that is due, if there is one, and returns when to look again.
+fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
+    if repo.is_watched() {
+        daemon.reconcile(repo)?;
+    }
+    if let Some(pid) = repo.bisector()
+        && !is_alive(pid)
+    {
+        repo.end_bisect(daemon, pid)?;
+    }
+    let mut locked = repo.lock(daemon)?;
+    test_hooks::panic_point("timer");
+    let now = Instant::now();
+    if !repo.is_watched() {
+        return Ok(now + UNWATCHED_SLEEP);
+    }
+    if repo.row().missing_since.is_some() {
+        locked.working_copy_mut().stop_watcher();
+        let mut health = repo.health.lock();
+        health.watcher = None;
+        health.capture = None;
+        return Ok(now + locked.settings.config.capture.poll_interval);
+    }
+    locked.ensure_startup_checkpoint()?;
+    let (due, task) = next_task(&locked, now);
+    if due <= now {
+        perform(&mut locked, task)?;
+    }
+    repo.health.lock().capture = None;
+    let should_save_cache = locked.working_copy().stat_cache_is_far_behind();
+    drop(locked);
+    if should_save_cache {
+        repo.save_stat_cache(daemon)?;
+    }
+    if should_save_cache || due <= now {
+        process::release_memory();
+    }
+    Ok(due)
+}
+
+/// The task that is due first, and when.
+fn next_task(repo: &LockedRepo<'_>, now: Instant) -> (Instant, Task) {
+    let Some(rescan) = rescan_time(repo) else { return (now, Task::FirstScan) };
+    let next_check = now + LIVENESS_INTERVAL;
+    let check_time = |pid| if is_alive(pid) { next_check } else { now };
+    let session_pids = sessions::open_sessions(repo).filter_map(|session| session.row.pid);
+    let record_run = test_runs::record_time(repo, sessions::is_running_tests(repo), next_check);
+    // Of two tasks that are due at the same time, the one listed first wins.
+    let others = [
+        (test_runs::read_time(repo), Task::ReadReports),
+        (settle_time(repo, now), Task::SaveSettledEdits),
+        (record_run, Task::RecordReportedRun),
+        (session_pids.map(check_time).min(), Task::EndDeadSessions),
+        (repo.repo.bisector().map(check_time), Task::EndDeadBisect),
+        (sessions::idle_time(repo), Task::EndIdleSessions),
+    ];
+    let mut first = (rescan, Task::Rescan);
+    for (due, task) in others {
+        if let Some(due) = due
+            && due < first.0
+        {
+            first = (due, task);
+        }
+    }
+    first
+}
+
+/// None if the repo has not been scanned with the current settings.
+fn rescan_time(repo: &LockedRepo<'_>) -> Option<Instant> {
+    let working_copy = repo.working_copy();
+    if working_copy.live().is_none() || working_copy.rules_changed() {
+        return None;
+    }
+    let settings = &repo.settings.config.capture;
+    let polls = working_copy.watcher()?.mode() == WatchMode::Poll;
+    let interval = if polls { settings.poll_interval } else { settings.rescan_interval };
+    let (walked_at, took) = working_copy.last_walk()?;
+    // However large the repo, walking takes at most a tenth of the time.
+    Some(walked_at + interval.max(took * 10))
+}
+
+fn settle_time(repo: &LockedRepo<'_>, now: Instant) -> Option<Instant> {
+    let triggers = &repo.settings.config.triggers;
+    let scanned = repo.working_copy().unsaved_edits();
+    let edits = repo.repo.event_queue.edits_to_settle(scanned, triggers)?;
+    let settled = edits.settled_at(triggers);
+    // Nobody wants half a checkout back, so wait for git.
+    if settled <= now && repo.live()?.git().is_some_and(|git| git.dirs.is_busy()) {
+        return Some((now + GIT_BUSY_RETRY).min(edits.overdue_at(triggers)));
+    }
+    Some(settled)
+}
+
+fn perform(repo: &mut LockedRepo<'_>, task: Task) -> Result<()> {
+    match task {
+        Task::FirstScan => save(repo, Origin::Watch, Depth::Changes),
+        Task::SaveSettledEdits => save(repo, Origin::Settle, Depth::Quick),
+        Task::Rescan => save(repo, Origin::Rescan, Depth::Walk),
+        Task::ReadReports => {
+            repo.repo.event_queue.clear_observed_activity();
+            repo.refresh(Depth::Quick)?;
+            test_runs::read_new_reports(repo)
+        }
+        Task::RecordReportedRun => test_runs::record_reported_run(repo),
+        Task::EndDeadSessions => sessions::end_dead(repo),
+        // The next tick does it, because the history must be locked before the repo.
+        Task::EndDeadBisect => Ok(()),
+        Task::EndIdleSessions => sessions::end_idle(repo),
+    }
+}
+
+fn save(repo: &mut LockedRepo<'_>, origin: Origin, depth: Depth) -> Result<()> {
+    repo.checkpoint(Label::auto(origin), depth)?;
+    test_runs::read_new_reports(repo)
+}

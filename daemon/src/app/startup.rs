@@ -1,0 +1,46 @@
+//! Picks up what was under way when the daemon last stopped.
+
+use std::sync::Arc;
+
+use ckpt_api::{Dirs, IoContext, Result};
+use ckpt_core::fs::Folder;
+use ckpt_core::restore::apply::remove_temporaries;
+use ckpt_core::store::Store;
+
+use super::features::AllFeatures;
+use crate::maintenance::janitor;
+use crate::repos::{Daemon, Repo};
+use crate::sessions;
+
+/// Loads the known repos, and starts their schedulers and the maintenance thread.
+pub fn start(dirs: Dirs, store: Store) -> Result<Arc<Daemon>> {
+    let daemon = Daemon::new(dirs, store, &AllFeatures)?;
+    for repo in daemon.registry.all() {
+        if let Err(error) = resume(&daemon, &repo) {
+            let error = error.within("what was under way when the daemon stopped cannot be read");
+            tracing::warn!("{}: {error}", repo.root().display());
+            repo.health.lock().resume = Some(error);
+        }
+    }
+    janitor::start(&daemon);
+    Ok(daemon)
+}
+
+fn resume(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<()> {
+    if repo.is_watched() {
+        repo.require_startup_checkpoint();
+    }
+    // The scheduler starts when this lock is released.
+    let mut locked = repo.lock(daemon)?;
+    let sessions = sessions::resume(&mut locked);
+    let unfinished = daemon.store.unfinished_restore(&repo.id);
+    // Even a journal that cannot be read shows that a restore was begun.
+    repo.health.lock().restore_interrupted = !matches!(unfinished, Ok(None));
+    if let Some(journal) = unfinished? {
+        tracing::warn!("a restore in {} was interrupted", locked.root.display());
+        if let Some(root) = Folder::open_root(&locked.root).cannot("open", &locked.root)? {
+            remove_temporaries(&root, &journal.steps, journal.nonce);
+        }
+    }
+    sessions
+}

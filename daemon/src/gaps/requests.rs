@@ -1,0 +1,98 @@
+//! Requests about what a session or a stretch of work did.
+
+use std::sync::Arc;
+
+use ckpt_api::{
+    Code, Commit, Error, Place, Result, WorkNoteReply, WorkNoteRequest, WorkQuery, WorkReply,
+};
+use ckpt_core::model::diff::Shown;
+
+use super::OwnCommit;
+use super::work_range::{Gathered, Stretch, gather};
+use crate::gaps::{self};
+use crate::notes::current_tree::CurrentTree;
+use crate::repos::{Daemon, Repo, resolve};
+
+const MAX_FILES: usize = 100;
+
+pub fn describe(daemon: &Arc<Daemon>, place: Place, query: WorkQuery) -> Result<WorkReply> {
+    let repo = daemon.repo(&place)?;
+    let (now, stretch) = find(daemon, &repo, &place, &query)?;
+    let Gathered { changes, note, evidence, warnings } = gather(&now, &stretch)?;
+    let branch = now.capture.git_state().and_then(|git| git.head.branch.as_deref());
+    Ok(WorkReply {
+        repo: repo.to_wire(),
+        session: stretch.session_id().map(String::from),
+        since: stretch.base.to_wire(repo.to_wire()),
+        earlier: stretch.earlier(&now)?.filter(|_| query.since.is_none()).map(|record| record.id.0),
+        branch: branch.map(ckpt_api::redact::redact),
+        files_changed: changes.len() as u64,
+        files: changes.iter().take(MAX_FILES).map(Shown::to_wire).collect(),
+        commits: evidence.commits.iter().filter(|commit| commit.is_own).map(to_wire).collect(),
+        note: note.map(|row| row.to_wire(repo.to_wire())),
+        evidence: now.evidence()?.map(|record| record.to_wire(repo.to_wire())),
+        gaps: gaps::find(&evidence),
+        warnings,
+    })
+}
+
+fn to_wire(commit: &OwnCommit) -> Commit {
+    let message = ckpt_api::redact::outgoing(&commit.message, 4000);
+    let (subject, body) = message.split_once('\n').unwrap_or((&message, ""));
+    Commit {
+        id: commit.id.clone(),
+        subject: subject.trim().into(),
+        body: body.trim().into(),
+        merge: commit.is_merge,
+    }
+}
+
+pub fn note(daemon: &Arc<Daemon>, request: WorkNoteRequest) -> Result<WorkNoteReply> {
+    let repo = daemon.repo(&request.place)?;
+    let (now, stretch) = find(daemon, &repo, &request.place, &request.work)?;
+    let mut work = repo.lock(daemon)?;
+    let row = match stretch.note(&now)? {
+        Some(row) => row,
+        None => {
+            let Gathered { changes, evidence, .. } = gather(&now, &stretch)?;
+            let own = evidence.commits.iter().filter(|commit| commit.is_own);
+            let files =
+                changes.iter().take(MAX_FILES).map(|shown| shown.change.path.to_wire().path);
+            let done = own.map(|commit| format!("{} ({:.7})", to_wire(commit).subject, commit.id));
+            work.note_observed(stretch.session_id(), done.collect(), files.collect())?
+        }
+    };
+    let (row, warning) = work.list_filed(row, &request.filed)?;
+    Ok(WorkNoteReply {
+        stored: row.to_wire(repo.to_wire()),
+        warnings: warning.into_iter().collect(),
+    })
+}
+
+fn find<'a>(
+    daemon: &'a Arc<Daemon>,
+    repo: &'a Arc<Repo>,
+    place: &Place,
+    query: &WorkQuery,
+) -> Result<(CurrentTree<'a>, Stretch)> {
+    repo.ensure_startup_checkpoint(daemon);
+    repo.import_notes(daemon)?;
+    let (now, store) = (repo.lock(daemon)?.present()?, &daemon.store);
+    let caller = query.caller.as_ref().map(|id| store.session(&repo.id, id)).transpose()?.flatten();
+    let stretch = match (&query.session, &query.since, caller) {
+        (Some(_), Some(_), _) => {
+            return Err(Error::new(
+                Code::BadRequest,
+                "both `session` and `since` are given",
+                "Leave one out.",
+            ));
+        }
+        (Some(word), None, _) => {
+            Stretch::of_session(&now, resolve::known_session(store, &repo.id, word)?)?
+        }
+        (None, Some(since), _) => Stretch::since(resolve::since(daemon, place, since)?),
+        (None, None, Some(caller)) => Stretch::of_session(&now, caller)?,
+        (None, None, None) => Stretch::latest(&now)?,
+    };
+    Ok((now, stretch))
+}

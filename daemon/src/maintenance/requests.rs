@@ -1,0 +1,102 @@
+//! Requests that keep or delete history.
+
+use std::sync::Arc;
+
+use ckpt_api::{
+    Checkpoint, Code, DeleteReply, DeleteRequest, Error, PinRequest, Place, PruneReply,
+    PruneRequest, Result, StreamEvent, UnwatchReply, UnwatchRequest,
+};
+use ckpt_core::store::Filter;
+
+use super::janitor;
+use crate::repos::resolve::{Found, resolve};
+use crate::repos::{Daemon, Repo};
+
+pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
+    let Found { record, owner, .. } = resolve(daemon, &request.place, &request.reference)?;
+    let _history = owner.lock_history(daemon)?;
+    let mut record = daemon.store.reload(&record)?;
+    daemon.store.set_pinned(&record.id, request.pinned)?;
+    record.pinned = request.pinned;
+    let checkpoint = record.to_wire(owner.to_wire());
+    daemon.publish(|| StreamEvent::Updated { checkpoint: Box::new(checkpoint.clone()) });
+    Ok(checkpoint)
+}
+
+pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteReply> {
+    let mut found: Vec<Found> = request
+        .refs
+        .iter()
+        .map(|text| resolve(daemon, &request.place, text))
+        .collect::<Result<_>>()?;
+    found.sort_by_key(|found| (found.owner.id.clone(), std::cmp::Reverse(found.record.order)));
+    found.dedup_by_key(|found| found.record.id.clone());
+    let mut owners: Vec<&Arc<Repo>> = found.iter().map(|found| &found.owner).collect();
+    owners.dedup_by_key(|owner| &owner.id);
+    // They are sorted, so two requests take the locks in the same order.
+    let _histories: Vec<_> =
+        owners.iter().map(|owner| owner.lock_history(daemon)).collect::<Result<_>>()?;
+    let mut warnings = Vec::new();
+    for Found { record, owner, .. } in &found {
+        let record = daemon.store.reload(record)?;
+        let id = record.short_id();
+        if record.pinned {
+            return Err(Error::new(
+                Code::Protected,
+                format!("{id} is pinned; nothing was deleted"),
+                format!("Run `ckptctl unpin {id}` first."),
+            ));
+        }
+        if owner.bisecting_from().is_some_and(|from| record.order >= from) {
+            let message = format!("a bisect is using {id}; nothing was deleted");
+            return Err(Error::new(Code::Bisect, message, "Wait for it to end."));
+        }
+        if daemon.store.needed_by_undo(&record.repo)?.contains(&record.id) {
+            warnings.push(format!("without {id}, the last restore cannot be undone"));
+        }
+    }
+    for group in found.chunk_by(|a, b| a.owner.id == b.owner.id).filter(|_| !request.dry_run) {
+        // No new checkpoint may take one of these for its parent meanwhile.
+        let _work = group[0].owner.lock(daemon)?;
+        let _gc_guard = daemon.store.gc_guard();
+        let history = daemon.store.checkpoints(Filter::repo(&group[0].owner.id), u32::MAX)?;
+        janitor::delete(
+            daemon,
+            history.iter(),
+            &group.iter().map(|found| found.record.id.clone()).collect::<Vec<_>>(),
+        )?;
+        daemon.janitor.note_garbage();
+    }
+    let checkpoints =
+        found.iter().map(|found| found.record.to_wire(found.owner.to_wire())).collect();
+    Ok(DeleteReply { applied: !request.dry_run, checkpoints, warnings })
+}
+
+pub fn prune(daemon: &Arc<Daemon>, request: PruneRequest) -> Result<PruneReply> {
+    let repo =
+        (request.place != Place::default()).then(|| daemon.repo(&request.place)).transpose()?;
+    janitor::prune(daemon, repo.as_ref(), &request.consent)
+}
+
+pub fn unwatch(daemon: &Arc<Daemon>, request: UnwatchRequest) -> Result<UnwatchReply> {
+    let repo = daemon.repo(&request.place)?;
+    let (was_watched, checkpoints) = (repo.is_watched(), daemon.store.count_checkpoints(&repo.id)?);
+    if !request.dry_run {
+        daemon.stop_watching(&repo)?;
+        let _history = repo.lock_history(daemon)?;
+        let _work = repo.lock(daemon)?;
+        if request.forget {
+            daemon.store.forget_history(&repo.id)?;
+        }
+    }
+    if request.forget && !request.dry_run {
+        daemon.janitor.note_garbage();
+    }
+    Ok(UnwatchReply {
+        applied: !request.dry_run,
+        repo: repo.to_wire(),
+        was_watched,
+        forget: request.forget,
+        checkpoints,
+    })
+}

@@ -1,0 +1,91 @@
+//! What every part of the running daemon shares.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use chrono::{DateTime, Utc};
+use ckpt_api::config::{Config, Source};
+use ckpt_api::{DaemonInfo, Dirs, Result, StreamEvent};
+use ckpt_core::clock;
+use ckpt_core::store::Store;
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+use super::{Features, Registry};
+use crate::maintenance::janitor::Janitor;
+use crate::settings::{ConfigFile, Loaded, Location};
+use crate::stop::Stop;
+
+/// How far a reader of the event stream may fall behind before it misses events.
+const STREAM_BACKLOG: usize = 256;
+
+pub struct Daemon {
+    pub dirs: Dirs,
+    /// Where watchers write the files that show when all earlier events have arrived.
+    pub cookie_dir: PathBuf,
+    pub store: Store,
+    pub features: &'static dyn Features,
+    pub registry: Registry,
+    pub janitor: Janitor,
+    pub stop: Stop,
+    pub events: broadcast::Sender<StreamEvent>,
+    /// Grows with each scan of any repo.
+    pub scans: AtomicU64,
+    /// How many threads wait for a lock of any repo.
+    pub waiting: AtomicUsize,
+    config: Mutex<ConfigFile>,
+    started_at: DateTime<Utc>,
+}
+
+impl Daemon {
+    /// Loads the known repos. It starts no thread.
+    pub fn new(dirs: Dirs, store: Store, features: &'static dyn Features) -> Result<Arc<Self>> {
+        let cookie_dir = dirs.state.join("cookies");
+        // If this fails, repos are polled, and `status` says so.
+        let _ = std::fs::remove_dir_all(&cookie_dir);
+        let _ = std::fs::create_dir(&cookie_dir);
+        Ok(Arc::new(Self {
+            registry: Registry::new(store.repos()?),
+            dirs,
+            cookie_dir,
+            store,
+            features,
+            janitor: Janitor::default(),
+            stop: Stop::default(),
+            events: broadcast::channel(STREAM_BACKLOG).0,
+            scans: AtomicU64::default(),
+            waiting: AtomicUsize::default(),
+            config: Mutex::default(),
+            started_at: clock::now(),
+        }))
+    }
+
+    /// The user's settings, as the file has them now.
+    pub fn settings(&self) -> Arc<Loaded> {
+        let location = Location {
+            file: self.dirs.config_file(),
+            copy: self.dirs.last_good_config(None),
+            source: Source::User,
+        };
+        self.config.lock().load(&location, &Config::default())
+    }
+
+    pub fn publish(&self, event: impl FnOnce() -> StreamEvent) {
+        if self.events.receiver_count() > 0 {
+            let _ = self.events.send(event());
+        }
+    }
+
+    pub fn info(&self) -> DaemonInfo {
+        DaemonInfo {
+            running: true,
+            pid: std::process::id(),
+            version: ckpt_api::VERSION.into(),
+            started_at: self.started_at,
+            socket: self.dirs.socket().display().to_string(),
+            store: self.dirs.store().display().to_string(),
+            log: self.dirs.log().display().to_string(),
+        }
+    }
+}

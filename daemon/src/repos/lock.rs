@@ -1,0 +1,104 @@
+//! A repo's two locks. Waiting for them is limited in time and in the number of threads, so a
+//! repo that is stuck cannot take the threads that the others need.
+//!
+//! Whoever needs both takes the history first, and the repo second.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use ckpt_api::{Code, Error, Result};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Daemon, LockedRepo, Repo};
+
+/// A request gives up after waiting this long, unless a scan or a restore is making progress.
+const MAX_WAIT: Duration = Duration::from_secs(60);
+const SHORT_WAIT: Duration = Duration::from_secs(1);
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_WAITING_PER_REPO: usize = 128;
+/// Tokio has 512 threads for requests. Past this number, each repo may have only a short queue.
+const MAX_WAITING_IN_ALL: usize = 384;
+const SHORT_QUEUE: usize = 2;
+
+/// Counts one waiting thread until it is dropped.
+struct Waiting<'a> {
+    count: &'a AtomicUsize,
+    ahead: usize,
+}
+
+impl<'a> Waiting<'a> {
+    fn join(count: &'a AtomicUsize) -> Self {
+        Self { count, ahead: count.fetch_add(1, SeqCst) }
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.count.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Repo {
+    /// Waits for the exclusive right to scan, checkpoint and restore.
+    pub fn lock<'a>(self: &'a Arc<Self>, daemon: &'a Arc<Daemon>) -> Result<LockedRepo<'a>> {
+        let state = self.wait_for(daemon, &self.state, MAX_WAIT)?;
+        Ok(LockedRepo::new(daemon, self, state))
+    }
+
+    /// For a loop over all repos, which must not wait for any one of them.
+    pub fn try_lock<'a>(self: &'a Arc<Self>, daemon: &'a Arc<Daemon>) -> Option<LockedRepo<'a>> {
+        Some(LockedRepo::new(daemon, self, self.state.try_lock()?))
+    }
+
+    /// Hold it while this repo's checkpoints are pinned, deleted or rewritten.
+    pub fn lock_history(&self, daemon: &Daemon) -> Result<MutexGuard<'_, ()>> {
+        self.wait_for(daemon, &self.history, MAX_WAIT)
+    }
+
+    /// The same for a prune, which passes over a busy repo so as not to keep the others waiting.
+    pub fn lock_history_soon(&self, daemon: &Daemon) -> Result<MutexGuard<'_, ()>> {
+        self.wait_for(daemon, &self.history, SHORT_WAIT)
+    }
+
+    fn wait_for<'a, T>(
+        &self,
+        daemon: &Daemon,
+        lock: &'a Mutex<T>,
+        max_wait: Duration,
+    ) -> Result<MutexGuard<'a, T>> {
+        if let Some(guard) = lock.try_lock() {
+            return Ok(guard);
+        }
+        let here = Waiting::join(&self.waiting);
+        let in_all = Waiting::join(&daemon.waiting);
+        let limit =
+            if in_all.ahead < MAX_WAITING_IN_ALL { MAX_WAITING_PER_REPO } else { SHORT_QUEUE };
+        if here.ahead >= limit {
+            return Err(self.busy("too many requests are waiting for it"));
+        }
+        let mut deadline = Instant::now() + max_wait;
+        let mut progress = self.progress.to_wire();
+        while Instant::now() < deadline {
+            if let Some(guard) = lock.try_lock_for(STOP_CHECK_INTERVAL) {
+                return Ok(guard);
+            }
+            daemon.stop.check_waiting()?;
+            let now = self.progress.to_wire();
+            if max_wait == MAX_WAIT && now.activity.is_some() && now.done > progress.done {
+                deadline = Instant::now() + max_wait;
+            }
+            progress = now;
+        }
+        Err(self.busy("an earlier job there has not ended"))
+    }
+
+    fn busy(&self, cause: &str) -> Error {
+        Error::new(
+            Code::Busy,
+            format!("{} is busy: {cause}; nothing was done", self.root().display()),
+            "Try again in a minute. If it stays busy, check its disk and run `ckptctl daemon restart`.",
+        )
+    }
+}

@@ -1,0 +1,279 @@
+//! Scans a repo and makes its checkpoints, under its lock.
+
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use ckpt_api::{Code, Error, IoContext, Result, StreamEvent, WhyReply, text};
+use ckpt_core::fs::Folder;
+use ckpt_core::history::{Committed, History, Label, NewCommit};
+use ckpt_core::model::{Origin, Record, RelPath, RepoId};
+use ckpt_core::progress::Progress;
+use ckpt_core::store::{Batch, Store};
+use ckpt_core::working_copy::capture::{self, Capture};
+use ckpt_core::working_copy::watch::{EventQueue, Watcher};
+use ckpt_core::working_copy::{Depth, ObservedPaths, ScanRequest, WorkingCopy, WorkingCopyConfig};
+use parking_lot::MutexGuard;
+
+use super::{Daemon, Repo};
+use crate::settings::Loaded;
+
+/// What the repo's lock protects. It is reset when the repo is no longer watched.
+pub(super) struct State {
+    pub working_copy: WorkingCopy,
+    pub history: History,
+    /// The root and the settings that `working_copy` was last configured with.
+    configured_with: Option<(PathBuf, Arc<Loaded>)>,
+    features: anymap3::Map<dyn Any + Send>,
+}
+
+impl State {
+    pub fn new(id: &RepoId, events: &Arc<EventQueue>, progress: &Arc<Progress>) -> Self {
+        Self {
+            working_copy: WorkingCopy::new(id.clone(), events.clone(), progress.clone()),
+            history: History::new(id.clone()),
+            configured_with: None,
+            features: anymap3::Map::new(),
+        }
+    }
+}
+
+/// The exclusive right to scan, checkpoint and restore a repo.
+pub struct LockedRepo<'a> {
+    pub daemon: &'a Arc<Daemon>,
+    pub store: &'a Store,
+    pub repo: &'a Arc<Repo>,
+    pub id: &'a RepoId,
+    pub root: PathBuf,
+    pub settings: Arc<Loaded>,
+    pub(super) state: MutexGuard<'a, State>,
+}
+
+impl<'a> LockedRepo<'a> {
+    pub(super) fn new(
+        daemon: &'a Arc<Daemon>,
+        repo: &'a Arc<Repo>,
+        mut state: MutexGuard<'a, State>,
+    ) -> Self {
+        let root = repo.root();
+        let settings = repo.settings(daemon);
+        let is_configured =
+            state.configured_with.as_ref().is_some_and(|(old_root, old_settings)| {
+                *old_root == root && Arc::ptr_eq(old_settings, &settings)
+            });
+        if !is_configured {
+            state.working_copy.configure(WorkingCopyConfig {
+                root: root.clone(),
+                capture: settings.config.capture.clone(),
+                triggers: settings.config.triggers.clone(),
+                observed: Arc::new(daemon.features.observed_paths(&settings.config)),
+                own_dirs: RelPath::below(&root, &daemon.dirs.state).into_iter().collect(),
+            });
+            state.configured_with = Some((root.clone(), settings.clone()));
+        }
+        Self { daemon, store: &daemon.store, repo, id: &repo.id, root, settings, state }
+    }
+
+    /// A feature's state for this repo. There is one value of each type, and it starts as the default.
+    pub fn state<T: Default + Send + 'static>(&mut self) -> &mut T {
+        self.state.features.entry::<T>().or_default()
+    }
+
+    /// The same for reading. None stands for the default.
+    pub fn existing_state<T: Send + 'static>(&self) -> Option<&T> {
+        self.state.features.get()
+    }
+
+    pub fn working_copy(&self) -> &WorkingCopy {
+        &self.state.working_copy
+    }
+
+    pub fn working_copy_mut(&mut self) -> &mut WorkingCopy {
+        &mut self.state.working_copy
+    }
+
+    pub fn history(&self) -> &History {
+        &self.state.history
+    }
+
+    /// The last capture.
+    pub fn live(&self) -> Option<&Arc<Capture>> {
+        self.state.working_copy.live()
+    }
+
+    pub fn observed_paths(&self) -> Arc<ObservedPaths> {
+        self.state.working_copy.policy().observed.clone()
+    }
+
+    /// Opens the repo's directory. None if it is gone.
+    pub fn open_root(&self) -> Result<Option<Folder>> {
+        if self.repo.row().replaced {
+            return Err(Error::new(
+                Code::RootMissing,
+                format!("another project is at {} now", self.root.display()),
+                "Get this repo's files with `ckptctl restore ID --to DIR`.",
+            ));
+        }
+        Folder::open_root(&self.root).cannot("open", &self.root)
+    }
+
+    pub fn require_root(&self) -> Result<Folder> {
+        self.open_root()?.ok_or_else(|| {
+            Error::new(
+                Code::RootMissing,
+                format!("{} is gone", self.root.display()),
+                "Its checkpoints are kept: `ckptctl -C DIR list` shows them, and `ckptctl -C DIR restore REF` brings it back.",
+            )
+        })
+    }
+
+    /// Captures the files as they are now, without making a checkpoint. If the root is gone, the
+    /// capture is empty.
+    pub fn refresh(&mut self, depth: Depth) -> Result<Arc<Capture>> {
+        let root = self.open_root()?;
+        self.refresh_from(root.as_ref(), depth)
+    }
+
+    pub fn refresh_from(&mut self, root: Option<&Folder>, depth: Depth) -> Result<Arc<Capture>> {
+        let request = self.begin_scan(root, depth);
+        let capture = self.state.working_copy.refresh(self.store, request)?;
+        self.update_health(&capture);
+        Ok(capture)
+    }
+
+    /// Captures the files and commits a checkpoint of them.
+    pub fn checkpoint(&mut self, label: Label, depth: Depth) -> Result<Committed> {
+        self.checkpoint_with(depth, || label)
+    }
+
+    /// The same, for a label that depends on when the capture ends.
+    pub fn checkpoint_with(
+        &mut self,
+        depth: Depth,
+        label: impl FnOnce() -> Label,
+    ) -> Result<Committed> {
+        let root = self.require_root()?;
+        let batch = self.store.batch();
+        let request = self.begin_scan(Some(&root), depth);
+        let scanned = self.state.working_copy.snapshot(&batch, request)?;
+        self.update_health(&scanned.capture);
+        let committed = self.write_commit(&batch, NewCommit::of(&scanned.capture), label())?;
+        self.state.working_copy.adopt(&batch, scanned);
+        self.repo.needs_startup_checkpoint.store(false, SeqCst);
+        self.daemon.features.after_commit(self, &committed)?;
+        Ok(committed)
+    }
+
+    /// Commits a checkpoint of files that [`Self::refresh`] has captured already.
+    pub fn commit(
+        &mut self,
+        batch: &Batch<'_>,
+        new: NewCommit<'_>,
+        label: Label,
+    ) -> Result<Committed> {
+        let committed = self.write_commit(batch, new, label)?;
+        self.daemon.features.after_commit(self, &committed)?;
+        Ok(committed)
+    }
+
+    /// Makes the start-up checkpoint, unless it has been made.
+    pub fn ensure_startup_checkpoint(&mut self) -> Result<()> {
+        if !self.repo.needs_startup_checkpoint.load(SeqCst) {
+            return Ok(());
+        }
+        let outcome = self.checkpoint(Label::auto(Origin::Watch), Depth::Changes);
+        self.repo.needs_startup_checkpoint.store(false, SeqCst);
+        outcome.map(drop)
+    }
+
+    /// Says whether a path was protected at the last capture.
+    pub fn why(&self, path: &RelPath) -> Result<WhyReply> {
+        let live = self.live().ok_or_else(|| Error::internal("there has been no capture"))?;
+        let is_dir = path.on_disk(&self.root).symlink_metadata().ok().map(|found| found.is_dir());
+        Ok(WhyReply {
+            repo: Some(self.repo.to_wire()),
+            ..capture::why(live, self.working_copy().policy(), path, is_dir)?
+        })
+    }
+
+    /// Drops what the live trees know of these paths, after they were purged from the history.
+    pub fn forget_paths(&mut self, paths: &[RelPath]) -> Result<()> {
+        self.state.history.forget_last_committed();
+        let root = if self.repo.is_watched() { self.open_root()? } else { None };
+        let request = root.as_ref().map(|root| self.begin_scan(Some(root), Depth::Walk));
+        self.state.working_copy.forget(self.store, paths, request)
+    }
+
+    fn begin_scan<'r>(&self, root: Option<&'r Folder>, depth: Depth) -> ScanRequest<'r>
+    where
+        'a: 'r,
+    {
+        let daemon = self.daemon;
+        daemon.scans.fetch_add(1, Relaxed);
+        ScanRequest {
+            root,
+            depth,
+            cookie_dir: self.repo.is_watched().then_some(&daemon.cookie_dir),
+            cancellation: &daemon.stop.cancellation,
+        }
+    }
+
+    fn update_health(&self, capture: &Capture) {
+        let mut health = self.repo.health.lock();
+        health.watcher = self.working_copy().watcher().map(Watcher::report);
+        health.git = capture.git_problems.first().cloned();
+    }
+
+    fn write_commit(
+        &mut self,
+        batch: &Batch<'_>,
+        new: NewCommit<'_>,
+        label: Label,
+    ) -> Result<Committed> {
+        let label = self.complete_label(label);
+        let edits = self.working_copy().unsaved_edits();
+        let committed = self.state.history.commit(batch, new, edits, label)?;
+        if committed.is_newest_tree {
+            self.state.working_copy.mark_edits_saved();
+        }
+        if !committed.duplicate {
+            self.announce(&committed.record);
+        }
+        Ok(committed)
+    }
+
+    pub(super) fn complete_label(&mut self, mut label: Label) -> Label {
+        label.env.retain(|name, _| self.settings.config.capture.env.contains(name));
+        self.daemon.features.before_commit(self, label)
+    }
+
+    /// Tells the log, the event stream and the maintenance thread of a new checkpoint.
+    pub(super) fn announce(&self, record: &Record) {
+        let name = text::escape(&record.name);
+        let root = text::escape(self.root.as_os_str().as_encoded_bytes());
+        let changed = text::count(record.details.step.files_changed, "file");
+        tracing::info!("checkpoint {} {name} in {root}: {changed} changed", record.short_id());
+        self.daemon.publish(|| StreamEvent::Checkpoint {
+            checkpoint: Box::new(record.to_wire(self.repo.to_wire())),
+        });
+        self.daemon.janitor.note_growth(self.store);
+    }
+}
+
+impl Drop for LockedRepo<'_> {
+    fn drop(&mut self) {
+        let repo = self.repo;
+        if std::thread::panicking() {
+            // The scan that panicked may have taken events and never looked at their paths.
+            repo.event_queue.mark_events_lost();
+        }
+        if repo.is_watched() {
+            // Not earlier, so that the request which starts a watch makes its first checkpoint.
+            repo.start_scheduler(self.daemon);
+        } else {
+            *self.state = State::new(&repo.id, &repo.event_queue, &repo.progress);
+            repo.health.lock().watcher = None;
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Requests from hooks, and about sessions.
+
+use std::sync::Arc;
+
+use ckpt_api::{
+    Code, Error, HookEvent, HookReply, HookRequest, JournalReply, Kind, Place, Result,
+    SessionQuery, SessionsQuery, SessionsReply, redact,
+};
+use ckpt_core::history::Label;
+use ckpt_core::model::Origin;
+use ckpt_core::working_copy::Depth;
+
+use super::events::{checkpoint_by_deadline, handle_hook};
+use super::tool_calls::target_path;
+use crate::repos::{Daemon, Repo, Start, resolve};
+use crate::shell;
+
+const MAX_ID: usize = 200;
+const MAX_ENTRIES: u32 = 5000;
+
+pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
+    let session = request.session.as_deref().filter(|id| (1..=MAX_ID).contains(&id.len()));
+    let repo = repo_of_hook(daemon, &request)?;
+    let record = match (&request.event, session) {
+        (HookEvent::Trigger { kind, message }, _) => {
+            let kind = resolve::kind(kind, &[Kind::PreRefactor, Kind::PreDeploy, Kind::Auto])?;
+            let label = Label {
+                is_unattributed: kind == Kind::Auto && session.is_none() && message.is_none(),
+                description: message.as_deref().map(|message| redact::head(message, 2000)),
+                session: session.map(String::from),
+                ..Label::new(kind, Origin::Hook)
+            };
+            let mut locked = repo.lock(daemon)?;
+            Some(checkpoint_by_deadline(&mut locked, label, Depth::Changes, request.deadline_ms)?)
+        }
+        (_, Some(session)) => handle_hook(&mut repo.lock(daemon)?, session, &request)?,
+        (_, None) => {
+            return Err(Error::new(
+                Code::BadRequest,
+                "the event has no `session`",
+                "Give it an id of up to 200 bytes.",
+            ));
+        }
+    };
+    let context = match request.context_bytes {
+        Some(max_bytes) if request.event == HookEvent::SessionStart => {
+            daemon.features.session_context(&mut repo.lock(daemon)?, session, max_bytes as usize)?
+        }
+        _ => None,
+    };
+    Ok(HookReply { checkpoint: record.map(|record| record.to_wire(repo.to_wire())), context })
+}
+
+/// A tool call that reaches into another watched repo belongs to that repo.
+fn repo_of_hook(daemon: &Arc<Daemon>, request: &HookRequest) -> Result<Arc<Repo>> {
+    if let HookEvent::BeforeTool { call } | HookEvent::AfterTool { call, .. } = &request.event {
+        let intent = shell::intent_of(call, &daemon.settings().config.triggers);
+        let dir = intent.test.filter(|_| !intent.refactors).map(|(_, dir)| dir).or(intent.dir);
+        if let Some(repo) = daemon
+            .find_repo(&Place::at(&target_path(request, call, dir.as_deref())?))?
+            .filter(|repo| repo.is_watched())
+        {
+            return Ok(repo);
+        }
+    }
+    Ok(daemon.start_watching(&request.place, Start::Event)?.0)
+}
+
+pub fn list(daemon: &Arc<Daemon>, place: Place, query: SessionsQuery) -> Result<SessionsReply> {
+    let repo = daemon.repo(&place)?;
+    let rows = daemon.store.sessions(&repo.id, "", query.limit.unwrap_or(20))?;
+    Ok(SessionsReply {
+        sessions: rows.into_iter().map(|row| row.into_wire(repo.to_wire())).collect(),
+    })
+}
+
+pub fn journal(daemon: &Arc<Daemon>, place: Place, query: SessionQuery) -> Result<JournalReply> {
+    let repo = daemon.repo(&place)?;
+    let row = resolve::known_session(&daemon.store, &repo.id, &query.session)?;
+    Ok(JournalReply {
+        journal: daemon.store.journal(&repo.id, &row.id, MAX_ENTRIES)?,
+        session: row.into_wire(repo.to_wire()),
+    })
+}

@@ -1,0 +1,256 @@
+//! Checkpoints before and after an agent's tool calls.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ckpt_api::{
+    Evidence, Happening, HookRequest, Kind, Outcome, Result, TestResult, ToolCall, ToolStep, redact,
+};
+use ckpt_core::clock;
+use ckpt_core::history::Label;
+use ckpt_core::model::diff::{Change, Shown, diff, show};
+use ckpt_core::model::{Origin, Record, RelPath, Scope};
+use ckpt_core::working_copy::Depth;
+use ckpt_core::working_copy::capture::{Dir, LiveTrees};
+
+use super::state::{
+    OpenCall, Sessions, open_session, open_session_mut, session_label, store_session,
+};
+use crate::repos::paths::follow_links;
+use crate::repos::{CapturedState, LockedRepo};
+use crate::shell;
+use crate::test_runs::{self, FinishedRun};
+
+const MAX_COMMAND: usize = 2000;
+const MAX_OUTPUT: usize = 1500;
+const MAX_CHANGES: usize = 100;
+/// Calls that were denied are never closed, and must not pile up.
+const MAX_OPEN_CALLS: usize = 32;
+/// A command that began within this time of its hook began on the files that the hook saw.
+const MAX_START_DELAY_MS: i64 = 1000;
+
+/// A call without the parts that two agents' hooks would report differently.
+pub fn comparison_key(call: &ToolCall) -> ToolCall {
+    ToolCall { tool: String::new(), dir: None, ..call.clone() }
+}
+
+/// Where a call does its work: the file that it edits, or the directory that its `cd`s lead to.
+pub fn target_path(request: &HookRequest, call: &ToolCall, dir: Option<&Path>) -> Result<PathBuf> {
+    let mut path = request.place.absolute_path()?;
+    path.extend(call.dir.iter().chain(&call.file).map(Path::new).chain(dir));
+    Ok(follow_links(&path))
+}
+
+pub fn begin(
+    repo: &mut LockedRepo<'_>,
+    session: &str,
+    call: &ToolCall,
+    request: &HookRequest,
+) -> Result<Record> {
+    let intent = shell::intent_of(call, &repo.settings.config.triggers);
+    let label = call_label(repo, session, call);
+    let test = match intent.test {
+        Some((test, dir)) => Some((test, target_path(request, call, Some(&dir))?)),
+        None => None,
+    };
+    let call = comparison_key(call);
+    if let Some(session) = open_session_mut(repo, session) {
+        session.calls.retain(|open| open.call != call);
+    }
+    // What has changed up to here is not this call's work, so it gets a checkpoint of its own.
+    let is_risky = intent.refactors || intent.deploys;
+    let depth = if is_risky { Depth::Changes } else { depth_for(repo, &call) };
+    let before = CapturedState::capture(repo, Label::auto(Origin::Hook), depth)?;
+    let mut record = before.record().clone();
+    let mut open = OpenCall { call, label, before: None, test: None, overlapped: false };
+    if clock::is_past(request.deadline_ms) {
+        repo.repo.health.lock().missed_hooks += 1;
+    } else {
+        if intent.refactors {
+            record = before
+                .commit(repo, Label { kind: Kind::PreRefactor, ..open.label.clone() })?
+                .record;
+        }
+        if intent.deploys {
+            record =
+                before.commit(repo, Label { kind: Kind::PreDeploy, ..open.label.clone() })?.record;
+        }
+        open.before = Some(before);
+        open.test = test;
+    }
+
+    let sessions = repo.state::<Sessions>().open.values_mut();
+    for other in sessions.filter(|other| other.row.id != session).flat_map(|other| &mut other.calls)
+    {
+        other.overlapped = true;
+        open.overlapped = true;
+    }
+    if let Some(session) = open_session_mut(repo, session) {
+        session.calls.drain(..session.calls.len().saturating_sub(MAX_OPEN_CALLS));
+        session.calls.push(open);
+    }
+    Ok(record)
+}
+
+pub fn finish(
+    repo: &mut LockedRepo<'_>,
+    session: &str,
+    call: &ToolCall,
+    outcome: &Outcome,
+    request: &HookRequest,
+    is_repeat: bool,
+) -> Result<Record> {
+    let key = comparison_key(call);
+    let calls = open_session(repo, session).map(|session| &session.calls[..]).unwrap_or_default();
+    let index = calls.iter().position(|open| {
+        open.call == key || (key.id.is_some() && open.call.id == key.id && key.command.is_none())
+    });
+    // Prefer the label from the call's start: any text that was purged meanwhile is gone from it.
+    let label = match index {
+        Some(index) => calls[index].label.clone(),
+        None => call_label(repo, session, call),
+    };
+    let last_committed = repo.history().last_committed().filter(|_| calls.is_empty()).cloned();
+    let after = CapturedState::capture(repo, label.clone(), depth_for(repo, call))?;
+    let open = open_session_mut(repo, session)
+        .zip(index)
+        .map(|(session, index)| session.calls.remove(index));
+    let mut record = after.record().clone();
+    if open.is_none() && is_repeat {
+        return Ok(record);
+    }
+
+    let before = open.as_ref().and_then(|open| open.before.as_ref());
+    let changes = match before {
+        Some(before) => before.changes_to(repo.store, &after)?,
+        // The hook before the call was missed, so compare with the last checkpoint.
+        None => changes_since(repo, last_committed, &record)?,
+    };
+    let context = repo.live().map(|live| live.context.clone()).unwrap_or_default();
+    let shown = show(&changes, &context);
+    let mut step = ToolStep {
+        tool: redact::head(&call.tool, 100),
+        command: label.command.clone(),
+        file: edited_file(repo, request, call, &changes),
+        outcome: outcome_to_store(outcome),
+        test: None,
+        before: before.map(|before| before.record().id.0.clone()),
+        after: Some(record.id.0.clone()),
+        files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
+        changes: shown.iter().take(MAX_CHANGES).map(Shown::to_wire).collect(),
+        overlapped: open.as_ref().is_some_and(|open| open.overlapped),
+    };
+
+    if let Some(open) = &open
+        && let Some((_, dir)) = &open.test
+        && is_saved_dir(repo, dir)?
+        // Codex says only afterwards where a command ran.
+        && (call.dir.is_none() || is_saved_dir(repo, &target_path(request, call, None)?)?)
+        && let Some(run) = finished_run(open, outcome, &after)
+    {
+        let recorded = test_runs::conclude(repo, run, Label { kind: Kind::TestsPassing, ..label })?;
+        step.test = Some(recorded.result);
+        record = recorded.checkpoint.unwrap_or(record);
+    }
+    let observed = repo.observed_paths();
+    if let Some(session) = open_session_mut(repo, session) {
+        session.row.state.steps += 1;
+        session.row.state.editing_steps += u64::from(step.files_changed > 0);
+        session.add_changed_files(&changes, &observed);
+    }
+    store_session(repo, session, Some(Happening::Step(Box::new(step))))?;
+    Ok(record)
+}
+
+fn call_label(repo: &LockedRepo<'_>, session: &str, call: &ToolCall) -> Label {
+    let mut label = session_label(repo, session, Kind::Auto);
+    if let Some(line) = &call.command {
+        label.command = Some(redact::head(line.trim(), MAX_COMMAND));
+        label.description = label.command.clone();
+    }
+    label
+}
+
+fn changes_since(
+    repo: &LockedRepo<'_>,
+    earlier: Option<Arc<Dir>>,
+    now: &Record,
+) -> Result<Vec<Change>> {
+    let Some(from) = earlier.as_ref().and_then(|root| root.entry) else { return Ok(Vec::new()) };
+    let trees = LiveTrees::new(repo.store, &earlier);
+    diff(&trees, Some(from.id), Some(now.snapshot.tree), &Scope::default())
+}
+
+/// Output is kept only for a call that failed.
+fn outcome_to_store(outcome: &Outcome) -> Outcome {
+    let failed = outcome.failed || outcome.exit_code.is_some_and(|code| code != 0);
+    let output = if failed { outcome.output.as_deref() } else { None };
+    Outcome {
+        exit_code: outcome.exit_code,
+        duration_ms: outcome.duration_ms,
+        failed,
+        output: output.map(|text| redact::tail(text, MAX_OUTPUT)),
+    }
+}
+
+/// Busy files are not read around a tool call, unless it edits a file with such a name.
+fn depth_for(repo: &LockedRepo<'_>, call: &ToolCall) -> Depth {
+    let Some(name) = call.file.as_deref().and_then(|file| Path::new(file).file_name()) else {
+        return Depth::Quick;
+    };
+    let busy = repo.repo.event_queue.busy_files();
+    if busy.iter().any(|path| path.name() == name.as_encoded_bytes()) {
+        Depth::Changes
+    } else {
+        Depth::Quick
+    }
+}
+
+/// The file that an editing tool has really written, or else the path that it was given.
+fn edited_file(
+    repo: &LockedRepo<'_>,
+    request: &HookRequest,
+    call: &ToolCall,
+    changes: &[Change],
+) -> Option<String> {
+    let given = call.file.as_deref()?;
+    // A request that names its repo by id has no directory.
+    let target = target_path(request, call, None).unwrap_or_else(|_| repo.root.join(given));
+    match repo.repo.written_file(&target, changes) {
+        Some(file) => Some(file.to_wire().path),
+        None => Some(redact::head(given, 1000)),
+    }
+}
+
+/// Tests that ran in an ignored directory or another worktree say nothing about this repo's files.
+fn is_saved_dir(repo: &LockedRepo<'_>, dir: &Path) -> Result<bool> {
+    match RelPath::below(&repo.root, dir) {
+        Some(path) if dir.is_dir() => Ok(repo.why(&path)?.protected),
+        _ => Ok(false),
+    }
+}
+
+/// The test run that a call made, if its exit status shows how the tests went.
+fn finished_run<'a>(
+    open: &'a OpenCall,
+    outcome: &Outcome,
+    after: &'a CapturedState,
+) -> Option<FinishedRun<'a>> {
+    let (test, _) = open.test.as_ref()?;
+    let before = open.before.as_ref()?;
+    // Where other commands share the line, a failure may be theirs.
+    let code = outcome.exit_code.filter(|&code| test.alone || code == 0)?;
+    let result = TestResult {
+        command: open.label.command.clone(),
+        exit_code: Some(code),
+        partial: test.partial,
+        ..TestResult::new(Evidence::Hook, code == 0)
+    };
+    // Those commands may also have changed files before the tests began. So may the user, while
+    // the agent waited for permission.
+    let elapsed_ms = (after.wall_time - before.wall_time).num_milliseconds();
+    let waited =
+        outcome.duration_ms.is_some_and(|ran| elapsed_ms > i64::from(ran) + MAX_START_DELAY_MS);
+    let tested_before = (test.alone && !waited) || after.last_edit == before.last_edit;
+    Some(FinishedRun { before, after, tested_before, result })
+}

@@ -1,0 +1,178 @@
+//! Requests about the state of things.
+
+use std::sync::Arc;
+
+use ckpt_api::config::REPO_FILE;
+use ckpt_api::{
+    ConfigReply, DaemonInfo, Place, Problem, ProgressReply, RepoState, RepoStatus, Result,
+    StatusReply, WhyReply, text,
+};
+use ckpt_core::model::RelPath;
+use ckpt_core::store::Filter;
+use ckpt_core::working_copy::Depth;
+
+use crate::repos::{Daemon, Repo};
+
+const NEARLY_FULL: u64 = 256 << 20;
+const MAX_BUSY_FILES_NAMED: usize = 5;
+
+fn named_repo(daemon: &Arc<Daemon>, place: &Place) -> Result<Option<Arc<Repo>>> {
+    if *place == Place::default() { Ok(None) } else { daemon.find_repo(place) }
+}
+
+pub fn info(daemon: &Arc<Daemon>) -> Result<DaemonInfo> {
+    Ok(daemon.info())
+}
+
+pub fn stop(daemon: &Arc<Daemon>) -> Result<DaemonInfo> {
+    daemon.stop.request();
+    Ok(daemon.info())
+}
+
+pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
+    let here = named_repo(daemon, &place)?;
+    daemon.reconcile_all();
+    let repos: Vec<RepoStatus> = daemon
+        .registry
+        .all()
+        .iter()
+        .map(|repo| repo_status(daemon, repo))
+        .collect::<Result<_>>()?;
+    let settings = daemon.settings();
+    let (store_bytes, max_store_bytes) =
+        (daemon.store.used_bytes()?, settings.config.retention.max_store_size);
+
+    let mut problems: Vec<Problem> =
+        settings.problems().chain(daemon.janitor.failure().map(Problem::from)).collect();
+    if store_bytes > max_store_bytes {
+        let taken =
+            format!("the store takes {}, which is over max_store_size", text::size(store_bytes));
+        problems.push(Problem::new(
+            daemon.janitor.over_cap().unwrap_or(taken),
+            "`ckptctl prune --all-repos --dry-run` shows what is kept and why. Delete some of it, `ckptctl purge` a large file, or raise the cap.",
+        ));
+    }
+    if let Some(free) = daemon.store.free_bytes().filter(|&free| free < NEARLY_FULL) {
+        let message = format!("the store's disk is nearly full: {} are free", text::size(free));
+        problems.push(Problem::new(message, "Free some space, or checkpoints will start to fail."));
+    }
+    let (damaged, missing) = daemon.store.damaged_and_missing()?;
+    for (count, what) in [(damaged, "damaged object"), (missing, "missing object")] {
+        if count > 0 {
+            let message = format!("the store has {}", text::count(count, what));
+            let hint = "Check the disk, and run `ckptctl check --repair`.";
+            problems.push(Problem::new(message, hint));
+        }
+    }
+    let repo =
+        here.and_then(|here| repos.iter().find(|status| status.repo.id == here.id.0).cloned());
+    Ok(StatusReply { daemon: daemon.info(), repo, repos, store_bytes, max_store_bytes, problems })
+}
+
+fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
+    let (row, health) = (repo.row(), repo.health());
+    let state = match row.missing_since {
+        _ if row.replaced => RepoState::Replaced,
+        _ if !row.watched => RepoState::Unwatched,
+        Some(_) => RepoState::Missing,
+        None => RepoState::Watched,
+    };
+    let mut problems = Vec::new();
+    if health.restore_interrupted {
+        let hint = "Run the restore again to finish it, or `ckptctl undo` to go back to before it.";
+        problems.push(Problem::new(
+            "a restore was interrupted, so the files are partly old and partly new",
+            hint,
+        ));
+    }
+    problems.extend(health.resume.map(Problem::from));
+    if state == RepoState::Missing {
+        let hint = "Its checkpoints are kept for 30 days: `ckptctl -C DIR list`, then `ckptctl -C DIR restore REF`.";
+        problems.push(Problem::new("its directory is gone", hint));
+    }
+    if state == RepoState::Watched {
+        problems.extend(repo.settings(daemon).problems());
+        problems.extend(health.capture.into_iter().chain(health.git).map(Problem::from));
+        problems.extend(health.watcher.as_ref().and_then(|report| report.problem.clone()));
+    }
+    Ok(RepoStatus {
+        repo: repo.to_wire(),
+        state,
+        watcher: health.watcher.as_ref().map(|report| report.mode),
+        watches: health.watcher.map_or(0, |report| report.watches),
+        checkpoints: daemon.store.count_checkpoints(&repo.id)?,
+        latest: daemon
+            .store
+            .newest(Filter::repo(&repo.id))?
+            .map(|record| record.to_wire(repo.to_wire())),
+        files_read: repo.progress.files_read(),
+        last_test: daemon.store.test_runs(&repo.id, 1)?.pop().map(|(_, run)| run),
+        missed_hooks: health.missed_hooks,
+        problems,
+        advice: advise_on_busy_files(&repo.busy_files()).into_iter().collect(),
+    })
+}
+
+fn advise_on_busy_files(files: &[RelPath]) -> Option<Problem> {
+    let files = &files[..files.len().min(MAX_BUSY_FILES_NAMED)];
+    let names: Vec<String> = files.iter().map(RelPath::to_string).collect();
+    let patterns: Vec<String> = files.iter().map(pattern_for).collect();
+    (!files.is_empty()).then(|| {
+        Problem::new(
+            format!("always changing, so saved only now and then: {}", names.join(", ")),
+            format!(
+                "To stop saving it, add this line to {REPO_FILE}: capture.exclude = {patterns:?}"
+            ),
+        )
+    })
+}
+
+/// A pattern in git's ignore syntax that matches this path alone.
+fn pattern_for(path: &RelPath) -> String {
+    let mut pattern = String::from("/");
+    for character in path.to_wire().path.chars() {
+        if "\\*?[".contains(character) {
+            pattern.push('\\');
+        }
+        pattern.push(character);
+    }
+    pattern
+}
+
+pub fn progress(daemon: &Arc<Daemon>, place: Place) -> Result<ProgressReply> {
+    Ok(daemon.find_repo(&place)?.map(|repo| repo.progress.to_wire()).unwrap_or_default())
+}
+
+pub fn config(daemon: &Arc<Daemon>, place: Place) -> Result<ConfigReply> {
+    let repo = named_repo(daemon, &place)?;
+    let (user, own) = (daemon.settings(), repo.as_ref().map(|repo| repo.settings(daemon)));
+    let layers = || std::iter::once(&user).chain(&own);
+    let files = std::iter::once(daemon.dirs.config_file())
+        .chain(repo.map(|repo| repo.root().join(REPO_FILE)));
+    Ok(ConfigReply {
+        files: files.map(|file| file.display().to_string()).collect(),
+        settings: own.as_ref().unwrap_or(&user).config.settings(),
+        broken: layers().any(|layer| layer.broken.is_some()),
+        problems: layers().flat_map(|layer| layer.problems()).collect(),
+    })
+}
+
+pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
+    let path = place.absolute_path()?;
+    // The question is about a symlink itself, and not about where it leads.
+    let around = path.parent().filter(|_| path.is_symlink()).unwrap_or(&path);
+    let repo = daemon.find_repo(&Place { repo: place.repo, ..Place::at(around) })?;
+    let Some(repo) = repo.as_ref().filter(|repo| repo.is_watched()) else {
+        return Ok(WhyReply {
+            path: (&path).into(),
+            repo: repo.map(|repo| repo.to_wire()),
+            protected: false,
+            reason: None,
+            explanation: "it is in no watched repo".into(),
+            hint: Some("Run `ckptctl watch` in its project.".into()),
+        });
+    };
+    let mut work = repo.lock(daemon)?;
+    work.refresh(Depth::Changes)?;
+    work.why(&repo.find_path(&daemon.store, &path)?)
+}
