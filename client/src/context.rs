@@ -165,6 +165,13 @@ impl Context {
         if self.json { ui::print_json(reply) } else { as_text(&mut Out::stdout(), reply) }
     }
 
+    /// Prints text for people, and so nothing with `--json`.
+    pub fn print_text(&self, print: impl FnOnce(&mut Out)) {
+        if !self.json {
+            print(&mut Out::stdout());
+        }
+    }
+
     /// Like [`Self::print`], through the pager on a terminal.
     pub fn page<T: Serialize>(&self, reply: &T, as_text: impl FnOnce(&mut Out, &T)) {
         if self.json { ui::print_json(reply) } else { as_text(&mut Out::paged(), reply) }

@@ -3,6 +3,7 @@
 mod browse;
 mod commands;
 mod context;
+mod files;
 mod follow_ups;
 mod integrations;
 mod mcp;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 
 use ckpt_api::ErrorReply;
 
+use crate::context::Context;
 use crate::integrations::hook;
 
 fn main() -> ExitCode {
@@ -21,15 +23,12 @@ fn main() -> ExitCode {
     }
     let cli = commands::parse();
     let json = cli.global.json;
-    match context::Context::new(cli.global).and_then(|context| commands::run(&context, cli.command))
-    {
-        Ok(code) => code,
-        Err(error) => {
-            ui::report(&error);
-            if json {
-                ui::print_json(&ErrorReply { error });
-            }
-            ExitCode::FAILURE
+    let outcome = Context::new(cli.global).and_then(|context| commands::run(&context, cli.command));
+    outcome.unwrap_or_else(|error| {
+        ui::report(&error);
+        if json {
+            ui::print_json(&ErrorReply { error });
         }
-    }
+        ExitCode::FAILURE
+    })
 }

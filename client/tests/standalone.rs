@@ -21,15 +21,9 @@ impl Home {
         let bin = top.join(name);
         let install = r#"mkdir "$1"; cd "$1"; cp "$2" .; for p in ckptd systemctl launchctl; do
                            printf '#!/bin/sh\necho %s "$@" >>"$HOME/calls"\n' $p >$p; chmod +x $p; done"#;
-        assert!(
-            Command::new("sh")
-                .args(["-ec", install, "sh"])
-                .arg(&bin)
-                .arg(env!("CARGO_BIN_EXE_ckptctl"))
-                .status()
-                .unwrap()
-                .success()
-        );
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", install, "sh"]).arg(&bin).arg(env!("CARGO_BIN_EXE_ckptctl"));
+        assert!(shell.status().unwrap().success());
         Self { _dir: dir, top, bin }
     }
 
@@ -129,11 +123,8 @@ fn an_older_daemon_gets_a_warning() {
     });
     let (output, warning) = home.ckptctl("list");
     old_daemon.join().unwrap();
-    assert!(
-        output.contains("No checkpoints")
-            && warning.contains("(0.0.1) is older")
-            && warning.contains("daemon restart")
-    );
+    assert!(output.contains("No checkpoints"));
+    assert!(warning.contains("(0.0.1) is older") && warning.contains("daemon restart"));
 }
 
 #[test]
@@ -159,9 +150,8 @@ fn wrong_usage_is_an_error_in_json_too() {
     let (reply, stderr) = Home::with_programs_in("bin").ckptctl("--json list --kind bogus");
     let reply: serde_json::Value = serde_json::from_str(&reply).unwrap();
     assert_eq!(reply["error"]["code"], "bad-request");
-    assert!(
-        reply["error"]["message"].as_str().unwrap().contains("bogus") && stderr.contains("bogus")
-    );
+    assert!(reply["error"]["message"].as_str().unwrap().contains("bogus"));
+    assert!(stderr.contains("bogus"));
 }
 
 #[test]

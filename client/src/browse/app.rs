@@ -117,7 +117,7 @@ impl App {
         Self { timeline, page_size: 10, has_colour, ..Self::default() }
     }
 
-    /// Of the selected checkpoint, once it has arrived.
+    /// The files and the note of the selected checkpoint, once they have arrived.
     pub fn detail(&self) -> Option<&Detail> {
         self.detail.as_ref().filter(|detail| {
             self.timeline.selected().is_some_and(|selected| selected.id == detail.id)

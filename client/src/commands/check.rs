@@ -117,10 +117,10 @@ fn damage_line(_: &Out, damage: &Damage) -> String {
 
 fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
     if let Some(Salvaged { kept, checkpoints, incomplete }) = salvaged {
+        let held = count(*checkpoints, "checkpoint");
+        let kept = escape(kept);
         out.line(format!(
-            "The database was damaged. A new one has {}, and the old one is kept as {}.",
-            count(*checkpoints, "checkpoint"),
-            escape(kept)
+            "The database was damaged. A new one has {held}, and the old one is kept as {kept}."
         ));
         if !incomplete.is_empty() {
             out.line(format!(
@@ -130,16 +130,11 @@ fn show(out: &mut Out, Reply { found, salvaged }: &Reply, has_repaired: bool) {
         }
     }
     out.section("The database is damaged:", &found.database, SHOWN, |_, fault| escape(fault));
-    for (heading, items) in
-        [("Repaired:", &found.healed), ("Removed:", &found.dropped), ("Damaged:", &found.damaged)]
-    {
-        out.section(heading, items, SHOWN, damage_line);
-    }
-    let checked = format!(
-        "{} and {}",
-        count(found.checkpoints, "checkpoint"),
-        count(found.objects, "object")
-    );
+    out.section("Repaired:", &found.healed, SHOWN, damage_line);
+    out.section("Removed:", &found.dropped, SHOWN, damage_line);
+    out.section("Damaged:", &found.damaged, SHOWN, damage_line);
+    let checkpoints = count(found.checkpoints, "checkpoint");
+    let checked = format!("{checkpoints} and {}", count(found.objects, "object"));
     out.line(match found {
         _ if salvaged.as_ref().is_some_and(salvaged_nothing) => "No checkpoint could be salvaged. Saving works again, with a new history.".into(),
         CheckReply { ok: true, deep: true, .. } => format!("The store is sound: {checked}, with every hash verified."),

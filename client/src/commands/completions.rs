@@ -14,9 +14,10 @@ pub struct CompletionsArgs {
     shell: clap_complete::Shell,
 }
 
-pub fn run(context: &Context, CompletionsArgs { shell }: CompletionsArgs) -> Result<()> {
+pub fn run(context: &Context, args: CompletionsArgs, mut definition: clap::Command) -> Result<()> {
+    let CompletionsArgs { shell } = args;
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut super::full_definition(), "ckptctl", &mut script);
+    clap_complete::generate(shell, &mut definition, "ckptctl", &mut script);
     let reply =
         serde_json::json!({"shell": shell.to_string(), "script": String::from_utf8_lossy(&script)});
     context.print(&reply, |out, _| out.bytes(&script));

@@ -15,14 +15,8 @@ pub fn run(context: &Context) -> Result<ExitCode> {
     context.print(&reply, |out, reply| {
         out.styled(DIM, "# The settings in force. They are read from these files, in this order:");
         for file in &reply.files {
-            out.styled(
-                DIM,
-                format!(
-                    "#   {}{}",
-                    escape(file),
-                    if Path::new(file).exists() { "" } else { " (absent)" }
-                ),
-            );
+            let absent = if Path::new(file).exists() { "" } else { " (absent)" };
+            out.styled(DIM, format!("#   {}{absent}", escape(file)));
         }
         let mut current = "";
         for setting in &reply.settings {

@@ -42,18 +42,14 @@ pub fn run(context: &Context, action: DaemonAction) -> Result<ExitCode> {
         });
         return Ok(if was_stopped { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     };
-    context.print(&info, |out, info: &DaemonInfo| {
+    context.print(&info, |out, DaemonInfo { version, pid, started_at, .. }| {
         out.line(format!(
-            "ckptd {} is running: pid {}, started {}.",
-            info.version,
-            info.pid,
-            time::ago(info.started_at)
+            "ckptd {version} is running: pid {pid}, started {}.",
+            time::ago(*started_at)
         ));
-        for (label, path) in
-            [("socket", &info.socket), ("store ", &info.store), ("log   ", &info.log)]
-        {
-            out.line(format!("  {label} {}", escape(path)));
-        }
+        out.line(format!("  socket {}", escape(&info.socket)));
+        out.line(format!("  store  {}", escape(&info.store)));
+        out.line(format!("  log    {}", escape(&info.log)));
     });
     Ok(ExitCode::SUCCESS)
 }

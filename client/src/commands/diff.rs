@@ -81,11 +81,8 @@ fn show_names(out: &mut Out, reply: &DiffReply) {
     for FileDiff { change, .. } in &reply.files {
         let letter = out.paint(changes::style(change.status), change.status.letter());
         let from = change.from.as_ref().map(|from| format!("{from}\t")).unwrap_or_default();
-        out.line(format!(
-            "{letter}\t{from}{}{}",
-            change.path,
-            if change.directory { "/" } else { "" }
-        ));
+        let slash = if change.directory { "/" } else { "" };
+        out.line(format!("{letter}\t{from}{}{slash}", change.path));
     }
 }
 
@@ -94,9 +91,6 @@ fn show_stat(out: &mut Out, reply: &DiffReply) {
     let sum =
         |lines: fn(&FileDiff) -> Option<u64>| reply.files.iter().filter_map(lines).sum::<u64>();
     let files = count(reply.files.iter().filter(|file| !file.change.directory).count(), "file");
-    out.line(format!(
-        "{files} changed, {} added, {} removed",
-        count(sum(|file| file.added), "line"),
-        sum(|file| file.removed)
-    ));
+    let added = count(sum(|file| file.added), "line");
+    out.line(format!("{files} changed, {added} added, {} removed", sum(|file| file.removed)));
 }

@@ -4,11 +4,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use ckpt_api::text::{count, escape, size};
-use ckpt_api::{Problem, RepoState, Result, StatusReply, VERSION, endpoints};
+use ckpt_api::{RepoState, Result, StatusReply, VERSION, endpoints};
 use ckpt_client::{Client, ServiceManager};
 use serde::Serialize;
 
 use crate::context::Context;
+use crate::files;
 use crate::integrations::setup::{Installation, project_around};
 use crate::integrations::targets::Target;
 use crate::ui::{DIM, GREEN, RED, YELLOW, time};
@@ -49,8 +50,8 @@ impl Check {
         Self { level: Level::Note, fix: Some(fix.into()), ..Self::ok(name, message) }
     }
 
-    fn problem(name: &str, Problem { message, hint }: Problem) -> Self {
-        Self { level: Level::Problem, ..Self::note(name, message, hint) }
+    fn problem(name: &str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { level: Level::Problem, ..Self::note(name, message, fix) }
     }
 }
 
@@ -62,12 +63,12 @@ pub fn run(context: &Context) -> Result<ExitCode> {
         .send();
     let mut checks = match &status {
         Ok(status) => daemon_checks(status),
-        Err(error) => vec![Check::problem("daemon", error.clone().into())],
+        Err(error) => vec![Check::problem("daemon", &error.message, &error.hint)],
     };
     checks.push(service(context));
     checks.extend(Target::all().filter_map(|target| {
         hooks(context, target)
-            .unwrap_or_else(|error| Some(Check::problem(target.name(), error.into())))
+            .unwrap_or_else(|error| Some(Check::problem(target.name(), error.message, error.hint)))
     }));
     checks.push(missed_hooks(context, status.ok().as_ref()));
 
@@ -79,12 +80,8 @@ pub fn run(context: &Context) -> Result<ExitCode> {
                 Level::Note => (YELLOW, "note   "),
                 Level::Problem => (RED, "PROBLEM"),
             };
-            out.line(format!(
-                "{} {:<9} {}",
-                out.paint(style, word),
-                check.name,
-                escape(&check.message)
-            ));
+            let level = out.paint(style, word);
+            out.line(format!("{level} {:<9} {}", check.name, escape(&check.message)));
             if let Some(fix) = &check.fix {
                 out.styled(DIM, format!("{:18}{}", "", escape(fix)));
             }
@@ -98,57 +95,42 @@ fn daemon_checks(status: &StatusReply) -> Vec<Check> {
     let mut checks = vec![if daemon.version == VERSION {
         Check::ok("daemon", format!("{VERSION} is running, pid {}", daemon.pid))
     } else {
-        Check::problem(
-            "daemon",
-            Problem::new(
-                format!("it is {}, and ckptctl is {VERSION}", daemon.version),
-                "Run `ckptctl daemon restart`.",
-            ),
-        )
+        let message = format!("it is {}, and ckptctl is {VERSION}", daemon.version);
+        Check::problem("daemon", message, "Run `ckptctl daemon restart`.")
     }];
     checks.push(match status.repo.as_ref().filter(|repo| repo.state == RepoState::Watched) {
         Some(repo) => Check::ok("repo", format!("{} is watched", repo.repo.root)),
         None => Check::note("repo", "this directory is not watched", "Run `ckptctl watch`."),
     });
     for repo in &status.repos {
-        let is_gone = repo.state == RepoState::Missing;
-        checks.extend(repo.problems.iter().map(|problem| Check {
-            level: if is_gone { Level::Note } else { Level::Problem },
-            ..Check::problem(
-                "repo",
-                Problem::new(format!("{}: {}", repo.repo.root, problem.message), &problem.hint),
-            )
-        }));
+        let check = if repo.state == RepoState::Missing { Check::note } else { Check::problem };
+        for problem in &repo.problems {
+            let message = format!("{}: {}", repo.repo.root, problem.message);
+            checks.push(check("repo", message, &problem.hint));
+        }
     }
     checks.extend(watch_limit(status.repos.iter().map(|repo| repo.watches).sum()));
-    checks.extend(status.problems.iter().map(|problem| Check::problem("store", problem.clone())));
+    for problem in &status.problems {
+        checks.push(Check::problem("store", &problem.message, &problem.hint));
+    }
     if status.problems.is_empty() {
         let free = rustix::fs::statvfs(daemon.store.as_str())
             .map_or(0, |fs| fs.f_bavail.saturating_mul(fs.f_frsize));
-        checks.push(Check::ok(
-            "disk",
-            format!(
-                "the store takes {} of {}; {} are free",
-                size(status.store_bytes),
-                size(status.max_store_bytes),
-                size(free)
-            ),
-        ));
+        let [used, limit, free] = [status.store_bytes, status.max_store_bytes, free].map(size);
+        let message = format!("the store takes {used} of {limit}; {free} are free");
+        checks.push(Check::ok("disk", message));
     }
     checks
 }
 
 fn watch_limit(used: u64) -> Option<Check> {
-    let limit: u64 = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")
-        .ok()?
-        .trim()
-        .parse()
-        .ok()?;
+    let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok()?;
+    let limit: u64 = limit.trim().parse().ok()?;
     let message =
         format!("ckpt uses {used} of the {limit} inotify watches that it shares with your editors");
     let fix = format!("Run `sudo sysctl fs.inotify.max_user_watches={}`.", limit * 4);
     Some(if used * 4 > limit * 3 {
-        Check::problem("watches", Problem::new(message, fix))
+        Check::problem("watches", message, fix)
     } else {
         Check::ok("watches", message)
     })
@@ -158,13 +140,11 @@ fn service(context: &Context) -> Check {
     let manager = ServiceManager::NATIVE;
     let install = "Run `ckptctl service install`.";
     if !manager.is_installed_for(&context.dirs) {
-        Check::note(
-            "service",
-            "not installed, so after a reboot nothing is watched until a command or hook runs",
-            install,
-        )
+        let message =
+            "not installed, so after a reboot nothing is watched until a command or hook runs";
+        Check::note("service", message, install)
     } else if !manager.is_active() {
-        Check::problem("service", Problem::new("installed, but not active", install))
+        Check::problem("service", "installed, but not active", install)
     } else {
         Check::ok("service", "installed and active")
     }
@@ -185,58 +165,37 @@ fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
             continue;
         }
         for edit in &installed {
-            let settings = std::fs::read(&edit.path)
-                .map(|bytes| ckpt_api::text::decode(&bytes))
-                .unwrap_or_default();
-            if serde_json::from_str::<serde_json::Value>(&settings)
-                .is_ok_and(|settings| settings["disableAllHooks"] == true)
-            {
+            if files::read_json(&edit.path)["disableAllHooks"] == true {
                 let fix = format!("Remove `disableAllHooks` from {}.", edit.path.display());
-                return Ok(Some(Check::problem(
-                    name,
-                    Problem::new("its hooks are switched off", fix),
-                )));
+                return Ok(Some(Check::problem(name, "its hooks are switched off", fix)));
             }
         }
-        let stale = Problem::new(
-            "its hooks are incomplete, or are those of another installation of ckpt",
-            format!("Run `ckptctl setup {name}{flag}`."),
-        );
-        return Ok(Some(if target.edits(&installation, dir, true)?.is_empty() {
-            Check::ok(name, "set up")
-        } else {
-            Check::problem(name, stale)
-        }));
+        if target.edits(&installation, dir, true)?.is_empty() {
+            return Ok(Some(Check::ok(name, "set up")));
+        }
+        let message = "its hooks are incomplete, or are those of another installation of ckpt";
+        let fix = format!("Run `ckptctl setup {name}{flag}`.");
+        return Ok(Some(Check::problem(name, message, fix)));
     }
     Ok(is_present.then(|| Check::note(name, "not set up", format!("Run `ckptctl setup {name}`."))))
 }
 
 fn missed_hooks(context: &Context, status: Option<&StatusReply>) -> Check {
     let file = context.dirs.missed_hook();
-    let at = file
-        .metadata()
-        .and_then(|found| found.modified())
-        .ok()
-        .filter(|at| at.elapsed().unwrap_or_default() < RECENT_MISS);
+    let missed_at = file.metadata().and_then(|found| found.modified());
     let late: u64 =
         status.iter().flat_map(|status| &status.repos).map(|repo| repo.missed_hooks).sum();
     let fix = "Run `ckptctl watch` in a large repo before an agent starts there, and `ckptctl service install` to keep the daemon up.";
-    match at {
-        Some(at) => {
-            let cause = std::fs::read_to_string(&file).unwrap_or_default();
-            Check::problem(
-                "hooks",
-                Problem::new(format!("one was missed {}: {cause}", time::ago(at.into())), fix),
-            )
-        }
-        None if late > 0 => Check::note(
-            "hooks",
-            format!(
-                "{} came too late for a pre-* label since the daemon started",
-                count(late, "capture")
-            ),
-            fix,
-        ),
-        None => Check::ok("hooks", "none was missed in the last hour"),
+    if let Ok(at) = missed_at
+        && at.elapsed().unwrap_or_default() < RECENT_MISS
+    {
+        let cause = std::fs::read_to_string(&file).unwrap_or_default();
+        Check::problem("hooks", format!("one was missed {}: {cause}", time::ago(at.into())), fix)
+    } else if late > 0 {
+        let late = count(late, "capture");
+        let message = format!("{late} came too late for a pre-* label since the daemon started");
+        Check::note("hooks", message, fix)
+    } else {
+        Check::ok("hooks", "none was missed in the last hour")
     }
 }

@@ -8,7 +8,7 @@ use ckpt_api::{Result, WorkQuery};
 use super::shared::work::{WorkArgs, scope};
 use crate::context::Context;
 use crate::follow_ups::filing::{self, ShownTable};
-use crate::follow_ups::review::{self, Row, Table};
+use crate::follow_ups::review::{self, Filed, Row, Table};
 use crate::follow_ups::selection::Selection;
 use crate::follow_ups::work::WorkContext;
 use crate::ui::{self, BOLD, CYAN, DIM, GREEN, Out, YELLOW, short};
@@ -31,11 +31,8 @@ pub struct Answer {
 
 pub fn run(context: &Context, args: GapsArgs) -> Result<ExitCode> {
     let (query, answer) = read_arguments(context, args)?;
-    let table = review_and_file(
-        &WorkContext::open(context, query)?,
-        answer,
-        !context.json && ui::can_ask(),
-    )?;
+    let may_ask = !context.json && ui::can_ask();
+    let table = review_and_file(&WorkContext::open(context, query)?, answer, may_ask)?;
     context.print(&table, |_, _| {});
     Ok(if table.error.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
@@ -57,21 +54,16 @@ pub fn review_and_file(
     may_ask: bool,
 ) -> Result<Table> {
     let mut table = review::review(cx, answer.is_none())?;
-    let prints_text = !cx.context.json;
     if answer.is_none() {
         let shown = review::remember(cx, &table)?;
         filing::list_in_note(cx, &mut table)?;
         let can_file = cx.connection().is_ok() && !shown.offered.is_empty();
-        if prints_text {
-            show(&mut Out::stdout(), cx, &table, may_ask);
-        }
+        cx.context.print_text(|out| show(out, cx, &table, may_ask));
         answer = (may_ask && can_file).then(|| Answer { shown, selection: ask(&table) });
     }
     if let Some(Answer { shown, selection }) = answer {
         filing::file(cx, &mut table, &shown, &selection)?;
-        if prints_text {
-            show_filed(&mut Out::stdout(), &table);
-        }
+        cx.context.print_text(|out| show_filed(out, &table));
     }
     ui::warn_all(&table.warnings);
     table.error.iter().for_each(ui::report);
@@ -81,10 +73,9 @@ pub fn review_and_file(
 fn ask(table: &Table) -> Selection {
     let offered = table.offered();
     let to = table.tracker.as_deref().unwrap_or_default();
-    let these = if offered.len() == 1 {
-        "this ticket".into()
-    } else {
-        format!("these {} tickets", offered.len())
+    let these = match offered.len() {
+        1 => "this ticket".into(),
+        many => format!("these {many} tickets"),
     };
     loop {
         let answer =
@@ -105,21 +96,14 @@ fn show(out: &mut Out, cx: &WorkContext<'_>, table: &Table, will_ask: bool) {
     out.styled(BOLD, format!("Gap detection — {}", count(untracked.len(), noun)));
     out.styled(DIM, format!("In {}.", scope(&cx.work)));
     if let Some(earlier) = &cx.work.earlier {
-        out.styled(
-            YELLOW,
-            format!(
-                "Earlier work of the day is not included. `--since {}` covers all of it.",
-                short(earlier)
-            ),
-        );
+        let flag = format!("--since {}", short(earlier));
+        let advice = format!("Earlier work of the day is not included. `{flag}` covers all of it.");
+        out.styled(YELLOW, advice);
     }
     for Row { gap, tracked, detected, kept } in &untracked {
         let labels = out.paint(DIM, format!("[{}]", gap.labels.join(", ")));
-        out.line(format!(
-            "\n{} {}  {labels}",
-            out.paint(YELLOW, format!("{:>2}", gap.number)),
-            escape(&gap.symptom)
-        ));
+        let number = out.paint(YELLOW, format!("{:>2}", gap.number));
+        out.line(format!("\n{number} {}  {labels}", escape(&gap.symptom)));
         let fact = |out: &mut Out, label: &str, text: &str| {
             out.line(format!("   {} {}", out.paint(DIM, format!("{label:<7}")), escape(text)))
         };
@@ -131,27 +115,12 @@ fn show(out: &mut Out, cx: &WorkContext<'_>, table: &Table, will_ask: bool) {
             fact(out, "Kept", &format!("from {detected}"));
         }
         if let Some(found) = tracked {
-            out.styled(
-                CYAN,
-                format!(
-                    "   Perhaps tracked by {} {}",
-                    escape(&found.ticket.ticket),
-                    escape(&found.ticket.title)
-                ),
-            );
+            out.styled(CYAN, escape(format!("   Perhaps tracked by {}", found.ticket)));
         }
     }
     out.section("\nTracked already:", &tracked, usize::MAX, |_, row| {
-        let ticket = row
-            .tracked
-            .as_ref()
-            .map(|found| format!("{} {}", found.ticket.ticket, found.ticket.title));
-        format!(
-            "{} {}\n    by {}",
-            row.gap.number,
-            escape(&row.gap.signal),
-            escape(ticket.unwrap_or_default())
-        )
+        let ticket = row.tracked.as_ref().map(|found| found.ticket.to_string()).unwrap_or_default();
+        format!("{} {}\n    by {}", row.gap.number, escape(&row.gap.signal), escape(ticket))
     });
     match (&table.tracker_error, &table.tracker) {
         (Some(error), _) => out.line(format!(
@@ -167,16 +136,11 @@ fn show(out: &mut Out, cx: &WorkContext<'_>, table: &Table, will_ask: bool) {
 }
 
 fn show_filed(out: &mut Out, table: &Table) {
-    for filed in &table.filed {
-        let verb = if filed.created { "Filed" } else { "Already filed" };
-        let ticket = &filed.ticket;
+    for Filed { number, ticket, created } in &table.filed {
+        let verb = if *created { "Filed" } else { "Already filed" };
         let id = out.paint(GREEN, escape(&ticket.ticket));
-        out.line(format!(
-            "{verb} gap {} as {id}: {}  {}",
-            filed.number,
-            escape(&ticket.title),
-            escape(&ticket.url)
-        ));
+        let title = escape(&ticket.title);
+        out.line(format!("{verb} gap {number} as {id}: {title}  {}", escape(&ticket.url)));
     }
     if table.filed.is_empty() && table.error.is_none() {
         out.line("Nothing was filed.");

@@ -15,7 +15,7 @@ const EVERYDAY: [Group; 3] = [
     ("Go back", &["restore", "revert", "undo"]),
 ];
 
-const GROUPS: [Group; 6] = [
+pub const GROUPS: [Group; 6] = [
     ("Save", &["watch", "unwatch", "save", "event", "run"]),
     ("Look", &["list", "show", "cat", "diff", "log", "browse", "why", "sessions"]),
     ("Go back", &["restore", "revert", "undo", "bisect"]),
@@ -88,34 +88,4 @@ fn with_groups(command: Command, groups: &[Group], before_options: &str) -> Comm
     template.push_str(before_options);
     let _ = write!(template, "\n{header}Options:{header:#}\n{{options}}{{after-help}}");
     command.help_template(template)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::commands::full_definition;
-
-    #[test]
-    fn every_argument_is_described() {
-        let mut unseen = vec![full_definition()];
-        unseen[0].build();
-        while let Some(command) = unseen.pop() {
-            for argument in command.get_arguments() {
-                assert!(argument.get_help().is_some(), "{command}: {argument}");
-            }
-            unseen.extend(command.get_subcommands().cloned());
-        }
-    }
-
-    #[test]
-    fn every_command_is_in_one_group() {
-        full_definition().debug_assert();
-        let mut grouped: Vec<_> =
-            GROUPS.iter().flat_map(|(_, names)| *names).map(|name| name.to_string()).collect();
-        let mut all: Vec<_> =
-            full_definition().get_subcommands().map(|found| found.get_name().to_owned()).collect();
-        grouped.sort();
-        all.sort();
-        assert_eq!(grouped, all);
-    }
 }

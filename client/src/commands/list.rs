@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anstyle::Style;
 use ckpt_api::text::{escape, short_commit};
-use ckpt_api::{ChangeStatus, Checkpoint, FileChange, Kind, ListQuery, ListReply, Result};
+use ckpt_api::{ChangeStatus, Checkpoint, Kind, ListQuery, ListReply, Result};
 use unicode_width::UnicodeWidthStr;
 
 use crate::context::Context;
@@ -59,34 +59,23 @@ pub fn run(context: &Context, args: ListArgs) -> Result<()> {
 fn show_table(out: &mut Out, reply: &ListReply, folds: bool, with_repo: bool) {
     let groups: Vec<&[Checkpoint]> =
         if folds { fold(&reply.checkpoints) } else { reply.checkpoints.chunks(1).collect() };
-    let mut header = vec!["ID", "WHEN", "NAME", "BRANCH"];
-    header.extend(with_repo.then_some("REPO"));
-    let mut rows: Vec<Row> = vec![header.into_iter().map(|title| (DIM, title.into())).collect()];
-    rows.extend(groups.iter().map(|group| {
-        match group {
-            [only] => row(only, out.width, with_repo),
-            run => [
-                ("⋮".into()),
-                time::ago(run[0].created_at),
-                format!("{} × auto", run.len()),
-                String::new(),
-            ]
-            .map(|text| (DIM, text))
-            .into(),
-        }
-    }));
-
-    let room = table::room_after(out, &rows).unwrap_or(200);
-    let last = groups.iter().map(|group| match group {
+    let mut titles = vec!["ID", "WHEN", "NAME", "BRANCH"];
+    titles.extend(with_repo.then_some("REPO"));
+    titles.push("CHANGES");
+    let width = out.width;
+    let group_row = |group: &&[Checkpoint]| match group {
+        [only] => row(only, width, with_repo),
+        run => table::dimmed(&[
+            "⋮",
+            &time::ago(run[0].created_at),
+            &format!("{} × auto", run.len()),
+            "",
+        ]),
+    };
+    table::print_fitted(out, &titles, &groups, group_row, |group, room| match group {
         [only] => (PLAIN, changes_column(only, room)),
         run => (DIM, run_summary(run, room)),
     });
-    for (row, cell) in
-        rows.iter_mut().zip(std::iter::once((DIM, table::cut("CHANGES", room))).chain(last))
-    {
-        row.push(cell);
-    }
-    table::print(out, &rows);
     if reply.next.is_some() || groups.len() < reply.checkpoints.len() {
         out.styled(DIM, "`ckptctl list --all` shows every checkpoint.");
     }
@@ -115,36 +104,27 @@ fn row(checkpoint: &Checkpoint, width: Option<usize>, with_repo: bool) -> Row {
         width.map_or(text.clone(), |width| table::cut(&text, width / share))
     };
     // On a terminal, the time in a generated name would only repeat the WHEN column.
-    let is_generated = checkpoint.name.starts_with(&format!(
-        "{}-{}",
-        checkpoint.kind,
-        checkpoint.created_at.format("%Y%m%dT")
-    ));
+    let day = checkpoint.created_at.format("%Y%m%dT");
+    let is_generated = checkpoint.name.starts_with(&format!("{}-{day}", checkpoint.kind));
     let name = if is_generated && width.is_some() {
         checkpoint.kind.to_string()
     } else {
         escape(&checkpoint.name)
     };
-    let branch = checkpoint
-        .git
-        .as_ref()
-        .and_then(|git| git.branch.as_deref().or(git.head.as_deref().map(short_commit)));
+    let git = checkpoint.git.as_ref();
+    let branch =
+        git.and_then(|git| git.branch.as_deref().or(git.head.as_deref().map(short_commit)));
     let mut row = vec![
         (YELLOW, short(&checkpoint.id).into()),
         (PLAIN, time::ago(checkpoint.created_at)),
         (kind_style(checkpoint.kind), fit(name, 4) + if checkpoint.pinned { " *" } else { "" }),
         (CYAN, fit(escape(branch.unwrap_or("-")), 6)),
     ];
-    let root = checkpoint.repo.root.to_string();
-    row.extend(with_repo.then(|| {
-        (
-            PLAIN,
-            fit(
-                format!("{} {}", checkpoint.repo.id, root.rsplit('/').next().unwrap_or_default()),
-                4,
-            ),
-        )
-    }));
+    if with_repo {
+        let root = checkpoint.repo.root.to_string();
+        let name = root.rsplit('/').next().unwrap_or_default();
+        row.push((PLAIN, fit(format!("{} {name}", checkpoint.repo.id), 4)));
+    }
     row
 }
 
@@ -158,22 +138,20 @@ fn kind_style(kind: Kind) -> Style {
 
 /// A checkpoint's warnings, description and tags, followed by what changed.
 fn changes_column(checkpoint: &Checkpoint, room: usize) -> String {
-    let tags = checkpoint.tags.iter().map(|tag| format!("#{}", escape(tag)));
-    let caveat = checkpoint
-        .test
-        .iter()
-        .filter(|test| !test.passed || test.partial)
-        .map(|test| if test.passed { "[partial]" } else { "[tests failed]" }.to_owned());
-    let unstable = checkpoint.unstable.first().map(|first| match checkpoint.unstable.len() {
-        1 => format!("[unstable: {first}]"),
-        all => format!("[unstable: {first} and {} more]", all - 1),
-    });
-    let remarks = caveat
-        .chain(unstable)
-        .chain(checkpoint.description.as_deref().map(first_line))
-        .chain(tags)
-        .collect::<Vec<_>>()
-        .join(" ");
+    let mut remarks = Vec::new();
+    match &checkpoint.test {
+        Some(test) if !test.passed => remarks.push("[tests failed]".into()),
+        Some(test) if test.partial => remarks.push("[partial]".into()),
+        _ => {}
+    }
+    match checkpoint.unstable.as_slice() {
+        [] => {}
+        [only] => remarks.push(format!("[unstable: {only}]")),
+        [first, rest @ ..] => remarks.push(format!("[unstable: {first} and {} more]", rest.len())),
+    }
+    remarks.extend(checkpoint.description.as_deref().map(first_line));
+    remarks.extend(checkpoint.tags.iter().map(|tag| format!("#{}", escape(tag))));
+    let remarks = remarks.join(" ");
     if remarks.is_empty() {
         what_changed(checkpoint, room)
     } else if checkpoint.changes.is_empty() {
@@ -187,10 +165,7 @@ fn changes_column(checkpoint: &Checkpoint, room: usize) -> String {
 
 fn run_summary(run: &[Checkpoint], room: usize) -> String {
     let mut seen = HashSet::new();
-    let changed = run.iter().flat_map(|checkpoint| &checkpoint.changes);
-    let changed: Vec<FileChange> = changed
-        .filter(|change| !change.directory && seen.insert(&change.path.path))
-        .cloned()
-        .collect();
+    let mut changed: Vec<_> = run.iter().flat_map(|step| step.changes.clone()).collect();
+    changed.retain(|change| !change.directory && seen.insert(change.path.path.clone()));
     changes::summary(&changed, changed.len() as u64, room)
 }

@@ -25,13 +25,8 @@ pub struct LogArgs {
 }
 
 pub fn run(context: &Context, LogArgs { path, patch, limit }: LogArgs) -> Result<()> {
-    let mut request = LogRequest {
-        place: context.place(),
-        file: context.wire_path(&path),
-        patch,
-        limit,
-        cursor: None,
-    };
+    let file = context.wire_path(&path);
+    let mut request = LogRequest { place: context.place(), file, patch, limit, cursor: None };
     let mut all = LogReply { versions: Vec::new(), next: None };
     // The pager starts with the first version, so that an error is not hidden behind it.
     let mut out = None;
@@ -41,9 +36,9 @@ pub fn run(context: &Context, LogArgs { path, patch, limit }: LogArgs) -> Result
         if context.json {
             all.versions.extend(page.versions);
         } else {
-            page.versions
-                .iter()
-                .for_each(|version| show(out.get_or_insert_with(Out::paged), version));
+            for version in &page.versions {
+                show(out.get_or_insert_with(Out::paged), version);
+            }
         }
         request.cursor = page.next.clone();
         all.next = page.next;
@@ -58,39 +53,28 @@ pub fn run(context: &Context, LogArgs { path, patch, limit }: LogArgs) -> Result
 }
 
 fn show(out: &mut Out, Version { checkpoint, agent, doubt, files_changed, files }: &Version) {
-    let who = match (&checkpoint.session, checkpoint.created_by.as_str()) {
+    let mut who = match (&checkpoint.session, checkpoint.created_by.as_str()) {
         _ if checkpoint.parent.is_none() => "in the first checkpoint".into(),
-        (Some(session), _) => format!(
-            "by {}, session {}",
-            escape(agent.as_deref().unwrap_or("an agent")),
-            escape(short(session))
-        ),
+        (Some(session), _) => {
+            let agent = escape(agent.as_deref().unwrap_or("an agent"));
+            format!("by {agent}, session {}", escape(short(session)))
+        }
         (None, "restore") if checkpoint.kind == Kind::Auto => "by ckptctl".into(),
         _ => "by you, or outside any tool call".into(),
     };
-    let who = match doubt {
-        Some(doubt) => format!("perhaps {who} ({})", escape(doubt)),
-        None => who,
-    };
-    let name = if checkpoint.kind == Kind::Auto {
-        String::new()
-    } else {
-        format!("  {}", out.paint(BOLD, escape(&checkpoint.name)))
-    };
-    out.line(format!(
-        "{}  {}  {who}{name}",
-        out.short_id(&checkpoint.id),
-        time::exact(checkpoint.created_at)
-    ));
+    if let Some(doubt) = doubt {
+        who = format!("perhaps {who} ({})", escape(doubt));
+    }
+    let time = time::exact(checkpoint.created_at);
+    let mut title = format!("{}  {time}  {who}", out.short_id(&checkpoint.id));
+    if checkpoint.kind != Kind::Auto {
+        title += &format!("  {}", out.paint(BOLD, escape(&checkpoint.name)));
+    }
+    out.line(title);
     show_cause(out, checkpoint);
     if checkpoint.merged_steps > 0 {
-        out.styled(
-            DIM,
-            format!(
-                "  Pruning has merged {} into this one.",
-                count(checkpoint.merged_steps + 1, "step")
-            ),
-        );
+        let steps = count(checkpoint.merged_steps + 1, "step");
+        out.styled(DIM, format!("  Pruning has merged {steps} into this one."));
     }
     show_files(out, files, "  ");
     if *files_changed > files.len() as u64 {

@@ -14,10 +14,10 @@ pub struct ManArgs {
     dir: PathBuf,
 }
 
-pub fn run(context: &Context, ManArgs { dir }: ManArgs) -> Result<()> {
+pub fn run(context: &Context, ManArgs { dir }: ManArgs, definition: clap::Command) -> Result<()> {
     let dir = context.absolute(&dir);
     std::fs::create_dir_all(&dir)
-        .and_then(|()| clap_mangen::generate_to(super::full_definition(), &dir))
+        .and_then(|()| clap_mangen::generate_to(definition, &dir))
         .cannot("write into", &dir)?;
     context.print(&WirePath::from(&dir), |out, dir| {
         out.line(format!("The manual pages are in {dir}."))

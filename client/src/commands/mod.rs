@@ -219,8 +219,8 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Daemon(action) => return daemon::run(context, action),
         Command::Service(args) => service::run(context, args)?,
         Command::Config => return config::run(context),
-        Command::Completions(args) => completions::run(context, args)?,
-        Command::Man(args) => man::run(context, args)?,
+        Command::Completions(args) => completions::run(context, args, full_definition())?,
+        Command::Man(args) => man::run(context, args, full_definition())?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -244,4 +244,36 @@ fn refuse_sudo(context: &Context, command: &Command) -> Result<()> {
     };
     let dir = context.place_of(dir).absolute_path()?;
     ckpt_api::refuse_root_for_another_user(&context.dirs, &[&dir])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_argument_is_described() {
+        let mut unseen = vec![full_definition()];
+        unseen[0].build();
+        while let Some(command) = unseen.pop() {
+            for argument in command.get_arguments() {
+                assert!(argument.get_help().is_some(), "{command}: {argument}");
+            }
+            unseen.extend(command.get_subcommands().cloned());
+        }
+    }
+
+    #[test]
+    fn every_command_is_in_one_group() {
+        full_definition().debug_assert();
+        let mut grouped: Vec<_> = help::GROUPS
+            .iter()
+            .flat_map(|(_, names)| *names)
+            .map(|name| name.to_string())
+            .collect();
+        let mut all: Vec<_> =
+            full_definition().get_subcommands().map(|found| found.get_name().to_owned()).collect();
+        grouped.sort();
+        all.sort();
+        assert_eq!(grouped, all);
+    }
 }

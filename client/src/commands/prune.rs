@@ -60,20 +60,13 @@ impl Planned for PruneReply {
             out.styled(BOLD, &of_one_repo[0].repo.root);
             table::print(out, &of_one_repo.iter().map(row).collect::<Vec<_>>());
         }
-        out.line(format!(
-            "{} to drop, {} to keep.",
-            dropped(self),
-            self.checkpoints.len() - dropped(self)
-        ));
+        let kept = self.checkpoints.len() - dropped(self);
+        out.line(format!("{} to drop, {kept} to keep.", dropped(self)));
         show_warnings(out, &self.warnings);
     }
 
     fn show_outcome(&self, out: &mut Out) {
-        let pruned = if self.applied { dropped(self) } else { 0 };
-        out.line(format!(
-            "Pruned {} and freed {}.",
-            count(pruned, "checkpoint"),
-            size(self.freed_bytes)
-        ));
+        let pruned = count(if self.applied { dropped(self) } else { 0 }, "checkpoint");
+        out.line(format!("Pruned {pruned} and freed {}.", size(self.freed_bytes)));
     }
 }

@@ -31,18 +31,14 @@ pub struct RevertArgs {
 
 pub fn run(context: &Context, args: RevertArgs) -> Result<()> {
     let RevertArgs { reference, session, markers, confirm, paths } = args;
+    let place = context.place();
+    let paths = context.wire_paths(&paths);
+    let request = RevertRequest { place, session, paths, markers, ..RevertRequest::default() };
     with_consent(context, confirm, |consent, approved: Option<&RestoreReply>| {
-        let reference = reference
-            .as_ref()
-            .map(|given| approved.map_or(given, |reply| &reply.plan.target.id).clone());
-        let request = RevertRequest {
-            place: context.place(),
-            consent,
-            reference,
-            session: session.clone(),
-            paths: context.wire_paths(&paths),
-            markers,
-        };
+        // `latest` or `@10m` may mean another checkpoint by the time the user has answered.
+        let resolved = |given| approved.map_or(given, |reply| &reply.plan.target.id).clone();
+        let reference = reference.as_ref().map(resolved);
+        let request = RevertRequest { consent, reference, ..request.clone() };
         context.send_with_progress(endpoints::REVERT, &request)
     })
 }

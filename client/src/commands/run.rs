@@ -59,18 +59,11 @@ pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> 
         (ExitStatus::from_raw(code << 8), true)
     });
     let reply = before.and_then(|before| {
-        let command = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let command = child::words(&command);
         let exit_code = status.code().filter(|_| !interrupted);
-        let finish = RunFinish {
-            place,
-            pid,
-            checkpoint: before.id,
-            command,
-            exit_code,
-            verify,
-            session,
-            env: context.recorded_env(),
-        };
+        let checkpoint = before.id;
+        let env = context.recorded_env();
+        let finish = RunFinish { place, pid, checkpoint, command, exit_code, verify, session, env };
         let reply = ping().and_then(|_| {
             context.daemon.call(endpoints::RUN_FINISH, &finish).timeout(CAPTURE_TIMEOUT).send()
         });
@@ -88,9 +81,8 @@ pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> 
         // Die of the same signal: a shell stops a loop on Ctrl-C only if the command died of it.
         let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
-    Ok(ExitCode::from(
-        status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
-    ))
+    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+    Ok(ExitCode::from(code as u8))
 }
 
 fn show(out: &mut Out, RunReply { test, checkpoint }: &RunReply) {
@@ -102,19 +94,12 @@ fn show(out: &mut Out, RunReply { test, checkpoint }: &RunReply) {
     let id = out.short_id(&checkpoint.id);
     if test.passed {
         let part = if test.partial { " (a part of the suite)" } else { "" };
-        out.line(format!(
-            "ckpt: passed{part}; the tree that was tested is {id} {}.",
-            escape(&checkpoint.name)
-        ));
+        let name = escape(&checkpoint.name);
+        out.line(format!("ckpt: passed{part}; the tree that was tested is {id} {name}."));
     } else {
-        out.line(format!(
-            "ckpt: {}; the tree that was tested is {id}.",
-            if test.exit_code.is_some() { "failed" } else { "cut short" }
-        ));
+        let result = if test.exit_code.is_some() { "failed" } else { "cut short" };
+        out.line(format!("ckpt: {result}; the tree that was tested is {id}."));
     }
-    out.list(
-        "These changed during the run, and the checkpoint has them as they were before:",
-        &test.changed_during_run,
-        NAMES_SHOWN,
-    );
+    let heading = "These changed during the run, and the checkpoint has them as they were before:";
+    out.list(heading, &test.changed_during_run, NAMES_SHOWN);
 }

@@ -79,24 +79,17 @@ pub fn run(context: &Context, ServiceArgs { action, manager }: ServiceArgs) -> R
     let installed = file.exists();
     let warnings =
         manager_result.err().map(|error| Problem::from(error).to_string()).into_iter().collect();
-    let reply = Reply {
-        manager,
-        file: (&file).into(),
-        installed,
-        active: installed && manager.is_active(),
-        content,
-        warnings,
-    };
+    let active = installed && manager.is_active();
+    let reply = Reply { manager, file: (&file).into(), installed, active, content, warnings };
     context.print(&reply, |out, reply| match (&reply.content, reply.installed) {
         (Some(content), _) => out.bytes(content.as_bytes()),
         (None, false) => {
             out.line("The service is not installed. `ckptctl service install` installs it.")
         }
-        (None, true) => out.line(format!(
-            "The service is installed in {}, and {}.",
-            reply.file,
-            if reply.active { "active" } else { "not active" }
-        )),
+        (None, true) => {
+            let state = if active { "active" } else { "not active" };
+            out.line(format!("The service is installed in {}, and {state}.", reply.file))
+        }
     });
     ui::warn_all(&reply.warnings);
     Ok(())

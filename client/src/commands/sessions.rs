@@ -46,31 +46,19 @@ fn show_table(out: &mut Out, reply: &SessionsReply) {
             (PLAIN, session.state.editing_steps.to_string()),
         ]
     };
-    let header =
-        ["ID", "ACTIVE", "AGENT", "STATE", "EDITS"].map(|title| (DIM, title.into())).into();
-    let mut rows: Vec<Row> =
-        std::iter::once(header).chain(reply.sessions.iter().map(row)).collect();
-    let room = table::room_after(out, &rows).unwrap_or(200);
-    let prompts = reply.sessions.iter().map(|session| {
-        (PLAIN, first_line(session.state.first_prompt.as_deref().unwrap_or_default()))
+    let titles = ["ID", "ACTIVE", "AGENT", "STATE", "EDITS", "FIRST PROMPT"];
+    table::print_fitted(out, &titles, &reply.sessions, row, |session, room| {
+        let prompt = session.state.first_prompt.as_deref().unwrap_or_default();
+        (PLAIN, table::cut(&first_line(prompt), room))
     });
-    for (row, (style, text)) in
-        rows.iter_mut().zip(std::iter::once((DIM, "FIRST PROMPT".into())).chain(prompts))
-    {
-        row.push((style, table::cut(&text, room)));
-    }
-    table::print(out, &rows);
     out.styled(DIM, "`ckptctl sessions ID` shows a session's journal.");
 }
 
 fn show_journal(out: &mut Out, JournalReply { session, journal }: &JournalReply) {
     let end = session.ended_at.map_or("still open".into(), |at| format!("ended {}", time::ago(at)));
-    out.line(format!(
-        "{} {}, started {}, {end}",
-        out.paint(YELLOW, escape(&session.id)),
-        escape(&session.agent),
-        time::exact(session.started_at)
-    ));
+    let id = out.paint(YELLOW, escape(&session.id));
+    let start = time::exact(session.started_at);
+    out.line(format!("{id} {}, started {start}, {end}", escape(&session.agent)));
     for entry in journal {
         let at = out.paint(DIM, entry.at.with_timezone(&chrono::Local).format("%T"));
         match &entry.what {
@@ -110,16 +98,10 @@ fn show_step(out: &mut Out, at: &str, step: &ToolStep) {
     if let Some(after) = &step.after
         && step.files_changed > 0
     {
-        let changed = changes::summary(
-            &step.changes,
-            step.files_changed,
-            out.width.unwrap_or(200).saturating_sub(40).max(20),
-        );
+        let room = out.width.unwrap_or(200).saturating_sub(40).max(20);
+        let changed = changes::summary(&step.changes, step.files_changed, room);
         let shared = if step.overlapped { ", perhaps by another session" } else { "" };
-        out.line(format!(
-            "           {} {} changed{shared}: {changed}",
-            out.short_id(after),
-            count(step.files_changed, "file")
-        ));
+        let files = count(step.files_changed, "file");
+        out.line(format!("           {} {files} changed{shared}: {changed}", out.short_id(after)));
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::shared::consent::Confirm;
 use crate::context::Context;
-use crate::integrations::setup::{Action, FileEdit, Installation, project_around};
+use crate::integrations::setup::{Action, FileEdit, Installation, MARK, project_around};
 use crate::integrations::targets::Target;
 use crate::ui::plan::DRY_RUN;
 use crate::ui::{self, BOLD, DIM, GREEN, Out, RED};
@@ -72,13 +72,8 @@ pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
         let changes: Vec<Change> = edits.iter().map(describe).collect();
         if !context.json || !(confirm.yes || confirm.dry_run) {
             let mut out = if context.json { Out::stderr() } else { Out::stdout() };
-            show_plan(
-                &mut out,
-                *target,
-                &changes,
-                remove,
-                if confirm.dry_run { usize::MAX } else { LINES_SHOWN },
-            );
+            let limit = if confirm.dry_run { usize::MAX } else { LINES_SHOWN };
+            show_plan(&mut out, *target, &changes, remove, limit);
         }
         reply.targets.push(TargetPlan { target: target.name(), changes });
         let question =
@@ -116,10 +111,8 @@ fn describe(edit: &FileEdit) -> Change {
     let (action, diff) = match &edit.action {
         Action::MoveTo(other) => ("move", format!("to {}", other.display())),
         Action::Rewrite { before, after, .. } => {
-            let diff = similar::TextDiff::from_lines(
-                before.as_deref().unwrap_or_default(),
-                after.as_deref().unwrap_or_default(),
-            );
+            let [old, new] = [before, after].map(|text| text.as_deref().unwrap_or_default());
+            let diff = similar::TextDiff::from_lines(old, new);
             // No context lines: the settings around ours may hold the user's API keys.
             let diff =
                 diff.unified_diff().context_radius(0).missing_newline_hint(false).to_string();
@@ -136,33 +129,24 @@ fn describe(edit: &FileEdit) -> Change {
 
 fn show_plan(out: &mut Out, target: Target, changes: &[Change], remove: bool, limit: usize) {
     if changes.is_empty() {
-        return out.line(format!(
-            "{} is {} set up.",
-            target.title(),
-            if remove { "not" } else { "already" }
-        ));
+        let state = if remove { "not" } else { "already" };
+        return out.line(format!("{} is {state} set up.", target.title()));
     }
     for change in changes {
         out.styled(BOLD, format!("{}: {} {}", target.title(), change.action, change.path));
         // For a long file that ckpt writes whole, such as a plugin, the name is enough.
-        let is_ours = limit == LINES_SHOWN
-            && change.action != "edit"
-            && change.diff.contains(crate::integrations::setup::MARK);
-        if is_ours && change.diff.lines().count() > LINES_SHOWN {
+        let is_ours = change.action != "edit" && change.diff.contains(MARK);
+        if is_ours && change.diff.lines().count() > limit {
             continue;
         }
         let lines: Vec<&str> = change.diff.lines().filter(|line| !line.starts_with("@@")).collect();
         for line in lines.iter().take(limit) {
-            out.styled(
-                if line.starts_with('-') { RED } else { GREEN },
-                format!("  {}", escape(line.replace('\t', "    "))),
-            );
+            let style = if line.starts_with('-') { RED } else { GREEN };
+            out.styled(style, format!("  {}", escape(line.replace('\t', "    "))));
         }
         if lines.len() > limit {
-            out.styled(
-                DIM,
-                format!("  and {} more lines, which --dry-run shows", lines.len() - limit),
-            );
+            let more = lines.len() - limit;
+            out.styled(DIM, format!("  and {more} more lines, which --dry-run shows"));
         }
     }
 }

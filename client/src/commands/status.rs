@@ -6,8 +6,7 @@ use ckpt_api::{Problem, RepoState, RepoStatus, Result, StatusReply, WatchMode, e
 use crate::context::Context;
 use crate::ui::changes::with_reason;
 use crate::ui::checkpoint::test_result;
-use crate::ui::table::{self, Row};
-use crate::ui::{DIM, Out, PLAIN, RED, YELLOW, short, time};
+use crate::ui::{Out, RED, YELLOW, short, table, time};
 
 pub fn run(context: &Context) -> Result<()> {
     context.print(&context.send(endpoints::STATUS, &context.place())?, show_status);
@@ -42,26 +41,11 @@ fn show_status(out: &mut Out, status: &StatusReply) {
         Some(repo) => repo_facts(repo),
         None => vec![("Repo", "none here; `ckptctl watch` starts watching one".to_owned())],
     };
-    facts.push((
-        "Store",
-        format!("{} of {}", size(status.store_bytes), size(status.max_store_bytes)),
-    ));
-    facts.push((
-        "Daemon",
-        format!(
-            "{}, pid {}, started {}",
-            status.daemon.version,
-            status.daemon.pid,
-            time::ago(status.daemon.started_at)
-        ),
-    ));
-    table::print(
-        out,
-        &facts
-            .into_iter()
-            .map(|(label, fact)| vec![(DIM, label.into()), (PLAIN, fact)])
-            .collect::<Vec<Row>>(),
-    );
+    let StatusReply { store_bytes, max_store_bytes, daemon, .. } = status;
+    facts.push(("Store", format!("{} of {}", size(*store_bytes), size(*max_store_bytes))));
+    let started = time::ago(daemon.started_at);
+    facts.push(("Daemon", format!("{}, pid {}, started {started}", daemon.version, daemon.pid)));
+    table::print_facts(out, facts);
 
     if let Some(latest) = status.repo.as_ref().and_then(|repo| repo.latest.as_ref()) {
         out.section("\nNot saved:", &latest.skipped, 10, with_reason);
@@ -75,13 +59,9 @@ fn show_status(out: &mut Out, status: &StatusReply) {
         |repo: &RepoStatus| status.repo.as_ref().is_some_and(|here| here.repo.id == repo.repo.id);
     let others: Vec<_> = status.repos.iter().filter(|repo| !is_here(repo)).collect();
     out.section("\nOther repos:", &others, usize::MAX, |out, repo| {
-        format!(
-            "{} {}: {}, {}",
-            out.paint(YELLOW, &repo.repo.id),
-            repo.repo.root,
-            state(repo),
-            count(repo.checkpoints, "checkpoint")
-        )
+        let id = out.paint(YELLOW, &repo.repo.id);
+        let checkpoints = count(repo.checkpoints, "checkpoint");
+        format!("{id} {}: {}, {checkpoints}", repo.repo.root, state(repo))
     });
     let of_repos = status.repos.iter().flat_map(|repo| {
         repo.problems.iter().map(|problem| {

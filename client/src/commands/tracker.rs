@@ -67,13 +67,8 @@ pub fn run(context: &Context, action: TrackerAction) -> Result<()> {
     with_consent::<Updates>(context, confirm, |consent, _| {
         // The work is loaded again for the real run, because the tests must have passed on the files
         // as they are when the ticket is closed.
-        update(
-            &WorkContext::open(context, work.clone().into())?,
-            purpose,
-            &tickets,
-            message.as_deref(),
-            &consent,
-        )
+        let cx = WorkContext::open(context, work.clone().into())?;
+        update(&cx, purpose, &tickets, message.as_deref(), &consent)
     })
 }
 
@@ -85,18 +80,11 @@ fn show_touched(out: &mut Out, sync: &SyncReport) {
     if sync.touched.is_empty() {
         out.line(format!("The work names no open ticket of {}.", sync.tracker));
     }
-    out.section(
-        &format!("Touched in {}:", sync.tracker),
-        &sync.touched,
-        usize::MAX,
-        |out, touched| {
-            format!(
-                "{}  {}",
-                named(out, &touched.ticket),
-                out.paint(DIM, format!("({})", touched.named_by.join(", ")))
-            )
-        },
-    );
+    let heading = format!("Touched in {}:", sync.tracker);
+    out.section(&heading, &sync.touched, usize::MAX, |out, touched| {
+        let sources = out.paint(DIM, format!("({})", touched.named_by.join(", ")));
+        format!("{}  {sources}", named(out, &touched.ticket))
+    });
     if !sync.not_open.is_empty() {
         out.line(format!("Named, but not an open ticket: {}", sync.not_open.join(", ")));
     }
@@ -115,9 +103,8 @@ pub fn show_orphaned(out: &mut Out, sync: &SyncReport) {
 
 impl Planned for Updates {
     fn question(&self) -> Option<String> {
-        let due = self.updates.iter().filter(|update| update.is_due());
+        let due = self.updates.iter().filter(|update| update.is_due()).count();
         let verb = if self.updates.first()?.close { "Close" } else { "Comment on" };
-        let due = due.count();
         (due > 0).then(|| format!("{verb} {} in {}?", count(due, "ticket"), self.tracker))
     }
 
@@ -143,11 +130,7 @@ impl Planned for Updates {
     fn show_outcome(&self, out: &mut Out) {
         for update in self.updates.iter().filter(|update| update.is_due()) {
             let verb = if update.close { "Closed" } else { "Commented on" };
-            out.line(format!(
-                "{verb} {}  {}",
-                escape(&update.ticket.ticket),
-                escape(&update.ticket.url)
-            ));
+            out.line(escape(format!("{verb} {}  {}", update.ticket.ticket, update.ticket.url)));
         }
     }
 }

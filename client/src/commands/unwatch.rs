@@ -39,21 +39,16 @@ impl Planned for UnwatchReply {
     fn show_plan(&self, out: &mut Out, _: bool) {
         if !self.applied {
             let history = if self.forget { "deleted, pinned ones too" } else { "kept" };
-            out.line(format!(
-                "{} will not be watched. Its {} will be {history}.",
-                self.repo.root,
-                count(self.checkpoints, "checkpoint")
-            ));
+            let checkpoints = count(self.checkpoints, "checkpoint");
+            let root = &self.repo.root;
+            out.line(format!("{root} will not be watched. Its {checkpoints} will be {history}."));
         }
     }
 
     fn show_outcome(&self, out: &mut Out) {
         let verb = if self.was_watched { "Stopped watching" } else { "Was not watching" };
         let history = if self.forget { "Deleted" } else { "Kept" };
-        out.line(format!(
-            "{verb} {}. {history} its {}.",
-            self.repo.root,
-            count(self.checkpoints, "checkpoint")
-        ));
+        let checkpoints = count(self.checkpoints, "checkpoint");
+        out.line(format!("{verb} {}. {history} its {checkpoints}.", self.repo.root));
     }
 }

@@ -6,8 +6,7 @@ use ckpt_api::text::count;
 use ckpt_api::{Result, WatchReply, WatchRequest, endpoints};
 
 use crate::context::Context;
-use crate::ui::checkpoint::show_incomplete;
-use crate::ui::{self};
+use crate::ui::{self, checkpoint::show_incomplete};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl watch\n  ckptctl watch ~/src/project")]
@@ -27,11 +26,8 @@ pub fn run(context: &Context, WatchArgs { dir, force }: WatchArgs) -> Result<()>
     context.print(&reply, |out, WatchReply { repo, already_watched, checkpoint, .. }| {
         let verb = if *already_watched { "Already watching" } else { "Watching" };
         let id = out.short_id(&checkpoint.id);
-        out.line(format!(
-            "{verb} {}: checkpoint {id} holds {}.",
-            repo.root,
-            count(checkpoint.files, "file")
-        ));
+        let files = count(checkpoint.files, "file");
+        out.line(format!("{verb} {}: checkpoint {id} holds {files}.", repo.root));
         show_incomplete(out, checkpoint);
     });
     ui::warn_all(&reply.warnings);

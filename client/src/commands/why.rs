@@ -19,11 +19,9 @@ pub fn run(context: &Context, WhyArgs { path }: WhyArgs) -> Result<()> {
     let place = Place::at(&context.absolute(&context.resolve_in_repo(&path)));
     let reply = context.daemon.call(endpoints::WHY, &place).with_progress(&place).send()?;
     context.print(&reply, |out, reply| {
-        let verdict = if reply.protected {
-            out.paint(GREEN, "protected")
-        } else {
-            out.paint(RED, "not protected")
-        };
+        let (style, verdict) =
+            if reply.protected { (GREEN, "protected") } else { (RED, "not protected") };
+        let verdict = out.paint(style, verdict);
         let path = if reply.path.path.is_empty() { ".".into() } else { reply.path.to_string() };
         out.line(format!(
             "{} is {verdict}: {}.",

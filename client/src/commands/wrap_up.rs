@@ -53,33 +53,26 @@ struct Report {
     table: Table,
 }
 
-struct Steps<'a> {
-    context: &'a Context,
-    may_ask: bool,
-}
-
 pub fn run(context: &Context, args: WrapUpArgs) -> Result<ExitCode> {
     let WrapUpArgs { note, format, yes, dry_run, gaps, fields } = args;
-    let steps = Steps { context, may_ask: !context.json && !dry_run && ui::can_ask() };
+    let may_ask = !context.json && !dry_run && ui::can_ask();
     let (query, answer) = gaps::read_arguments(context, gaps)?;
     let written = WriteArgs { file: note, format, force: false, session: None, fields };
-    let memory_updated = !dry_run && steps.ensure_note(&query, written)?;
+    let memory_updated = !dry_run && ensure_note(context, &query, written, may_ask)?;
 
     let cx = WorkContext::open(context, query)?;
-    steps.print_text(|out| show_note(out, cx.work.note.as_ref(), memory_updated));
-    let (comments, comments_error) =
-        match cx.connection.is_some().then(|| steps.comment(&cx, yes && !dry_run)).transpose() {
-            Ok(comments) => (comments, None),
-            Err(error) => (None, Some(error)),
-        };
+    context.print_text(|out| show_note(out, cx.work.note.as_ref(), memory_updated));
+    let outcome = cx.connection.is_some().then(|| comment(&cx, yes && !dry_run, may_ask));
+    let comments_error = outcome.as_ref().and_then(|outcome| outcome.as_ref().err()).cloned();
+    let comments = outcome.and_then(Result::ok);
     comments_error.iter().for_each(ui::report);
     let sync = cx.connection().ok().map(|connection| sync(connection, &cx.work));
     if let Some(sync) = &sync {
-        steps.heading("Orphaned work");
-        steps.print_text(|out| tracker::show_orphaned(out, sync));
+        context.print_text(|out| out.styled(BOLD, "\nOrphaned work"));
+        context.print_text(|out| tracker::show_orphaned(out, sync));
     }
-    steps.print_text(|out| out.line(""));
-    let table = gaps::review_and_file(&cx, answer, steps.may_ask)?;
+    context.print_text(|out| out.line(""));
+    let table = gaps::review_and_file(&cx, answer, may_ask)?;
 
     let note = if table.filed.is_empty() {
         cx.work.note.clone()
@@ -92,75 +85,53 @@ pub fn run(context: &Context, args: WrapUpArgs) -> Result<ExitCode> {
     Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-impl Steps<'_> {
-    fn print_text(&self, print: impl FnOnce(&mut Out)) {
-        if !self.context.json {
-            print(&mut Out::stdout());
+/// Makes sure that the work has a note. Returns whether the memory pointer was updated.
+fn ensure_note(
+    context: &Context,
+    query: &WorkQuery,
+    mut args: WriteArgs,
+    may_ask: bool,
+) -> Result<bool> {
+    let work = work::describe(context, query)?;
+    args.session = work.session;
+    let is_given = args.file.is_some() || !args.fields.is_empty();
+    let is_written = work.note.is_some_and(|stored| !stored.derived);
+    let declines =
+        || ui::prompt("Write the handoff note in your editor? [Y/n]").starts_with(['n', 'N']);
+    if !is_given && (is_written || !may_ask || declines()) {
+        work::note(context, query, Vec::new())?;
+        return Ok(false);
+    }
+    let (written, pointer) = write::store(context, args).map_err(|mut error| {
+        if error.code == Code::BadNote {
+            error.hint += " After that, `ckptctl wrap-up` goes on from here.";
         }
-    }
+        error
+    })?;
+    ui::warn_all(&written.warnings);
+    Ok(pointer.is_some())
+}
 
-    fn heading(&self, text: &str) {
-        self.print_text(|out| out.styled(BOLD, format!("\n{text}")));
+fn comment(cx: &WorkContext<'_>, yes: bool, may_ask: bool) -> Result<Updates> {
+    let context = cx.context;
+    let send = |consent| update(cx, Purpose::Comment, &[], None, &consent);
+    context.print_text(|out| out.styled(BOLD, "\nProgress comments"));
+    let plan = send(Consent { dry_run: true, approved: None })?;
+    context.print_text(|out| plan.show_plan(out, true));
+    let Some(question) = plan.question() else { return Ok(plan) };
+    let is_agreed = yes || (may_ask && ui::ask(&question)?);
+    if !is_agreed {
+        let advice = "Nothing was posted. `ckptctl tracker comment` does that.";
+        context.print_text(|out| out.line(advice));
+        return Ok(plan);
     }
-
-    /// Makes sure that the work has a note. Returns whether the memory pointer was updated.
-    fn ensure_note(&self, query: &WorkQuery, mut args: WriteArgs) -> Result<bool> {
-        let work = work::describe(self.context, query)?;
-        args.session = work.session.clone();
-        let has_written = work.note.as_ref().is_some_and(|stored| !stored.derived);
-        let is_wanted = args.file.is_some()
-            || !args.fields.is_empty()
-            || (self.may_ask
-                && !has_written
-                && !ui::prompt("Write the handoff note in your editor? [Y/n]")
-                    .to_lowercase()
-                    .starts_with('n'));
-        if !is_wanted {
-            return work::note(self.context, query, Vec::new()).map(|_| false);
-        }
-        let (written, pointer) =
-            write::store(self.context, args).map_err(|error| match error.code {
-                Code::BadNote => Error {
-                    hint: format!(
-                        "{} After that, `ckptctl wrap-up` goes on from here.",
-                        error.hint
-                    ),
-                    ..error
-                },
-                _ => error,
-            })?;
-        ui::warn_all(&written.warnings);
-        Ok(pointer.is_some())
+    let done = send(Consent { dry_run: false, approved: plan.id() })?;
+    context.print_text(|out| done.show_outcome(out));
+    if cx.work.evidence.is_some() {
+        let advice = "The tests pass on these files, so `ckptctl tracker close TICKET` closes one that is finished.";
+        context.print_text(|out| out.line(advice));
     }
-
-    fn comment(&self, cx: &WorkContext<'_>, yes: bool) -> Result<Updates> {
-        self.heading("Progress comments");
-        let plan =
-            update(cx, Purpose::Comment, &[], None, &Consent { dry_run: true, approved: None })?;
-        self.print_text(|out| plan.show_plan(out, true));
-        let Some(question) = plan.question() else { return Ok(plan) };
-        let is_agreed = yes || (self.may_ask && ui::ask(&question)?);
-        if !is_agreed {
-            self.print_text(|out| {
-                out.line("Nothing was posted. `ckptctl tracker comment` does that.")
-            });
-            return Ok(plan);
-        }
-        let done = update(
-            cx,
-            Purpose::Comment,
-            &[],
-            None,
-            &Consent { dry_run: false, approved: plan.id() },
-        )?;
-        self.print_text(|out| {
-            done.show_outcome(out);
-            if cx.work.evidence.is_some() {
-                out.line("The tests pass on these files, so `ckptctl tracker close TICKET` closes one that is finished.");
-            }
-        });
-        Ok(done)
-    }
+    Ok(done)
 }
 
 fn show_note(out: &mut Out, stored: Option<&StoredNote>, memory_updated: bool) {
@@ -182,23 +153,17 @@ fn show_note(out: &mut Out, stored: Option<&StoredNote>, memory_updated: bool) {
 
 fn show_summary(out: &mut Out, report: &Report, dry_run: bool) {
     if dry_run {
-        return out.styled(ui::DIM, format!("\n{}", DRY_RUN));
+        return out.styled(ui::DIM, format!("\n{DRY_RUN}"));
     }
     let mut facts = Vec::new();
     if let Some(stored) = &report.note {
-        let place = stored
-            .file
-            .as_ref()
-            .map_or(format!("with checkpoint {}", short(&stored.checkpoint.id)), |file| {
-                format!("in {file}")
-            });
-        facts.push(format!("The note is {place}."));
+        facts.push(match &stored.file {
+            Some(file) => format!("The note is in {file}."),
+            None => format!("The note is with checkpoint {}.", short(&stored.checkpoint.id)),
+        });
     }
-    let posted = report
-        .comments
-        .iter()
-        .filter(|comments| comments.applied)
-        .flat_map(|comments| &comments.updates);
+    let applied = report.comments.iter().filter(|comments| comments.applied);
+    let posted = applied.flat_map(|comments| &comments.updates);
     let posted = posted.filter(|update| !update.already_posted).count();
     if posted > 0 {
         facts.push(format!("{} updated.", count(posted, "ticket")));

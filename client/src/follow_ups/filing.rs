@@ -32,11 +32,9 @@ pub fn file(
         return Err(Destination::missing(&cx.context.dirs));
     }
     if shown.table != table.table {
-        return Err(Error::new(
-            Code::PlanChanged,
-            "the gaps have changed since the table was shown; nothing was filed",
-            "Run `ckptctl gaps` to see the new table, and choose again.",
-        ));
+        let message = "the gaps have changed since the table was shown; nothing was filed";
+        let hint = "Run `ckptctl gaps` to see the new table, and choose again.";
+        return Err(Error::new(Code::PlanChanged, message, hint));
     }
     let chosen = selection.resolve(table.gaps.len(), &shown.offered)?;
     let mut ledger = cx.ledger()?;

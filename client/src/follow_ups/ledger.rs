@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use ckpt_api::{Code, Dirs, Error, Gap, IoContext, Result, WorkQuery};
 use serde::{Deserialize, Serialize};
 
 use super::tracker::{Destination, Ticket, WriteId};
-use crate::ui;
+use crate::{files, ui};
 
 const MAX_RECORD_AGE: TimeDelta = TimeDelta::days(90);
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -86,15 +85,11 @@ impl Ledger {
     }
 
     pub fn save(&self) -> Result<()> {
-        let dir = self.file.with_file_name("");
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&dir)?;
-            file.write_all(&serde_json::to_vec(&self.records)?)?;
-            file.as_file().sync_all()?;
-            file.persist(&self.file)?;
-            File::open(&dir)?.sync_all()
-        };
-        write().cannot("write", &self.file)
+        let json = serde_json::to_vec(&self.records).cannot("write", &self.file)?;
+        files::replace(&self.file, &json, 0o600).cannot("write", &self.file)?;
+        // The rename must reach the disk too, before the request that it records is sent.
+        let dir = File::open(self.file.with_file_name(""));
+        dir.and_then(|dir| dir.sync_all()).cannot("write", &self.file)
     }
 
     pub fn sent(&mut self, to: &Destination, marker: &str) -> Option<&mut SentRecord> {

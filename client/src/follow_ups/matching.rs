@@ -128,8 +128,7 @@ pub fn ticket_for_gap(to: &Destination, gap: &Gap, open: &[Ticket]) -> Option<Ma
             .and_then(|path| path.rsplit('/').next())
             .is_some_and(|name| name.len() > 3 && mentions(&text, name));
         let has_keyword = gap.keywords.iter().any(|keyword| mentions(&text, keyword));
-        // An ordinary word may appear in any ticket by chance, but a name such as `test_lock` will
-        // not.
+        // An ordinary word may be in any ticket by chance, unlike a name such as `test_lock`.
         let has_name = gap.keywords.iter().any(|keyword| {
             keyword.contains(|c: char| !c.is_lowercase()) && mentions(&text, keyword)
         });

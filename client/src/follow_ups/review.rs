@@ -75,7 +75,7 @@ impl Table {
 /// retry relies on the numbers of the table that was shown.
 pub fn review(cx: &WorkContext<'_>, is_new: bool) -> Result<Table> {
     let work = &cx.work;
-    let mut ledger = Ledger::open(&cx.context.dirs, &work.repo.id)?;
+    let mut ledger = cx.ledger()?;
     let row =
         |gap: &Gap, detected: String, kept| Row { gap: gap.clone(), tracked: None, detected, kept };
     if is_new && let Some(to) = &cx.destination {
@@ -141,21 +141,15 @@ fn detected(work: &WorkReply) -> String {
     let topic = work.note.as_ref().and_then(|stored| stored.note.topic.as_deref());
     let branch = work.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
     let today = Local::now().format("%F");
-    format!(
-        "{} {today}, in {repo}{branch}, since checkpoint {:.8}",
-        outgoing(topic.unwrap_or("work"), 100),
-        work.since.id
-    )
+    let topic = outgoing(topic.unwrap_or("work"), 100);
+    format!("{topic} {today}, in {repo}{branch}, since checkpoint {:.8}", work.since.id)
 }
 
 /// Makes this the table that `--file` refers to.
 pub fn remember(cx: &WorkContext<'_>, table: &Table) -> Result<ShownTable> {
     let mut ledger = cx.ledger()?;
-    let shown = ShownTable {
-        table: table.table.clone(),
-        query: cx.query.clone(),
-        offered: table.offered(),
-    };
+    let offered = table.offered();
+    let shown = ShownTable { table: table.table.clone(), query: cx.query.clone(), offered };
     ledger.records.shown = Some(shown.clone());
     ledger.save()?;
     Ok(shown)

@@ -30,11 +30,9 @@ impl Selection {
         let ranges: Option<Vec<_>> =
             list.split([',', ' ']).filter(|word| !word.is_empty()).map(range).collect();
         let Some(ranges) = ranges else {
-            return Err(Error::new(
-                Code::BadRequest,
-                format!("`{}` is not a choice of gaps; nothing was filed", answer.trim()),
-                "Say yes or all, numbers such as 1,3,5, or no.",
-            ));
+            let message = format!("`{}` is not a choice of gaps; nothing was filed", answer.trim());
+            let hint = "Say yes or all, numbers such as 1,3,5, or no.";
+            return Err(Error::new(Code::BadRequest, message, hint));
         };
         Ok(Self::Numbers(ranges.into_iter().flatten().collect()))
     }

@@ -23,8 +23,7 @@ pub fn agent_session() -> Option<String> {
 /// Stores a note. Also returns the path of the memory pointer, if one was written. If the note
 /// cannot be stored, its text is kept in a draft file.
 pub fn write(context: &Context, request: &NoteWrite) -> Result<(NoteWritten, Option<PathBuf>)> {
-    let sent =
-        context.daemon.call(endpoints::NOTE_WRITE, request).with_progress(&request.place).send();
+    let sent = context.send_with_progress(endpoints::NOTE_WRITE, request);
     let mut written = sent.map_err(|mut error| {
         if let Ok(draft) = keep_draft(context, request) {
             let draft = text::shell_word(&draft.to_string_lossy());

@@ -101,11 +101,8 @@ fn request(arguments: &[String]) -> Option<HookRequest> {
 }
 
 fn trigger(kind: &str, message: Option<String>) -> AgentEvent {
-    AgentEvent {
-        session: None,
-        cwd: None,
-        event: HookEvent::Trigger { kind: kind.into(), message },
-    }
+    let event = HookEvent::Trigger { kind: kind.into(), message };
+    AgentEvent { session: None, cwd: None, event }
 }
 
 /// Reads the payload on stdin. Returns the name of the agent that sent it, and its event.
@@ -228,11 +225,9 @@ mod tests {
             (0..random.u8(1..4)).for_each(|_| mutate(&mut payload, &mut random));
             for name in ["claude", "codex", "gemini", "cursor", "copilot", "opencode"] {
                 let event = [None, Some("postToolUse"), Some("preToolUse")][random.usize(..3)];
-                understood += usize::from(
-                    agents::sender(name, &payload)
-                        .and_then(|agent| (agent.parse)(&payload, event))
-                        .is_some(),
-                );
+                let parsed =
+                    agents::sender(name, &payload).and_then(|agent| (agent.parse)(&payload, event));
+                understood += usize::from(parsed.is_some());
             }
         }
         assert!(understood > 100);

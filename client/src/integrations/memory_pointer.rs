@@ -55,9 +55,7 @@ pub fn write(stored: &StoredNote, format: NoteFormat) -> Result<Option<PathBuf>>
 }
 
 fn memory_dir(claude: &Path, home: &Path, root: &Path) -> Option<PathBuf> {
-    let settings = std::fs::read(claude.join("settings.json")).unwrap_or_default();
-    let settings: serde_json::Value =
-        serde_json::from_str(&ckpt_api::text::decode(&settings)).unwrap_or_default();
+    let settings = crate::files::read_json(&claude.join("settings.json"));
     if let Some(moved) = settings["autoMemoryDirectory"].as_str() {
         return Some(home.join(moved.trim_start_matches("~/")));
     }

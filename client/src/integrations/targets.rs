@@ -7,6 +7,9 @@ use ckpt_api::Result;
 use super::agents::{self, Agent};
 use super::setup::{Component, FileEdit, Installation, git_hook};
 
+const NVIM_PLUGIN: &str = include_str!("../../plugins/ckpt.lua");
+const VIM_PLUGIN: &str = include_str!("../../plugins/ckpt.vim");
+
 #[derive(Clone, Copy)]
 pub enum Target {
     Agent(&'static Agent),
@@ -70,31 +73,20 @@ impl Target {
             Self::Agent(agent) => (agent.components)(installation),
             Self::Nvim => {
                 let dir = installation.config_home().join("nvim");
-                vec![editor_plugin(
-                    installation,
-                    &dir,
-                    "lua",
-                    include_str!("../../plugins/ckpt.lua"),
-                )]
+                vec![editor_plugin(installation, &dir, "lua", NVIM_PLUGIN)]
             }
             Self::Vim => {
                 let classic = installation.home.join(".vim");
                 let xdg = installation.config_home().join("vim");
                 let dir =
                     if !classic.exists() && xdg.join("vimrc").exists() { xdg } else { classic };
-                vec![editor_plugin(
-                    installation,
-                    &dir,
-                    "vim",
-                    include_str!("../../plugins/ckpt.vim"),
-                )]
+                vec![editor_plugin(installation, &dir, "vim", VIM_PLUGIN)]
             }
         };
-        let edits: Vec<FileEdit> = components
-            .into_iter()
-            .map(|component| component.edit(install))
-            .collect::<Result<_>>()?;
-        Ok(edits.into_iter().filter(FileEdit::changes_something).collect())
+        let edits = components.into_iter().map(|component| component.edit(install));
+        let mut edits = edits.collect::<Result<Vec<_>>>()?;
+        edits.retain(FileEdit::changes_something);
+        Ok(edits)
     }
 }
 

@@ -226,9 +226,7 @@ fn restore_json(RestoreReply { applied, plan, safety }: RestoreReply, consent: &
 }
 
 fn checkpoint_json(checkpoint: &Checkpoint) -> Value {
-    let Checkpoint {
-        id, name, kind, created_at, description, files_changed, changes, skipped, ..
-    } = checkpoint;
+    let Checkpoint { id, name, kind, created_at, description, changes, .. } = checkpoint;
     json!({"id": id, "name": name, "kind": kind, "created_at": created_at, "description": description,
-           "files_changed": files_changed, "changes": changes, "skipped": skipped.len()})
+           "files_changed": checkpoint.files_changed, "changes": changes, "skipped": checkpoint.skipped.len()})
 }

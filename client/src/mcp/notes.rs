@@ -1,7 +1,5 @@
 //! The tools for handoff notes.
 
-use std::collections::BTreeMap;
-
 use ckpt_api::*;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::CallToolResult;
@@ -53,13 +51,11 @@ arguments! {
 }
 
 /// Replaces the daemon's hint, which names command-line flags that the tool does not have.
-fn with_tool_hint(error: Error) -> Error {
-    if error.code != Code::BadNote {
-        return error;
+fn with_tool_hint(mut error: Error) -> Error {
+    if error.code == Code::BadNote {
+        error.hint = "Call again with a `task`, and a `next_session` that names a file and line or a command.".into();
     }
-    let hint =
-        "Call again with a `task`, and a `next_session` that names a file and line or a command.";
-    Error { hint: hint.into(), ..error }
+    error
 }
 
 #[tool_router(router = note_tools, vis = "pub(super)")]
@@ -77,14 +73,8 @@ impl Server {
                 None => NoteFormat::default(),
             };
             // The daemon accepts a note as JSON, with the same field names as these arguments.
-            let request = NoteWrite {
-                place: context.place(),
-                text: Some(json!(note).to_string()),
-                fields: BTreeMap::new(),
-                format,
-                session: None,
-                force: false,
-            };
+            let text = Some(json!(note).to_string());
+            let request = NoteWrite { place: context.place(), text, format, ..Default::default() };
             let (NoteWritten { stored, warnings }, pointer) =
                 handoff::write(context, &request).map_err(with_tool_hint)?;
             Ok(json!({"ref": stored.checkpoint.id, "path": stored.file.map(|file| file.path),

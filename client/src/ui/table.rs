@@ -25,14 +25,33 @@ fn widths(rows: &[Row]) -> Vec<usize> {
     widths
 }
 
-pub fn header(titles: &[&str]) -> Row {
-    titles.iter().map(|title| (DIM, title.to_string())).collect()
+pub fn dimmed(cells: &[&str]) -> Row {
+    cells.iter().map(|cell| (DIM, cell.to_string())).collect()
 }
 
 /// Prints two columns: labels and their values.
 pub fn print_facts<'a>(out: &mut Out, facts: impl IntoIterator<Item = (&'a str, String)>) {
     let row = |(label, value): (&str, String)| vec![(DIM, label.into()), (PLAIN, value)];
     print(out, &facts.into_iter().map(row).collect::<Vec<_>>());
+}
+
+/// Prints a table under `titles`. Its last column gets the width that the others leave.
+pub fn print_fitted<T>(
+    out: &mut Out,
+    titles: &[&str],
+    items: &[T],
+    row: impl Fn(&T) -> Row,
+    last_cell: impl Fn(&T, usize) -> (Style, String),
+) {
+    let Some((last_title, titles)) = titles.split_last() else { return };
+    let mut rows = vec![dimmed(titles)];
+    rows.extend(items.iter().map(row));
+    let room = room_after(out, &rows).unwrap_or(200);
+    rows[0].push((DIM, cut(last_title, room)));
+    for (row, item) in rows[1..].iter_mut().zip(items) {
+        row.push(last_cell(item, room));
+    }
+    print(out, &rows);
 }
 
 pub fn print(out: &mut Out, rows: &[Row]) {

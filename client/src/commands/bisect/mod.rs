@@ -3,9 +3,8 @@
 mod search;
 
 use std::ffi::OsString;
-use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
-use std::process::{ExitCode, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 
 use ckpt_api::text::{count, escape, escape_lines, shell_line};
 use ckpt_api::*;
@@ -14,12 +13,14 @@ use serde::Serialize;
 
 use super::shared::child::{self, Supervisor};
 use crate::context::Context;
+use crate::files;
 use crate::ui::changes::show_files;
 use crate::ui::checkpoint::show_cause;
 use crate::ui::patch::Painter;
 use crate::ui::{self, BOLD, DIM, GREEN, Out, RED, short, time};
 
 const OUTPUT_SHOWN: usize = 15;
+const OUTPUT_BYTES_READ: u64 = 8000;
 const PATCH_SHOWN: usize = 60;
 
 #[derive(clap::Args)]
@@ -100,10 +101,8 @@ pub fn run(context: &Context, args: BisectArgs) -> Result<ExitCode> {
     };
     let range = context.send_with_progress(endpoints::BISECT_START, &start)?;
     let root = range.repo.root.to_path()?;
-    let dir = scratch
-        .as_ref()
-        .map_or(root.as_path(), |dir| dir.path())
-        .join(context.dir().strip_prefix(&root).unwrap_or(Path::new("")));
+    let top = scratch.as_ref().map_or(root.as_path(), |dir| dir.path());
+    let dir = top.join(context.dir().strip_prefix(&root).unwrap_or(Path::new("")));
 
     let mut runner =
         Runner { context, args: &args, dir, supervisor, runs: Vec::new(), output: String::new() };
@@ -113,11 +112,9 @@ pub fn run(context: &Context, args: BisectArgs) -> Result<ExitCode> {
     if args.in_place {
         show_work_tree_restored(&ended);
         if !ended.was_under_way {
-            return Err(Error::new(
-                Code::Bisect,
-                "the daemon restarted during the bisect, so the results cannot be trusted",
-                "Run it again.",
-            ));
+            let message =
+                "the daemon restarted during the bisect, so the results cannot be trusted";
+            return Err(Error::new(Code::Bisect, message, "Run it again."));
         }
     }
     let reply = outcome?;
@@ -136,17 +133,12 @@ fn show_work_tree_restored(ended: &BisectEnded) {
             "This directory was removed and created again: enter it again with `cd \"$PWD\"`.",
         );
     }
-    out.section(
-        "These were written meanwhile, and are kept in checkpoints:",
-        &ended.written,
-        OUTPUT_SHOWN,
-        |_, held| format!("{} {}", short(&held.checkpoint), held.path),
-    );
-    out.list(
-        "These are new and may be an agent's, so they stay in the work tree too:",
-        &ended.kept,
-        OUTPUT_SHOWN,
-    );
+    let heading = "These were written meanwhile, and are kept in checkpoints:";
+    out.section(heading, &ended.written, OUTPUT_SHOWN, |_, held| {
+        format!("{} {}", short(&held.checkpoint), held.path)
+    });
+    let heading = "These are new and may be an agent's, so they stay in the work tree too:";
+    out.list(heading, &ended.kept, OUTPUT_SHOWN);
 }
 
 impl Runner<'_> {
@@ -155,43 +147,19 @@ impl Runner<'_> {
             return Err(Error::internal("the range is empty"));
         };
         let steps = count(states.len() - 1, "step");
-        Out::stderr().line(format!(
-            "Bisecting {steps}, from {} to {}. The two ends are tested first.",
-            short(good),
-            short(bad)
-        ));
-        let good_end_hint = match self.args.in_place {
-            true => "Name an earlier checkpoint with `--good REF`.",
-            false => {
+        let range = format!("from {} to {}", short(good), short(bad));
+        Out::stderr().line(format!("Bisecting {steps}, {range}. The two ends are tested first."));
+        if self.test_checkpoint(bad)? != Verdict::Bad {
+            let hint = "If it fails only in the work tree, add --in-place.";
+            return Err(self.report_wrong_end(bad, "does not fail at the bad end", hint));
+        }
+        if self.test_checkpoint(good)? != Verdict::Good {
+            let hint = if self.args.in_place {
+                "Name an earlier checkpoint with `--good REF`."
+            } else {
                 "If it needs ignored files or .git, add --in-place. Otherwise name an earlier checkpoint with `--good REF`."
-            }
-        };
-        for (end, wanted, cause, hint) in [
-            (
-                bad,
-                Verdict::Bad,
-                "does not fail at the bad end",
-                "If it fails only in the work tree, add --in-place.",
-            ),
-            (good, Verdict::Good, "does not pass at the good end", good_end_hint),
-        ] {
-            if self.test_checkpoint(end)? != wanted {
-                if !self.dir.is_dir() {
-                    return Err(Error::new(
-                        Code::Bisect,
-                        format!("{} has no {}", short(end), self.context.dir().display()),
-                        "Run the bisect from a directory that both ends have, such as the repo's root.",
-                    ));
-                }
-                Out::stderr().styled(DIM, escape_lines(&self.output));
-                let words: Vec<String> =
-                    self.args.command.iter().map(|word| word.to_string_lossy().into()).collect();
-                return Err(Error::new(
-                    Code::Bisect,
-                    format!("`{}` {cause}, {}", shell_line(&words), short(end)),
-                    hint,
-                ));
-            }
+            };
+            return Err(self.report_wrong_end(good, "does not pass at the good end", hint));
         }
         let mut search = Search::new(states.len());
         while let Some(state) = search.next() {
@@ -200,19 +168,26 @@ impl Runner<'_> {
         Ok(search)
     }
 
+    /// Shows the output of an end of the range that has the wrong verdict, and returns the error.
+    fn report_wrong_end(&self, end: &str, cause: &str, hint: &str) -> Error {
+        if !self.dir.is_dir() {
+            let message = format!("{} has no {}", short(end), self.context.dir().display());
+            let hint =
+                "Run the bisect from a directory that both ends have, such as the repo's root.";
+            return Error::new(Code::Bisect, message, hint);
+        }
+        Out::stderr().styled(DIM, escape_lines(&self.output));
+        let command = shell_line(&child::words(&self.args.command));
+        Error::new(Code::Bisect, format!("`{command}` {cause}, {}", short(end)), hint)
+    }
+
     fn test_checkpoint(&mut self, id: &str) -> Result<Verdict> {
-        let step = BisectStep {
-            place: self.context.place(),
-            pid: std::process::id(),
-            checkpoint: id.into(),
-        };
+        let place = self.context.place();
+        let step = BisectStep { place, pid: std::process::id(), checkpoint: id.into() };
         let state = self.context.send_with_progress(endpoints::BISECT_STEP, &step)?;
         let stopped = |why: &str, hint| {
-            Error::new(
-                Code::Bisect,
-                format!("the bisect was stopped at {}: {why}", short(id)),
-                hint,
-            )
+            let message = format!("the bisect was stopped at {}: {why}", short(id));
+            Error::new(Code::Bisect, message, hint)
         };
         let exit_code = if self.supervisor.is_interrupted() { None } else { self.run_command()? };
         if self.supervisor.is_interrupted() {
@@ -230,12 +205,8 @@ impl Runner<'_> {
             Verdict::Skip => (DIM, "skip"),
         };
         let mut out = Out::stderr();
-        out.line(format!(
-            "  {} {} {}",
-            out.paint(style, word),
-            out.short_id(id),
-            time::ago(state.created_at)
-        ));
+        let age = time::ago(state.created_at);
+        out.line(format!("  {} {} {age}", out.paint(style, word), out.short_id(id)));
         self.runs.push(Run { checkpoint: id.into(), verdict, exit_code });
         Ok(verdict)
     }
@@ -246,33 +217,25 @@ impl Runner<'_> {
             return Ok(Some(125));
         }
         let mut command = child::command(&self.args.command, &self.dir);
-        let mut run = |command: &mut std::process::Command| {
-            let mut log = tempfile::tempfile()?;
-            let sink = || {
-                if self.args.verbose {
-                    Ok(Stdio::from(std::io::stderr()))
-                } else {
-                    log.try_clone().map(Stdio::from)
-                }
-            };
-            // Python would reuse stale bytecode for a file with the same size and modification second.
-            command
-                .env("PYTHONDONTWRITEBYTECODE", "1")
-                .env("PWD", &self.dir)
-                .stdin(Stdio::null())
-                .stdout(sink()?)
-                .stderr(sink()?);
-            let (status, _) = self.supervisor.run(command)?;
-            let mut tail = Vec::new();
-            log.seek(std::io::SeekFrom::Start(log.metadata()?.len().saturating_sub(8000)))?;
-            log.read_to_end(&mut tail)?;
-            Ok((status.code(), String::from_utf8_lossy(&tail).into_owned()))
-        };
-        let (code, tail) =
-            run(&mut command).map_err(|cause| child::cannot_run(&command, &cause))?;
+        self.supervise(&mut command).map_err(|cause| child::cannot_run(&command, &cause))
+    }
+
+    /// Runs the command, keeps the end of its output, and returns its exit code.
+    fn supervise(&mut self, command: &mut Command) -> std::io::Result<Option<i32>> {
+        let log = tempfile::tempfile()?;
+        if self.args.verbose {
+            command.stdout(std::io::stderr());
+        } else {
+            command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+        }
+        // Python would reuse stale bytecode for a file with the same size and modification second.
+        command.env("PYTHONDONTWRITEBYTECODE", "1").env("PWD", &self.dir).stdin(Stdio::null());
+        let (status, _) = self.supervisor.run(command)?;
+        let tail = files::read_tail(log, OUTPUT_BYTES_READ)?;
+        let tail = String::from_utf8_lossy(&tail);
         let lines: Vec<&str> = tail.lines().collect();
         self.output = lines[lines.len().saturating_sub(OUTPUT_SHOWN)..].join("\n");
-        Ok(code)
+        Ok(status.code())
     }
 
     fn conclude(&mut self, states: &[String], search: &Search) -> Result<Reply> {
@@ -308,21 +271,16 @@ fn show(out: &mut Out, reply: &Reply) {
         return show_files(out, &reply.files, "  ");
     };
     let id = short(&culprit.id);
-    let session =
-        culprit.session.as_ref().map(|session| format!(", by session {}", escape(short(session))));
-    out.line(format!(
-        "\n{} {} ({}{})",
-        out.paint(BOLD, "The first bad checkpoint is"),
-        out.short_id(id),
-        time::ago(culprit.created_at),
-        session.unwrap_or_default()
-    ));
+    let mut when = time::ago(culprit.created_at);
+    if let Some(session) = &culprit.session {
+        when += &format!(", by session {}", escape(short(session)));
+    }
+    let found = out.paint(BOLD, "The first bad checkpoint is");
+    out.line(format!("\n{found} {} ({when})", out.short_id(id)));
     show_cause(out, culprit);
     if culprit.merged_steps > 0 {
-        out.line(format!(
-            "  Pruning has merged {} into it.",
-            count(culprit.merged_steps + 1, "step")
-        ));
+        let steps = count(culprit.merged_steps + 1, "step");
+        out.line(format!("  Pruning has merged {steps} into it."));
     }
     show_files(out, &reply.files, "  ");
     let patch: String = reply.files.iter().filter_map(|file| file.patch.as_deref()).collect();

@@ -73,16 +73,8 @@ mod tests {
             let mut search = Search::new(41);
             let mut runs = 0;
             while let Some(n) = search.next() {
-                search.record(
-                    n,
-                    if untestable.contains(&n) {
-                        Verdict::Skip
-                    } else if n < culprit {
-                        Verdict::Good
-                    } else {
-                        Verdict::Bad
-                    },
-                );
+                let verdict = if n < culprit { Verdict::Good } else { Verdict::Bad };
+                search.record(n, if untestable.contains(&n) { Verdict::Skip } else { verdict });
                 runs += 1;
             }
             (search.suspects(), runs)

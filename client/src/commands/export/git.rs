@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use ckpt_api::text::one_line;
 use ckpt_api::{Code, Error, ExportReply, Result, WirePath};
 
 /// Turns off the features that would tie the temporary index to the real work tree.
@@ -36,17 +37,11 @@ impl Git {
         for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"] {
             command.env_remove(name);
         }
-        command
-            .args(SETTINGS.iter().flat_map(|setting| ["-c", setting]))
-            .args(args)
-            .current_dir(&self.dir);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
+        command.current_dir(&self.dir).stdin(Stdio::piped()).stdout(Stdio::piped());
         command.env("GIT_LITERAL_PATHSPECS", "1").envs(self.env.iter().cloned());
         let mut run = || {
-            let mut child = command
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .spawn()?;
+            let mut child = command.stderr(Stdio::piped()).spawn()?;
             let stdin = child.stdin.take();
             std::thread::scope(|threads| {
                 threads.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
@@ -54,11 +49,8 @@ impl Git {
             })
         };
         let failure = |cause: &str| {
-            Error::new(
-                Code::Git,
-                format!("git {} failed: {}", args[0], ckpt_api::text::one_line(cause)),
-                "Fix what git reports, then export again.",
-            )
+            let message = format!("git {} failed: {}", args[0], one_line(cause));
+            Error::new(Code::Git, message, "Fix what git reports, then export again.")
         };
         let output = run().map_err(|cause| failure(&cause.to_string()))?;
         match output.status.success() {
@@ -127,15 +119,11 @@ fn parent(export: &ExportReply) -> Option<&str> {
 
 fn message(ExportReply { checkpoint, note, .. }: &ExportReply) -> String {
     // A description that came from a prompt or a command is left out: it was not meant to be pushed.
-    let description = checkpoint
-        .description
-        .as_ref()
-        .filter(|_| checkpoint.prompt.is_none() && checkpoint.command.is_none() && note.is_none());
-    let body = note.iter().chain(description).map(|text| format!("\n{}\n", text.trim_end()));
-    format!(
-        "Checkpoint {}\n{}",
-        ckpt_api::text::one_line(&checkpoint.name),
-        body.collect::<String>()
-    )
-    .replace('\0', "")
+    let is_by_user = checkpoint.prompt.is_none() && checkpoint.command.is_none();
+    let description = checkpoint.description.as_ref().filter(|_| is_by_user);
+    let mut message = format!("Checkpoint {}\n", one_line(&checkpoint.name));
+    if let Some(body) = note.as_ref().or(description) {
+        message += &format!("\n{}\n", body.trim_end());
+    }
+    message.replace('\0', "")
 }

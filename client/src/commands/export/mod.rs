@@ -3,7 +3,7 @@
 mod git;
 mod scratch;
 
-use ckpt_api::text::{count, escape, shell_word};
+use ckpt_api::text::{count, escape, shell_word, short_commit};
 use ckpt_api::{Checkpoint, Code, Error, ExportRequest, Result, WirePath, endpoints};
 use git::Git;
 use scratch::Scratch;
@@ -42,10 +42,8 @@ struct Reply {
     not_held: Vec<WirePath>,
 }
 
-pub fn run(
-    context: &Context,
-    ExportArgs { reference, git_tag, git_branch, force }: ExportArgs,
-) -> Result<()> {
+pub fn run(context: &Context, args: ExportArgs) -> Result<()> {
+    let ExportArgs { reference, git_tag, git_branch, force } = args;
     let scratch = Scratch::new("ckpt-export-")?;
     let files = scratch.path().join("files");
     let index = scratch.path().join("index");
@@ -62,11 +60,9 @@ pub fn run(
     };
     let reference = format!("refs/{namespace}/{name}");
     if name.starts_with('-') || git.run(&["check-ref-format", &reference]).is_err() {
-        return Err(Error::new(
-            Code::BadRequest,
-            format!("git allows no {kind} named `{name}`"),
-            "Choose a name of letters, digits and dashes.",
-        ));
+        let message = format!("git allows no {kind} named `{name}`");
+        let hint = "Choose a name of letters, digits and dashes.";
+        return Err(Error::new(Code::BadRequest, message, hint));
     }
     let tree = git.write_tree(&export, &files, &index);
     scratch.fail_if_interrupted()?;
@@ -79,28 +75,21 @@ pub fn run(
             return Err(Error::new(Code::InTheWay, message, "Choose another name."));
         }
         Ok(_) if !force => {
-            return Err(Error::new(
-                Code::InTheWay,
-                format!("the {kind} {name} exists already"),
-                "Choose another name, or add --force to move it.",
-            ));
+            let message = format!("the {kind} {name} exists already");
+            let hint = "Choose another name, or add --force to move it.";
+            return Err(Error::new(Code::InTheWay, message, hint));
         }
         existing => {
             let commit = git.commit(&export, &tree)?;
             scratch.fail_if_interrupted()?;
             // `git branch` refuses to move a branch that another worktree has checked out.
             // `update-ref` is given the old value, so that it fails if the ref changed meanwhile.
-            match kind {
-                "branch" if existing.is_ok() => git.run(&["branch", "--force", &name, &commit])?,
-                _ => git.run(&[
-                    "update-ref",
-                    "-m",
-                    "ckpt: export",
-                    &reference,
-                    &commit,
-                    &existing.unwrap_or_default(),
-                ])?,
-            };
+            if kind == "branch" && existing.is_ok() {
+                git.run(&["branch", "--force", &name, &commit])?;
+            } else {
+                let old = existing.unwrap_or_default();
+                git.run(&["update-ref", "-m", "ckpt: export", &reference, &commit, &old])?;
+            }
             commit
         }
     };
@@ -108,20 +97,14 @@ pub fn run(
         Reply { checkpoint: export.checkpoint, reference, commit, not_held: export.not_held };
     context.print(&reply, |out, reply| {
         let id = out.short_id(&reply.checkpoint.id);
-        out.line(format!(
-            "Exported {id} as the {kind} {}, commit {:.7}.",
-            escape(&name),
-            reply.commit
-        ));
-        let heading = format!(
-            "The checkpoint could not hold {}, which the commit leaves unchanged:",
-            count(reply.not_held.len(), "file")
-        );
+        let commit = short_commit(&reply.commit);
+        out.line(format!("Exported {id} as the {kind} {}, commit {commit}.", escape(&name)));
+        let files = count(reply.not_held.len(), "file");
+        let heading =
+            format!("The checkpoint could not hold {files}, which the commit leaves unchanged:");
         out.list(&heading, &reply.not_held, 10);
-        out.line(format!(
-            "`git push origin {}` takes it to another machine.",
-            escape(shell_word(&name))
-        ));
+        let name = escape(shell_word(&name));
+        out.line(format!("`git push origin {name}` takes it to another machine."));
     });
     Ok(())
 }

@@ -61,7 +61,7 @@ fn show_list(out: &mut Out, reply: &NotesReply) {
     if reply.notes.is_empty() {
         return out.line("No notes. `ckptctl note write` makes one.");
     }
-    let mut rows = vec![table::header(&["ID", "WHEN", "NOTE", "SESSION", "TASK"])];
+    let mut rows = vec![table::dimmed(&["ID", "WHEN", "NOTE", "SESSION", "TASK"])];
     rows.extend(notes::rows(&reply.notes, out));
     table::print(out, &rows);
 }

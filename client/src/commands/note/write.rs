@@ -1,6 +1,6 @@
 //! `ckptctl note write`.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -12,6 +12,7 @@ use ckpt_api::{
 
 use super::fields::Fields;
 use crate::context::Context;
+use crate::files::{read_stdin, read_text};
 use crate::integrations::handoff;
 use crate::ui::{self, Out, first_line};
 
@@ -66,38 +67,22 @@ pub fn run(context: &Context, args: WriteArgs) -> Result<()> {
 /// Reads the note from the flags, a file, stdin or an editor, and stores it. Also returns the path
 /// of the memory pointer, if one was written.
 pub fn store(context: &Context, args: WriteArgs) -> Result<(NoteWritten, Option<PathBuf>)> {
-    let session = args.session.or_else(handoff::agent_session);
-    let fields = args.fields.by_name();
+    let WriteArgs { file, format, force, session, fields } = args;
+    let session = session.or_else(handoff::agent_session);
+    let fields = fields.by_name();
     let has_content = fields.keys().any(|name| name != "topic");
-    let (text, draft) = match args.file.as_deref() {
-        Some(file) if file == Path::new("-") => (Some(read(std::io::stdin(), file)?), None),
-        Some(file) => (Some(read_file(&context.absolute(file))?), None),
+    let (text, draft) = match file.as_deref() {
+        Some(file) if file == Path::new("-") => (Some(read_stdin(MAX_READ)?), None),
+        Some(file) => (Some(read_text(&context.absolute(file), MAX_READ)?), None),
         None if has_content => (None, None),
         None => from_stdin_or_editor(context, session.clone())?,
     };
-    let request = NoteWrite {
-        place: context.place(),
-        text,
-        fields,
-        format: args.format,
-        session,
-        force: args.force,
-    };
+    let request = NoteWrite { place: context.place(), text, fields, format, session, force };
     let stored = handoff::write(context, &request)?;
     if let Some(draft) = draft {
         let _ = std::fs::remove_file(draft);
     }
     Ok(stored)
-}
-
-fn read(source: impl Read, name: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    source.take(MAX_READ).read_to_end(&mut bytes).cannot("read", name)?;
-    Ok(text::decode(&bytes))
-}
-
-fn read_file(file: &Path) -> Result<String> {
-    read(std::fs::File::open(file).cannot("read", file)?, file)
 }
 
 /// Returns the note's text, and the draft file if an editor was used.
@@ -106,7 +91,7 @@ fn from_stdin_or_editor(
     session: Option<String>,
 ) -> Result<(Option<String>, Option<PathBuf>)> {
     let on_terminal = std::io::stdin().is_terminal();
-    let piped = if on_terminal { String::new() } else { read(std::io::stdin(), Path::new("-"))? };
+    let piped = if on_terminal { String::new() } else { read_stdin(MAX_READ)? };
     if !piped.trim().is_empty() {
         return Ok((Some(piped), None));
     }
@@ -114,11 +99,8 @@ fn from_stdin_or_editor(
         .iter()
         .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty()));
     let editor = chosen.or(on_terminal.then(|| "vi".into())).ok_or_else(|| {
-        Error::new(
-            Code::BadNote,
-            "there is no note to write",
-            "Give a file, pipe one in, use --task and --next, or set EDITOR.",
-        )
+        let hint = "Give a file, pipe one in, use --task and --next, or set EDITOR.";
+        Error::new(Code::BadNote, "there is no note to write", hint)
     })?;
     let draft =
         context.query(endpoints::NOTE_DRAFT, NoteQuery { session, ..Default::default() })?;
@@ -129,19 +111,14 @@ fn from_stdin_or_editor(
         .arg(&file)
         .status()
         .cannot("run", &editor)?;
-    let written = read_file(&file)?;
+    let written = read_text(&file, MAX_READ)?;
     // The draft stays on disk if the editor fails or the note is refused, so secrets are redacted.
     std::fs::write(&file, redact(&written)).cannot("write", &file)?;
     if !status.success() {
-        let hint = format!(
-            "What you saved is kept: `ckptctl note write {}`.",
-            text::shell_word(&file.to_string_lossy())
-        );
-        return Err(Error::new(
-            Code::BadNote,
-            format!("the note was not stored: {editor} ended with {status}"),
-            hint,
-        ));
+        let message = format!("the note was not stored: {editor} ended with {status}");
+        let draft = text::shell_word(&file.to_string_lossy());
+        let hint = format!("What you saved is kept: `ckptctl note write {draft}`.");
+        return Err(Error::new(Code::BadNote, message, hint));
     }
     Ok((Some(written), Some(file)))
 }
@@ -175,8 +152,6 @@ fn show_written(
             out.line(format!("Checkpoint written to {file}.{memory} The next session should start by reading that file."));
         }
     }
-    out.line(format!(
-        "\nThe note is kept with checkpoint {}; `ckptctl resume` prints it.",
-        out.short_id(&stored.checkpoint.id)
-    ));
+    let id = out.short_id(&stored.checkpoint.id);
+    out.line(format!("\nThe note is kept with checkpoint {id}; `ckptctl resume` prints it."));
 }

@@ -17,6 +17,10 @@ pub fn command(words: &[OsString], dir: &Path) -> Command {
     command
 }
 
+pub fn words(command: &[OsString]) -> Vec<String> {
+    command.iter().map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
 pub fn cannot_run(command: &Command, cause: &io::Error) -> Error {
     let message = format!("cannot run {}: {cause}", command.get_program().display());
     Error::new(Code::Io, message, "Check its name and your PATH.")

@@ -32,9 +32,6 @@ pub fn scope(work: &WorkReply) -> String {
         (_, _, None) => format!("the work since the first checkpoint, {since} ({ago})"),
         _ => format!("the work since {since} ({ago})"),
     };
-    format!(
-        "{what}: {} and {}",
-        count(work.files_changed, "changed file"),
-        count(work.commits.len(), "commit")
-    )
+    let files = count(work.files_changed, "changed file");
+    format!("{what}: {files} and {}", count(work.commits.len(), "commit"))
 }

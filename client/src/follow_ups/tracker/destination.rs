@@ -71,20 +71,16 @@ pub fn is_loopback(url: &str) -> bool {
 }
 
 fn checked_url(url: &str, provider: &str) -> Result<String> {
-    let Some(parts) = regex!(r"(?i)^(https?://[\w.:\[\]-]+)((?:/[\w.~-]*)*)$").captures(url) else {
-        return Err(bad_url(provider));
-    };
-    let url = parts[1].to_lowercase() + parts[2].trim_end_matches('/');
-    // Over plain HTTP the token would cross the network in the clear.
-    if url.starts_with("https:") || is_loopback(&url) { Ok(url) } else { Err(bad_url(provider)) }
-}
-
-fn bad_url(provider: &str) -> Error {
-    Error::new(
-        Code::BadConfig,
-        format!("`tracker.{provider}_url` is not set to an https:// URL"),
-        "Set it in your own config.toml, without a user name or a query. `ckptctl config` shows where that file is.",
-    )
+    if let Some(parts) = regex!(r"(?i)^(https?://[\w.:\[\]-]+)((?:/[\w.~-]*)*)$").captures(url) {
+        let url = parts[1].to_lowercase() + parts[2].trim_end_matches('/');
+        // Over plain HTTP the token would cross the network in the clear.
+        if url.starts_with("https:") || is_loopback(&url) {
+            return Ok(url);
+        }
+    }
+    let message = format!("`tracker.{provider}_url` is not set to an https:// URL");
+    let hint = "Set it in your own config.toml, without a user name or a query. `ckptctl config` shows where that file is.";
+    Err(Error::new(Code::BadConfig, message, hint))
 }
 
 fn project(provider: Provider, given: &str, url: &str, root: &Path) -> Result<String> {

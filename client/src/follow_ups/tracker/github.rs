@@ -22,10 +22,8 @@ impl GitHub {
             ("accept", "application/vnd.github+json".into()),
             ("x-github-api-version", "2022-11-28".into()),
         ];
-        Self {
-            http: Http::new(to, token, headers),
-            issues: format!("/repos/{}/issues", to.project),
-        }
+        let issues = format!("/repos/{}/issues", to.project);
+        Self { http: Http::new(to, token, headers), issues }
     }
 
     fn list(&self, first: &str) -> Result<Vec<Value>> {

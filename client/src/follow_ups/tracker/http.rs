@@ -46,8 +46,7 @@ pub enum Effect {
 impl Http {
     /// `secret` is kept out of error messages.
     pub fn new(to: &Destination, secret: &str, headers: Vec<(&'static str, String)>) -> Self {
-        // ring has no post-quantum key exchange, but the alternative, aws-lc, takes minutes to
-        // build.
+        // ring has no post-quantum key exchange, but aws-lc, which has, takes minutes to build.
         #[allow(deprecated)]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
@@ -59,13 +58,8 @@ impl Http {
             .max_redirects(0)
             .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback(&to.url)))
             .user_agent(format!("ckpt/{VERSION}"));
-        Self {
-            agent: config.build().into(),
-            provider: to.provider,
-            base: to.url.clone(),
-            headers,
-            secret: secret.into(),
-        }
+        let agent = config.build().into();
+        Self { agent, provider: to.provider, base: to.url.clone(), headers, secret: secret.into() }
     }
 
     pub fn get(&self, path: &str) -> Result<Reply> {

@@ -17,6 +17,13 @@ pub struct Ticket {
     pub body: String,
 }
 
+/// The id and the title.
+impl std::fmt::Display for Ticket {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.ticket, self.title)
+    }
+}
+
 pub struct NewTicket<'a> {
     pub title: &'a str,
     pub body: Document,

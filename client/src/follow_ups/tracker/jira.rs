@@ -62,16 +62,10 @@ impl Jira {
         let key = issue["key"].as_str()?;
         // Scoped tokens use an API gateway, which has no web pages to link to.
         let is_site = !self.to.url.contains("/ex/jira/");
-        Some(Ticket {
-            ticket: key.into(),
-            title: text(&issue["fields"]["summary"]),
-            url: if is_site {
-                format!("{}/browse/{key}", self.to.url)
-            } else {
-                text(&issue["self"])
-            },
-            body: adf_text(&issue["fields"]["description"]),
-        })
+        let url =
+            if is_site { format!("{}/browse/{key}", self.to.url) } else { text(&issue["self"]) };
+        let body = adf_text(&issue["fields"]["description"]);
+        Some(Ticket { ticket: key.into(), title: text(&issue["fields"]["summary"]), url, body })
     }
 
     /// Looks among the newest issues. Jira's search index lags behind, so the issues after the

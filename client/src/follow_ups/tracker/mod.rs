@@ -33,10 +33,9 @@ fn credential(names: &[&str]) -> Result<String> {
     let value = values.find(|value| !value.trim().is_empty()).unwrap_or_default();
     let value = value.trim();
     if value.is_empty() || !value.bytes().all(|byte| byte.is_ascii_graphic()) {
-        let message = format!(
-            "{} is not set, or has a space or a character that is not printable ASCII",
-            names[0]
-        );
+        let name = names[0];
+        let message =
+            format!("{name} is not set, or has a space or a character that is not printable ASCII");
         let hint = format!("Export {}, then try again.", names.join(" or "));
         return Err(Error::new(Code::Tracker, message, hint));
     }

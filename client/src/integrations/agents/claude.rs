@@ -3,7 +3,7 @@
 use ckpt_api::{HookEvent, Outcome, Todo};
 use serde_json::{Value, json};
 
-use super::{Agent, AgentEvent, agent_event, failure, text, todos, tool_call};
+use super::common::{Agent, AgentEvent, agent_event, failure, text, todos, tool_call};
 use crate::integrations::setup::{Component, Installation, JsonEntries, dir_from_env, with_skills};
 
 pub const AGENT: Agent = Agent {
@@ -17,6 +17,17 @@ pub const AGENT: Agent = Agent {
     components,
     after_setup: "It takes effect in sessions that start from now on.",
 };
+
+pub(super) const EVENTS: [&str; 8] = [
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "PreCompact",
+    "Stop",
+    "SessionEnd",
+];
 
 /// If one of these is set in the response, the command may not have exited with 0, although Claude
 /// Code reports success.
@@ -93,25 +104,11 @@ pub(super) fn hook_entries(
     events: &[&'static str],
     timeout: u32,
 ) -> Vec<(&'static str, Value)> {
-    events
-        .iter()
-        .map(|&event| {
-            (event, json!({"hooks": [{"type": "command", "command": command, "timeout": timeout}]}))
-        })
-        .collect()
+    let entry = json!({"hooks": [{"type": "command", "command": command, "timeout": timeout}]});
+    events.iter().map(|&event| (event, entry.clone())).collect()
 }
 
 fn components(installation: &Installation) -> Vec<Component> {
-    let events = [
-        "SessionStart",
-        "UserPromptSubmit",
-        "PreToolUse",
-        "PostToolUse",
-        "PostToolUseFailure",
-        "PreCompact",
-        "Stop",
-        "SessionEnd",
-    ];
     // The command contains this machine's paths, so in a project it goes into the settings file
     // that is not committed.
     let name = if installation.project.is_some() { "settings.local.json" } else { "settings.json" };
@@ -121,10 +118,8 @@ fn components(installation: &Installation) -> Vec<Component> {
         (None, Some(dir)) => dir.join(".claude.json"),
         (None, None) => installation.home.join(".claude.json"),
     };
-    let hooks = JsonEntries::hooks(hook_entries(&installation.hook_command("claude"), &events, 5));
+    let hooks = JsonEntries::hooks(hook_entries(&installation.hook_command("claude"), &EVENTS, 5));
     let server = JsonEntries::server("mcpServers", installation.mcp_server());
-    with_skills(
-        &dir,
-        vec![Component::Json(dir.join(name), hooks), Component::Json(servers, server)],
-    )
+    let hooks = Component::Json(dir.join(name), hooks);
+    with_skills(&dir, vec![hooks, Component::Json(servers, server)])
 }

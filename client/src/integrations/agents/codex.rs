@@ -1,13 +1,11 @@
 //! Codex CLI.
 
-use std::io::{Read, Seek, SeekFrom};
-
-use ckpt_api::{HookEvent, Outcome};
+use ckpt_api::HookEvent;
 use serde_json::Value;
 
-use super::{
-    Agent, AgentEvent, agent_event, claude, exit_code, output_tail, text, todos, tool_call,
-};
+use super::claude;
+use super::common::{Agent, AgentEvent, agent_event, exited, text, todos, tool_call};
+use crate::files;
 use crate::integrations::setup::{Component, Installation, JsonEntries, with_skills};
 
 pub const AGENT: Agent = Agent {
@@ -39,12 +37,8 @@ fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
             let item =
                 call.command.as_ref().and_then(|_| completed_item(payload)).unwrap_or_default();
             call.dir = call.dir.or(text(&item["cwd"]).and_then(|url| from_file_url(&url)));
-            let exit_code = exit_code(&item["exit_code"]);
-            let output = payload["tool_response"].as_str().and_then(output_tail);
-            HookEvent::AfterTool {
-                call,
-                outcome: Outcome { exit_code, output, ..Outcome::default() },
-            }
+            let outcome = exited(&item["exit_code"], payload["tool_response"].as_str());
+            HookEvent::AfterTool { call, outcome }
         }
         _ => claude::session_event(payload)?,
     };
@@ -56,11 +50,11 @@ fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
 fn completed_item(payload: &Value) -> Option<Value> {
     let path = payload["transcript_path"].as_str()?;
     let id = payload["tool_use_id"].as_str()?;
-    let size = std::fs::metadata(path).ok().filter(|metadata| metadata.is_file())?.len();
-    let mut file = std::fs::File::open(path).ok()?;
-    file.seek(SeekFrom::Start(size.saturating_sub(TRANSCRIPT_TAIL))).ok()?;
-    let mut tail = Vec::new();
-    file.read_to_end(&mut tail).ok()?;
+    // Opening anything but a regular file could block.
+    if !std::path::Path::new(path).is_file() {
+        return None;
+    }
+    let tail = files::read_tail(std::fs::File::open(path).ok()?, TRANSCRIPT_TAIL).ok()?;
     let lines = tail.rsplit(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok());
     for line in lines.filter(|line| line.contains(id)) {
         let entry: Value = serde_json::from_str(line).unwrap_or_default();
@@ -80,15 +74,8 @@ fn from_file_url(url: &str) -> Option<String> {
 }
 
 fn components(installation: &Installation) -> Vec<Component> {
-    let events = [
-        "SessionStart",
-        "UserPromptSubmit",
-        "PreToolUse",
-        "PostToolUse",
-        "PreCompact",
-        "Stop",
-        "SessionEnd",
-    ];
+    let mut events = claude::EVENTS.to_vec();
+    events.retain(|event| *event != "PostToolUseFailure");
     // Codex allows a hook at most three seconds at the end of a session.
     let hooks =
         JsonEntries::hooks(claude::hook_entries(&installation.hook_command("codex"), &events, 3));

@@ -3,7 +3,7 @@
 use ckpt_api::{HookEvent, Outcome};
 use serde_json::{Value, json};
 
-use super::{
+use super::common::{
     Agent, AgentEvent, agent_event, decode_if_string, failure, first_text, text, tool_call,
 };
 use crate::integrations::setup::{Component, Installation, JsonEntries, with_skills};

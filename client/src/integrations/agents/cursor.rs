@@ -1,11 +1,10 @@
 //! Cursor.
 
-use ckpt_api::{HookEvent, Outcome};
+use ckpt_api::HookEvent;
 use serde_json::{Value, json};
 
-use super::{
-    Agent, AgentEvent, decode_if_string, exit_code, failure, first_text, output_tail, text,
-    tool_call,
+use super::common::{
+    Agent, AgentEvent, decode_if_string, exited, failure, first_text, text, tool_call,
 };
 use crate::integrations::setup::{Component, Installation, JsonEntries, with_skills};
 
@@ -33,11 +32,9 @@ fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
         "pretooluse" => HookEvent::BeforeTool { call: call()? },
         "posttooluse" => {
             let result = decode_if_string(&payload["tool_output"]);
-            let exit_code = exit_code(&result["exitCode"]);
             let streams =
                 ["stdout", "stderr"].map(|name| result[name].as_str().unwrap_or_default());
-            let output = output_tail(&streams.concat());
-            let outcome = Outcome { exit_code, output, ..Outcome::default() };
+            let outcome = exited(&result["exitCode"], Some(&streams.concat()));
             HookEvent::AfterTool { call: call()?, outcome }
         }
         "posttoolusefailure" => {
@@ -53,11 +50,8 @@ fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
     let cwd = text(&payload["cwd"])
         .or_else(|| text(&payload["workspace_roots"][0]))
         .or_else(|| std::env::var("CURSOR_PROJECT_DIR").ok())?;
-    Some(AgentEvent {
-        session: first_text(payload, &["conversation_id", "session_id"]),
-        cwd: Some(cwd),
-        event,
-    })
+    let session = first_text(payload, &["conversation_id", "session_id"]);
+    Some(AgentEvent { session, cwd: Some(cwd), event })
 }
 
 fn components(installation: &Installation) -> Vec<Component> {

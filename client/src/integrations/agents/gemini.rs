@@ -3,7 +3,8 @@
 use ckpt_api::{HookEvent, Outcome};
 use serde_json::Value;
 
-use super::{Agent, AgentEvent, agent_event, claude, output_tail, text, todos, tool_call};
+use super::claude;
+use super::common::{Agent, AgentEvent, agent_event, output_tail, text, todos, tool_call};
 use crate::integrations::setup::{Component, Installation, JsonEntries, dir_from_env, with_skills};
 
 pub const AGENT: Agent = Agent {
@@ -85,15 +86,11 @@ fn components(installation: &Installation) -> Vec<Component> {
         "AfterAgent",
         "SessionEnd",
     ];
-    let home = installation
-        .project
-        .clone()
-        .or_else(|| dir_from_env("GEMINI_CLI_HOME"))
-        .unwrap_or_else(|| installation.home.clone());
+    let home = installation.project.clone().or_else(|| dir_from_env("GEMINI_CLI_HOME"));
     // Its timeouts are in milliseconds.
     let hooks = claude::hook_entries(&installation.hook_command("gemini"), &events, 5000);
     let server = JsonEntries::server("mcpServers", installation.mcp_server());
     let entries = JsonEntries { hooks, comments: true, ..server };
-    let dir = home.join(".gemini");
+    let dir = home.as_ref().unwrap_or(&installation.home).join(".gemini");
     with_skills(&dir, vec![Component::Json(dir.join("settings.json"), entries)])
 }

@@ -1,9 +1,9 @@
 //! opencode. It cannot run commands as hooks, so ckpt installs a plugin that forwards its events.
 
-use ckpt_api::{HookEvent, Outcome};
+use ckpt_api::HookEvent;
 use serde_json::{Value, json};
 
-use super::{Agent, AgentEvent, agent_event, exit_code, output_tail, text, todos, tool_call};
+use super::common::{Agent, AgentEvent, agent_event, exited, text, todos, tool_call};
 use crate::integrations::setup::{Component, Installation, JsonEntries, with_skills};
 
 pub const AGENT: Agent = Agent {
@@ -26,9 +26,7 @@ fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
         "chat.message" => HookEvent::Prompt { text: text(&payload["text"])? },
         "tool.execute.before" => HookEvent::BeforeTool { call: call()? },
         "tool.execute.after" => {
-            let exit_code = exit_code(&payload["exit"]);
-            let output = payload["output"].as_str().and_then(output_tail);
-            let outcome = Outcome { exit_code, output, ..Outcome::default() };
+            let outcome = exited(&payload["exit"], payload["output"].as_str());
             HookEvent::AfterTool { call: call()?, outcome }
         }
         "todo.updated" => todos(&payload["todos"])?,

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use ckpt_api::{Code, Error, Result};
 use serde_json::Value;
 
-use super::{FileEdit, JsonEntries, MARK, not_ours, toml};
+use super::edit::{FileEdit, MARK, not_ours};
+use super::{JsonEntries, toml};
 
 const SKILLS: [(&str, &str); 3] = [
     ("checkpoint", include_str!("../../../skills/checkpoint.md")),
@@ -39,11 +40,8 @@ impl Component {
         | Self::Json(path, _)
         | Self::TomlServer(path, _)) = &self;
         let unreadable = |cause: String| {
-            Error::new(
-                Code::BadConfig,
-                format!("cannot read {}: {cause}; it was left as it is", path.display()),
-                "Fix it, then run this again.",
-            )
+            let message = format!("cannot read {}: {cause}; it was left as it is", path.display());
+            Error::new(Code::BadConfig, message, "Fix it, then run this again.")
         };
         FileEdit::plan(path.clone(), |old| {
             let is_users_own = old.is_some_and(|old| !old.contains(MARK));

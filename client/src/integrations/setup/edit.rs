@@ -1,12 +1,15 @@
 //! One change to one file.
 
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ckpt_api::text::Encoding;
 use ckpt_api::{Code, Error, IoContext, Result, real_path};
+
+use crate::files;
+
+/// Marks a file, or a line, as one that setup may replace or remove.
+pub const MARK: &str = "Written by `ckptctl setup`";
 
 pub struct FileEdit {
     pub path: PathBuf,
@@ -49,11 +52,8 @@ impl FileEdit {
         };
         let (current, _) = read(path)?;
         if current != *before {
-            return Err(Error::new(
-                Code::PlanChanged,
-                format!("{} has changed since the plan was shown", path.display()),
-                "Run the command again.",
-            ));
+            let message = format!("{} has changed since the plan was shown", path.display());
+            return Err(Error::new(Code::PlanChanged, message, "Run the command again."));
         }
         let text = match after {
             Some(text) => text,
@@ -64,20 +64,13 @@ impl FileEdit {
         let target = real_path(path);
         let dir = target.parent().unwrap_or(&target);
         fs::create_dir_all(dir).cannot("make the directory of", path)?;
-        let write = || {
-            let old_mode = target.metadata().ok().map(|old| old.permissions());
-            let mode = old_mode.clone().unwrap_or(fs::Permissions::from_mode(*mode_if_new));
-            let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(dir)?;
-            if let Some(old_mode) = old_mode {
-                // The umask applies to a new file, but must not change an existing file's mode.
-                file.as_file().set_permissions(old_mode)?;
-            }
-            file.write_all(&encoding.encode(text))?;
-            file.as_file().sync_all()?;
-            file.persist(&target).map(drop).map_err(std::io::Error::from)
-        };
-        write().cannot("write", path)
+        files::replace(&target, &encoding.encode(text), *mode_if_new).cannot("write", path)
     }
+}
+
+pub fn not_ours(path: &Path) -> Error {
+    let message = format!("{} was not written by ckpt; it was left as it is", path.display());
+    Error::new(Code::InTheWay, message, "Move it aside, then run this again.")
 }
 
 fn remove(path: &Path) -> Result<()> {
@@ -100,11 +93,8 @@ fn read(path: &Path) -> Result<(Option<String>, Encoding)> {
     let text = ckpt_api::text::decode(&bytes);
     let encoding = Encoding::of(&bytes);
     if encoding.encode(&text) != bytes {
-        return Err(Error::new(
-            Code::BadConfig,
-            format!("{} is not UTF-8 text; it was left as it is", path.display()),
-            "Save it as UTF-8, then run this again.",
-        ));
+        let message = format!("{} is not UTF-8 text; it was left as it is", path.display());
+        return Err(Error::new(Code::BadConfig, message, "Save it as UTF-8, then run this again."));
     }
     Ok((Some(text), encoding))
 }

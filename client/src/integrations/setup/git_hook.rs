@@ -8,8 +8,8 @@ use std::process::{Command, Stdio};
 
 use ckpt_api::{Code, Error, Result};
 
-use super::edit::Action;
-use super::{FileEdit, Installation, MARK, not_ours};
+use super::edit::{Action, FileEdit, MARK, not_ours};
+use super::installation::Installation;
 
 const SHEBANG: &str = "#!/bin/sh\n";
 /// Runs the user's own hook, where that is not a shell script to which our line can be added. It is
@@ -22,6 +22,11 @@ const RUN_ORIGINAL_HOOK: &str = concat!(
 
 pub fn work_tree_root(dir: &Path) -> Result<PathBuf> {
     rev_parse(dir, &["--show-toplevel"])
+}
+
+/// The root of the git work tree that contains `dir`, or else `dir` itself.
+pub fn project_around(dir: &Path) -> PathBuf {
+    work_tree_root(dir).unwrap_or_else(|_| dir.into())
 }
 
 /// For a linked worktree, the main work tree. For any other directory, `root` itself.

@@ -5,7 +5,7 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
 use serde_json::Value;
 
-use super::SERVER;
+use super::installation::SERVER;
 
 #[derive(Default)]
 pub struct JsonEntries {

@@ -3,112 +3,12 @@
 mod component;
 mod edit;
 pub(super) mod git_hook;
+mod installation;
 mod json;
 mod toml;
 
-use std::path::{Path, PathBuf};
-
-use ckpt_api::text::shell_word;
-use ckpt_api::{Code, Dirs, Error, IoContext, Result};
-use serde_json::Value;
-
 pub use component::{Component, with_skills};
-pub use edit::{Action, FileEdit};
+pub use edit::{Action, FileEdit, MARK};
+pub use git_hook::project_around;
+pub use installation::{Installation, dir_from_env};
 pub use json::JsonEntries;
-
-/// Marks a file, or a line, as one that setup may replace or remove.
-pub const MARK: &str = "Written by `ckptctl setup`";
-
-/// The name of our MCP server in an agent's settings.
-const SERVER: &str = "ckpt";
-
-/// Where integrations are installed, and the paths by which they reach ckpt.
-#[derive(Clone)]
-pub struct Installation {
-    pub home: PathBuf,
-    /// Set to install for one repo only.
-    pub project: Option<PathBuf>,
-    ckptctl: String,
-    socket: String,
-    ckpt_home: Option<String>,
-}
-
-fn not_ours(path: &Path) -> Error {
-    Error::new(
-        Code::InTheWay,
-        format!("{} was not written by ckpt; it was left as it is", path.display()),
-        "Move it aside, then run this again.",
-    )
-}
-
-/// The directory in an environment variable. An empty or relative value is ignored.
-pub fn dir_from_env(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute())
-}
-
-impl Installation {
-    pub fn new(dirs: &Dirs, project: Option<PathBuf>) -> Result<Self> {
-        let text = |path: &Path| match path.to_str() {
-            Some(text) if !text.contains(char::is_control) => Ok(text.to_owned()),
-            _ => Err(Error::new(
-                Code::BadRequest,
-                format!("a settings file cannot hold the path {path:?}"),
-                "Use paths of printable UTF-8 text.",
-            )),
-        };
-        Ok(Self {
-            home: ckpt_api::home_dir()?,
-            project,
-            ckptctl: text(&std::env::current_exe().cannot("find", "ckptctl")?)?,
-            socket: text(&dirs.socket())?,
-            ckpt_home: dirs.ckpt_home.as_deref().map(text).transpose()?,
-        })
-    }
-
-    pub fn config_home(&self) -> PathBuf {
-        dir_from_env("XDG_CONFIG_HOME").unwrap_or_else(|| self.home.join(".config"))
-    }
-
-    /// An agent's configuration directory. It is in the project if there is one, or else in the
-    /// environment variable `variable`, or else in the home directory.
-    pub fn agent_dir(&self, name: &str, variable: Option<&str>) -> PathBuf {
-        let in_project = self.project.as_ref().map(|project| project.join(name));
-        in_project.or_else(|| dir_from_env(variable?)).unwrap_or_else(|| self.home.join(name))
-    }
-
-    /// The shell command of a hook. It succeeds even if ckptctl has been uninstalled, because some
-    /// agents block a tool call when a hook fails.
-    pub fn hook_command(&self, arguments: &str) -> String {
-        let home = self
-            .ckpt_home
-            .as_ref()
-            .map(|home| format!("CKPT_HOME={} ", shell_word(home)))
-            .unwrap_or_default();
-        format!("{home}{} hook {arguments} 2>/dev/null || true", shell_word(&self.ckptctl))
-    }
-
-    /// How to start our MCP server, in the form that most agents share.
-    pub fn mcp_server(&self) -> Value {
-        let env: serde_json::Map<_, _> =
-            self.ckpt_home.iter().map(|home| ("CKPT_HOME".into(), home.as_str().into())).collect();
-        serde_json::json!({"command": self.ckptctl, "args": ["mcp"], "env": env})
-    }
-
-    /// Replaces the placeholder in a plugin's source with ckpt's paths. They are a JSON object
-    /// inside a string literal, which has the same syntax in JavaScript, Lua and Vim script.
-    pub fn with_paths(&self, plugin: &str) -> String {
-        let only = self.project.as_ref().map(|project| project.to_string_lossy());
-        let paths = serde_json::json!({
-            "ckptctl": self.ckptctl,
-            "socket": self.socket,
-            "home": self.ckpt_home.as_deref().unwrap_or_default(),
-            "only": only.unwrap_or_default(),
-        });
-        plugin.replacen("\"@PATHS@\"", &Value::from(paths.to_string()).to_string(), 1)
-    }
-}
-
-/// The root of the git work tree that contains `dir`, or else `dir` itself.
-pub fn project_around(dir: &Path) -> PathBuf {
-    git_hook::work_tree_root(dir).unwrap_or_else(|_| dir.into())
-}

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 
-use super::SERVER;
+use super::installation::SERVER;
 
 const SERVERS: &str = "mcp_servers";
 

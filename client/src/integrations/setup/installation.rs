@@ -1,0 +1,86 @@
+//! Where integrations are installed, and how they reach ckpt.
+
+use std::path::{Path, PathBuf};
+
+use ckpt_api::text::shell_word;
+use ckpt_api::{Code, Dirs, Error, IoContext, Result};
+use serde_json::Value;
+
+/// The name of our MCP server in an agent's settings.
+pub const SERVER: &str = "ckpt";
+
+#[derive(Clone)]
+pub struct Installation {
+    pub home: PathBuf,
+    /// Set to install for one repo only.
+    pub project: Option<PathBuf>,
+    ckptctl: String,
+    socket: String,
+    ckpt_home: Option<String>,
+}
+
+/// The directory in an environment variable. An empty or relative value is ignored.
+pub fn dir_from_env(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute())
+}
+
+impl Installation {
+    pub fn new(dirs: &Dirs, project: Option<PathBuf>) -> Result<Self> {
+        let text = |path: &Path| match path.to_str() {
+            Some(text) if !text.contains(char::is_control) => Ok(text.to_owned()),
+            _ => Err(Error::new(
+                Code::BadRequest,
+                format!("a settings file cannot hold the path {path:?}"),
+                "Use paths of printable UTF-8 text.",
+            )),
+        };
+        Ok(Self {
+            home: ckpt_api::home_dir()?,
+            project,
+            ckptctl: text(&std::env::current_exe().cannot("find", "ckptctl")?)?,
+            socket: text(&dirs.socket())?,
+            ckpt_home: dirs.ckpt_home.as_deref().map(text).transpose()?,
+        })
+    }
+
+    pub fn config_home(&self) -> PathBuf {
+        dir_from_env("XDG_CONFIG_HOME").unwrap_or_else(|| self.home.join(".config"))
+    }
+
+    /// An agent's configuration directory. It is in the project if there is one, or else in the
+    /// environment variable `variable`, or else in the home directory.
+    pub fn agent_dir(&self, name: &str, variable: Option<&str>) -> PathBuf {
+        let in_project = self.project.as_ref().map(|project| project.join(name));
+        in_project.or_else(|| dir_from_env(variable?)).unwrap_or_else(|| self.home.join(name))
+    }
+
+    /// The shell command of a hook. It succeeds even if ckptctl has been uninstalled, because some
+    /// agents block a tool call when a hook fails.
+    pub fn hook_command(&self, arguments: &str) -> String {
+        let command = format!("{} hook {arguments} 2>/dev/null || true", shell_word(&self.ckptctl));
+        match &self.ckpt_home {
+            Some(home) => format!("CKPT_HOME={} {command}", shell_word(home)),
+            None => command,
+        }
+    }
+
+    /// How to start our MCP server, in the form that most agents share.
+    pub fn mcp_server(&self) -> Value {
+        let env: serde_json::Map<_, _> =
+            self.ckpt_home.iter().map(|home| ("CKPT_HOME".into(), home.as_str().into())).collect();
+        serde_json::json!({"command": self.ckptctl, "args": ["mcp"], "env": env})
+    }
+
+    /// Replaces the placeholder in a plugin's source with ckpt's paths. They are a JSON object
+    /// inside a string literal, which has the same syntax in JavaScript, Lua and Vim script.
+    pub fn with_paths(&self, plugin: &str) -> String {
+        let only = self.project.as_ref().map(|project| project.to_string_lossy());
+        let paths = serde_json::json!({
+            "ckptctl": self.ckptctl,
+            "socket": self.socket,
+            "home": self.ckpt_home.as_deref().unwrap_or_default(),
+            "only": only.unwrap_or_default(),
+        });
+        plugin.replacen("\"@PATHS@\"", &Value::from(paths.to_string()).to_string(), 1)
+    }
+}
