@@ -18,10 +18,10 @@ fn a_note_that_reads_can_be_printed_and_read_again() {
     fuzz(
         &[&fixtures!("notes/state.md", "notes/dated.md", "notes/library.md")[..], &[json]].concat(),
         |bytes, text| {
-            let Ok(note) = notes::read(text) else { return };
-            let _ = notes::gates::check(&note);
+            let Ok(note) = notes::read::read(text) else { return };
+            let _ = notes::checks::check(&note);
             let format = ["state", "dated", "library"][bytes.len() % 3].parse().unwrap();
-            assert!(notes::read(&notes::render(&note, format)).is_ok());
+            assert!(notes::read::read(&notes::render(&note, format)).is_ok());
             assert!(notes::filed::add_to_text(text, &["CK-1".into()]).contains("CK-1"));
         },
     );

@@ -32,7 +32,7 @@ impl Features for AllFeatures {
     }
 
     fn before_turn_ends(&self, repo: &mut LockedRepo<'_>) -> Result<()> {
-        repo.import_notes()
+        notes::import(repo)
     }
 
     fn session_context(
@@ -41,7 +41,7 @@ impl Features for AllFeatures {
         session: Option<&str>,
         max_bytes: usize,
     ) -> Result<Option<String>> {
-        Ok(repo.resume(None, session, max_bytes)?.map(|resume| resume.text))
+        Ok(notes::resume(repo, None, session, max_bytes)?.map(|resume| resume.text))
     }
 
     fn start_scheduler(&self, daemon: &Arc<Daemon>, repo: &Arc<Repo>) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use crate::notes;
 use crate::repos::Daemon;
 use crate::sessions::spool;
 
@@ -28,7 +29,7 @@ pub async fn poll(daemon: Arc<Daemon>) {
             let daemon = daemon.clone();
             let id = repo.id.0.clone();
             let import = move || {
-                if let Err(error) = repo.import_notes_if_free(&daemon) {
+                if let Err(error) = notes::import_if_idle(&daemon, &repo) {
                     tracing::warn!("cannot import a note: {error}");
                 }
             };

@@ -105,7 +105,7 @@ impl Evidence {
         let own = self.commits.iter().filter(|commit| commit.is_own);
         let mut all: Vec<_> =
             own.map(|commit| (Where::Commit(commit.id.clone()), commit.message.clone())).collect();
-        let noted = self.note.iter().flat_map(crate::notes::statements);
+        let noted = self.note.iter().cloned().flat_map(crate::notes::statements);
         all.extend(noted.map(|(heading, text)| {
             said(&format!("the note, under {}", text::escape(heading)), &text)
         }));

@@ -10,7 +10,7 @@ use ckpt_core::model::diff::Shown;
 use super::OwnCommit;
 use super::work_range::{Gathered, Stretch, gather};
 use crate::gaps::{self};
-use crate::notes::current_tree::CurrentTree;
+use crate::notes::{self, CurrentTree};
 use crate::repos::{Daemon, Repo, resolve};
 
 const MAX_FILES: usize = 100;
@@ -30,7 +30,7 @@ pub fn describe(daemon: &Arc<Daemon>, place: Place, query: WorkQuery) -> Result<
         files: changes.iter().take(MAX_FILES).map(Shown::to_wire).collect(),
         commits: evidence.commits.iter().filter(|commit| commit.is_own).map(to_wire).collect(),
         note: note.map(|row| row.to_wire(repo.to_wire())),
-        evidence: now.evidence()?.map(|record| record.to_wire(repo.to_wire())),
+        evidence: now.proof_of_passing()?.map(|record| record.to_wire(repo.to_wire())),
         gaps: gaps::find(&evidence),
         warnings,
     })
@@ -51,7 +51,7 @@ pub fn note(daemon: &Arc<Daemon>, request: WorkNoteRequest) -> Result<WorkNoteRe
     let repo = daemon.repo(&request.place)?;
     let (now, stretch) = find(daemon, &repo, &request.place, &request.work)?;
     let mut work = repo.lock(daemon)?;
-    let row = match stretch.note(&now)? {
+    let mut row = match stretch.note(&now)? {
         Some(row) => row,
         None => {
             let Gathered { changes, evidence, .. } = gather(&now, &stretch)?;
@@ -59,10 +59,10 @@ pub fn note(daemon: &Arc<Daemon>, request: WorkNoteRequest) -> Result<WorkNoteRe
             let files =
                 changes.iter().take(MAX_FILES).map(|shown| shown.change.path.to_wire().path);
             let done = own.map(|commit| format!("{} ({:.7})", to_wire(commit).subject, commit.id));
-            work.note_observed(stretch.session_id(), done.collect(), files.collect())?
+            notes::save_derived(&mut work, stretch.session_id(), done.collect(), files.collect())?
         }
     };
-    let (row, warning) = work.list_filed(row, &request.filed)?;
+    let warning = notes::add_tickets(&work, &mut row, &request.filed)?;
     Ok(WorkNoteReply {
         stored: row.to_wire(repo.to_wire()),
         warnings: warning.into_iter().collect(),
@@ -76,8 +76,9 @@ fn find<'a>(
     query: &WorkQuery,
 ) -> Result<(CurrentTree<'a>, Stretch)> {
     repo.ensure_startup_checkpoint(daemon);
-    repo.import_notes(daemon)?;
-    let (now, store) = (repo.lock(daemon)?.present()?, &daemon.store);
+    notes::import_if_changed(daemon, repo)?;
+    let now = CurrentTree::capture(&mut repo.lock(daemon)?)?;
+    let store = &daemon.store;
     let caller = query.caller.as_ref().map(|id| store.session(&repo.id, id)).transpose()?.flatten();
     let stretch = match (&query.session, &query.since, caller) {
         (Some(_), Some(_), _) => {

@@ -87,7 +87,8 @@ pub fn export(daemon: &Arc<Daemon>, request: ExportRequest) -> Result<ExportRepl
 
 /// Its own note, or else a written one of the same files. An older note may be about other work.
 fn note_of(daemon: &Arc<Daemon>, repo: &Arc<Repo>, record: &Record) -> Result<Option<String>> {
-    let (now, mut found) = (repo.lock(daemon)?.present()?, daemon.store.note(&record.id)?);
+    let now = notes::CurrentTree::capture(&mut repo.lock(daemon)?)?;
+    let mut found = daemon.store.note(&record.id)?;
     for row in daemon.store.notes(&repo.id, NOTES_READ)?.into_iter().filter(|row| !row.derived) {
         if found.as_ref().is_none_or(|own| own.derived)
             && now.edits_between(row.record.snapshot.tree, record.snapshot.tree)?.is_empty()

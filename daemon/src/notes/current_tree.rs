@@ -1,4 +1,4 @@
-//! The files as they are now, to compare with checkpoints once the repo is free again.
+//! A capture of the files as they are now. It can be compared with checkpoints without the repo's lock.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,37 +10,34 @@ use ckpt_core::store::{Filter, GcGuard, Store};
 use ckpt_core::working_copy::capture::{Capture, LiveTrees};
 use ckpt_core::working_copy::{Depth, ObservedPaths};
 
-use super::files::Places;
+use super::files::NoteDirs;
 use crate::repos::LockedRepo;
 
-const RUNS_CONSIDERED: u32 = 20;
+const MAX_RUNS: u32 = 20;
 
 pub struct CurrentTree<'a> {
     pub store: &'a Store,
     pub repo: RepoId,
     pub root: PathBuf,
     pub capture: Arc<Capture>,
-    markers: Arc<ObservedPaths>,
-    places: Places,
+    observed: Arc<ObservedPaths>,
+    note_dirs: NoteDirs,
     _gc_guard: GcGuard,
 }
 
-impl<'a> LockedRepo<'a> {
-    pub fn present(&mut self) -> Result<CurrentTree<'a>> {
-        let store = &self.daemon.store;
-        Ok(CurrentTree {
-            _gc_guard: store.gc_guard(),
-            capture: self.refresh(Depth::Changes)?,
-            store,
-            repo: self.repo.id.clone(),
-            root: self.root.clone(),
-            markers: self.observed_paths(),
-            places: self.repo.note_places(self.daemon),
+impl<'a> CurrentTree<'a> {
+    pub fn capture(repo: &mut LockedRepo<'a>) -> Result<Self> {
+        Ok(Self {
+            _gc_guard: repo.store.gc_guard(),
+            capture: repo.refresh(Depth::Changes)?,
+            store: repo.store,
+            repo: repo.id.clone(),
+            root: repo.root.clone(),
+            observed: repo.observed_paths(),
+            note_dirs: NoteDirs::of(repo.daemon, repo.repo),
         })
     }
-}
 
-impl CurrentTree<'_> {
     pub fn tree(&self) -> ObjectId {
         self.capture.snapshot.tree
     }
@@ -49,9 +46,9 @@ impl CurrentTree<'_> {
         LiveTrees::new(self.store, [&self.capture.root])
     }
 
-    /// False for what a test run or a note leaves behind.
-    pub fn is_work(&self, path: &RelPath) -> bool {
-        !self.markers.is_byproduct(path) && !self.places.holds(&path.on_disk(&self.root))
+    /// False for note files, and for the files that a test run writes.
+    fn is_work(&self, path: &RelPath) -> bool {
+        !self.observed.is_byproduct(path) && !self.note_dirs.contains(&path.on_disk(&self.root))
     }
 
     pub fn edits_between(&self, from: ObjectId, to: ObjectId) -> Result<Vec<Change>> {
@@ -65,20 +62,20 @@ impl CurrentTree<'_> {
     }
 
     /// The recent `tests-passing` and `verified` checkpoints, newest first.
-    pub fn green(&self) -> Result<Vec<Record>> {
+    pub fn green_checkpoints(&self) -> Result<Vec<Record>> {
         let mut green = Vec::new();
         for kind in [Kind::TestsPassing, Kind::Verified] {
             let filter = Filter { kind: Some(kind), ..Filter::repo(&self.repo) };
-            green.extend(self.store.checkpoints(filter, RUNS_CONSIDERED)?);
+            green.extend(self.store.checkpoints(filter, MAX_RUNS)?);
         }
         green.sort_by_key(|record| std::cmp::Reverse(record.order));
         Ok(green)
     }
 
-    /// The test runs of these very files, newest first.
-    pub fn runs(&self) -> Result<Vec<TestRun>> {
-        // A label that was asserted has no run of its own.
-        let labels = self.green()?.into_iter().filter_map(|record| {
+    /// The test runs of exactly these files, newest first.
+    pub fn test_runs(&self) -> Result<Vec<TestRun>> {
+        // A checkpoint that someone saved as green by hand has no recorded run.
+        let asserted = self.green_checkpoints()?.into_iter().filter_map(|record| {
             Some(TestRun {
                 at: record.created_at,
                 session: record.session,
@@ -87,9 +84,9 @@ impl CurrentTree<'_> {
                 result: record.details.test?,
             })
         });
-        let recorded = self.store.test_runs(&self.repo, RUNS_CONSIDERED)?;
+        let recorded = self.store.test_runs(&self.repo, MAX_RUNS)?;
         let mut runs = Vec::new();
-        for run in recorded.into_iter().map(|(_, run)| run).chain(labels) {
+        for run in recorded.into_iter().map(|(_, run)| run).chain(asserted) {
             let Some(id) = run.checkpoint.clone() else { continue };
             if let Some(tested) = self.store.checkpoint(&CheckpointId(id))?
                 && self.edits_since(&tested)?.is_empty()
@@ -101,15 +98,15 @@ impl CurrentTree<'_> {
         Ok(runs)
     }
 
-    /// A checkpoint that vouches for these very files, and that no later run has contradicted.
-    pub fn evidence(&self) -> Result<Option<Record>> {
-        let runs = self.runs()?;
-        let standing: Vec<_> = runs.iter().take_while(|run| run.result.passed).collect();
-        let vouches = |record: &Record| {
-            let is_full = record.details.test.as_ref().is_some_and(|test| !test.partial);
-            (is_full || record.kind == Kind::Verified)
-                && standing.iter().any(|run| run.checkpoint.as_ref() == Some(&record.id.0))
+    /// A green checkpoint of exactly these files, unless their tests have failed since.
+    pub fn proof_of_passing(&self) -> Result<Option<Record>> {
+        let runs = self.test_runs()?;
+        let passing: Vec<_> = runs.iter().take_while(|run| run.result.passed).collect();
+        let is_proof = |record: &Record| {
+            let is_whole_suite = record.details.test.as_ref().is_some_and(|test| !test.partial);
+            (is_whole_suite || record.kind == Kind::Verified)
+                && passing.iter().any(|run| run.checkpoint.as_ref() == Some(&record.id.0))
         };
-        Ok(self.green()?.into_iter().find(vouches))
+        Ok(self.green_checkpoints()?.into_iter().find(is_proof))
     }
 }

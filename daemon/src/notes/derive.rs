@@ -3,7 +3,7 @@
 use ckpt_api::{Explained, Happening, JournalEntry, Note, SessionState, TestRun, Todo, ToolStep};
 
 use super::brief::outcome;
-use super::gates::carries_on;
+use super::checks::carries_on;
 
 const MAX_PROMPTS: usize = 5;
 const MAX_FAILURES: usize = 10;

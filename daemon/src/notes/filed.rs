@@ -6,6 +6,9 @@ use ckpt_api::{FILED_HEADING, FollowUp, Note, Section};
 use super::field::plain;
 use super::markdown::{items, list, sections};
 
+/// How many of a repo's newest notes are searched for one that lists tickets, or has a file.
+pub const NOTES_SEARCHED: u32 = 20;
+
 pub fn is_heading(heading: &str) -> bool {
     plain(heading) == plain(FILED_HEADING)
 }

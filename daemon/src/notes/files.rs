@@ -1,209 +1,207 @@
-//! Where note files live, and writing one there.
+//! Where note files are, and writing them.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ckpt_api::config::read_file;
 use ckpt_api::{Code, Error, IoContext, Note, NoteFormat, Result, real_path, text};
 use ckpt_core::model::is_git_name;
+use yaml_rust2::{Yaml, YamlLoader};
 
-use crate::notes;
+use super::render::{STATE_FILE, file_name, render};
+use crate::repos::{Daemon, Repo};
 
 const STATE_DIR: &str = ".ai-session";
+const STATE_BACKUP: &str = "STATE.backup.md";
 const DATED_DIR: &str = "context/checkpoints";
 const LIBRARY_CONFIG: &str = "library-config.yaml";
 
-pub struct Places {
+/// The directories of a repo's notes, one for each format.
+pub struct NoteDirs {
     root: PathBuf,
+    /// The error is reported only to someone who asks for that format.
     library: Result<PathBuf>,
 }
 
-impl Places {
-    /// `own_room` is the reading room in ckpt's configuration, and whether the repo's own file set it.
-    pub fn new(root: &Path, own_room: Option<(&str, bool)>) -> Self {
-        Self { root: root.into(), library: library_dir(root, own_room) }
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NoteFile {
+    modified: SystemTime,
+    size: u64,
+    pub path: PathBuf,
+}
+
+impl NoteDirs {
+    pub fn of(daemon: &Daemon, repo: &Repo) -> Self {
+        let root = repo.root();
+        let (user_settings, settings) = (daemon.settings(), repo.settings(daemon));
+        let room = &settings.config.notes.reading_room;
+        let is_set_by_repo = *room != user_settings.config.notes.reading_room;
+        Self { library: library_dir(&root, room, is_set_by_repo), root }
     }
 
-    /// Refuses a directory that a symlink leads out of where it belongs.
+    /// Refuses a directory that is reached through a symlink to somewhere else.
     pub fn dir(&self, format: NoteFormat) -> Result<PathBuf> {
         match format {
-            NoteFormat::State => confined(&self.root, Path::new(STATE_DIR), "the repo"),
-            NoteFormat::Dated => confined(&self.root, Path::new(DATED_DIR), "the repo"),
+            NoteFormat::State => resolve_inside(&self.root, Path::new(STATE_DIR), "the repo"),
+            NoteFormat::Dated => resolve_inside(&self.root, Path::new(DATED_DIR), "the repo"),
             NoteFormat::Library => self.library.clone(),
         }
     }
 
-    pub fn holds(&self, file: &Path) -> bool {
-        let (Some(dir), Some(name)) =
-            (file.parent(), file.file_name().and_then(|name| name.to_str()))
-        else {
-            return false;
-        };
+    /// Whether a file is a note, or one that is written along with a note.
+    pub fn contains(&self, file: &Path) -> bool {
+        let Some(dir) = file.parent() else { return false };
+        let name = file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let is_library = self.library.as_deref().is_ok_and(|library| dir == library);
         (dir == self.root.join(STATE_DIR)
-            && matches!(name, "STATE.md" | "STATE.backup.md" | ".gitignore"))
+            && matches!(name, STATE_FILE | STATE_BACKUP | ".gitignore"))
             || (dir == self.root.join(DATED_DIR) && name.ends_with(".md"))
-            || (self.library.as_deref().is_ok_and(|library| dir == library)
-                && name.ends_with("-checkpoint.md"))
+            || (is_library && name.ends_with("-checkpoint.md"))
     }
 
-    /// The files that may hold notes, oldest first, each with its time and size.
-    pub fn list(&self) -> Vec<(SystemTime, u64, PathBuf)> {
-        let dirs = [self.root.join(STATE_DIR), self.root.join(DATED_DIR)]
-            .into_iter()
-            .chain(self.library.clone());
-        let entries = dirs
-            .filter_map(|dir| dir.read_dir().ok().filter(|_| real_path(&dir) == dir))
-            .flatten()
-            .flatten();
-        let notes = entries.filter(|entry| {
-            self.holds(&entry.path())
-                && entry.file_name() != "STATE.backup.md"
-                && entry.file_name() != ".gitignore"
-        });
-        let mut files: Vec<_> = notes
-            .filter_map(|entry| {
-                entry
-                    .metadata()
-                    .ok()
-                    .filter(|found| found.is_file())
-                    .and_then(|found| Some((found.modified().ok()?, found.len(), entry.path())))
-            })
-            .collect();
+    /// The files that may hold notes, oldest first.
+    pub fn list(&self) -> Vec<NoteFile> {
+        let in_repo = [self.root.join(STATE_DIR), self.root.join(DATED_DIR)];
+        let dirs = in_repo.into_iter().chain(self.library.clone());
+        let listings =
+            dirs.filter_map(|dir| dir.read_dir().ok().filter(|_| real_path(&dir) == dir));
+        let mut files = Vec::new();
+        for entry in listings.flatten().flatten() {
+            let (path, name) = (entry.path(), entry.file_name());
+            let is_note = self.contains(&path) && name != STATE_BACKUP && name != ".gitignore";
+            if is_note
+                && let Ok(metadata) = entry.metadata()
+                && metadata.is_file()
+                && let Ok(modified) = metadata.modified()
+            {
+                files.push(NoteFile { modified, size: metadata.len(), path });
+            }
+        }
         files.sort();
         files
     }
 
     /// Every file that may hold a note, the state file's backup included.
     pub fn files_with_backup(&self) -> Vec<PathBuf> {
-        let mut files: Vec<PathBuf> = self.list().into_iter().map(|(_, _, file)| file).collect();
-        let backup = self.root.join(STATE_DIR).join("STATE.backup.md");
+        let mut files: Vec<PathBuf> = self.list().into_iter().map(|file| file.path).collect();
+        let backup = self.root.join(STATE_DIR).join(STATE_BACKUP);
         if backup.is_file() && real_path(&backup) == backup {
             files.push(backup);
         }
         files
     }
 
-    /// Writes a note's file, overwriting no other note. Returns its path and content.
+    /// Writes a note's file without overwriting another note. Returns its path and content.
     pub fn write(&self, note: &Note, format: NoteFormat) -> Result<(PathBuf, String)> {
-        let (dir, content) = (self.dir(format)?, notes::render(note, format));
+        let dir = self.dir(format)?;
+        let content = render(note, format);
         fs::create_dir_all(&dir).cannot("create", &dir)?;
         if format == NoteFormat::State {
             // It ignores itself too, so `git status` stays clean with no edit to a tracked file.
-            create(&dir.join(".gitignore"), "*\n")?;
-            let (state, backup) = (dir.join("STATE.md"), dir.join("STATE.backup.md"));
+            create_if_absent(&dir.join(".gitignore"), "*\n")?;
+            let state = dir.join(STATE_FILE);
             if state.symlink_metadata().is_ok() {
-                fs::rename(&state, &backup).cannot("move", &state)?;
+                fs::rename(&state, dir.join(STATE_BACKUP)).cannot("move", &state)?;
             }
         }
         for attempt in 1..1000 {
-            let file = dir.join(notes::file_name(note, format, attempt));
-            if create(&file, &content)? {
+            let file = dir.join(file_name(note, format, attempt));
+            if create_if_absent(&file, &content)? {
                 return Ok((file, content));
             }
         }
-        Err(Error::new(
-            Code::InTheWay,
-            format!("every name for this note is taken in {}", dir.display()),
-            "Give it another --topic.",
-        ))
+        let message = format!("every name for this note is taken in {}", dir.display());
+        Err(Error::new(Code::InTheWay, message, "Give it another --topic."))
     }
 }
 
-/// The one note file that is written over.
+/// Whether this is the one note file that each new note replaces.
 pub fn is_state_file(file: &Path) -> bool {
-    file.ends_with(Path::new(STATE_DIR).join("STATE.md"))
+    file.ends_with(Path::new(STATE_DIR).join(STATE_FILE))
 }
 
-/// Swaps a file's content in one step.
+/// Replaces a file's content atomically, and keeps its permissions.
 pub fn replace(file: &Path, content: &[u8]) -> Result<()> {
-    let draft = file.with_added_extension(format!("{:08x}.tmp", fastrand::u32(..)));
-    let swap = || {
-        let mut opened = fs::File::create_new(&draft)?;
-        opened.set_permissions(file.metadata()?.permissions())?;
-        opened.write_all(content)?;
-        opened.sync_all()?;
-        fs::rename(&draft, file)
+    let write = || -> io::Result<()> {
+        let mut new = tempfile::NamedTempFile::with_suffix_in(".tmp", file.with_file_name(""))?;
+        new.as_file().set_permissions(file.metadata()?.permissions())?;
+        new.write_all(content)?;
+        new.as_file().sync_all()?;
+        Ok(new.into_temp_path().persist(file)?)
     };
-    swap().inspect_err(|_| drop(fs::remove_file(&draft))).cannot("write", file)
+    write().cannot("write", file)
 }
 
-/// False if something is there already, a symlink included.
-fn create(file: &Path, content: &str) -> Result<bool> {
-    match fs::File::create_new(file) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => Ok(false),
-        opened => opened
-            .and_then(|mut opened| opened.write_all(content.as_bytes()))
-            .map(|()| true)
-            .cannot("write", file),
+/// Returns false if the name is taken, even by a dangling symlink.
+fn create_if_absent(file: &Path, content: &str) -> Result<bool> {
+    match fs::File::create_new(file).and_then(|mut new| new.write_all(content.as_bytes())) {
+        Ok(()) => Ok(true),
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(cause) => Err(cause).cannot("write", file),
     }
 }
 
-fn confined(outer: &Path, dir: &Path, what: &str) -> Result<PathBuf> {
-    // Twice, since `missing/../link` shows its link only once the dots are gone.
+/// Resolves `dir` from `outer`, and refuses a result that is outside `outer` or inside `.git`.
+fn resolve_inside(outer: &Path, dir: &Path, outer_name: &str) -> Result<PathBuf> {
+    // Twice, because the link in `missing/../link` is only found once the dots are gone.
     let real = real_path(&real_path(&outer.join(dir)));
     if !real.starts_with(outer) || real.iter().any(|name| is_git_name(name.as_encoded_bytes())) {
+        let (dir, real) = (dir.display(), real.display());
         let message = format!(
-            "{} leads to {}, which is outside {what} or inside .git; the note was not stored",
-            dir.display(),
-            real.display()
+            "{dir} leads to {real}, which is outside {outer_name} or inside .git; the note was not stored"
         );
-        return Err(Error::new(
-            Code::OutsideRepo,
-            message,
-            format!("Make it a directory inside {}.", outer.display()),
-        ));
+        let hint = format!("Make it a directory inside {}.", outer.display());
+        return Err(Error::new(Code::OutsideRepo, message, hint));
     }
     Ok(real)
 }
 
-fn library_dir(root: &Path, own_room: Option<(&str, bool)>) -> Result<PathBuf> {
-    let from_root = |path: &str| match path.strip_prefix("~/").zip(ckpt_api::home_dir().ok()) {
-        Some((rest, home)) => home.join(rest),
-        None => root.join(path),
+/// The directory for the `library` format, which is inside the "reading room". `configured` is
+/// `notes.reading_room`. A repo's own settings may have come with a clone, so they cannot lead outside it.
+fn library_dir(root: &Path, configured: &str, is_set_by_repo: bool) -> Result<PathBuf> {
+    let absolute = |path: &str| match (path.strip_prefix("~/"), ckpt_api::home_dir()) {
+        (Some(rest), Ok(home)) => home.join(rest),
+        _ => root.join(path),
     };
-    let (room, checkpoints) = match own_room {
-        Some((room, true)) => (confined(root, Path::new(room), "the repo")?, None),
-        Some((room, false)) => (real_path(&from_root(room)), None),
-        None => {
-            let [room, checkpoints] = library_config(&root.join(LIBRARY_CONFIG))?;
-            let room = room.ok_or_else(|| {
-                let hint = format!("Set `reading_room` under [notes] in config.toml or `reading_room.path` in {LIBRARY_CONFIG}, or use another --format.");
-                Error::new(Code::BadConfig, "there is no reading room; the note was not stored", hint)
-            })?;
-            (real_path(&from_root(&room)), checkpoints)
-        }
+    let mut checkpoints = PathBuf::from("checkpoints");
+    let room = if configured.is_empty() {
+        let config = read_library_config(&root.join(LIBRARY_CONFIG))?;
+        let Some(room) = path_in_section(&config, "reading_room") else {
+            let message = "there is no reading room; the note was not stored";
+            let hint = format!(
+                "Set `reading_room` under [notes] in config.toml or `reading_room.path` in {LIBRARY_CONFIG}, or use another --format."
+            );
+            return Err(Error::new(Code::BadConfig, message, hint));
+        };
+        checkpoints = path_in_section(&config, "checkpoints").map_or(checkpoints, absolute);
+        real_path(&absolute(room))
+    } else if is_set_by_repo {
+        resolve_inside(root, Path::new(configured), "the repo")?
+    } else {
+        real_path(&absolute(configured))
     };
-    confined(
-        &room,
-        &checkpoints.map_or("checkpoints".into(), |dir| from_root(&dir)),
-        "the reading room",
-    )
+    resolve_inside(&room, &checkpoints, "the reading room")
 }
 
-/// `reading_room.path` and `checkpoints.path`.
-fn library_config(file: &Path) -> Result<[Option<String>; 2]> {
-    let broken = |cause: String| {
-        Error::new(Code::BadConfig, format!("{}: {cause}", file.display()), "Mend that file.")
+fn read_library_config(file: &Path) -> Result<Vec<Yaml>> {
+    let invalid = |cause: String| {
+        Error::new(Code::BadConfig, format!("{}: {cause}", file.display()), "Fix that file.")
     };
     let text = text::decode(&read_file(file)?);
-    // Aliases of aliases grow without bound as they are loaded.
+    // Nested aliases expand exponentially when they are loaded.
     if text.split([' ', '[', ',', '\t']).filter(|word| word.starts_with('*')).count() > 16 {
-        return Err(broken("it has more than 16 aliases".into()));
+        return Err(invalid("it has more than 16 aliases".into()));
     }
-    let documents =
-        yaml_rust2::YamlLoader::load_from_str(&text).map_err(|cause| broken(cause.to_string()))?;
-    let child = |parent: &yaml_rust2::Yaml, name: &str| {
-        parent
-            .as_hash()?
-            .iter()
-            .find(|(key, _)| key.as_str().is_some_and(|key| key.eq_ignore_ascii_case(name)))
-            .map(|(_, value)| value.clone())
+    YamlLoader::load_from_str(&text).map_err(|cause| invalid(cause.to_string()))
+}
+
+/// The value of `SECTION.path` in the first YAML document. Keys match in any letter case.
+fn path_in_section<'a>(documents: &'a [Yaml], section: &str) -> Option<&'a str> {
+    let child = |parent: &'a Yaml, name: &str| {
+        let is_name = |key: &Yaml| key.as_str().is_some_and(|key| key.eq_ignore_ascii_case(name));
+        parent.as_hash()?.iter().find(|(key, _)| is_name(key)).map(|(_, value)| value)
     };
-    Ok(["reading_room", "checkpoints"].map(|section| {
-        child(&child(documents.first()?, section)?, "path")?
-            .into_string()
-            .filter(|path| !path.is_empty())
-    }))
+    child(child(documents.first()?, section)?, "path")?.as_str().filter(|path| !path.is_empty())
 }

@@ -1,62 +1,49 @@
-//! Handoff notes: reading, printing, judging and deriving them. Values in, values out.
+//! Handoff notes: what one session tells the next. Each note is stored with a checkpoint.
+//!
+//! | Pure | |
+//! |---|---|
+//! | `field`, `content` | A note's fields by name, and operations on all of them |
+//! | `markdown`, `read`, `render` | From text to a note and back, in each format |
+//! | `checks` | Whether a note is good enough to resume from |
+//! | `derive` | A note from a session's journal |
+//! | `filed` | A note's list of the follow-up tickets that were filed |
+//! | `threads`, `brief` | Which note to resume from, and the text that `resume` prints |
+//!
+//! | With effects | |
+//! |---|---|
+//! | `files` | Where note files are, and writing them |
+//! | `facts` | What the daemon adds to a note from git and from the session |
+//! | `save`, `import` | Storing a note, and storing the files that others wrote |
+//! | `follow_ups` | Adding tickets to a stored note and its file |
+//! | `current_tree`, `resume` | What has changed since a note |
+//! | `requests` | The routes |
 
-pub mod brief;
-pub mod current_tree;
+mod brief;
+pub mod checks;
+mod content;
+mod current_tree;
 mod derive;
-mod drift;
+mod facts;
 mod field;
 pub mod filed;
 pub mod files;
 mod follow_ups;
-pub mod gates;
+mod import;
 mod markdown;
-mod read;
+pub mod read;
+mod render;
 pub mod requests;
+mod resume;
 mod save;
-pub mod threads;
-mod write;
-
-pub use derive::{carry_over, derive};
-pub use read::{lay_over, read};
-pub use save::after_commit;
-pub use write::{draft, file_name, render};
-
-/// The note with its obvious secrets taken out.
-pub fn redacted(mut note: ckpt_api::Note) -> ckpt_api::Note {
-    for (field, _) in field::FIELDS {
-        field
-            .take(&mut note)
-            .iter()
-            .for_each(|item| field.add(&mut note, &ckpt_api::redact::redact(item)));
-    }
-    for section in &mut note.extra {
-        section.body = ckpt_api::redact::redact(&section.body);
-    }
-    note
-}
-
-/// All that a note says, each item with its heading.
-pub fn statements(note: &ckpt_api::Note) -> Vec<(String, String)> {
-    let mut rest = note.clone();
-    let fields = field::FIELDS.iter().flat_map(|(field, _)| {
-        field.take(&mut rest).into_iter().map(|item| (field.heading().to_owned(), item))
-    });
-    let extra = note.extra.iter().filter(|section| !filed::is_heading(&section.heading));
-    fields.chain(extra.map(|section| (section.heading.clone(), section.body.clone()))).collect()
-}
-
-/// A topic as it goes into a file's or a checkpoint's name.
-pub fn slug(text: &str) -> String {
-    let lower = text.to_lowercase();
-    let words: Vec<&str> = lower
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .take(8)
-        .collect();
-    let joined = words.join("-");
-    let slug = joined[..joined.floor_char_boundary(80)].trim_end_matches('-');
-    if slug.is_empty() { "note".into() } else { slug.into() }
-}
-
 #[cfg(test)]
 mod tests;
+mod threads;
+
+pub use content::{slug, statements};
+pub use current_tree::CurrentTree;
+pub use files::NoteDirs;
+pub use follow_ups::add_tickets;
+pub use import::{import, import_if_changed, import_if_idle};
+pub use render::render;
+pub use resume::{current_note, note_to_restore, resume};
+pub use save::{after_commit, save_derived};

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::field::{FIELDS, Field, checklist_item, plain, row};
 use super::markdown;
-use super::write::{GIT_FACTS, GIT_HEADING, HINT, NO_BLOCKER, NOTHING_UNWRITTEN};
+use super::render::{GIT_FACTS, GIT_HEADING, HINT, NO_BLOCKER, NOTHING_UNWRITTEN};
 
 /// The heading of what came before any heading, or under a name that no field has.
 const OTHER: &str = "Other";
@@ -35,7 +35,7 @@ pub fn read(text: &str) -> Result<Note> {
 }
 
 /// A text field is replaced, and a list is added to.
-pub fn lay_over(note: &mut Note, fields: &BTreeMap<String, Vec<String>>) -> Result<()> {
+pub fn apply_fields(note: &mut Note, fields: &BTreeMap<String, Vec<String>>) -> Result<()> {
     for (name, items) in fields.iter().filter(|(_, items)| !items.is_empty()) {
         let field = Field::named(name).ok_or_else(|| {
             let nearest = text::nearest(name, FIELDS.iter().map(|(field, _)| field.heading()))

@@ -1,8 +1,10 @@
 use ckpt_api::{Note, NoteFormat, Section};
 use proptest::prelude::*;
 
+use super::checks;
 use super::field::{FIELDS, Field};
-use super::*;
+use super::read::read;
+use super::render::render;
 
 const FORMATS: [NoteFormat; 3] = [NoteFormat::State, NoteFormat::Dated, NoteFormat::Library];
 
@@ -144,7 +146,7 @@ fn text_in_unexpected_places_stays_with_its_field() {
 #[test]
 fn only_a_missing_or_vague_task_or_next_action_is_refused() {
     let passes = |next: &str| {
-        gates::check(&Note {
+        checks::check(&Note {
             task: Some("t".into()),
             next_action: Some(next.into()),
             ..Note::default()
@@ -179,7 +181,7 @@ fn only_a_missing_or_vague_task_or_next_action_is_refused() {
         assert!(passes(clear), "{clear}");
     }
     assert!(
-        gates::check(&Note { next_action: Some("git push".into()), ..Note::default() })
+        checks::check(&Note { next_action: Some("git push".into()), ..Note::default() })
             .unwrap_err()
             .hint
             .contains("--task")
@@ -189,7 +191,7 @@ fn only_a_missing_or_vague_task_or_next_action_is_refused() {
         "# DECISIONS\n- Use WAL\n- Use WAL because readers block\n- WAL verwenden, weil Leser sonst warten\n# Changed files\n- a.rs — edit\n- `b.rs`\n- c.rs (deleted)\n- None yet",
     );
     assert_eq!(
-        gates::warnings(&note.unwrap(), |path| path == "a.rs"),
+        checks::warnings(&note.unwrap(), |path| path == "a.rs"),
         ["the decision \"Use WAL\" gives no reason", "the changed file `b.rs` does not exist"]
     );
 }

@@ -6,7 +6,7 @@ use chrono::TimeDelta;
 use ckpt_core::model::NoteRow;
 
 /// How many of a repo's notes the current one is chosen from.
-pub const CONSIDERED: u32 = 200;
+pub const MAX_CANDIDATES: u32 = 200;
 const RECENT: TimeDelta = TimeDelta::weeks(1);
 const MAX_OTHERS: usize = 5;
 

@@ -19,6 +19,7 @@ use super::git as restore_git;
 use super::git::GitPart;
 use super::in_use::{go_around, unstable_copies};
 use super::report::in_checkpoint;
+use crate::notes::{self, NoteDirs};
 use crate::repos::LockedRepo;
 
 #[derive(Clone, Copy)]
@@ -133,7 +134,7 @@ impl LockedRepo<'_> {
     /// The note that becomes the current one.
     pub fn note_for(&self, target: &Record, aim: Aim<'_>) -> Result<Option<NoteRow>> {
         match aim {
-            Aim::Restore { scope, .. } if scope.is_whole() => self.note_to_restore(target),
+            Aim::Restore { scope, .. } if scope.is_whole() => notes::note_to_restore(self, target),
             Aim::Undo(Journal { note: Some(earlier), .. }) => self.daemon.store.note(earlier),
             _ => Ok(None),
         }
@@ -167,8 +168,8 @@ impl LockedRepo<'_> {
         let Wanted { mut wishes, mut git, mut conflicts, unstable, reverted_databases } =
             self.wanted(&capture, &databases, &batch, target, aim)?;
         if !matches!(aim, Aim::Return(_)) {
-            let places = self.repo.note_places(self.daemon);
-            wishes.spare(Reason::NoteFile, |path| places.holds(&path.on_disk(&self.root)));
+            let note_dirs = NoteDirs::of(self.daemon, self.repo);
+            wishes.spare(Reason::NoteFile, |path| note_dirs.contains(&path.on_disk(&self.root)));
         }
         let returning = match reverted_databases {
             Some(databases) => databases,

@@ -16,6 +16,7 @@ use ckpt_core::{git, test_hooks};
 use super::aim::{Aim, Prepared};
 use super::into::create_root;
 use super::report::{describe, edited_since, in_checkpoint, plan_id, verify};
+use crate::notes;
 use crate::repos::{LockedRepo, identity};
 
 /// How many files may turn out to be changing, one attempt after another, before a restore gives up.
@@ -71,7 +72,7 @@ impl LockedRepo<'_> {
         let store = &self.daemon.store;
         let root = self.open_root()?;
         if root.is_some() && self.repo.is_watched() {
-            self.import_notes()?;
+            notes::import(self)?;
         }
         let mut prepared =
             self.prepare(root.as_ref(), target, aim, &attempts.changing, consent.dry_run)?;
@@ -103,7 +104,7 @@ impl LockedRepo<'_> {
         if let Aim::Undo(journal) = aim {
             plan.edited_since = edited_since(journal, &prepared.files.steps);
         }
-        let (note, current_note) = (self.note_for(target, aim)?, self.current_note()?);
+        let (note, current_note) = (self.note_for(target, aim)?, notes::current_note(self)?);
         let note = note.filter(|row| Some(&row.record.id) != current_note.as_ref());
         plan.note = note.as_ref().map(|row| row.note.title().into());
         // A retry does the part of the agreed plan that is still possible.

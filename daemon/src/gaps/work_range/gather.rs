@@ -12,7 +12,7 @@ use ckpt_core::model::{Entry, EntryKind, NoteRow, RelPath, SessionRow, Trees};
 use super::commits::{self, History};
 use super::{CONSIDERED, Stretch};
 use crate::gaps::{self, Evidence, MAX_TEXT, Versions};
-use crate::notes::current_tree::CurrentTree;
+use crate::notes::CurrentTree;
 
 const MAX_READ: u64 = 64 << 20;
 const JOURNAL_READ: u32 = 2000;

@@ -9,7 +9,7 @@ use ckpt_core::model::{CheckpointId, NoteRow, ObjectId, Record, SessionRow};
 use ckpt_core::store::Filter;
 pub use gather::{Gathered, gather};
 
-use crate::notes::current_tree::CurrentTree;
+use crate::notes::CurrentTree;
 
 const A_DAYS_WORK: chrono::TimeDelta = chrono::TimeDelta::hours(16);
 const CONSIDERED: u32 = 200;

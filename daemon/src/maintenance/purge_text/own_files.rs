@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use ckpt_api::{Dirs, IoContext, Result, TextPlace, WirePath, text};
 
 use super::needle::{Fields, Needle};
-use crate::notes::files as note_files;
+use crate::notes::{NoteDirs, files as note_files};
 use crate::repos::Daemon;
 
 /// A spooled request has to keep these to be run.
@@ -76,7 +76,7 @@ fn overwrite(mut log: File, needle: &Needle) -> io::Result<()> {
 pub fn left_alone(daemon: &Daemon, needle: &Needle) -> Vec<WirePath> {
     let mut files = files_in(&daemon.dirs.state.join("follow-ups")).unwrap_or_default();
     for repo in daemon.registry.all() {
-        files.extend(repo.note_places(daemon).files_with_backup());
+        files.extend(NoteDirs::of(daemon, &repo).files_with_backup());
     }
     files.sort();
     files.dedup();

@@ -4,9 +4,11 @@ use chrono::{DateTime, Local, SecondsFormat, Utc};
 use ckpt_api::text::one_line;
 use ckpt_api::{GitFacts, Note, NoteFormat};
 
+use super::content::slug;
 use super::field::{FIELDS, Field};
 use super::markdown::{guarded, list};
 
+pub const STATE_FILE: &str = "STATE.md";
 pub const GIT_HEADING: &str = "Git facts (from ckpt)";
 /// How each line under that heading starts.
 pub const GIT_FACTS: [&str; 2] = ["On ", "Uncommitted: "];
@@ -70,13 +72,13 @@ pub fn draft(note: &Note) -> String {
 pub fn file_name(note: &Note, format: NoteFormat, attempt: u32) -> String {
     let (time, mut topic) = (
         note.time.unwrap_or_default().with_timezone(&Local),
-        super::slug(note.topic.as_deref().unwrap_or_default()),
+        slug(note.topic.as_deref().unwrap_or_default()),
     );
     if attempt > 1 {
         topic += &format!("-{attempt}");
     }
     match format {
-        NoteFormat::State => "STATE.md".into(),
+        NoteFormat::State => STATE_FILE.into(),
         NoteFormat::Dated => format!("{}-{topic}.md", time.format("%F-%H%M")),
         NoteFormat::Library => format!("{}-{topic}-checkpoint.md", time.format("%F")),
     }
@@ -124,7 +126,7 @@ impl Page {
             *whole == short
                 && !(field == Field::Topic
                     && short.contains(['#', ':', '-', '—'])
-                    && short != super::slug(&short))
+                    && short != slug(&short))
         });
         Some(short)
     }

@@ -2,6 +2,8 @@
 
 use ckpt_api::{Code, Error, Explained, Note, Result};
 
+use super::content::words;
+
 /// A next action made of these alone says nothing.
 const EMPTY_WORDS: &str = "a an the it this that these those and or with on in from of to up where we i left off more rest remaining \
     some other any all next step steps action task tasks work working thing things stuff bug bugs issue issues problem problems test tests \
@@ -13,14 +15,6 @@ const UNDIRECTED: &str = "work on|more work";
 const PICKING_UP: &str = "where were we|pick up where|session init|read ai session|weiter|continuer|continúa|continua|продолжай|继续|続けて|계속";
 const ENGLISH: [&str; 12] =
     ["the", "use", "used", "chose", "to", "for", "of", "with", "and", "tried", "keep", "instead"];
-
-fn words(text: &str) -> Vec<String> {
-    text.to_lowercase()
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(String::from)
-        .collect()
-}
 
 /// A template's `[what goes here]`, left as it was.
 fn is_placeholder(text: &str) -> bool {

@@ -1,0 +1,91 @@
+//! What the daemon adds to a note: the state of git, and what it saw a session do.
+
+use ckpt_api::{GitFacts, Kind, Note, Result};
+use ckpt_core::clock;
+use ckpt_core::model::{NoteRow, SessionRow};
+use ckpt_core::store::Filter;
+
+use super::content::slug;
+use super::files::NoteDirs;
+use super::{derive, filed, threads};
+use crate::repos::LockedRepo;
+use crate::sessions;
+
+const MAX_UNCOMMITTED: usize = 50;
+const MAX_JOURNAL_ENTRIES: u32 = 2000;
+const MAX_EARLIER_NOTES: u32 = 50;
+
+/// Looks in memory first, because an open session's stored row may be out of date.
+pub fn find_session(repo: &LockedRepo<'_>, id: Option<&str>) -> Result<Option<SessionRow>> {
+    let Some(id) = id else { return Ok(None) };
+    match sessions::open_session(repo, id) {
+        Some(open) => Ok(Some(open.row.clone())),
+        None => repo.store.session(repo.id, id),
+    }
+}
+
+/// Adds the facts that the daemon knows better than the writer. Call it after a capture.
+pub fn add_facts(repo: &LockedRepo<'_>, mut note: Note, session: Option<&SessionRow>) -> Note {
+    note.git = git_facts(repo);
+    // An earlier note that cannot be read must not keep this one from being written.
+    filed::add(&mut note, tickets_filed_so_far(repo, session).unwrap_or_default());
+    note.time.get_or_insert_with(clock::now);
+    note.topic = note.topic.or_else(|| note.task.as_deref().map(slug));
+    if let Some(session) = session {
+        let minutes = (clock::now() - session.started_at).num_minutes().max(0);
+        note.session_length.get_or_insert(match minutes / 60 {
+            0 => format!("{minutes}m"),
+            hours => format!("{hours}h{}m", minutes % 60),
+        });
+    }
+    note
+}
+
+fn git_facts(repo: &LockedRepo<'_>) -> Option<GitFacts> {
+    let live = repo.live()?;
+    let head = live.git_state()?.head.clone();
+    let dirs = NoteDirs::of(repo.daemon, repo.repo);
+    let changed = live.git()?.dirs.uncommitted().into_iter();
+    let work = changed.filter(|path| !dirs.contains(&path.on_disk(&repo.root)));
+    let uncommitted = work.take(MAX_UNCOMMITTED).map(|path| path.to_wire()).collect();
+    Some(GitFacts { head, uncommitted })
+}
+
+/// The tickets that an earlier note lists, if it is of this session or newer than the last
+/// `session-end` checkpoint.
+fn tickets_filed_so_far(
+    repo: &LockedRepo<'_>,
+    session: Option<&SessionRow>,
+) -> Result<Vec<String>> {
+    let ends = Filter { kind: Some(Kind::SessionEnd), ..Filter::repo(repo.id) };
+    let last_end = repo.store.newest(ends)?;
+    let is_same_work = |row: &&NoteRow| match (session, &row.record.session) {
+        (Some(ours), Some(theirs)) => ours.id == *theirs,
+        _ => last_end.as_ref().is_none_or(|end| row.record.order > end.order),
+    };
+    let notes = repo.store.notes(repo.id, filed::NOTES_SEARCHED)?;
+    let mut lists = notes.iter().filter(is_same_work).map(|row| filed::listed(&row.note));
+    Ok(lists.find(|list| !list.is_empty()).unwrap_or_default())
+}
+
+/// A note of what a session was seen to do. None if there is no session, or it changed no file.
+pub fn derive_note(repo: &LockedRepo<'_>, session: Option<&SessionRow>) -> Result<Option<Note>> {
+    let Some(session) = session else { return Ok(None) };
+    let last_test = repo.store.test_runs(repo.id, 1)?.pop().map(|(_, run)| run);
+    let last_test = last_test.filter(|run| run.at >= session.started_at);
+    let open = sessions::open_sessions(repo).map(|open| &open.row);
+    let all = open.filter(|row| row.id != session.id).chain([session]);
+    let unsaved = all.flat_map(|row| row.state.unsaved_buffers.clone()).collect();
+    let journal = repo.store.journal(repo.id, &session.id, MAX_JOURNAL_ENTRIES)?;
+    let Some(mut note) = derive::derive(&session.state, &journal, last_test.as_ref(), unsaved)
+    else {
+        return Ok(None);
+    };
+    let mut earlier = repo.store.notes(repo.id, MAX_EARLIER_NOTES)?;
+    earlier.retain(|row| row.record.created_at <= session.started_at);
+    if let Some(resumed) = threads::choose(&earlier, None) {
+        let resumed = resumed.later.unwrap_or(resumed.current);
+        derive::carry_over(&mut note, &session.state, &resumed.note);
+    }
+    Ok(Some(note))
+}
