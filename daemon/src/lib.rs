@@ -3,6 +3,7 @@
 mod app;
 mod bisect;
 mod bursts;
+mod error;
 #[cfg(test)]
 mod fuzz;
 mod gaps;
@@ -19,5 +20,6 @@ mod shell;
 mod status;
 mod stop;
 mod test_runs;
+mod wire;
 
 pub use app::{Options, run, salvage};

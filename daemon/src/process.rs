@@ -5,8 +5,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use ckpt_api::{Code, Dirs, Error, IoContext, Result};
+use ckpt_api::{Code, Dirs};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::error::{Error, IoContext, Result};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ckpt_api::Problem;
 use ckpt_api::config::{self, Config, Source};
-use ckpt_api::{Error, IoContext, Problem, Result};
+
+use crate::error::{Error, IoContext, Result};
 
 /// An editor empties a file before it writes it. Only after this long is an empty file meant so.
 const EMPTY_ON_PURPOSE: Duration = Duration::from_secs(1);
@@ -40,14 +42,15 @@ pub struct Location {
 impl ConfigFile {
     /// Reads the file, which takes microseconds, and parses it if it or `base` has changed.
     pub fn load(&mut self, at: &Location, base: &Config) -> Arc<Loaded> {
-        let bytes = config::read_file(&at.file);
+        let bytes = config::read_file(&at.file).map_err(Error::from);
         if self.seen.as_ref().is_some_and(|(seen, over)| *seen == bytes && over == base) {
             if self.empty_since.take_if(|since| since.elapsed() >= EMPTY_ON_PURPOSE).is_some() {
                 self.remember(at, &[]);
             }
             return self.loaded.clone();
         }
-        let parse = |bytes: &[u8]| config::parse(base, bytes, &at.file, at.source);
+        let parse =
+            |bytes: &[u8]| config::parse(base, bytes, &at.file, at.source).map_err(Error::from);
         let text = bytes.as_deref().unwrap_or_default();
         self.empty_since = (bytes.is_ok() && text.is_empty()).then(Instant::now);
         let (parsed, broken) = match bytes.as_deref().map_err(Clone::clone).and_then(parse) {

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use ckpt_api::config::REPO_FILE;
 use ckpt_api::{
-    ConfigReply, DaemonInfo, Place, Problem, ProgressReply, RepoState, RepoStatus, Result,
-    StatusReply, WhyReply, text,
+    ConfigReply, DaemonInfo, Place, Problem, ProgressReply, RepoState, RepoStatus, StatusReply,
+    WhyReply, text,
 };
 use ckpt_core::model::RelPath;
 use ckpt_core::store::Filter;
 use ckpt_core::working_copy::Depth;
 
+use crate::error::Result;
 use crate::repos::{Daemon, Repo};
+use crate::wire::{self, ToWire};
 
 const NEARLY_FULL: u64 = 256 << 20;
 const MAX_BUSY_FILES_NAMED: usize = 5;
@@ -93,7 +95,13 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
     if state == RepoState::Watched {
         problems.extend(repo.settings(daemon).problems());
         problems.extend(health.capture.into_iter().chain(health.git).map(Problem::from));
-        problems.extend(health.watcher.as_ref().and_then(|report| report.problem.clone()));
+        problems.extend(
+            health
+                .watcher
+                .as_ref()
+                .and_then(|report| report.poll_reason.clone())
+                .map(wire::polling_problem),
+        );
     }
     Ok(RepoStatus {
         repo: repo.to_wire(),
@@ -140,7 +148,7 @@ fn pattern_for(path: &RelPath) -> String {
 }
 
 pub fn progress(daemon: &Arc<Daemon>, place: Place) -> Result<ProgressReply> {
-    Ok(daemon.find_repo(&place)?.map(|repo| repo.progress.to_wire()).unwrap_or_default())
+    Ok(daemon.find_repo(&place)?.map(|repo| wire::progress(&repo.progress)).unwrap_or_default())
 }
 
 pub fn config(daemon: &Arc<Daemon>, place: Place) -> Result<ConfigReply> {

@@ -1,8 +1,9 @@
 //! Lets long jobs notice that the daemon is stopping, and makes it wait for those that write files.
 
-use ckpt_api::Result;
-use ckpt_core::cancellation::{Cancellation, cancelled};
+use ckpt_core::cancellation::Cancellation;
 use tokio::sync::watch;
+
+use crate::error::Result;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -60,13 +61,13 @@ impl Stop {
 
     /// Fails once long jobs should give up.
     pub fn check(&self) -> Result<()> {
-        self.cancellation.check()
+        Ok(self.cancellation.check()?)
     }
 
     /// Fails once a thread that waits for a repo should give up.
     pub fn check_waiting(&self) -> Result<()> {
         if self.phase() == Phase::Requested {
-            return Err(cancelled());
+            return Err(ckpt_core::Error::Cancelled.into());
         }
         self.check()
     }
@@ -76,7 +77,7 @@ impl Stop {
         // Counted first, so that either the stop sees the job or the job sees the stop.
         let delay = Delay { _counted: self.delays.subscribe() };
         if self.phase() == Phase::WindingDown {
-            return Err(cancelled());
+            return Err(ckpt_core::Error::Cancelled.into());
         }
         Ok(delay)
     }

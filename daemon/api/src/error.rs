@@ -83,6 +83,20 @@ impl Error {
         )
     }
 
+    /// A failed system call.
+    pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+        let (code, hint) = match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                (Code::DiskFull, "Free some disk space, then try again.")
+            }
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                (Code::Io, "Check its owner and permissions with `ls -ld`, then try again.")
+            }
+            _ => (Code::Io, "Check the path with `ls -ld`, then try again."),
+        };
+        Self::new(code, format!("cannot {action} {}: {cause}", path.display()), hint)
+    }
+
     /// Prefixes the message with what was being done.
     pub fn within(mut self, context: impl Display) -> Self {
         self.message = format!("{context}: {}", self.message);
@@ -97,18 +111,6 @@ pub trait IoContext<T> {
 
 impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn cannot(self, action: &str, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|cause| {
-            let cause: io::Error = cause.into();
-            let (code, hint) = match cause.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                    (Code::DiskFull, "Free some disk space, then try again.")
-                }
-                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
-                    (Code::Io, "Check its owner and permissions with `ls -ld`, then try again.")
-                }
-                _ => (Code::Io, "Check the path with `ls -ld`, then try again."),
-            };
-            Error::new(code, format!("cannot {action} {}: {cause}", path.as_ref().display()), hint)
-        })
+        self.map_err(|cause| Error::io(action, path.as_ref(), &cause.into()))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ckpt_api::{Code, Error, Result};
+use crate::error::{Error, Result};
 
 /// A flag that scans and sweeps check between their steps.
 #[derive(Default)]
@@ -17,12 +17,8 @@ impl Cancellation {
     /// Fails once [`Self::cancel`] has been called.
     pub fn check(&self) -> Result<()> {
         if self.0.load(Relaxed) {
-            return Err(cancelled());
+            return Err(Error::Cancelled);
         }
         Ok(())
     }
-}
-
-pub fn cancelled() -> Error {
-    Error::new(Code::Stopping, "the daemon is stopping", "Run the command again.")
 }

@@ -3,7 +3,6 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ckpt_api::ProgressReply;
 use parking_lot::Mutex;
 
 #[derive(Default)]
@@ -11,6 +10,14 @@ pub struct Progress {
     job: Mutex<Option<(&'static str, Option<u64>)>>,
     done: AtomicU64,
     files_read: AtomicU64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JobStatus {
+    pub activity: &'static str,
+    pub done: u64,
+    pub total: Option<u64>,
 }
 
 /// Ends the job when dropped.
@@ -35,12 +42,10 @@ impl Progress {
         self.files_read.load(Relaxed)
     }
 
-    pub fn to_wire(&self) -> ProgressReply {
-        self.job.lock().map_or_else(ProgressReply::default, |(activity, total)| ProgressReply {
-            activity: Some(activity.into()),
-            done: self.done.load(Relaxed),
-            total,
-        })
+    /// None while no job runs.
+    pub fn current(&self) -> Option<JobStatus> {
+        let (activity, total) = (*self.job.lock())?;
+        Some(JobStatus { activity, done: self.done.load(Relaxed), total })
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use ckpt_api::Result;
 use ckpt_api::config::Config;
 use ckpt_core::history::{Committed, Label};
 use ckpt_core::working_copy::ObservedPaths;
 
 use super::scheduler;
+use crate::error::Result;
 use crate::repos::{Daemon, Features, LockedRepo, Repo};
 use crate::{bisect, bursts, notes, sessions, test_runs};
 

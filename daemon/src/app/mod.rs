@@ -12,14 +12,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use ckpt_api::{Dirs, Error, IoContext, Place, Result, Salvaged, WatchRequest, text};
+use ckpt_api::{Dirs, Place, Salvaged, WatchRequest, text};
 use ckpt_core::store::Store;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinSet, spawn_blocking};
 
+use crate::error::{Error, IoContext, Result};
 use crate::repos::{Daemon, Start, save};
-use crate::{process, server};
+use crate::{process, server, wire};
 
 const REST: Duration = Duration::from_secs(2);
 
@@ -34,7 +35,7 @@ pub struct Options {
 }
 
 /// Runs the daemon until it is told to stop.
-pub fn run(options: Options) -> Result<()> {
+pub fn run(options: Options) -> ckpt_api::Result<()> {
     if options.detached {
         process::detach();
     }
@@ -54,7 +55,7 @@ pub fn run(options: Options) -> Result<()> {
         .map_err(Error::internal)?;
     let outcome = runtime.block_on(live(dirs, options.watch));
     runtime.shutdown_background();
-    outcome
+    Ok(outcome?)
 }
 
 /// Judges by the directories to watch or, with none, by the current one.
@@ -64,16 +65,18 @@ fn refuse_sudo(dirs: &Dirs, watch: &[PathBuf]) -> Result<()> {
     // One that cannot be found is reported when its watch begins.
     let found: Vec<PathBuf> = given.iter().filter_map(|dir| dir.canonicalize().ok()).collect();
     let found: Vec<&Path> = found.iter().map(PathBuf::as_path).collect();
-    ckpt_api::refuse_root_for_another_user(dirs, &found)
+    Ok(ckpt_api::refuse_root_for_another_user(dirs, &found)?)
 }
 
 /// Copies what can be read of a damaged store into a new one. No daemon may be running.
-pub fn salvage() -> Result<Salvaged> {
+pub fn salvage() -> ckpt_api::Result<Salvaged> {
     let dirs = Dirs::from_env()?;
     ckpt_api::refuse_root_for_another_user(&dirs, &[])?;
     let _lock = process::lock(&dirs)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(Error::internal)?.block_on(ckpt_core::store::salvage(&dirs.store()))
+    let salvage =
+        runtime.map_err(Error::internal)?.block_on(ckpt_core::store::salvage(&dirs.store()));
+    Ok(wire::salvaged(salvage.map_err(Error::from)?))
 }
 
 async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {

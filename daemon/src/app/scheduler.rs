@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ckpt_api::{Code, Result, WatchMode, is_alive};
+use ckpt_api::{Code, WatchMode, is_alive};
 use ckpt_core::history::Label;
 use ckpt_core::model::Origin;
 use ckpt_core::test_hooks;
 use ckpt_core::working_copy::Depth;
 
+use crate::error::Result;
 use crate::repos::{Daemon, LockedRepo, Repo};
 use crate::{process, sessions, test_runs};
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ckpt_api::Result;
 use ckpt_core::history::Label;
 use ckpt_core::model::Origin;
 use ckpt_core::working_copy::Depth;
@@ -12,6 +11,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::error::Result;
 use crate::repos::{Daemon, Repo};
 use crate::{process, test_runs};
 
@@ -75,7 +75,7 @@ async fn wait_while_progressing(
     let mut last_change = Instant::now();
     while timeout(PROGRESS_INTERVAL, &mut job).await.is_err() {
         let repos = daemon.registry.all();
-        let progress: Vec<_> = repos.iter().map(|repo| repo.progress.to_wire()).collect();
+        let progress: Vec<_> = repos.iter().map(|repo| repo.progress.current()).collect();
         if progress != last_progress {
             last_progress = progress;
             last_change = Instant::now();

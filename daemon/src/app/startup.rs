@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{Dirs, IoContext, Result};
+use ckpt_api::Dirs;
 use ckpt_core::fs::Folder;
 use ckpt_core::restore::apply::remove_temporaries;
 use ckpt_core::store::Store;
 
 use super::features::AllFeatures;
+use crate::error::{IoContext, Result};
 use crate::maintenance::janitor;
 use crate::repos::{Daemon, Repo};
 use crate::sessions;

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ckpt_api::{
-    BisectEnded, Code, Consent, Error, Holder, Kind, RestorePlan, Result, Skipped, is_alive, text,
-};
+use ckpt_api::{BisectEnded, Code, Consent, Holder, Kind, RestorePlan, Skipped, is_alive, text};
 use ckpt_core::history::Label;
 use ckpt_core::model::diff::Change;
 use ckpt_core::model::{Order, Origin, Record, RelPath};
@@ -15,6 +13,7 @@ use ckpt_core::store::Filter;
 use ckpt_core::working_copy::Depth;
 
 use super::written::{Written, written_during_bisect};
+use crate::error::{Error, Result};
 use crate::maintenance::janitor;
 use crate::repos::{Daemon, LockedRepo, Repo};
 use crate::restore::Aim;
@@ -149,7 +148,7 @@ impl LockedRepo<'_> {
             .timeline(id, Some(bad.order))
             .take_while(|record| !record.as_ref().is_ok_and(|record| record.order <= good.order));
         let mut states: Vec<Record> =
-            std::iter::once(Ok(bad.clone())).chain(earlier).collect::<Result<_>>()?;
+            std::iter::once(Ok(bad.clone())).chain(earlier).collect::<Result<_, _>>()?;
         states.push(good.clone());
         states.reverse();
         states.dedup_by_key(|record| record.snapshot.tree);
@@ -191,6 +190,7 @@ impl LockedRepo<'_> {
             Lease { site: Site::Scratch(mut scratch), from, .. } => {
                 let _gc_guard = self.daemon.store.gc_guard();
                 let target = self.daemon.store.reload(target)?;
+                ckpt_api::create_private_dir(scratch.dir())?;
                 scratch.update(&self.daemon.store, &self.repo.progress, target.snapshot.tree)?;
                 self.repo.leases().lock().insert(pid, Lease::new(from, Site::Scratch(scratch)));
                 Ok(())

@@ -6,10 +6,12 @@ mod written;
 use std::sync::Arc;
 
 pub use checkout::relabel;
-use ckpt_api::{BisectEnd, BisectEnded, BisectRange, BisectStart, BisectStep, Checkpoint, Result};
+use ckpt_api::{BisectEnd, BisectEnded, BisectRange, BisectStart, BisectStep, Checkpoint};
 
+use crate::error::Result;
 use crate::repos::Daemon;
 use crate::repos::resolve::{self, resolve};
+use crate::wire::ToWire;
 
 pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> {
     let repo = daemon.repo(&request.place)?;

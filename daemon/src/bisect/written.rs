@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use ckpt_api::Result;
 use ckpt_core::model::diff::diff;
 use ckpt_core::model::{CheckpointId, Entry, ObjectId, Record, RelPath, Scope, Trees};
+
+use crate::error::Result;
 
 /// One version of a file.
 #[derive(Clone)]

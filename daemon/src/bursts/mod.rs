@@ -2,12 +2,13 @@
 
 mod detect;
 
-use ckpt_api::{Kind, Result, text};
+use ckpt_api::{Kind, text};
 use ckpt_core::history::{Committed, Label};
 use ckpt_core::model::{Origin, Record};
 use ckpt_core::working_copy::capture::Capture;
 use detect::{Burst, BurstStart};
 
+use crate::error::Result;
 use crate::repos::{CapturedState, LockedRepo};
 
 /// Counts a checkpoint's edits. An agent's turn is one burst, however long its pauses are.

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use ckpt_api::{Happening, JournalEntry, Note, Result, SessionState, ToolStep, regex, text};
+use ckpt_api::{Happening, JournalEntry, Note, SessionState, ToolStep, regex, text};
 use ckpt_core::history::lines::hunks;
 use ckpt_core::model::RelPath;
 
 use super::Where;
 use super::paths::Role;
+use crate::error::Result;
 
 /// A longer file is data, and a longer line was made by a program.
 pub const MAX_TEXT: u64 = 1 << 20;

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{
-    Code, Commit, Error, Place, Result, WorkNoteReply, WorkNoteRequest, WorkQuery, WorkReply,
-};
+use ckpt_api::{Code, Commit, Place, WorkNoteReply, WorkNoteRequest, WorkQuery, WorkReply};
 use ckpt_core::model::diff::Shown;
 
 use super::OwnCommit;
 use super::work_range::{Gathered, Stretch, gather};
+use crate::error::{Error, Result};
 use crate::gaps::{self};
 use crate::notes::{self, CurrentTree};
 use crate::repos::{Daemon, Repo, resolve};
+use crate::wire::ToWire;
 
 const MAX_FILES: usize = 100;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{DiffReply, DiffRequest, FileDiff, Result};
+use ckpt_api::{DiffReply, DiffRequest, FileDiff};
 use ckpt_core::history::patch::{self, Style};
 use ckpt_core::history::renames::pair_similar;
 use ckpt_core::model::diff::{self, Shown};
@@ -13,6 +13,7 @@ use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::LiveTrees;
 
 use super::Sink;
+use crate::error::Result;
 use crate::repos::Daemon;
 use crate::repos::resolve::resolve;
 

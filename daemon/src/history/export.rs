@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{Code, Consent, Error, ExportReply, ExportRequest, NestedRepo, NoteFormat, Result};
+use ckpt_api::{Code, Consent, ExportReply, ExportRequest, NestedRepo, NoteFormat};
 use ckpt_core::git::GitDirs;
 use ckpt_core::model::diff::Change;
 use ckpt_core::model::{Context, GitState, Record, RelPath, Scope, Trees};
 use ckpt_core::restore::plan::{Side, not_held};
 use ckpt_core::working_copy::capture::LiveTrees;
 
+use crate::error::{Error, Result};
 use crate::notes;
 use crate::repos::resolve::{self, resolve};
 use crate::repos::{Daemon, Repo};
 use crate::restore::into::restore_into;
+use crate::wire::ToWire;
 
 const NOTES_READ: u32 = 20;
 

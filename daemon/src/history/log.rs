@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ckpt_api::{ChangeStatus, Code, Error, FileDiff, Kind, LogReply, LogRequest, Result, Version};
+use ckpt_api::{ChangeStatus, Code, FileDiff, Kind, LogReply, LogRequest, Version};
 use ckpt_core::history::patch::Style;
 use ckpt_core::model::{Entry, ObjectId, Record, RelPath, Scope, Trees};
 use ckpt_core::store::Store;
 
 use super::diff::{MAX_PATCHES, file_diff, shown};
+use crate::error::{Error, Result};
 use crate::repos::{Daemon, Repo, resolve};
 use crate::sessions::authorship::{Author, author};
 use crate::sessions::calls::calls;
+use crate::wire::ToWire;
 
 const PAGE: u32 = 100;
 const LARGEST_PAGE: u32 = 1000;

@@ -6,4 +6,4 @@ pub mod log;
 pub mod read;
 
 /// Takes one piece of a long reply.
-pub type Sink<'a> = dyn FnMut(Vec<u8>) -> ckpt_api::Result<()> + 'a;
+pub type Sink<'a> = dyn FnMut(Vec<u8>) -> crate::error::Result<()> + 'a;

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use ckpt_api::{
-    Code, Error, FileRequest, Kind, ListQuery, ListReply, NestedRepo, Place, RefQuery, Result,
-    ShowReply,
+    Code, FileRequest, Kind, ListQuery, ListReply, NestedRepo, Place, RefQuery, ShowReply,
 };
 use ckpt_core::model::diff::{self, Shown};
-use ckpt_core::model::{Context, GitState, Record, RelPath, Scope, Staged, Trees, not_held};
+use ckpt_core::model::{Context, GitState, Record, RelPath, Scope, Staged, Trees};
 use ckpt_core::store::{Filter, Store};
 
 use super::Sink;
+use crate::error::{Error, Result};
 use crate::repos::Daemon;
 use crate::repos::resolve::{self, Found, resolve};
+use crate::wire::ToWire;
 
 const PAGE: u32 = 20;
 const LARGEST_PAGE: u32 = 1000;
@@ -77,7 +78,7 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowR
 }
 
 fn git_state(store: &Store, record: &Record) -> Result<GitState> {
-    record.snapshot.git.map_or_else(|| Ok(GitState::default()), |git| store.json(git))
+    Ok(record.snapshot.git.map_or_else(|| Ok(GitState::default()), |git| store.json(git))?)
 }
 
 /// Sends one file's bytes; for a symlink, its target.
@@ -113,14 +114,15 @@ pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> 
             }
         }
     };
-    let located =
-        |error: Error| error.within(format_args!("{path} in checkpoint {}", record.short_id()));
+    let located = |error| {
+        Error::from(error).within(format_args!("{path} in checkpoint {}", record.short_id()))
+    };
     store.content(id).map_err(located)?.try_for_each(|piece| sink(piece.map_err(located)?))
 }
 
 fn absent(store: &Store, record: &Record, path: &RelPath) -> Error {
     let context: Context = store.json(record.snapshot.context).unwrap_or_default();
-    let mut error = not_held(path);
+    let mut error = Error::from(ckpt_core::Error::NotInCheckpoint { path: path.clone() });
     if let Some((_, reason)) = context.omitted.iter().find(|(omitted, _)| path.is_within(omitted)) {
         error.message = format!("{error}: it was {}", reason.describe());
     }

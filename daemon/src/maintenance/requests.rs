@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use ckpt_api::{
-    Checkpoint, Code, DeleteReply, DeleteRequest, Error, PinRequest, Place, PruneReply,
-    PruneRequest, Result, StreamEvent, UnwatchReply, UnwatchRequest,
+    Checkpoint, Code, DeleteReply, DeleteRequest, PinRequest, Place, PruneReply, PruneRequest,
+    StreamEvent, UnwatchReply, UnwatchRequest,
 };
 use ckpt_core::store::Filter;
 
 use super::janitor;
+use crate::error::{Error, Result};
 use crate::repos::resolve::{Found, resolve};
 use crate::repos::{Daemon, Repo};
+use crate::wire::ToWire;
 
 pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
     let Found { record, owner, .. } = resolve(daemon, &request.place, &request.reference)?;

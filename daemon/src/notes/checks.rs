@@ -1,8 +1,9 @@
 //! Whether a note is good enough to resume from. The word lists are English, so other languages pass.
 
-use ckpt_api::{Code, Error, Explained, Note, Result};
+use ckpt_api::{Code, Explained, Note};
 
 use super::content::words;
+use crate::error::{Error, Result};
 
 /// A next action made of these alone says nothing.
 const EMPTY_WORDS: &str = "a an the it this that these those and or with on in from of to up where we i left off more rest remaining \

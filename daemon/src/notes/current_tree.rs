@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ckpt_api::{Kind, Result, TestRun};
+use ckpt_api::{Kind, TestRun};
 use ckpt_core::model::diff::{Change, diff};
 use ckpt_core::model::{CheckpointId, ObjectId, Record, RelPath, RepoId, Scope};
 use ckpt_core::store::{Filter, GcGuard, Store};
@@ -11,6 +11,7 @@ use ckpt_core::working_copy::capture::{Capture, LiveTrees};
 use ckpt_core::working_copy::{Depth, ObservedPaths};
 
 use super::files::NoteDirs;
+use crate::error::Result;
 use crate::repos::LockedRepo;
 
 const MAX_RUNS: u32 = 20;

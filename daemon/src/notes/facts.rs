@@ -1,6 +1,6 @@
 //! What the daemon adds to a note: the state of git, and what it saw a session do.
 
-use ckpt_api::{GitFacts, Kind, Note, Result};
+use ckpt_api::{GitFacts, Kind, Note};
 use ckpt_core::clock;
 use ckpt_core::model::{NoteRow, SessionRow};
 use ckpt_core::store::Filter;
@@ -8,6 +8,7 @@ use ckpt_core::store::Filter;
 use super::content::slug;
 use super::files::NoteDirs;
 use super::{derive, filed, threads};
+use crate::error::Result;
 use crate::repos::LockedRepo;
 use crate::sessions;
 
@@ -20,7 +21,7 @@ pub fn find_session(repo: &LockedRepo<'_>, id: Option<&str>) -> Result<Option<Se
     let Some(id) = id else { return Ok(None) };
     match sessions::open_session(repo, id) {
         Some(open) => Ok(Some(open.row.clone())),
-        None => repo.store.session(repo.id, id),
+        None => Ok(repo.store.session(repo.id, id)?),
     }
 }
 

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ckpt_api::config::read_file;
-use ckpt_api::{Code, Error, IoContext, Note, NoteFormat, Result, real_path, text};
+use ckpt_api::{Code, Note, NoteFormat, real_path, text};
 use ckpt_core::model::is_git_name;
 use yaml_rust2::{Yaml, YamlLoader};
 
 use super::render::{STATE_FILE, file_name, render};
+use crate::error::{Error, IoContext, Result};
 use crate::repos::{Daemon, Repo};
 
 const STATE_DIR: &str = ".ai-session";

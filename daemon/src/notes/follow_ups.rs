@@ -2,11 +2,12 @@
 
 use ckpt_api::config::read_file;
 use ckpt_api::text::{self, Encoding};
-use ckpt_api::{FollowUp, Result, real_path};
+use ckpt_api::{FollowUp, real_path};
 use ckpt_core::model::NoteRow;
 
 use super::save::file_key;
 use super::{filed, files};
+use crate::error::Result;
 use crate::repos::LockedRepo;
 
 /// Returns a warning if the stored note was changed, but its file could not be.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ckpt_api::config::read_file;
-use ckpt_api::{Note, Result, text};
+use ckpt_api::{Note, text};
 use ckpt_core::model::{NoteRow, Origin, RelPath};
 use ckpt_core::working_copy::Depth;
 use parking_lot::Mutex;
@@ -14,6 +14,7 @@ use super::facts::{add_facts, find_session};
 use super::files::{NoteDirs, NoteFile, is_state_file};
 use super::read::read;
 use super::save::{file_key, save_written};
+use crate::error::Result;
 use crate::repos::{Daemon, LockedRepo, Repo};
 use crate::sessions;
 

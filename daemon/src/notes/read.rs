@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Local, NaiveDate, NaiveDateTime, Utc};
-use ckpt_api::{Code, Error, Note, Result, Section, Todo, text};
+use ckpt_api::{Code, Note, Section, Todo, text};
 use serde_json::Value;
 
 use super::field::{FIELDS, Field, checklist_item, plain, row};
 use super::markdown;
 use super::render::{GIT_FACTS, GIT_HEADING, HINT, NO_BLOCKER, NOTHING_UNWRITTEN};
+use crate::error::{Error, Result};
 
 /// The heading of what came before any heading, or under a name that no field has.
 const OTHER: &str = "Other";

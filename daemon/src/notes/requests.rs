@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ckpt_api::{
-    Code, Error, Note, NoteDraft, NoteQuery, NoteShown, NoteWrite, NoteWritten, NotesReply, Place,
-    Result, ResumeReply,
+    Code, Note, NoteDraft, NoteQuery, NoteShown, NoteWrite, NoteWritten, NotesReply, Place,
+    ResumeReply,
 };
 use ckpt_core::model::{NoteRow, Origin};
 use ckpt_core::working_copy::Depth;
@@ -14,9 +14,11 @@ use super::facts::{add_facts, derive_note, find_session};
 use super::files::NoteDirs;
 use super::import::{import, import_if_changed};
 use super::{checks, read, render, save, threads};
+use crate::error::{Error, Result};
 use crate::repos::resolve::{self, Found, resolve};
 use crate::repos::{Daemon, LockedRepo, Repo, Start};
 use crate::sessions;
+use crate::wire::ToWire;
 
 const MAX_NOTE_BYTES: usize = 512 << 10;
 

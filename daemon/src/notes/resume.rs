@@ -1,6 +1,6 @@
 //! Finds the note to resume from, and what has changed since it was written.
 
-use ckpt_api::{Drift, Note, Result, ResumeReply};
+use ckpt_api::{Drift, Note, ResumeReply};
 use ckpt_core::model::diff::{Shown, show};
 use ckpt_core::model::{CheckpointId, NoteRow, Record};
 
@@ -8,7 +8,9 @@ use super::brief::brief;
 use super::current_tree::CurrentTree;
 use super::import::import;
 use super::threads::{self, Threads};
+use crate::error::Result;
 use crate::repos::LockedRepo;
+use crate::wire::ToWire;
 
 const MAX_FILES: usize = 100;
 const MAX_COMMITS: usize = 10;

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use ckpt_api::{Kind, Note, Result, redact};
+use ckpt_api::{Kind, Note, redact};
 use ckpt_core::history::{Committed, Label};
 use ckpt_core::model::{NoteRow, ObjectId, Origin, Record};
 use ckpt_core::working_copy::Depth;
 
 use super::content::slug;
 use super::facts::{add_facts, derive_note, find_session};
+use crate::error::Result;
 use crate::repos::LockedRepo;
 
 /// Makes a checkpoint for a note that is in `file`, and remembers `content` as already imported.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
-use ckpt_api::Result;
 use ckpt_core::history::{Committed, Label, SavedState};
 use ckpt_core::model::diff::{Change, diff};
 use ckpt_core::model::{CheckpointId, Record, Scope};
@@ -14,6 +13,7 @@ use ckpt_core::working_copy::capture::{Dir, LiveTrees};
 use ckpt_core::working_copy::watch::event_time_ns;
 
 use super::LockedRepo;
+use crate::error::Result;
 
 /// While it lives, its checkpoint is not pruned and its objects are not swept.
 #[derive(Clone)]
@@ -65,7 +65,7 @@ impl CapturedState {
     pub fn changes_to(&self, store: &Store, later: &Self) -> Result<Vec<Change>> {
         let trees = LiveTrees::new(store, self.live.iter().chain(&later.live));
         let from = self.saved.snapshot.tree;
-        diff(&trees, Some(from), Some(later.saved.snapshot.tree), &Scope::default())
+        Ok(diff(&trees, Some(from), Some(later.saved.snapshot.tree), &Scope::default())?)
     }
 
     /// Adds a checkpoint of this state, at its place in the history.

@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use chrono::{DateTime, Utc};
 use ckpt_api::config::{Config, Source};
-use ckpt_api::{DaemonInfo, Dirs, Result, StreamEvent};
+use ckpt_api::{DaemonInfo, Dirs, StreamEvent};
 use ckpt_core::clock;
 use ckpt_core::store::Store;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
 use super::{Features, Registry};
+use crate::error::Result;
 use crate::maintenance::janitor::Janitor;
 use crate::settings::{ConfigFile, Loaded, Location};
 use crate::stop::Stop;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use ckpt_api::Result;
 use ckpt_api::config::Config;
 use ckpt_core::history::{Committed, Label};
 use ckpt_core::working_copy::ObservedPaths;
 
 use super::{Daemon, LockedRepo, Repo};
+use crate::error::Result;
 
 /// `app/features.rs` implements this, and lists the calls in their order.
 pub trait Features: Send + Sync {

@@ -4,9 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use ckpt_api::Result;
 use ckpt_core::git::{GitDirs, is_linked_worktree};
 use ckpt_core::model::{DirStamp, Identity};
+
+use crate::error::Result;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Likeness {

@@ -8,10 +8,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use ckpt_api::{Code, Error, Result};
+use ckpt_api::Code;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{Daemon, LockedRepo, Repo};
+use crate::error::{Error, Result};
 
 /// A request gives up after waiting this long, unless a scan or a restore is making progress.
 const MAX_WAIT: Duration = Duration::from_secs(60);
@@ -79,14 +80,16 @@ impl Repo {
             return Err(self.busy("too many requests are waiting for it"));
         }
         let mut deadline = Instant::now() + max_wait;
-        let mut progress = self.progress.to_wire();
+        let mut progress = self.progress.current();
         while Instant::now() < deadline {
             if let Some(guard) = lock.try_lock_for(STOP_CHECK_INTERVAL) {
                 return Ok(guard);
             }
             daemon.stop.check_waiting()?;
-            let now = self.progress.to_wire();
-            if max_wait == MAX_WAIT && now.activity.is_some() && now.done > progress.done {
+            let now = self.progress.current();
+            if max_wait == MAX_WAIT
+                && now.is_some_and(|now| now.done > progress.map_or(0, |job| job.done))
+            {
                 deadline = Instant::now() + max_wait;
             }
             progress = now;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use ckpt_api::{Code, Error, IoContext, Result, StreamEvent, WhyReply, text};
+use ckpt_api::{Code, StreamEvent, WhyReply, text};
 use ckpt_core::fs::Folder;
 use ckpt_core::history::{Committed, History, Label, NewCommit};
 use ckpt_core::model::{Origin, Record, RelPath, RepoId};
@@ -16,8 +16,10 @@ use ckpt_core::working_copy::watch::{EventQueue, Watcher};
 use ckpt_core::working_copy::{Depth, ObservedPaths, ScanRequest, WorkingCopy, WorkingCopyConfig};
 use parking_lot::MutexGuard;
 
-use super::{Daemon, Repo};
+use super::{Daemon, Repo, why};
+use crate::error::{Error, IoContext, Result};
 use crate::settings::Loaded;
+use crate::wire::ToWire;
 
 /// What the repo's lock protects. It is reset when the repo is no longer watched.
 pub(super) struct State {
@@ -191,10 +193,8 @@ impl<'a> LockedRepo<'a> {
     pub fn why(&self, path: &RelPath) -> Result<WhyReply> {
         let live = self.live().ok_or_else(|| Error::internal("there has been no capture"))?;
         let is_dir = path.on_disk(&self.root).symlink_metadata().ok().map(|found| found.is_dir());
-        Ok(WhyReply {
-            repo: Some(self.repo.to_wire()),
-            ..capture::why(live, self.working_copy().policy(), path, is_dir)?
-        })
+        let protection = capture::why(live, self.working_copy().policy(), path, is_dir)?;
+        Ok(why::reply(self.repo.to_wire(), path, is_dir, &protection))
     }
 
     /// Drops what the live trees know of these paths, after they were purged from the history.
@@ -202,7 +202,7 @@ impl<'a> LockedRepo<'a> {
         self.state.history.forget_last_committed();
         let root = if self.repo.is_watched() { self.open_root()? } else { None };
         let request = root.as_ref().map(|root| self.begin_scan(Some(root), Depth::Walk));
-        self.state.working_copy.forget(self.store, paths, request)
+        Ok(self.state.working_copy.forget(self.store, paths, request)?)
     }
 
     fn begin_scan<'r>(&self, root: Option<&'r Folder>, depth: Depth) -> ScanRequest<'r>
@@ -222,7 +222,7 @@ impl<'a> LockedRepo<'a> {
     fn update_health(&self, capture: &Capture) {
         let mut health = self.repo.health.lock();
         health.watcher = self.working_copy().watcher().map(Watcher::report);
-        health.git = capture.git_problems.first().cloned();
+        health.git = capture.git_problems.first().cloned().map(Error::from);
     }
 
     fn write_commit(

@@ -15,6 +15,7 @@ mod registry;
 mod repo;
 pub mod resolve;
 pub mod save;
+mod why;
 
 pub use captured_state::CapturedState;
 pub use daemon::Daemon;

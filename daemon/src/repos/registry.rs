@@ -6,12 +6,13 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use ckpt_api::{Code, Error, Place, Result, real_path};
+use ckpt_api::{Code, Place, real_path};
 use ckpt_core::git::{GitDirs, is_linked_worktree};
 use ckpt_core::model::{Identity, RepoId, RepoRow, is_git_name};
 use parking_lot::{Mutex, RwLock};
 
 use super::{Daemon, Repo};
+use crate::error::{Error, Result};
 
 pub struct Registry {
     repos: RwLock<Vec<Arc<Repo>>>,

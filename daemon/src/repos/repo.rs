@@ -8,7 +8,7 @@ use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
 use ckpt_api::config::{REPO_FILE, Source};
-use ckpt_api::{Error, Problem, RepoRef, Result};
+use ckpt_api::{Problem, RepoRef};
 use ckpt_core::fs::Folder;
 use ckpt_core::model::{CheckpointId, RelPath, RepoId, RepoRow, sqlite};
 use ckpt_core::progress::Progress;
@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 
 use super::Daemon;
 use super::locked::State;
+use crate::error::{Error, Result};
 use crate::settings::{ConfigFile, Loaded, Location};
 
 /// How long optional work waits for the repo before it is skipped.
@@ -190,7 +191,7 @@ impl Repo {
         let Some(live) = state.working_copy.live() else { return Vec::new() };
         busy.retain(|path| {
             capture::why(live, state.working_copy.policy(), path, Some(false))
-                .is_ok_and(|why| why.protected)
+                .is_ok_and(|protection| protection.is_protected())
         });
         // SQLite's log cannot be excluded without its database, so the database is named instead.
         let root = Folder::open_root(&self.root()).ok().flatten();
@@ -215,6 +216,6 @@ impl Repo {
             return Ok(());
         };
         drop(state);
-        cache.save(&daemon.store)
+        Ok(cache.save(&daemon.store)?)
     }
 }

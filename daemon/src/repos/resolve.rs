@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::Local;
-use ckpt_api::{Code, Error, Kind, Place, Result, WirePath, text};
+use ckpt_api::{Code, Kind, Place, WirePath, text};
 use ckpt_core::clock;
 use ckpt_core::model::reference::{self, Base};
 use ckpt_core::model::{Order, Record, RepoId, SessionRow};
 use ckpt_core::store::{Filter, Store};
 
 use super::{Daemon, Repo};
+use crate::error::{Error, Result};
 
 const MATCHES_SHOWN: u32 = 10;
 
@@ -37,8 +38,9 @@ impl Found {
 pub fn resolve(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Found> {
     let reference = reference::parse(text, &clock::now().with_timezone(&Local))?;
     let (store, here) = (&daemon.store, daemon.repo(place));
-    let in_repo =
-        |filter: Filter<'_>| store.newest(Filter { repo: Some(&here.clone()?.id), ..filter });
+    let in_repo = |filter: Filter<'_>| -> Result<_> {
+        Ok(store.newest(Filter { repo: Some(&here.clone()?.id), ..filter })?)
+    };
     let base = match &reference.base {
         Base::Latest => {
             here.iter().for_each(|repo| repo.ensure_startup_checkpoint(daemon));

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ckpt_api::{
-    Code, Error, EventRequest, Evidence, Kind, Place, Result, SaveRequest, Saved, TestResult,
-    WatchReply, WatchRequest,
+    Code, EventRequest, Evidence, Kind, Place, SaveRequest, Saved, TestResult, WatchReply,
+    WatchRequest,
 };
 use ckpt_core::history::{Committed, Label};
 use ckpt_core::model::Origin;
@@ -12,6 +12,8 @@ use ckpt_core::model::reference::check_name;
 use ckpt_core::working_copy::Depth;
 
 use super::{Daemon, Repo, Start, resolve};
+use crate::error::{Error, Result};
+use crate::wire::ToWire;
 
 /// Of a message, session, tags and variables together. Every listing carries them.
 const MAX_LABEL_BYTES: usize = 64 << 10;

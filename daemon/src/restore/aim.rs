@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use ckpt_api::{Code, Error, Reason, RestoreRequest, Result, RevertFacts, Snag};
+use ckpt_api::{Code, Reason, RestoreRequest, RevertFacts, Snag};
 use ckpt_core::fs::Folder;
 use ckpt_core::model::diff::Change;
 use ckpt_core::model::{Context, Journal, NoteRow, Record, RelPath, Scope, sqlite};
@@ -19,6 +19,7 @@ use super::git as restore_git;
 use super::git::GitPart;
 use super::in_use::{go_around, unstable_copies};
 use super::report::in_checkpoint;
+use crate::error::{Error, Result};
 use crate::notes::{self, NoteDirs};
 use crate::repos::LockedRepo;
 
@@ -135,7 +136,9 @@ impl LockedRepo<'_> {
     pub fn note_for(&self, target: &Record, aim: Aim<'_>) -> Result<Option<NoteRow>> {
         match aim {
             Aim::Restore { scope, .. } if scope.is_whole() => notes::note_to_restore(self, target),
-            Aim::Undo(Journal { note: Some(earlier), .. }) => self.daemon.store.note(earlier),
+            Aim::Undo(Journal { note: Some(earlier), .. }) => {
+                Ok(self.daemon.store.note(earlier)?)
+            }
             _ => Ok(None),
         }
     }
@@ -254,7 +257,7 @@ impl LockedRepo<'_> {
             for dir in lost_vcs_directories(&capture.context, &context, scope) {
                 wanted.git.warnings.push(format!("{dir} is gone, and no checkpoint holds it"));
             }
-            Ok(wanted)
+            Ok::<_, Error>(wanted)
         };
         match aim {
             Aim::Undo(journal) => {
@@ -276,8 +279,8 @@ impl LockedRepo<'_> {
                 Ok(Wanted { git, ..wanted })
             }
             Aim::Revert(Revert { steps, warnings, .. }) => {
-                let reverted =
-                    revert(trees, &read, databases.is_database, now, steps).map_err(located)?;
+                let reverted = revert(trees, &read, databases.is_database, now, steps)
+                    .map_err(|error| in_checkpoint(error, target))?;
                 let mut wanted = Wanted::files(reverted.wishes);
                 wanted.reverted_databases = Some(reverted.databases.into_iter().collect());
                 for (path, why) in reverted.conflicts {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ckpt_api::{Code, Consent, Error, Kind, RestoreReply, Result, StreamEvent};
+use ckpt_api::{Code, Consent, Kind, RestoreReply, StreamEvent};
 use ckpt_core::fs::Folder;
 use ckpt_core::history::Label;
 use ckpt_core::model::diff::Change;
@@ -16,8 +16,10 @@ use ckpt_core::{git, test_hooks};
 use super::aim::{Aim, Prepared};
 use super::into::create_root;
 use super::report::{describe, edited_since, in_checkpoint, plan_id, verify};
+use crate::error::{Error, Result};
 use crate::notes;
 use crate::repos::{LockedRepo, identity};
+use crate::wire::ToWire;
 
 /// How many files may turn out to be changing, one attempt after another, before a restore gives up.
 const MAX_RETRIES: usize = 8;
@@ -26,7 +28,7 @@ const STILL_INTERRUPTED: &str = "an earlier restore is still unfinished: run it 
 
 struct Failed {
     error: Error,
-    git_is_back: Result<()>,
+    git_is_back: ckpt_core::Result<()>,
 }
 
 /// What earlier attempts at a restore have found out.
@@ -119,7 +121,7 @@ impl LockedRepo<'_> {
         plan.revert.as_ref().map_or(Ok(()), super::aim::require_no_conflict)?;
         let interrupted = match store.unfinished_restore(&self.repo.id) {
             // Its safety checkpoint is still there, and a whole restore is the way out.
-            Err(error) if error.code == Code::Damaged && aim.is_whole_restore() => {
+            Err(error) if error.is_damaged() && aim.is_whole_restore() => {
                 self.forget_unreadable_restore()?;
                 None
             }
@@ -228,10 +230,12 @@ impl LockedRepo<'_> {
     /// Writes the files and then git's state. If git's part fails, it is taken back at once.
     fn carry_out(&self, applier: &mut Applier<'_>, journal: &Journal) -> Result<(), Failed> {
         let store = &self.daemon.store;
-        applier.apply(&journal.steps).map_err(|error| Failed { error, git_is_back: Ok(()) })?;
+        applier
+            .apply(&journal.steps)
+            .map_err(|error| Failed { error: error.into(), git_is_back: Ok(()) })?;
         let Some(change) = &journal.git else { return Ok(()) };
         git::apply(store, &self.root, change).map_err(|error| Failed {
-            error,
+            error: error.into(),
             git_is_back: git::apply(store, &self.root, &change.inverted()),
         })
     }
@@ -242,7 +246,7 @@ impl LockedRepo<'_> {
         failed: &Failed,
         interrupted: Option<&Journal>,
     ) -> Result<()> {
-        let rolled_back = applier.roll_back().and(failed.git_is_back.clone());
+        let rolled_back = applier.roll_back().and(failed.git_is_back.clone()).map_err(Error::from);
         let Err(second) = rolled_back.and_then(|()| self.forget_attempt(interrupted)) else {
             return Ok(());
         };
@@ -261,8 +265,8 @@ impl LockedRepo<'_> {
     /// Puts the journal back as it was before an attempt that has changed nothing.
     fn forget_attempt(&self, interrupted: Option<&Journal>) -> Result<()> {
         match interrupted {
-            Some(earlier) => self.daemon.store.begin_restore(&self.repo.id, earlier),
-            None => self.daemon.store.abandon_restore(&self.repo.id),
+            Some(earlier) => Ok(self.daemon.store.begin_restore(&self.repo.id, earlier)?),
+            None => Ok(self.daemon.store.abandon_restore(&self.repo.id)?),
         }
     }
 

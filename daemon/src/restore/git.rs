@@ -4,19 +4,21 @@ mod undo;
 
 use std::path::Path;
 
-use ckpt_api::{BranchMove, Code, Error, Head, RestoreRequest, Result};
+use ckpt_api::{BranchMove, Code, Head, RestoreRequest};
 use ckpt_core::git::{self, GitDirs};
 use ckpt_core::model::{
     Context, GitChange, GitFileChange, GitState, Operation, OperationFacts, Record, RelPath, Scope,
     Trees,
 };
 use ckpt_core::restore::git_plan::{
-    Obstacle, Options, Reach, flag_differences, index_differences, left_undone, obstacle_between,
+    Obstacle, Options, Reach, flag_differences, index_differences, obstacle_between,
     operations_differ, reach, require_force_for_others, side_effects, sparse_warning,
 };
 use ckpt_core::store::Store;
 use ckpt_core::working_copy::capture::Capture;
 pub use undo::for_undo;
+
+use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub struct GitPart {
@@ -100,7 +102,12 @@ fn own_state(
         (Some(_), None) => false,
     };
     let options = Options { head: request.head, force: request.force, commit_exists };
-    let reach = reach(head_now, head, options)?;
+    let reach = match reach(head_now, head, options)? {
+        Reach::HeadMoved { from, to } => Reach::FilesOnly(Some(format!(
+            "HEAD has moved since the checkpoint (then {from}, now {to}) and --head was not given, so only files are restored"
+        ))),
+        other => other,
+    };
     if !request.paths.is_empty() {
         return Ok(match reach {
             Reach::FilesOnly(Some(warning)) if head_now.is_none() => GitPart::warning(warning),
@@ -195,6 +202,30 @@ fn index_changes(git: &GitDirs, now: &GitState, then: &GitState) -> Result<Vec<R
         copied.iter().filter(|(_, oid)| lost.contains(oid)).map(|(path, _)| (*path).clone()),
     );
     Ok(paths.into_iter().collect())
+}
+
+/// Names the operation that stays in progress, and the one that is not resumed.
+fn left_undone(now: &GitState, then: &GitState, obstacle: Obstacle) -> Vec<String> {
+    if !operations_differ(now, then) {
+        return Vec::new();
+    }
+    let why = match obstacle {
+        Obstacle::HeadDiffers => "; restore with --head to change that",
+        Obstacle::KeepIndex => "; restore without --keep-index to change that",
+        Obstacle::FilesOnly => "",
+        Obstacle::CommitGone => ", since a commit that the checkpoint's operation needs is gone",
+        Obstacle::Unsaved => ", since an operation's files were too large to save, or were purged",
+        Obstacle::Unknown => ", since the checkpoint is too old to record one",
+    };
+    let mut warnings = Vec::new();
+    if let Some(operation) = now.operation() {
+        let quit = operation.quit_command();
+        warnings.push(format!("the {operation} stays in progress (`{quit}` ends it){why}"));
+    }
+    if let Some(operation) = then.operation() {
+        warnings.push(format!("the checkpoint's {operation} is not resumed{why}"));
+    }
+    warnings
 }
 
 /// Whether the operation in progress is to be replaced by `then`'s.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use ckpt_api::{Reason, Result};
+use ckpt_api::Reason;
 use ckpt_core::fs::{Folder, Stat};
 use ckpt_core::model::{Context, Record, RelPath, Scope, Trees, sqlite};
 use ckpt_core::restore::databases::Databases;
@@ -12,6 +12,7 @@ use ckpt_core::restore::plan::Wishes;
 use ckpt_core::store::Store;
 use ckpt_core::working_copy::capture::Capture;
 
+use crate::error::Result;
 use crate::repos::LockedRepo;
 
 pub type Obstacles = BTreeMap<RelPath, Reason>;

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use ckpt_api::{Code, Consent, Error, IoContext, RestoreReply, Result};
+use ckpt_api::{Code, Consent, RestoreReply};
 use ckpt_core::fs::Folder;
 use ckpt_core::model::diff::{Change, diff};
 use ckpt_core::model::{Context, Record, Scope, is_git_name};
@@ -15,6 +15,7 @@ use ckpt_core::store::Store;
 
 use super::git::GitPart;
 use super::report::{describe, in_checkpoint, verify};
+use crate::error::{Error, IoContext, Result};
 use crate::repos::{Daemon, Repo};
 
 /// Fills a new or empty directory, which needs no safety checkpoint.
@@ -71,7 +72,7 @@ fn fill_new(
 ) -> Result<Vec<String>> {
     let partial = parent.join(format!("ckpt-partial-{:08x}", fastrand::u32(..)));
     create_dir(&partial).cannot("create", into)?;
-    let fill_and_rename = || {
+    let fill_and_rename = || -> Result<_> {
         set_root_mode(store, &partial, target)?;
         let warnings = fill(store, repo, &partial, steps)?;
         std::fs::rename(&partial, into).cannot("create", into)?;

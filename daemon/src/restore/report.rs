@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use ckpt_api::{Error, HeadMove, Reason, RestorePlan, Result};
+use ckpt_api::{HeadMove, Reason, RestorePlan};
 use ckpt_core::model::diff::{Change, worth_showing};
 use ckpt_core::model::{
     Entry, GitChange, GitFileChange, Journal, ObjectId, Record, RelPath, same_on_disk,
@@ -13,7 +13,9 @@ use ckpt_core::progress::Progress;
 use ckpt_core::store::Store;
 
 use super::git::GitPart;
+use crate::error::{Error, Result};
 use crate::repos::Repo;
+use crate::wire::ToWire;
 
 pub fn verify(
     store: &Store,
@@ -29,11 +31,11 @@ pub fn verify(
             .map_or(Ok(()), |entry| store.verify(entry.id))
             .map_err(|error| error.within(&step.path))
     });
-    outcomes.collect::<Vec<_>>().into_iter().collect()
+    Ok(outcomes.collect::<Vec<_>>().into_iter().collect::<Result<(), _>>()?)
 }
 
-pub fn in_checkpoint(error: Error, target: &Record) -> Error {
-    error.within(format_args!("nothing was changed: checkpoint {}", target.short_id()))
+pub fn in_checkpoint(error: impl Into<Error>, target: &Record) -> Error {
+    error.into().within(format_args!("nothing was changed: checkpoint {}", target.short_id()))
 }
 
 pub fn describe(

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{Code, Error, Reason, RestoreReply, RestoreRequest, Result, Skipped, UndoRequest};
+use ckpt_api::{Code, Reason, RestoreReply, RestoreRequest, Skipped, UndoRequest};
 use ckpt_core::model::RelPath;
 
 use super::into::restore_into;
 use super::{Aim, scope_for_copy};
+use crate::error::{Error, Result};
 use crate::repos::Daemon;
 use crate::repos::resolve::{self, Found, resolve};
 
@@ -72,7 +73,7 @@ pub fn undo(daemon: &Arc<Daemon>, request: UndoRequest) -> Result<RestoreReply> 
         .map_or_else(|| store.last_restore(&repo.id), |journal| Ok(Some(journal)))?;
     let journal = journal.ok_or_else(|| nothing("this repo has had no restore"))?;
     let safety: Option<Vec<_>> =
-        journal.safety.iter().map(|id| store.checkpoint(id)).collect::<Result<_>>()?;
+        journal.safety.iter().map(|id| store.checkpoint(id)).collect::<Result<_, _>>()?;
     let first = safety.and_then(|all| all.into_iter().next());
     work.restore(
         &first.ok_or_else(|| nothing("the last restore's safety checkpoint was deleted"))?,

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ckpt_api::text::count;
-use ckpt_api::{Code, Error, RestoreReply, Result, RevertFacts, RevertRequest, Snag};
+use ckpt_api::{Code, RestoreReply, RevertFacts, RevertRequest, Snag};
 use ckpt_core::model::diff::{diff, worth_showing};
 use ckpt_core::model::{Record, Scope, SessionRow};
 use ckpt_core::restore::revert::Step;
 use ckpt_core::store::Store;
 
 use super::{Aim, Revert};
+use crate::error::{Error, Result};
 use crate::repos::Daemon;
 use crate::repos::resolve::{self, resolve};
 use crate::sessions::authorship::{Author, author};
@@ -93,7 +94,7 @@ fn of_session(
     session: &SessionRow,
     scope: &Scope,
 ) -> Result<(Record, Revert)> {
-    let history: Vec<Record> = store.timeline(repo, None).collect::<Result<_>>()?;
+    let history: Vec<Record> = store.timeline(repo, None).collect::<Result<_, _>>()?;
     let Calls { known: calls, lost } = calls(store, repo, &session.id)?;
     let mut unattributed: BTreeMap<_, _> = lost
         .into_iter()

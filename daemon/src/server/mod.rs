@@ -11,12 +11,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use ckpt_api::{Code, Error, IoContext, Result};
+use ckpt_api::Code;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
+use crate::error::{Error, IoContext, Result};
 use crate::repos::Daemon;
 
 /// The caller must hold the daemon's lock, which proves any socket already there to be stale.

@@ -5,12 +5,13 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use ckpt_api::{Code, Error, ErrorReply, Result};
+use ckpt_api::{Code, ErrorReply};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
+use crate::error::{Error, Result};
 use crate::history::Sink;
 
 pub const SEE_OPENAPI: &str = "`GET /v1/openapi.json` describes every request.";
@@ -46,7 +47,7 @@ impl IntoResponse for Failure {
             Stopping | Busy => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        (status, axum::Json(ErrorReply { error: self.0 })).into_response()
+        (status, axum::Json(ErrorReply { error: self.0.into() })).into_response()
     }
 }
 

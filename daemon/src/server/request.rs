@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use axum::body::{Body, to_bytes};
 use axum::extract::Query;
 use axum::http::Uri;
-use ckpt_api::{Code, Error, Result, WirePath};
+use ckpt_api::{Code, WirePath};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::IntoParams;
 
 use super::reply::SEE_OPENAPI;
+use crate::error::{Error, Result};
 
 const MAX_REQUEST: usize = 8 << 20;
 

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use ckpt_api::{Happening, Result};
+use ckpt_api::Happening;
 use ckpt_core::model::{RelPath, RepoId};
 use ckpt_core::store::Store;
 
 use super::authorship::Call;
+use crate::error::Result;
 
 pub struct Calls {
     pub known: Vec<Call>,

@@ -1,6 +1,6 @@
 //! Applies a hook's event to its session, and makes the checkpoint that the event calls for.
 
-use ckpt_api::{Happening, HookEvent, HookRequest, Kind, Result, SessionState, Todo, redact};
+use ckpt_api::{Happening, HookEvent, HookRequest, Kind, SessionState, Todo, redact};
 use ckpt_core::clock;
 use ckpt_core::history::Label;
 use ckpt_core::model::{Origin, Record};
@@ -12,6 +12,7 @@ use super::state::{
 };
 use super::{lifecycle, tool_calls};
 use crate::bursts;
+use crate::error::Result;
 use crate::repos::LockedRepo;
 
 const MAX_TEXT: usize = 4000;

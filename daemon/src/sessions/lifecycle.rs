@@ -4,7 +4,7 @@ use std::collections::btree_map::Entry;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
-use ckpt_api::{HookRequest, Kind, Result, is_alive, redact};
+use ckpt_api::{HookRequest, Kind, is_alive, redact};
 use ckpt_core::clock;
 use ckpt_core::history::Label;
 use ckpt_core::model::{Origin, Record, SessionRow};
@@ -12,6 +12,7 @@ use ckpt_core::store::Filter;
 use ckpt_core::working_copy::Depth;
 
 use super::state::{OpenSession, Sessions, last_edit, open_sessions, session_label};
+use crate::error::Result;
 use crate::repos::LockedRepo;
 
 const MAX_AGENT_NAME: usize = 40;
@@ -77,7 +78,7 @@ pub(super) fn end(repo: &mut LockedRepo<'_>, id: &str, origin: Origin) -> Result
 fn close(repo: &mut LockedRepo<'_>, id: &str) -> Result<()> {
     let Some(session) = repo.state::<Sessions>().open.remove(id) else { return Ok(()) };
     let row = SessionRow { ended_at: Some(clock::now()), pid: None, ..session.row };
-    repo.store.put_session(repo.id, &row, None)
+    Ok(repo.store.put_session(repo.id, &row, None)?)
 }
 
 /// Ends the sessions whose process has exited.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ckpt_api::{
-    Code, Error, HookEvent, HookReply, HookRequest, JournalReply, Kind, Place, Result,
-    SessionQuery, SessionsQuery, SessionsReply, redact,
+    Code, HookEvent, HookReply, HookRequest, JournalReply, Kind, Place, SessionQuery,
+    SessionsQuery, SessionsReply, redact,
 };
 use ckpt_core::history::Label;
 use ckpt_core::model::Origin;
@@ -12,8 +12,10 @@ use ckpt_core::working_copy::Depth;
 
 use super::events::{checkpoint_by_deadline, handle_hook};
 use super::tool_calls::target_path;
+use crate::error::{Error, Result};
 use crate::repos::{Daemon, Repo, Start, resolve};
 use crate::shell;
+use crate::wire::ToWire;
 
 const MAX_ID: usize = 200;
 const MAX_ENTRIES: u32 = 5000;
@@ -70,7 +72,7 @@ pub fn list(daemon: &Arc<Daemon>, place: Place, query: SessionsQuery) -> Result<
     let repo = daemon.repo(&place)?;
     let rows = daemon.store.sessions(&repo.id, "", query.limit.unwrap_or(20))?;
     Ok(SessionsReply {
-        sessions: rows.into_iter().map(|row| row.into_wire(repo.to_wire())).collect(),
+        sessions: rows.into_iter().map(|row| row.to_wire(repo.to_wire())).collect(),
     })
 }
 
@@ -79,6 +81,6 @@ pub fn journal(daemon: &Arc<Daemon>, place: Place, query: SessionQuery) -> Resul
     let row = resolve::known_session(&daemon.store, &repo.id, &query.session)?;
     Ok(JournalReply {
         journal: daemon.store.journal(&repo.id, &row.id, MAX_ENTRIES)?,
-        session: row.into_wire(repo.to_wire()),
+        session: row.to_wire(repo.to_wire()),
     })
 }

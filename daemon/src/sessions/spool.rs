@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ckpt_api::{Code, Error, HookRequest};
+use ckpt_api::{Code, HookRequest};
 
+use crate::error::Error;
 use crate::repos::Daemon;
 
 /// A file that does not parse may be half written for this long.
@@ -24,7 +25,7 @@ pub fn read(dir: &Path) -> Vec<Spooled> {
     let mut all = Vec::new();
     for entry in dir.read_dir().into_iter().flatten().flatten() {
         let file = entry.path();
-        let parsed = ckpt_api::config::read_file(&file).and_then(|bytes| {
+        let parsed = ckpt_api::config::read_file(&file).map_err(Error::from).and_then(|bytes| {
             // Serde's own message may quote the file.
             serde_json::from_slice(&bytes)
                 .map_err(|_| Error::new(Code::BadRequest, "it is not a hook's request", ""))

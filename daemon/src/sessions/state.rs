@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use ckpt_api::{Happening, HookEvent, JournalEntry, Kind, Result, ToolCall, redact};
+use ckpt_api::{Happening, HookEvent, JournalEntry, Kind, ToolCall, redact};
 use ckpt_core::history::Label;
 use ckpt_core::model::diff::Change;
 use ckpt_core::model::{Origin, SessionRow};
 use ckpt_core::working_copy::ObservedPaths;
 
+use crate::error::Result;
 use crate::repos::{CapturedState, LockedRepo};
 use crate::shell::TestCommand;
 
@@ -141,7 +142,7 @@ pub(super) fn store_session(
 ) -> Result<()> {
     let Some(session) = open_session(repo, id) else { return Ok(()) };
     let entry = what.map(|what| JournalEntry { at: session.row.active_at, what });
-    repo.store.put_session(repo.id, &session.row, entry.as_ref())
+    Ok(repo.store.put_session(repo.id, &session.row, entry.as_ref())?)
 }
 
 /// Drops the states that open tool calls began in, because they may hold a purged path.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ckpt_api::{
-    Evidence, Happening, HookRequest, Kind, Outcome, Result, TestResult, ToolCall, ToolStep, redact,
+    Evidence, Happening, HookRequest, Kind, Outcome, TestResult, ToolCall, ToolStep, redact,
 };
 use ckpt_core::clock;
 use ckpt_core::history::Label;
@@ -16,6 +16,7 @@ use ckpt_core::working_copy::capture::{Dir, LiveTrees};
 use super::state::{
     OpenCall, Sessions, open_session, open_session_mut, session_label, store_session,
 };
+use crate::error::Result;
 use crate::repos::paths::follow_links;
 use crate::repos::{CapturedState, LockedRepo};
 use crate::shell;
@@ -178,7 +179,7 @@ fn changes_since(
 ) -> Result<Vec<Change>> {
     let Some(from) = earlier.as_ref().and_then(|root| root.entry) else { return Ok(Vec::new()) };
     let trees = LiveTrees::new(repo.store, &earlier);
-    diff(&trees, Some(from.id), Some(now.snapshot.tree), &Scope::default())
+    Ok(diff(&trees, Some(from.id), Some(now.snapshot.tree), &Scope::default())?)
 }
 
 /// Output is kept only for a call that failed.

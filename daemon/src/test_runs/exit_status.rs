@@ -1,11 +1,12 @@
 //! Finishes a run whose exit status is known.
 
-use ckpt_api::{Result, TestResult};
+use ckpt_api::TestResult;
 use ckpt_core::history::Label;
 
 use super::record::{RecordedRun, record_run};
 use super::report_tracker::claim_reports;
 use super::reports::{MAX_NAMES, Run};
+use crate::error::Result;
 use crate::repos::{CapturedState, LockedRepo};
 
 pub struct FinishedRun<'a> {

@@ -1,11 +1,13 @@
 //! Stores a run, and labels the files that it tested.
 
-use ckpt_api::{Kind, Result, StreamEvent, TestResult, TestRun};
+use ckpt_api::{Kind, StreamEvent, TestResult, TestRun};
 use ckpt_core::clock;
 use ckpt_core::history::Label;
 use ckpt_core::model::Record;
 
+use crate::error::Result;
 use crate::repos::{CapturedState, LockedRepo};
+use crate::wire::ToWire;
 
 /// How far back to look for the last whole run of a suite.
 const RUNS_COMPARED: u32 = 50;

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
-use ckpt_api::{Evidence, Kind, Result, TestResult};
+use ckpt_api::{Evidence, Kind, TestResult};
 use ckpt_core::fs::{Folder, Stat};
 use ckpt_core::history::Label;
 use ckpt_core::model::{Origin, RelPath};
@@ -13,6 +13,7 @@ use ckpt_core::working_copy::Depth;
 use super::open_runs::OpenRuns;
 use super::record::{RecordedRun, record_run};
 use super::reports::{self, Found, Run, Start, Written};
+use crate::error::Result;
 use crate::repos::{CapturedState, LockedRepo};
 
 const MAX_REPORT_BYTES: u64 = 64 << 20;

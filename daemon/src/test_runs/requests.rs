@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use ckpt_api::{
-    Checkpoint, Evidence, Kind, Result, RunFinish, RunReply, RunStart, TestResult, is_alive,
-    redact, text,
+    Checkpoint, Evidence, Kind, RunFinish, RunReply, RunStart, TestResult, is_alive, redact, text,
 };
 use ckpt_core::history::Label;
 use ckpt_core::model::{CheckpointId, Origin};
@@ -12,8 +11,10 @@ use ckpt_core::working_copy::Depth;
 
 use super::exit_status::{FinishedRun, conclude};
 use super::open_runs::OpenRuns;
+use crate::error::Result;
 use crate::repos::{CapturedState, Daemon, LockedRepo, Start};
 use crate::shell;
+use crate::wire::ToWire;
 
 const MAX_COMMAND: usize = 2000;
 

@@ -190,19 +190,23 @@ impl Config {
 
 /// Reads a configuration file. A missing one reads as empty.
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
+    read_small_file(path).cannot("read", path)
+}
+
+/// [`read_file`], for a caller that has its own error type.
+pub fn read_small_file(path: &Path) -> std::io::Result<Vec<u8>> {
     use std::io::ErrorKind::{NotADirectory, NotFound};
     // Check before opening, because an untrusted repo can make the file a link to a FIFO or a
     // device.
     match std::fs::metadata(path) {
         Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => return Ok(Vec::new()),
         Ok(metadata) if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES => {
-            return Err(std::io::Error::other("it is not a file of at most 1 MiB"))
-                .cannot("read", path);
+            return Err(std::io::Error::other("it is not a file of at most 1 MiB"));
         }
         _ => {}
     }
     let mut bytes = Vec::new();
-    let file = std::fs::File::open(path).cannot("read", path)?;
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).cannot("read", path)?;
+    let file = std::fs::File::open(path)?;
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use ckpt_api::{Code, Error, Result};
 use parking_lot::Mutex;
 
 use super::GitDirs;
+use crate::error::{Error, Result};
 
 const TO_READ: Duration = Duration::from_secs(10);
 const TO_WRITE: Duration = Duration::from_secs(60);
@@ -95,11 +95,7 @@ impl Allowance {
         if !self.has_run_out() {
             return Ok(());
         }
-        Err(Error::new(
-            Code::Git,
-            format!("git did not answer within {} s", self.total.as_secs()),
-            "Run `git status` there to see what it is waiting for.",
-        ))
+        Err(Error::GitTimedOut { limit: self.total })
     }
 
     /// Git has answered everything, so the next job gets a whole allowance.
@@ -127,7 +123,7 @@ mod tests {
         let next = Allowance::to_read(&git);
         assert!(next.is_short);
         sender.send(1).unwrap();
-        assert_eq!(next.wait_for(&answers), Ok(Some(1)));
+        assert_eq!(next.wait_for(&answers).unwrap(), Some(1));
         next.note_recovery();
         assert!(!Allowance::to_read(&git).is_short);
     }

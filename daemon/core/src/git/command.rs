@@ -10,9 +10,9 @@ use std::process::Command;
 
 use bstr::ByteSlice;
 use child::Child;
-use ckpt_api::Result;
 
 use super::{Allowance, GitDirs, failure};
+use crate::error::Result;
 
 /// The variables that choose the user's configuration files. All others named `GIT_*` are dropped.
 const CONFIG_VARIABLES: [&str; 3] =

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use ckpt_api::config::read_file;
+use ckpt_api::config::read_small_file;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GitDirs {
@@ -80,7 +80,7 @@ fn has_part_of_a_repo(dir: &Path) -> bool {
 
 /// Reads a file that holds a path relative to its own directory.
 fn pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    let text = read_file(file).ok()?;
+    let text = read_small_file(file).ok()?;
     let target = text.strip_prefix(prefix)?.trim_ascii();
     (!target.is_empty()).then(|| file.with_file_name("").join(OsStr::from_bytes(target)))
 }

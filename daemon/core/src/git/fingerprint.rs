@@ -5,7 +5,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use ckpt_api::config::read_file;
+use ckpt_api::config::read_small_file;
 
 use super::{GitDirs, Settings, operation};
 
@@ -83,7 +83,7 @@ impl Print {
     }
 
     fn content(&mut self, path: &Path) -> Vec<u8> {
-        let bytes = read_file(path).unwrap_or_else(|error| error.message.into_bytes());
+        let bytes = read_small_file(path).unwrap_or_else(|error| error.to_string().into_bytes());
         self.add(&bytes);
         bytes
     }

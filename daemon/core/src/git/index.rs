@@ -8,9 +8,9 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use ckpt_api::Result;
 
 use super::{Listed, failure};
+use crate::error::Result;
 use crate::model::RelPath;
 
 const OID_BYTES: usize = 20;

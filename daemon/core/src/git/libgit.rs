@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use ckpt_api::{Head, Result};
+use ckpt_api::Head;
 use git2::{Config, ConfigLevel, ErrorCode, ObjectType, Oid, Repository, RepositoryOpenFlags};
 
 use super::index::{self, Index};
 use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, delta, failure};
+use crate::error::{Error, Result};
 use crate::model::{RelPath, Staged};
 
 /// Also starts the library, which not every function of git2 does by itself.
@@ -239,6 +240,6 @@ fn found<T>(outcome: Result<T, git2::Error>) -> Result<Option<T>> {
     }
 }
 
-fn failed(cause: git2::Error) -> ckpt_api::Error {
-    failure(cause.message())
+fn failed(cause: git2::Error) -> Error {
+    Error::Libgit { source: cause.into() }
 }

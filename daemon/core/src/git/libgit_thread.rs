@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Weak};
 
-use ckpt_api::{Head, Result};
+use ckpt_api::Head;
 use parking_lot::Mutex;
 
 use super::index::Index;
@@ -13,6 +13,7 @@ use super::libgit::Libgit;
 use super::{
     Allowance, Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, failure,
 };
+use crate::error::Result;
 use crate::model::{RelPath, Staged};
 
 /// With this many threads blocked in one repo, only git's plumbing is used, which can be killed.

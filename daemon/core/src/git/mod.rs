@@ -22,7 +22,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 pub use allowance::Allowance;
-use ckpt_api::{Code, Error, Head, Result};
+use ckpt_api::Head;
 use command::Plumbing;
 pub use dirs::{GitDirs, is_linked_worktree};
 pub use history::{Changed, Commit, Move, made_here};
@@ -34,6 +34,7 @@ pub use tracked::Tracked;
 pub use view::{GitView, Reading};
 pub use write::{apply, branch_is_checked_out_elsewhere, can_write};
 
+use crate::error::{Error, Result};
 use crate::model::{Lineage, OperationFiles, RelPath, Staged};
 
 /// An entry of the index, or of a commit's tree.
@@ -122,7 +123,7 @@ impl GitDirs {
             return Err(failure(format!("{} is not a plain file", odd.display())));
         }
         match LibgitThread::open(self, allowance).and_then(|reader| ask(&reader)) {
-            Err(first) if first.code == Code::Git && !allowance.has_run_out() => {
+            Err(first) if first.is_from_git() && !allowance.has_run_out() => {
                 ask(&Plumbing::new(self, allowance))
             }
             answer => answer,
@@ -218,5 +219,5 @@ fn files_at(git: &dyn Reader, commit: Option<&str>) -> Result<Vec<Listed>> {
 }
 
 fn failure(cause: impl std::fmt::Display) -> Error {
-    Error::new(Code::Git, format!("git: {cause}"), "Run `git status` there to see what is wrong.")
+    Error::Git { message: cause.to_string() }
 }

@@ -8,12 +8,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ckpt_api::text::{escape, shell_word, short_commit};
-use ckpt_api::{Head, Reason, Result, real_path, without_dots};
+use ckpt_api::{Head, Reason, real_path, without_dots};
 
 use super::command::Plumbing;
 use super::libgit::value_in_file;
 use super::libgit_thread::on_a_thread;
 use super::{Allowance, GitDirs, Reader};
+use crate::error::Result;
 use crate::model::{Context, GitFileChange, RelPath, RepoRules, Scope};
 
 #[derive(Default)]

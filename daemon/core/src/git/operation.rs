@@ -1,9 +1,9 @@
 //! Finds and reads what git keeps of an operation in progress.
 
-use ckpt_api::Result;
-use ckpt_api::config::read_file;
+use ckpt_api::config::read_small_file;
 
 use super::{GitDirs, Reader};
+use crate::error::Result;
 use crate::model::{Operation, OperationFiles, is_safe_name};
 
 /// Git keeps these as refs. They are files too, except in a reftable repo.
@@ -60,7 +60,7 @@ pub fn read(dirs: &GitDirs, git: &dyn Reader) -> Result<Found> {
     for name in names {
         let mut content = Vec::new();
         if is_whole {
-            match read_file(&dirs.own.join(&name)) {
+            match read_small_file(&dirs.own.join(&name)) {
                 Ok(text) => content = text,
                 Err(_) => is_whole = false,
             }

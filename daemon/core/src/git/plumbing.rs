@@ -6,10 +6,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use bstr::ByteSlice;
-use ckpt_api::{Head, Result};
+use ckpt_api::Head;
 
 use super::command::{Plumbing, records};
 use super::{Changed, Commit, EachBlob, Index, Listed, Move, Reader, Settings, failure, operation};
+use crate::error::Result;
 use crate::model::{OperationFiles, RelPath};
 
 const TREE_MODE: u32 = 0o040000;

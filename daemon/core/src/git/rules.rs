@@ -4,11 +4,11 @@ use std::fs::File;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use ckpt_api::config::read_file;
-use ckpt_api::{IoContext, Result};
+use ckpt_api::config::read_small_file;
 
 use super::fingerprint::{config_files, excludes_file};
 use super::{GitDirs, Settings};
+use crate::error::{IoContext, Result};
 use crate::model::RepoRules;
 
 /// Each as it was when it could last be read.
@@ -24,7 +24,7 @@ impl RuleFiles {
     /// A file that cannot be read keeps its text, and is reported.
     pub fn update(&mut self, git: &GitDirs, settings: &Settings) -> Result<()> {
         // Where `.git` is a directory, it does not read as a file.
-        self.git_file = read_file(&git.worktree.join(".git")).ok();
+        self.git_file = read_small_file(&git.worktree.join(".git")).ok();
         let mut files = vec![
             (&mut self.user_excludes, excludes_file(git, settings)),
             (&mut self.repo_excludes, git.common.join("info/exclude")),
@@ -61,7 +61,7 @@ fn read_patterns(git: &GitDirs, path: &Path) -> Result<Vec<u8>> {
     if is_device || path == git.worktree {
         return Ok(Vec::new());
     }
-    let bytes = read_file(path)?;
+    let bytes = read_small_file(path).cannot("read", path)?;
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 

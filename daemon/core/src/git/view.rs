@@ -7,14 +7,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
-use ckpt_api::{Code, Error, Result};
-
 use super::fingerprint::{Fingerprint, config_files, fingerprint};
 use super::index::{self, Index};
 use super::libgit_thread::on_a_thread;
 use super::rules::{RuleFiles, require_readable_config};
 use super::tracked::Spelling;
 use super::{Allowance, GitDirs, Listed, Reader, Settings, Tracked, delta, libgit, operation};
+use crate::error::{Error, Result};
 use crate::model::{
     Flagged, GITLINK, GitState, IndexFlags, ObjectId, Operation, RepoRules, Staged,
 };
@@ -74,7 +73,7 @@ impl GitView {
             .and_then(|()| dirs.read_within(&allowance, |git| git.settings()));
         if let Some(old) = unchanged
             && old.problem.is_none()
-            && read_settings.as_ref() == Ok(&old.settings)
+            && read_settings.as_ref().is_ok_and(|settings| *settings == old.settings)
         {
             return Ok(old.clone());
         }
@@ -102,7 +101,7 @@ impl GitView {
         };
         match dirs.read_within(&allowance, |git| view.read(git, old.map(Arc::as_ref), reading)) {
             Ok(()) => allowance.note_recovery(),
-            Err(error) if error.code == Code::Git => {
+            Err(error) if error.is_from_git() => {
                 view.problem = Some(error);
                 view.track_without_git();
             }

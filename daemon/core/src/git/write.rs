@@ -12,11 +12,11 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use ckpt_api::{Code, Error, IoContext, Result};
 
 use super::command::Plumbing;
 use super::written::Written;
 use super::{Allowance, GitDirs, Reader, failure};
+use crate::error::{Error, IoContext, Result};
 use crate::model::{GitChange, GitState};
 use crate::store::Store;
 
@@ -130,11 +130,7 @@ impl Writer<'_> {
 }
 
 fn changed_meanwhile(what: &str) -> Error {
-    Error::new(
-        Code::PlanChanged,
-        format!("{what} while the restore was running"),
-        "Run the command again when git has finished.",
-    )
+    Error::GitChangedDuringRestore { change: what.into() }
 }
 
 fn remove_file(path: &Path) -> Result<()> {

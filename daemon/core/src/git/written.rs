@@ -9,9 +9,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use ckpt_api::{IoContext, Result};
-
 use super::GitDirs;
+use crate::error::{IoContext, Result};
 
 /// A file's owner, mode and extended attributes, which on Linux include its ACL.
 pub struct Attributes {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use ckpt_api::{Head, Kind, Result, TestResult, WirePath};
+use ckpt_api::{Head, Kind, TestResult, WirePath};
 
 use super::label::Label;
 use super::mass_deletion::{continues, is_mass_deletion};
 use crate::clock;
+use crate::error::Result;
 use crate::model::diff::{Change, diff};
 use crate::model::{Details, Order, Origin, Record, RelPath, RepoId, Scope, Snapshot, Step};
 use crate::store::{Batch, Filter, NewCheckpoint, Store};

@@ -4,9 +4,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use bstr::ByteSlice;
-use ckpt_api::{Error, Result};
 use git2::{MergeFileInput, MergeFileOptions};
 
+use crate::error::{Error, Result};
 use crate::model::diff::pair_up;
 
 /// Comparing longer files line by line could stall, so they count as binary.

@@ -7,10 +7,10 @@ mod mass_deletion;
 pub mod patch;
 pub mod renames;
 
-use ckpt_api::Result;
 pub use commit::{Committed, History, NewCommit, SavedState, Transition};
 pub use label::Label;
 
+use crate::error::Result;
 use crate::model::ObjectId;
 
 /// Reads an object's bytes.

@@ -1,8 +1,8 @@
 //! Writes one file's change in git's patch format. libgit2 finds the hunks.
 
 use bstr::ByteSlice;
-use ckpt_api::{Error, Result};
 
+use crate::error::{Error, Result};
 use crate::history::lines::{self, MAX_TEXT};
 use crate::model::diff::Shown;
 use crate::model::{Entry, EntryKind, RelPath};

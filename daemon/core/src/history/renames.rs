@@ -2,9 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ckpt_api::Result;
-
 use super::Read;
+use crate::error::Result;
 use crate::model::diff::Shown;
 use crate::model::{Entry, EntryKind};
 

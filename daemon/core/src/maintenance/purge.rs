@@ -2,8 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ckpt_api::Result;
-
+use crate::error::Result;
 use crate::model::edit::Put;
 use crate::model::{Entry, ObjectId, RelPath, Tree, Trees};
 

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ckpt_api::{ChangeStatus, FileChange, Result};
+use ckpt_api::{ChangeStatus, FileChange};
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Entry, ObjectId, RelPath, Scope, Trees, is_shortfall, same_on_disk};
+use crate::error::Result;
 
 /// One path, before and after.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ckpt_api::Result;
-
 use super::{Bytes, Entry, ObjectId, RelPath, Tree, Trees};
+use crate::error::Result;
 
 /// Stores an encoded tree.
 pub type Put<'a> = dyn FnMut(Vec<u8>) -> Result<ObjectId> + 'a;

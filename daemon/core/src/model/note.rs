@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ckpt_api::{Note, RepoRef, StoredNote};
+use ckpt_api::Note;
 
 use super::Record;
 
@@ -14,15 +14,4 @@ pub struct NoteRow {
     /// A restore made it the current one.
     pub restored: bool,
     pub file: Option<PathBuf>,
-}
-
-impl NoteRow {
-    pub fn to_wire(&self, repo: RepoRef) -> StoredNote {
-        StoredNote {
-            note: self.note.clone(),
-            checkpoint: self.record.to_wire(repo),
-            derived: self.derived,
-            file: self.file.as_ref().map(Into::into),
-        }
-    }
 }

@@ -7,11 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use ckpt_api::{Code, Error, Result, WirePath};
+use ckpt_api::WirePath;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Bytes, ObjectId, Trees};
+use crate::error::{Error, Result};
 
 /// Directories nested deeper than this are listed as skipped. It bounds every
 /// recursion over a tree.
@@ -194,18 +195,10 @@ impl Scope {
             }
         }
         match self.0.iter().find(|path| !held.contains(&folded(path.as_bytes()))) {
-            Some(path) => Err(not_held(path)),
+            Some(path) => Err(Error::NotInCheckpoint { path: path.clone() }),
             None => Ok(()),
         }
     }
-}
-
-pub fn not_held(path: &RelPath) -> Error {
-    Error::new(
-        Code::NoSuchPath,
-        format!("the checkpoint does not hold {path}"),
-        "Check the spelling, try an earlier checkpoint, or ask `ckptctl why PATH`.",
-    )
 }
 
 #[cfg(test)]

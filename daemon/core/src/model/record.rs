@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use ckpt_api::{Checkpoint, FileChange, Head, Kind, RepoRef, Skipped, TestResult, Todo, WirePath};
+use ckpt_api::{FileChange, Head, Kind, Skipped, TestResult, Todo, WirePath};
 use serde::{Deserialize, Serialize};
 
 use super::diff::{Change, Shown, show};
@@ -109,35 +109,6 @@ impl Record {
     /// The id as `list` prints it.
     pub fn short_id(&self) -> &str {
         self.id.0.get(..8).unwrap_or(&self.id.0)
-    }
-
-    pub fn to_wire(&self, repo: RepoRef) -> Checkpoint {
-        let details = self.details.clone();
-        Checkpoint {
-            id: self.id.0.clone(),
-            name: self.name.clone(),
-            kind: self.kind,
-            created_at: self.created_at,
-            description: details.description,
-            tags: details.tags,
-            created_by: details.origin.to_string(),
-            session: self.session.clone(),
-            prompt: details.prompt,
-            command: details.command,
-            parent: self.parent.clone().map(|parent| parent.0),
-            pinned: self.pinned,
-            repo,
-            tree: self.snapshot.tree.to_string(),
-            git: details.head,
-            test: details.test,
-            files: details.files,
-            files_changed: details.step.files_changed,
-            merged_steps: details.step.merged,
-            changes: details.step.preview,
-            unstable: details.unstable,
-            skipped: details.skipped,
-            env: details.env,
-        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! REFs: the ways in which people name a checkpoint.
 
 use chrono::{DateTime, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
-use ckpt_api::{Code, Error, Kind, Result};
+use ckpt_api::Kind;
+
+use crate::error::{Error, Result};
 
 const MAX_NAME: usize = 200;
 
@@ -24,13 +26,7 @@ pub enum Base {
 
 /// Reads a REF. A time without a zone is in the zone of `now`.
 pub fn parse<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Result<Reference> {
-    let bad = |cause: &str| {
-        Error::new(
-            Code::UnknownRef,
-            format!("`{text}` is not a REF: {cause}"),
-            "Use an id or a name from `ckptctl list`, a kind, `latest`, `latest~2`, `@10m` or `@14:30`.",
-        )
-    };
+    let bad = |reason| Error::InvalidRef { text: text.into(), reason };
     let mut parts = text.trim().split('~');
     let base = parts.next().unwrap_or_default();
     let back = parts
@@ -92,7 +88,7 @@ pub fn id_prefix(word: &str) -> Option<String> {
 
 /// Refuses a name that could not be used as a REF afterwards.
 pub fn check_name(name: &str) -> Result<()> {
-    let fault = if reserved(name).is_some() {
+    let reason = if reserved(name).is_some() {
         "it already has a meaning as a REF"
     } else if name.contains(['@', '~']) {
         "`@` and `~` have a meaning in a REF"
@@ -103,11 +99,7 @@ pub fn check_name(name: &str) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::new(
-        Code::BadRequest,
-        format!("a checkpoint cannot be named `{name}`: {fault}"),
-        "Pick another name, and put free text in the message: `ckptctl save NAME -m TEXT`.",
-    ))
+    Err(Error::InvalidName { name: name.into(), reason })
 }
 
 #[cfg(test)]
@@ -141,7 +133,7 @@ mod tests {
         for text in
             ["", "~1", "a~x", "a~-1", "a~4294967295~1", "@", "@soon", "@25:00", "@999999999years"]
         {
-            assert_eq!(read(text).unwrap_err().code, Code::UnknownRef, "{text}");
+            assert!(matches!(read(text), Err(Error::InvalidRef { .. })), "{text}");
         }
         for name in ["latest", "AUTO", "a@b", "a~1", "", " a"] {
             assert!(check_name(name).is_err(), "{name}");

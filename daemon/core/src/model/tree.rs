@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Bytes, ObjectId, RelPath, is_safe_name};
+use crate::error::{Error, Result};
 
 /// The first byte of a tree object. The rest is its entries in postcard's format.
 const FORMAT: u8 = 1;
@@ -83,13 +83,7 @@ impl Tree {
             .filter(|entries| entries.iter().all(|(name, _)| is_safe_name(name)))
             .filter(|entries| entries.is_sorted_by(|a, b| a.0 < b.0))
             .map(Self)
-            .ok_or_else(|| {
-                Error::new(
-                    Code::Damaged,
-                    "a stored directory listing is not valid",
-                    "Use another checkpoint.",
-                )
-            })
+            .ok_or(Error::TreeDamaged)
     }
 
     pub fn get(&self, name: &[u8]) -> Option<&Entry> {

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeSet;
 
-use ckpt_api::{Reason, Result};
+use ckpt_api::Reason;
 
 use super::plan::{Want, Wishes};
+use crate::error::Result;
 use crate::model::{Entry, ObjectId, RelPath, Scope, Trees, sqlite};
 
 pub struct Databases<'a, T> {

@@ -4,10 +4,10 @@ mod operation;
 
 use std::collections::BTreeSet;
 
-use ckpt_api::text::escape;
-use ckpt_api::{Code, Error, Head, Result};
-pub use operation::{Obstacle, left_undone, obstacle_between, operations_differ, side_effects};
+use ckpt_api::Head;
+pub use operation::{Obstacle, obstacle_between, operations_differ, side_effects};
 
+use crate::error::{Error, Result};
 use crate::model::{GitChange, GitState, RelPath, StagedEntry};
 
 #[derive(Clone, Copy, Default)]
@@ -22,6 +22,8 @@ pub struct Options {
 pub enum Reach {
     /// Git is left as it is; with the warning, if that is worth one.
     FilesOnly(Option<String>),
+    /// Git is left as it is, since HEAD has moved and [`Options::head`] is not set.
+    HeadMoved { from: Head, to: Head },
     /// The index and the operation in progress return too.
     Index,
     /// So do the branch and HEAD.
@@ -45,11 +47,7 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
     };
     if now.branch.is_some() && then.branch.is_some() && now.branch != then.branch && !options.force
     {
-        return Err(Error::new(
-            Code::OtherBranch,
-            format!("the checkpoint is from {then}, and you are on {now}"),
-            "Switch branches first, or add --force to put its files on this branch.",
-        ));
+        return Err(Error::OtherBranch { saved: then.clone().into(), current: now.clone().into() });
     }
     if now == then {
         Ok(Reach::Index)
@@ -65,9 +63,7 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
             if now.branch.is_none() { "is" } else { "was" }
         ))
     } else {
-        files_only(format!(
-            "HEAD has moved since the checkpoint (then {then}, now {now}) and --head was not given"
-        ))
+        Ok(Reach::HeadMoved { from: then.clone(), to: now.clone() })
     }
 }
 
@@ -106,15 +102,10 @@ pub fn sparse_warning(now: &GitState, then: &GitState) -> Option<String> {
 pub fn require_force_for_others(change: &GitChange, options: Options) -> Result<()> {
     let mut reset = change.branches.iter().filter(|branch| branch.from.is_some());
     match reset.find(|branch| change.from.branch.as_ref() != Some(&branch.name)) {
-        Some(branch) if !options.force => Err(Error::new(
-            Code::OtherBranch,
-            format!(
-                "--head would reset the branch {}, and you are on {}; nothing was changed",
-                escape(&branch.name),
-                change.from
-            ),
-            "Switch to that branch first, or add --force to reset it.",
-        )),
+        Some(branch) if !options.force => Err(Error::WouldResetOtherBranch {
+            branch: branch.name.clone(),
+            current: change.from.clone().into(),
+        }),
         _ => Ok(()),
     }
 }
@@ -141,7 +132,7 @@ mod tests {
         };
         let cases = [
             (Some(at(Some("main"), "1")), plain, "Index"),
-            (Some(at(Some("main"), "2")), plain, "HEAD has moved"),
+            (Some(at(Some("main"), "2")), plain, "HeadMoved"),
             (Some(at(Some("main"), "2")), head, "Ok(Head)"),
             (
                 Some(at(Some("main"), "2")),
@@ -149,7 +140,7 @@ mod tests {
                 "not in the repo",
             ),
             (Some(at(Some("dev"), "1")), head, "OtherBranch"),
-            (Some(at(Some("dev"), "1")), force, "only files"),
+            (Some(at(Some("dev"), "1")), force, "HeadMoved"),
             (Some(at(None, "1")), plain, "detached"),
             (Some(at(None, "2")), head, "Ok(Head)"),
             (None, head, ".git is gone"),

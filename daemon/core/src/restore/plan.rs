@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use ckpt_api::{Reason, Result};
+use ckpt_api::Reason;
 
+use crate::error::Result;
 use crate::model::diff::{Change, diff};
 use crate::model::{
     Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, is_other_vcs_name, is_shortfall,

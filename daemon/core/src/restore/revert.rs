@@ -4,9 +4,10 @@ mod databases;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use ckpt_api::{Reason, Result};
+use ckpt_api::Reason;
 
 use super::plan::{Side, Want, Wishes, plan};
+use crate::error::Result;
 use crate::history::Read;
 use crate::history::lines::{self, MAX_TEXT};
 use crate::history::renames::pair_similar;

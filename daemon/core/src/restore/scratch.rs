@@ -1,14 +1,13 @@
 //! A directory of ckpt's own that is taken from one tree to the next. What a command has added
 //! stays, so that a build goes on from the last one.
 
-use std::path::PathBuf;
-
-use ckpt_api::{IoContext, Result};
+use std::path::{Path, PathBuf};
 
 use super::apply::Applier;
 use super::folders::Folders;
 use super::ground::Ground;
 use super::plan::{Want, Wishes};
+use crate::error::{IoContext, Result};
 use crate::fs::Folder;
 use crate::model::diff::diff;
 use crate::model::{ObjectId, Scope, Tree, Trees, sqlite};
@@ -27,8 +26,12 @@ impl Scratch {
         Self { dir, holds: None }
     }
 
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The directory must exist.
     pub fn update(&mut self, store: &Store, progress: &Progress, tree: ObjectId) -> Result<()> {
-        ckpt_api::create_private_dir(&self.dir)?;
         let root = Folder::open_root(&self.dir)
             .and_then(|root| root.ok_or(std::io::ErrorKind::NotFound.into()))
             .cannot("open", &self.dir)?;

@@ -6,12 +6,12 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::sync::atomic::Ordering;
 
-use ckpt_api::{Error, Result};
 use parking_lot::{Mutex, MutexGuard};
 use sqlx::{QueryBuilder, SqliteConnection};
 
 use super::objects::{CHUNKED_ABOVE, Encoding};
 use super::{GcGuard, Store};
+use crate::error::{Error, Result};
 use crate::model::ObjectId;
 
 const BATCH_BYTES: usize = 4 << 20;

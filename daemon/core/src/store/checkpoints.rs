@@ -1,11 +1,12 @@
 //! The checkpoints table.
 
 use chrono::{DateTime, Utc};
-use ckpt_api::{Code, Error, Kind, Result};
+use ckpt_api::Kind;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, QueryBuilder, Row};
 
 use super::{Batch, Store, from_json, to_json};
+use crate::error::{Error, Result};
 use crate::model::{
     CheckpointId, Details, Order, Record, RepoId, Snapshot, Step, free_name, stamped_name,
 };
@@ -165,13 +166,7 @@ impl Store {
     /// Reads a checkpoint again. While its reader waited for a lock, a purge may have rewritten it
     /// or a prune deleted it.
     pub fn reload(&self, record: &Record) -> Result<Record> {
-        self.checkpoint(&record.id)?.ok_or_else(|| {
-            Error::new(
-                Code::UnknownRef,
-                format!("checkpoint {} has just been deleted or pruned", record.short_id()),
-                "`ckptctl list --all` shows what there is.",
-            )
-        })
+        self.checkpoint(&record.id)?.ok_or_else(|| Error::CheckpointGone { id: record.id.clone() })
     }
 
     pub fn count_checkpoints(&self, repo: &RepoId) -> Result<u64> {

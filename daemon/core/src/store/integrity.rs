@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use ckpt_api::{Code, Result};
-
 use super::Store;
+use crate::error::Result;
 use crate::model::ObjectId;
 
 impl Store {
@@ -29,7 +28,7 @@ impl Store {
                         |line: &&str| *line != "ok" && !line.starts_with("*** in database");
                     faults.extend(lines.filter(is_fault).map(String::from));
                 }
-                Err(error) if error.code == Code::Damaged => return Ok(vec![error.message]),
+                Err(error) if error.is_damaged() => return Ok(vec![error.to_string()]),
                 Err(error) => return Err(error),
             }
         }

@@ -2,10 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ckpt_api::Result;
-
 use super::roots::Root;
-use super::{CHUNKED_ABOVE, Store, is_lost};
+use super::{CHUNKED_ABOVE, Store};
+use crate::error::Result;
 use crate::model::{GitState, ObjectId, RepoId, Snapshot, Tree, Usage};
 
 pub(super) struct Marks<'a> {
@@ -81,7 +80,7 @@ impl<'a> Marks<'a> {
     /// Marks an object that refers to others, and reads it. A damaged one is taken for empty.
     fn open<T: Default>(&mut self, id: ObjectId, decode: impl Fn(&[u8]) -> Option<T>) -> Result<T> {
         let bytes = match self.store.bytes(id) {
-            Err(error) if is_lost(&error) => None,
+            Err(error) if error.is_lost() => None,
             read => Some(read?),
         };
         if bytes.as_ref().is_some_and(|bytes| bytes.len() as u64 <= CHUNKED_ABOVE) {

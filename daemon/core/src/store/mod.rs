@@ -29,19 +29,19 @@ use std::time::Instant;
 
 pub use batch::Batch;
 pub use checkpoints::{Filter, NewCheckpoint};
-use ckpt_api::{Code, Error, Result};
 pub use mark::ToWeigh;
-pub use objects::{CHUNKED_ABOVE, is_lost};
+pub use objects::CHUNKED_ABOVE;
 use parking_lot::{Mutex, RwLock};
 pub use purge::PendingWipe;
 pub use roots::GcGuard;
 use roots::Spared;
-pub use salvage::salvage;
+pub use salvage::{Salvage, salvage};
 use sqlx::sqlite::{SqliteArgumentsBuffer, SqliteTypeInfo, SqliteValueRef};
 use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool};
 pub use sweep::Swept;
 use writer::{Newest, Writer};
 
+use crate::error::{Error, Result};
 use crate::model::{ObjectId, RepoId, Snapshot};
 
 pub struct Store {
@@ -92,7 +92,7 @@ impl Store {
     ) -> Result<T> {
         let outcome =
             self.runtime.block_on(async { query(&mut *self.readers.acquire().await?).await });
-        outcome.map_err(|cause| self.failure(&cause))
+        outcome.map_err(|cause| self.failure(cause))
     }
 
     /// Runs one transaction, which is on disk when this returns.
@@ -143,11 +143,11 @@ impl Store {
             writer.set_syncing(syncs).await?;
             work(&mut writer.db).await
         });
-        outcome.map_err(|cause| self.failure(&cause))
+        outcome.map_err(|cause| self.failure(cause))
     }
 
-    fn failure(&self, cause: &sqlx::Error) -> Error {
-        failure(&self.path, cause)
+    fn failure(&self, cause: sqlx::Error) -> Error {
+        Error::database(&self.path, cause)
     }
 
     /// Folds the write-ahead log into the database and empties it.
@@ -159,37 +159,6 @@ impl Store {
             Ok(())
         })
     }
-}
-
-fn failure(path: &std::path::Path, cause: &sqlx::Error) -> Error {
-    const READ_ONLY: u32 = 8;
-    const CORRUPT: u32 = 11;
-    const FULL: u32 = 13;
-    const NOT_A_DATABASE: u32 = 26;
-
-    let database = cause.as_database_error();
-    let primary =
-        database.and_then(|error| error.code()?.parse::<u32>().ok()).map(|code| code & 0xFF);
-    let (code, hint) = match primary {
-        Some(FULL) => (
-            Code::DiskFull,
-            "Free some disk space, then run `ckptctl prune`. Earlier checkpoints are safe.",
-        ),
-        Some(CORRUPT | NOT_A_DATABASE) => (
-            Code::Damaged,
-            "The file was left as it is. `ckptctl check --repair` salvages what it can into a new one.",
-        ),
-        Some(READ_ONLY) => (
-            Code::Store,
-            "Make the file and its directory writable, then run `ckptctl daemon restart`.",
-        ),
-        _ => (
-            Code::Store,
-            "Check the disk and the file's permissions, then run `ckptctl daemon restart`.",
-        ),
-    };
-    let cause = database.map_or_else(|| cause.to_string(), |error| error.message().to_owned());
-    Error::new(code, format!("the store {} failed: {cause}", path.display()), hint)
 }
 
 fn to_json(value: &impl serde::Serialize) -> sqlx::Result<String> {

@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use ckpt_api::Result;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row};
 
 use super::{Store, from_json, to_json};
+use crate::error::Result;
 use crate::model::{CheckpointId, NoteRow, ObjectId, Record, RepoId};
 
 const KNOW_FILE: &str = "INSERT OR IGNORE INTO note_files SELECT ?1 WHERE ?1 IS NOT NULL";

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use ckpt_api::{Code, Error, Result};
 use serde::de::DeserializeOwned;
 
 use super::Store;
+use crate::error::{Error, Result};
 use crate::model::{Entry, EntryKind, ObjectId, Tree, Trees, sqlite};
 
 /// Longer content is cut into chunks. A sweep looks for chunks only above this
@@ -142,26 +142,13 @@ impl Store {
     /// Nothing is recorded: only `check` can tell whether any checkpoint still needs the object.
     fn found_missing(&self, id: ObjectId) -> Error {
         self.heal_when_seen(id);
-        Error::new(
-            Code::Missing,
-            format!("its stored copy (object {id:.12}) is missing from the store"),
-            "It may have just been deleted, pruned or purged. If `ckptctl list --all` still shows the checkpoint, run `ckptctl check --repair`.",
-        )
+        Error::ObjectMissing { id }
     }
 
     fn found_damaged(&self, id: ObjectId) -> Error {
         self.record_lost(id);
-        Error::new(
-            Code::Damaged,
-            format!("its stored copy (object {id:.12}) is damaged"),
-            "Run `ckptctl check --repair`, or use another checkpoint from `ckptctl list`.",
-        )
+        Error::ObjectDamaged { id }
     }
-}
-
-/// Whether a read failed because the object is damaged or missing, and not because the store failed.
-pub fn is_lost(error: &Error) -> bool {
-    matches!(error.code, Code::Damaged | Code::Missing)
 }
 
 fn chunk_ids(list: &[u8]) -> Vec<ObjectId> {
@@ -182,10 +169,10 @@ impl Iterator for Content<'_> {
         }
         let piece = match self.store.fetch(self.chunks.next()?) {
             Ok(Stored::Whole(piece)) => Some(piece),
-            Err(error) if error.code == Code::Missing => {
+            Err(error) if error.is_missing() => {
                 return Some(Err(self.store.found_missing(self.id)));
             }
-            Err(error) if error.code != Code::Damaged => return Some(Err(error)),
+            Err(error) if !error.is_damaged() => return Some(Err(error)),
             _ => None,
         };
         // The chunks are each intact, but only the whole shows that their list is.

@@ -4,14 +4,14 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use ckpt_api::{Code, Error, IoContext, Result};
 use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::sqlite::{
     SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
 };
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
-use super::{Newest, Store, Writer, failure};
+use super::{Newest, Store, Writer};
+use crate::error::{Error, IoContext, Result};
 
 static MIGRATOR: Migrator = sqlx::migrate!("./migrations");
 
@@ -21,14 +21,10 @@ impl Store {
     pub(super) async fn refuse_if_newer(path: &Path) -> Result<()> {
         let reading =
             SqliteConnectOptions::new().filename(path).read_only(true).disable_statement_logging();
-        if !is_from_newer_release(&reading).await.map_err(|cause| failure(path, &cause))? {
+        if !is_from_newer_release(&reading).await.map_err(|cause| Error::database(path, cause))? {
             return Ok(());
         }
-        Err(Error::new(
-            Code::Store,
-            format!("the store {} was written by a newer release of ckpt", path.display()),
-            "It was left as it is. Upgrade ckptd to open it.",
-        ))
+        Err(Error::StoreTooNew { path: path.to_owned() })
     }
 
     /// The caller must hold the daemon's lock: SQLite has none for migrations.
@@ -37,7 +33,7 @@ impl Store {
         let file = std::fs::OpenOptions::new().append(true).create(true).mode(0o600).open(path);
         let is_new =
             file.and_then(|file| file.metadata()).cannot("open the store", path)?.len() == 0;
-        let failed = |cause: sqlx::Error| failure(path, &cause);
+        let failed = |cause: sqlx::Error| Error::database(path, cause);
         let options = SqliteConnectOptions::new()
             .filename(path)
             .busy_timeout(Duration::from_secs(30))

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use ckpt_api::{Code, Error, Result};
 use sqlx::SqliteConnection;
 
 use super::{Batch, Store, to_json};
+use crate::error::{Error, Result};
 use crate::model::{Journal, ObjectId, Record, RepoId};
 
 impl Batch<'_> {
@@ -73,8 +73,7 @@ impl Store {
             sqlx::query_as("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(db).await
         })?;
         if busy != 0 {
-            let message = format!("another program is reading {}", self.path.display());
-            return Err(Error::new(Code::Store, message, "Close it, then run `ckptctl prune`."));
+            return Err(Error::StoreInUse { path: self.path.clone() });
         }
         self.write(async |db| {
             if self.wipes_requested.load(SeqCst) == pending.0 {

@@ -1,9 +1,9 @@
 //! Rewrites the columns that hold free text.
 
-use ckpt_api::Result;
 use sqlx::{AssertSqlSafe, SqliteConnection};
 
 use super::Store;
+use crate::error::Result;
 use crate::model::RepoId;
 
 const ROWS_AT_A_TIME: u32 = 500;

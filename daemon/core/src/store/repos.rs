@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use chrono::DateTime;
-use ckpt_api::Result;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row};
 
 use super::{Batch, Store, from_json, to_json};
+use crate::error::Result;
 use crate::model::{ObjectId, RepoId, RepoRow};
 
 impl Store {

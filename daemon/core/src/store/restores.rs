@@ -1,8 +1,7 @@
 //! The restores table: what `undo` inverts, and what a crash left half done.
 
-use ckpt_api::{Code, Error, Result};
-
 use super::{Store, to_json};
+use crate::error::{Error, Result};
 use crate::model::{CheckpointId, Journal, RepoId};
 
 const PUT: &str =
@@ -23,13 +22,10 @@ impl Store {
         let text: Option<String> = self.read(async |db| {
             sqlx::query_scalar(sql).bind(repo).bind(finished).fetch_optional(db).await
         })?;
-        text.as_deref().map(serde_json::from_str).transpose().map_err(|cause| {
-            Error::new(
-                Code::Damaged,
-                format!("the journal of the last restore cannot be read: {cause}"),
-                "`ckptctl restore pre-restore-safety` returns to the state before that restore.",
-            )
-        })
+        text.as_deref()
+            .map(serde_json::from_str)
+            .transpose()
+            .map_err(|cause| Error::JournalDamaged { source: cause.into() })
     }
 
     pub fn needed_by_undo(&self, repo: &RepoId) -> Result<Vec<CheckpointId>> {

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use ckpt_api::Result;
 use sqlx::{FromRow, Row};
 
 use super::Store;
+use crate::error::Result;
 use crate::model::{ObjectId, RepoId, Snapshot};
 
 /// Everything that a root refers to, directly or not, is needed.
@@ -68,7 +68,7 @@ impl Store {
         let sql = "SELECT tree, context, git FROM checkpoints";
         let rows = self.read(async |db| sqlx::query(sql).fetch_all(db).await)?;
         for row in &rows {
-            let snapshot = Snapshot::from_row(row).map_err(|cause| self.failure(&cause))?;
+            let snapshot = Snapshot::from_row(row).map_err(|cause| self.failure(cause))?;
             roots.push(Root::Snapshot(snapshot));
         }
         Ok(roots)

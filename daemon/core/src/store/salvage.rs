@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ckpt_api::{Code, IoContext, Result, Salvaged};
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
-use super::{Store, failure};
+use super::Store;
+use crate::error::{DatabaseFault, Error, IoContext, Result};
 
 /// Those that have row ids. The others hold only what is found out again.
 const TABLES: [&str; 8] =
@@ -31,10 +31,19 @@ const MEND: &str = "
     DELETE FROM test_runs WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(run);
     DELETE FROM restores WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(journal);";
 
+#[non_exhaustive]
+pub struct Salvage {
+    /// Where the damaged database is now.
+    pub kept: PathBuf,
+    pub checkpoints: u64,
+    /// The tables that could not be copied whole.
+    pub incomplete: Vec<String>,
+}
+
 /// The caller must hold the daemon's lock. The damaged files are only read, and are kept beside the new one.
-pub async fn salvage(path: &Path) -> Result<Salvaged> {
+pub async fn salvage(path: &Path) -> Result<Salvage> {
     if let Err(refusal) = Store::refuse_if_newer(path).await
-        && refusal.code != Code::Damaged
+        && !refusal.is_damaged()
     {
         return Err(refusal);
     }
@@ -55,15 +64,16 @@ pub async fn salvage(path: &Path) -> Result<Salvaged> {
     }
     let Store { writer, readers, .. } = Store::open(&draft).await?;
     readers.close().await;
-    let (checkpoints, incomplete) =
-        copy(writer.into_inner().db, &kept).await.map_err(|cause| failure(&draft, &cause))?;
+    let (checkpoints, incomplete) = copy(writer.into_inner().db, &kept)
+        .await
+        .map_err(|cause| Error::database(&draft, cause))?;
     for log in ["-wal", "-shm"] {
         let _ = fs::remove_file(beside(path, log));
     }
     fs::rename(&draft, path)
         .and_then(|()| fs::File::open(path.with_file_name(""))?.sync_all())
         .cannot("replace", path)?;
-    Ok(Salvaged { kept: kept.display().to_string(), checkpoints, incomplete })
+    Ok(Salvage { kept, checkpoints, incomplete })
 }
 
 fn beside(path: &Path, suffix: &str) -> PathBuf {
@@ -138,7 +148,7 @@ async fn copy_table(db: &mut SqliteConnection, table: &str) -> sqlx::Result<bool
                 (rows, misses) = (ROWS_AT_ONCE.min(rows * 2), 0);
                 last.checked_add(1)
             }
-            Err(cause) if failure(Path::new(""), &cause).code == Code::DiskFull => {
+            Err(cause) if DatabaseFault::of(&cause) == DatabaseFault::DiskFull => {
                 return Err(cause);
             }
             Err(_) if rows > 1 => {

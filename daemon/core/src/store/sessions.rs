@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use chrono::DateTime;
-use ckpt_api::{JournalEntry, Result};
+use ckpt_api::JournalEntry;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row};
 
 use super::{Store, from_json, to_json};
+use crate::error::Result;
 use crate::model::{CheckpointId, RepoId, SessionRow};
 
 impl Store {

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use ckpt_api::Result;
 use parking_lot::MutexGuard;
 use sqlx::QueryBuilder;
 
@@ -10,6 +9,7 @@ use super::Store;
 use super::mark::Marks;
 use super::roots::Spared;
 use crate::cancellation::Cancellation;
+use crate::error::Result;
 use crate::model::ObjectId;
 
 const LIST_ROWS: u32 = 10_000;

@@ -1,8 +1,9 @@
 //! The test_runs table, and test results on checkpoints.
 
-use ckpt_api::{Kind, Result, TestResult, TestRun};
+use ckpt_api::{Kind, TestResult, TestRun};
 
 use super::{Store, from_json, to_json};
+use crate::error::Result;
 use crate::model::{Record, RepoId, stamped_name};
 
 impl Store {

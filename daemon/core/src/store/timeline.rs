@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use ckpt_api::Result;
-
 use super::{Filter, Store};
+use crate::error::Result;
 use crate::model::{Order, Record, RepoId};
 
 const PAGES: (u32, u32) = (8, 512);

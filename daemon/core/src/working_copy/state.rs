@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
+use ckpt_api::WatchMode;
 use ckpt_api::config::{Capture as CaptureSettings, Triggers};
-use ckpt_api::{IoContext, Result, WatchMode};
 
 use super::capture::rules::Policy;
 use super::capture::{self, Capture, Request, Site, stat_cache};
@@ -15,6 +15,7 @@ use super::edits::Edits;
 use super::observed::ObservedPaths;
 use super::watch::{BusyFiles, Dirty, EventQueue, Hint, Watcher};
 use crate::cancellation::Cancellation;
+use crate::error::{IoContext, Result};
 use crate::fs::{Folder, Stat};
 use crate::model::{ObjectId, RelPath, RepoId, Snapshot};
 use crate::progress::Progress;

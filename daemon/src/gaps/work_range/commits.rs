@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use ckpt_api::Result;
+use ckpt_core::Result;
 use ckpt_core::git::{Changed, GitDirs, Reader, made_here};
 use ckpt_core::model::RelPath;
 

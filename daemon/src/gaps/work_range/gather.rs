@@ -5,12 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use ckpt_api::{Result, text};
+use ckpt_api::text;
 use ckpt_core::model::diff::{Change, Shown, show};
 use ckpt_core::model::{Entry, EntryKind, NoteRow, RelPath, SessionRow, Trees};
 
 use super::commits::{self, History};
 use super::{CONSIDERED, Stretch};
+use crate::error::Result;
 use crate::gaps::{self, Evidence, MAX_TEXT, Versions};
 use crate::notes::CurrentTree;
 
@@ -79,7 +80,7 @@ fn history(now: &CurrentTree<'_>, stretch: &Stretch) -> Result<History> {
     };
     match now.capture.git().zip(head.and_then(|head| head.head.as_deref())) {
         Some((git, head)) => {
-            git.dirs.read(|reader| commits::read(reader, &git.dirs, stretch, head))
+            Ok(git.dirs.read(|reader| commits::read(reader, &git.dirs, stretch, head))?)
         }
         None => Ok(History::default()),
     }
@@ -120,7 +121,7 @@ fn versions(
     let read = |change: &&Change| {
         let [before, after] =
             sides(change).map(|side| side.map(|entry| now.store.bytes(entry.id)).transpose());
-        let located = |error: ckpt_api::Error| error.within(&change.path);
+        let located = |error: ckpt_core::Error| error.within(&change.path);
         Ok(Versions {
             path: change.path.clone(),
             before: before.map_err(located)?,

@@ -4,11 +4,12 @@ mod commits;
 mod gather;
 
 use chrono::{DateTime, Utc};
-use ckpt_api::{Code, Error, Kind, Result};
+use ckpt_api::{Code, Kind};
 use ckpt_core::model::{CheckpointId, NoteRow, ObjectId, Record, SessionRow};
 use ckpt_core::store::Filter;
 pub use gather::{Gathered, gather};
 
+use crate::error::{Error, Result};
 use crate::notes::CurrentTree;
 
 const A_DAYS_WORK: chrono::TimeDelta = chrono::TimeDelta::hours(16);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ckpt_api::{Part, Result};
+use ckpt_api::Part;
 use ckpt_core::fs::Folder;
 use ckpt_core::git::{GitDirs, Reader};
 use ckpt_core::model::{EntryKind, GitState, ObjectId, RelPath};
@@ -11,6 +11,7 @@ use ckpt_core::store::Store;
 use ckpt_core::working_copy::Depth;
 
 use super::survey::Lost;
+use crate::error::Result;
 use crate::repos::Daemon;
 
 /// Of how many commits the files are listed: those of the checkpoints, and the latest.
@@ -41,7 +42,7 @@ pub fn heal(daemon: &Arc<Daemon>, lost: &[Lost]) -> Result<()> {
     Ok(())
 }
 
-fn offer(store: &Store, bytes: Vec<u8>) -> Result<()> {
+fn offer(store: &Store, bytes: Vec<u8>) -> ckpt_core::Result<()> {
     let batch = store.batch();
     if store.is_damaged(ObjectId::of(&bytes)) {
         batch.put(bytes)?;
@@ -61,7 +62,7 @@ fn on_disk(root: &std::path::Path, path: &RelPath) -> Option<Vec<u8>> {
         .map(|_| bytes)
 }
 
-fn from_git(store: &Store, git: &dyn Reader, lost: &[&Lost]) -> Result<()> {
+fn from_git(store: &Store, git: &dyn Reader, lost: &[&Lost]) -> ckpt_core::Result<()> {
     if lost.is_empty() {
         return Ok(());
     }

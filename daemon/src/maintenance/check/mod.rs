@@ -5,10 +5,11 @@ mod survey;
 
 use std::sync::Arc;
 
-use ckpt_api::{CheckReply, CheckRequest, Code, Error, Part, Result};
+use ckpt_api::{CheckReply, CheckRequest, Code, Part};
 use ckpt_core::model::ObjectId;
 use survey::{Lost, survey};
 
+use crate::error::{Error, Result};
 use crate::repos::Daemon;
 
 pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ckpt_api::{CheckReply, Damage, Part, Result};
+use ckpt_api::{CheckReply, Damage, Part};
 use ckpt_core::model::{Context, GitState, MAX_DEPTH, ObjectId, Record, RelPath, Trees};
-use ckpt_core::store::{CHUNKED_ABOVE, Filter, Store, is_lost};
+use ckpt_core::store::{CHUNKED_ABOVE, Filter, Store};
 
+use crate::error::Result;
 use crate::repos::{Daemon, Repo};
 
 pub struct Lost {
@@ -73,13 +74,13 @@ pub fn survey(daemon: &Daemon, deep: bool, reply: &mut CheckReply) -> Result<Vec
 
 impl Survey<'_> {
     /// None if the object is lost. It is recorded then, so that it is stored afresh when next seen.
-    fn unless_lost<T>(&self, id: ObjectId, read: Result<T>) -> Result<Option<T>> {
+    fn unless_lost<T>(&self, id: ObjectId, read: ckpt_core::Result<T>) -> Result<Option<T>> {
         match read {
-            Err(error) if is_lost(&error) => {
+            Err(error) if error.is_lost() => {
                 self.store.record_lost(id);
                 Ok(None)
             }
-            read => read.map(Some),
+            read => Ok(Some(read?)),
         }
     }
 

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ckpt_api::{Result, StreamEvent};
+use ckpt_api::StreamEvent;
 use ckpt_core::model::diff::diff;
 use ckpt_core::model::{CheckpointId, Record, Scope, Step};
 
+use crate::error::Result;
 use crate::repos::Daemon;
 
 /// Deletes checkpoints out of `history`, which must hold the whole of their repos'. Each child

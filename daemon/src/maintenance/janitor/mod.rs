@@ -9,12 +9,13 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use ckpt_api::{Code, Consent, Error, Result};
+use ckpt_api::{Code, Consent};
 use ckpt_core::store::{PendingWipe, Store, Swept};
 pub use delete::{delete, step_between};
 use parking_lot::{Condvar, Mutex};
 pub use prune::prune;
 
+use crate::error::{Error, Result};
 use crate::process;
 use crate::repos::Daemon;
 
@@ -127,7 +128,7 @@ fn wipe(store: &Store, swept: Swept, pending: PendingWipe) -> Result<()> {
         let hint = "Run `ckptctl check`, mend what it names, then `ckptctl prune`.";
         return Err(Error::new(Code::Damaged, "damage hides what else needs them", hint));
     }
-    store.wipe(pending)
+    Ok(store.wipe(pending)?)
 }
 
 fn sweep_postponed() -> Error {

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 use ckpt_api::config::{self, Config, REPO_FILE, Source};
-use ckpt_api::{Code, Consent, Fate, PruneReply, Result, Verdict, text};
+use ckpt_api::{Code, Consent, Fate, PruneReply, Verdict, text};
 use ckpt_core::clock;
 use ckpt_core::maintenance::retention::{self, Circumstances};
 use ckpt_core::model::{CheckpointId, ObjectId, Record, RelPath, Trees};
 use ckpt_core::store::Filter;
 
 use super::{delete, size_cap, sweep_postponed};
+use crate::error::Result;
 use crate::repos::{Daemon, Repo};
 
 /// How long a prune waits for older work before it leaves the sweep to the janitor.
@@ -133,7 +134,7 @@ fn carry_out(daemon: &Daemon, plan: &mut RepoPlan) -> Result<()> {
         delete(daemon, now.iter().map(|judged| &judged.record), &doomed)?;
     }
     let max_age = repo.settings(daemon).config.retention.max_age;
-    daemon.store.prune_journal(&repo.id, clock::now() - max_age)
+    Ok(daemon.store.prune_journal(&repo.id, clock::now() - max_age)?)
 }
 
 fn judge(daemon: &Daemon, repo: &Repo) -> Result<Vec<Judged>> {

@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ckpt_api::{Fate, Result, text};
+use ckpt_api::{Fate, text};
 use ckpt_core::maintenance::purge::Walker;
 use ckpt_core::maintenance::retention::size_cap::{eviction_rank, share_out};
 use ckpt_core::model::{RelPath, Usage};
 use ckpt_core::store::{Store, ToWeigh};
 
 use super::prune::{Judged, RepoPlan};
+use crate::error::Result;
 use crate::repos::Daemon;
 
 /// Drops more checkpoints from the plans until the rest fits. If it cannot, it drops none and

@@ -5,13 +5,14 @@ mod rewrite;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use ckpt_api::{Code, Error, Holder, LogRequest, PurgeReply, PurgeRequest, Result, StreamEvent};
+use ckpt_api::{Code, Holder, LogRequest, PurgeReply, PurgeRequest, StreamEvent};
 use ckpt_core::history::Label;
 use ckpt_core::maintenance::purge::Walker;
 use ckpt_core::model::{Entry, GitState, ObjectId, Origin, RelPath, RepoId, Trees, sqlite};
 use ckpt_core::store::{CHUNKED_ABOVE, Filter};
 use ckpt_core::working_copy::Depth;
 
+use crate::error::{Error, Result};
 use crate::repos::{Daemon, Repo};
 
 const MAX_HOLDERS: usize = 100;
@@ -157,7 +158,7 @@ fn holders(
     contents: impl Iterator<Item = (ObjectId, Option<u64>)>,
 ) -> Result<Vec<Holder>> {
     let store = &daemon.store;
-    let pieces = |id: ObjectId, size: Option<u64>| -> Result<Vec<ObjectId>> {
+    let pieces = |id: ObjectId, size: Option<u64>| -> ckpt_core::Result<Vec<ObjectId>> {
         let chunks = if size.is_none_or(|size| size > CHUNKED_ABOVE) {
             store.chunks_of(id)?
         } else {

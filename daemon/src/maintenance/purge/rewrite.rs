@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ckpt_api::{Code, Reason, Result};
+use ckpt_api::{Code, Reason};
 use ckpt_core::maintenance::purge::{Erased, Eraser, Walker};
 use ckpt_core::model::{
     Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Snapshot, Step, Trees,
@@ -11,6 +11,7 @@ use ckpt_core::model::{
 use ckpt_core::store::{Batch, Filter};
 use ckpt_core::working_copy::capture::rules::IGNORE_FILE;
 
+use crate::error::{Error, Result};
 use crate::maintenance::janitor::step_between;
 use crate::repos::LockedRepo;
 
@@ -74,7 +75,7 @@ fn omitting(batch: &Batch<'_>, id: ObjectId, erased: &Erased, reason: Reason) ->
         context.omitted.push((path.clone(), reason));
         context.unsaved_ignores.retain(|(dir, _)| !dir.join(IGNORE_FILE).is_within(path));
     }
-    batch.put_json(&context)
+    Ok(batch.put_json(&context)?)
 }
 
 impl<'a> LockedRepo<'a> {
@@ -86,12 +87,12 @@ impl<'a> LockedRepo<'a> {
         let (mut eraser, mut walker) = (Eraser::new(store, paths), Walker::default());
         for mut record in store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)? {
             let old = record.snapshot;
-            let located = |error: ckpt_api::Error| {
+            let located = |error: Error| {
                 error.within(format_args!("nothing was purged: checkpoint {:.8}", record.id))
             };
             let erased = eraser
                 .without_it(old.tree, &mut |bytes| purge.batch.put(bytes))
-                .map_err(located)?;
+                .map_err(|error| located(error.into()))?;
             let git = old.git.map(|git| purge.git_state(git)).transpose().map_err(located)?;
             record.snapshot.git = git;
             if let Some(erased) = &erased {
@@ -143,7 +144,7 @@ impl<'a> LockedRepo<'a> {
                 rewritten.push((old.tree, record));
             }
         }
-        batch.rewrite(&self.repo.id, &rewritten, &[], false)
+        Ok(batch.rewrite(&self.repo.id, &rewritten, &[], false)?)
     }
 
     /// Afterwards nothing refers to the path's contents, and a sweep is owed.

@@ -10,9 +10,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use ckpt_api::{PurgeTextReply, PurgeTextRequest, Result, StreamEvent, TextPlace};
+use ckpt_api::{PurgeTextReply, PurgeTextRequest, StreamEvent, TextPlace};
 use needle::{Fields, Needle};
 
+use crate::error::Result;
 use crate::repos::{Daemon, Repo};
 
 pub fn purge_text(daemon: &Arc<Daemon>, request: PurgeTextRequest) -> Result<PurgeTextReply> {
@@ -92,9 +93,9 @@ fn erase_in_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>, needle: &Needle) -> Res
     crate::sessions::edit_text(&mut work, |text| {
         needle.erase(text);
     });
-    daemon.store.rewrite_text(&repo.id, &mut |table, column, value| {
+    Ok(daemon.store.rewrite_text(&repo.id, &mut |table, column, value| {
         erase_in_column(needle, table, column, value)
-    })
+    })?)
 }
 
 fn erase_in_column(needle: &Needle, table: &str, column: &str, value: &mut String) -> bool {

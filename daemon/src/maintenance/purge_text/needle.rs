@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use ckpt_api::redact::{MARK, replace_ranges};
-use ckpt_api::{Code, Error, Result, text};
+use ckpt_api::{Code, text};
 use serde_json::Value;
 
+use crate::error::{Error, Result};
 use crate::notes;
 
 const MAX_BYTES: usize = 64 << 10;

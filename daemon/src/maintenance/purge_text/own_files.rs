@@ -5,9 +5,10 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use ckpt_api::{Dirs, IoContext, Result, TextPlace, WirePath, text};
+use ckpt_api::{Dirs, TextPlace, WirePath, text};
 
 use super::needle::{Fields, Needle};
+use crate::error::{IoContext, Result};
 use crate::notes::{NoteDirs, files as note_files};
 use crate::repos::Daemon;
 

@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use bstr::{ByteSlice, Finder};
-use ckpt_api::{Holder, Result, TextHolder, text};
+use ckpt_api::{Code, Holder, TextHolder, text};
 use ckpt_core::model::{GitState, ObjectId, Record, RelPath, Trees};
-use ckpt_core::store::{Filter, is_lost};
+use ckpt_core::store::Filter;
 
 use super::needle::Needle;
+use crate::error::{Error, Result};
 use crate::repos::{Daemon, Repo};
 
 const MAX_LISTED: usize = 100;
@@ -106,9 +107,13 @@ impl<'a> Search<'a> {
     }
 
     /// Damage must not keep a secret from being erased everywhere else.
-    fn unless_damaged<T: Default>(&mut self, id: ObjectId, read: Result<T>) -> Result<T> {
-        match read {
-            Err(error) if is_lost(&error) => {
+    fn unless_damaged<T: Default>(
+        &mut self,
+        id: ObjectId,
+        read: Result<T, impl Into<Error>>,
+    ) -> Result<T> {
+        match read.map_err(Into::into) {
+            Err(error) if matches!(error.code, Code::Damaged | Code::Missing) => {
                 self.unreadable.insert(id);
                 Ok(T::default())
             }

@@ -4,12 +4,12 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ckpt_api::Result;
 use ckpt_api::text::escape;
 use ckpt_core::model::{EntryKind, ObjectId, RelPath, Scope, Trees};
 use ckpt_core::store::Store;
 
 use super::on_disk::{follow_links, real_spelling};
+use crate::error::Result;
 use crate::repos::Repo;
 
 impl Repo {

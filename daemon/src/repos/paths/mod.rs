@@ -6,14 +6,15 @@ mod on_disk;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ckpt_api::{Code, Error, Result, WirePath, real_path};
+use ckpt_api::{Code, WirePath, real_path};
 use ckpt_core::model::diff::Change;
 use ckpt_core::model::{ObjectId, RelPath, Scope, Spellings, Trees, folded};
-use ckpt_core::store::{Store, is_lost};
+use ckpt_core::store::Store;
 
 pub use self::on_disk::follow_links;
 use self::on_disk::{has_aliases, real_spelling, resolve_dots, similar};
 use super::Repo;
+use crate::error::{Error, Result};
 
 impl Repo {
     /// Reads a path that is absolute, or relative to the root. Symlinks are followed as far as
@@ -164,7 +165,7 @@ impl Repo {
             match spellings.search(store, record?.snapshot.tree) {
                 // One damaged checkpoint must not put the others out of reach. A command that
                 // needs that one fails when it reads it.
-                Err(error) if is_lost(&error) => {}
+                Err(error) if error.is_lost() => {}
                 outcome => outcome?,
             }
             if is_enough(&spellings.found) {

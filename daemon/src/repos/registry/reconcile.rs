@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use ckpt_api::Result;
 use ckpt_core::clock;
 use ckpt_core::model::{Identity, Lineage, RepoId, RepoRow};
 use ckpt_core::store::Filter;
 
+use crate::error::Result;
 use crate::process;
 use crate::repos::identity::Likeness;
 use crate::repos::{Daemon, Repo, identity};

@@ -1,12 +1,12 @@
 //! Git's part of an undo.
 
-use ckpt_api::Result;
 use ckpt_core::model::{GitChange, GitState};
-use ckpt_core::restore::git_plan::{Obstacle, flag_differences, index_differences, left_undone};
+use ckpt_core::restore::git_plan::{Obstacle, flag_differences, index_differences};
 use ckpt_core::store::Store;
 use ckpt_core::working_copy::capture::Capture;
 
-use super::{GitPart, can_change_operation, checked, or_files_only};
+use super::{GitPart, can_change_operation, checked, left_undone, or_files_only};
+use crate::error::Result;
 
 /// Inverts what a restore did to git.
 pub fn for_undo(store: &Store, now: &Capture, done: Option<&GitChange>) -> Result<GitPart> {

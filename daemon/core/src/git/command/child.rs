@@ -6,9 +6,9 @@ use std::process::{ChildStdout, Command, Output, Stdio};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
-use ckpt_api::Result;
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::error::Result;
 use crate::git::libgit_thread::spawn;
 use crate::git::{Allowance, failure};
 

@@ -2,8 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use ckpt_api::{Code, Result};
-
+use crate::error::Result;
 use crate::git::command::Plumbing;
 use crate::git::{EachBlob, failure};
 
@@ -28,7 +27,7 @@ impl Plumbing<'_> {
         });
         let is_loose = |oid: &&str| self.git.written_at(oid).is_some();
         match outcome {
-            Err(error) if error.code != Code::Git || self.allowance.has_run_out() => Err(error),
+            Err(error) if !error.is_from_git() || self.allowance.has_run_out() => Err(error),
             Err(_) if oids.get(done).is_some_and(is_loose) => Ok(done + 1),
             outcome => outcome?.map(|()| done).map_err(failure),
         }

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use ckpt_api::{IoContext, Result};
 use rustix::fs::{AtFlags, Mode, OFlags};
 
+use crate::error::{IoContext, Result};
 use crate::fs::Folder;
 use crate::git::written::{give_owner, sync};
 use crate::model::{GitFileChange, is_safe_name};

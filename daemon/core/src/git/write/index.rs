@@ -6,13 +6,13 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
-use ckpt_api::{Error, IoContext, Result};
 
 use super::index_edit::{IndexEdit, Side, plan_edit};
 use super::{Writer, changed_meanwhile, remove_file};
+use crate::error::{Error, IoContext, Result};
 use crate::git::command::Plumbing;
 use crate::git::written::{Attributes, sync};
-use crate::git::{GitDirs, Reader, failure, files_at};
+use crate::git::{GitDirs, Reader, files_at};
 use crate::model::{GITLINK, RelPath};
 
 /// An editor's `git status` rewrites the index whenever files change, as they just have.
@@ -77,10 +77,7 @@ impl Writer<'_> {
         let oids: Vec<&str> = uncopied.iter().map(|(_, entry)| entry.oid.as_str()).collect();
         for ((path, _), found) in uncopied.iter().zip(self.git.resolve_all(&oids)?) {
             if found.is_none() && !self.change.is_rollback {
-                let cause =
-                    format!("the staged version of {path} was not kept, and git has dropped it");
-                let hint = "Add --keep-index to restore the files alone.".into();
-                return Err(Error { hint, ..failure(cause) });
+                return Err(Error::StagedVersionLost { path: (*path).clone() });
             }
         }
 

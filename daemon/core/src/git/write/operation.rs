@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::Write;
 
 use bstr::ByteSlice;
-use ckpt_api::{IoContext, Result};
 
 use super::{Writer, changed_meanwhile, remove_file};
+use crate::error::{IoContext, Result};
 use crate::git::operation::{self, DIRS, ORIG_HEAD, is_ref, is_restorable};
 use crate::git::{Reader, failure};
 

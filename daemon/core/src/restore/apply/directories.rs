@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
 
-use ckpt_api::{IoContext, Result};
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
 use super::original::FileId;
 use super::{Applier, SYNC_ALL_FROM, set_mode};
+use crate::error::{IoContext, Result};
 use crate::fs::{Folder, Stat};
 use crate::model::diff::Change;
 use crate::model::{Entry, EntryKind, RelPath, folded};

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 
-use ckpt_api::{IoContext, Result};
 use rustix::fs::{AtFlags, Mode, OFlags};
 
 use super::{Applier, SYNC_ALL_FROM, set_mode, temporary_prefix};
+use crate::error::{IoContext, Result};
 use crate::fs::attributes::Losses;
 use crate::model::diff::Change;
 use crate::model::{Entry, EntryKind, RelPath};

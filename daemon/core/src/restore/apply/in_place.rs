@@ -5,13 +5,13 @@
 use std::fs::File;
 use std::io::{self, Seek};
 
-use ckpt_api::{IoContext, Result};
 use rustix::fs::{Access, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::files::NewFile;
 use super::original::FileId;
 use super::{Applier, set_mode};
+use crate::error::{IoContext, Result};
 use crate::fs::attributes::Losses;
 use crate::fs::{Folder, Stat};
 use crate::model::{Entry, EntryKind};

@@ -14,13 +14,13 @@ use std::os::fd::AsFd;
 use std::rc::Rc;
 
 use ckpt_api::text::count;
-use ckpt_api::{Code, Error, IoContext, Result};
 use rustix::fs::{AtFlags, Mode};
 
 use self::directories::{NewDirs, new_dirs};
 use self::original::Original;
 pub use self::original::Originals;
 use super::folders::Folders;
+use crate::error::{Error, IoContext, Result};
 use crate::fs::attributes::{Attributes, Losses, Owner};
 use crate::fs::{Folder, Stat};
 use crate::model::diff::Change;
@@ -262,11 +262,7 @@ impl<'a> Applier<'a> {
             return Ok(());
         }
         self.changed = Some(path.clone());
-        Err(Error::new(
-            Code::PlanChanged,
-            format!("{path} changed while it was being restored"),
-            "Stop whatever is writing to it, then try again.",
-        ))
+        Err(Error::ChangedDuringRestore { path: path.clone() })
     }
 }
 
@@ -347,7 +343,7 @@ mod tests {
         let (root, progress) = (Folder::open_root(&tree).unwrap().unwrap(), Progress::default());
         let mut applier = Applier::new(&store, &root, &progress, 7);
         let contents = || ["a", "b"].map(|name| fs::read_to_string(tree.join(name)).unwrap());
-        assert_eq!(applier.apply(&steps).unwrap_err().code, Code::PlanChanged);
+        assert!(matches!(applier.apply(&steps), Err(Error::ChangedDuringRestore { .. })));
         assert_eq!(contents(), ["old", "new"]);
         applier.roll_back().unwrap();
         assert_eq!(contents(), ["now", "new"]);

@@ -1,4 +1,4 @@
-//! Decides what a restore does to the operation in progress, and words what it leaves undone.
+//! Decides what a restore does to the operation in progress.
 
 use crate::model::{GitState, Operation, OperationFacts};
 
@@ -36,30 +36,6 @@ pub fn obstacle_between(now: &GitState, then: &GitState) -> Option<Obstacle> {
     } else {
         None
     }
-}
-
-/// Names the operation that stays in progress, and the one that is not resumed.
-pub fn left_undone(now: &GitState, then: &GitState, obstacle: Obstacle) -> Vec<String> {
-    if !operations_differ(now, then) {
-        return Vec::new();
-    }
-    let why = match obstacle {
-        Obstacle::HeadDiffers => "; restore with --head to change that",
-        Obstacle::KeepIndex => "; restore without --keep-index to change that",
-        Obstacle::FilesOnly => "",
-        Obstacle::CommitGone => ", since a commit that the checkpoint's operation needs is gone",
-        Obstacle::Unsaved => ", since an operation's files were too large to save, or were purged",
-        Obstacle::Unknown => ", since the checkpoint is too old to record one",
-    };
-    let mut warnings = Vec::new();
-    if let Some(operation) = now.operation() {
-        let quit = operation.quit_command();
-        warnings.push(format!("the {operation} stays in progress (`{quit}` ends it){why}"));
-    }
-    if let Some(operation) = then.operation() {
-        warnings.push(format!("the checkpoint's {operation} is not resumed{why}"));
-    }
-    warnings
 }
 
 /// What the user should know when `then`'s operation takes the place of `now`'s.

@@ -9,10 +9,11 @@ mod spelling;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use ckpt_api::{Code, Error, IoContext, Reason, Result};
+use ckpt_api::Reason;
 
 use super::folders::Folders;
 use super::plan::{Want, Wishes, still_left_alone};
+use crate::error::{Error, IoContext, Result};
 use crate::fs::Folder;
 use crate::model::diff::Change;
 use crate::model::{
@@ -232,12 +233,5 @@ fn bare_dir(mode: u16) -> Entry {
 }
 
 fn in_the_way(path: &RelPath, reason: Reason) -> Error {
-    Error::new(
-        Code::InTheWay,
-        format!(
-            "{path} is in the way, and no checkpoint can hold it: it is {}; nothing was changed",
-            reason.describe()
-        ),
-        "Move it aside, restore other paths with `-- PATH`, or restore elsewhere with `--to DIR`.",
-    )
+    Error::InTheWay { path: path.clone(), reason }
 }

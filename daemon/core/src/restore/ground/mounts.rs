@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ckpt_api::{IoContext, Reason, Result};
+use ckpt_api::Reason;
 
 use super::Ground;
+use crate::error::{IoContext, Result};
 use crate::fs::is_read_only;
 use crate::model::diff::Change;
 use crate::model::{EntryKind, RelPath, Trees};

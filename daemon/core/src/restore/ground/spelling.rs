@@ -3,9 +3,10 @@
 
 use std::collections::HashMap;
 
-use ckpt_api::{IoContext, Reason, Result};
+use ckpt_api::Reason;
 
 use super::{Ground, bare_dir};
+use crate::error::{IoContext, Result};
 use crate::model::diff::Change;
 use crate::model::{Entry, ObjectId, RelPath, Trees, folded};
 use crate::restore::plan::{Want, Wishes};

@@ -3,9 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ckpt_api::Result;
-
 use super::Reverting;
+use crate::error::Result;
 use crate::model::{Entry, ObjectId, RelPath, Trees, sqlite};
 
 impl<T: Trees> Reverting<'_, T> {

@@ -5,11 +5,12 @@
 
 use std::os::unix::fs::FileExt;
 
-use ckpt_api::{Reason, Result};
+use ckpt_api::Reason;
 
 use super::live::{Dir, Name, Node};
 use super::rules::{Rules, Verdict};
 use super::scan::{Scan, Visit};
+use crate::error::Result;
 use crate::fs::{Folder, Stat};
 use crate::model::{EntryKind, RelPath, sqlite};
 

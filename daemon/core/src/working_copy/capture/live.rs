@@ -7,11 +7,12 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ckpt_api::{Reason, Result};
+use ckpt_api::Reason;
 use serde::{Deserialize, Serialize};
 
 use super::patterns::Patterns;
 use super::rules::DirFacts;
+use crate::error::Result;
 use crate::fs::Stat;
 use crate::git::GitView;
 use crate::model::diff::pair_up;

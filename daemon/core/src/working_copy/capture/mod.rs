@@ -14,8 +14,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use chrono::{DateTime, Utc};
+use ckpt_api::Reason;
 use ckpt_api::config::Capture as Settings;
-use ckpt_api::{Error, IoContext, Reason, Result};
 pub use databases::{database_stat, is_database_on_disk};
 pub use live::{Dir, LiveTrees, Node};
 pub use patterns::Patterns;
@@ -23,9 +23,11 @@ pub use read::{CLOCK_TICK, read_node};
 use rules::{Policy, Rules};
 pub use scan::Site;
 use scan::{Scan, Visit};
-pub use why::why;
+pub use scan_file::MAX_RESCUED_SIZE;
+pub use why::{LeftOut, Protection, why};
 
 use super::watch::{BusyFiles, Dirty, Hint};
+use crate::error::{Error, IoContext, Result};
 use crate::fs::{Folder, Stat};
 use crate::git::GitView;
 use crate::model::{Context, GitState, RelPath, Snapshot};

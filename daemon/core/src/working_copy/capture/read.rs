@@ -3,9 +3,10 @@
 use std::io::{self, Read};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ckpt_api::{IoContext, Reason, Result};
+use ckpt_api::Reason;
 
 use super::live::{File, Node};
+use crate::error::{IoContext, Result};
 use crate::fs::{Folder, Stat};
 use crate::model::{Entry, EntryKind, RelPath};
 use crate::store::Batch;

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ckpt_api::{Reason, Result};
+use ckpt_api::Reason;
 
 use super::patterns::{Patterns, Rescue};
+use crate::error::Result;
 use crate::git::Tracked;
 use crate::model::{MAX_DEPTH, RelPath, RepoRules, is_git_name, is_other_vcs_name};
 use crate::working_copy::ObservedPaths;

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use ckpt_api::{Code, Error, IoContext, Reason, Result};
+use ckpt_api::Reason;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
@@ -20,6 +20,7 @@ use super::patterns::Patterns;
 use super::read::unreadable;
 use super::rules::{CACHE_MARKERS, GIT_DIR_MARKERS, IGNORE_FILE, Rules, Verdict};
 use crate::cancellation::Cancellation;
+use crate::error::{Error, IoContext, Result};
 use crate::fs::Folder;
 use crate::git::{GitDirs, GitView, Reading, is_linked_worktree};
 use crate::model::diff::pair_up;
@@ -326,15 +327,7 @@ impl Scan<'_> {
         if files <= self.max_files {
             return Ok(());
         }
-        Err(Error::new(
-            Code::Limit,
-            format!(
-                "{} has more than {} files; nothing was saved",
-                self.site.root.display(),
-                self.max_files
-            ),
-            "Ignore some, watch a directory inside it, or raise `capture.max_files`.",
-        ))
+        Err(Error::TooManyFiles { root: self.site.root.to_owned(), limit: self.max_files })
     }
 
     pub fn note_edit(&self, path: &RelPath, at_ns: i64) {

@@ -2,11 +2,10 @@
 
 use std::sync::atomic::Ordering;
 
-use ckpt_api::Result;
-
 use super::live::{File, Node};
 use super::read::read_node;
 use super::scan::{Scan, Visit};
+use crate::error::Result;
 use crate::fs::{Folder, Stat};
 use crate::model::{Entry, EntryKind};
 use crate::working_copy::watch::Hint;

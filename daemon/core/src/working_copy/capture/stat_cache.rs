@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Capture, Dir, Node};
+use crate::error::{Error, Result};
 use crate::model::RepoId;
 use crate::store::Store;
 use crate::working_copy::watch::event_time_ns;

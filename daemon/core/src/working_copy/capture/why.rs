@@ -1,11 +1,38 @@
 //! Explains whether a path is protected.
 
-use ckpt_api::{Reason, Result, WhyReply, text};
+use ckpt_api::Reason;
 
 use super::rules::{Policy, Rulebook, Verdict};
-use super::scan_file::MAX_RESCUED_SIZE;
 use super::{Capture, Dir, Node};
+use crate::error::Result;
 use crate::model::RelPath;
+
+/// Whether checkpoints hold a path.
+#[derive(Clone, Debug)]
+pub enum Protection {
+    Captured,
+    /// Git ignores it, but a `rescue` pattern keeps it.
+    Rescued,
+    LeftOut(LeftOut),
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LeftOut {
+    pub reason: Reason,
+    /// The path itself, or the directory above it that `reason` applies to.
+    pub outermost: RelPath,
+    /// The rule that ignores it, and where that rule is.
+    pub ignore_rule: Option<String>,
+    /// It is left out although a `rescue` pattern matches it.
+    pub matches_rescue: bool,
+}
+
+impl Protection {
+    pub fn is_protected(&self) -> bool {
+        !matches!(self, Self::LeftOut(_))
+    }
+}
 
 /// `is_dir` is none for a path that does not exist.
 pub fn why(
@@ -13,15 +40,7 @@ pub fn why(
     policy: &Policy,
     path: &RelPath,
     is_dir: Option<bool>,
-) -> Result<WhyReply> {
-    let reply = |protected, reason, explanation: String, hint: Option<String>| WhyReply {
-        path: path.to_wire(),
-        repo: None,
-        protected,
-        reason,
-        explanation,
-        hint,
-    };
+) -> Result<Protection> {
     let node = capture.root.dir_at(&path.parent()).and_then(|dir| dir.child(path.name()));
     let mut book = Rulebook::new(policy, |dir: &RelPath| {
         Ok(capture.root.dir_at(dir).map(Dir::facts).unwrap_or_default())
@@ -39,61 +58,23 @@ pub fn why(
 
     let reason = match (verdict, omitted.filter(|_| !held)) {
         (_, Some(&(_, reason))) | (Verdict::Leave(reason) | Verdict::Sift(reason), _) => reason,
-        (Verdict::Rescue, None) => {
-            let explanation = "git ignores it, but a `rescue` pattern keeps it: a restore brings it back if it is missing";
-            return Ok(reply(true, Some(Reason::Rescued), explanation.into(), None));
-        }
-        (Verdict::Capture, None) => {
-            let explanation = match is_dir {
-                None => "it does not exist now, and checkpoints will hold it when it does",
-                Some(true) => "checkpoints hold it and what is in it, but for ignored files",
-                Some(false) => "checkpoints hold it",
-            };
-            return Ok(reply(true, None, explanation.into(), None));
-        }
+        (Verdict::Rescue, None) => return Ok(Protection::Rescued),
+        (Verdict::Capture, None) => return Ok(Protection::Captured),
     };
 
-    let mut explanation = format!("it is {}", reason.describe());
     let mut outermost = omitted.map_or(path, |(omitted, _)| omitted).clone();
+    let mut ignore_rule = None;
     if reason == Reason::Ignored {
         for above in std::iter::once(path.clone()).chain(path.ancestors()) {
             let is_dir = above != *path || is_dir == Some(true);
-            if let Some(rule) = book
-                .rules_in(&above.parent())?
-                .ok()
-                .and_then(|rules| rules.ignoring_rule(&above, is_dir))
+            if let Ok(rules) = book.rules_in(&above.parent())?
+                && let Some(rule) = rules.ignoring_rule(&above, is_dir)
             {
-                (explanation, outermost) = (format!("it is ignored by {rule}"), above);
+                ignore_rule = Some(rule.to_string());
+                outermost = above;
             }
         }
-    } else if outermost != *path {
-        explanation = format!("it is inside {outermost}, which is {}", reason.describe());
     }
-    let pattern = if outermost == *path && is_dir != Some(true) {
-        format!("/{path}")
-    } else {
-        format!("{outermost}/**")
-    };
-    let rescued_limit = text::size(MAX_RESCUED_SIZE);
-    let hint = match reason {
-        Reason::Ignored | Reason::Cache => Some(format!(
-            "Add `rescue = [{pattern:?}]` under [capture] in .ckpt.toml (for files up to {rescued_limit}), or, in a git repo, track it with `git add -f`."
-        )),
-        Reason::TooLarge if verdict == Verdict::Rescue => Some(format!(
-            "Rescued files may have {rescued_limit}. List it in `capture.context_files` instead."
-        )),
-        Reason::TooLarge => {
-            Some("Raise `capture.max_file_size`; `ckptctl config` shows where.".into())
-        }
-        Reason::Excluded => {
-            Some("Take its pattern out of `capture.exclude`; `ckptctl config` shows where.".into())
-        }
-        Reason::EditorFile => {
-            Some("Track it with `git add`, or list it in `capture.context_files`.".into())
-        }
-        Reason::Unreadable => Some("Make it readable with `chmod u+r`.".into()),
-        Reason::Worktree => Some("Run `ckptctl watch` inside that worktree.".into()),
-        _ => None,
-    };
-    Ok(reply(false, Some(reason), explanation, hint))
+    let matches_rescue = verdict == Verdict::Rescue;
+    Ok(Protection::LeftOut(LeftOut { reason, outermost, ignore_rule, matches_rescue }))
 }

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 pub use activity::BusyFiles;
 use activity::Touch;
+use ckpt_api::WatchMode;
 use ckpt_api::config::{Capture, WatcherChoice};
-use ckpt_api::{Problem, WatchMode};
 pub use dirty::{Dirty, Hint, event_time_ns};
 pub use event_queue::EventQueue;
 use notify::event::{EventKindMask, ModifyKind, RenameMode};
@@ -42,7 +42,7 @@ struct State {
     mode: WatchMode,
     backend: Option<RecommendedWatcher>,
     watched: BTreeSet<RelPath>,
-    problem: Option<Problem>,
+    poll_reason: Option<PollReason>,
 }
 
 /// What `status` says of a watcher.
@@ -50,7 +50,16 @@ struct State {
 pub struct Report {
     pub mode: WatchMode,
     pub watches: u64,
-    pub problem: Option<Problem>,
+    pub poll_reason: Option<PollReason>,
+}
+
+/// Why a repo is polled although its settings ask for events.
+#[derive(Clone, Debug)]
+pub enum PollReason {
+    RemoteFileSystem,
+    /// It has more than the settings' `max_watches`.
+    TooManyDirectories,
+    CannotWatch(Arc<notify::Error>),
 }
 
 impl Watcher {
@@ -73,22 +82,20 @@ impl Watcher {
                 mode: WatchMode::Poll,
                 backend: None,
                 watched: BTreeSet::new(),
-                problem: None,
+                poll_reason: None,
             }),
         };
         let mut state = watcher.state.lock();
         match config.watcher {
             WatcherChoice::Poll => {}
-            _ if is_remote(root) => {
-                state.poll("its file system does not report every change", "Saves stay exact.")
-            }
+            _ if is_remote(root) => state.poll(PollReason::RemoteFileSystem),
             // FSEvents can deliver a write after a later cookie, so there events only say when to walk.
             choice => {
                 let has_barrier = choice == WatcherChoice::Auto && cfg!(target_os = "linux");
                 let mode = if has_barrier { WatchMode::Events } else { WatchMode::Walk };
                 match watcher.connect(mode) {
                     Ok(backend) => (state.mode, state.backend) = (mode, Some(backend)),
-                    Err(cause) => state.give_up(&cause),
+                    Err(cause) => state.poll(PollReason::CannotWatch(cause.into())),
                 }
             }
         }
@@ -132,7 +139,7 @@ impl Watcher {
         Report {
             mode: state.mode,
             watches: state.watched.len() as u64,
-            problem: state.problem.clone(),
+            poll_reason: state.poll_reason.clone(),
         }
     }
 
@@ -153,16 +160,13 @@ impl Watcher {
             return;
         }
         if state.watched.len() as u64 >= self.max_watches {
-            return state.poll(
-                "it has more directories than `capture.max_watches`",
-                "Raise that, or ignore some.",
-            );
+            return state.poll(PollReason::TooManyDirectories);
         }
         match backend.watch(&dir.on_disk(&self.root), RecursiveMode::NonRecursive) {
             Ok(()) => drop(state.watched.insert(dir.clone())),
             // It has just gone or changed, and its parent's watch says so.
             Err(cause) if is_passing(&cause) => {}
-            Err(cause) => state.give_up(&cause),
+            Err(cause) => state.poll(PollReason::CannotWatch(cause.into())),
         }
     }
 
@@ -193,18 +197,10 @@ impl Drop for Watcher {
 }
 
 impl State {
-    fn poll(&mut self, cause: &str, hint: &str) {
-        self.problem = Some(Problem::new(
-            format!("this repo is polled, which is slower, because {cause}"),
-            hint,
-        ));
+    fn poll(&mut self, reason: PollReason) {
+        self.poll_reason = Some(reason);
         (self.mode, self.backend) = (WatchMode::Poll, None);
         self.watched.clear();
-    }
-
-    fn give_up(&mut self, cause: &notify::Error) {
-        let hint = "Raise fs.inotify.max_user_watches and max_user_instances with sysctl, then run `ckptctl daemon restart`.";
-        self.poll(&format!("it cannot be watched: {cause}"), hint);
     }
 }
 
