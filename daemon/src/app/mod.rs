@@ -13,7 +13,6 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use ckpt_api::{Dirs, Place, Salvaged, WatchRequest, text};
-use ckpt_core::store::Store;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -73,10 +72,7 @@ pub fn salvage() -> ckpt_api::Result<Salvaged> {
     let dirs = Dirs::from_env()?;
     ckpt_api::refuse_root_for_another_user(&dirs, &[])?;
     let _lock = process::lock(&dirs)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let salvage =
-        runtime.map_err(Error::internal)?.block_on(ckpt_core::store::salvage(&dirs.store()));
-    Ok(wire::salvaged(salvage.map_err(Error::from)?))
+    Ok(wire::salvaged(ckpt_core::store::salvage(&dirs.store()).map_err(Error::from)?))
 }
 
 async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
@@ -86,9 +82,8 @@ async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
         listen(SignalKind::interrupt())?,
         listen(SignalKind::hangup())?,
     );
-    let (store, socket) = (Store::open(&dirs.store()).await?, dirs.socket());
-    let daemon =
-        spawn_blocking(|| startup::start(dirs, store)).await.map_err(Error::internal)??;
+    let socket = dirs.socket();
+    let daemon = spawn_blocking(|| startup::start(dirs)).await.map_err(Error::internal)??;
     let (starting, listener) = (daemon.clone(), server::bind(&socket)?);
     let started =
         spawn_blocking(move || watch.iter().try_for_each(|dir| begin_watching(&starting, dir)));

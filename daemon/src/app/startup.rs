@@ -13,8 +13,9 @@ use crate::maintenance::janitor;
 use crate::repos::{Daemon, Repo};
 use crate::sessions;
 
-/// Loads the known repos, and starts their schedulers and the maintenance thread.
-pub fn start(dirs: Dirs, store: Store) -> Result<Arc<Daemon>> {
+/// Opens the store, loads the known repos, and starts their schedulers and the maintenance thread.
+pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
+    let store = Store::open(&dirs.store())?;
     let daemon = Daemon::new(dirs, store, &AllFeatures)?;
     for repo in daemon.registry.all() {
         if let Err(error) = resume(&daemon, &repo) {

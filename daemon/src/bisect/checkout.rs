@@ -9,7 +9,7 @@ use ckpt_core::history::Label;
 use ckpt_core::model::diff::Change;
 use ckpt_core::model::{Order, Origin, Record, RelPath};
 use ckpt_core::restore::scratch::Scratch;
-use ckpt_core::store::Filter;
+use ckpt_core::store::{Filter, GcGuard, HistoryLock};
 use ckpt_core::working_copy::Depth;
 
 use super::written::{Written, written_during_bisect};
@@ -78,10 +78,10 @@ impl Repo {
 
     /// Lets go of the range, and puts the work tree back if that bisect has it.
     pub fn end_bisect(self: &Arc<Self>, daemon: &Arc<Daemon>, pid: u32) -> Result<BisectEnded> {
-        let _history = self.lock_history(daemon)?;
+        let history_lock = self.lock_history(daemon)?;
         let mut work = self.lock(daemon)?;
         let was_under_way = self.leases().lock().contains_key(&pid);
-        let ended = work.leave_work_tree(pid);
+        let ended = work.leave_work_tree(&history_lock, pid);
         self.leases().lock().remove(&pid);
         self.health.lock().restore_interrupted =
             daemon.store.unfinished_restore(&self.id)?.is_some();
@@ -113,9 +113,11 @@ fn refusal(cause: impl Into<String>, hint: &str) -> Error {
 }
 
 impl LockedRepo<'_> {
-    /// Returns the first checkpoint of each state from `good` to `bad`. Hold the lock on history.
+    /// Returns the first checkpoint of each state from `good` to `bad`. The lock keeps
+    /// them from being deleted until the lease does.
     pub fn start_bisect(
         &mut self,
+        _history_lock: &HistoryLock<'_>,
         pid: u32,
         good: Option<Record>,
         bad: Option<Record>,
@@ -188,10 +190,10 @@ impl LockedRepo<'_> {
                 Ok(())
             }
             Lease { site: Site::Scratch(mut scratch), from, .. } => {
-                let _gc_guard = self.daemon.store.gc_guard();
+                let guard = self.daemon.store.gc_guard();
                 let target = self.daemon.store.reload(target)?;
                 ckpt_api::create_private_dir(scratch.dir())?;
-                scratch.update(&self.daemon.store, &self.repo.progress, target.snapshot.tree)?;
+                scratch.update(&guard, &self.repo.progress, target.snapshot.tree)?;
                 self.repo.leases().lock().insert(pid, Lease::new(from, Site::Scratch(scratch)));
                 Ok(())
             }
@@ -227,20 +229,20 @@ impl LockedRepo<'_> {
     }
 
     /// Puts the work tree back if that bisect has it, and says what was written there meanwhile.
-    fn leave_work_tree(&mut self, pid: u32) -> Result<BisectEnded> {
+    fn leave_work_tree(&mut self, history_lock: &HistoryLock<'_>, pid: u32) -> Result<BisectEnded> {
+        let guard = self.daemon.store.gc_guard();
         let Some(start) = self.start_of(pid)? else { return Ok(BisectEnded::default()) };
-        let _gc_guard = self.daemon.store.gc_guard();
         let not_put_back = self.put_back(&start)?;
         let lease = self.repo.leases().lock().get(&pid).cloned();
         let lease = lease.ok_or_else(|| Error::internal("the bisect has no lease"))?;
-        let written = self.written_since(&start, lease.from)?;
+        let written = self.written_since(&guard, &start, lease.from)?;
         let mut newest_versions = written.clone();
         newest_versions.dedup_by(|older, newer| older.path == newer.path);
         let mut kept = Vec::new();
         if lease.met_tool_call {
             kept = self.bring_back_new_files(&start, &newest_versions)?;
         }
-        self.delete_idle_checkpoints(&start, &written)?;
+        self.delete_idle_checkpoints(history_lock, &guard, &start, &written)?;
         let holder = |version: Written| Holder {
             repo: self.repo.to_wire(),
             checkpoint: version.holder.0,
@@ -300,22 +302,32 @@ impl LockedRepo<'_> {
     }
 
     /// What the tests or the user wrote, apart from reports and caches.
-    fn written_since(&self, start: &Record, from: Order) -> Result<Vec<Written>> {
-        let store = &self.daemon.store;
-        let history = store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
+    fn written_since(
+        &self,
+        guard: &GcGuard<'_>,
+        start: &Record,
+        from: Order,
+    ) -> Result<Vec<Written>> {
+        let history = guard.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
         let (detours, states): (Vec<_>, Vec<_>) = history.iter().partition(|one| one.is_detour());
         let detours: Vec<&Record> =
             detours.into_iter().filter(|record| record.order > start.order).collect();
         let states =
             states.into_iter().filter(|record| (from..=start.order).contains(&record.order));
-        let mut written = written_during_bisect(store, start, &detours, states)?;
+        let mut written = written_during_bisect(guard, start, &detours, states)?;
         written.retain(|version| !self.observed_paths().is_byproduct(&version.path));
         Ok(written)
     }
 
     /// Deletes the checkpoints that the steps made, but for those that hold something written.
-    fn delete_idle_checkpoints(&self, start: &Record, written: &[Written]) -> Result<()> {
-        let history = self.daemon.store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
+    fn delete_idle_checkpoints(
+        &self,
+        history_lock: &HistoryLock<'_>,
+        guard: &GcGuard<'_>,
+        start: &Record,
+        written: &[Written],
+    ) -> Result<()> {
+        let history = guard.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
         let later = &history[..history.partition_point(|record| record.order > start.order)];
         let mut idle = Vec::new();
         for record in later.iter().filter(|record| record.is_detour() && !record.pinned) {
@@ -329,6 +341,6 @@ impl LockedRepo<'_> {
         {
             idle.retain(|id| *id != newest.id);
         }
-        janitor::delete(self.daemon, history.iter(), &idle)
+        janitor::delete(self.daemon, history_lock, guard, history.iter(), &idle)
     }
 }

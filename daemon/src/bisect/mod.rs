@@ -15,13 +15,13 @@ use crate::wire::ToWire;
 
 pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> {
     let repo = daemon.repo(&request.place)?;
-    let _history = repo.lock_history(daemon)?;
+    let history_lock = repo.lock_history(daemon)?;
     let find = |text: &Option<String>| {
         text.as_ref().map(|text| resolve(daemon, &request.place, text)?.own()).transpose()
     };
     let (good, bad) = (find(&request.good)?, find(&request.bad)?);
     let scratch = request.scratch.as_ref().map(resolve::directory).transpose()?;
-    let states = repo.lock(daemon)?.start_bisect(request.pid, good, bad, scratch)?;
+    let states = repo.lock(daemon)?.start_bisect(&history_lock, request.pid, good, bad, scratch)?;
     Ok(BisectRange {
         repo: repo.to_wire(),
         states: states.into_iter().map(|record| record.id.0).collect(),

@@ -52,11 +52,12 @@ fn was_made_by_git(live: &Capture, parent: &Record, record: &Record) -> bool {
 }
 
 fn label_start(repo: &mut LockedRepo<'_>, burst: &BurstStart, threshold: u64) -> Result<()> {
-    let Some(base) = repo.store.checkpoint(&burst.base)? else { return Ok(()) };
+    let guard = repo.store.gc_guard();
+    let Some(base) = guard.checkpoint(&burst.base)? else { return Ok(()) };
     if base.kind == Kind::PreRefactor {
         return Ok(());
     }
-    let mut state = CapturedState::of_checkpoint(repo, base);
+    let mut state = CapturedState::of_checkpoint(repo, &guard, base);
     state.saved.at = burst.first_edit;
     let files = text::count(threshold, "file");
     let label = Label::new(Kind::PreRefactor, Origin::Burst)

@@ -6,9 +6,9 @@ use ckpt_api::{DiffReply, DiffRequest, FileDiff};
 use ckpt_core::history::patch::{self, Style};
 use ckpt_core::history::renames::pair_similar;
 use ckpt_core::model::diff::{self, Shown};
-use ckpt_core::model::{Context, ObjectId, Record, Scope, Snapshot, Trees};
+use ckpt_core::model::{Context, ObjectId, Record, Scope, Trees};
 use ckpt_core::restore::plan::named_rescues;
-use ckpt_core::store::Store;
+use ckpt_core::store::GcGuard;
 use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::LiveTrees;
 
@@ -20,23 +20,23 @@ use crate::repos::resolve::resolve;
 /// The most patch text in one JSON reply. The patch route has no limit.
 pub(super) const MAX_PATCHES: usize = 32 << 20;
 
-struct Comparison {
+struct Comparison<'a> {
     from: Record,
     to: Option<Record>,
     /// Each with whether its contents are withheld.
     files: Vec<(Shown, bool)>,
     style: Style,
     /// Keeps both sides in the store for as long as a patch takes to be read.
-    _retained: Vec<Arc<Snapshot>>,
+    guard: GcGuard<'a>,
 }
 
-fn compare(daemon: &Arc<Daemon>, request: &DiffRequest) -> Result<Comparison> {
-    let _gc_guard = daemon.store.gc_guard();
+fn compare<'a>(daemon: &'a Arc<Daemon>, request: &DiffRequest) -> Result<Comparison<'a>> {
+    let guard = &daemon.store.gc_guard();
     let from = resolve(daemon, &request.place, request.from.as_deref().unwrap_or("latest"))?;
     let to = request.to.as_ref().map(|to| resolve(daemon, &request.place, to)).transpose()?;
     let mut retained: Vec<_> = std::iter::once(&from)
         .chain(&to)
-        .map(|side| daemon.store.retain(&side.owner.id, side.record.snapshot))
+        .map(|side| guard.retain(&side.owner.id, side.record.snapshot))
         .collect();
     let to = to.map(|to| to.record);
     let scope = from.here.find_scope(&daemon.store, &request.paths)?;
@@ -45,35 +45,37 @@ fn compare(daemon: &Arc<Daemon>, request: &DiffRequest) -> Result<Comparison> {
         None => {
             let mut work = from.here.lock(daemon)?;
             let live = work.refresh(Depth::Changes)?;
-            retained.push(daemon.store.retain(&from.here.id, live.snapshot));
+            retained.push(guard.retain(&from.here.id, live.snapshot));
             (live.snapshot.tree, Some(live))
         }
     };
-    let (old, trees) = (
-        from.record.snapshot.tree,
-        LiveTrees::new(&daemon.store, live.iter().map(|live| &live.root)),
-    );
+    let (old, trees) =
+        (from.record.snapshot.tree, LiveTrees::new(guard, live.iter().map(|live| &live.root)));
     scope.require_in(&trees, &[old, new])?;
     let context = match (&live, &to) {
         (Some(live), _) => live.context.clone(),
-        (_, to) => to
-            .as_ref()
-            .map(|to| daemon.store.json(to.snapshot.context))
-            .transpose()?
-            .unwrap_or_default(),
+        (_, to) => {
+            to.as_ref().map(|to| guard.json(to.snapshot.context)).transpose()?.unwrap_or_default()
+        }
     };
-    let mut files = shown(&daemon.store, &trees, (Some(old), new), &context, &scope)?;
+    let mut files = shown(guard, &trees, (Some(old), new), &context, &scope)?;
     for (shown, withheld) in files.iter_mut().filter(|_| request.conceal_rescued) {
         *withheld = shown.change.is_rescued();
     }
     let commit = from.record.details.head.as_ref().and_then(|head| head.head.as_ref());
     let style = Style { binary: request.binary, sha256: commit.is_some_and(|id| id.len() == 64) };
-    Ok(Comparison { files, from: from.record, to, style, _retained: retained })
+    Ok(Comparison {
+        files,
+        from: from.record,
+        to,
+        style,
+        guard: daemon.store.guard_retained(retained),
+    })
 }
 
 /// The changes within a scope, each with whether its contents are withheld.
 pub(super) fn shown(
-    store: &Store,
+    guard: &GcGuard<'_>,
     trees: &impl Trees,
     (old, new): (Option<ObjectId>, ObjectId),
     newer: &Context,
@@ -84,7 +86,7 @@ pub(super) fn shown(
     changes.retain(|change| scope.covers(&change.path));
     let mut files = diff::show(&changes, newer);
     // A damaged file is reported where its contents are asked for.
-    let _ = pair_similar(&|id| store.bytes(id), &mut files);
+    let _ = pair_similar(&|id| guard.bytes(id), &mut files);
     let judged = files.into_iter().map(|shown| {
         let change = &shown.change;
         let withheld =
@@ -96,12 +98,12 @@ pub(super) fn shown(
 
 /// With a style, it reads the file for its patch and its counts of lines.
 pub(super) fn file_diff(
-    store: &Store,
+    guard: &GcGuard<'_>,
     (shown, withheld): &(Shown, bool),
     style: Option<Style>,
 ) -> Result<FileDiff> {
     let style = style.filter(|_| !withheld && !shown.skipped && shown.change.touches_file());
-    let patch = style.map(|style| patch::of(store, shown, style)).transpose()?;
+    let patch = style.map(|style| patch::of(guard, shown, style)).transpose()?;
     let (added, removed) = patch.as_ref().and_then(|patch| patch.lines).unzip();
     Ok(FileDiff {
         change: shown.to_wire(),
@@ -114,7 +116,7 @@ pub(super) fn file_diff(
 }
 
 pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
-    let Comparison { from, to, files, style, _retained } = compare(daemon, &request)?;
+    let Comparison { from, to, files, style, guard } = compare(daemon, &request)?;
     let mut reply = DiffReply {
         from: from.id.0,
         to: to.map(|to| to.id.0),
@@ -123,8 +125,7 @@ pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
     };
     let mut patch_bytes = 0;
     for shown in &files {
-        let mut file =
-            file_diff(&daemon.store, shown, (request.stat || request.patch).then_some(style))?;
+        let mut file = file_diff(&guard, shown, (request.stat || request.patch).then_some(style))?;
         patch_bytes += file.patch.as_ref().map_or(0, String::len);
         reply.truncated = request.patch && patch_bytes > MAX_PATCHES;
         file.patch.take_if(|_| !request.patch || reply.truncated);
@@ -135,7 +136,7 @@ pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
 
 /// Sends a patch that `git apply` takes. It passes over lines that start with `#`.
 pub fn patch(daemon: &Arc<Daemon>, request: DiffRequest, sink: &mut Sink<'_>) -> Result<()> {
-    let Comparison { files, style, _retained, .. } = compare(daemon, &request)?;
+    let Comparison { files, style, guard, .. } = compare(daemon, &request)?;
     let (files, remarks): (Vec<_>, Vec<_>) = files
         .into_iter()
         .partition(|(shown, withheld)| !withheld && !shown.skipped && patch::can_express(shown));
@@ -150,5 +151,5 @@ pub fn patch(daemon: &Arc<Daemon>, request: DiffRequest, sink: &mut Sink<'_>) ->
         };
         sink(format!("# {} {}: {remark}\n", change.status.letter(), shown.change.path).into())?;
     }
-    files.iter().try_for_each(|(shown, _)| sink(patch::of(&daemon.store, shown, style)?.text))
+    files.iter().try_for_each(|(shown, _)| sink(patch::of(&guard, shown, style)?.text))
 }

@@ -19,7 +19,7 @@ use crate::wire::ToWire;
 const NOTES_READ: u32 = 20;
 
 pub fn export(daemon: &Arc<Daemon>, request: ExportRequest) -> Result<ExportReply> {
-    let (store, _gc_guard) = (&daemon.store, daemon.store.gc_guard());
+    let guard = &daemon.store.gc_guard();
     let to = resolve::directory(&request.to)?;
     let has_parent = || to.parent().is_some_and(|parent| parent.exists());
     let had_parent = has_parent();
@@ -37,7 +37,7 @@ pub fn export(daemon: &Arc<Daemon>, request: ExportRequest) -> Result<ExportRepl
             instead,
         ));
     }
-    let context: Context = store.json(record.snapshot.context)?;
+    let context: Context = guard.json(record.snapshot.context)?;
     let nested: Vec<_> = context.repos.iter().filter(|(path, _)| !path.is_root()).collect();
     let is_wanted = |change: &Change| {
         !change.after.is_some_and(|entry| entry.rescued)
@@ -50,23 +50,16 @@ pub fn export(daemon: &Arc<Daemon>, request: ExportRequest) -> Result<ExportRepl
         let message = format!("the directory above {} was removed", to.display());
         return Err(Error::new(Code::NoSuchPath, message, "Export again."));
     }
-    restore_into(
-        daemon,
-        &repo,
-        &record,
-        (&Scope::default(), &is_wanted),
-        &to,
-        &Consent::default(),
-    )?;
+    restore_into(guard, &repo, &record, (&Scope::default(), &is_wanted), &to, &Consent::default())?;
 
     let (trees, side) =
-        (LiveTrees::new(store, []), Side { tree: record.snapshot.tree, context: &context });
+        (LiveTrees::new(guard, []), Side { tree: record.snapshot.tree, context: &context });
     let committed =
         commit.map(|commit| git.read(|git| git.files_of(commit))).transpose()?.unwrap_or_default();
     let missed =
-        not_held(&trees, &|id| store.bytes(id), side, committed.into_iter().map(|file| file.path))?;
+        not_held(&trees, &|id| guard.bytes(id), side, committed.into_iter().map(|file| file.path))?;
     let state: GitState =
-        record.snapshot.git.map(|git| store.json(git)).transpose()?.unwrap_or_default();
+        record.snapshot.git.map(|git| guard.json(git)).transpose()?.unwrap_or_default();
     let added = state
         .index
         .iter()

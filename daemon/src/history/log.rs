@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ckpt_api::{ChangeStatus, Code, FileDiff, Kind, LogReply, LogRequest, Version};
 use ckpt_core::history::patch::Style;
 use ckpt_core::model::{Entry, ObjectId, Record, RelPath, Scope, Trees};
-use ckpt_core::store::Store;
+use ckpt_core::store::GcGuard;
 
 use super::diff::{MAX_PATCHES, file_diff, shown};
 use crate::error::{Error, Result};
@@ -28,7 +28,7 @@ struct Tracer<'a> {
 }
 
 impl Tracer<'_> {
-    fn find(&mut self, store: &Store, root: ObjectId) -> Result<Option<Entry>> {
+    fn find(&mut self, guard: &GcGuard<'_>, root: ObjectId) -> Result<Option<Entry>> {
         let mut entry = Some(Entry::directory(root));
         for (depth, name) in self.path.names().enumerate() {
             let Some(dir) = entry.filter(Entry::is_dir) else {
@@ -41,7 +41,7 @@ impl Tracer<'_> {
                 Some(known) => *known = dir.id,
                 None => self.way.push(dir.id),
             }
-            entry = store.tree(dir.id)?.get(name).copied();
+            entry = guard.tree(dir.id)?.get(name).copied();
         }
         self.found = entry;
         Ok(entry)
@@ -49,24 +49,24 @@ impl Tracer<'_> {
 }
 
 pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
-    let (store, repo) = (&daemon.store, daemon.repo(&request.place)?);
+    let repo = daemon.repo(&request.place)?;
     repo.ensure_startup_checkpoint(daemon);
     let (path, before) = (
-        repo.find_path(store, &request.file.to_path()?)?,
+        repo.find_path(&daemon.store, &request.file.to_path()?)?,
         resolve::cursor(request.cursor.as_deref())?,
     );
-    let (_gc_guard, limit) =
-        (store.gc_guard(), request.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE));
+    let guard = &daemon.store.gc_guard();
+    let limit = request.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE);
     let mut tracer = Tracer { path: &path, way: Vec::new(), found: None };
     let (mut reply, mut patch_bytes) = (LogReply { versions: Vec::new(), next: None }, 0);
     let mut sessions = HashMap::new();
     let mut newer: Option<(Record, Option<Entry>)> = None;
     // After the oldest checkpoint comes nothing, against which all that it holds is new.
-    for older in store.timeline(&repo.id, before).map(|record| record.map(Some)).chain([Ok(None)]) {
+    for older in guard.timeline(&repo.id, before).map(|record| record.map(Some)).chain([Ok(None)]) {
         let older = older?;
         let entry = older
             .as_ref()
-            .map(|record| tracer.find(store, record.snapshot.tree))
+            .map(|record| tracer.find(guard, record.snapshot.tree))
             .transpose()?
             .flatten();
         if let Some((record, _)) = newer.filter(|(_, newer)| *newer != entry) {
@@ -75,10 +75,10 @@ pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
                 break;
             }
             let mut version =
-                version(store, &repo, (older.as_ref(), &record), &path, request.patch)?;
+                version(guard, &repo, (older.as_ref(), &record), &path, request.patch)?;
             if let Some(session) = record.session.as_ref().filter(|_| record.kind == Kind::Auto) {
                 if !sessions.contains_key(session) {
-                    sessions.insert(session.clone(), calls(store, &repo.id, session)?.known);
+                    sessions.insert(session.clone(), calls(guard, &repo.id, session)?.known);
                 }
                 let judge = |file: &FileDiff| {
                     author(
@@ -110,7 +110,7 @@ pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
 }
 
 fn version(
-    store: &Store,
+    guard: &GcGuard<'_>,
     repo: &Repo,
     (older, record): (Option<&Record>, &Record),
     path: &RelPath,
@@ -118,9 +118,9 @@ fn version(
 ) -> Result<Version> {
     let (trees, context) = (
         (older.map(|older| older.snapshot.tree), record.snapshot.tree),
-        store.json(record.snapshot.context)?,
+        guard.json(record.snapshot.context)?,
     );
-    let mut files = shown(store, store, trees, &context, &Scope(vec![path.clone()]))?;
+    let mut files = shown(guard, guard, trees, &context, &Scope(vec![path.clone()]))?;
     // A file that came or went may have been renamed, which only the whole step shows.
     if let ([(only, _)], Some(_)) = (&files[..], older)
         && matches!(only.to_wire().status, ChangeStatus::Added | ChangeStatus::Deleted)
@@ -131,18 +131,18 @@ fn version(
                 .is_some_and(|from| [from, &file.change.path].contains(&&only.change.path))
         };
         let renamed =
-            shown(store, store, trees, &context, &Scope::default())?.into_iter().find(is_it);
+            shown(guard, guard, trees, &context, &Scope::default())?.into_iter().find(is_it);
         files = renamed.map_or(files, |renamed| vec![renamed]);
     }
     // Reading all that the first checkpoint of a directory holds is of no use to anyone.
     let style = (patch || older.is_some() || files.len() == 1)
         .then_some(Style { binary: false, sha256: false });
     let describe = |file| {
-        file_diff(store, file, style)
+        file_diff(guard, file, style)
             .map(|file| FileDiff { patch: file.patch.filter(|_| patch), ..file })
     };
     let session =
-        record.session.as_ref().map(|id| store.session(&repo.id, id)).transpose()?.flatten();
+        record.session.as_ref().map(|id| guard.session(&repo.id, id)).transpose()?.flatten();
     Ok(Version {
         checkpoint: record.to_wire(repo.to_wire()),
         agent: session.map(|row| row.agent),

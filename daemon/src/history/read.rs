@@ -7,7 +7,7 @@ use ckpt_api::{
 };
 use ckpt_core::model::diff::{self, Shown};
 use ckpt_core::model::{Context, GitState, Record, RelPath, Scope, Staged, Trees};
-use ckpt_core::store::{Filter, Store};
+use ckpt_core::store::{Filter, GcGuard};
 
 use super::Sink;
 use crate::error::{Error, Result};
@@ -47,14 +47,14 @@ pub fn list(daemon: &Arc<Daemon>, place: Place, query: ListQuery) -> Result<List
 }
 
 pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowReply> {
-    let (store, _gc_guard) = (&daemon.store, daemon.store.gc_guard());
+    let guard = &daemon.store.gc_guard();
     let Found { record, owner, .. } = resolve(daemon, &place, &query.reference)?;
-    let context: Context = store.json(record.snapshot.context)?;
-    let git = git_state(store, &record)?;
+    let context: Context = guard.json(record.snapshot.context)?;
+    let git = git_state(guard, &record)?;
     let parent =
-        record.parent.as_ref().map(|parent| store.checkpoint(parent)).transpose()?.flatten();
+        record.parent.as_ref().map(|parent| guard.checkpoint(parent)).transpose()?.flatten();
     let changes = diff::diff(
-        store,
+        guard,
         parent.map(|parent| parent.snapshot.tree),
         Some(record.snapshot.tree),
         &Scope::default(),
@@ -72,26 +72,26 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowR
             .map(|(path, rules)| NestedRepo { path: path.to_wire(), git: rules.head.clone() })
             .collect(),
         left_out: context.left_out().collect(),
-        note: store.note(&record.id)?.map(|row| row.note),
+        note: guard.note(&record.id)?.map(|row| row.note),
         todos: record.details.todos,
     })
 }
 
-fn git_state(store: &Store, record: &Record) -> Result<GitState> {
-    Ok(record.snapshot.git.map_or_else(|| Ok(GitState::default()), |git| store.json(git))?)
+fn git_state(guard: &GcGuard<'_>, record: &Record) -> Result<GitState> {
+    Ok(record.snapshot.git.map_or_else(|| Ok(GitState::default()), |git| guard.json(git))?)
 }
 
 /// Sends one file's bytes; for a symlink, its target.
 pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> Result<()> {
-    let store = &daemon.store;
-    let hold = store.gc_guard();
+    let guard = daemon.store.gc_guard();
     let Found { record, here, owner } = resolve(daemon, &request.place, &request.reference)?;
     // The reader may be slow, and the checkpoint be pruned meanwhile.
-    let _retained = store.retain(&owner.id, record.snapshot);
-    drop(hold);
-    let path = here.find_path_in(store, record.snapshot.tree, &request.file.to_path()?)?;
+    let retained = guard.retain(&owner.id, record.snapshot);
+    drop(guard);
+    let guard = &daemon.store.guard_retained(vec![retained]);
+    let path = here.find_path_in(guard, record.snapshot.tree, &request.file.to_path()?)?;
     let id = if request.staged {
-        let git = git_state(store, &record)?;
+        let git = git_state(guard, &record)?;
         git.staged_at(&path)
             .and_then(|staged| staged.entries.iter().find(|entry| entry.stage == 0)?.content)
             .ok_or_else(|| {
@@ -102,9 +102,9 @@ pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> 
                 )
             })?
     } else {
-        match store.entry_at(record.snapshot.tree, &path)? {
+        match guard.entry_at(record.snapshot.tree, &path)? {
             Some(entry) if !entry.is_dir() => entry.id,
-            None if !path.is_root() => return Err(absent(store, &record, &path)),
+            None if !path.is_root() => return Err(absent(guard, &record, &path)),
             _ => {
                 return Err(Error::new(
                     Code::NoSuchPath,
@@ -117,11 +117,11 @@ pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> 
     let located = |error| {
         Error::from(error).within(format_args!("{path} in checkpoint {}", record.short_id()))
     };
-    store.content(id).map_err(located)?.try_for_each(|piece| sink(piece.map_err(located)?))
+    guard.content(id).map_err(located)?.try_for_each(|piece| sink(piece.map_err(located)?))
 }
 
-fn absent(store: &Store, record: &Record, path: &RelPath) -> Error {
-    let context: Context = store.json(record.snapshot.context).unwrap_or_default();
+fn absent(guard: &GcGuard<'_>, record: &Record, path: &RelPath) -> Error {
+    let context: Context = guard.json(record.snapshot.context).unwrap_or_default();
     let mut error = Error::from(ckpt_core::Error::NotInCheckpoint { path: path.clone() });
     if let Some((_, reason)) = context.omitted.iter().find(|(omitted, _)| path.is_within(omitted)) {
         error.message = format!("{error}: it was {}", reason.describe());

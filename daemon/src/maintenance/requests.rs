@@ -16,9 +16,9 @@ use crate::wire::ToWire;
 
 pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
     let Found { record, owner, .. } = resolve(daemon, &request.place, &request.reference)?;
-    let _history = owner.lock_history(daemon)?;
+    let history_lock = owner.lock_history(daemon)?;
     let mut record = daemon.store.reload(&record)?;
-    daemon.store.set_pinned(&record.id, request.pinned)?;
+    daemon.store.set_pinned(&history_lock, &record.id, request.pinned)?;
     record.pinned = request.pinned;
     let checkpoint = record.to_wire(owner.to_wire());
     daemon.publish(|| StreamEvent::Updated { checkpoint: Box::new(checkpoint.clone()) });
@@ -36,7 +36,7 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
     let mut owners: Vec<&Arc<Repo>> = found.iter().map(|found| &found.owner).collect();
     owners.dedup_by_key(|owner| &owner.id);
     // They are sorted, so two requests take the locks in the same order.
-    let _histories: Vec<_> =
+    let history_locks: Vec<_> =
         owners.iter().map(|owner| owner.lock_history(daemon)).collect::<Result<_>>()?;
     let mut warnings = Vec::new();
     for Found { record, owner, .. } in &found {
@@ -57,13 +57,16 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
             warnings.push(format!("without {id}, the last restore cannot be undone"));
         }
     }
-    for group in found.chunk_by(|a, b| a.owner.id == b.owner.id).filter(|_| !request.dry_run) {
+    let groups = found.chunk_by(|a, b| a.owner.id == b.owner.id);
+    for (group, history_lock) in groups.zip(&history_locks).filter(|_| !request.dry_run) {
         // No new checkpoint may take one of these for its parent meanwhile.
         let _work = group[0].owner.lock(daemon)?;
-        let _gc_guard = daemon.store.gc_guard();
+        let guard = daemon.store.gc_guard();
         let history = daemon.store.checkpoints(Filter::repo(&group[0].owner.id), u32::MAX)?;
         janitor::delete(
             daemon,
+            history_lock,
+            &guard,
             history.iter(),
             &group.iter().map(|found| found.record.id.clone()).collect::<Vec<_>>(),
         )?;
@@ -85,10 +88,10 @@ pub fn unwatch(daemon: &Arc<Daemon>, request: UnwatchRequest) -> Result<UnwatchR
     let (was_watched, checkpoints) = (repo.is_watched(), daemon.store.count_checkpoints(&repo.id)?);
     if !request.dry_run {
         daemon.stop_watching(&repo)?;
-        let _history = repo.lock_history(daemon)?;
+        let history_lock = repo.lock_history(daemon)?;
         let _work = repo.lock(daemon)?;
         if request.forget {
-            daemon.store.forget_history(&repo.id)?;
+            daemon.store.forget_history(&history_lock)?;
         }
     }
     if request.forget && !request.dry_run {

@@ -18,18 +18,18 @@ const MAX_RUNS: u32 = 20;
 
 pub struct CurrentTree<'a> {
     pub store: &'a Store,
+    pub guard: GcGuard<'a>,
     pub repo: RepoId,
     pub root: PathBuf,
     pub capture: Arc<Capture>,
     observed: Arc<ObservedPaths>,
     note_dirs: NoteDirs,
-    _gc_guard: GcGuard,
 }
 
 impl<'a> CurrentTree<'a> {
     pub fn capture(repo: &mut LockedRepo<'a>) -> Result<Self> {
         Ok(Self {
-            _gc_guard: repo.store.gc_guard(),
+            guard: repo.store.gc_guard(),
             capture: repo.refresh(Depth::Changes)?,
             store: repo.store,
             repo: repo.id.clone(),
@@ -44,7 +44,7 @@ impl<'a> CurrentTree<'a> {
     }
 
     pub fn trees(&self) -> LiveTrees<'_> {
-        LiveTrees::new(self.store, [&self.capture.root])
+        LiveTrees::new(&self.guard, [&self.capture.root])
     }
 
     /// False for note files, and for the files that a test run writes.

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use ckpt_core::history::{Committed, Label, SavedState};
 use ckpt_core::model::diff::{Change, diff};
 use ckpt_core::model::{CheckpointId, Record, Scope};
-use ckpt_core::store::Store;
+use ckpt_core::store::{GcGuard, Store};
 use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::{Dir, LiveTrees};
 use ckpt_core::working_copy::watch::event_time_ns;
@@ -30,9 +30,9 @@ impl CapturedState {
     /// Captures the files now, with a checkpoint if they have changed.
     pub fn capture(repo: &mut LockedRepo<'_>, label: Label, depth: Depth) -> Result<Self> {
         let wall_time = DateTime::from_timestamp_nanos(event_time_ns());
-        let _gc_guard = repo.store.gc_guard();
+        let guard = repo.store.gc_guard();
         let record = repo.checkpoint(label, depth)?.record;
-        let mut state = Self::of_checkpoint(repo, record);
+        let mut state = Self::of_checkpoint(repo, &guard, record);
         if let Some((live, snapshot)) = repo.live().zip(repo.working_copy().retained_snapshot()) {
             state.saved.snapshot = snapshot;
             state.saved.head = live.git_state().map(|git| git.head.clone());
@@ -42,15 +42,15 @@ impl CapturedState {
         Ok(state)
     }
 
-    /// The state that a checkpoint holds. Keep a GC guard from before `record` was read.
-    pub fn of_checkpoint(repo: &LockedRepo<'_>, record: Record) -> Self {
+    /// The state that a checkpoint holds. `guard` must be from before `record` was read.
+    pub fn of_checkpoint(repo: &LockedRepo<'_>, guard: &GcGuard<'_>, record: Record) -> Self {
         Self {
             wall_time: record.created_at,
             last_edit: repo.working_copy().last_edit(),
             live: None,
             _in_use: repo.repo.mark_in_use(&record.id),
             saved: SavedState {
-                snapshot: repo.store.retain(repo.id, record.snapshot),
+                snapshot: guard.retain(repo.id, record.snapshot),
                 head: record.details.head.clone(),
                 at: Instant::now(),
                 record,
@@ -63,7 +63,9 @@ impl CapturedState {
     }
 
     pub fn changes_to(&self, store: &Store, later: &Self) -> Result<Vec<Change>> {
-        let trees = LiveTrees::new(store, self.live.iter().chain(&later.live));
+        let guard =
+            store.guard_retained(vec![self.saved.snapshot.clone(), later.saved.snapshot.clone()]);
+        let trees = LiveTrees::new(&guard, self.live.iter().chain(&later.live));
         let from = self.saved.snapshot.tree;
         Ok(diff(&trees, Some(from), Some(later.saved.snapshot.tree), &Scope::default())?)
     }

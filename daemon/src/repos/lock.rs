@@ -1,7 +1,7 @@
 //! A repo's two locks. Waiting for them is limited in time and in the number of threads, so a
 //! repo that is stuck cannot take the threads that the others need.
 //!
-//! Whoever needs both takes the history first, and the repo second.
+//! Whoever needs both takes the history first, and the repo second. Debug builds assert it.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use ckpt_api::Code;
-use parking_lot::{Mutex, MutexGuard};
+use ckpt_core::store::HistoryLock;
 
 use super::{Daemon, LockedRepo, Repo};
 use crate::error::{Error, Result};
@@ -44,7 +44,7 @@ impl Drop for Waiting<'_> {
 impl Repo {
     /// Waits for the exclusive right to scan, checkpoint and restore.
     pub fn lock<'a>(self: &'a Arc<Self>, daemon: &'a Arc<Daemon>) -> Result<LockedRepo<'a>> {
-        let state = self.wait_for(daemon, &self.state, MAX_WAIT)?;
+        let state = self.wait_for(daemon, MAX_WAIT, |wait| self.state.try_lock_for(wait))?;
         Ok(LockedRepo::new(daemon, self, state))
     }
 
@@ -53,23 +53,28 @@ impl Repo {
         Some(LockedRepo::new(daemon, self, self.state.try_lock()?))
     }
 
-    /// Hold it while this repo's checkpoints are pinned, deleted or rewritten.
-    pub fn lock_history(&self, daemon: &Daemon) -> Result<MutexGuard<'_, ()>> {
-        self.wait_for(daemon, &self.history, MAX_WAIT)
+    /// Waits for the right to pin, delete and rewrite this repo's checkpoints.
+    pub fn lock_history(&self, daemon: &Daemon) -> Result<HistoryLock<'_>> {
+        self.wait_for_history(daemon, MAX_WAIT)
     }
 
     /// The same for a prune, which passes over a busy repo so as not to keep the others waiting.
-    pub fn lock_history_soon(&self, daemon: &Daemon) -> Result<MutexGuard<'_, ()>> {
-        self.wait_for(daemon, &self.history, SHORT_WAIT)
+    pub fn lock_history_soon(&self, daemon: &Daemon) -> Result<HistoryLock<'_>> {
+        self.wait_for_history(daemon, SHORT_WAIT)
     }
 
-    fn wait_for<'a, T>(
+    fn wait_for_history(&self, daemon: &Daemon, max_wait: Duration) -> Result<HistoryLock<'_>> {
+        debug_assert!(!LockedRepo::exists_on_this_thread(), "lock the history before the repo");
+        self.wait_for(daemon, max_wait, |wait| self.history.try_lock_for(wait))
+    }
+
+    fn wait_for<T>(
         &self,
         daemon: &Daemon,
-        lock: &'a Mutex<T>,
         max_wait: Duration,
-    ) -> Result<MutexGuard<'a, T>> {
-        if let Some(guard) = lock.try_lock() {
+        try_lock_for: impl Fn(Duration) -> Option<T>,
+    ) -> Result<T> {
+        if let Some(guard) = try_lock_for(Duration::ZERO) {
             return Ok(guard);
         }
         let here = Waiting::join(&self.waiting);
@@ -82,7 +87,7 @@ impl Repo {
         let mut deadline = Instant::now() + max_wait;
         let mut progress = self.progress.current();
         while Instant::now() < deadline {
-            if let Some(guard) = lock.try_lock_for(STOP_CHECK_INTERVAL) {
+            if let Some(guard) = try_lock_for(STOP_CHECK_INTERVAL) {
                 return Ok(guard);
             }
             daemon.stop.check_waiting()?;

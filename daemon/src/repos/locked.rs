@@ -1,6 +1,7 @@
 //! Scans a repo and makes its checkpoints, under its lock.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -20,6 +21,11 @@ use super::{Daemon, Repo, why};
 use crate::error::{Error, IoContext, Result};
 use crate::settings::Loaded;
 use crate::wire::ToWire;
+
+thread_local! {
+    /// How many repos this thread has locked.
+    static LOCKED_REPOS: Cell<usize> = const { Cell::new(0) };
+}
 
 /// What the repo's lock protects. It is reset when the repo is no longer watched.
 pub(super) struct State {
@@ -74,7 +80,12 @@ impl<'a> LockedRepo<'a> {
             });
             state.configured_with = Some((root.clone(), settings.clone()));
         }
+        LOCKED_REPOS.set(LOCKED_REPOS.get() + 1);
         Self { daemon, store: &daemon.store, repo, id: &repo.id, root, settings, state }
+    }
+
+    pub(super) fn exists_on_this_thread() -> bool {
+        LOCKED_REPOS.get() > 0
     }
 
     /// A feature's state for this repo. There is one value of each type, and it starts as the default.
@@ -263,6 +274,7 @@ impl<'a> LockedRepo<'a> {
 
 impl Drop for LockedRepo<'_> {
     fn drop(&mut self) {
+        LOCKED_REPOS.set(LOCKED_REPOS.get() - 1);
         let repo = self.repo;
         if std::thread::panicking() {
             // The scan that panicked may have taken events and never looked at their paths.

@@ -12,6 +12,7 @@ use ckpt_api::{Problem, RepoRef};
 use ckpt_core::fs::Folder;
 use ckpt_core::model::{CheckpointId, RelPath, RepoId, RepoRow, sqlite};
 use ckpt_core::progress::Progress;
+use ckpt_core::store::HistoryMutex;
 use ckpt_core::working_copy::capture::{self, is_database_on_disk};
 use ckpt_core::working_copy::watch::{EventQueue, Report};
 use parking_lot::Mutex;
@@ -33,7 +34,7 @@ pub struct Repo {
     pub(super) row: Mutex<RepoRow>,
     config: Mutex<ConfigFile>,
     pub(super) state: Mutex<State>,
-    pub(super) history: Mutex<()>,
+    pub(super) history: HistoryMutex,
     /// How many threads wait for `state` or `history`.
     pub(super) waiting: AtomicUsize,
     shared_state: Mutex<anymap3::Map<dyn Any + Send>>,
@@ -65,13 +66,13 @@ impl Repo {
         Arc::new(Self {
             id: row.id.clone(),
             state: Mutex::new(State::new(&row.id, &event_queue, &progress)),
+            history: HistoryMutex::new(row.id.clone()),
             row: Mutex::new(row),
             progress,
             event_queue,
             health: Mutex::default(),
             saving_stat_cache: Mutex::default(),
             config: Mutex::default(),
-            history: Mutex::default(),
             waiting: AtomicUsize::default(),
             shared_state: Mutex::default(),
             in_use: Mutex::default(),
@@ -216,6 +217,6 @@ impl Repo {
             return Ok(());
         };
         drop(state);
-        Ok(cache.save(&daemon.store)?)
+        Ok(cache.save()?)
     }
 }

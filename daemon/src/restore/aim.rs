@@ -154,9 +154,9 @@ impl LockedRepo<'_> {
     ) -> Result<Prepared> {
         let capture = self.refresh_from(root, Depth::Walk)?;
         let store = &self.daemon.store;
-        let trees = LiveTrees::new(store, [&capture.root]);
         // What is in the way may be huge, and is stored only once the user has agreed.
         let batch = if dry_run { store.hashing_only() } else { store.batch() };
+        let trees = LiveTrees::new(&batch.guard, [&capture.root]);
         let source = match aim {
             Aim::Revert(Revert { steps, .. }) => steps.last().map(|step| step.before.0),
             _ => None,
@@ -165,7 +165,7 @@ impl LockedRepo<'_> {
             trees: &trees,
             now: capture.snapshot.tree,
             source: source.unwrap_or(target.snapshot.tree),
-            is_database: &|entry| store.is_database(entry),
+            is_database: &|entry| batch.guard.is_database(entry),
             is_on_disk: &|path| is_database_on_disk(root, path),
         };
         let Wanted { mut wishes, mut git, mut conflicts, unstable, reverted_databases } =
@@ -244,16 +244,16 @@ impl LockedRepo<'_> {
         target: &Record,
         aim: Aim<'_>,
     ) -> Result<Wanted> {
-        let (store, trees) = (&self.daemon.store, databases.trees);
-        let read = |id| store.bytes(id);
+        let (guard, trees) = (&batch.guard, databases.trees);
+        let read = |id| guard.bytes(id);
         let now = Side { tree: capture.snapshot.tree, context: &capture.context };
         let located = |error| in_checkpoint(error, target);
         let to_target = |scope: &Scope| {
-            let context: Context = store.json(target.snapshot.context)?;
+            let context: Context = guard.json(target.snapshot.context)?;
             let then = Side { tree: target.snapshot.tree, context: &context };
             let mut wanted =
                 Wanted::files(plan(trees, &read, now, then, &databases.widen(scope)?)?);
-            wanted.unstable = unstable_copies(store, target)?;
+            wanted.unstable = unstable_copies(guard, target)?;
             for dir in lost_vcs_directories(&capture.context, &context, scope) {
                 wanted.git.warnings.push(format!("{dir} is gone, and no checkpoint holds it"));
             }
@@ -262,8 +262,8 @@ impl LockedRepo<'_> {
         match aim {
             Aim::Undo(journal) => {
                 let mut wanted = Wanted::files(Wishes::to_invert(&journal.steps));
-                wanted.git = restore_git::for_undo(store, capture, journal.git.as_ref())?;
-                let omitted = store.json::<Context>(target.snapshot.context)?.omitted;
+                wanted.git = restore_git::for_undo(guard, capture, journal.git.as_ref())?;
+                let omitted = guard.json::<Context>(target.snapshot.context)?.omitted;
                 let purged = omitted.into_iter().filter(|(_, reason)| *reason == Reason::Purged);
                 wanted.wishes.left_alone.extend(purged);
                 Ok(wanted)
@@ -272,7 +272,7 @@ impl LockedRepo<'_> {
             Aim::Detour => to_target(&Scope::default()).map_err(located),
             Aim::Restore { scope, request } => {
                 let mut git =
-                    restore_git::for_restore(store, &self.root, capture, target, scope, request)?;
+                    restore_git::for_restore(guard, &self.root, capture, target, scope, request)?;
                 scope.require_in(trees, &[target.snapshot.tree, now.tree])?;
                 let mut wanted = to_target(scope).map_err(located)?;
                 git.warnings.append(&mut wanted.git.warnings);

@@ -9,6 +9,7 @@ use ckpt_core::model::diff::Change;
 use ckpt_core::model::edit::overlay;
 use ckpt_core::model::{GitState, Journal, Origin, Record, RelPath, Snapshot, Trees, same_on_disk};
 use ckpt_core::restore::apply::Applier;
+use ckpt_core::store::GcGuard;
 use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::LiveTrees;
 use ckpt_core::{git, test_hooks};
@@ -48,7 +49,7 @@ impl LockedRepo<'_> {
         aim: Aim<'_>,
         consent: &Consent,
     ) -> Result<RestoreReply> {
-        let _gc_guard = self.daemon.store.gc_guard();
+        let guard = self.daemon.store.gc_guard();
         if self.repo.is_bisecting_in_place() && !aim.is_detour() {
             let message = "a bisect is using this work tree; nothing was changed";
             return Err(Error::new(Code::Bisect, message, "Wait for it, or stop it with Ctrl-C."));
@@ -57,7 +58,7 @@ impl LockedRepo<'_> {
         let mut attempts = Attempts::default();
         loop {
             let known = attempts.changing.len();
-            let outcome = self.attempt_restore(&target, aim, consent, &mut attempts);
+            let outcome = self.attempt_restore(&guard, &target, aim, consent, &mut attempts);
             if outcome.is_ok() || attempts.changing.len() == known || known == MAX_RETRIES {
                 return outcome;
             }
@@ -66,12 +67,12 @@ impl LockedRepo<'_> {
 
     fn attempt_restore(
         &mut self,
+        guard: &GcGuard<'_>,
         target: &Record,
         aim: Aim<'_>,
         consent: &Consent,
         attempts: &mut Attempts,
     ) -> Result<RestoreReply> {
-        let store = &self.daemon.store;
         let root = self.open_root()?;
         if root.is_some() && self.repo.is_watched() {
             notes::import(self)?;
@@ -79,13 +80,13 @@ impl LockedRepo<'_> {
         let mut prepared =
             self.prepare(root.as_ref(), target, aim, &attempts.changing, consent.dry_run)?;
         if !consent.dry_run
-            && verify(store, &self.repo.progress, &prepared.files.steps, Change::file_before)
+            && verify(guard, &self.repo.progress, &prepared.files.steps, Change::file_before)
                 .is_err()
         {
             // The safety checkpoint would rest on a damaged copy. Reading the file again heals it.
             prepared =
                 self.prepare(root.as_ref(), target, aim, &attempts.changing, consent.dry_run)?;
-            verify(store, &self.repo.progress, &prepared.files.steps, Change::file_before)?;
+            verify(guard, &self.repo.progress, &prepared.files.steps, Change::file_before)?;
         }
         let mut plan = describe(
             self.repo,
@@ -97,7 +98,7 @@ impl LockedRepo<'_> {
         );
         plan.id = plan_id(target, &prepared.files.steps, &prepared.forced, &prepared.git);
         if let Some(change) = prepared.git.change.as_ref().filter(|change| change.merge) {
-            let resumed = store.json::<GitState>(change.after)?.operation();
+            let resumed = guard.json::<GitState>(change.after)?.operation();
             let set_aside = prepared.capture.git_state().and_then(GitState::operation);
             plan.merging = Some(resumed.is_some());
             plan.operation = resumed.or(set_aside).map(|operation| operation.to_string());
@@ -119,7 +120,7 @@ impl LockedRepo<'_> {
         }
 
         plan.revert.as_ref().map_or(Ok(()), super::aim::require_no_conflict)?;
-        let interrupted = match store.unfinished_restore(&self.repo.id) {
+        let interrupted = match guard.unfinished_restore(&self.repo.id) {
             // Its safety checkpoint is still there, and a whole restore is the way out.
             Err(error) if error.is_damaged() && aim.is_whole_restore() => {
                 self.forget_unreadable_restore()?;
@@ -137,10 +138,10 @@ impl LockedRepo<'_> {
             if let Some(journal) = interrupted.filter(|_| finishes) {
                 self.finish(&journal)?;
             }
-            note.map_or(Ok(()), |row| store.put_note(&row, None))?;
+            note.map_or(Ok(()), |row| guard.put_note(&row, None))?;
             return Ok(RestoreReply { applied: false, plan, safety: None });
         }
-        verify(store, &self.repo.progress, &prepared.files.steps, Change::file_after)
+        verify(guard, &self.repo.progress, &prepared.files.steps, Change::file_after)
             .map_err(|error| in_checkpoint(error, target))?;
         let safety = self.save_safety(&prepared, target, aim)?;
 
@@ -156,18 +157,18 @@ impl LockedRepo<'_> {
         let whole = interrupted
             .clone()
             .map_or_else(|| own.clone(), |earlier| own.clone().after_interrupted(earlier));
-        store.begin_restore(&self.repo.id, &whole)?;
+        guard.begin_restore(&self.repo.id, &whole)?;
 
         let root = self
-            .claim_root(root, target)
+            .claim_root(guard, root, target)
             .inspect_err(|_| drop(self.forget_attempt(interrupted.as_ref())))?;
-        let mut applier = Applier::new(store, &root, &self.repo.progress, own.nonce);
+        let mut applier = Applier::new(guard, &root, &self.repo.progress, own.nonce);
         applier.forced = prepared.forced;
         let earlier = std::mem::take(self.state::<ckpt_core::restore::apply::Originals>());
         if matches!(aim, Aim::Undo(_)) || (aim.is_detour() && interrupted.is_some()) {
             applier.take_back(earlier);
         }
-        if let Err(error) = self.carry_out(&mut applier, &own) {
+        if let Err(error) = self.carry_out(guard, &mut applier, &own) {
             let changed = applier.changed.take();
             self.roll_back(&mut applier, &error, interrupted.as_ref())?;
             attempts.changing.extend(changed);
@@ -186,14 +187,14 @@ impl LockedRepo<'_> {
             self.finish(if matches!(aim, Aim::Undo(_)) { &own } else { &whole })?;
         }
 
-        note.map_or(Ok(()), |row| store.put_note(&row, None))?;
+        note.map_or(Ok(()), |row| guard.put_note(&row, None))?;
         tracing::info!("restored {} in {}", target.short_id(), self.root.display());
         self.daemon.publish(|| StreamEvent::Restored {
             repo: self.repo.to_wire(),
             checkpoint: target.id.0.clone(),
         });
         plan.warnings.extend(
-            self.record_outcome(aim.outcome(target), &own.steps)
+            self.record_outcome(guard, aim.outcome(target), &own.steps)
                 .unwrap_or_else(|error| Some(error.message)),
         );
         Ok(RestoreReply { applied: true, plan, safety: Some(safety.to_wire(self.repo.to_wire())) })
@@ -206,7 +207,7 @@ impl LockedRepo<'_> {
         aim: Aim<'_>,
     ) -> Result<Record> {
         let (capture, batch) = (&prepared.capture, self.daemon.store.batch());
-        let trees = LiveTrees::new(&self.daemon.store, [&capture.root]);
+        let trees = LiveTrees::new(&batch.guard, [&capture.root]);
         let (tree, files) =
             overlay(&trees, capture.snapshot.tree, &prepared.files.extras, &mut |bytes| {
                 batch.put(bytes)
@@ -228,15 +229,19 @@ impl LockedRepo<'_> {
     }
 
     /// Writes the files and then git's state. If git's part fails, it is taken back at once.
-    fn carry_out(&self, applier: &mut Applier<'_>, journal: &Journal) -> Result<(), Failed> {
-        let store = &self.daemon.store;
+    fn carry_out(
+        &self,
+        guard: &GcGuard<'_>,
+        applier: &mut Applier<'_>,
+        journal: &Journal,
+    ) -> Result<(), Failed> {
         applier
             .apply(&journal.steps)
             .map_err(|error| Failed { error: error.into(), git_is_back: Ok(()) })?;
         let Some(change) = &journal.git else { return Ok(()) };
-        git::apply(store, &self.root, change).map_err(|error| Failed {
+        git::apply(guard, &self.root, change).map_err(|error| Failed {
             error: error.into(),
-            git_is_back: git::apply(store, &self.root, &change.inverted()),
+            git_is_back: git::apply(guard, &self.root, &change.inverted()),
         })
     }
 
@@ -279,8 +284,13 @@ impl LockedRepo<'_> {
     }
 
     /// The directory that a repo is restored into is that repo from then on, whoever made it.
-    fn claim_root(&self, root: Option<Folder>, target: &Record) -> Result<Folder> {
-        let root = root.map_or_else(|| create_root(&self.daemon.store, &self.root, target), Ok)?;
+    fn claim_root(
+        &self,
+        guard: &GcGuard<'_>,
+        root: Option<Folder>,
+        target: &Record,
+    ) -> Result<Folder> {
+        let root = root.map_or_else(|| create_root(guard, &self.root, target), Ok)?;
         let stamp = identity::stamp(&self.root);
         self.repo
             .update(self.daemon, |row| (row.identity.root, row.missing_since) = (stamp, None))?;
@@ -294,12 +304,17 @@ impl LockedRepo<'_> {
     }
 
     /// Checkpoints the result, and warns if it is not what was written.
-    fn record_outcome(&mut self, description: String, steps: &[Change]) -> Result<Option<String>> {
+    fn record_outcome(
+        &mut self,
+        guard: &GcGuard<'_>,
+        description: String,
+        steps: &[Change],
+    ) -> Result<Option<String>> {
         let label = Label::new(Kind::Auto, Origin::Restore).described(description);
         let after = self.checkpoint(label, Depth::Changes)?.record;
         // A report that was restored does not show a test run.
         self.working_copy_mut().mark_observed_seen();
-        let trees = LiveTrees::new(&self.daemon.store, self.live().map(|live| &live.root));
+        let trees = LiveTrees::new(guard, self.live().map(|live| &live.root));
         for step in steps {
             let found = trees.entry_at(after.snapshot.tree, &step.path)?;
             // What is ignored now is not in the new tree, so only what is there can be compared.

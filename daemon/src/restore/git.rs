@@ -14,7 +14,7 @@ use ckpt_core::restore::git_plan::{
     Obstacle, Options, Reach, flag_differences, index_differences, obstacle_between,
     operations_differ, reach, require_force_for_others, side_effects, sparse_warning,
 };
-use ckpt_core::store::Store;
+use ckpt_core::store::GcGuard;
 use ckpt_core::working_copy::capture::Capture;
 pub use undo::for_undo;
 
@@ -33,7 +33,7 @@ impl GitPart {
 
     fn add_git_files(
         &mut self,
-        store: &Store,
+        guard: &GcGuard<'_>,
         now: &Capture,
         files: Vec<GitFileChange>,
     ) -> Result<()> {
@@ -43,7 +43,7 @@ impl GitPart {
         let state = match now.snapshot.git {
             Some(id) => id,
             None => {
-                let batch = store.batch();
+                let batch = guard.batch();
                 let id = batch.put_json(&GitState::default())?;
                 batch.flush()?;
                 id
@@ -55,15 +55,15 @@ impl GitPart {
 }
 
 pub fn for_restore(
-    store: &Store,
+    guard: &GcGuard<'_>,
     root: &Path,
     now: &Capture,
     target: &Record,
     scope: &Scope,
     request: &RestoreRequest,
 ) -> Result<GitPart> {
-    let context: Context = store.json(target.snapshot.context)?;
-    let mut part = or_files_only(own_state(store, now, target, request))?;
+    let context: Context = guard.json(target.snapshot.context)?;
+    let mut part = or_files_only(own_state(guard, now, target, request))?;
     let was_unread = target.snapshot.git.is_none() && context.repo_at(&RelPath::root()).is_some();
     if was_unread && request.paths.is_empty() && !request.head {
         let warning =
@@ -72,7 +72,7 @@ pub fn for_restore(
     }
     let nested = git::plan_nested(root, &now.context, &context, scope);
     part.warnings.extend(nested.warnings);
-    part.add_git_files(store, now, nested.git_files)?;
+    part.add_git_files(guard, now, nested.git_files)?;
     Ok(part)
 }
 
@@ -87,7 +87,7 @@ fn or_files_only(part: Result<GitPart>) -> Result<GitPart> {
 }
 
 fn own_state(
-    store: &Store,
+    guard: &GcGuard<'_>,
     now: &Capture,
     target: &Record,
     request: &RestoreRequest,
@@ -115,7 +115,7 @@ fn own_state(
         });
     }
     let then: GitState =
-        target.snapshot.git.map(|id| store.json(id)).transpose()?.unwrap_or_default();
+        target.snapshot.git.map(|id| guard.json(id)).transpose()?.unwrap_or_default();
     let unread = GitState::default();
     let state = now.git_state().unwrap_or(&unread);
     if let Reach::FilesOnly(warning) = reach {
@@ -146,7 +146,7 @@ fn own_state(
         change.index.retain(|path| {
             !is_intended(path)
                 || state.staged_at(path).is_some()
-                || matches!(store.entry_at(target.snapshot.tree, path), Ok(Some(_)))
+                || matches!(guard.entry_at(target.snapshot.tree, path), Ok(Some(_)))
         });
         warnings.extend(sparse_warning(state, &then));
     }

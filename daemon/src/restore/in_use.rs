@@ -9,7 +9,7 @@ use ckpt_core::model::{Context, Record, RelPath, Scope, Trees, sqlite};
 use ckpt_core::restore::databases::Databases;
 use ckpt_core::restore::open_files::open_for_writing;
 use ckpt_core::restore::plan::Wishes;
-use ckpt_core::store::Store;
+use ckpt_core::store::GcGuard;
 use ckpt_core::working_copy::capture::Capture;
 
 use crate::error::Result;
@@ -18,8 +18,8 @@ use crate::repos::LockedRepo;
 pub type Obstacles = BTreeMap<RelPath, Reason>;
 
 /// The files whose copies in a checkpoint may be inconsistent.
-pub fn unstable_copies(store: &Store, record: &Record) -> Result<BTreeSet<RelPath>> {
-    let context: Context = store.json(record.snapshot.context)?;
+pub fn unstable_copies(guard: &GcGuard<'_>, record: &Record) -> Result<BTreeSet<RelPath>> {
+    let context: Context = guard.json(record.snapshot.context)?;
     let mut paths = BTreeSet::from_iter(context.unstable);
     // Release 0.1.0 listed them only here.
     for path in &record.details.unstable {
@@ -31,30 +31,30 @@ pub fn unstable_copies(store: &Store, record: &Record) -> Result<BTreeSet<RelPat
 /// For a restore into another directory: the scope with the rest of each database that it names,
 /// and the unstable copies in it that were not named.
 pub fn scope_for_copy(
-    store: &Store,
+    guard: &GcGuard<'_>,
     record: &Record,
     named: &Scope,
 ) -> Result<(Scope, BTreeSet<RelPath>)> {
     let tree = record.snapshot.tree;
     let databases = Databases {
-        trees: store,
+        trees: guard,
         now: tree,
         source: tree,
-        is_database: &|entry| store.is_database(entry),
+        is_database: &|entry| guard.is_database(entry),
         is_on_disk: &|_| false,
     };
-    named.require_in(store, &[tree])?;
+    named.require_in(guard, &[tree])?;
     let held = |paths: Scope| -> Result<Vec<RelPath>> {
         let mut held = Vec::new();
         for path in databases.widen(&paths)?.0 {
-            if path.is_root() || store.entry_at(tree, &path)?.is_some() {
+            if path.is_root() || guard.entry_at(tree, &path)?.is_some() {
                 held.push(path);
             }
         }
         Ok(held)
     };
     let scope = Scope(held(named.clone())?);
-    let mut unstable = held(Scope(unstable_copies(store, record)?.into_iter().collect()))?;
+    let mut unstable = held(Scope(unstable_copies(guard, record)?.into_iter().collect()))?;
     unstable.retain(|path| scope.covers(path) && !scope.0.contains(path));
     Ok((scope, unstable.into_iter().collect()))
 }

@@ -11,60 +11,58 @@ use ckpt_core::fs::Folder;
 use ckpt_core::model::diff::{Change, diff};
 use ckpt_core::model::{Context, Record, Scope, is_git_name};
 use ckpt_core::restore::apply::Applier;
-use ckpt_core::store::Store;
+use ckpt_core::store::GcGuard;
 
 use super::git::GitPart;
 use super::report::{describe, in_checkpoint, verify};
 use crate::error::{Error, IoContext, Result};
-use crate::repos::{Daemon, Repo};
+use crate::repos::Repo;
 
 /// Fills a new or empty directory, which needs no safety checkpoint.
 pub fn restore_into(
-    daemon: &Daemon,
+    guard: &GcGuard<'_>,
     repo: &Repo,
     target: &Record,
     (scope, is_wanted): (&Scope, &dyn Fn(&Change) -> bool),
     into: &Path,
     consent: &Consent,
 ) -> Result<RestoreReply> {
-    let store = &daemon.store;
-    let _gc_guard = store.gc_guard();
     require_empty(into)?;
     let parent = into.parent().unwrap_or(into);
     let had_parent = parent.exists();
-    scope.require_in(store, &[target.snapshot.tree])?;
-    let mut steps = diff(store, None, Some(target.snapshot.tree), scope)
+    scope.require_in(guard, &[target.snapshot.tree])?;
+    let mut steps = diff(guard, None, Some(target.snapshot.tree), scope)
         .map_err(|error| in_checkpoint(error, target))?;
     steps.retain(is_wanted);
     let mut plan = describe(repo, target, into, &steps, &BTreeMap::new(), &GitPart::default());
     let applied = consent.allows(&plan.id)?;
     if applied {
-        verify(store, &repo.progress, &steps, Change::file_after)
+        verify(guard, &repo.progress, &steps, Change::file_after)
             .map_err(|error| in_checkpoint(error, target))?;
         // A parent that was removed meanwhile, as by an export that was interrupted, stays gone.
         if !had_parent {
             create_dirs(parent).cannot("create", parent)?;
         }
         plan.warnings = if into.exists() {
-            fill(store, repo, into, &steps)?
+            fill(guard, repo, into, &steps)?
         } else {
-            fill_new(store, repo, (parent, into), target, &steps)?
+            fill_new(guard, repo, (parent, into), target, &steps)?
         };
     }
     Ok(RestoreReply { applied, plan, safety: None })
 }
 
 /// Returns warnings about what the file system could not take.
-fn fill(store: &Store, repo: &Repo, dir: &Path, steps: &[Change]) -> Result<Vec<String>> {
+fn fill(guard: &GcGuard<'_>, repo: &Repo, dir: &Path, steps: &[Change]) -> Result<Vec<String>> {
     let root = open_root(dir)?;
-    let mut applier = Applier::new(store, &root, &repo.progress, fastrand::u32(..));
+    let mut applier = Applier::new(guard, &root, &repo.progress, fastrand::u32(..));
     applier.apply(steps).inspect_err(|_| drop(applier.roll_back()))?;
     Ok(applier.warnings)
 }
 
 /// The directory gets its name only once it is whole, so that a crash leaves none that looks so.
 fn fill_new(
-    store: &Store,
+    guard: &GcGuard<'_>,
     repo: &Repo,
     (parent, into): (&Path, &Path),
     target: &Record,
@@ -73,8 +71,8 @@ fn fill_new(
     let partial = parent.join(format!("ckpt-partial-{:08x}", fastrand::u32(..)));
     create_dir(&partial).cannot("create", into)?;
     let fill_and_rename = || -> Result<_> {
-        set_root_mode(store, &partial, target)?;
-        let warnings = fill(store, repo, &partial, steps)?;
+        set_root_mode(guard, &partial, target)?;
+        let warnings = fill(guard, repo, &partial, steps)?;
         std::fs::rename(&partial, into).cannot("create", into)?;
         Ok(warnings)
     };
@@ -95,10 +93,10 @@ pub fn require_empty(dir: &Path) -> Result<()> {
 }
 
 /// Opens a directory. If it has to be made, it is as private as the checkpoint's was.
-pub fn create_root(store: &Store, path: &Path, target: &Record) -> Result<Folder> {
+pub fn create_root(guard: &GcGuard<'_>, path: &Path, target: &Record) -> Result<Folder> {
     if !path.exists() {
         create_dirs(path).cannot("create", path)?;
-        set_root_mode(store, path, target)?;
+        set_root_mode(guard, path, target)?;
     }
     open_root(path)
 }
@@ -119,8 +117,8 @@ fn create_dir(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn set_root_mode(store: &Store, path: &Path, target: &Record) -> Result<()> {
-    if let Some(mode) = store.json::<Context>(target.snapshot.context)?.root_mode {
+fn set_root_mode(guard: &GcGuard<'_>, path: &Path, target: &Record) -> Result<()> {
+    if let Some(mode) = guard.json::<Context>(target.snapshot.context)?.root_mode {
         std::fs::set_permissions(path, Permissions::from_mode(u32::from(mode) | 0o700))
             .cannot("set the mode of", path)?;
     }

@@ -10,7 +10,7 @@ use ckpt_core::model::{
     skipped_to_wire,
 };
 use ckpt_core::progress::Progress;
-use ckpt_core::store::Store;
+use ckpt_core::store::GcGuard;
 
 use super::git::GitPart;
 use crate::error::{Error, Result};
@@ -18,7 +18,7 @@ use crate::repos::Repo;
 use crate::wire::ToWire;
 
 pub fn verify(
-    store: &Store,
+    guard: &GcGuard<'_>,
     progress: &Progress,
     steps: &[Change],
     side: fn(&Change) -> Option<&Entry>,
@@ -28,7 +28,7 @@ pub fn verify(
     let outcomes = steps.iter().map(|step| {
         progress.advance(1);
         side(step)
-            .map_or(Ok(()), |entry| store.verify(entry.id))
+            .map_or(Ok(()), |entry| guard.verify(entry.id))
             .map_err(|error| error.within(&step.path))
     });
     Ok(outcomes.collect::<Vec<_>>().into_iter().collect::<Result<(), _>>()?)

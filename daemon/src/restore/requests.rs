@@ -19,13 +19,13 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
             "Leave out `paths` and `to`.",
         ));
     }
-    let hold = daemon.store.gc_guard();
+    let guard = daemon.store.gc_guard();
     let Found { record, owner, here } = resolve(daemon, &request.place, &request.reference)?;
     let mut scope = here.find_scope(&daemon.store, &request.paths)?;
     if let Some(to) = &request.to {
-        let (scope, unstable) = scope_for_copy(&daemon.store, &record, &scope)?;
+        let (scope, unstable) = scope_for_copy(&guard, &record, &scope)?;
         let mut reply = restore_into(
-            daemon,
+            &guard,
             &owner,
             &record,
             (&scope, &|change| !unstable.contains(&change.path)),
@@ -48,9 +48,9 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
             "Add `--to DIR` to get its files, or run the command in that repo.",
         ));
     }
-    let warnings = owner.add_link_targets(&daemon.store, &mut scope, record.snapshot.tree)?;
-    // Kept while waiting for the repo, it would hold up sweeps.
-    drop(hold);
+    let warnings = owner.add_link_targets(&guard, &mut scope, record.snapshot.tree)?;
+    // Kept while waiting for the repo, it would delay sweeps.
+    drop(guard);
     let aim = Aim::Restore { scope: &scope, request: &request };
     let mut reply = owner.lock(daemon)?.restore(&record, aim, &request.consent)?;
     reply.plan.warnings.extend(warnings);

@@ -8,7 +8,7 @@ use ckpt_api::{Code, RestoreReply, RevertFacts, RevertRequest, Snag};
 use ckpt_core::model::diff::{diff, worth_showing};
 use ckpt_core::model::{Record, Scope, SessionRow};
 use ckpt_core::restore::revert::Step;
-use ckpt_core::store::Store;
+use ckpt_core::store::GcGuard;
 
 use super::{Aim, Revert};
 use crate::error::{Error, Result};
@@ -18,19 +18,20 @@ use crate::sessions::authorship::{Author, author};
 use crate::sessions::calls::{Calls, calls};
 
 pub fn revert(daemon: &Arc<Daemon>, request: RevertRequest) -> Result<RestoreReply> {
-    let (store, repo) = (&daemon.store, daemon.repo(&request.place)?);
-    let (mut work, _gc_guard) = (repo.lock(daemon)?, store.gc_guard());
+    let repo = daemon.repo(&request.place)?;
+    let mut work = repo.lock(daemon)?;
+    let guard = &daemon.store.gc_guard();
     // Here, since resolving `latest` would otherwise ask for the work that is held.
     let _ = work.ensure_startup_checkpoint();
-    let scope = repo.find_scope(store, &request.paths)?;
+    let scope = repo.find_scope(guard, &request.paths)?;
     let (target, mut revert) = match (&request.reference, &request.session) {
         (Some(reference), None) => of_checkpoint(
-            store,
+            guard,
             &resolve(daemon, &request.place, reference)?.own()?,
             scope.clone(),
         )?,
         (None, Some(word)) => {
-            of_session(store, &repo.id, &resolve::known_session(store, &repo.id, word)?, &scope)?
+            of_session(guard, &repo.id, &resolve::known_session(guard, &repo.id, word)?, &scope)?
         }
         _ => {
             return Err(Error::new(
@@ -45,15 +46,15 @@ pub fn revert(daemon: &Arc<Daemon>, request: RevertRequest) -> Result<RestoreRep
     work.restore(&target, Aim::Revert(&revert), &request.consent)
 }
 
-fn step(store: &Store, before: &Record, after: &Record, scope: Scope) -> Result<Step> {
+fn step(guard: &GcGuard<'_>, before: &Record, after: &Record, scope: Scope) -> Result<Step> {
     let side = |record: &Record| {
-        store.json(record.snapshot.context).map(|context| (record.snapshot.tree, context))
+        guard.json(record.snapshot.context).map(|context| (record.snapshot.tree, context))
     };
     Ok(Step { before: side(before)?, after: side(after)?, scope })
 }
 
-fn of_checkpoint(store: &Store, record: &Record, scope: Scope) -> Result<(Record, Revert)> {
-    let (Some(before), after) = store.step_to(record)? else {
+fn of_checkpoint(guard: &GcGuard<'_>, record: &Record, scope: Scope) -> Result<(Record, Revert)> {
+    let (Some(before), after) = guard.step_to(record)? else {
         let message = format!(
             "{} has the oldest files in the history, so no step led to it",
             record.short_id()
@@ -64,7 +65,7 @@ fn of_checkpoint(store: &Store, record: &Record, scope: Scope) -> Result<(Record
             "Pick a later checkpoint from `ckptctl list --all`.",
         ));
     };
-    scope.require_in(store, &[before.snapshot.tree, after.snapshot.tree])?;
+    scope.require_in(guard, &[before.snapshot.tree, after.snapshot.tree])?;
     let (id, mut warnings) = (after.short_id(), Vec::new());
     if after.id != record.id {
         warnings.push(format!(
@@ -84,18 +85,18 @@ fn of_checkpoint(store: &Store, record: &Record, scope: Scope) -> Result<(Record
             "the step to {id} switched branches; only its changes to files are taken back"
         ));
     }
-    let steps = vec![step(store, &before, &after, scope)?];
+    let steps = vec![step(guard, &before, &after, scope)?];
     Ok((after, Revert { steps, facts: RevertFacts::default(), warnings, named: Vec::new() }))
 }
 
 fn of_session(
-    store: &Store,
+    guard: &GcGuard<'_>,
     repo: &ckpt_core::model::RepoId,
     session: &SessionRow,
     scope: &Scope,
 ) -> Result<(Record, Revert)> {
-    let history: Vec<Record> = store.timeline(repo, None).collect::<Result<_, _>>()?;
-    let Calls { known: calls, lost } = calls(store, repo, &session.id)?;
+    let history: Vec<Record> = guard.timeline(repo, None).collect::<Result<_, _>>()?;
+    let Calls { known: calls, lost } = calls(guard, repo, &session.id)?;
     let mut unattributed: BTreeMap<_, _> = lost
         .into_iter()
         .map(|path| (path, "the checkpoints of that tool call have been pruned"))
@@ -111,7 +112,7 @@ fn of_session(
             continue;
         }
         let (changes, mut own) = (
-            diff(store, Some(before.snapshot.tree), Some(after.snapshot.tree), scope)?,
+            diff(guard, Some(before.snapshot.tree), Some(after.snapshot.tree), scope)?,
             Vec::new(),
         );
         for change in worth_showing(&changes).filter(|change| scope.covers(&change.path)) {
@@ -129,7 +130,7 @@ fn of_session(
         if !own.is_empty() {
             let is_all = own.len() == worth_showing(&changes).count();
             steps.push(step(
-                store,
+                guard,
                 before,
                 after,
                 if is_all { scope.clone() } else { Scope(own) },

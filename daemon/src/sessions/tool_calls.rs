@@ -178,7 +178,8 @@ fn changes_since(
     now: &Record,
 ) -> Result<Vec<Change>> {
     let Some(from) = earlier.as_ref().and_then(|root| root.entry) else { return Ok(Vec::new()) };
-    let trees = LiveTrees::new(repo.store, &earlier);
+    let guard = repo.store.gc_guard();
+    let trees = LiveTrees::new(&guard, &earlier);
     Ok(diff(&trees, Some(from.id), Some(now.snapshot.tree), &Scope::default())?)
 }
 

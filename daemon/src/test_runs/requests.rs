@@ -7,6 +7,7 @@ use ckpt_api::{
 };
 use ckpt_core::history::Label;
 use ckpt_core::model::{CheckpointId, Origin};
+use ckpt_core::store::GcGuard;
 use ckpt_core::working_copy::Depth;
 
 use super::exit_status::{FinishedRun, conclude};
@@ -33,8 +34,8 @@ pub fn start(daemon: &Arc<Daemon>, request: RunStart) -> Result<Checkpoint> {
 pub fn finish(daemon: &Arc<Daemon>, request: RunFinish) -> Result<RunReply> {
     let repo = daemon.repo(&request.place)?;
     let mut locked = repo.lock(daemon)?;
-    let _gc_guard = daemon.store.gc_guard();
-    let before = take_start(&mut locked, &request)?;
+    let guard = daemon.store.gc_guard();
+    let before = take_start(&mut locked, &guard, &request)?;
     let command = redact::head(&text::shell_line(&request.command), MAX_COMMAND);
     let label = Label {
         session: request.session,
@@ -62,14 +63,18 @@ pub fn finish(daemon: &Arc<Daemon>, request: RunFinish) -> Result<RunReply> {
 }
 
 /// The state that a run began in, if that is still known.
-fn take_start(repo: &mut LockedRepo<'_>, request: &RunFinish) -> Result<Option<CapturedState>> {
+fn take_start(
+    repo: &mut LockedRepo<'_>,
+    guard: &GcGuard<'_>,
+    request: &RunFinish,
+) -> Result<Option<CapturedState>> {
     if let Some(state) = repo.state::<OpenRuns>().0.remove(&request.pid)
         && state.record().id.0 == request.checkpoint
     {
         return Ok(Some(state));
     }
     // After a restart of the daemon, only the checkpoint is left.
-    let record = repo.store.checkpoint(&CheckpointId(request.checkpoint.clone()))?;
+    let record = guard.checkpoint(&CheckpointId(request.checkpoint.clone()))?;
     let own = record.filter(|record| record.repo == *repo.id);
-    Ok(own.map(|record| CapturedState::of_checkpoint(repo, record)))
+    Ok(own.map(|record| CapturedState::of_checkpoint(repo, guard, record)))
 }

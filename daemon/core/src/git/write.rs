@@ -18,7 +18,7 @@ use super::written::Written;
 use super::{Allowance, GitDirs, Reader, failure};
 use crate::error::{Error, IoContext, Result};
 use crate::model::{GitChange, GitState};
-use crate::store::Store;
+use crate::store::GcGuard;
 
 const REFLOG_MESSAGE: &str = "ckpt: restore";
 
@@ -35,7 +35,7 @@ pub fn branch_is_checked_out_elsewhere(git: &GitDirs, branch: &str) -> Result<bo
 
 /// Makes `change.after` git's state, as far as `change` reaches. Doing it twice is harmless.
 /// `root` need not be a git repo, since one below it may have submodules.
-pub fn apply(store: &Store, root: &Path, change: &GitChange) -> Result<()> {
+pub fn apply(guard: &GcGuard<'_>, root: &Path, change: &GitChange) -> Result<()> {
     for file in &change.git_files {
         git_files::write(root, file)?;
     }
@@ -45,16 +45,16 @@ pub fn apply(store: &Store, root: &Path, change: &GitChange) -> Result<()> {
     let dirs = &GitDirs::find(root).ok_or_else(|| failure(".git is gone"))?;
     let allowance = Allowance::to_write(dirs);
     let git = Plumbing::new(dirs, &allowance).without_filters()?;
-    let (before, after) = (store.json(change.before)?, store.json(change.after)?);
+    let (before, after) = (guard.json(change.before)?, guard.json(change.after)?);
     let written = Written::begin(dirs)?;
-    let mut writer = Writer { store, git, change, before, after, written };
+    let mut writer = Writer { guard, git, change, before, after, written };
     let outcome = writer.write();
     // Even after a failure, nothing may be left to root.
     outcome.and(writer.written.finish())
 }
 
 struct Writer<'a> {
-    store: &'a Store,
+    guard: &'a GcGuard<'a>,
     git: Plumbing<'a>,
     change: &'a GitChange,
     before: GitState,

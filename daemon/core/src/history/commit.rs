@@ -11,7 +11,7 @@ use crate::clock;
 use crate::error::Result;
 use crate::model::diff::{Change, diff};
 use crate::model::{Details, Order, Origin, Record, RelPath, RepoId, Scope, Snapshot, Step};
-use crate::store::{Batch, Filter, NewCheckpoint, Store};
+use crate::store::{Batch, Filter, NewCheckpoint, Retained, Store};
 use crate::working_copy::Edits;
 use crate::working_copy::capture::{Capture, Dir, LiveTrees};
 
@@ -45,7 +45,7 @@ impl<'a> NewCommit<'a> {
 pub struct SavedState {
     /// The newest checkpoint at the time. It has the same tree, but may have an older git state.
     pub record: Record,
-    pub snapshot: Arc<Snapshot>,
+    pub snapshot: Retained,
     pub head: Option<Head>,
     pub at: Instant,
 }
@@ -95,7 +95,7 @@ impl History {
             return Ok(Committed { record, duplicate: true, is_newest_tree, transition: None });
         }
 
-        let trees = LiveTrees::new(batch.store, self.last_committed.iter().chain([&capture.root]));
+        let trees = LiveTrees::new(&batch.guard, self.last_committed.iter().chain([&capture.root]));
         // A damaged parent must not keep today's files from being saved.
         let changes = parent.as_ref().and_then(|parent| {
             diff(&trees, Some(parent.snapshot.tree), Some(snapshot.tree), &Scope::default()).ok()

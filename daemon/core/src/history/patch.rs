@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::history::lines::{self, MAX_TEXT};
 use crate::model::diff::Shown;
 use crate::model::{Entry, EntryKind, RelPath};
-use crate::store::Store;
+use crate::store::GcGuard;
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -32,7 +32,7 @@ pub fn can_express(shown: &Shown) -> bool {
         || essence(shown.change.file_before()) != essence(shown.change.file_after())
 }
 
-pub fn of(store: &Store, shown: &Shown, style: Style) -> Result<Patch> {
+pub fn of(guard: &GcGuard<'_>, shown: &Shown, style: Style) -> Result<Patch> {
     let path = &shown.change.path;
     let old = shown.change.file_before().map(|entry| (shown.from.as_ref().unwrap_or(path), entry));
     let new = shown.change.file_after().map(|entry| (path, entry));
@@ -40,7 +40,7 @@ pub fn of(store: &Store, shown: &Shown, style: Style) -> Result<Patch> {
     let parts = if is_type_change { vec![(old, None), (None, new)] } else { vec![(old, new)] };
     let mut patch = Patch { text: Vec::new(), lines: Some((0, 0)) };
     for (old, new) in parts {
-        let lines = write(store, &mut patch.text, old, new, shown.similarity, style)
+        let lines = write(guard, &mut patch.text, old, new, shown.similarity, style)
             .map_err(|error| error.within(path))?;
         patch.lines = patch.lines.zip(lines).map(|(a, b)| (a.0 + b.0, a.1 + b.1));
     }
@@ -48,7 +48,7 @@ pub fn of(store: &Store, shown: &Shown, style: Style) -> Result<Patch> {
 }
 
 fn write(
-    store: &Store,
+    guard: &GcGuard<'_>,
     out: &mut Vec<u8>,
     old: Version<'_>,
     new: Version<'_>,
@@ -84,7 +84,7 @@ fn write(
         line(differ);
         return Ok(None);
     }
-    let read = |side: Version<'_>| side.map(|(_, entry)| store.bytes(entry.id)).transpose();
+    let read = |side: Version<'_>| side.map(|(_, entry)| guard.bytes(entry.id)).transpose();
     let (before, after) = (read(old)?, read(new)?);
     let is_binary = is_huge
         || before.iter().chain(&after).any(|bytes| lines::is_binary(bytes))

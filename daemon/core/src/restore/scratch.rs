@@ -12,18 +12,18 @@ use crate::fs::Folder;
 use crate::model::diff::diff;
 use crate::model::{ObjectId, Scope, Tree, Trees, sqlite};
 use crate::progress::Progress;
-use crate::store::Store;
+use crate::store::GcGuard;
 
 #[derive(Clone)]
 pub struct Scratch {
     dir: PathBuf,
     /// The tree that it was last given, and when, on the scale of file timestamps.
-    holds: Option<(ObjectId, i64)>,
+    last_update: Option<(ObjectId, i64)>,
 }
 
 impl Scratch {
     pub fn new(dir: PathBuf) -> Self {
-        Self { dir, holds: None }
+        Self { dir, last_update: None }
     }
 
     pub fn dir(&self) -> &Path {
@@ -31,18 +31,23 @@ impl Scratch {
     }
 
     /// The directory must exist.
-    pub fn update(&mut self, store: &Store, progress: &Progress, tree: ObjectId) -> Result<()> {
+    pub fn update(
+        &mut self,
+        guard: &GcGuard<'_>,
+        progress: &Progress,
+        tree: ObjectId,
+    ) -> Result<()> {
         let root = Folder::open_root(&self.dir)
             .and_then(|root| root.ok_or(std::io::ErrorKind::NotFound.into()))
             .cannot("open", &self.dir)?;
         let (whole, mut wishes) = (Scope::default(), Wishes::default());
         let want = |entry: Option<_>| entry.map_or(Want::Gone, Want::Exactly);
-        let changes = diff(store, self.holds.map(|(old, _)| old), Some(tree), &whole)?;
+        let changes = diff(guard, self.last_update.map(|(old, _)| old), Some(tree), &whole)?;
         wishes.paths.extend(changes.into_iter().map(|change| (change.path, want(change.after))));
         // The command may have rewritten or deleted files that both trees have.
-        if let Some((_, since)) = self.holds {
+        if let Some((_, since)) = self.last_update {
             let mut folders = Folders::new(&root);
-            for file in diff(store, None, Some(tree), &whole)? {
+            for file in diff(guard, None, Some(tree), &whole)? {
                 let stat = folders
                     .open(&file.path.parent())
                     .and_then(|folder| folder.stat(file.path.name()));
@@ -50,23 +55,23 @@ impl Scratch {
                     wishes.paths.insert(file.path.clone(), want(file.after));
                 }
                 // A log that the command left would be replayed over the next state's database.
-                if file.after.is_some_and(|entry| store.is_database(&entry)) {
+                if file.after.is_some_and(|entry| guard.is_database(&entry)) {
                     for path in sqlite::files_of(&file.path) {
-                        let entry = store.entry_at(tree, &path)?;
+                        let entry = guard.entry_at(tree, &path)?;
                         wishes.paths.insert(path, want(entry));
                     }
                 }
             }
         }
         // Against an empty tree, each path is judged by what is on disk.
-        let batch = store.batch();
+        let batch = guard.batch();
         let empty = batch.put(Tree::default().encode()?)?;
         batch.flush()?;
-        let steps = Ground::new(store, &store.hashing_only(), Some(&root), empty, &[])
+        let steps = Ground::new(guard, &guard.hashing_only(), Some(&root), empty, &[])
             .resolve(wishes, tree)?
             .steps;
-        Applier::new(store, &root, progress, fastrand::u32(..)).apply(&steps)?;
-        self.holds = Some((tree, crate::working_copy::watch::event_time_ns()));
+        Applier::new(guard, &root, progress, fastrand::u32(..)).apply(&steps)?;
+        self.last_update = Some((tree, crate::working_copy::watch::event_time_ns()));
         Ok(())
     }
 }

@@ -28,9 +28,9 @@ const CACHED_ROWS: usize = 24;
 /// Objects on their way into the store. Threads may share it.
 pub struct Batch<'a> {
     pub store: &'a Store,
+    pub guard: GcGuard<'a>,
     pending: Mutex<Pending>,
     stores: bool,
-    _gc_guard: GcGuard,
 }
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ struct Object {
 
 impl Store {
     pub fn batch(&self) -> Batch<'_> {
-        Batch { store: self, pending: Mutex::default(), stores: true, _gc_guard: self.gc_guard() }
+        Batch { store: self, guard: self.gc_guard(), pending: Mutex::default(), stores: true }
     }
 
     /// A batch that works out ids and stores nothing.

@@ -5,7 +5,7 @@ use ckpt_api::Kind;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, QueryBuilder, Row};
 
-use super::{Batch, Store, from_json, to_json};
+use super::{Batch, HistoryLock, Store, from_json, to_json};
 use crate::error::{Error, Result};
 use crate::model::{
     CheckpointId, Details, Order, Record, RepoId, Snapshot, Step, free_name, stamped_name,
@@ -174,20 +174,28 @@ impl Store {
         self.read(async |db| sqlx::query_scalar(sql).bind(repo).fetch_one(db).await)
     }
 
-    pub fn set_pinned(&self, id: &CheckpointId, pinned: bool) -> Result<()> {
-        let sql = "UPDATE checkpoints SET pinned = ? WHERE id = ?";
-        self.write(async |db| sqlx::query(sql).bind(pinned).bind(id).execute(db).await.map(drop))
+    pub fn set_pinned(
+        &self,
+        history: &HistoryLock<'_>,
+        id: &CheckpointId,
+        pinned: bool,
+    ) -> Result<()> {
+        let sql = "UPDATE checkpoints SET pinned = ? WHERE id = ? AND repo = ?";
+        self.write(async |db| {
+            sqlx::query(sql).bind(pinned).bind(id).bind(history.repo()).execute(db).await.map(drop)
+        })
     }
 
     /// Deletes checkpoints, and gives their children new parents.
     pub fn delete_checkpoints(
         &self,
+        history: &HistoryLock<'_>,
         doomed: &[CheckpointId],
         adopted: &[(CheckpointId, Option<CheckpointId>, Step)],
     ) -> Result<()> {
         self.write(async |db| {
-            let sql = "DELETE FROM checkpoints WHERE id IN (SELECT value FROM json_each(?))";
-            sqlx::query(sql).bind(to_json(&doomed)?).execute(&mut *db).await?;
+            let sql = "DELETE FROM checkpoints WHERE id IN (SELECT value FROM json_each(?)) AND +repo = ?";
+            sqlx::query(sql).bind(to_json(&doomed)?).bind(history.repo()).execute(&mut *db).await?;
             for (child, parent, step) in adopted {
                 let sql = "UPDATE checkpoints SET parent = ?, details = json_set(details, '$.step', json(?)) WHERE id = ?";
                 sqlx::query(sql).bind(parent).bind(to_json(step)?).bind(child).execute(&mut *db).await?;

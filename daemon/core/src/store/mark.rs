@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::roots::Root;
-use super::{CHUNKED_ABOVE, Store};
+use super::{CHUNKED_ABOVE, GcGuard};
 use crate::error::Result;
 use crate::model::{GitState, ObjectId, RepoId, Snapshot, Tree, Usage};
 
 pub(super) struct Marks<'a> {
-    store: &'a Store,
+    guard: &'a GcGuard<'a>,
     marked: HashSet<ObjectId>,
     /// Kept apart from `marked`, since a file may have the very bytes of a tree.
     opened: HashSet<ObjectId>,
@@ -28,9 +28,9 @@ pub struct ToWeigh {
 }
 
 impl<'a> Marks<'a> {
-    pub fn new(store: &'a Store) -> Self {
+    pub fn new(guard: &'a GcGuard<'a>) -> Self {
         let (marked, opened, sizes) = Default::default();
-        Self { store, marked, opened, sizes, bytes: 0, is_blind: false }
+        Self { guard, marked, opened, sizes, bytes: 0, is_blind: false }
     }
 
     pub fn contains(&self, id: &ObjectId) -> bool {
@@ -79,7 +79,7 @@ impl<'a> Marks<'a> {
 
     /// Marks an object that refers to others, and reads it. A damaged one is taken for empty.
     fn open<T: Default>(&mut self, id: ObjectId, decode: impl Fn(&[u8]) -> Option<T>) -> Result<T> {
-        let bytes = match self.store.bytes(id) {
+        let bytes = match self.guard.bytes(id) {
             Err(error) if error.is_lost() => None,
             read => Some(read?),
         };
@@ -96,7 +96,7 @@ impl<'a> Marks<'a> {
     /// Marks an object that may be cut into chunks.
     fn add_content(&mut self, id: ObjectId) -> Result<()> {
         if self.mark(id) {
-            for chunk in self.store.chunks_of(id)? {
+            for chunk in self.guard.chunks_of(id)? {
                 self.mark(chunk);
             }
         }
@@ -112,7 +112,7 @@ impl<'a> Marks<'a> {
     }
 }
 
-impl Store {
+impl GcGuard<'_> {
     /// Finds what each repo takes. An object that is shared counts once, for the first that needs it.
     pub fn weigh(&self, repos: &[ToWeigh]) -> Result<Vec<Usage>> {
         /// A row's header, its hash and that hash's index entry.

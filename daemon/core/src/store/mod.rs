@@ -1,9 +1,11 @@
 //! The SQLite database. All SQL lives in this module.
 //!
-//! Its callers run on threads of their own, so its methods block.
+//! Its callers run on threads of their own, so its methods block. sqlx gives each SQLite connection
+//! a thread, so they need no async runtime.
 
 mod batch;
 mod checkpoints;
+mod history_lock;
 mod integrity;
 mod mark;
 mod notes;
@@ -11,6 +13,7 @@ mod objects;
 mod open;
 mod purge;
 mod purge_text;
+mod readers;
 mod repos;
 mod restores;
 mod roots;
@@ -29,15 +32,18 @@ use std::time::Instant;
 
 pub use batch::Batch;
 pub use checkpoints::{Filter, NewCheckpoint};
+use futures_executor::block_on;
+pub use history_lock::{HistoryLock, HistoryMutex};
 pub use mark::ToWeigh;
 pub use objects::CHUNKED_ABOVE;
 use parking_lot::{Mutex, RwLock};
 pub use purge::PendingWipe;
-pub use roots::GcGuard;
+use readers::Readers;
 use roots::Spared;
+pub use roots::{GcGuard, Retained};
 pub use salvage::{Salvage, salvage};
 use sqlx::sqlite::{SqliteArgumentsBuffer, SqliteTypeInfo, SqliteValueRef};
-use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool};
+use sqlx::{Connection, Sqlite, SqliteConnection};
 pub use sweep::Swept;
 use writer::{Newest, Writer};
 
@@ -46,16 +52,16 @@ use crate::model::{ObjectId, RepoId, Snapshot};
 
 pub struct Store {
     path: PathBuf,
-    runtime: tokio::runtime::Handle,
     /// This lock is fair, and bulk work queues for it one at a time: a save waits for one batch.
     writer: tokio::sync::Mutex<Writer>,
     bulk_turn: Mutex<()>,
     newest: Newest,
-    readers: SqlitePool,
-    holds: Mutex<Vec<Weak<()>>>,
+    readers: Readers,
+    /// A token for each [`GcGuard`] that sweeps wait for.
+    guards: Mutex<Vec<Weak<()>>>,
     /// Set during a sweep. It is locked while a batch is deleted.
     spared: Mutex<Option<Spared>>,
-    /// When the sweep under way began to wait for older holds, while it still does.
+    /// When the sweep under way began to wait for older guards, while it still does.
     sweep_waiting_since: Mutex<Option<Instant>>,
     /// The last row from before a sweep first met a damaged tree, which may refer to any row up to it.
     blind_up_to: Mutex<Option<i64>>,
@@ -90,8 +96,7 @@ impl Store {
         &self,
         query: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
-        let outcome =
-            self.runtime.block_on(async { query(&mut *self.readers.acquire().await?).await });
+        let outcome = block_on(self.readers.read(query));
         outcome.map_err(|cause| self.failure(cause))
     }
 
@@ -138,7 +143,7 @@ impl Store {
         syncs: bool,
         work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
-        let outcome = self.runtime.block_on(async {
+        let outcome = block_on(async {
             let mut writer = self.writer.lock().await;
             writer.set_syncing(syncs).await?;
             work(&mut writer.db).await

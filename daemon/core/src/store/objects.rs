@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
 
-use super::Store;
+use super::{GcGuard, Store};
 use crate::error::{Error, Result};
 use crate::model::{Entry, EntryKind, ObjectId, Tree, Trees, sqlite};
 
@@ -28,21 +28,21 @@ enum Stored {
 
 /// An object's bytes, a verified piece at a time.
 pub struct Content<'a> {
-    store: &'a Store,
+    guard: &'a GcGuard<'a>,
     id: ObjectId,
     whole: Option<Vec<u8>>,
     chunks: std::vec::IntoIter<ObjectId>,
     hasher: blake3::Hasher,
 }
 
-impl Store {
+impl GcGuard<'_> {
     pub fn content(&self, id: ObjectId) -> Result<Content<'_>> {
         let (whole, chunks) = match self.fetch(id)? {
             Stored::Whole(bytes) => (Some(bytes), Vec::new()),
             Stored::Chunks(chunks) => (None, chunks),
         };
         Ok(Content {
-            store: self,
+            guard: self,
             id,
             whole,
             chunks: chunks.into_iter(),
@@ -78,26 +78,6 @@ impl Store {
         self.content(id)?.try_for_each(|piece| piece.map(drop))
     }
 
-    pub fn is_damaged(&self, id: ObjectId) -> bool {
-        self.damaged.read().contains(&id)
-    }
-
-    pub fn has_objects_to_heal(&self) -> bool {
-        !self.damaged.read().is_empty()
-    }
-
-    /// How many objects are known to be damaged, and how many that `check` found needed are missing.
-    pub fn damaged_and_missing(&self) -> Result<(u64, u64)> {
-        let sql = "SELECT count(objects.hash), count(*) - count(objects.hash)
-                   FROM damaged_objects LEFT JOIN objects ON objects.hash = damaged_objects.hash";
-        self.read(async |db| sqlx::query_as(sql).fetch_one(db).await)
-    }
-
-    /// Grows whenever damage is found, which tells stat caches to doubt themselves.
-    pub fn damage_count(&self) -> u64 {
-        self.damage_count.load(Ordering::SeqCst)
-    }
-
     pub fn chunks_of(&self, id: ObjectId) -> Result<Vec<ObjectId>> {
         let sql = "SELECT data FROM objects WHERE hash = ? AND encoding = 2";
         let list: Option<Vec<u8>> =
@@ -121,6 +101,28 @@ impl Store {
             .filter(|bytes| ObjectId::of(bytes) == id)
             .map(Stored::Whole)
             .ok_or_else(|| self.found_damaged(id))
+    }
+}
+
+impl Store {
+    pub fn is_damaged(&self, id: ObjectId) -> bool {
+        self.damaged.read().contains(&id)
+    }
+
+    pub fn has_objects_to_heal(&self) -> bool {
+        !self.damaged.read().is_empty()
+    }
+
+    /// How many objects are known to be damaged, and how many that `check` found needed are missing.
+    pub fn damaged_and_missing(&self) -> Result<(u64, u64)> {
+        let sql = "SELECT count(objects.hash), count(*) - count(objects.hash)
+                   FROM damaged_objects LEFT JOIN objects ON objects.hash = damaged_objects.hash";
+        self.read(async |db| sqlx::query_as(sql).fetch_one(db).await)
+    }
+
+    /// Grows whenever damage is found, which tells stat caches to doubt themselves.
+    pub fn damage_count(&self) -> u64 {
+        self.damage_count.load(Ordering::SeqCst)
     }
 
     /// Has the next scan that sees this content store it afresh.
@@ -167,10 +169,10 @@ impl Iterator for Content<'_> {
         if let Some(whole) = self.whole.take() {
             return Some(Ok(whole));
         }
-        let piece = match self.store.fetch(self.chunks.next()?) {
+        let piece = match self.guard.fetch(self.chunks.next()?) {
             Ok(Stored::Whole(piece)) => Some(piece),
             Err(error) if error.is_missing() => {
-                return Some(Err(self.store.found_missing(self.id)));
+                return Some(Err(self.guard.found_missing(self.id)));
             }
             Err(error) if !error.is_damaged() => return Some(Err(error)),
             _ => None,
@@ -180,11 +182,11 @@ impl Iterator for Content<'_> {
             self.hasher.update(piece);
             self.chunks.len() > 0 || ObjectId::from(self.hasher.finalize()) == self.id
         });
-        Some(intact.ok_or_else(|| self.store.found_damaged(self.id)))
+        Some(intact.ok_or_else(|| self.guard.found_damaged(self.id)))
     }
 }
 
-impl Trees for Store {
+impl Trees for GcGuard<'_> {
     fn tree(&self, id: ObjectId) -> Result<Arc<Tree>> {
         Tree::decode(&self.bytes(id)?).map(Arc::new)
     }

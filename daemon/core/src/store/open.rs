@@ -4,18 +4,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use futures_executor::block_on;
 use sqlx::migrate::{MigrateError, Migrator};
-use sqlx::sqlite::{
-    SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous,
-};
+use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
-use super::{Newest, Store, Writer};
+use super::{Newest, Readers, Store, Writer};
 use crate::error::{Error, IoContext, Result};
 
 static MIGRATOR: Migrator = sqlx::migrate!("./migrations");
-
-const READERS: u32 = 4;
 
 impl Store {
     pub(super) async fn refuse_if_newer(path: &Path) -> Result<()> {
@@ -27,8 +24,13 @@ impl Store {
         Err(Error::StoreTooNew { path: path.to_owned() })
     }
 
-    /// The caller must hold the daemon's lock: SQLite has none for migrations.
-    pub async fn open(path: &Path) -> Result<Self> {
+    /// Creates the store if it is missing. No other process may be opening it: SQLite has no lock
+    /// for migrations.
+    pub fn open(path: &Path) -> Result<Self> {
+        block_on(Self::connect(path))
+    }
+
+    pub(super) async fn connect(path: &Path) -> Result<Self> {
         // SQLite gives its log files the mode of the database.
         let file = std::fs::OpenOptions::new().append(true).create(true).mode(0o600).open(path);
         let is_new =
@@ -56,21 +58,15 @@ impl Store {
         let damaged =
             sqlx::query_scalar("SELECT hash FROM damaged_objects").fetch_all(&mut writer).await;
 
-        let readers = SqlitePoolOptions::new()
-            .max_connections(READERS)
-            .test_before_acquire(false)
-            .idle_timeout(None)
-            .max_lifetime(None);
         let newest = Newest::default();
         Ok(Self {
             path: path.to_owned(),
-            runtime: tokio::runtime::Handle::current(),
-            readers: readers.connect_with(reading).await.map_err(failed)?,
+            readers: Readers::connect(reading).await.map_err(failed)?,
             damaged: parking_lot::RwLock::new(damaged.map_err(failed)?.into_iter().collect()),
             writer: Writer::new(writer, newest.clone()).await.map_err(failed)?.into(),
             bulk_turn: Default::default(),
             newest,
-            holds: Default::default(),
+            guards: Default::default(),
             sweep_waiting_since: Default::default(),
             spared: Default::default(),
             blind_up_to: Default::default(),

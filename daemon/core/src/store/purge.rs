@@ -4,20 +4,21 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use sqlx::SqliteConnection;
 
-use super::{Batch, Store, to_json};
+use super::{Batch, HistoryLock, Store, to_json};
 use crate::error::{Error, Result};
-use crate::model::{Journal, ObjectId, Record, RepoId};
+use crate::model::{Journal, ObjectId, Record};
 
 impl Batch<'_> {
     /// Swaps what checkpoints and restores refer to, and notes if a wipe is owed. Each record
     /// comes with the tree that it had.
     pub fn rewrite(
         &self,
-        repo: &RepoId,
+        history: &HistoryLock<'_>,
         records: &[(ObjectId, Record)],
         journals: &[(bool, Journal)],
         wipe: bool,
     ) -> Result<()> {
+        let repo = history.repo();
         self.commit(async |db| {
             for (_, record) in records {
                 let sql = "UPDATE checkpoints SET tree = ?, context = ?, git = ?, details = ? WHERE id = ?";

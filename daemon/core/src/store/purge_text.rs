@@ -2,7 +2,7 @@
 
 use sqlx::{AssertSqlSafe, SqliteConnection};
 
-use super::Store;
+use super::{HistoryLock, Store};
 use crate::error::Result;
 use crate::model::RepoId;
 
@@ -29,9 +29,9 @@ impl Store {
     }
 
     /// Stores what `edit` changes, and notes that the old bytes have yet to be wiped.
-    pub fn rewrite_text(&self, repo: &RepoId, edit: &mut Edit<'_>) -> Result<()> {
+    pub fn rewrite_text(&self, history: &HistoryLock<'_>, edit: &mut Edit<'_>) -> Result<()> {
         self.write(async |db| {
-            visit(db, repo, edit, true).await?;
+            visit(db, history.repo(), edit, true).await?;
             self.request_wipe(db).await
         })
     }

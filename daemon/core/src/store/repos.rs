@@ -7,7 +7,7 @@ use chrono::DateTime;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row};
 
-use super::{Batch, Store, from_json, to_json};
+use super::{Batch, HistoryLock, Store, from_json, to_json};
 use crate::error::Result;
 use crate::model::{ObjectId, RepoId, RepoRow};
 
@@ -38,7 +38,7 @@ impl Store {
     }
 
     /// Deletes a repo's history. The repo stays, to remember that it was unwatched.
-    pub fn forget_history(&self, repo: &RepoId) -> Result<()> {
+    pub fn forget_history(&self, history: &HistoryLock<'_>) -> Result<()> {
         self.write(async |db| {
             for sql in [
                 "DELETE FROM checkpoints WHERE repo = ?",
@@ -48,7 +48,7 @@ impl Store {
                 "DELETE FROM test_runs WHERE repo = ?",
                 "UPDATE repos SET stat_cache = NULL, stat_tree = NULL WHERE id = ?",
             ] {
-                sqlx::query(sql).bind(repo).execute(&mut *db).await?;
+                sqlx::query(sql).bind(history.repo()).execute(&mut *db).await?;
             }
             Ok(())
         })

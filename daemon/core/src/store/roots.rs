@@ -1,6 +1,7 @@
 //! What keeps objects from being swept: checkpoints, stat caches, and work that is under way.
 
 use std::collections::HashSet;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use sqlx::{FromRow, Row};
@@ -23,33 +24,67 @@ pub(super) struct Spared {
     pub roots: Vec<Root>,
 }
 
-/// While it lives, nothing that its owner has read of, or put, is swept. Sweeps wait for it, so it
-/// must not be kept while waiting for a client. [`Store::retain`] is for that.
-pub struct GcGuard {
-    _token: Arc<()>,
+/// The only way to read objects. It keeps sweeps from deleting them, and derefs to the store.
+///
+/// One from [`Store::gc_guard`] protects every object that is put, or found through a row that is
+/// read, after it was taken. Sweeps wait for it, so drop it before waiting for a client. A slow
+/// reader uses [`Store::guard_retained`] instead.
+#[must_use]
+pub struct GcGuard<'a> {
+    store: &'a Store,
+    /// A sweep waits until the tokens that are older than itself are dropped.
+    _token: Option<Arc<()>>,
+    _retained: Vec<Retained>,
+}
+
+/// A snapshot whose objects no sweep deletes while it lives. No sweep waits for it either.
+#[derive(Clone)]
+pub struct Retained(Arc<Snapshot>);
+
+impl Deref for GcGuard<'_> {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        self.store
+    }
+}
+
+impl Deref for Retained {
+    type Target = Snapshot;
+
+    fn deref(&self) -> &Snapshot {
+        &self.0
+    }
+}
+
+impl GcGuard<'_> {
+    /// The snapshot's objects must all be committed, and be protected by this guard.
+    pub fn retain(&self, repo: &RepoId, snapshot: Snapshot) -> Retained {
+        self.spare_from_sweep(snapshot);
+        let snapshot = Arc::new(snapshot);
+        let mut retained = self.store.retained.lock();
+        retained.retain(|(_, other)| other.strong_count() > 0);
+        retained.push((repo.clone(), Arc::downgrade(&snapshot)));
+        Retained(snapshot)
+    }
 }
 
 impl Store {
-    pub fn gc_guard(&self) -> GcGuard {
+    /// Take it before reading the checkpoints whose objects it is to protect.
+    pub fn gc_guard(&self) -> GcGuard<'_> {
         let token = Arc::new(());
-        let mut holds = self.holds.lock();
-        holds.retain(|other| other.strong_count() > 0);
-        holds.push(Arc::downgrade(&token));
-        GcGuard { _token: token }
+        let mut guards = self.guards.lock();
+        guards.retain(|other| other.strong_count() > 0);
+        guards.push(Arc::downgrade(&token));
+        GcGuard { store: self, _token: Some(token), _retained: Vec::new() }
     }
 
-    /// Keeps a snapshot's objects from being swept for as long as the result lives. They must
-    /// all be committed, and the hold that they were written or found under still held.
-    pub fn retain(&self, repo: &RepoId, snapshot: Snapshot) -> Arc<Snapshot> {
-        self.spare_from_sweep(snapshot);
-        let snapshot = Arc::new(snapshot);
-        let mut retained = self.retained.lock();
-        retained.retain(|(_, other)| other.strong_count() > 0);
-        retained.push((repo.clone(), Arc::downgrade(&snapshot)));
-        snapshot
+    /// A guard that protects only these snapshots, and delays no sweep.
+    pub fn guard_retained(&self, retained: Vec<Retained>) -> GcGuard<'_> {
+        GcGuard { store: self, _token: None, _retained: retained }
     }
 
-    /// Ends every [`Store::retain`] of a repo, so that no slow reader keeps purged bytes in the store.
+    /// Ends every [`GcGuard::retain`] of a repo, so that no slow reader keeps purged bytes in the store.
     pub fn release_retained(&self, repo: &RepoId) {
         self.retained.lock().retain(|(owner, _)| owner != repo);
     }

@@ -40,8 +40,12 @@ pub struct Salvage {
     pub incomplete: Vec<String>,
 }
 
-/// The caller must hold the daemon's lock. The damaged files are only read, and are kept beside the new one.
-pub async fn salvage(path: &Path) -> Result<Salvage> {
+/// Nobody may have the store open. The damaged files are only read, and are kept beside the new one.
+pub fn salvage(path: &Path) -> Result<Salvage> {
+    futures_executor::block_on(replace_with_copy(path))
+}
+
+async fn replace_with_copy(path: &Path) -> Result<Salvage> {
     if let Err(refusal) = Store::refuse_if_newer(path).await
         && !refusal.is_damaged()
     {
@@ -62,8 +66,8 @@ pub async fn salvage(path: &Path) -> Result<Salvage> {
     if beside(path, "-wal").exists() {
         fs::copy(beside(path, "-wal"), beside(&kept, "-wal")).cannot("keep the log of", path)?;
     }
-    let Store { writer, readers, .. } = Store::open(&draft).await?;
-    readers.close().await;
+    let Store { writer, readers, .. } = Store::connect(&draft).await?;
+    readers.close().await.map_err(|cause| Error::database(&draft, cause))?;
     let (checkpoints, incomplete) = copy(writer.into_inner().db, &kept)
         .await
         .map_err(|cause| Error::database(&draft, cause))?;

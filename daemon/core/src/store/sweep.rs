@@ -27,7 +27,7 @@ pub enum Swept {
 
 impl Store {
     /// Only one sweep may run at a time. It stops nobody: whatever is put meanwhile is spared, and
-    /// it waits only for the holds that are older than itself, until `give_up` says that it has waited long enough.
+    /// it waits only for the guards that are older than itself, until `give_up` says that it has waited long enough.
     pub fn sweep(
         &self,
         cancellation: &Cancellation,
@@ -43,7 +43,7 @@ impl Store {
         Ok(swept)
     }
 
-    /// How long the sweep under way has been waiting for older holds. Zero if none is.
+    /// How long the sweep under way has been waiting for older guards. Zero if none is.
     pub fn sweep_has_waited(&self) -> Duration {
         self.sweep_waiting_since.lock().map_or(Duration::ZERO, |since| since.elapsed())
     }
@@ -55,7 +55,7 @@ impl Store {
     ) -> Result<Swept> {
         // A checkpoint that is deleted from here on may still be in somebody's hands.
         let mut roots = self.all_roots()?;
-        if !self.wait_for_older_holds(give_up) {
+        if !self.wait_for_older_guards(give_up) {
             cancellation.check()?;
             return Ok(Swept::Postponed);
         }
@@ -63,7 +63,9 @@ impl Store {
         if let Some(spared) = &mut *self.spared.lock() {
             roots.append(&mut spared.roots);
         }
-        let mut marks = Marks::new(self);
+        // Only a sweep deletes objects, so its own reads need no protection.
+        let guard = self.guard_retained(Vec::new());
+        let mut marks = Marks::new(&guard);
         for root in roots {
             cancellation.check()?;
             marks.add_root(root)?;
@@ -115,9 +117,9 @@ impl Store {
     }
 
     /// Returns whether they all ended in time.
-    fn wait_for_older_holds(&self, give_up: &dyn Fn(Duration) -> bool) -> bool {
-        let older = self.holds.lock().clone();
-        let have_ended = || older.iter().all(|hold| hold.strong_count() == 0);
+    fn wait_for_older_guards(&self, give_up: &dyn Fn(Duration) -> bool) -> bool {
+        let older = self.guards.lock().clone();
+        let have_ended = || older.iter().all(|token| token.strong_count() == 0);
         let began = Instant::now();
         *self.sweep_waiting_since.lock() = Some(began);
         while !have_ended() && !give_up(began.elapsed()) {

@@ -17,9 +17,9 @@ use super::watch::{BusyFiles, Dirty, EventQueue, Hint, Watcher};
 use crate::cancellation::Cancellation;
 use crate::error::{IoContext, Result};
 use crate::fs::{Folder, Stat};
-use crate::model::{ObjectId, RelPath, RepoId, Snapshot};
+use crate::model::{ObjectId, RelPath, RepoId};
 use crate::progress::Progress;
-use crate::store::{Batch, GcGuard, Store};
+use crate::store::{Batch, GcGuard, Retained, Store};
 
 /// After this many files have been read, the stat cache is worth saving before the next prune.
 const SAVE_STAT_CACHE_AFTER: u64 = 1000;
@@ -63,16 +63,16 @@ pub struct Scanned {
 }
 
 /// A stat cache that can be saved without holding the [`WorkingCopy`].
-pub struct PendingStatCache {
+pub struct PendingStatCache<'a> {
     repo: RepoId,
     capture: Arc<Capture>,
-    _retained: Option<Arc<Snapshot>>,
-    _gc_guard: GcGuard,
+    _retained: Option<Retained>,
+    guard: GcGuard<'a>,
 }
 
-impl PendingStatCache {
-    pub fn save(self, store: &Store) -> Result<()> {
-        stat_cache::save(store, &self.repo, &self.capture)
+impl PendingStatCache<'_> {
+    pub fn save(self) -> Result<()> {
+        stat_cache::save(&self.guard, &self.repo, &self.capture)
     }
 }
 
@@ -98,7 +98,7 @@ pub struct WorkingCopy {
     must_walk: bool,
     live: Option<Arc<Capture>>,
     /// Keeps a sweep from deleting the objects of `live`.
-    retained: Option<Arc<Snapshot>>,
+    retained: Option<Retained>,
     /// When the last walk ended, and how long it took.
     last_walk: Option<(Instant, Duration)>,
     /// The store's count of damaged objects at the last scan.
@@ -157,7 +157,7 @@ impl WorkingCopy {
 
         let store = batch.store;
         let is_first = self.live.is_none();
-        let stat_cache = if is_first { stat_cache::load(store, &self.repo) } else { None };
+        let stat_cache = if is_first { stat_cache::load(&batch.guard, &self.repo) } else { None };
         if let Some(entry) = stat_cache.as_ref().and_then(|root| root.entry) {
             self.saved_stat_cache = Some(self.stat_cache_version(entry.id));
         }
@@ -195,7 +195,7 @@ impl WorkingCopy {
     /// scanned into, and must have been flushed or committed.
     pub fn adopt(&mut self, batch: &Batch<'_>, scanned: Scanned) -> Arc<Capture> {
         let capture = scanned.capture;
-        self.retained = Some(batch.store.retain(&self.repo, capture.snapshot));
+        self.retained = Some(batch.guard.retain(&self.repo, capture.snapshot));
         self.live = Some(capture.clone());
         self.last_edit = self.last_edit.max(capture.last_edit);
         self.dirty = Dirty::default();
@@ -286,7 +286,7 @@ impl WorkingCopy {
     }
 
     /// The last capture's snapshot. No sweep deletes its objects while the result lives.
-    pub fn retained_snapshot(&self) -> Option<Arc<Snapshot>> {
+    pub fn retained_snapshot(&self) -> Option<Retained> {
         self.retained.clone()
     }
 
@@ -365,7 +365,7 @@ impl WorkingCopy {
     }
 
     /// The stat cache to save, if it has changed since the last call.
-    pub fn pending_stat_cache(&mut self, store: &Store) -> Option<PendingStatCache> {
+    pub fn pending_stat_cache<'a>(&mut self, store: &'a Store) -> Option<PendingStatCache<'a>> {
         let capture = self.live.clone()?;
         let version = self.stat_cache_version(capture.snapshot.tree);
         if self.saved_stat_cache.replace(version) == Some(version) {
@@ -375,7 +375,7 @@ impl WorkingCopy {
             repo: self.repo.clone(),
             capture,
             _retained: self.retained.clone(),
-            _gc_guard: store.gc_guard(),
+            guard: store.gc_guard(),
         })
     }
 

@@ -120,7 +120,7 @@ fn versions(
     let blobs = now.capture.git().and_then(|git| git.dirs.read(read_all).ok()).unwrap_or_default();
     let read = |change: &&Change| {
         let [before, after] =
-            sides(change).map(|side| side.map(|entry| now.store.bytes(entry.id)).transpose());
+            sides(change).map(|side| side.map(|entry| now.guard.bytes(entry.id)).transpose());
         let located = |error: ckpt_core::Error| error.within(&change.path);
         Ok(Versions {
             path: change.path.clone(),

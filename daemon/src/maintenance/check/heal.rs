@@ -93,6 +93,7 @@ fn from_git(store: &Store, git: &dyn Reader, lost: &[&Lost]) -> ckpt_core::Resul
     }
     for id in records().filter_map(|record| record.snapshot.git).collect::<BTreeSet<_>>() {
         let staged = store
+            .gc_guard()
             .json::<GitState>(id)
             .unwrap_or_default()
             .index

@@ -42,7 +42,7 @@ pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> 
         for lost in lost.iter().filter(|lost| {
             matches!(lost.part, Part::File | Part::Directory) && !lost.path.is_root()
         }) {
-            let _history = lost.repo.lock_history(daemon)?;
+            let history_lock = lost.repo.lock_history(daemon)?;
             if lost.repo.bisecting_from().is_some() {
                 return Err(Error::new(
                     Code::Bisect,
@@ -50,7 +50,7 @@ pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> 
                     "Wait for it to end.",
                 ));
             }
-            lost.repo.lock(daemon)?.drop_lost(&lost.path, lost.id)?;
+            lost.repo.lock(daemon)?.drop_lost(&history_lock, &lost.path, lost.id)?;
             reply.dropped.push(lost.to_wire());
         }
         daemon.janitor.note_garbage();

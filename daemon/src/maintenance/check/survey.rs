@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ckpt_api::{CheckReply, Damage, Part};
 use ckpt_core::model::{Context, GitState, MAX_DEPTH, ObjectId, Record, RelPath, Trees};
-use ckpt_core::store::{CHUNKED_ABOVE, Filter, Store};
+use ckpt_core::store::{CHUNKED_ABOVE, Filter, GcGuard};
 
 use crate::error::Result;
 use crate::repos::{Daemon, Repo};
@@ -32,7 +32,7 @@ impl Lost {
 type Found = Rc<Vec<(RelPath, Part, ObjectId)>>;
 
 struct Survey<'a> {
-    store: &'a Store,
+    guard: &'a GcGuard<'a>,
     deep: bool,
     present: HashSet<ObjectId>,
     files: HashMap<ObjectId, bool>,
@@ -42,13 +42,12 @@ struct Survey<'a> {
 
 /// It counts into `reply`.
 pub fn survey(daemon: &Daemon, deep: bool, reply: &mut CheckReply) -> Result<Vec<Lost>> {
-    let store = &daemon.store;
-    let _gc_guard = store.gc_guard();
+    let guard = &daemon.store.gc_guard();
     // Checkpoints first: the objects of one that is made afterwards would seem to be missing.
-    let records = store.checkpoints(Filter::default(), u32::MAX)?;
+    let records = guard.checkpoints(Filter::default(), u32::MAX)?;
     let (files, dirs, parts) = Default::default();
     let mut survey =
-        Survey { store, deep, present: store.object_ids()?, files, dirs, records: parts };
+        Survey { guard, deep, present: guard.object_ids()?, files, dirs, records: parts };
     let mut lost: BTreeMap<_, Vec<Record>> = BTreeMap::new();
     for record in &records {
         daemon.stop.check()?;
@@ -77,7 +76,7 @@ impl Survey<'_> {
     fn unless_lost<T>(&self, id: ObjectId, read: ckpt_core::Result<T>) -> Result<Option<T>> {
         match read {
             Err(error) if error.is_lost() => {
-                self.store.record_lost(id);
+                self.guard.record_lost(id);
                 Ok(None)
             }
             read => Ok(Some(read?)),
@@ -88,13 +87,13 @@ impl Survey<'_> {
         if let Some(known) = self.files.get(&id) {
             return Ok(*known);
         }
-        let chunks = if may_have_chunks { self.store.chunks_of(id)? } else { Vec::new() };
+        let chunks = if may_have_chunks { self.guard.chunks_of(id)? } else { Vec::new() };
         let pieces = || chunks.iter().chain([&id]).copied();
         let is_in_doubt = self.deep
-            || pieces().any(|piece| !self.present.contains(&piece) || self.store.is_damaged(piece));
-        let is_intact = !is_in_doubt || self.unless_lost(id, self.store.verify(id))?.is_some();
+            || pieces().any(|piece| !self.present.contains(&piece) || self.guard.is_damaged(piece));
+        let is_intact = !is_in_doubt || self.unless_lost(id, self.guard.verify(id))?.is_some();
         for &chunk in chunks.iter().filter(|_| !is_intact) {
-            self.unless_lost(chunk, self.store.verify(chunk))?;
+            self.unless_lost(chunk, self.guard.verify(chunk))?;
         }
         self.files.insert(id, is_intact);
         Ok(is_intact)
@@ -104,7 +103,7 @@ impl Survey<'_> {
         if let Some(known) = self.dirs.get(&id) {
             return Ok(known.clone());
         }
-        let tree = self.unless_lost(id, self.store.tree(id))?.filter(|_| depth <= MAX_DEPTH + 1);
+        let tree = self.unless_lost(id, self.guard.tree(id))?.filter(|_| depth <= MAX_DEPTH + 1);
         let mut found =
             Vec::from_iter(tree.is_none().then(|| (RelPath::root(), Part::Directory, id)));
         for (name, entry) in tree.iter().flat_map(|tree| &tree.0) {
@@ -149,7 +148,7 @@ impl Survey<'_> {
         if let Some(known) = self.records.get(&id) {
             return Ok(known.clone());
         }
-        let found = match self.unless_lost(id, self.store.json(id))? {
+        let found = match self.unless_lost(id, self.guard.json(id))? {
             Some(value) => inside(self, value)?,
             None => vec![(RelPath::root(), Part::Record, id)],
         };

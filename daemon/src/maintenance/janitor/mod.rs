@@ -112,7 +112,7 @@ impl Janitor {
     }
 
     /// Frees what a purge has released, and wipes its bytes from the store's files. The caller
-    /// must have no lock and no hold on the store.
+    /// must have no lock and no GC guard.
     pub fn finish_purge(&self, daemon: &Daemon) -> Result<()> {
         if self.sweep(daemon, MAX_SWEEP_WAIT)? {
             return Ok(());

@@ -10,7 +10,7 @@ use ckpt_api::{Code, Consent, Fate, PruneReply, Verdict, text};
 use ckpt_core::clock;
 use ckpt_core::maintenance::retention::{self, Circumstances};
 use ckpt_core::model::{CheckpointId, ObjectId, Record, RelPath, Trees};
-use ckpt_core::store::Filter;
+use ckpt_core::store::{Filter, GcGuard};
 
 use super::{delete, size_cap, sweep_postponed};
 use crate::error::Result;
@@ -115,7 +115,8 @@ pub fn prune(
 fn carry_out(daemon: &Daemon, plan: &mut RepoPlan) -> Result<()> {
     let repo = plan.repo.clone();
     if plan.to_drop().next().is_some() {
-        let _history = repo.lock_history_soon(daemon)?;
+        let history_lock = repo.lock_history_soon(daemon)?;
+        let guard = daemon.store.gc_guard();
         let now = judge(daemon, &repo)?;
         let kept_now: HashMap<&CheckpointId, &Judged> = now
             .iter()
@@ -130,8 +131,7 @@ fn carry_out(daemon: &Daemon, plan: &mut RepoPlan) -> Result<()> {
             }
         }
         let doomed: Vec<CheckpointId> = plan.to_drop().cloned().collect();
-        let _gc_guard = daemon.store.gc_guard();
-        delete(daemon, now.iter().map(|judged| &judged.record), &doomed)?;
+        delete(daemon, &history_lock, &guard, now.iter().map(|judged| &judged.record), &doomed)?;
     }
     let max_age = repo.settings(daemon).config.retention.max_age;
     Ok(daemon.store.prune_journal(&repo.id, clock::now() - max_age)?)
@@ -139,8 +139,9 @@ fn carry_out(daemon: &Daemon, plan: &mut RepoPlan) -> Result<()> {
 
 fn judge(daemon: &Daemon, repo: &Repo) -> Result<Vec<Judged>> {
     let settings = repo.settings(daemon);
-    let records = daemon.store.checkpoints(Filter::repo(&repo.id), u32::MAX)?;
-    let lost = lost_config(daemon, repo, &records);
+    let guard = daemon.store.gc_guard();
+    let records = guard.checkpoints(Filter::repo(&repo.id), u32::MAX)?;
+    let lost = lost_config(daemon, &guard, repo, &records);
     // In this order: a tool call is written to the journal before it stops using its checkpoint.
     let in_use = repo.checkpoints_in_use();
     let needed_by_sessions = daemon.store.needed_by_sessions(&repo.id)?;
@@ -166,8 +167,13 @@ fn judge(daemon: &Daemon, repo: &Repo) -> Result<Vec<Judged>> {
 
 /// The repo's own settings, if its file went in the last week. A `git clean` that takes
 /// the file must not also cut short the history that could bring it back.
-fn lost_config(daemon: &Daemon, repo: &Repo, newest_first: &[Record]) -> Option<Config> {
-    let (file, store) = (repo.root().join(REPO_FILE), &daemon.store);
+fn lost_config(
+    daemon: &Daemon,
+    guard: &GcGuard<'_>,
+    repo: &Repo,
+    newest_first: &[Record],
+) -> Option<Config> {
+    let file = repo.root().join(REPO_FILE);
     let newer =
         std::iter::once(clock::now()).chain(newest_first.iter().map(|record| record.created_at));
     let mut recent = newest_first
@@ -175,10 +181,10 @@ fn lost_config(daemon: &Daemon, repo: &Repo, newest_first: &[Record]) -> Option<
         .zip(newer)
         .take_while(|(_, until)| !file.exists() && clock::now() - *until < TimeDelta::weeks(1));
     let entry = recent.find_map(|(record, _)| {
-        store.entry_at(record.snapshot.tree, &RelPath::new(REPO_FILE)).ok()?
+        guard.entry_at(record.snapshot.tree, &RelPath::new(REPO_FILE)).ok()?
     })?;
     Some(
-        config::parse(&daemon.settings().config, &store.bytes(entry.id).ok()?, &file, Source::Repo)
+        config::parse(&daemon.settings().config, &guard.bytes(entry.id).ok()?, &file, Source::Repo)
             .ok()?
             .config,
     )

@@ -28,7 +28,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         ));
     }
     let paths = paths_to_purge(daemon, &repo, &path)?;
-    let history = repo.lock_history(daemon)?;
+    let history_lock = repo.lock_history(daemon)?;
     if repo.bisecting_from().is_some() {
         return Err(Error::new(
             Code::Bisect,
@@ -83,9 +83,9 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         warnings,
     };
     if reply.applied {
-        work.purge(plan)?;
+        work.purge(&history_lock, plan)?;
         drop(work);
-        drop(history);
+        drop(history_lock);
         daemon.publish(|| StreamEvent::Lagged);
         // Another repo's stat cache may be of an older tree, which had a copy.
         for other in daemon.registry.all() {
@@ -98,11 +98,10 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
 
 /// A SQLite database's rows may be in its log or journal, so those go with it, and never alone.
 fn paths_to_purge(daemon: &Daemon, repo: &Repo, path: &RelPath) -> Result<Vec<RelPath>> {
-    let store = &daemon.store;
-    let _gc_guard = store.gc_guard();
+    let guard = &daemon.store.gc_guard();
     let was_database = |path: &RelPath| -> Result<bool> {
-        for record in store.timeline(&repo.id, None) {
-            if store.entry_at(record?.snapshot.tree, path)?.is_some_and(|e| store.is_database(&e)) {
+        for record in guard.timeline(&repo.id, None) {
+            if guard.entry_at(record?.snapshot.tree, path)?.is_some_and(|e| guard.is_database(&e)) {
                 return Ok(true);
             }
         }
@@ -157,10 +156,10 @@ fn holders(
     purged: (&RepoId, &[RelPath]),
     contents: impl Iterator<Item = (ObjectId, Option<u64>)>,
 ) -> Result<Vec<Holder>> {
-    let store = &daemon.store;
+    let guard = &daemon.store.gc_guard();
     let pieces = |id: ObjectId, size: Option<u64>| -> ckpt_core::Result<Vec<ObjectId>> {
         let chunks = if size.is_none_or(|size| size > CHUNKED_ABOVE) {
-            store.chunks_of(id)?
+            guard.chunks_of(id)?
         } else {
             Vec::new()
         };
@@ -174,7 +173,7 @@ fn holders(
     for repo in daemon.registry.all() {
         let (except, mut walker, mut git_states) =
             (if repo.id == *purged.0 { purged.1 } else { &[] }, Walker::default(), HashSet::new());
-        for record in store.checkpoints(Filter::repo(&repo.id), u32::MAX)? {
+        for record in guard.checkpoints(Filter::repo(&repo.id), u32::MAX)? {
             let mut consider = |path: &RelPath, id, size| {
                 let is_known = || {
                     holders
@@ -194,13 +193,13 @@ fn holders(
                 Ok(())
             };
             let root = (&RelPath::root(), record.snapshot.tree);
-            walker.files(store, root, except, &mut |path, entry: &Entry| {
+            walker.files(guard, root, except, &mut |path, entry: &Entry| {
                 consider(path, entry.id, Some(entry.size))
             })?;
             let Some(git) = record.snapshot.git.filter(|git| git_states.insert(*git)) else {
                 continue;
             };
-            let state: GitState = store.json(git)?;
+            let state: GitState = guard.json(git)?;
             for staged in state
                 .index
                 .iter()

@@ -8,7 +8,7 @@ use ckpt_core::model::{
     Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Snapshot, Step, Trees,
     skipped_to_wire,
 };
-use ckpt_core::store::{Batch, Filter};
+use ckpt_core::store::{Batch, Filter, HistoryLock};
 use ckpt_core::working_copy::capture::rules::IGNORE_FILE;
 
 use crate::error::{Error, Result};
@@ -34,7 +34,7 @@ impl<'a> Purge<'a> {
         if let Some(known) = self.git_states.get(&id) {
             return Ok(*known);
         }
-        let old: GitState = self.batch.store.json(id)?;
+        let old: GitState = self.batch.guard.json(id)?;
         let mut state = old.clone();
         for content in self.paths.iter().flat_map(|path| state.purge(path)) {
             self.contents.entry(content).or_default();
@@ -69,7 +69,7 @@ impl<'a> Purge<'a> {
 
 /// A context that says that the path was there, or a restore would take its absence for a deletion.
 fn omitting(batch: &Batch<'_>, id: ObjectId, erased: &Erased, reason: Reason) -> Result<ObjectId> {
-    let mut context: Context = batch.store.json(id)?;
+    let mut context: Context = batch.guard.json(id)?;
     for (path, _) in &erased.entries {
         context.omitted.retain(|(omitted, _)| !omitted.is_within(path));
         context.omitted.push((path.clone(), reason));
@@ -84,7 +84,9 @@ impl<'a> LockedRepo<'a> {
         let batch = if dry_run { store.hashing_only() } else { store.batch() };
         let (records, git_states, holding, contents) = Default::default();
         let mut purge = Purge { batch, paths, records, git_states, holding, contents };
-        let (mut eraser, mut walker) = (Eraser::new(store, paths), Walker::default());
+        // The batch has a guard too, but it moves into the result.
+        let guard = store.gc_guard();
+        let (mut eraser, mut walker) = (Eraser::new(&guard, paths), Walker::default());
         for mut record in store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)? {
             let old = record.snapshot;
             let located = |error: Error| {
@@ -102,7 +104,7 @@ impl<'a> LockedRepo<'a> {
                 };
                 for (path, entry) in &erased.entries {
                     match entry.is_dir() {
-                        true => walker.files(store, (path, entry.id), &[], &mut note)?,
+                        true => walker.files(&guard, (path, entry.id), &[], &mut note)?,
                         false => note(path, entry)?,
                     }
                 }
@@ -125,13 +127,19 @@ impl<'a> LockedRepo<'a> {
     }
 
     /// Takes a path out of the checkpoints in which it has this damaged content.
-    pub fn drop_lost(&mut self, path: &RelPath, lost: ObjectId) -> Result<()> {
-        let (store, batch) = (&self.daemon.store, self.daemon.store.batch());
+    pub fn drop_lost(
+        &mut self,
+        history_lock: &HistoryLock<'_>,
+        path: &RelPath,
+        lost: ObjectId,
+    ) -> Result<()> {
+        let batch = self.store.batch();
+        let guard = &batch.guard;
         let (mut eraser, mut rewritten) =
-            (Eraser::new(store, std::slice::from_ref(path)), Vec::new());
-        for mut record in store.checkpoints(Filter::repo(&self.repo.id), u32::MAX)? {
+            (Eraser::new(guard, std::slice::from_ref(path)), Vec::new());
+        for mut record in guard.checkpoints(Filter::repo(&self.repo.id), u32::MAX)? {
             let old = record.snapshot;
-            if store
+            if guard
                 .entry_at(old.tree, path)
                 .is_ok_and(|entry| entry.is_some_and(|entry| entry.id == lost))
                 && let Some(erased) = eraser.without_it(old.tree, &mut |bytes| batch.put(bytes))?
@@ -144,11 +152,11 @@ impl<'a> LockedRepo<'a> {
                 rewritten.push((old.tree, record));
             }
         }
-        Ok(batch.rewrite(&self.repo.id, &rewritten, &[], false)?)
+        Ok(batch.rewrite(history_lock, &rewritten, &[], false)?)
     }
 
     /// Afterwards nothing refers to the path's contents, and a sweep is owed.
-    pub fn purge(&mut self, mut purge: Purge<'_>) -> Result<()> {
+    pub fn purge(&mut self, history_lock: &HistoryLock<'_>, mut purge: Purge<'_>) -> Result<()> {
         let (store, id) = (&self.daemon.store, &self.repo.id);
         let mut journals = Vec::new();
         for (finished, journal) in
@@ -173,7 +181,7 @@ impl<'a> LockedRepo<'a> {
                 let parent = record.parent.as_ref().and_then(|parent| by_id.get(parent).copied());
                 record_now.details.step = Step {
                     merged: record.details.step.merged,
-                    ..step_between(self.daemon, parent, record)
+                    ..step_between(&purge.batch.guard, parent, record)
                 };
             }
             if changed_it || purge.holding.contains_key(&record.id) {
@@ -182,7 +190,7 @@ impl<'a> LockedRepo<'a> {
         }
         // A stat cache that is being stored would bring the path back after the rewrite drops it.
         drop(self.repo.saving_stat_cache.lock());
-        purge.batch.rewrite(id, &rewritten, &journals, true)?;
+        purge.batch.rewrite(history_lock, &rewritten, &journals, true)?;
         store.release_retained(id);
         crate::test_runs::forget_captured_states(self);
         crate::sessions::forget_captured_states(self);

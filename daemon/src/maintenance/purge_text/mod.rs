@@ -88,12 +88,12 @@ fn apply(daemon: &Arc<Daemon>, repos: &[Arc<Repo>], needle: &Needle) -> Result<(
 }
 
 fn erase_in_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>, needle: &Needle) -> Result<()> {
-    let _history = repo.lock_history(daemon)?;
+    let history_lock = repo.lock_history(daemon)?;
     let mut work = repo.lock(daemon)?;
     crate::sessions::edit_text(&mut work, |text| {
         needle.erase(text);
     });
-    Ok(daemon.store.rewrite_text(&repo.id, &mut |table, column, value| {
+    Ok(daemon.store.rewrite_text(&history_lock, &mut |table, column, value| {
         erase_in_column(needle, table, column, value)
     })?)
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bstr::{ByteSlice, Finder};
 use ckpt_api::{Code, Holder, TextHolder, text};
 use ckpt_core::model::{GitState, ObjectId, Record, RelPath, Trees};
-use ckpt_core::store::Filter;
+use ckpt_core::store::{Filter, GcGuard};
 
 use super::needle::Needle;
 use crate::error::{Error, Result};
@@ -18,6 +18,7 @@ type Paths = Rc<[Vec<u8>]>;
 
 struct Search<'a> {
     daemon: &'a Daemon,
+    guard: GcGuard<'a>,
     finders: Vec<Finder<'static>>,
     /// Whether each content holds the text.
     contents: HashMap<ObjectId, bool>,
@@ -30,7 +31,6 @@ struct Search<'a> {
 
 /// The files, and warnings about what else holds the text or could not be searched.
 pub fn files_holding(daemon: &Daemon, needle: &Needle) -> Result<(Vec<TextHolder>, Vec<String>)> {
-    let _gc_guard = daemon.store.gc_guard();
     let mut search = Search::new(daemon, needle);
     let mut files = Vec::new();
     let mut warnings = Vec::new();
@@ -94,6 +94,7 @@ impl<'a> Search<'a> {
         }
         Self {
             daemon,
+            guard: daemon.store.gc_guard(),
             finders,
             contents: HashMap::new(),
             directories: HashMap::new(),
@@ -125,7 +126,7 @@ impl<'a> Search<'a> {
         if let Some(known) = self.directories.get(&id) {
             return Ok(known.clone());
         }
-        let tree = self.unless_damaged(id, self.daemon.store.tree(id))?;
+        let tree = self.unless_damaged(id, self.guard.tree(id))?;
         let mut paths = Vec::new();
         for (name, entry) in &tree.0 {
             if paths.len() > MAX_LISTED {
@@ -151,7 +152,7 @@ impl<'a> Search<'a> {
         if let Some(known) = self.git_states.get(&id) {
             return Ok(known.clone());
         }
-        let state: GitState = self.unless_damaged(id, self.daemon.store.json(id))?;
+        let state: GitState = self.unless_damaged(id, self.guard.json(id))?;
         let mut paths = Vec::new();
         for staged in &state.index {
             for content in staged.entries.iter().filter_map(|entry| entry.content) {
@@ -179,7 +180,7 @@ impl<'a> Search<'a> {
     fn read_content(&self, id: ObjectId) -> Result<bool> {
         let longest = self.finders.iter().map(|finder| finder.needle().len()).max().unwrap_or(0);
         let mut window = Vec::new();
-        for chunk in self.daemon.store.content(id)? {
+        for chunk in self.guard.content(id)? {
             // Nothing has been changed yet, so a stop need not wait for the search.
             self.daemon.stop.check_waiting()?;
             // The text may span two chunks.

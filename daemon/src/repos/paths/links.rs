@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ckpt_api::text::escape;
 use ckpt_core::model::{EntryKind, ObjectId, RelPath, Scope, Trees};
-use ckpt_core::store::Store;
+use ckpt_core::store::{GcGuard, Store};
 
 use super::on_disk::{follow_links, real_spelling};
 use crate::error::Result;
@@ -17,7 +17,7 @@ impl Repo {
     /// added to the scope. Returns a warning for each target that the tree does not hold.
     pub fn add_link_targets(
         &self,
-        store: &Store,
+        guard: &GcGuard<'_>,
         scope: &mut Scope,
         tree: ObjectId,
     ) -> Result<Vec<String>> {
@@ -25,14 +25,14 @@ impl Repo {
         let mut warnings = Vec::new();
         for link in scope.0.clone() {
             let Ok(text) = link.on_disk(&root).read_link() else { continue };
-            let saved = store.entry_at(tree, &link)?.filter(|e| e.kind == EntryKind::Symlink);
+            let saved = guard.entry_at(tree, &link)?.filter(|e| e.kind == EntryKind::Symlink);
             if saved.is_none_or(|saved| saved.id != ObjectId::of(text.as_os_str().as_bytes())) {
                 continue;
             }
             let target = follow_links(&link.on_disk(&root));
             if let Some(inside) = RelPath::below(&root, &target) {
                 let inside = real_spelling(&root, &inside).unwrap_or(inside);
-                if store.entry_at(tree, &inside)?.is_some() {
+                if guard.entry_at(tree, &inside)?.is_some() {
                     scope.0.push(inside);
                     continue;
                 }
@@ -60,13 +60,13 @@ impl Repo {
     }
 
     fn last_saved_link(&self, store: &Store, path: &RelPath) -> Result<Option<PathBuf>> {
-        let _gc_guard = store.gc_guard();
+        let guard = store.gc_guard();
         for record in store.timeline(&self.id, None) {
-            let Some(entry) = store.entry_at(record?.snapshot.tree, path)? else { continue };
+            let Some(entry) = guard.entry_at(record?.snapshot.tree, path)? else { continue };
             if entry.kind != EntryKind::Symlink {
                 break;
             }
-            return Ok(Some(OsStr::from_bytes(&store.bytes(entry.id)?).into()));
+            return Ok(Some(OsStr::from_bytes(&guard.bytes(entry.id)?).into()));
         }
         Ok(None)
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 use ckpt_api::{Code, WirePath, real_path};
 use ckpt_core::model::diff::Change;
 use ckpt_core::model::{ObjectId, RelPath, Scope, Spellings, Trees, folded};
-use ckpt_core::store::Store;
+use ckpt_core::store::{GcGuard, Store};
 
 pub use self::on_disk::follow_links;
 use self::on_disk::{has_aliases, real_spelling, resolve_dots, similar};
@@ -81,15 +81,20 @@ impl Repo {
     }
 
     /// Like [`Self::find_path`], but prefers a spelling that `tree` has.
-    pub fn find_path_in(&self, store: &Store, tree: ObjectId, path: &Path) -> Result<RelPath> {
+    pub fn find_path_in(
+        &self,
+        guard: &GcGuard<'_>,
+        tree: ObjectId,
+        path: &Path,
+    ) -> Result<RelPath> {
         let written = self.inside(path)?;
-        if store.entry_at(tree, &written)?.is_some() {
+        if guard.entry_at(tree, &written)?.is_some() {
             return Ok(written);
         }
-        let found = self.find_path(store, path)?;
-        if store.entry_at(tree, &found)?.is_none() {
-            for alias in self.aliases(store, &found)? {
-                if store.entry_at(tree, &alias)?.is_some() {
+        let found = self.find_path(guard, path)?;
+        if guard.entry_at(tree, &found)?.is_none() {
+            for alias in self.aliases(guard, &found)? {
+                if guard.entry_at(tree, &alias)?.is_some() {
                     return Ok(alias);
                 }
             }
@@ -159,10 +164,10 @@ impl Repo {
         path: &RelPath,
         is_enough: impl Fn(&BTreeSet<RelPath>) -> bool,
     ) -> Result<BTreeSet<RelPath>> {
-        let _gc_guard = store.gc_guard();
+        let guard = store.gc_guard();
         let mut spellings = Spellings::of(path);
         for record in store.timeline(&self.id, None) {
-            match spellings.search(store, record?.snapshot.tree) {
+            match spellings.search(&guard, record?.snapshot.tree) {
                 // One damaged checkpoint must not put the others out of reach. A command that
                 // needs that one fails when it reads it.
                 Err(error) if error.is_lost() => {}

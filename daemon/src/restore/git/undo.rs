@@ -2,32 +2,32 @@
 
 use ckpt_core::model::{GitChange, GitState};
 use ckpt_core::restore::git_plan::{Obstacle, flag_differences, index_differences};
-use ckpt_core::store::Store;
+use ckpt_core::store::GcGuard;
 use ckpt_core::working_copy::capture::Capture;
 
 use super::{GitPart, can_change_operation, checked, left_undone, or_files_only};
 use crate::error::Result;
 
 /// Inverts what a restore did to git.
-pub fn for_undo(store: &Store, now: &Capture, done: Option<&GitChange>) -> Result<GitPart> {
+pub fn for_undo(guard: &GcGuard<'_>, now: &Capture, done: Option<&GitChange>) -> Result<GitPart> {
     let Some(done) = done else { return Ok(GitPart::default()) };
     let mut part = GitPart::default();
     if done.changes_state() {
-        part = or_files_only(undo_own_state(store, now, done))?;
+        part = or_files_only(undo_own_state(guard, now, done))?;
     }
     let mut files = done.inverted().git_files;
     files.retain(|file| now.context.repo_at(&file.dir).is_some() != file.present);
-    part.add_git_files(store, now, files)?;
+    part.add_git_files(guard, now, files)?;
     Ok(part)
 }
 
 /// Git is left as it is unless HEAD is where the restore left or found it.
-fn undo_own_state(store: &Store, now: &Capture, done: &GitChange) -> Result<GitPart> {
+fn undo_own_state(guard: &GcGuard<'_>, now: &Capture, done: &GitChange) -> Result<GitPart> {
     let (Some(git), Some(state), Some(before)) = (now.git(), now.git_state(), now.snapshot.git)
     else {
         return Ok(GitPart::warning(".git is gone or unreadable, so only files are put back"));
     };
-    let then: GitState = store.json(done.before)?;
+    let then: GitState = guard.json(done.before)?;
     let moved_on = || {
         let mut part = GitPart::warning(format!(
             "HEAD or a branch has moved since the restore (now {}), so only files are put back",

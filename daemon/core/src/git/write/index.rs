@@ -88,7 +88,7 @@ impl Writer<'_> {
                 && let Some(file) = dirs.loose_object(&entry.oid)
                 && lost.remove(entry.oid.as_str())
             {
-                let bytes = self.store.bytes(content)?;
+                let bytes = self.guard.bytes(content)?;
                 self.written.expect(&file)?;
                 // Git writes no object for which it finds a file, even an empty one.
                 remove_file(&file)?;

@@ -141,7 +141,7 @@ impl Applier<'_> {
         let folder = self.parent(path)?;
         let shown = path.to_string();
         if entry.kind == EntryKind::Symlink {
-            rustix::fs::symlinkat(self.store.bytes(entry.id)?, &folder.0, temporary)
+            rustix::fs::symlinkat(self.guard.bytes(entry.id)?, &folder.0, temporary)
                 .cannot("write", &shown)?;
             return self.set_owner(path, &folder, temporary);
         }
@@ -166,7 +166,7 @@ impl Applier<'_> {
     }
 
     pub(super) fn write_content(&self, to: &mut File, entry: &Entry, path: &RelPath) -> Result<()> {
-        for piece in self.store.content(entry.id)? {
+        for piece in self.guard.content(entry.id)? {
             to.write_all(&piece?).cannot("write", path.to_string())?;
         }
         Ok(())

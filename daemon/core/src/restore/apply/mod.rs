@@ -26,14 +26,14 @@ use crate::fs::{Folder, Stat};
 use crate::model::diff::Change;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, is_safe_name};
 use crate::progress::Progress;
-use crate::store::Store;
+use crate::store::GcGuard;
 
 /// From this many on, one sync of the file system is quicker than one for each.
 const SYNC_ALL_FROM: usize = 32;
 const MAX_LOSSES_SHOWN: usize = 20;
 
 pub struct Applier<'a> {
-    store: &'a Store,
+    guard: &'a GcGuard<'a>,
     root: &'a Folder,
     folders: Folders<'a>,
     progress: &'a Progress,
@@ -64,9 +64,14 @@ pub struct Applier<'a> {
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(store: &'a Store, root: &'a Folder, progress: &'a Progress, nonce: u32) -> Self {
+    pub fn new(
+        guard: &'a GcGuard<'a>,
+        root: &'a Folder,
+        progress: &'a Progress,
+        nonce: u32,
+    ) -> Self {
         Self {
-            store,
+            guard,
             root,
             folders: Folders::new(root),
             progress,
@@ -319,9 +324,8 @@ mod tests {
 
     #[test]
     fn a_file_edited_after_the_plan_stops_the_restore_and_survives_the_rollback() {
-        let (dir, runtime) =
-            (tempfile::tempdir().unwrap(), tokio::runtime::Runtime::new().unwrap());
-        let store = runtime.block_on(Store::open(&dir.path().join("db"))).unwrap();
+        let dir = tempfile::tempdir().unwrap();
+        let store = crate::store::Store::open(&dir.path().join("db")).unwrap();
         let tree = dir.path().join("tree");
         fs::create_dir(&tree).unwrap();
         let batch = store.batch();
@@ -341,7 +345,7 @@ mod tests {
         fs::write(tree.join("b"), "new").unwrap();
 
         let (root, progress) = (Folder::open_root(&tree).unwrap().unwrap(), Progress::default());
-        let mut applier = Applier::new(&store, &root, &progress, 7);
+        let mut applier = Applier::new(&batch.guard, &root, &progress, 7);
         let contents = || ["a", "b"].map(|name| fs::read_to_string(tree.join(name)).unwrap());
         assert!(matches!(applier.apply(&steps), Err(Error::ChangedDuringRestore { .. })));
         assert_eq!(contents(), ["old", "new"]);

@@ -17,7 +17,7 @@ use crate::fs::Stat;
 use crate::git::GitView;
 use crate::model::diff::pair_up;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree, Trees};
-use crate::store::Store;
+use crate::store::GcGuard;
 
 /// Most names fit in place, so copying a directory touches no other memory.
 pub type Name = smallvec::SmallVec<[u8; 24]>;
@@ -141,15 +141,15 @@ impl Dir {
 
 /// Serves trees from live directories where it can, and from the store where not.
 pub struct LiveTrees<'a> {
-    store: &'a Store,
+    guard: &'a GcGuard<'a>,
     /// Reading a live directory puts its subdirectories within reach.
     within_reach: RefCell<HashMap<ObjectId, Arc<Dir>>>,
     read: RefCell<HashMap<ObjectId, Arc<Tree>>>,
 }
 
 impl<'a> LiveTrees<'a> {
-    pub fn new<'d>(store: &'a Store, roots: impl IntoIterator<Item = &'d Arc<Dir>>) -> Self {
-        let trees = Self { store, within_reach: RefCell::default(), read: RefCell::default() };
+    pub fn new<'d>(guard: &'a GcGuard<'a>, roots: impl IntoIterator<Item = &'d Arc<Dir>>) -> Self {
+        let trees = Self { guard, within_reach: RefCell::default(), read: RefCell::default() };
         trees.reach(roots.into_iter());
         trees
     }
@@ -172,7 +172,7 @@ impl Trees for LiveTrees<'_> {
                 self.reach(dir.children.iter().filter_map(|(_, node)| node.as_dir()));
                 Arc::new(Tree(dir.entries().map(|(name, entry)| (name.into(), entry)).collect()))
             }
-            None => self.store.tree(id)?,
+            None => self.guard.tree(id)?,
         };
         self.read.borrow_mut().insert(id, tree.clone());
         Ok(tree)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Capture, Dir, Node};
 use crate::error::{Error, Result};
 use crate::model::RepoId;
-use crate::store::Store;
+use crate::store::{GcGuard, Store};
 use crate::working_copy::watch::event_time_ns;
 
 /// It is only a cache: one from another release is not read, whatever its layout.
@@ -32,11 +32,11 @@ pub fn save(store: &Store, repo: &RepoId, capture: &Capture) -> Result<()> {
     batch.set_stat_cache(repo, id, capture.snapshot.tree)
 }
 
-/// Call it under a hold on the store, and keep that until the cache has been used.
-pub fn load(store: &Store, repo: &RepoId) -> Option<Arc<Dir>> {
-    let (id, _) = store.stat_cache(repo).ok()??;
+/// Keep the guard until the cache has been used.
+pub fn load(guard: &GcGuard<'_>, repo: &RepoId) -> Option<Arc<Dir>> {
+    let (id, _) = guard.stat_cache(repo).ok()??;
     let mut cache: StatCache =
-        postcard::from_bytes(store.bytes(id).ok()?.strip_prefix(HEADER)?).ok()?;
+        postcard::from_bytes(guard.bytes(id).ok()?.strip_prefix(HEADER)?).ok()?;
     // A power cut can lose a file's new data and keep its new times, which then prove nothing.
     if cache.boot.is_none() || cache.boot != boot_id() {
         doubt_files_changed_since(&mut cache.root, cache.stored_at_ns - WRITEBACK_NS);
