@@ -1,80 +1,67 @@
-//! Words a note and its drift for whoever picks the work up.
+//! The text that tells the next session about a note, and about what has changed since.
 //!
-//! It is all worded as facts: an agent takes orders in a hook's output for an attack.
+//! It only states facts, because an agent treats an order in a hook's output as an attack.
 
 use chrono::{DateTime, Local, Utc};
+use ckpt_api::text::count;
 use ckpt_api::{Drift, Note, ResumeReply, StoredNote, TestResult};
 
 use super::field::{FIELDS, Field};
-use super::markdown::list;
+use super::markdown::bullet_list;
 
-/// The least that a part is cut down to before the parts after it are dropped.
-const SHORTEST_PART: usize = 200;
+/// No part is cut shorter than this. If the text is still too long, its end is dropped.
+const MIN_PART_BYTES: usize = 200;
+const LEADING_FIELDS: [Field; 5] =
+    [Field::NextAction, Field::Task, Field::Status, Field::Blocker, Field::Failed];
 
-pub fn outcome(test: &TestResult) -> String {
-    let command =
-        test.command.as_ref().map(|command| format!("(`{command}`) ")).unwrap_or_default();
-    let failing = if test.failing.is_empty() {
-        String::new()
-    } else {
-        format!(": {}", test.failing.join(", "))
-    };
-    format!(
-        "{command}{}{}{failing}",
-        if test.passed { "passed" } else { "failed" },
-        if test.partial { ", on a part of the suite" } else { "" }
-    )
+/// Completes the sentence "The tests ...".
+pub fn test_outcome(test: &TestResult) -> String {
+    let mut text = test.command.as_ref().map_or(String::new(), |line| format!("(`{line}`) "));
+    text += if test.passed { "passed" } else { "failed" };
+    if test.partial {
+        text += ", on a part of the suite";
+    }
+    if !test.failing.is_empty() {
+        text += &format!(": {}", test.failing.join(", "));
+    }
+    text
 }
 
-/// The most important comes first. Over `max_bytes`, the longest parts are cut.
+/// The most important part comes first. If the text is over `max_bytes`, the longest parts are cut.
 pub fn brief(resume: &ResumeReply, max_bytes: usize) -> String {
     let mut note = resume.stored.note.clone();
-    let mut parts = fields(
-        &mut note,
-        &[Field::NextAction, Field::Task, Field::Status, Field::Blocker, Field::Failed],
-    );
+    let mut parts = take_fields(&mut note, &LEADING_FIELDS);
     parts.push(format!("This is from {}.", origin(&resume.stored)));
     parts.push(drift(&resume.stored, &resume.drift));
     if let Some(later) = &resume.later {
-        let observed = the_rest(&mut later.note.clone()).join("\n");
-        parts.push(format!("Later, from {}:\n  {}", origin(later), observed.replace('\n', "\n  ")));
+        let observed = all_fields(later.note.clone()).join("\n").replace('\n', "\n  ");
+        parts.push(format!("Later, from {}:\n  {observed}", origin(later)));
     }
-    parts.extend(the_rest(&mut note));
-    let others: Vec<String> = resume
-        .others
-        .iter()
-        .map(|other| format!("{:.8}: {}", other.checkpoint.id, other.note.title()))
-        .collect();
-    parts.extend((!others.is_empty()).then(|| {
-        format!(
-            "Other recent threads, each shown by `ckptctl resume ID`:\n{}",
-            list(&others, false)
-        )
-    }));
-    fit(
-        &parts,
-        max_bytes,
-        &format!(
-            "\n\n(Cut short. `ckptctl resume {:.8}` prints all of it.)",
-            resume.stored.checkpoint.id
-        ),
-    )
+    parts.extend(all_fields(note));
+    if !resume.others.is_empty() {
+        let line =
+            |other: &StoredNote| format!("{:.8}: {}", other.checkpoint.id, other.note.title());
+        let others = bullet_list(&resume.others.iter().map(line).collect::<Vec<_>>(), false);
+        parts.push(format!("Other recent threads, each shown by `ckptctl resume ID`:\n{others}"));
+    }
+    let id = &resume.stored.checkpoint.id;
+    fit(&parts, max_bytes, &format!("\n\n(Cut short. `ckptctl resume {id:.8}` prints all of it.)"))
 }
 
-fn the_rest(note: &mut Note) -> Vec<String> {
-    let mut parts = fields(note, &FIELDS.map(|(field, _)| field));
-    parts
-        .extend(note.extra.iter().map(|section| format!("{}:\n{}", section.heading, section.body)));
+fn all_fields(mut note: Note) -> Vec<String> {
+    let mut parts = take_fields(&mut note, &FIELDS.map(|(field, _)| field));
+    parts.extend(note.extra.iter().map(|extra| format!("{}:\n{}", extra.heading, extra.body)));
     parts
 }
 
-fn fields(note: &mut Note, which: &[Field]) -> Vec<String> {
+/// Takes these fields out of the note, and prints each that has something to say.
+fn take_fields(note: &mut Note, fields: &[Field]) -> Vec<String> {
     let part = |field: &Field| match field.take(note) {
         items if items.is_empty() || matches!(field, Field::Topic | Field::SessionLength) => None,
         items if field.is_text() => Some(format!("{}: {}", field.heading(), items.concat())),
-        items => Some(format!("{}:\n{}", field.heading(), list(&items, false))),
+        items => Some(format!("{}:\n{}", field.heading(), bullet_list(&items, false))),
     };
-    which.iter().filter_map(part).collect()
+    fields.iter().filter_map(part).collect()
 }
 
 fn origin(stored: &StoredNote) -> String {
@@ -83,11 +70,11 @@ fn origin(stored: &StoredNote) -> String {
     } else {
         "a handoff note written"
     };
-    let time = local_minute(stored.note.time.unwrap_or(stored.checkpoint.created_at));
+    let time = local_time(stored.note.time.unwrap_or(stored.checkpoint.created_at));
     format!("{what} at {time}, kept with checkpoint {:.8}", stored.checkpoint.id)
 }
 
-fn local_minute(time: DateTime<Utc>) -> String {
+fn local_time(time: DateTime<Utc>) -> String {
     time.with_timezone(&Local).format("%F %H:%M").to_string()
 }
 
@@ -98,49 +85,46 @@ fn drift(stored: &StoredNote, drift: &Drift) -> String {
         (Some(then), Some(now)) => facts.push(format!("Git was on {then}, and is now on {now}.")),
         _ => {}
     }
-    facts.extend(
-        (!drift.commits.is_empty()).then(|| format!("New commits: {}", drift.commits.join("; "))),
-    );
+    if !drift.commits.is_empty() {
+        facts.push(format!("New commits: {}", drift.commits.join("; ")));
+    }
     facts.push(match &drift.tests {
-        Some(run) => format!("On these very files, the tests {}.", outcome(&run.result)),
-        None => "No test run is known for these very files.".into(),
+        Some(run) => format!("On the current files, the tests {}.", test_outcome(&run.result)),
+        None => "No test run is known for the current files.".into(),
     });
-    facts.extend(drift.last_green.iter().map(|green| {
-        format!(
-            "The last green checkpoint is {:.8}, of {}.",
-            green.id,
-            local_minute(green.created_at)
-        )
-    }));
-    let files: Vec<String> = drift
-        .files
-        .iter()
-        .map(|change| format!("{} {}", change.status.letter(), change.path))
-        .collect();
+    if let Some(green) = &drift.last_green {
+        let time = local_time(green.created_at);
+        facts.push(format!("The last green checkpoint is {:.8}, from {time}.", green.id));
+    }
+    let files = drift.files.iter().map(|file| format!("{} {}", file.status.letter(), file.path));
     facts.push(match drift.files_changed {
         0 => "No file has changed.".into(),
-        n => format!("{} changed: {}", ckpt_api::text::count(n, "file"), files.join(", ")),
+        n => format!("{} changed: {}", count(n, "file"), files.collect::<Vec<_>>().join(", ")),
     });
-    format!("Since that note:\n{}", list(&facts, false))
+    format!("Since that note:\n{}", bullet_list(&facts, false))
 }
 
+/// Joins the parts. If they do not fit, it lowers a limit on each part until they and `notice` do.
 fn fit(parts: &[String], max_bytes: usize, notice: &str) -> String {
-    let cut = |text: &str, max: usize| {
-        if text.len() <= max {
-            text.into()
-        } else {
-            format!("{}…", &text[..text.floor_char_boundary(max.saturating_sub(3))])
-        }
-    };
-    let joined =
-        |each: usize| parts.iter().map(|part| cut(part, each)).collect::<Vec<_>>().join("\n\n");
-    if joined(usize::MAX).len() <= max_bytes {
-        return joined(usize::MAX);
+    let whole = parts.join("\n\n");
+    if whole.len() <= max_bytes {
+        return whole;
     }
+    let join = |limit| parts.iter().map(|part| cut(part, limit)).collect::<Vec<_>>().join("\n\n");
     let room = max_bytes.saturating_sub(notice.len());
-    let mut sizes = std::iter::successors(Some(room), |each| {
-        Some(each * 3 / 4).filter(|&each| each >= SHORTEST_PART)
-    });
-    let text = sizes.find_map(|each| Some(joined(each)).filter(|text| text.len() <= room));
-    text.unwrap_or_else(|| cut(&joined(SHORTEST_PART), room)) + notice
+    let mut limit = room;
+    while join(limit).len() > room {
+        limit = limit * 3 / 4;
+        if limit < MIN_PART_BYTES {
+            return cut(&join(MIN_PART_BYTES), room) + notice;
+        }
+    }
+    join(limit) + notice
+}
+
+fn cut(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(max_bytes.saturating_sub('…'.len_utf8()))])
 }

@@ -2,8 +2,8 @@
 
 use ckpt_api::{Explained, Happening, JournalEntry, Note, SessionState, TestRun, Todo, ToolStep};
 
-use super::brief::outcome;
-use super::checks::carries_on;
+use super::brief::test_outcome;
+use super::checks::asks_to_continue;
 
 const MAX_PROMPTS: usize = 5;
 const MAX_FAILURES: usize = 10;
@@ -18,24 +18,23 @@ pub fn derive(
     if session.files_changed.is_empty() {
         return None;
     }
-    let prompts = journal.iter().filter_map(|entry| {
-        if let Happening::Prompt { text } = &entry.what { Some(text) } else { None }
-    });
-    let later_prompts: Vec<_> =
-        prompts.filter(|text| Some(*text) != session.first_prompt.as_ref()).collect();
-    let asked = later_prompts
-        .iter()
-        .skip(later_prompts.len().saturating_sub(MAX_PROMPTS))
-        .map(|text| format!("Asked later: {text}"));
+    let mut context = Vec::new();
+    for entry in journal {
+        if let Happening::Prompt { text } = &entry.what
+            && Some(text) != session.first_prompt.as_ref()
+        {
+            context.push(format!("Asked later: {text}"));
+        }
+    }
+    context.drain(..context.len().saturating_sub(MAX_PROMPTS));
+    context.extend(session.last_reply.iter().map(|reply| format!("Last reply: {reply}")));
     let todos: Vec<Todo> = session.todos.iter().filter(|todo| todo.is_open()).cloned().collect();
     Some(Note {
         task: session.first_prompt.clone(),
-        status: last_test.map(|run| format!("The last test run {}", outcome(&run.result))),
+        status: last_test.map(|run| format!("The last test run {}", test_outcome(&run.result))),
         failed: failures(journal),
         next_action: next_todo(&todos),
-        key_context: asked
-            .chain(session.last_reply.iter().map(|reply| format!("Last reply: {reply}")))
-            .collect(),
+        key_context: context,
         files_changed: session.files_changed.clone(),
         files_not_written: unsaved,
         todos,
@@ -43,10 +42,10 @@ pub fn derive(
     })
 }
 
-/// A session that was told only to go on has the task of the note that it started from, and what
-/// that note had found out. Its own to-dos, if it kept any, replace that note's.
+/// A session that was only told to continue takes the task and the failures of the note that it
+/// started from. It takes that note's to-dos too, unless it kept its own.
 pub fn carry_over(note: &mut Note, session: &SessionState, earlier: &Note) {
-    if earlier.task.is_none() || !note.task.as_deref().is_none_or(carries_on) {
+    if earlier.task.is_none() || !note.task.as_deref().is_none_or(asks_to_continue) {
         return;
     }
     let prompt = std::mem::replace(&mut note.task, earlier.task.clone());
@@ -67,43 +66,38 @@ fn next_todo(open: &[Todo]) -> Option<String> {
         .map(|todo| todo.text.clone())
 }
 
-/// Each command that failed, once, as it last did.
+/// The last failure of each command that failed, oldest first.
 fn failures(journal: &[JournalEntry]) -> Vec<Explained> {
-    let steps: Vec<&ToolStep> = journal
-        .iter()
-        .filter_map(
-            |entry| if let Happening::Step(step) = &entry.what { Some(&**step) } else { None },
-        )
-        .collect();
-    let last_failures = steps.iter().enumerate().rev().filter_map(|(n, step)| {
-        let command = step.command.as_deref().filter(|_| step.outcome.failed)?;
-        let reruns = || steps[n + 1..].iter().filter(|later| later.command == step.command);
-        if reruns().any(|later| later.outcome.failed) {
-            return None;
+    let mut later_steps: Vec<&ToolStep> = Vec::new();
+    let mut failures = Vec::new();
+    for entry in journal.iter().rev() {
+        let Happening::Step(step) = &entry.what else { continue };
+        let reruns = || later_steps.iter().filter(|later| later.command == step.command);
+        if let Some(command) = &step.command
+            && step.outcome.failed
+            && failures.len() < MAX_FAILURES
+            && !reruns().any(|later| later.outcome.failed)
+        {
+            let succeeded_later = reruns().any(|later| later.outcome.exit_code == Some(0));
+            failures.insert(0, failure(command, step, succeeded_later));
         }
-        let ending =
-            step.outcome.exit_code.map_or("failed".into(), |code| format!("exited with {code}"));
-        let mended = if reruns().any(|later| later.outcome.exit_code == Some(0)) {
-            ", and later succeeded"
-        } else {
-            ""
-        };
-        let last_line = step
-            .outcome
-            .output
-            .as_deref()
-            .and_then(|output| output.lines().last())
-            .filter(|line| !line.starts_with("Exit code "));
-        let reason = last_line.map(|line| line.trim().to_owned());
-        Some(Explained {
-            text: format!(
-                "`{command}` {ending}{mended}{}",
-                reason.as_ref().map(|line| format!(" — {line}")).unwrap_or_default()
-            ),
-            reason,
-        })
-    });
-    let mut failures: Vec<_> = last_failures.take(MAX_FAILURES).collect();
-    failures.reverse();
+        later_steps.push(step);
+    }
     failures
+}
+
+fn failure(command: &str, step: &ToolStep, succeeded_later: bool) -> Explained {
+    let mut text = match step.outcome.exit_code {
+        Some(code) => format!("`{command}` exited with {code}"),
+        None => format!("`{command}` failed"),
+    };
+    if succeeded_later {
+        text += ", and later succeeded";
+    }
+    let last_line = step.outcome.output.as_deref().and_then(|output| output.lines().last());
+    let reason = last_line.filter(|line| !line.starts_with("Exit code ")).map(str::trim);
+    if let Some(reason) = reason {
+        text += &format!(" — {reason}");
+    }
+    Explained { text, reason: reason.map(String::from) }
 }

@@ -1,4 +1,4 @@
-//! A note's fields, by every name that they go by.
+//! A note's fields, and the names that each format gives them.
 
 use ckpt_api::{Explained, MemoryUpdate, Note, OpenDecision, Todo};
 
@@ -25,65 +25,42 @@ pub enum Field {
     SessionLength,
 }
 
-/// The first name is the heading that it gets in a format with no place for it.
-pub const FIELDS: [(Field, &[&str]); 19] = [
-    (Field::Topic, &["Topic"]),
-    (Field::Intent, &["Intent", "session intent"]),
-    (Field::Task, &["Task", "current task"]),
-    (Field::Status, &["Status"]),
-    (Field::Done, &["Done", "accomplished", "what was accomplished", "where we are"]),
-    (Field::Decisions, &["Decisions", "decision"]),
-    (Field::Failed, &["Failed", "failed approaches", "tried", "rejected"]),
-    (Field::Blocker, &["Blocker", "current blocker", "blockers", "blocked"]),
-    (
-        Field::NextAction,
-        &["Next action", "next", "next step", "next step resume here", "next session"],
-    ),
-    (
-        Field::FurtherActions,
-        &["Further actions", "next actions", "next steps", "what's next", "then"],
-    ),
-    (Field::OpenDecisions, &["Open decisions"]),
+/// Each field's names, separated by `|`. The first is its heading in a format that has none for it.
+pub const FIELDS: [(Field, &str); 19] = [
+    (Field::Topic, "Topic"),
+    (Field::Intent, "Intent|session intent"),
+    (Field::Task, "Task|current task"),
+    (Field::Status, "Status"),
+    (Field::Done, "Done|accomplished|what was accomplished|where we are"),
+    (Field::Decisions, "Decisions|decision"),
+    (Field::Failed, "Failed|failed approaches|tried|rejected"),
+    (Field::Blocker, "Blocker|current blocker|blockers|blocked"),
+    (Field::NextAction, "Next action|next|next step|next step resume here|next session"),
+    (Field::FurtherActions, "Further actions|next actions|next steps|what's next|then"),
+    (Field::OpenDecisions, "Open decisions"),
     (
         Field::KeyContext,
-        &[
-            "Key context",
-            "context",
-            "relevant context",
-            "files context",
-            "loaded context that matters",
-        ],
+        "Key context|context|relevant context|files context|loaded context that matters",
     ),
-    (Field::Ids, &["Key variables/IDs", "ids"]),
+    (Field::Ids, "Key variables/IDs|ids"),
     (
         Field::FilesChanged,
-        &[
-            "Files changed",
-            "changed files",
-            "changes",
-            "what changed",
-            "files",
-            "files modified this session",
-            "files modified this session durable",
-        ],
+        "Files changed|changed files|changes|what changed|files|files modified this session\
+         |files modified this session durable",
     ),
     (
         Field::FilesNotWritten,
-        &[
-            "Files not yet written",
-            "files not written",
-            "files modified this session not yet written",
-            "files modified this session not yet written flush before resuming",
-        ],
+        "Files not yet written|files not written|files modified this session not yet written\
+         |files modified this session not yet written flush before resuming",
     ),
-    (Field::OpenThreads, &["Open threads"]),
-    (Field::MemoryUpdates, &["Memory updates"]),
-    (Field::Todos, &["To-dos", "todo"]),
-    (Field::SessionLength, &["Session length", "session duration"]),
+    (Field::OpenThreads, "Open threads"),
+    (Field::MemoryUpdates, "Memory updates"),
+    (Field::Todos, "To-dos|todo"),
+    (Field::SessionLength, "Session length|session duration"),
 ];
 
-/// What sets a reason or a cause apart, and whether that word is part of it.
-const BEFORE_A_REASON: [(&str, bool); 11] = [
+/// What comes between a statement and its reason, and whether the reason includes it.
+const REASON_SEPARATORS: [(&str, bool); 11] = [
     (" because ", false),
     (" — ", false),
     (" – ", false),
@@ -98,7 +75,7 @@ const BEFORE_A_REASON: [(&str, bool); 11] = [
 ];
 
 /// A name without its letter case, punctuation or leading number.
-pub fn plain(name: &str) -> String {
+pub fn normalize(name: &str) -> String {
     name.chars()
         .filter(|c| c.is_alphanumeric())
         .skip_while(char::is_ascii_digit)
@@ -106,24 +83,24 @@ pub fn plain(name: &str) -> String {
         .collect()
 }
 
-pub fn explained(text: String) -> Explained {
-    let reason = BEFORE_A_REASON.iter().find_map(|(mark, is_part)| {
-        Some(text[text.find(mark)? + if *is_part { 1 } else { mark.len() }..].to_owned())
+fn explained(text: String) -> Explained {
+    let reason = REASON_SEPARATORS.iter().find_map(|&(separator, is_included)| {
+        let skipped = if is_included { " ".len() } else { separator.len() };
+        Some(text[text.find(separator)? + skipped..].to_owned())
     });
     Explained { text, reason }
 }
 
 impl Field {
     pub fn named(name: &str) -> Option<Self> {
-        let name = plain(name);
-        FIELDS
-            .iter()
-            .find(|(_, names)| names.iter().any(|known| plain(known) == name))
-            .map(|(field, _)| *field)
+        let name = normalize(name);
+        let has_name = |names: &str| names.split('|').any(|known| normalize(known) == name);
+        FIELDS.iter().find(|(_, names)| has_name(names)).map(|(field, _)| *field)
     }
 
     pub fn heading(self) -> &'static str {
-        FIELDS.iter().find(|(field, _)| *field == self).map_or("", |(_, names)| names[0])
+        let names = FIELDS.iter().find(|(field, _)| *field == self).map_or("", |(_, names)| names);
+        names.split('|').next().unwrap_or(names)
     }
 
     /// The columns of a field that is a table.
@@ -135,7 +112,8 @@ impl Field {
         }
     }
 
-    pub fn text_in(self, note: &mut Note) -> Option<&mut Option<String>> {
+    /// None unless the field is a single text.
+    pub fn text_mut(self, note: &mut Note) -> Option<&mut Option<String>> {
         Some(match self {
             Self::Topic => &mut note.topic,
             Self::Intent => &mut note.intent,
@@ -148,7 +126,7 @@ impl Field {
         })
     }
 
-    fn list_in(self, note: &mut Note) -> Option<&mut Vec<String>> {
+    fn list_mut(self, note: &mut Note) -> Option<&mut Vec<String>> {
         Some(match self {
             Self::Done => &mut note.done,
             Self::FurtherActions => &mut note.further_actions,
@@ -162,16 +140,18 @@ impl Field {
     }
 
     pub fn is_text(self) -> bool {
-        self.text_in(&mut Note::default()).is_some()
+        self.text_mut(&mut Note::default()).is_some()
     }
 
-    /// Adds an item. That of a table is `a | b | c`, and that of a to-do may start with `[x]`.
+    /// Adds an item. A table's row is written `a | b | c`, and a to-do may start with `[x]`.
     pub fn add(self, note: &mut Note, item: &str) {
         let item = item.trim().to_owned();
         if item.is_empty() {
-        } else if let Some(text) = self.text_in(note) {
+            return;
+        }
+        if let Some(text) = self.text_mut(note) {
             *text = Some(text.take().map_or(item.clone(), |earlier| format!("{earlier}\n{item}")));
-        } else if let Some(list) = self.list_in(note) {
+        } else if let Some(list) = self.list_mut(note) {
             list.push(item);
         } else {
             let [a, b, c] = cells(&item);
@@ -184,16 +164,16 @@ impl Field {
                 Self::MemoryUpdates => {
                     note.memory_updates.push(MemoryUpdate { file: a, kind: b, content: c })
                 }
-                _ => note.todos.push(todo(&item)),
+                _ => note.todos.push(parse_todo(&item)),
             }
         }
     }
 
     /// Takes its items out of a note, in the form that [`Field::add`] reads.
     pub fn take(self, note: &mut Note) -> Vec<String> {
-        if let Some(text) = self.text_in(note) {
+        if let Some(text) = self.text_mut(note) {
             return text.take().into_iter().collect();
-        } else if let Some(list) = self.list_in(note) {
+        } else if let Some(list) = self.list_mut(note) {
             return std::mem::take(list);
         }
         match self {
@@ -214,15 +194,17 @@ impl Field {
     }
 }
 
+/// Joins cells as `a | b | c`. [`cells`] reads that back.
 pub fn row(cells: [&str; 3]) -> String {
     cells.map(|cell| cell.replace('|', "\\|").replace('\n', "<br>")).join(" | ")
 }
 
 fn cells(row: &str) -> [String; 3] {
-    let guarded = row.replace("\\|", "\0");
+    // A NUL stands for each escaped bar while the row is split.
+    let masked = row.replace("\\|", "\0");
     let mut cells =
-        guarded.splitn(3, '|').map(|cell| cell.trim().replace('\0', "|").replace("<br>", "\n"));
-    [(); 3].map(|()| cells.next().unwrap_or_default())
+        masked.splitn(3, '|').map(|cell| cell.trim().replace('\0', "|").replace("<br>", "\n"));
+    std::array::from_fn(|_| cells.next().unwrap_or_default())
 }
 
 pub fn checklist_item(todo: &Todo) -> String {
@@ -233,7 +215,7 @@ pub fn checklist_item(todo: &Todo) -> String {
     }
 }
 
-fn todo(item: &str) -> Todo {
+fn parse_todo(item: &str) -> Todo {
     let ticked = item.strip_prefix("[x]").or(item.strip_prefix("[X]"));
     let text = ticked.or(item.strip_prefix("[ ]")).unwrap_or(item).trim();
     let marked = ["in_progress", "blocked", "cancelled"]

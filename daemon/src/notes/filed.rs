@@ -3,14 +3,14 @@
 use ckpt_api::text::one_line;
 use ckpt_api::{FILED_HEADING, FollowUp, Note, Section};
 
-use super::field::plain;
-use super::markdown::{items, list, sections};
+use super::field::normalize;
+use super::markdown::{bullet_list, items, sections};
 
 /// How many of a repo's newest notes are searched for one that lists tickets, or has a file.
 pub const NOTES_SEARCHED: u32 = 20;
 
 pub fn is_heading(heading: &str) -> bool {
-    plain(heading) == plain(FILED_HEADING)
+    normalize(heading) == normalize(FILED_HEADING)
 }
 
 pub fn item(filed: &FollowUp) -> String {
@@ -30,13 +30,13 @@ pub fn add(note: &mut Note, mut new: Vec<String>) -> Vec<String> {
     new.retain(|item| known.iter().all(|other| ticket(other) != ticket(item)));
     if !new.is_empty() {
         note.extra.retain(|section| !is_heading(&section.heading));
-        let body = list(&[known, new.clone()].concat(), false);
+        let body = bullet_list(&[known, new.clone()].concat(), false);
         note.extra.push(Section { heading: FILED_HEADING.into(), body });
     }
     new
 }
 
-/// A note file's text with more items. The rest stays as its writer left it.
+/// Adds items to the text of a note's file, and leaves the rest as its writer left it.
 pub fn add_to_text(text: &str, new: &[String]) -> String {
     let parts = sections(text);
     let body = parts.iter().find(|(heading, _)| is_heading(heading)).map(|(_, body)| *body);
@@ -45,8 +45,8 @@ pub fn add_to_text(text: &str, new: &[String]) -> String {
         None => (text.len(), format!("\n\n## {FILED_HEADING}\n\n")),
     };
     let (before, after) = (text[..end].trim_end(), &text[end..]);
-    let addition =
-        format!("{gap}{}\n{}", list(new, false), if after.is_empty() { "" } else { "\n" });
+    let blank_line = if after.is_empty() { "" } else { "\n" };
+    let addition = format!("{gap}{}\n{blank_line}", bullet_list(new, false));
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     format!("{before}{}{after}", addition.replace('\n', newline))
 }

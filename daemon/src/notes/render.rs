@@ -1,4 +1,4 @@
-//! Prints a note in each of the three formats. What a format has no place for follows in extra sections.
+//! Prints a note in each of the three formats. Fields that a format lacks follow as extra sections.
 
 use chrono::{DateTime, Local, SecondsFormat, Utc};
 use ckpt_api::text::one_line;
@@ -6,7 +6,7 @@ use ckpt_api::{GitFacts, Note, NoteFormat};
 
 use super::content::slug;
 use super::field::{FIELDS, Field};
-use super::markdown::{guarded, list};
+use super::markdown::{bullet_list, escape};
 
 pub const STATE_FILE: &str = "STATE.md";
 pub const GIT_HEADING: &str = "Git facts (from ckpt)";
@@ -17,20 +17,21 @@ pub const NOTHING_UNWRITTEN: &str = "(empty if all flushed)";
 /// Starts each line of advice in a draft. Such lines are not read.
 pub const HINT: &str = "<!-- ckpt: ";
 
-/// A note being printed. Each field is taken out as it is, so what is left over is plain to see.
+/// A note being printed. Printing a field takes it out of `unprinted`, so that none is dropped.
 struct Page {
-    rest: Note,
+    unprinted: Note,
     text: String,
 }
 
 pub fn render(note: &Note, format: NoteFormat) -> String {
-    let mut page = Page { rest: note.clone(), text: String::new() };
+    let mut page = Page { unprinted: note.clone(), text: String::new() };
     let time = note.time.unwrap_or_default();
     match format {
         NoteFormat::State => page.state(time),
         NoteFormat::Dated => page.dated(time),
         NoteFormat::Library => page.library(time),
     }
+    // The library format has six numbered sections of its own.
     let mut numbers = 7..;
     let mut heading = |title: &str| match format {
         NoteFormat::State => format!("# {}", title.to_uppercase()),
@@ -38,14 +39,14 @@ pub fn render(note: &Note, format: NoteFormat) -> String {
         NoteFormat::Library => format!("## {}. {title}", numbers.next().unwrap_or_default()),
     };
     for (field, _) in FIELDS {
-        let body = page.body(field);
+        let body = page.take_body(field);
         if !body.is_empty() {
             page.section(&heading(field.heading()), &body);
         }
     }
     let level = if format == NoteFormat::State { "#" } else { "##" };
     for section in &note.extra {
-        page.section(&format!("{level} {}", one_line(&section.heading)), &guarded(&section.body));
+        page.section(&format!("{level} {}", one_line(&section.heading)), &escape(&section.body));
     }
     if let Some(git) = &note.git {
         page.section(&format!("{level} {GIT_HEADING}"), &git_facts(git));
@@ -53,7 +54,7 @@ pub fn render(note: &Note, format: NoteFormat) -> String {
     page.text.trim_start().into()
 }
 
-/// The `state` format with a word of advice under each heading.
+/// The `state` format with a line of advice under each heading.
 pub fn draft(note: &Note) -> String {
     let advice = [
         ("# TASK\n", "one sentence: the goal. Needed."),
@@ -62,18 +63,17 @@ pub fn draft(note: &Note) -> String {
         ("# FAILED\n", "- what was tried - why it did not work"),
         ("# NEXT ACTION\n", "the exact step: file and line, or command. Needed."),
     ];
-    let page = render(&Note { git: None, ..note.clone() }, NoteFormat::State);
-    advice.iter().fold(page, |page, (heading, advice)| {
-        page.replacen(heading, &format!("{heading}{HINT}{advice} -->\n"), 1)
-    })
+    let mut page = render(&Note { git: None, ..note.clone() }, NoteFormat::State);
+    for (heading, advice) in advice {
+        page = page.replacen(heading, &format!("{heading}{HINT}{advice} -->\n"), 1);
+    }
+    page
 }
 
 /// A note's file name. `attempt` counts from 1, for when a name is taken.
 pub fn file_name(note: &Note, format: NoteFormat, attempt: u32) -> String {
-    let (time, mut topic) = (
-        note.time.unwrap_or_default().with_timezone(&Local),
-        slug(note.topic.as_deref().unwrap_or_default()),
-    );
+    let time = note.time.unwrap_or_default().with_timezone(&Local);
+    let mut topic = slug(note.topic.as_deref().unwrap_or_default());
     if attempt > 1 {
         topic += &format!("-{attempt}");
     }
@@ -89,87 +89,78 @@ fn git_facts(git: &GitFacts) -> String {
     let uncommitted =
         if uncommitted.is_empty() { "nothing".into() } else { uncommitted.join(", ") };
     let [on, changed] = GIT_FACTS;
-    list(&[format!("{on}{}", git.head), format!("{changed}{uncommitted}")], false)
+    bullet_list(&[format!("{on}{}", git.head), format!("{changed}{uncommitted}")], false)
+}
+
+fn table(columns: [&str; 3], rows: &[String], numbered: bool) -> String {
+    let line = |number: &str, cells: &str| {
+        if numbered { format!("| {number} | {cells} |") } else { format!("| {cells} |") }
+    };
+    let mut lines = vec![line("#", &columns.join(" | ")), line("---", "--- | --- | ---")];
+    lines.extend(rows.iter().zip(1..).map(|(row, n)| line(&n.to_string(), row)));
+    lines.join("\n")
 }
 
 impl Page {
-    fn body(&mut self, field: Field) -> String {
-        let items = field.take(&mut self.rest);
+    fn take_body(&mut self, field: Field) -> String {
+        let items = field.take(&mut self.unprinted);
         match field.columns() {
             _ if items.is_empty() => String::new(),
-            _ if field.is_text() => guarded(&items.concat()),
-            None => list(&items, field == Field::FurtherActions),
-            Some(columns) => {
-                let cell = |text: &str| {
-                    if field == Field::OpenDecisions { format!("| {text} ") } else { String::new() }
-                };
-                let rows: String = items
-                    .iter()
-                    .enumerate()
-                    .map(|(n, row)| format!("\n{}| {row} |", cell(&(n + 1).to_string())))
-                    .collect();
-                format!(
-                    "{}| {} |\n{}| --- | --- | --- |{rows}",
-                    cell("#"),
-                    columns.join(" | "),
-                    cell("---")
-                )
-            }
+            _ if field.is_text() => escape(&items.concat()),
+            None => bullet_list(&items, field == Field::FurtherActions),
+            Some(columns) => table(columns, &items, field == Field::OpenDecisions),
         }
     }
 
-    /// A text field for a line at the top. One that does not fit a line also keeps its section.
-    fn short(&mut self, field: Field) -> Option<String> {
-        let text = field.text_in(&mut self.rest)?;
-        let short = one_line(text.as_deref()?);
-        text.take_if(|whole| {
-            *whole == short
-                && !(field == Field::Topic
-                    && short.contains(['#', ':', '-', '—'])
-                    && short != slug(&short))
-        });
-        Some(short)
+    /// A text field as one line, for the top of the page. If that line would not read back as the
+    /// same text, the field stays in `unprinted` and so gets a section too.
+    fn take_summary(&mut self, field: Field) -> Option<String> {
+        let text = field.text_mut(&mut self.unprinted)?;
+        let line = one_line(text.as_deref()?);
+        let confuses_title =
+            field == Field::Topic && line.contains(['#', ':', '-', '—']) && line != slug(&line);
+        text.take_if(|whole| *whole == line && !confuses_title);
+        Some(line)
     }
 
     fn section(&mut self, heading: &str, body: &str) {
-        self.text += &format!(
-            "\n{heading}\n{}",
-            if body.is_empty() { String::new() } else { format!("\n{body}\n") }
-        );
+        self.text += &format!("\n{heading}\n");
+        if !body.is_empty() {
+            self.text += &format!("\n{body}\n");
+        }
     }
 
     fn fields(&mut self, sections: &[(&str, Field)]) {
         for (heading, field) in sections {
-            let body = self.body(*field);
+            let body = self.take_body(*field);
             self.section(heading, &body);
         }
     }
 
-    /// One list of several fields, each item after the word that says whose it is. The last needs none.
-    fn shared(&mut self, heading: &str, parts: [(&str, Field); 3]) {
+    /// One list of three fields, each item after its field's label. Items of the last field go
+    /// without, unless they start with something that reads as a label.
+    fn combined_list(&mut self, heading: &str, parts: [(&str, Field); 3]) {
         let mut items = Vec::new();
-        for (n, (word, field)) in parts.into_iter().enumerate() {
+        for (n, (label, field)) in parts.into_iter().enumerate() {
             let looks_labelled = |item: &str| {
                 item.split_once(':').is_some_and(|(first, _)| Field::named(first).is_some())
             };
             let labelled = |item: String| {
-                if n < 2 || looks_labelled(&item) { format!("{word}: {item}") } else { item }
+                if n < 2 || looks_labelled(&item) { format!("{label}: {item}") } else { item }
             };
-            items.extend(field.take(&mut self.rest).into_iter().map(labelled));
+            items.extend(field.take(&mut self.unprinted).into_iter().map(labelled));
         }
-        self.section(heading, &list(&items, false));
+        self.section(heading, &bullet_list(&items, false));
     }
 
     fn state(&mut self, time: DateTime<Utc>) {
-        let duration = self
-            .short(Field::SessionLength)
-            .map(|length| format!("session_duration: {length}\n"))
-            .unwrap_or_default();
-        self.text = format!(
-            "---\ncheckpoint_time: {}\n{duration}---\n",
-            time.to_rfc3339_opts(SecondsFormat::Secs, true)
-        );
-        self.rest.blocker.get_or_insert(NO_BLOCKER.into());
+        let time = time.to_rfc3339_opts(SecondsFormat::Secs, true);
+        self.text = format!("---\ncheckpoint_time: {time}\n");
+        if let Some(length) = self.take_summary(Field::SessionLength) {
+            self.text += &format!("session_duration: {length}\n");
+        }
+        self.text += "---\n";
+        self.unprinted.blocker.get_or_insert(NO_BLOCKER.into());
         self.fields(&[
             ("# TASK", Field::Task),
             ("# DONE", Field::Done),
@@ -187,22 +178,18 @@ impl Page {
     }
 
     fn dated(&mut self, time: DateTime<Utc>) {
-        let topic = self.short(Field::Topic).unwrap_or_default();
-        let intent = self
-            .short(Field::Intent)
-            .map(|intent| format!("**Session intent:** {intent}\n"))
-            .unwrap_or_default();
-        self.text = format!(
-            "# Checkpoint: {topic}\n**Time:** {}\n{intent}",
-            time.with_timezone(&Local).format("%F %H:%M %:z")
-        );
+        let topic = self.take_summary(Field::Topic).unwrap_or_default();
+        let time = time.with_timezone(&Local).format("%F %H:%M %:z");
+        self.text = format!("# Checkpoint: {topic}\n**Time:** {time}\n");
+        if let Some(intent) = self.take_summary(Field::Intent) {
+            self.text += &format!("**Session intent:** {intent}\n");
+        }
         self.fields(&[("## Current task", Field::Task)]);
-        self.shared(
-            "## Where we are",
-            [("Status", Field::Status), ("Blocked", Field::Blocker), ("Done", Field::Done)],
-        );
+        let progress =
+            [("Status", Field::Status), ("Blocked", Field::Blocker), ("Done", Field::Done)];
+        self.combined_list("## Where we are", progress);
         self.fields(&[("## Next step (resume here)", Field::NextAction)]);
-        self.shared(
+        self.combined_list(
             "## Loaded context that matters",
             [
                 ("Decision", Field::Decisions),
@@ -210,8 +197,8 @@ impl Page {
                 ("Context", Field::KeyContext),
             ],
         );
-        if self.rest.files_not_written.is_empty() {
-            self.rest.files_not_written.push(NOTHING_UNWRITTEN.into());
+        if self.unprinted.files_not_written.is_empty() {
+            self.unprinted.files_not_written.push(NOTHING_UNWRITTEN.into());
         }
         self.fields(&[
             ("## Files modified this session (durable)", Field::FilesChanged),
@@ -225,8 +212,8 @@ impl Page {
 
     fn library(&mut self, time: DateTime<Utc>) {
         let [topic, status, next] = [Field::Topic, Field::Status, Field::NextAction]
-            .map(|field| self.short(field).unwrap_or_default());
-        self.rest.task.take_if(|task| *task == topic);
+            .map(|field| self.take_summary(field).unwrap_or_default());
+        self.unprinted.task.take_if(|task| *task == topic);
         let date = time.with_timezone(&Local).format("%F");
         self.text = format!(
             "# {topic} — Session Checkpoint\n\n> **Session Date:** {date}\n> **Status:** {status}\n> **Next Session:** {next}\n\n---\n"
@@ -239,7 +226,7 @@ impl Page {
             ("## 5. Key Context", Field::KeyContext),
             ("## 6. Memory Updates", Field::MemoryUpdates),
         ] {
-            let body = self.body(field);
+            let body = self.take_body(field);
             if !body.is_empty() {
                 self.section(heading, &body);
             }

@@ -6,34 +6,31 @@ use super::field::{FIELDS, Field};
 use super::read::read;
 use super::render::render;
 
+const STATE: &str = include_str!("../../tests/fixtures/notes/state.md");
+const DATED: &str = include_str!("../../tests/fixtures/notes/dated.md");
+const LIBRARY: &str = include_str!("../../tests/fixtures/notes/library.md");
 const FORMATS: [NoteFormat; 3] = [NoteFormat::State, NoteFormat::Dated, NoteFormat::Library];
 
-fn without_time(note: Note) -> Note {
-    Note { time: None, ..note }
-}
-
 /// A note with this text in every field.
-fn full_of(text: &str) -> Note {
-    let mut note = Note {
-        extra: vec![Section { heading: "Lunch".into(), body: text.into() }],
-        ..Note::default()
-    };
-    for (field, names) in FIELDS {
+fn note_with_every_field(text: &str) -> Note {
+    let mut note = Note::default();
+    note.extra.push(Section { heading: "Lunch".into(), body: text.into() });
+    for (field, _) in FIELDS {
         let item = if field.columns().is_some() {
-            super::field::row([text, names[0], text])
+            super::field::row([text, field.heading(), text])
         } else {
             text.into()
         };
         field.add(&mut note, &item);
         if !field.is_text() {
-            field.add(&mut note, &format!("another of {}", names[0]));
+            field.add(&mut note, &format!("another of {}", field.heading()));
         }
     }
     note
 }
 
 #[test]
-fn no_format_drops_a_field_or_lets_text_pose_as_structure() {
+fn every_format_round_trips_every_field_even_if_it_looks_like_markdown() {
     let texts = [
         "plain",
         "Decision: a | b because c",
@@ -47,42 +44,32 @@ fn no_format_drops_a_field_or_lets_text_pose_as_structure() {
         "a\n#\u{a0}TASK\nb",
     ];
     for (text, format) in texts.iter().flat_map(|text| FORMATS.map(|format| (text, format))) {
-        let (note, page) = (full_of(text), render(&full_of(text), format));
-        assert_eq!(without_time(read(&page).unwrap()), note, "{page}");
+        let note = note_with_every_field(text);
+        let page = render(&note, format);
+        assert_eq!(Note { time: None, ..read(&page).unwrap() }, note, "{page}");
         assert_eq!(read(&serde_json::to_string(&note).unwrap()).unwrap(), note);
     }
 }
 
 #[test]
-fn notes_as_people_save_them_read_like_clean_ones() {
-    for clean in [
-        include_str!("../../tests/fixtures/notes/state.md"),
-        include_str!("../../tests/fixtures/notes/dated.md"),
-        include_str!("../../tests/fixtures/notes/library.md"),
-    ] {
+fn line_endings_fences_bullets_and_heading_styles_do_not_change_a_note() {
+    for clean in [STATE, DATED, LIBRARY] {
         let note = read(clean).unwrap();
         assert_eq!(note.next_action.as_deref(), Some("Retry on SQLITE_BUSY in src/db.rs:40"));
-        assert!(
-            note.done.contains(&"Switched to WAL".into())
-                && note.time.is_some()
-                && note.task.is_some()
-                && note.extra.is_empty(),
-            "{note:#?}"
-        );
-        let heading = |change: fn(&str) -> String| {
+        assert!(note.done.contains(&"Switched to WAL".into()), "{note:#?}");
+        assert!(note.time.is_some() && note.task.is_some() && note.extra.is_empty(), "{note:#?}");
+        let with_headings = |change: fn(&str) -> String| {
             let is_field = |line: &str| {
                 line.starts_with('#') && Field::named(line).is_some() && line != "# done"
             };
-            clean
-                .lines()
-                .map(|line| if is_field(line) { change(line) } else { line.into() } + "\n")
-                .collect::<String>()
+            let changed = |line| if is_field(line) { change(line) } else { line.into() };
+            clean.lines().map(|line| changed(line) + "\n").collect::<String>()
         };
         let variants = [
             format!("\u{feff}{}", clean.replace('\n', "\r\n")),
             format!("```markdown\n{clean}```\n"),
-            heading(|line| format!("##{}:", line.to_lowercase())),
-            heading(|line| line.replace(' ', "\u{a0}")),
+            with_headings(|line| format!("##{}:", line.to_lowercase())),
+            with_headings(|line| line.replace(' ', "\u{a0}")),
             clean.replace("\n- ", "\n* "),
             clean.replace("\n- ", "\n• "),
             clean.replace("\n- ", "\n1) "),
@@ -94,36 +81,29 @@ fn notes_as_people_save_them_read_like_clean_ones() {
 }
 
 #[test]
-fn each_format_s_own_shapes_are_understood() {
-    let state = read(include_str!("../../tests/fixtures/notes/state.md")).unwrap();
-    assert_eq!(
-        (state.session_length.as_deref(), state.failed[0].reason.as_deref()),
-        (Some("45m"), Some("the test still timed out"))
-    );
-    assert!(
-        state.key_context[0].ends_with("# done\nmake test\n```") && state.ids == ["issue: DB-12"]
-    );
-    let dated = read(include_str!("../../tests/fixtures/notes/dated.md")).unwrap();
-    assert_eq!(
-        [dated.topic.as_deref(), dated.intent.as_deref(), dated.blocker.as_deref()],
-        [Some("db-locking"), Some("debug"), Some("CI has no SQLite")]
-    );
-    let library = read(include_str!("../../tests/fixtures/notes/library.md")).unwrap();
-    assert_eq!(
-        (library.open_decisions[0].options.as_str(), library.memory_updates[0].kind.as_str()),
-        ("5 s or 30 s", "project")
-    );
+fn fields_that_are_special_to_one_format_are_read() {
+    let state = read(STATE).unwrap();
+    assert_eq!(state.session_length.as_deref(), Some("45m"));
+    assert_eq!(state.failed[0].reason.as_deref(), Some("the test still timed out"));
+    assert!(state.key_context[0].ends_with("# done\nmake test\n```"));
+    assert_eq!(state.ids, ["issue: DB-12"]);
+
+    let dated = read(DATED).unwrap();
+    assert_eq!(dated.topic.as_deref(), Some("db-locking"));
+    assert_eq!(dated.intent.as_deref(), Some("debug"));
+    assert_eq!(dated.blocker.as_deref(), Some("CI has no SQLite"));
+
+    let library = read(LIBRARY).unwrap();
+    assert_eq!(library.open_decisions[0].options, "5 s or 30 s");
+    assert_eq!(library.memory_updates[0].kind, "project");
 
     let json = r#"{"topic": "t", "next_session": "n", "accomplished": "a; b", "open_decisions": "q|o|i", "decisions": [{"choice": "WAL", "reason": "readers"}], "mood": "fine"}"#;
     let note = read(json).unwrap();
-    assert_eq!(
-        (note.task.as_deref(), note.done.len(), note.decisions[0].reason.as_deref()),
-        (Some("t"), 2, Some("readers"))
-    );
-    assert_eq!(
-        (note.open_decisions[0].impact.as_str(), note.extra[0].body.as_str()),
-        ("i", "fine")
-    );
+    assert_eq!(note.task.as_deref(), Some("t"));
+    assert_eq!(note.done.len(), 2);
+    assert_eq!(note.decisions[0].reason.as_deref(), Some("readers"));
+    assert_eq!(note.open_decisions[0].impact, "i");
+    assert_eq!(note.extra[0].body, "fine");
 }
 
 #[test]
@@ -146,12 +126,9 @@ fn text_in_unexpected_places_stays_with_its_field() {
 #[test]
 fn only_a_missing_or_vague_task_or_next_action_is_refused() {
     let passes = |next: &str| {
-        checks::check(&Note {
-            task: Some("t".into()),
-            next_action: Some(next.into()),
-            ..Note::default()
-        })
-        .is_ok()
+        let note =
+            Note { task: Some("t".into()), next_action: Some(next.into()), ..Note::default() };
+        checks::check(&note).is_ok()
     };
     for vague in [
         "Continue working on X",
@@ -180,13 +157,12 @@ fn only_a_missing_or_vague_task_or_next_action_is_refused() {
     ] {
         assert!(passes(clear), "{clear}");
     }
-    assert!(
-        checks::check(&Note { next_action: Some("git push".into()), ..Note::default() })
-            .unwrap_err()
-            .hint
-            .contains("--task")
-    );
+    let no_task = Note { next_action: Some("git push".into()), ..Note::default() };
+    assert!(checks::check(&no_task).unwrap_err().hint.contains("--task"));
+}
 
+#[test]
+fn missing_reasons_and_missing_files_are_warned_of() {
     let note = read(
         "# DECISIONS\n- Use WAL\n- Use WAL because readers block\n- WAL verwenden, weil Leser sonst warten\n# Changed files\n- a.rs — edit\n- `b.rs`\n- c.rs (deleted)\n- None yet",
     );
