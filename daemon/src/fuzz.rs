@@ -4,7 +4,7 @@ use ckpt_core::history;
 use ckpt_core::model::RelPath;
 use ckpt_core::test_hooks::fuzz::fuzz;
 
-use crate::gaps::{Evidence, Versions};
+use crate::gaps::evidence::{Evidence, Versions};
 use crate::test_runs::reports;
 use crate::{gaps, notes, shell};
 
@@ -70,7 +70,7 @@ fn edits_are_merged_and_searched_for_gaps() {
         assert_eq!(history::lines::merge(base, bytes, bytes).unwrap().text, bytes);
         let _ = history::lines::merge(base, &base[9..], bytes);
         let path = RelPath::new(["a.rs", "a.py", "requirements.txt", "a.tf"][bytes.len() % 4]);
-        gaps::find(&Evidence::new(vec![Versions {
+        gaps::rules::find(&Evidence::new(vec![Versions {
             path,
             before: Some(base.into()),
             after: Some(bytes.into()),

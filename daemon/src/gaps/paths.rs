@@ -1,10 +1,11 @@
-//! What a path says of its file.
+//! Tells what a file is for from its path.
 
+use bstr::ByteSlice;
 use ckpt_api::regex;
 use ckpt_core::model::RelPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub enum Role {
     Product,
     /// Tests, and their data.
     Test,
@@ -15,39 +16,57 @@ pub(super) enum Role {
     Generated,
 }
 
-fn lower(path: &RelPath) -> String {
+fn lowercase(path: &RelPath) -> String {
     path.to_wire().path.to_lowercase()
+}
+
+pub fn lowercase_name(path: &RelPath) -> String {
+    path.name().to_str_lossy().to_lowercase()
 }
 
 impl Role {
     pub fn of(path: &RelPath, lines: &[String]) -> Self {
-        let says_generated = |line: &String| {
-            regex!(r"(?i)@generated|do not edit|auto-?generated (?:by|file|from)|file (?:was|is) (?:auto-?)?generated").is_match(line)
-        };
-        match Self::by_name(path) {
-            Self::Product | Self::Test | Self::Example
-                if migration_of(path).is_none() && lines.iter().take(5).any(says_generated) =>
-            {
-                Self::Generated
-            }
-            role => role,
-        }
+        let generated_notice = regex!(
+            r"(?i)@generated|do not edit|auto-?generated (?:by|file|from)|file (?:was|is) (?:auto-?)?generated"
+        );
+        let role = Self::by_name(path);
+        // A migration that a tool generated still changes the schema.
+        let is_generated = matches!(role, Self::Product | Self::Test | Self::Example)
+            && migration_of(path).is_none()
+            && lines.iter().take(5).any(|line| generated_notice.is_match(line));
+        if is_generated { Self::Generated } else { role }
     }
 
     pub fn by_name(path: &RelPath) -> Self {
-        let text = lower(path);
-        let is_manifest =
-            regex!(r"(?:requirements|constraints|pins)[^/]*(?:/[^/]+)?\.txt$|cmakelists\.txt$")
-                .is_match(&text);
-        if is_foreign(path) {
+        // A `.txt` file that lists dependencies or builds the project.
+        let manifest =
+            regex!(r"(?:requirements|constraints|pins)[^/]*(?:/[^/]+)?\.txt$|cmakelists\.txt$");
+        // A changelog, or a directory of its fragments.
+        let changelog = regex!(
+            r"(?:^|/)(?:change(?:log|s)|history|news|release[-_]?notes)(?:\.(?:md|rst|txt|adoc)$|$|(?:\.d)?/.*\.(?:md|rst|txt)$)"
+        );
+        // Prose, an interface definition, or anything under `docs/`.
+        let spec = regex!(
+            r"\.(?:mdx?|rst|adoc|txt|proto|graphqls?)$|(?:^|/)(?:docs?|documentation)/|(?:^|/)(?:readme|[^/]*(?:openapi|swagger)[^/]*\.(?:json|ya?ml))$"
+        );
+        // Anything in a directory of tests, fixtures or benchmarks, or a file named as a test.
+        let test = regex!(
+            r"(?:^|/)(?:\w+[-_])?(?:tests?|testing|specs?|__tests__|__mocks__|e2e|fixtures?|testdata|benches|benchmarks?)(?:[-_]\w+)?/|(?:^|/)(?:test_[^/]*|tests?\.\w+|conftest\.py)$|[._-](?:tests?|spec|test-d|tst)\.\w+$"
+        );
+        // Anything under `examples/` or the like, or a template such as `.env.example`.
+        let example = regex!(
+            r"(?:^|/)(?:examples?|samples?|demos?)(?:[-_]\w+)?/|\.(?:example|sample|template|dist)(?:\.\w+)?$"
+        );
+        let text = lowercase(path);
+        if is_vendored_or_built(path) {
             Self::Generated
-        } else if regex!(r"(?:^|/)(?:change(?:log|s)|history|news|release[-_]?notes)(?:\.(?:md|rst|txt|adoc)$|$|(?:\.d)?/.*\.(?:md|rst|txt)$)").is_match(&text) {
+        } else if changelog.is_match(&text) {
             Self::Changelog
-        } else if !is_manifest && regex!(r"\.(?:mdx?|rst|adoc|txt|proto|graphqls?)$|(?:^|/)(?:docs?|documentation)/|(?:^|/)(?:readme|[^/]*(?:openapi|swagger)[^/]*\.(?:json|ya?ml))$").is_match(&text) {
+        } else if spec.is_match(&text) && !manifest.is_match(&text) {
             Self::Spec
-        } else if regex!(r"(?:^|/)(?:\w+[-_])?(?:tests?|testing|specs?|__tests__|__mocks__|e2e|fixtures?|testdata|benches|benchmarks?)(?:[-_]\w+)?/|(?:^|/)(?:test_[^/]*|tests?\.\w+|conftest\.py)$|[._-](?:tests?|spec|test-d|tst)\.\w+$").is_match(&text) {
+        } else if test.is_match(&text) {
             Self::Test
-        } else if regex!(r"(?:^|/)(?:examples?|samples?|demos?)(?:[-_]\w+)?/|\.(?:example|sample|template|dist)(?:\.\w+)?$").is_match(&text) {
+        } else if example.is_match(&text) {
             Self::Example
         } else {
             Self::Product
@@ -55,29 +74,27 @@ impl Role {
     }
 }
 
-/// Whether a file is another project's, or a build's.
-pub fn is_foreign(path: &RelPath) -> bool {
-    regex!(r"(?:^|/)(?:_?vendor(?:ed)?|third[-_]?party|node_modules|dist|[^/]*\.egg-info)/|\.(?:min\.\w+|map|lock|snap|svg|po|ipynb)$|(?:^|/)(?:package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|go\.sum|pkg-info)$").is_match(&lower(path))
+/// Whether a file is in a directory such as `vendor/` or `dist/`, or is of a kind that tools
+/// write, such as a lock file, a source map or a snapshot.
+pub fn is_vendored_or_built(path: &RelPath) -> bool {
+    regex!(r"(?:^|/)(?:_?vendor(?:ed)?|third[-_]?party|node_modules|dist|[^/]*\.egg-info)/|\.(?:min\.\w+|map|lock|snap|svg|po|ipynb)$|(?:^|/)(?:package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|go\.sum|pkg-info)$").is_match(&lowercase(path))
 }
 
 /// The migration that a file is, or is a part of: a numbered file or directory.
 pub fn migration_of(path: &RelPath) -> Option<RelPath> {
-    let is_numbered = |path: &RelPath| {
-        regex!(r"(?:^|/)(?:\w+[-_])?migrat(?:e|ions?)/(?:[^/]+/)?v?\d+[_.-][^/]*$")
-            .is_match(&lower(path))
-    };
-    [path.parent(), path.clone()]
-        .into_iter()
-        .find(is_numbered)
-        .filter(|_| backup_of(path).is_none())
+    // Such as `migrations/007_users.sql` or `db/migrate/v2/V3.1__a`.
+    let numbered = regex!(r"(?:^|/)(?:\w+[-_])?migrat(?:e|ions?)/(?:[^/]+/)?v?\d+[_.-][^/]*$");
+    let mut candidates = [path.parent(), path.clone()].into_iter();
+    let migration = candidates.find(|path| numbered.is_match(&lowercase(path)))?;
+    backup_of(path).is_none().then_some(migration)
 }
 
 /// The outermost part of a path that is named like a backup.
 pub fn backup_of(path: &RelPath) -> Option<RelPath> {
-    let is_backup = |path: &RelPath| {
-        let name = String::from_utf8_lossy(path.name()).to_lowercase();
-        regex!(r".\.(?:bak|old|orig|rej|backup)(?:\d*|[-_][^.]+|\.\d[\w.-]*)$|.\.(?:bak|old)\.\w+$")
-            .is_match(&name)
-    };
+    // Such as `a.bak`, `a.orig2`, `a.old-before-cleanup` or `a.bak.rs`.
+    let backup_name = regex!(
+        r".\.(?:bak|old|orig|rej|backup)(?:\d*|[-_][^.]+|\.\d[\w.-]*)$|.\.(?:bak|old)\.\w+$"
+    );
+    let is_backup = |path: &RelPath| backup_name.is_match(&lowercase_name(path));
     std::iter::once(path.clone()).chain(path.ancestors()).filter(is_backup).last()
 }

@@ -71,7 +71,7 @@ pub fn resolve(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Found>
     Ok(Found { record, here: here.unwrap_or_else(|_| owner.clone()), owner })
 }
 
-/// Where a stretch "since" a REF begins. A time before the history means all of it.
+/// Where the work "since" a REF begins. A time before the history means all of it.
 pub fn since(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Record> {
     let reference = reference::parse(text, &clock::now().with_timezone(&Local))?;
     if let (Base::Time(time), 0) = (&reference.base, reference.back)

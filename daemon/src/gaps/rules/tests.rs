@@ -1,4 +1,8 @@
-use super::*;
+use ckpt_core::model::RelPath;
+
+use super::find;
+use crate::gaps::evidence::{Evidence, Versions};
+use crate::gaps::paths::{backup_of, migration_of};
 
 /// The signals for files given as path, old text and new text.
 fn signals(files: &[(&str, &str, &str)]) -> Vec<String> {
@@ -26,14 +30,14 @@ fn assert_finds(category: &str, cases: &[(&str, &str, &str)]) {
 }
 
 #[track_caller]
-fn assert_quiet(cases: &[(&str, &str, &str)]) {
+fn assert_finds_nothing(cases: &[(&str, &str, &str)]) {
     for case in cases {
         assert_eq!(signals(&[*case]), [""; 0], "{case:?}");
     }
 }
 
 #[test]
-fn a_skip_counts_with_a_todo_of_its_own() {
+fn a_skipped_test_is_a_gap_only_if_it_has_a_todo() {
     assert_finds(
         "skipped-test",
         &[
@@ -46,7 +50,7 @@ fn a_skip_counts_with_a_todo_of_its_own() {
             ("DbTest.java", "", "@Test\n@Disabled(\"FIXME\")\nvoid locks() {}"),
         ],
     );
-    assert_quiet(&[
+    assert_finds_nothing(&[
         ("src/db.rs", "", "#[ignore = \"needs a server\"]\nfn a() {\n  // TODO: more cases\n}"),
         (
             "src/db.rs",
@@ -57,7 +61,7 @@ fn a_skip_counts_with_a_todo_of_its_own() {
         ("db.test.js", "", "it.skip('adds a todo item', () => {})"),
         ("vendor/x_test.go", "", "t.Skip(\"TODO\")"),
     ]);
-    assert_quiet(&[("test_a.py", "@skip(\"TODO\")", "@skip('TODO')")]);
+    assert_finds_nothing(&[("test_a.py", "@skip(\"TODO\")", "@skip('TODO')")]);
     assert_eq!(signals(&[("a.test.js", "", &"it.skip('works') // TODO\n\n".repeat(2))]).len(), 2);
     let text = "#[ignore] // TODO\nfn a() {}";
     assert!(signals(&[("old.rs", text, ""), ("new.rs", "", text)]).is_empty());
@@ -92,7 +96,7 @@ fn a_schema_or_endpoint_needs_a_doc() {
     ];
     assert_finds("spec-not-updated", &cases);
     assert!(cases.iter().all(|case| signals(&[*case, ("docs/api.md", "a", "b")]).is_empty()));
-    assert_quiet(&[
+    assert_finds_nothing(&[
         ("tests/test_api.py", "", "@app.post('/users')"),
         ("client.js", "", "await http.get('/users')"),
         ("api.py", "@app.post('/users')", "@app.post(\"/users\", tags=['a'])"),
@@ -118,7 +122,7 @@ fn a_swapped_account_project_or_region_is_found() {
             ("app.py", "PROJECT_ID = 'one'", "PROJECT_ID = 'two'"),
         ],
     );
-    assert_quiet(&[
+    assert_finds_nothing(&[
         ("main.tf", "region = \"a\"", "region   = \"a\""),
         ("main.tf", "x = 1", "x = 1\nregion = \"a\""),
         ("Cargo.toml", "aws-region = \"0.22\"", "aws-region = \"0.23\""),
@@ -128,7 +132,7 @@ fn a_swapped_account_project_or_region_is_found() {
 }
 
 #[test]
-fn admissions_count_in_comments_only() {
+fn deferred_checks_and_known_bugs_are_found_in_comments_but_not_in_code() {
     assert_finds(
         "deferred-validation",
         &[
@@ -144,7 +148,7 @@ fn admissions_count_in_comments_only() {
             ("a.js", "", "/* Hides a preexisting race. */"),
         ],
     );
-    assert_quiet(&[
+    assert_finds_nothing(&[
         ("a.py", "", "# Keep any pre-existing files."),
         ("a.py", "", "print(\"see # smoke test pending\")"),
         ("a.py", "", "# Validation is deferred until the form is saved."),
@@ -152,12 +156,12 @@ fn admissions_count_in_comments_only() {
 }
 
 #[test]
-fn backups_are_known_by_name() {
+fn backups_are_found_by_their_names() {
     assert_finds(
         "leftover-file",
         &[("a.rs.BAK", "", "x"), ("infra.old-pre-cleanup/main.tf", "", "x")],
     );
-    assert_quiet(&[
+    assert_finds_nothing(&[
         ("bakery.rs", "", "x"),
         ("hold.older", "", "x"),
         ("tests/fixtures/a.bak", "", "x"),
@@ -186,7 +190,7 @@ fn no_gap_holds_a_secret() {
             ("id_rsa", "", "-----BEGIN OPENSSH PRIVATE KEY-----\nabc"),
         ],
     );
-    assert_quiet(&[
+    assert_finds_nothing(&[
         ("app.py", "", "token = read_token_v2(path)"),
         ("package.json", "", "\"jsonwebtoken\": \"9.0.2-next.1\""),
         (".env.example", "", "DB_PASSWORD=k8Jq2mZp71x"),
@@ -219,7 +223,7 @@ fn a_pin_is_hard_if_a_comment_says_so_or_users_get_that_exact_version() {
             ),
         ],
     );
-    assert_quiet(&[
+    assert_finds_nothing(&[
         ("requirements.txt", "a>=1.0\n", "a>=1.1\n"),
         ("requirements-dev.txt", "a==1.0\n", "a==1.1\n"),
         ("requirements.txt", "tox==1.0\n", "tox==1.1\n"),

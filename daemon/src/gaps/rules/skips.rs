@@ -1,18 +1,21 @@
-//! Tests that were switched off with a promise to come back.
+//! Tests that were skipped with a TODO.
+
+use std::collections::{BTreeSet, HashMap};
 
 use ckpt_api::regex;
 use regex_lite::Regex;
 
-use super::evidence::{Edit, is_comment};
-use super::paths::Role;
-use super::{Evidence, Finding, MAX_QUOTE, Next, quoted};
+use crate::gaps::evidence::{Edit, Evidence, is_comment};
+use crate::gaps::finding::{Finding, MAX_QUOTE, NextStep, quoted};
+use crate::gaps::paths::Role;
 
 /// How many lines from a skip its TODO may be.
-const REACH: usize = 4;
+const MAX_TODO_DISTANCE: usize = 4;
 
 struct Language {
+    /// Matches a line that skips a test.
     skip: &'static Regex,
-    /// Its first group is a test's name.
+    /// Matches a line that declares a test. The first group is its name.
     test: &'static Regex,
 }
 
@@ -53,23 +56,24 @@ pub fn skipped_tests(evidence: &Evidence) -> Vec<Finding> {
     let mut findings = Vec::new();
     for edit in evidence.edits_of(&[Role::Product, Role::Test, Role::Example]) {
         let Some(language) = language(edit.extension()) else { continue };
-        let near = |&n: &usize| n.saturating_sub(REACH)..edit.new.len().min(n + REACH + 1);
-        let candidates: std::collections::BTreeSet<usize> =
-            edit.added.iter().flat_map(near).collect();
+        let near = |&n: &usize| {
+            n.saturating_sub(MAX_TODO_DISTANCE)..edit.new.len().min(n + MAX_TODO_DISTANCE + 1)
+        };
+        let candidates: BTreeSet<usize> = edit.added.iter().flat_map(near).collect();
         for skip in candidates.into_iter().filter(|&n| language.skip.is_match(&edit.new[n])) {
-            let is_new = |todo: &usize| edit.added.contains(todo) || edit.added.contains(&skip);
-            findings.extend(
-                todo_of(&edit.new, skip)
-                    .filter(is_new)
-                    .map(|todo| finding(edit, &language, skip, todo)),
-            );
+            if let Some(todo) = todo_of(&edit.new, skip)
+                && (edit.added.contains(&todo) || edit.added.contains(&skip))
+            {
+                findings.push(finding(edit, &language, skip, todo));
+            }
         }
     }
     // Two classes may each have a test of one name, skipped in the same words.
-    let mut seen = std::collections::HashMap::<String, u32>::new();
+    let mut seen = HashMap::<String, u32>::new();
     for finding in &mut findings {
-        let nth = *seen.entry(finding.identity.clone()).and_modify(|nth| *nth += 1).or_default();
-        finding.identity += &format!(" {nth}");
+        let earlier = seen.entry(finding.identity.clone()).or_default();
+        finding.identity += &format!(" {earlier}");
+        *earlier += 1;
     }
     findings
 }
@@ -80,38 +84,41 @@ fn is_attribute(line: &str) -> bool {
 
 /// The TODO on a skip's own lines, or in the comments that touch them.
 fn todo_of(lines: &[String], skip: usize) -> Option<usize> {
-    let is_aside = |&n: &usize| is_comment(&lines[n]) || is_attribute(&lines[n]);
-    let goes_on = |n: &usize| {
+    let is_annotation = |&n: &usize| is_comment(&lines[n]) || is_attribute(&lines[n]);
+    let continues_skip = |n: &usize| {
         let so_far = lines[skip..*n].concat();
         let is_open =
             so_far.matches('(').count() > so_far.matches(')').count() && !so_far.ends_with('{');
-        is_open || (is_aside(n) && !lines[n - 1].ends_with(';'))
+        is_open || (is_annotation(n) && !lines[n - 1].ends_with(';'))
     };
-    let above = (0..skip).rev().take(REACH).take_while(is_aside);
-    let below = (skip + 1..lines.len()).take(REACH).take_while(goes_on);
-    let has_todo = |&n: &usize| {
-        regex!(r"\b(?:TODO|FIXME|XXX)\b|(?i:(?://|#|\*)\s*(?:todo|fixme)\b|\b(?:todo|fixme)[:(])")
-            .is_match(&lines[n])
-    };
-    std::iter::once(skip).chain(above).chain(below).find(has_todo)
+    let above = (0..skip).rev().take(MAX_TODO_DISTANCE).take_while(is_annotation);
+    let below = (skip + 1..lines.len()).take(MAX_TODO_DISTANCE).take_while(continues_skip);
+    // In lower case it counts only where it starts a comment, or is followed by `:` or `(`.
+    let todo =
+        regex!(r"\b(?:TODO|FIXME|XXX)\b|(?i:(?://|#|\*)\s*(?:todo|fixme)\b|\b(?:todo|fixme)[:(])");
+    std::iter::once(skip).chain(above).chain(below).find(|&n| todo.is_match(&lines[n]))
 }
 
 fn finding(edit: &Edit, language: &Language, skip: usize, todo: usize) -> Finding {
     let (lines, path) = (&edit.new, &edit.path);
     let name_in = |line: &String| Some(quoted(language.test.captures(line)?.get(1)?.as_str(), 60));
     // An attribute stands before its test, and a call inside it.
-    let name = match is_attribute(&lines[skip]) {
-        true => lines[skip..].iter().take(30).find_map(name_in),
-        false => lines[..=skip].iter().rev().find_map(name_in),
+    let name = if is_attribute(&lines[skip]) {
+        lines[skip..].iter().take(30).find_map(name_in)
+    } else {
+        lines[..=skip].iter().rev().find_map(name_in)
     };
     let quote =
         if todo == skip { lines[skip].clone() } else { format!("{} {}", lines[skip], lines[todo]) };
-    let (quote, test) = (quoted(&quote, MAX_QUOTE), name.clone().unwrap_or("the test".into()));
+    let quote = quoted(&quote, MAX_QUOTE);
+    let test = name.as_deref().unwrap_or("the test");
     Finding {
         at: edit.at(skip),
         symptom: "A test is skipped with a TODO".into(),
         title: format!("Unskip {test} in {path}"),
-        next: Next::Action(format!("Do what the TODO says, remove the skip, and see {test} pass.")),
+        next: NextStep::Action(format!(
+            "Do what the TODO says, remove the skip, and see {test} pass."
+        )),
         identity: format!("{path} {test} {quote}"),
         keywords: name.into_iter().collect(),
         quote,
