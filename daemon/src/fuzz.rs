@@ -1,4 +1,4 @@
-//! Fuzzes the readers of notes, test reports, shell lines and edits.
+//! Fuzzes the parsers of notes, test reports, shell lines and edits.
 
 use ckpt_core::history;
 use ckpt_core::model::RelPath;
@@ -8,48 +8,44 @@ use crate::gaps::evidence::{Evidence, Versions};
 use crate::test_runs::reports;
 use crate::{gaps, notes, shell};
 
-macro_rules! fixtures {
-    ($($name:literal),*) => { [$(include_bytes!(concat!("../tests/fixtures/", $name)).as_slice()),*] };
+macro_rules! fixture {
+    ($name:literal) => {
+        include_bytes!(concat!("../tests/fixtures/", $name))
+    };
 }
 
 #[test]
 fn a_note_that_reads_can_be_printed_and_read_again() {
-    let json: &[u8] = br#"{"task": "a", "next_actions": "b; c", "todos": [{"text": "d"}], "open_decisions": "x|y|z"}"#;
-    fuzz(
-        &[&fixtures!("notes/state.md", "notes/dated.md", "notes/library.md")[..], &[json]].concat(),
-        |bytes, text| {
-            let Ok(note) = notes::read::read(text) else { return };
-            let _ = notes::checks::check(&note);
-            let format = ["state", "dated", "library"][bytes.len() % 3].parse().unwrap();
-            assert!(notes::read::read(&notes::render(&note, format)).is_ok());
-            assert!(notes::filed::add_to_text(text, &["CK-1".into()]).contains("CK-1"));
-        },
-    );
+    let samples: [&[u8]; 4] = [fixture!("notes/state.md"), fixture!("notes/dated.md"), fixture!("notes/library.md"),
+br#"{"task": "a", "next_actions": "b; c", "todos": [{"text": "d"}], "open_decisions": "x|y|z"}"#];
+    fuzz(&samples, |bytes, text| {
+        let Ok(note) = notes::read::read(text) else { return };
+        let _ = notes::checks::check(&note);
+        let format = ["state", "dated", "library"][bytes.len() % 3].parse().unwrap();
+        assert!(notes::read::read(&notes::render(&note, format)).is_ok());
+        assert!(notes::filed::add_to_text(text, &["CK-1".into()]).contains("CK-1"));
+    });
 }
 
 #[test]
-fn test_reports() {
-    let others: [&[u8]; 3] = [
+fn no_test_report_panics() {
+    let samples: [&[u8]; 6] = [
+        fixture!("reports/nextest.xml"),
+        fixture!("reports/pytest.xml"),
+        fixture!("reports/vitest.xml"),
         b"TAP version 13\n1..2\nok 1 - a\nnot ok 2 - b # TODO\n",
         br#"{"results": {"summary": {"tests": 2, "failed": 0, "start": 1700000000000}}}"#,
         br#"{"status": "passed", "failedTests": []}"#,
     ];
-    fuzz(
-        &[
-            &fixtures!("reports/nextest.xml", "reports/pytest.xml", "reports/vitest.xml")[..],
-            &others,
-        ]
-        .concat(),
-        |bytes, _| {
-            for name in ["junit.xml", "a.trx", "a.tap", "ctrf-report.json", ".last-run.json"] {
-                let _ = reports::parse(name.as_bytes(), bytes);
-            }
-        },
-    );
+    fuzz(&samples, |bytes, _| {
+        for name in ["junit.xml", "a.trx", "a.tap", "ctrf-report.json", ".last-run.json"] {
+            let _ = reports::parse(name.as_bytes(), bytes);
+        }
+    });
 }
 
 #[test]
-fn shell_lines() {
+fn no_shell_line_panics() {
     let lines = [
         "cd a && FOO=1 cargo test -p x 2>&1 | tail -5",
         "bash -lc 'rm -rf \"$(pwd)/x\"; git push' &",
@@ -70,11 +66,12 @@ fn edits_are_merged_and_searched_for_gaps() {
         assert_eq!(history::lines::merge(base, bytes, bytes).unwrap().text, bytes);
         let _ = history::lines::merge(base, &base[9..], bytes);
         let path = RelPath::new(["a.rs", "a.py", "requirements.txt", "a.tf"][bytes.len() % 4]);
-        gaps::rules::find(&Evidence::new(vec![Versions {
+        let versions = Versions {
             path,
             before: Some(base.into()),
             after: Some(bytes.into()),
             inherited: Vec::new(),
-        }]));
+        };
+        gaps::rules::find(&Evidence::new(vec![versions]));
     });
 }
