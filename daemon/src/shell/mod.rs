@@ -1,16 +1,20 @@
-//! Says what a shell line is about to do. Nothing is run.
+//! Tells what a shell line is about to do, without running it.
+//!
+//! `parse` splits the line into commands, and `patterns` recognises each one.
 
 mod parse;
 mod patterns;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 
 use ckpt_api::config::Triggers;
-use parse::{Command, Then, parse};
-use patterns::{DEPLOYS, ONLY_LOOKING, REFACTORS, TESTS, program, unwrap};
+use parse::{Command, Operator, parse};
+use patterns::{DEPLOYS, REFACTORS, TESTS, is_dry_run, is_keyword, program};
 
 /// `sh -c` within `sh -c` is followed this far.
-const MAX_SHELLS: usize = 4;
+const MAX_NESTED_SHELLS: usize = 4;
 /// Commands that neither change files nor fail in a way that looks like a test's failure.
 const INERT: [&str; 13] = [
     "", "cd", "pushd", "export", "unset", "set", "exit", "echo", "printf", "pwd", "ls", "true",
@@ -19,21 +23,29 @@ const INERT: [&str; 13] = [
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Intent {
-    /// It is sweeping or destructive.
+    /// It changes or deletes many files.
     pub refactors: bool,
     pub deploys: bool,
-    /// Set where an exit status of 0 proves that tests passed, with the directory that they run in.
+    /// The tests and their directory, if an exit status of 0 proves that they passed.
     pub test: Option<(TestCommand, PathBuf)>,
-    /// Where the line sets to work; none if that is not plain to see. Both are relative to where it starts.
+    /// Where the line does its work, if that can be told. Both directories are relative to where
+    /// the line starts.
     pub dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TestCommand {
     pub partial: bool,
-    /// Nothing else in the line does anything, so the tree before it is the tree that is
-    /// tested, and a failure is the tests'.
+    /// Nothing else in the line does anything, so the tree before it is the one that is tested,
+    /// and a failure means that the tests failed.
     pub alone: bool,
+}
+
+/// How much of the suite a command runs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Coverage {
+    Partial,
+    Whole,
 }
 
 /// A tool call that runs no command has no intent.
@@ -43,46 +55,42 @@ pub fn intent_of(call: &ckpt_api::ToolCall, config: &Triggers) -> Intent {
 
 fn intent(line: &str, config: &Triggers) -> Intent {
     let mut commands = parse(line);
-    open_shells(&mut commands, 0);
-    let mut all = Vec::new();
-    flatten(&commands, &mut all);
-    let acting = || {
-        all.iter()
-            .map(|command| unwrap(&command.words))
-            .filter(|words| patterns::any(ONLY_LOOKING, &[], words).is_none())
-    };
-    let is_busy = |command: &&Command| {
-        let words = unwrap(&command.words);
-        let is_inert = INERT.contains(&program(words))
-            && (!command.writes_a_file || !command.subshell.is_empty());
-        let only_activates = matches!(program(words), "source" | ".")
-            && words.get(1).is_some_and(|script| script.ends_with("/activate"));
-        !is_inert && !only_activates && test_filter(words, config).is_none()
-    };
-
-    let mut test_dir = Some(PathBuf::new());
-    let test = proven(&commands, config, &mut test_dir)
-        .map(|partial| TestCommand { partial, alone: !all.iter().any(is_busy) });
-    Intent {
-        refactors: acting().any(|words| {
-            patterns::any(REFACTORS, &config.refactor_commands, words).is_some()
-                || removes_by_glob(words)
-        }),
-        deploys: acting()
-            .any(|words| patterns::any(DEPLOYS, &config.deploy_commands, words).is_some()),
-        test: test.zip(test_dir),
-        dir: first_dir(&all),
+    expand_nested(&mut commands, 0);
+    let all = flatten(&commands);
+    let mut intent = Intent { dir: first_dir(&all), ..Intent::default() };
+    for words in all.iter().map(|command| command.unwrapped()).filter(|words| !is_dry_run(words)) {
+        let removes_by_glob = program(words) == "rm" && words.iter().any(|word| word.contains('*'));
+        intent.refactors |= removes_by_glob
+            || patterns::find(REFACTORS, &config.refactor_commands, words).is_some();
+        intent.deploys |= patterns::find(DEPLOYS, &config.deploy_commands, words).is_some();
     }
+    let mut test_dir = Some(PathBuf::new());
+    if let Some(coverage) = proven_tests(&commands, config, &mut test_dir) {
+        let alone = !all.iter().any(|command| does_other_work(command, config));
+        let test = TestCommand { partial: coverage == Coverage::Partial, alone };
+        intent.test = test_dir.map(|dir| (test, dir));
+    }
+    intent
 }
 
-/// Where the first command that does anything does it.
+/// Whether a command does anything but run tests or prepare the shell.
+fn does_other_work(command: &Command, config: &Triggers) -> bool {
+    let words = command.unwrapped();
+    let is_inert =
+        INERT.contains(&program(words)) && (!command.writes_file || !command.subshell.is_empty());
+    let activates_virtualenv = matches!(program(words), "source" | ".")
+        && words.get(1).is_some_and(|script| script.ends_with("/activate"));
+    !is_inert && !activates_virtualenv && test_coverage(words, config).is_none()
+}
+
+/// The directory of the first command that is not inert.
 fn first_dir(commands: &[&Command]) -> Option<PathBuf> {
     let mut dir = PathBuf::new();
-    for words in commands.iter().map(|command| unwrap(&command.words)) {
+    for words in commands.iter().map(|command| command.unwrapped()) {
         match (program(words), words) {
-            ("cd" | "pushd", _) => dir.push(plain_dir(words.get(1))?),
+            ("cd" | "pushd", _) => dir.push(literal_dir(words.get(1))?),
             ("git" | "make", [_, flag, target, ..]) if flag == "-C" => {
-                return Some(dir.join(plain_dir(Some(target))?));
+                return Some(dir.join(literal_dir(Some(target))?));
             }
             (program, _) if !INERT.contains(&program) => break,
             _ => {}
@@ -91,255 +99,115 @@ fn first_dir(commands: &[&Command]) -> Option<PathBuf> {
     Some(dir)
 }
 
-/// A directory's name, unless the shell would make something else of it.
-fn plain_dir(word: Option<&String>) -> Option<&String> {
+/// A directory's name, unless the shell would expand it or take it for an option.
+fn literal_dir(word: Option<&String>) -> Option<&String> {
     word.filter(|word| !word.contains(['$', '*']) && !word.starts_with(['~', '-']))
 }
 
-/// Whether a command that is known to be a test run picks only some of the tests.
+/// Whether a command that is known to be a test run selects only some of the tests.
 pub fn is_partial(words: &[String], config: &Triggers) -> bool {
     let mut command = [Command { words: words.to_vec(), ..Command::default() }];
-    open_shells(&mut command, 0);
-    let mut all = Vec::new();
-    flatten(&command, &mut all);
-    let tests_nothing = |words| patterns::any(ONLY_LOOKING, &[], words).is_some();
-    all.iter()
-        .map(|command| unwrap(&command.words))
-        .any(|words| tests_nothing(words) || test_filter(words, config) == Some(true))
+    expand_nested(&mut command, 0);
+    let mut all = flatten(&command).into_iter().map(Command::unwrapped);
+    all.any(|words| is_dry_run(words) || test_coverage(words, config) == Some(Coverage::Partial))
 }
 
-/// For a test command, whether it is partial.
-fn test_filter(words: &[String], config: &Triggers) -> Option<bool> {
-    let leading = patterns::any(TESTS, &config.test_commands, words)?;
-    patterns::any(ONLY_LOOKING, &[], words).is_none().then(|| patterns::is_partial(words, leading))
+/// None if the command runs no tests.
+fn test_coverage(words: &[String], config: &Triggers) -> Option<Coverage> {
+    let leading = patterns::find(TESTS, &config.test_commands, words)?;
+    if is_dry_run(words) {
+        return None;
+    }
+    Some(if patterns::is_partial(words, leading) { Coverage::Partial } else { Coverage::Whole })
 }
 
-fn removes_by_glob(words: &[String]) -> bool {
-    program(words) == "rm" && words.iter().any(|word| word.contains('*'))
-}
-
-/// Turns `sh -c LINE` into a subshell, and brings out what `find -exec` runs.
-fn open_shells(commands: &mut [Command], depth: usize) {
-    for command in commands.iter_mut().filter(|_| depth < MAX_SHELLS) {
-        let words = unwrap(&command.words);
-        let after = |is_flag: fn(&str) -> bool| {
-            words.iter().position(|word| is_flag(word)).map(|at| words[at + 1..].to_vec())
-        };
-        let script =
-            after(|flag| flag.starts_with('-') && !flag.starts_with("--") && flag.ends_with('c'));
-        let executed = after(|flag| flag.starts_with("-exec")).filter(|_| program(words) == "find");
-        if let (true, Some([line, ..])) =
-            (matches!(program(words), "sh" | "bash" | "zsh" | "dash"), script.as_deref())
+/// Turns `sh -c LINE` into a subshell, and what `find -exec` runs into a command of its own.
+fn expand_nested(commands: &mut [Command], depth: usize) {
+    if depth >= MAX_NESTED_SHELLS {
+        return;
+    }
+    let is_script_flag =
+        |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
+    for command in commands {
+        let words = command.unwrapped();
+        if matches!(program(words), "sh" | "bash" | "zsh" | "dash")
+            && let Some(script) = words.iter().skip_while(|word| !is_script_flag(word)).nth(1)
         {
-            command.subshell = parse(line);
-            command.words.retain(|word| patterns::is_keyword(word));
+            command.subshell = parse(script);
+            command.words.retain(|word| is_keyword(word));
+        } else if program(words) == "find"
+            && let Some(flag) = words.iter().position(|word| word.starts_with("-exec"))
+        {
+            // The added glob makes a plain `rm` count as removing many files, as it does here.
+            let words = [&words[flag + 1..], &["*".into()]].concat();
+            command.substituted.push(Command { words, ..Command::default() });
         }
-        // With a glob among its words, a plain `rm` counts as sweeping, which under `find` it is.
-        command.substituted.extend(executed.map(|words| Command {
-            words: [words, vec!["*".into()]].concat(),
-            ..Command::default()
-        }));
-        open_shells(&mut command.subshell, depth + 1);
-        open_shells(&mut command.substituted, depth + 1);
+        expand_nested(&mut command.subshell, depth + 1);
+        expand_nested(&mut command.substituted, depth + 1);
     }
 }
 
-fn flatten<'a>(commands: &'a [Command], all: &mut Vec<&'a Command>) {
+/// The commands, each followed by those nested in it.
+fn flatten(commands: &[Command]) -> Vec<&Command> {
+    let mut all = Vec::new();
     for command in commands {
         all.push(command);
-        flatten(&command.subshell, all);
-        flatten(&command.substituted, all);
+        all.extend(flatten(&command.subshell));
+        all.extend(flatten(&command.substituted));
     }
+    all
 }
 
-/// If the list can only exit with 0 when its tests have passed, whether they are partial.
-fn proven(commands: &[Command], config: &Triggers, dir: &mut Option<PathBuf>) -> Option<bool> {
-    let (mut pipefail, mut errexit, mut is_plain, mut found) = (false, false, true, None);
+/// The tests that must have passed if these commands exit with 0. It moves `dir` to where they run.
+fn proven_tests(
+    commands: &[Command],
+    config: &Triggers,
+    dir: &mut Option<PathBuf>,
+) -> Option<Coverage> {
+    let mut pipefail = false;
+    let mut errexit = false;
+    let mut proven = None;
     for (n, command) in commands.iter().enumerate() {
-        let words = unwrap(&command.words);
-        let before = n.checked_sub(1).map_or(Then::Next, |before| commands[before].then);
-        is_plain &= !command.words.first().is_some_and(|word| {
-            patterns::is_keyword(word) || word == "exec" && n + 1 < commands.len()
-        });
+        let words = command.unwrapped();
+        let before = if n == 0 { Operator::Sequence } else { commands[n - 1].then };
+        // Control flow may skip the tests, or hide their status.
+        let first_word = command.words.first().map_or("", String::as_str);
+        if is_keyword(first_word) || (first_word == "exec" && n + 1 < commands.len()) {
+            return None;
+        }
         match (program(words), words.get(1).map(String::as_str)) {
             ("set", Some(flags)) => {
-                pipefail = flags.starts_with('-')
-                    && (pipefail || words.iter().any(|word| word == "pipefail"));
-                errexit = flags.starts_with('-') && (errexit || flags.contains('e'));
+                let turns_on = flags.starts_with('-');
+                pipefail = turns_on && (pipefail || words.iter().any(|word| word == "pipefail"));
+                errexit = turns_on && (errexit || flags.contains('e'));
             }
-            ("cd" | "pushd", _) if found.is_none() => {
-                *dir = dir.take().zip(plain_dir(words.get(1))).map(|(dir, target)| dir.join(target))
+            ("cd" | "pushd", _) if proven.is_none() => {
+                *dir = dir.take().and_then(|dir| Some(dir.join(literal_dir(words.get(1))?)));
             }
-            ("exit", Some(status)) if before == Then::Or && status != "0" => {}
-            ("exit" | "return" | "trap" | "popd", _) => is_plain = false,
+            ("exit", Some(status)) if before == Operator::Or && status != "0" => {}
+            ("exit" | "return" | "trap" | "popd", _) => return None,
             _ => {}
         }
-        let mut inner_dir = dir.clone();
-        let Some(partial) = test_filter(words, config)
-            .or_else(|| proven(&command.subshell, config, &mut inner_dir))
-        else {
+        let mut test_dir = dir.clone();
+        let coverage = test_coverage(words, config)
+            .or_else(|| proven_tests(&command.subshell, config, &mut test_dir));
+        if coverage.is_none() {
             continue;
-        };
+        }
         let (last, between) = commands[n..].split_last()?;
-        let stops_the_shell = errexit && command.then == Then::Next && before == Then::Next;
-        let carries =
-            |link: &Command| link.then == Then::And || (link.then == Then::Pipe && pipefail);
-        if before != Then::Or
-            && (stops_the_shell || (between.iter().all(carries) && last.then == Then::Next))
-        {
-            (found, *dir) = (Some(found.unwrap_or(true) && partial), inner_dir);
-        } else {
-            // These tests may fail unseen, whatever others in the line do.
-            is_plain = false;
+        let passes_failure_on = |link: &Command| {
+            link.then == Operator::And || (link.then == Operator::Pipe && pipefail)
+        };
+        let decides_status =
+            between.iter().all(passes_failure_on) && last.then == Operator::Sequence;
+        let stops_the_shell =
+            errexit && command.then == Operator::Sequence && before == Operator::Sequence;
+        if before == Operator::Or || !(stops_the_shell || decides_status) {
+            // These tests may fail unnoticed, so the line proves nothing.
+            return None;
         }
+        proven = proven.max(coverage);
+        *dir = test_dir;
     }
-    found.filter(|_| is_plain)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn of(line: &str) -> Intent {
-        let mut config = Triggers::default();
-        config.test_commands = vec!["./ci.sh unit".into()];
-        intent(line, &config)
-    }
-
-    #[test]
-    fn a_status_of_0_proves_tests_only_where_nothing_can_hide_a_failure() {
-        let whole = [
-            "cargo test",
-            "cd x && RUST_LOG=a\\ b sudo -u me cargo +nightly test --workspace 2>&1 >/tmp/log",
-            "cd x || exit 1; timeout 5m python3 -m pytest -q --junitxml out.xml tests/",
-            "set -o pipefail; npm test | tail -n 5",
-            "set -e\nuv run pytest # all\necho ok",
-            "(cd x && go test ./...) && echo done",
-            "bash -lc 'npx vitest run'",
-            "./ci.sh unit",
-        ];
-        for line in whole {
-            assert!(
-                matches!(of(line).test, Some((TestCommand { partial: false, .. }, _))),
-                "{line}"
-            );
-        }
-        for line in [
-            "cargo test db::",
-            "pytest -k slow",
-            "pytest tests/a.py",
-            "npm run test:unit",
-            "go test -run X ./...",
-        ] {
-            assert!(
-                matches!(of(line).test, Some((TestCommand { partial: true, alone: true }, _))),
-                "{line}"
-            );
-        }
-        let nothing = [
-            "cargo test | tail",
-            "pytest || true",
-            "pytest; echo $?",
-            "true || pytest",
-            "pytest &",
-            "! pytest",
-            "echo $(pytest)",
-            "cargo test && echo ok || echo no",
-            "cargo test --no-run",
-            "pytest --collect-only",
-            "echo cargo test",
-            "cd $X && pytest",
-            "if false; then pytest; fi",
-            "exit 0 && pytest",
-            "bash -c 'pytest || true'",
-            "cargo build",
-            "command -v pytest",
-            "pytest -V",
-            "pytest; make test",
-            "set -e; cargo build && cargo test; echo done",
-            "git commit -m 'cargo test'",
-            "cat <<EOF\ncargo test\nEOF",
-            "mvn test -DskipTests",
-            "pip install pytest",
-            "! sh -c pytest",
-        ];
-        for line in nothing {
-            assert_eq!(of(line).test, None, "{line}");
-        }
-        assert!(
-            of("cd x && pytest").test.unwrap().0.alone
-                && !of("sed -i s/a/b/ f && pytest").test.unwrap().0.alone
-        );
-        assert!(
-            !of("echo V=1 >m.py && pytest").test.unwrap().0.alone
-                && of(". v/bin/activate && pytest >log").test.unwrap().0.alone
-        );
-        assert_eq!(
-            of("cd a && make && (cd ../b && pytest)").test.unwrap().1,
-            PathBuf::from("a/../b")
-        );
-        assert_eq!(
-            [of("git clean -fd && cd x").dir, of("cd x; git -C y clean -fd").dir],
-            [Some("".into()), Some("x/y".into())]
-        );
-    }
-
-    #[test]
-    fn sweeping_and_deploying_commands_are_found_wherever_they_stand() {
-        let sweeping = [
-            "git clean -fd",
-            "cd x && sudo /bin/rm -rf y",
-            "git -C x reset --hard HEAD~",
-            "git checkout -- .",
-            "git checkout .",
-            "rm *.rs",
-            "git checkout m.py",
-            "git checkout HEAD src",
-            "rsync -a -h --delete a b",
-            "ls | xargs -n 1 sed -Ei s/a/b/",
-            r"find . -name '*.o' -exec rm {} \;",
-            "echo \"$(rm -fr x)\"",
-            "for d in a b; do rm -r $d; done",
-            "sh -c \"git stash -u\"",
-            "cat <<-'END' >f\nhi\n\tEND\ngit restore .",
-        ];
-        for line in sweeping {
-            assert!(of(line).refactors, "{line}");
-        }
-        let harmless = [
-            "echo \"rm -rf\"",
-            "echo 'a; rm -rf x'",
-            "ls # rm -rf x",
-            "git clean -nd",
-            "rm one.txt",
-            "sed -n 1p f",
-            "git checkout -b x",
-            "git stash list",
-            "cargo fmt --check",
-            "git commit -m \"$(cat <<'E'\ngit push) it's\nrm -rf x\nE\n)\"",
-            "git log --grep push",
-        ];
-        for line in harmless {
-            assert!(!of(line).refactors && !of(line).deploys, "{line}");
-        }
-        for line in [
-            "git add . && git push origin main",
-            "AWS=1 terraform apply",
-            "npm run deploy",
-            "./scripts/deploy.sh prod",
-        ] {
-            assert!(of(line).deploys, "{line}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn no_garbage_hides_the_command_before_it(line in r#"(sudo |sh -c |timeout |[ ()`$"'\\<>&|;#é\n-]|pytest){0,30}"#) {
-            prop_assert_eq!(of(&format!("git push; {line}")).deploys, true);
-        }
-    }
+    proven
 }

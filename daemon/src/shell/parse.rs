@@ -1,15 +1,17 @@
 //! Splits a shell line into its commands, as far as is needed to recognise them.
 //! Nothing is expanded, and nothing is an error: what is not understood stays a word.
 
-/// Deeper nesting is not looked into.
+use super::patterns::without_wrappers;
+
+/// The rest of a line that nests deeper than this is ignored.
 const MAX_DEPTH: usize = 16;
 
-/// What follows a command.
+/// The operator after a command.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Then {
+pub enum Operator {
     /// `;`, a line break or the end.
     #[default]
-    Next,
+    Sequence,
     And,
     Or,
     Pipe,
@@ -20,13 +22,20 @@ pub enum Then {
 pub struct Command {
     /// Unquoted, without redirections.
     pub words: Vec<String>,
-    /// The commands in `( )`, where that is what this is.
+    /// The commands in `( )`, if this command is a subshell.
     pub subshell: Vec<Command>,
     /// The commands in each `$( )` and pair of backquotes.
     pub substituted: Vec<Command>,
     /// Whether its output goes to a file.
-    pub writes_a_file: bool,
-    pub then: Then,
+    pub writes_file: bool,
+    pub then: Operator,
+}
+
+impl Command {
+    /// Its words without leading variables, keywords and programs such as `sudo`.
+    pub fn unwrapped(&self) -> &[String] {
+        without_wrappers(&self.words)
+    }
 }
 
 pub fn parse(line: &str) -> Vec<Command> {
@@ -41,12 +50,15 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn eat(&mut self, text: &str) -> bool {
-        self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(text) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn next(&mut self) -> Option<char> {
-        let mut chars = self.rest.chars();
-        chars.next().inspect(|_| self.rest = chars.as_str())
+        let c = self.rest.chars().next()?;
+        self.rest = &self.rest[c.len_utf8()..];
+        Some(c)
     }
 
     fn take_until(&mut self, end: char) -> &str {
@@ -55,8 +67,10 @@ impl Parser<'_> {
         taken
     }
 
+    /// Reads commands up to `closer` or the end.
     fn list(&mut self, closer: Option<char>, depth: usize) -> Vec<Command> {
-        let (mut commands, mut command) = (Vec::new(), Command::default());
+        let mut commands = Vec::new();
+        let mut command = Command::default();
         if depth > MAX_DEPTH {
             self.rest = "";
         }
@@ -67,24 +81,22 @@ impl Parser<'_> {
             if !is_last && self.part(&mut command, closer, depth) {
                 continue;
             }
-            command.then = if is_last { Then::Next } else { self.operator() };
+            command.then = if is_last { Operator::Sequence } else { self.operator() };
             let finished = std::mem::take(&mut command);
-            commands.extend(
-                (!finished.words.is_empty()
-                    || !finished.subshell.is_empty()
-                    || finished.writes_a_file)
-                    .then_some(finished),
-            );
+            if !finished.words.is_empty() || !finished.subshell.is_empty() || finished.writes_file {
+                commands.push(finished);
+            }
             if is_last {
                 return commands;
             }
         }
     }
 
-    /// Reads one more part of a command. False at an operator.
+    /// Reads one more part of a command. Returns false at an operator.
     fn part(&mut self, command: &mut Command, closer: Option<char>, depth: usize) -> bool {
         let after_descriptor = self.rest.trim_start_matches(|c: char| c.is_ascii_digit());
         if self.eat("\\\n") {
+            // The command continues on the next line.
         } else if self.rest.starts_with('#') {
             self.rest = self.rest.find('\n').map_or("", |end| &self.rest[end..]);
         } else if self.eat("<(") || self.eat(">(") {
@@ -95,11 +107,16 @@ impl Parser<'_> {
             let is_output =
                 !after_descriptor.starts_with('<') && !after_descriptor.starts_with(">&");
             self.rest = after_descriptor.trim_start_matches(['<', '>', '&']);
-            let _ = self.eat("|") || (is_heredoc && self.eat("-"));
+            // The rest of `>|` or `<<-`.
+            if !self.eat("|") && is_heredoc {
+                self.eat("-");
+            }
             self.rest = self.rest.trim_start_matches([' ', '\t']);
             let target = self.word(command, closer, depth);
-            command.writes_a_file |= is_output && !target.starts_with("/dev/");
-            self.heredocs.extend(is_heredoc.then_some(target));
+            command.writes_file |= is_output && !target.starts_with("/dev/");
+            if is_heredoc {
+                self.heredocs.push(target);
+            }
         } else if self.eat("(") {
             command.subshell.extend(self.list(Some(')'), depth + 1));
         } else if self.rest.starts_with([';', '&', '|', '\n', ')']) {
@@ -111,27 +128,29 @@ impl Parser<'_> {
         true
     }
 
-    fn operator(&mut self) -> Then {
+    fn operator(&mut self) -> Operator {
         let operators = [
-            ("&&", Then::And),
-            ("||", Then::Or),
-            ("|&", Then::Pipe),
-            ("|", Then::Pipe),
-            ("&", Then::Background),
+            ("&&", Operator::And),
+            ("||", Operator::Or),
+            ("|&", Operator::Pipe),
+            ("|", Operator::Pipe),
+            ("&", Operator::Background),
         ];
         if let Some((_, then)) = operators.into_iter().find(|(text, _)| self.eat(text)) {
             return then;
         }
         if self.next() == Some('\n') {
+            // Skip the text of each here-document.
             for end in std::mem::take(&mut self.heredocs) {
                 while !self.rest.is_empty() && self.take_until('\n').trim() != end {}
             }
         }
-        Then::Next
+        Operator::Sequence
     }
 
     fn word(&mut self, command: &mut Command, closer: Option<char>, depth: usize) -> String {
-        let (mut word, mut quoted) = (String::new(), false);
+        let mut word = String::new();
+        let mut quoted = false;
         let ends = |c: char| " \t\r\n;&|<>()".contains(c) || Some(c) == closer;
         while (quoted || !self.rest.starts_with(ends))
             && let Some(c) = self.next()
@@ -141,9 +160,8 @@ impl Parser<'_> {
                 '\'' if !quoted => word += self.take_until('\''),
                 '\\' => word.extend(self.next().filter(|&c| c != '\n')),
                 '`' | '$' if c == '`' || self.eat("(") => {
-                    command
-                        .substituted
-                        .extend(self.list(Some(if c == '`' { '`' } else { ')' }), depth + 1));
+                    let closer = if c == '`' { '`' } else { ')' };
+                    command.substituted.extend(self.list(Some(closer), depth + 1));
                     word.push('$');
                 }
                 _ => word.push(c),

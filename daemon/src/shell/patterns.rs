@@ -1,8 +1,8 @@
-//! Recognises one command.
+//! Recognises one command by patterns.
 //!
 //! A pattern is a program and the words that must follow it, in order, with `*` for anything and
-//! `|` between choices. One that starts with `-` may stand anywhere; the others are the leading
-//! arguments that are no options. `git clean` thus matches `/usr/bin/git -C x clean -fd`.
+//! `|` between choices. A word that starts with `-` may be anywhere. The others must be the first
+//! arguments that are not options. So `git clean` matches `/usr/bin/git -C x clean -fd`.
 
 use gix_glob::wildmatch::Mode;
 
@@ -54,8 +54,8 @@ pub const DEPLOYS: &[&str] = &[
     "ansible-playbook|deploy|deploy.sh",
 ];
 
-/// These match above, but only look.
-pub const ONLY_LOOKING: &[&str] = &[
+/// Commands that match a pattern above, but run no test and change nothing.
+pub const DRY_RUNS: &[&str] = &[
     "pytest|py.test|cargo|go|jest|vitest|npm|git -h|-V",
     "* --help|--version|--dry-run|--check|--list|--no-run|--watch|--watchAll",
     "git clean -n*|-[a-z]n*|-[a-z][a-z]n*",
@@ -80,39 +80,13 @@ const FILTERS: &[&str] = &[
     "cargo --lib|--doc|--bin*|--test|--example*",
 ];
 
-/// Options whose next word is their value, and no argument.
+/// Options whose next word is their value, and not an argument.
+#[rustfmt::skip]
 const TAKE_A_VALUE: &[&str] = &[
-    "-C",
-    "-b",
-    "-B",
-    "-c",
-    "-j",
-    "-n",
-    "-o",
-    "-W",
-    "--git-dir",
-    "--work-tree",
-    "--prefix",
-    "--junitxml",
-    "--junit-xml",
-    "--output-junit",
-    "--reporter",
-    "--outputFile",
-    "--profile",
-    "--features",
-    "--target",
-    "--tb",
-    "--maxfail",
-    "--color",
-    "--logger",
-    "--timeout",
-    "-timeout",
-    "-count",
-    "--test-threads",
-    "--config",
-    "--test-dir",
-    "--context",
-    "--namespace",
+    "-C", "-b", "-B", "-c", "-j", "-n", "-o", "-W", "--git-dir", "--work-tree", "--prefix",
+    "--junitxml", "--junit-xml", "--output-junit", "--reporter", "--outputFile", "--profile",
+    "--features", "--target", "--tb", "--maxfail", "--color", "--logger", "--timeout", "-timeout",
+    "-count", "--test-threads", "--config", "--test-dir", "--context", "--namespace",
 ];
 
 /// Programs that run their arguments, each with its options that take a value.
@@ -131,7 +105,7 @@ const WRAPPERS: &[(&str, &[&str])] = &[
     ("python|python[0-9]*", &["-W", "-X"]),
 ];
 
-fn fits(choices: &str, word: &str) -> bool {
+fn matches_word(choices: &str, word: &str) -> bool {
     choices.split('|').any(|choice| gix_glob::wildmatch(choice.into(), word.into(), Mode::empty()))
 }
 
@@ -139,6 +113,7 @@ pub fn program(words: &[String]) -> &str {
     words.first().map_or("", |path| path.rsplit('/').next().unwrap_or(path))
 }
 
+/// The words after the program that are neither options nor their values.
 fn arguments(words: &[String]) -> impl Iterator<Item = &String> {
     let is_argument = |pair: &&[String]| {
         !pair[1].starts_with(['-', '+']) && !TAKE_A_VALUE.contains(&pair[0].as_str())
@@ -146,76 +121,72 @@ fn arguments(words: &[String]) -> impl Iterator<Item = &String> {
     words.windows(2).filter(is_argument).map(|pair| &pair[1])
 }
 
-/// If the command fits, how many of its arguments the pattern took.
-fn matches(pattern: &str, words: &[String]) -> Option<usize> {
+/// If the command matches, returns how many of its arguments the pattern covers.
+fn match_command(pattern: &str, words: &[String]) -> Option<usize> {
     let mut parts = pattern.split_whitespace();
-    fits(parts.next()?, program(words)).then_some(())?;
+    if !matches_word(parts.next()?, program(words)) {
+        return None;
+    }
     let (options, leading): (Vec<_>, Vec<_>) = parts.partition(|part| part.starts_with('-'));
     let mut arguments = arguments(words);
-    let fit = leading.iter().all(|part| arguments.next().is_some_and(|word| fits(part, word)))
-        && options.iter().all(|part| words.iter().skip(1).any(|word| fits(part, word)));
-    fit.then_some(leading.len())
+    let is_match =
+        leading.iter().all(|part| arguments.next().is_some_and(|word| matches_word(part, word)))
+            && options.iter().all(|part| words.iter().skip(1).any(|word| matches_word(part, word)));
+    is_match.then_some(leading.len())
 }
 
-pub fn any(built_in: &[&str], configured: &[String], words: &[String]) -> Option<usize> {
+/// If any pattern matches, returns the most arguments that one of them covers.
+pub fn find(built_in: &[&str], configured: &[String], words: &[String]) -> Option<usize> {
     let configured = configured.iter().map(|pattern| pattern.trim().trim_start_matches("./"));
-    built_in.iter().copied().chain(configured).filter_map(|pattern| matches(pattern, words)).max()
+    let patterns = built_in.iter().copied().chain(configured);
+    patterns.filter_map(|pattern| match_command(pattern, words)).max()
 }
 
-/// Whether a test command picks some of the tests, given how many arguments make it one.
+pub fn is_dry_run(words: &[String]) -> bool {
+    find(DRY_RUNS, &[], words).is_some()
+}
+
+/// Whether a test command selects only some tests. Its pattern covered `leading` arguments.
 pub fn is_partial(words: &[String], leading: usize) -> bool {
-    let names_tests = arguments(words)
-        .skip(leading)
-        .any(|word| !fits("run|.|./|./...|...|//...|discover|test|test/|tests|tests/", word));
+    let all_tests = "run|.|./|./...|...|//...|discover|test|test/|tests|tests/";
+    let names_tests = arguments(words).skip(leading).any(|word| !matches_word(all_tests, word));
     names_tests
         || arguments(words).take(leading).any(|word| word.contains(':'))
-        || any(FILTERS, &[], words).is_some()
+        || find(FILTERS, &[], words).is_some()
 }
 
 /// The command itself, without variables, keywords and programs such as `sudo`.
-pub fn unwrap(mut words: &[String]) -> &[String] {
+pub fn without_wrappers(mut words: &[String]) -> &[String] {
     loop {
-        let is_assignment = |word: &String| {
-            word.split_once('=').is_some_and(|(name, _)| {
-                name.bytes().all(|b| b == b'_' || b.is_ascii_alphanumeric())
-            })
-        };
-        words = &words
-            [words.iter().take_while(|word| is_assignment(word) || is_keyword(word)).count()..];
-        let wrapper =
-            WRAPPERS.iter().find_map(|(pattern, valued)| Some((matches(pattern, words)?, valued)));
+        let prefix = words.iter().take_while(|word| is_assignment(word) || is_keyword(word));
+        words = &words[prefix.count()..];
         // `command -v` only asks whether there is such a program.
-        let wrapper =
-            wrapper.filter(|_| matches("command -v|-V", &words[..words.len().min(2)]).is_none());
-        let Some((mut own_arguments, valued)) = wrapper else { return words };
+        if match_command("command -v|-V", &words[..words.len().min(2)]).is_some() {
+            return words;
+        }
+        let wrapper = WRAPPERS
+            .iter()
+            .find_map(|(pattern, options)| Some((match_command(pattern, words)?, options)));
+        let Some((mut own_arguments, options_with_value)) = wrapper else { return words };
         words = &words[1..];
-        while let Some(word) =
-            words.first().filter(|word| word.starts_with('-') || own_arguments > 0)
+        while let Some(word) = words.first()
+            && (word.starts_with('-') || own_arguments > 0)
         {
-            own_arguments -= usize::from(!word.starts_with('-'));
-            words =
-                words.get(1 + usize::from(valued.contains(&word.as_str()))..).unwrap_or_default();
+            if !word.starts_with('-') {
+                own_arguments -= 1;
+            }
+            let length = if options_with_value.contains(&word.as_str()) { 2 } else { 1 };
+            words = words.get(length..).unwrap_or_default();
         }
     }
 }
 
+fn is_assignment(word: &str) -> bool {
+    let is_name = |name: &str| name.bytes().all(|b| b == b'_' || b.is_ascii_alphanumeric());
+    word.split_once('=').is_some_and(|(name, _)| is_name(name))
+}
+
 pub fn is_keyword(word: &str) -> bool {
-    matches!(
-        word,
-        "if" | "then"
-            | "elif"
-            | "else"
-            | "fi"
-            | "for"
-            | "while"
-            | "until"
-            | "do"
-            | "done"
-            | "case"
-            | "esac"
-            | "function"
-            | "!"
-            | "{"
-            | "}"
-    )
+    let keywords = "if then elif else fi for while until do done case esac function ! { }";
+    keywords.split(' ').any(|keyword| keyword == word)
 }

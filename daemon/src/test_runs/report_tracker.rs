@@ -12,7 +12,7 @@ use ckpt_core::working_copy::Depth;
 
 use super::open_runs::OpenRuns;
 use super::record::{RecordedRun, record_run};
-use super::reports::{self, Found, Run, Start, Written};
+use super::reports::{self, DatedReport, FileTimes, Run, Start};
 use crate::error::Result;
 use crate::repos::{CapturedState, LockedRepo};
 
@@ -74,7 +74,7 @@ pub fn read_new_reports(repo: &mut LockedRepo<'_>) -> Result<()> {
         return Ok(());
     }
     let Some(root) = repo.open_root()? else { return Ok(()) };
-    let found: Vec<Found> =
+    let found: Vec<DatedReport> =
         new.iter().filter_map(|(path, stat)| read_report(repo, &root, path, stat)).collect();
     // During a bisect, a label would put an old state at the end of the history.
     if found.is_empty() || repo.repo.is_bisecting_in_place() {
@@ -103,13 +103,13 @@ fn began_after(run: &Run, last_edit: DateTime<Utc>) -> bool {
     run.started().is_some_and(|started| last_edit <= started)
 }
 
-fn is_same_run(earlier: &Run, found: &[Found], last_edit: DateTime<Utc>) -> bool {
+fn is_same_run(earlier: &Run, found: &[DatedReport], last_edit: DateTime<Utc>) -> bool {
     // After an edit, a report belongs to the earlier run only if it was begun before the edit, or
     // lies beside that run's reports.
     let spans_the_edit = found.iter().any(|found| {
         found.started.is_none_or(|started| started < last_edit) || earlier.has_sibling_of(found)
     });
-    earlier.goes_on_with(found) && (began_after(earlier, last_edit) || spans_the_edit)
+    earlier.is_continued_by(found) && (began_after(earlier, last_edit) || spans_the_edit)
 }
 
 /// Records the run that is waiting, if there is one.
@@ -149,7 +149,12 @@ pub fn forget_tested_state(repo: &mut LockedRepo<'_>) {
 }
 
 /// None if the file is no report, or was not written by a test run.
-fn read_report(repo: &LockedRepo<'_>, root: &Folder, path: &RelPath, stat: &Stat) -> Option<Found> {
+fn read_report(
+    repo: &LockedRepo<'_>,
+    root: &Folder,
+    path: &RelPath,
+    stat: &Stat,
+) -> Option<DatedReport> {
     if stat.size > MAX_REPORT_BYTES {
         tracing::warn!("the test report {path} is over 64 MiB, and is not read");
         return None;
@@ -167,7 +172,7 @@ fn read_report(repo: &LockedRepo<'_>, root: &Folder, path: &RelPath, stat: &Stat
         file.metadata().and_then(|found| found.created()).ok().map(DateTime::<Utc>::from)
     };
     let events = &repo.repo.event_queue;
-    let written = Written {
+    let written = FileTimes {
         modified: DateTime::from_timestamp_nanos(stat.mtime_ns),
         arrived: DateTime::from_timestamp_nanos(stat.ctime_ns),
         opened: events.observed_opened_at(path),
@@ -178,6 +183,6 @@ fn read_report(repo: &LockedRepo<'_>, root: &Folder, path: &RelPath, stat: &Stat
     let began = events.observed_opened_at(&path.parent().join(reports::STARTED));
     let was_renamed = written.arrived > written.modified
         || began.is_some_and(|began| (written.modified - began).num_milliseconds().abs() < 100);
-    let is_from_a_run = report.start != Start::AtItsMtime || report.failed || was_renamed;
-    is_from_a_run.then(|| Found::new(path.clone(), report, written))
+    let is_from_a_run = report.start != Start::FileMtime || report.failed || was_renamed;
+    is_from_a_run.then(|| DatedReport::new(path.clone(), report, written))
 }

@@ -1,9 +1,9 @@
-//! CTRF, and Playwright's last-run file.
+//! The Common Test Report Format (CTRF), and Playwright's last-run file.
 
 use chrono::DateTime;
 use serde_json::Value;
 
-use super::{Report, Start};
+use super::report::{Report, Start};
 
 pub fn parse(text: &str) -> Option<Report> {
     let document: Value = serde_json::from_str(text).ok()?;
@@ -21,15 +21,12 @@ fn ctrf(results: &Value) -> Option<Report> {
         match test["status"].as_str().unwrap_or_default().to_lowercase().as_str() {
             "skipped" | "pending" => continue,
             "passed" => {}
-            _ => report.fail(test["name"].as_str().unwrap_or_default()),
+            _ => report.add_failure(test["name"].as_str().unwrap_or_default()),
         }
-        report.count();
+        report.count_test();
     }
     let time = |name: &str| {
-        summary[name]
-            .as_i64()
-            .filter(|&millis| millis > 0)
-            .and_then(DateTime::from_timestamp_millis)
+        DateTime::from_timestamp_millis(summary[name].as_i64().filter(|&millis| millis > 0)?)
     };
     if let Some(start) = time("start") {
         report.start = Start::At(start);
@@ -44,11 +41,9 @@ fn playwright(last_run: &Value) -> Option<Report> {
         "failed" | "timedout" => true,
         _ => return None,
     };
-    let mut report = Report { failed, start: Start::WithItsDirectory, ..Report::default() };
-    last_run["failedTests"]
-        .as_array()?
-        .iter()
-        .filter_map(Value::as_str)
-        .for_each(|id| report.fail(id));
+    let mut report = Report { failed, start: Start::DirectoryCreation, ..Report::default() };
+    for id in last_run["failedTests"].as_array()?.iter().filter_map(Value::as_str) {
+        report.add_failure(id);
+    }
     Some(report)
 }

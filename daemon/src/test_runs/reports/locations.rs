@@ -2,7 +2,7 @@
 
 use ckpt_core::working_copy::ObservedPaths;
 
-/// Each may start in any directory. One with a directory in it is looked for even if that is ignored.
+/// Each pattern may start in any directory. A directory that one names is searched even if it is ignored.
 const USUAL: &[&str] = &[
     ".ckpt-test",
     ".ckpt-test.passed",
@@ -69,20 +69,21 @@ mod tests {
 
     #[test]
     fn reports_are_found_in_any_module_and_only_their_directories_are_entered() {
-        let markers = observed_paths(&["out/*/r.txt".into()]);
+        let observed = observed_paths(&["out/*/r.txt".into()]);
         for report in [
             "junit.xml",
             "api/target/surefire-reports/TEST-a.xml",
             "target/nextest/ci/x.xml",
             "out/a/r.txt",
         ] {
-            assert!(markers.matches(&RelPath::new(report)), "{report}");
+            assert!(observed.matches(&RelPath::new(report)), "{report}");
         }
+        assert!(!observed.matches(&RelPath::new("pom.xml")));
+        assert!(!observed.matches(&RelPath::new("r.txt")));
+        let is_entered = |dir| observed.may_match_below(&RelPath::new(dir));
+        assert!(is_entered("api/target") && is_entered("target/nextest/ci") && is_entered("out/a"));
         assert!(
-            !markers.matches(&RelPath::new("pom.xml")) && !markers.matches(&RelPath::new("r.txt"))
+            !is_entered("target/debug") && !is_entered("node_modules") && !is_entered("out/a/b")
         );
-        let leads = |dir| markers.may_match_below(&RelPath::new(dir));
-        assert!(leads("api/target") && leads("target/nextest/ci") && leads("out/a"));
-        assert!(!leads("target/debug") && !leads("node_modules") && !leads("out/a/b"));
     }
 }

@@ -1,17 +1,19 @@
-//! Test reports: where they lie, what they say, and whether to believe them. Values in, values out.
+//! Parses the reports that test runners write. It is all pure.
+//!
+//! `locations` says where reports are. `xml`, `json` and `tap` each parse a format into a `report`.
+//! `run` works out when a report's tests ran, and combines the reports of one run.
 
 mod json;
 mod locations;
+mod report;
 mod run;
 mod tap;
 mod xml;
 
-use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 pub use locations::observed_paths;
-pub use run::{Found, Run, Written};
-
-/// How many failing tests a result names.
-pub const MAX_NAMES: usize = 100;
+use report::Report;
+pub use report::{MAX_NAMES, Start};
+pub use run::{DatedReport, FileTimes, Run};
 
 /// Our own marker. It is made as `.ckpt-test` when a run starts and renamed when
 /// the run ends, so its mtime is the start.
@@ -19,40 +21,17 @@ pub const STARTED: &[u8] = b".ckpt-test";
 const PASSED: &[u8] = b".ckpt-test.passed";
 const FAILED: &[u8] = b".ckpt-test.failed";
 
-/// What a whole report says.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Report {
-    pub failed: bool,
-    pub failing: Vec<String>,
-    /// How many tests were executed, if it counts them.
-    pub tests: Option<u64>,
-    pub start: Start,
-    pub seconds: f64,
-}
-
-/// What a report says of when its run began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Start {
-    #[default]
-    Unsaid,
-    At(DateTime<Utc>),
-    /// Runners that give no zone mean UTC or local time.
-    Zoneless(NaiveDateTime),
-    /// Playwright makes its output directory anew for each run.
-    WithItsDirectory,
-    AtItsMtime,
-}
-
-/// None for what is no report, or not a whole one.
+/// None if the file is not a report, or is not complete.
 pub fn parse(name: &[u8], bytes: &[u8]) -> Option<Report> {
     let text = ckpt_api::text::decode(bytes);
     if name == PASSED || name == FAILED {
-        let mut report =
-            Report { failed: name == FAILED, start: Start::AtItsMtime, ..Report::default() };
-        text.lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && name == FAILED)
-            .for_each(|line| report.fail(line));
+        let failed = name == FAILED;
+        let mut report = Report { failed, start: Start::FileMtime, ..Report::default() };
+        if failed {
+            for test in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
+                report.add_failure(test);
+            }
+        }
         return Some(report);
     }
     match text.trim_start().chars().next()? {
@@ -62,47 +41,24 @@ pub fn parse(name: &[u8], bytes: &[u8]) -> Option<Report> {
     }
 }
 
-impl Report {
-    fn fail(&mut self, name: &str) {
-        self.failed = true;
-        if self.failing.len() < MAX_NAMES {
-            self.failing.push(ckpt_api::redact::head(name, 300));
-        }
-    }
-
-    fn count(&mut self) {
-        *self.tests.get_or_insert(0) += 1;
-    }
-
-    fn duration(&self) -> TimeDelta {
-        TimeDelta::milliseconds((self.seconds.clamp(0.0, 1e7) * 1000.0) as i64)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Sums a report up as `verdict tests failing`.
+    /// Summarises a report as `VERDICT TESTS FAILING`, and checks that it reads the same in UTF-16.
     fn read(text: &str) -> String {
-        let sum_up = |report: Report| {
-            format!(
-                "{} {} {}",
-                if report.failed { "red" } else { "green" },
-                report.tests.map_or("?".into(), |n| n.to_string()),
-                report.failing.join(",")
-            )
-        };
-        let windows: Vec<u8> = format!("\u{feff}{}", text.replace('\n', "\r\n"))
-            .encode_utf16()
-            .flat_map(u16::to_le_bytes)
-            .collect();
-        assert_eq!(parse(b"report", text.as_bytes()), parse(b"report", &windows));
-        parse(b"report", text.as_bytes()).map_or("no report".into(), sum_up).trim().into()
+        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let windows: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let report = parse(b"report", text.as_bytes());
+        assert_eq!(report, parse(b"report", &windows));
+        let Some(report) = report else { return "no report".into() };
+        let verdict = if report.failed { "red" } else { "green" };
+        let tests = report.tests.map_or("?".into(), |n| n.to_string());
+        format!("{verdict} {tests} {}", report.failing.join(",")).trim().into()
     }
 
     #[test]
-    fn junit_dialects() {
+    fn each_junit_dialect_is_read() {
         let cases = [
             (
                 r#"<?xml version="1.0"?><testsuite><testcase name="a"/><testcase name="b"><skipped/></testcase></testsuite>"#,
@@ -147,7 +103,7 @@ mod tests {
     }
 
     #[test]
-    fn other_formats() {
+    fn trx_ctrf_playwright_and_tap_are_read() {
         let trx = |outcome, result| {
             format!(
                 r#"<TestRun xmlns="x"><Results><UnitTestResult testName="T" outcome="{result}"/></Results>
