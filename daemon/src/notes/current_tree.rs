@@ -1,4 +1,4 @@
-//! A capture of the files as they are now. It can be compared with checkpoints without the repo's lock.
+//! A capture of the files as they are now. Comparing it with checkpoints needs no lock.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -160,7 +160,8 @@ fn resolve_inside(outer: &Path, dir: &Path, outer_name: &str) -> Result<PathBuf>
 }
 
 /// The directory for the `library` format, which is inside the "reading room". `configured` is
-/// `notes.reading_room`. A repo's own settings may have come with a clone, so they cannot lead outside it.
+/// `notes.reading_room`. A repo's own settings may have come with a clone, so a room that they
+/// set must be inside the repo.
 fn library_dir(root: &Path, configured: &str, is_set_by_repo: bool) -> Result<PathBuf> {
     let absolute = |path: &str| match (path.strip_prefix("~/"), ckpt_api::home_dir()) {
         (Some(rest), Ok(home)) => home.join(rest),

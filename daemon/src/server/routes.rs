@@ -105,7 +105,7 @@ api! {
     get "/v1/note/draft" note_draft(place: Place, query: NoteQuery) -> NoteDraft = notes::draft;
     /// Read a note, and what has changed since.
     get "/v1/resume" resume(place: Place, query: NoteQuery) -> ResumeReply = notes::resume;
-        /// Describe what a session or a stretch of work did, and the gaps that it left.
+        /// Describe what a session or a range of work did, and the gaps that it left.
     get "/v1/work" work(place: Place, query: WorkQuery) -> WorkReply = work::describe;
     /// List filed tickets in that work's note. Where it has none, one is derived.
     post "/v1/work/note" work_note() [body: WorkNoteRequest] -> WorkNoteReply = work::note;

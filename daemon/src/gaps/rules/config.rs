@@ -24,13 +24,16 @@ pub fn changed_values(evidence: &Evidence) -> Vec<Finding> {
             let (_, then) = old.remove(at);
             let (then, now) = (quoted(&then, 60), quoted(&now, 60));
             let path = &edit.path;
+            let action = format!(
+                "Search other repos, pipelines and deployed resources for {then}, and move each use to {now}."
+            );
             // Only the key and the value are quoted, because the rest of the line may be a login.
             findings.push(Finding {
                 at: edit.at(n),
                 quote: format!("{key} = {now} (was {then})"),
                 symptom: format!("{key} changed"),
                 title: format!("Audit what still uses the old {key} of {path}"),
-                next: NextStep::Action(format!("Search other repos, pipelines and deployed resources for {then}, and move each use to {now}.")),
+                next: NextStep::Action(action),
                 identity: format!("{path} {key} {then} {now}"),
                 keywords: vec![key, then, now],
             });

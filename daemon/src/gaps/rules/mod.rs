@@ -1,6 +1,6 @@
-//! The rules that find gaps. Their noise is measured by `scripts/gap_noise`, so rerun that after a change.
+//! The rules that find gaps. After changing one, measure its noise with `scripts/gap_noise`.
 //!
-//! To add a category, write a function from [`Evidence`] to [`Finding`]s, and give it a row in [`RULES`].
+//! To add a category, write a function from [`Evidence`] to [`Finding`]s, and add it to [`RULES`].
 
 mod config;
 mod leftovers;

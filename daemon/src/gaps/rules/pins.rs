@@ -19,7 +19,7 @@ struct PinChange {
     old_line: usize,
     quote: String,
     old: Requirement,
-    /// None if it was rechange.
+    /// None if it was removed.
     new: Option<Requirement>,
 }
 
@@ -95,6 +95,7 @@ fn pin_changes(edit: &Edit) -> Vec<PinChange> {
 
 /// Whether a comment on the line, above it or at the top of the file forbids a change.
 fn is_marked_hard(edit: &Edit, n: usize) -> bool {
+    // "Hard pin", "pinned", "do not upgrade", "must stay".
     let forbids = regex!(
         r"(?i)\bhard[ -]?pin|^pin(?:ned)?\b|\b(?:do not|don'?t|never) (?:bump|upgrade|update|change|unpin)\b|\bmust (?:stay|remain)\b"
     );
@@ -112,12 +113,14 @@ fn is_marked_hard(edit: &Edit, n: usize) -> bool {
 /// Whether it is a dependency of the product, in a list that people keep by hand. Tools for
 /// development are pinned and bumped as a matter of routine, and so is everything in a lock file.
 fn is_for_users(edit: &Edit, n: usize) -> bool {
+    // In a file's path or a list's heading, these show that it is for development.
     let for_developers = regex!(
         r"(?i)dev|test|doc|lint|typ(?:e|ing)|mypy|\bci\b|build|bench|group|tool\.(?:hatch|tox|uv)|optional|extra"
     );
     let opens_list = |line: &&String| line.ends_with(['[', '{', '(', '=']) || line.starts_with('[');
     let list = edit.old[..n].iter().rfind(opens_list);
     let table = edit.old[..n].iter().rfind(|line| line.starts_with('['));
+    // `requirements.txt` or `requirements/base.txt`, but not `requirements-dev.txt`.
     let main_requirements =
         regex!(r"(?:^|/)requirements(?:/(?:base|main|common|prod\w*))?\.(?:txt|in)$");
     edit.role == Role::Product
@@ -151,7 +154,8 @@ fn is_routine(edit: &Edit, change: &PinChange) -> bool {
         || own.is_some_and(|own| family(&own[1]) == family(&change.old.name))
 }
 
-/// The versions that the project's own packages now have. Siblings pin each other, and change together.
+/// The versions that the project's own packages now have. Sibling packages pin each other,
+/// and change together.
 fn own_versions(evidence: &Evidence) -> Vec<String> {
     let version = regex!(r#"^["_]*version["_]*\s*[:=]\s*["']([^"']+)"#);
     let lines = evidence.edits_of(&[Role::Product]).flat_map(Edit::added_lines);
@@ -160,7 +164,8 @@ fn own_versions(evidence: &Evidence) -> Vec<String> {
 }
 
 fn finding(edit: &Edit, changes: &[PinChange]) -> Finding {
-    let (first, path) = (&changes[0], &edit.path);
+    let first = &changes[0];
+    let path = &edit.path;
     let names: Vec<String> = changes.iter().map(|change| quoted(&change.old.name, 60)).collect();
     let described = changes.iter().map(|PinChange { old, new, .. }| {
         let to = new.as_ref().map_or("nothing", |new| &new.version);

@@ -2,7 +2,7 @@
 
 use ckpt_core::working_copy::ObservedPaths;
 
-/// Each pattern may start in any directory. A directory that one names is searched even if it is ignored.
+/// Each pattern may start in any directory. The directories that they name are searched even if ignored.
 const USUAL: &[&str] = &[
     ".ckpt-test",
     ".ckpt-test.passed",
