@@ -19,6 +19,20 @@ pub struct RepoRow {
     pub missing_since: Option<DateTime<Utc>>,
 }
 
+impl RepoRow {
+    /// A watched repo with a new id.
+    pub fn new(root: PathBuf) -> Self {
+        Self {
+            id: RepoId::random(),
+            root,
+            watched: true,
+            replaced: false,
+            identity: Identity::default(),
+            missing_since: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Identity {

@@ -1,0 +1,6 @@
+//! Drives the library in one process, without a daemon.
+
+#![allow(clippy::unwrap_used)]
+
+mod fixture;
+mod save;
