@@ -130,7 +130,7 @@ fn next_task(repo: &LockedRepo<'_>, now: Instant) -> (Instant, Task) {
 /// None if the repo has not been scanned with the current settings.
 fn rescan_time(repo: &LockedRepo<'_>) -> Option<Instant> {
     let working_copy = repo.working_copy();
-    if working_copy.live().is_none() || working_copy.rules_changed() {
+    if working_copy.last_capture().is_none() || working_copy.rules_changed() {
         return None;
     }
     let settings = &repo.settings.config.capture;

@@ -309,7 +309,8 @@ impl LockedRepo<'_> {
         from: Order,
     ) -> Result<Vec<Written>> {
         let history = guard.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
-        let (detours, states): (Vec<_>, Vec<_>) = history.iter().partition(|one| one.is_detour());
+        let (detours, states): (Vec<_>, Vec<_>) =
+            history.iter().partition(|one| one.is_bisect_checkout());
         let detours: Vec<&Record> =
             detours.into_iter().filter(|record| record.order > start.order).collect();
         let states =
@@ -330,7 +331,7 @@ impl LockedRepo<'_> {
         let history = guard.checkpoints(Filter::repo(&self.repo.id), u32::MAX)?;
         let later = &history[..history.partition_point(|record| record.order > start.order)];
         let mut idle = Vec::new();
-        for record in later.iter().filter(|record| record.is_detour() && !record.pinned) {
+        for record in later.iter().filter(|record| record.is_bisect_checkout() && !record.pinned) {
             if written.iter().all(|version| version.holder != record.id) {
                 idle.push(record.id.clone());
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ckpt_api::{Code, Commit, Place, WorkNoteReply, WorkNoteRequest, WorkQuery, WorkReply};
-use ckpt_core::model::diff::Shown;
+use ckpt_core::model::diff::ShownChange;
 
 use super::evidence::WorkCommit;
 use super::rules;
@@ -31,7 +31,7 @@ pub fn describe(daemon: &Arc<Daemon>, place: Place, query: WorkQuery) -> Result<
             .map(|record| record.id.0),
         branch: branch.map(ckpt_api::redact::redact),
         files_changed: changes.len() as u64,
-        files: changes.iter().take(MAX_FILES).map(Shown::to_wire).collect(),
+        files: changes.iter().take(MAX_FILES).map(ShownChange::to_wire).collect(),
         commits: evidence
             .commits
             .iter()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ckpt_api::{DiffReply, DiffRequest, FileDiff};
 use ckpt_core::history::patch::{self, Style};
 use ckpt_core::history::renames::pair_similar;
-use ckpt_core::model::diff::{self, Shown};
+use ckpt_core::model::diff::{self, ShownChange};
 use ckpt_core::model::{Context, ObjectId, Record, Scope, Trees};
 use ckpt_core::restore::plan::named_rescues;
 use ckpt_core::store::GcGuard;
@@ -24,7 +24,7 @@ struct Comparison<'a> {
     from: Record,
     to: Option<Record>,
     /// Each with whether its contents are withheld.
-    files: Vec<(Shown, bool)>,
+    files: Vec<(ShownChange, bool)>,
     style: Style,
     /// Keeps both sides in the store for as long as a patch takes to be read.
     guard: GcGuard<'a>,
@@ -80,7 +80,7 @@ pub(super) fn shown(
     (old, new): (Option<ObjectId>, ObjectId),
     newer: &Context,
     scope: &Scope,
-) -> Result<Vec<(Shown, bool)>> {
+) -> Result<Vec<(ShownChange, bool)>> {
     let named = named_rescues(trees, [old.unwrap_or(new), new], scope)?;
     let mut changes = diff::diff(trees, old, Some(new), scope)?;
     changes.retain(|change| scope.covers(&change.path));
@@ -99,7 +99,7 @@ pub(super) fn shown(
 /// With a style, it reads the file for its patch and its counts of lines.
 pub(super) fn file_diff(
     guard: &GcGuard<'_>,
-    (shown, withheld): &(Shown, bool),
+    (shown, withheld): &(ShownChange, bool),
     style: Option<Style>,
 ) -> Result<FileDiff> {
     let style = style.filter(|_| !withheld && !shown.skipped && shown.change.touches_file());

@@ -125,7 +125,7 @@ fn version(
     if let ([(only, _)], Some(_)) = (&files[..], older)
         && matches!(only.to_wire().status, ChangeStatus::Added | ChangeStatus::Deleted)
     {
-        let is_it = |(file, _): &(ckpt_core::model::diff::Shown, bool)| {
+        let is_it = |(file, _): &(ckpt_core::model::diff::ShownChange, bool)| {
             file.from
                 .as_ref()
                 .is_some_and(|from| [from, &file.change.path].contains(&&only.change.path))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ckpt_api::{
     Code, FileRequest, Kind, ListQuery, ListReply, NestedRepo, Place, RefQuery, ShowReply,
 };
-use ckpt_core::model::diff::{self, Shown};
+use ckpt_core::model::diff::{self, ShownChange};
 use ckpt_core::model::{Context, GitState, Record, RelPath, Scope, Staged, Trees};
 use ckpt_core::store::{Filter, GcGuard};
 
@@ -64,7 +64,7 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowR
     checkpoint.skipped = context.skipped().collect();
     Ok(ShowReply {
         checkpoint,
-        modified: diff::show(&changes, &context).iter().map(Shown::to_wire).collect(),
+        modified: diff::show(&changes, &context).iter().map(ShownChange::to_wire).collect(),
         staged: git.index.iter().map(Staged::to_wire).collect(),
         merging: git.is_merging(),
         operation: git.operation().map(|operation| operation.to_string()),

@@ -1,7 +1,7 @@
 //! Finds the note to resume from, and what has changed since it was written.
 
 use ckpt_api::{Drift, Note, ResumeReply};
-use ckpt_core::model::diff::{Shown, show};
+use ckpt_core::model::diff::{ShownChange, show};
 use ckpt_core::model::{CheckpointId, NoteRow, Record};
 
 use super::brief::brief;
@@ -49,7 +49,7 @@ fn drift(repo: &mut LockedRepo<'_>, since: &Record) -> Result<Drift> {
         commits: commits_since(&now, since).unwrap_or_default(),
         git: now.capture.git_state().map(|git| git.head.clone()),
         files_changed: edits.len() as u64,
-        files: edits.iter().take(MAX_FILES).map(Shown::to_wire).collect(),
+        files: edits.iter().take(MAX_FILES).map(ShownChange::to_wire).collect(),
         tests: now.test_runs()?.into_iter().next(),
         last_green: now
             .green_checkpoints()?

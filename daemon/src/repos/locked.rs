@@ -112,7 +112,7 @@ impl<'a> LockedRepo<'a> {
 
     /// The last capture.
     pub fn live(&self) -> Option<&Arc<Capture>> {
-        self.state.working_copy.live()
+        self.state.working_copy.last_capture()
     }
 
     pub fn observed_paths(&self) -> Arc<ObservedPaths> {
@@ -232,7 +232,7 @@ impl<'a> LockedRepo<'a> {
 
     fn update_health(&self, capture: &Capture) {
         let mut health = self.repo.health.lock();
-        health.watcher = self.working_copy().watcher().map(Watcher::report);
+        health.watcher = self.working_copy().watcher().map(Watcher::status);
         health.git = capture.git_problems.first().cloned().map(Error::from);
     }
 

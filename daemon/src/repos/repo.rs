@@ -14,7 +14,7 @@ use ckpt_core::model::{CheckpointId, RelPath, RepoId, RepoRow, sqlite};
 use ckpt_core::progress::Progress;
 use ckpt_core::store::HistoryMutex;
 use ckpt_core::working_copy::capture::{self, is_database_on_disk};
-use ckpt_core::working_copy::watch::{EventQueue, Report};
+use ckpt_core::working_copy::watch::{EventQueue, WatcherStatus};
 use parking_lot::Mutex;
 
 use super::Daemon;
@@ -48,7 +48,7 @@ pub struct Repo {
 /// What `status` reports of a repo.
 #[derive(Clone, Default)]
 pub struct Health {
-    pub watcher: Option<Report>,
+    pub watcher: Option<WatcherStatus>,
     pub git: Option<Error>,
     /// Why the last automatic checkpoint failed.
     pub capture: Option<Error>,
@@ -189,7 +189,7 @@ impl Repo {
             return busy;
         }
         let Some(state) = self.state.try_lock_for(BRIEF_WAIT) else { return Vec::new() };
-        let Some(live) = state.working_copy.live() else { return Vec::new() };
+        let Some(live) = state.working_copy.last_capture() else { return Vec::new() };
         busy.retain(|path| {
             capture::why(live, state.working_copy.policy(), path, Some(false))
                 .is_ok_and(|protection| protection.is_protected())

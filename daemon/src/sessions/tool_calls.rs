@@ -8,7 +8,7 @@ use ckpt_api::{
 };
 use ckpt_core::clock;
 use ckpt_core::history::Label;
-use ckpt_core::model::diff::{Change, Shown, diff, show};
+use ckpt_core::model::diff::{Change, ShownChange, diff, show};
 use ckpt_core::model::{Origin, Record, RelPath, Scope};
 use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::{Dir, LiveTrees};
@@ -138,7 +138,7 @@ pub fn finish(
         before: before.map(|before| before.record().id.0.clone()),
         after: Some(record.id.0.clone()),
         files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
-        changes: shown.iter().take(MAX_CHANGES).map(Shown::to_wire).collect(),
+        changes: shown.iter().take(MAX_CHANGES).map(ShownChange::to_wire).collect(),
         overlapped: open.as_ref().is_some_and(|open| open.overlapped),
     };
 

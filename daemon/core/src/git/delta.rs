@@ -1,11 +1,11 @@
 //! The index as a difference from HEAD.
 
-use super::Listed;
-use crate::model::diff::pair_up;
+use super::IndexEntry;
+use crate::model::diff::merge_join;
 use crate::model::{RelPath, Staged, StagedEntry};
 
 /// Drops the entries under `dirs`, none of which lies in another.
-pub fn outside(mut index: Vec<Listed>, dirs: &[RelPath]) -> Vec<Listed> {
+pub fn outside(mut index: Vec<IndexEntry>, dirs: &[RelPath]) -> Vec<IndexEntry> {
     if dirs.iter().any(RelPath::is_root) {
         return Vec::new();
     }
@@ -19,12 +19,12 @@ pub fn outside(mut index: Vec<Listed>, dirs: &[RelPath]) -> Vec<Listed> {
     index
 }
 
-pub fn index_delta(mut head: Vec<Listed>, mut index: Vec<Listed>) -> Vec<Staged> {
+pub fn index_delta(mut head: Vec<IndexEntry>, mut index: Vec<IndexEntry>) -> Vec<Staged> {
     for listing in [&mut head, &mut index] {
         listing.sort_by(|a, b| (&a.path, a.stage).cmp(&(&b.path, b.stage)));
     }
     let by_path = index.chunk_by(|a, b| a.path == b.path);
-    let pairs = pair_up(&head, by_path, |committed, stages| committed.path.cmp(&stages[0].path));
+    let pairs = merge_join(&head, by_path, |committed, stages| committed.path.cmp(&stages[0].path));
     let staged = pairs.filter_map(|(committed, stages)| {
         let stages = stages.unwrap_or_default();
         if let (Some(committed), [only]) = (committed, stages)
@@ -53,7 +53,8 @@ mod tests {
     #[test]
     fn a_directory_is_told_from_names_that_begin_alike() {
         let paths = ["a", "a-b/c", "a.c", "a/b", "a/c/d", "a0", "b/a/c", "b/c"];
-        let index = paths.map(|path| Listed { path: RelPath::new(path), ..Listed::default() });
+        let index =
+            paths.map(|path| IndexEntry { path: RelPath::new(path), ..IndexEntry::default() });
         let left = outside(index.to_vec(), &["b/a", "a"].map(RelPath::new));
         let left: Vec<_> = left.iter().map(|entry| entry.path.to_string()).collect();
         assert_eq!(left, ["a", "a-b/c", "a.c", "a0", "b/c"]);
@@ -62,11 +63,11 @@ mod tests {
 
     #[test]
     fn holds_only_what_differs_from_head() {
-        let entry = |path, stage, oid| Listed {
+        let entry = |path, stage, oid| IndexEntry {
             path: RelPath::new(path),
             stage,
             oid: vec![oid],
-            ..Listed::default()
+            ..IndexEntry::default()
         };
         let head = vec![
             entry("same", 0, 1),

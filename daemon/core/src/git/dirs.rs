@@ -48,7 +48,7 @@ impl GitDirs {
     }
 
     /// When an object's own file was written, until git packs it.
-    pub fn written_at(&self, oid: &str) -> Option<SystemTime> {
+    pub fn loose_object_mtime(&self, oid: &str) -> Option<SystemTime> {
         self.loose_object(oid)?.metadata().ok()?.modified().ok()
     }
 

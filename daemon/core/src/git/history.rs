@@ -16,14 +16,14 @@ pub struct Commit {
 
 /// An entry of HEAD's reflog.
 #[derive(Clone, Debug)]
-pub struct Move {
+pub struct ReflogEntry {
     pub to: String,
     pub at: i64,
     pub message: String,
 }
 
 /// A file that differs between two commits, with the ids of its blobs.
-pub struct Changed {
+pub struct ChangedFile {
     pub path: RelPath,
     pub before: Option<String>,
     pub after: Option<String>,
@@ -35,7 +35,7 @@ impl Commit {
     }
 }
 
-impl Move {
+impl ReflogEntry {
     pub fn is_merge(&self) -> bool {
         self.message.starts_with("merge ") || self.message.starts_with("commit (merge)")
     }
@@ -50,9 +50,9 @@ impl Move {
 /// The ids of the commits that the user made lately, and did not pull or check out. `is_recent`
 /// judges a commit by a time that git has for it. One from another worktree, or that was rebased
 /// or squashed on a server, is in no move, and is known by its author.
-pub fn made_here<'a>(
+pub fn own_commits<'a>(
     commits: &'a [Commit],
-    moves: &[Move],
+    moves: &[ReflogEntry],
     email: Option<&str>,
     is_recent: impl Fn(&str, i64) -> bool,
 ) -> HashSet<&'a str> {

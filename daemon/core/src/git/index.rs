@@ -9,7 +9,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::{Listed, failure};
+use super::{IndexEntry, failure};
 use crate::error::Result;
 use crate::model::RelPath;
 
@@ -19,7 +19,7 @@ const MAX_DEPTH: usize = 500;
 #[derive(Default)]
 pub struct Index {
     /// In any order.
-    pub entries: Vec<Listed>,
+    pub entries: Vec<IndexEntry>,
     /// The ids that git would give directories, as far as it has noted them.
     pub trees: HashMap<RelPath, Vec<u8>>,
 }
@@ -87,7 +87,7 @@ impl<'a> Input<'a> {
     }
 
     /// `path` is that of the entry before, of which version 4 reuses the start.
-    fn entry(&mut self, version: u32, path: &mut Vec<u8>) -> Option<Listed> {
+    fn entry(&mut self, version: u32, path: &mut Vec<u8>) -> Option<IndexEntry> {
         const ASSUME_UNCHANGED: u32 = 0x8000;
         const EXTENDED: u32 = 0x4000;
         const SKIP_WORKTREE: u32 = 0x4000;
@@ -104,7 +104,7 @@ impl<'a> Input<'a> {
             let size = left_before - self.0.len();
             self.take(size.next_multiple_of(8) - size)?;
         }
-        let entry = Listed {
+        let entry = IndexEntry {
             path: RelPath::new(&path),
             stage: (flags >> 12 & 3) as u8,
             mode,

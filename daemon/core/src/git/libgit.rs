@@ -7,7 +7,10 @@ use ckpt_api::Head;
 use git2::{Config, ConfigLevel, ErrorCode, ObjectType, Oid, Repository, RepositoryOpenFlags};
 
 use super::index::{self, Index};
-use super::{Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, delta, failure};
+use super::{
+    ChangedFile, Commit, EachBlob, GitDirs, IndexEntry, Reader, ReflogEntry, Settings, delta,
+    failure,
+};
 use crate::error::{Error, Result};
 use crate::model::{RelPath, Staged};
 
@@ -38,7 +41,7 @@ impl Libgit {
         &self,
         commit: &str,
         known: &HashMap<RelPath, Vec<u8>>,
-    ) -> Result<(Vec<Listed>, Vec<RelPath>)> {
+    ) -> Result<(Vec<IndexEntry>, Vec<RelPath>)> {
         let (mut files, mut unchanged) = (Vec::new(), Vec::new());
         let root = self.commit(commit).map_err(failed)?.tree_id();
         let mut unread = vec![(RelPath::root(), root)];
@@ -53,7 +56,7 @@ impl Libgit {
                     unread.push((path, entry.id()));
                 } else {
                     let (mode, oid) = (entry.filemode() as u32, entry.id().as_bytes().into());
-                    files.push(Listed { path, mode, oid, ..Listed::default() });
+                    files.push(IndexEntry { path, mode, oid, ..IndexEntry::default() });
                 }
             }
         }
@@ -97,7 +100,7 @@ impl Reader for Libgit {
         Ok(delta::index_delta(files, delta::outside(index.entries, &unchanged)))
     }
 
-    fn files_of(&self, commit: &str) -> Result<Vec<Listed>> {
+    fn files_of(&self, commit: &str) -> Result<Vec<IndexEntry>> {
         Ok(self.files_apart_from(commit, &HashMap::new())?.0)
     }
 
@@ -112,13 +115,13 @@ impl Reader for Libgit {
         Ok(())
     }
 
-    fn moves(&self, limit: usize) -> Result<Vec<Move>> {
+    fn reflog(&self, limit: usize) -> Result<Vec<ReflogEntry>> {
         // libgit2 creates a reflog that it is asked to read and does not find.
         if !self.0.reference_has_log("HEAD").map_err(failed)? {
             return Ok(Vec::new());
         }
         let log = self.0.reflog("HEAD").map_err(failed)?;
-        let moves = log.iter().take(limit).map(|entry| Move {
+        let moves = log.iter().take(limit).map(|entry| ReflogEntry {
             to: entry.id_new().to_string(),
             at: entry.committer().when().seconds(),
             message: lossy(entry.message_bytes().unwrap_or_default()),
@@ -148,11 +151,11 @@ impl Reader for Libgit {
         list().map_err(failed)
     }
 
-    fn changes(&self, from: &str, to: &str) -> Result<Vec<Changed>> {
+    fn changes(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>> {
         let tree = |id| self.commit(id).and_then(|commit| commit.tree()).map_err(failed);
         let diff = self.0.diff_tree_to_tree(Some(&tree(from)?), Some(&tree(to)?), None);
         let blob = |file: git2::DiffFile<'_>| file.exists().then(|| file.id().to_string());
-        let changed = |delta: git2::DiffDelta<'_>| Changed {
+        let changed = |delta: git2::DiffDelta<'_>| ChangedFile {
             path: RelPath::new(delta.new_file().path_bytes().unwrap_or_default()),
             before: blob(delta.old_file()),
             after: blob(delta.new_file()),

@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use super::index::Index;
 use super::libgit::Libgit;
 use super::{
-    Allowance, Changed, Commit, EachBlob, GitDirs, Listed, Move, Reader, Settings, failure,
+    Allowance, ChangedFile, Commit, EachBlob, GitDirs, IndexEntry, Reader, ReflogEntry, Settings,
+    failure,
 };
 use crate::error::Result;
 use crate::model::{RelPath, Staged};
@@ -136,7 +137,7 @@ impl Reader for LibgitThread<'_> {
         self.ask(move |git| git.staged(&commit, index))
     }
 
-    fn files_of(&self, commit: &str) -> Result<Vec<Listed>> {
+    fn files_of(&self, commit: &str) -> Result<Vec<IndexEntry>> {
         let commit = commit.to_owned();
         self.ask(move |git| git.files_of(&commit))
     }
@@ -157,8 +158,8 @@ impl Reader for LibgitThread<'_> {
         Ok(())
     }
 
-    fn moves(&self, limit: usize) -> Result<Vec<Move>> {
-        self.ask(move |git| git.moves(limit))
+    fn reflog(&self, limit: usize) -> Result<Vec<ReflogEntry>> {
+        self.ask(move |git| git.reflog(limit))
     }
 
     fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<Commit>> {
@@ -166,7 +167,7 @@ impl Reader for LibgitThread<'_> {
         self.ask(move |git| git.commits(from.as_deref(), &to, limit))
     }
 
-    fn changes(&self, from: &str, to: &str) -> Result<Vec<Changed>> {
+    fn changes(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>> {
         let (from, to) = (from.to_owned(), to.to_owned());
         self.ask(move |git| git.changes(&from, &to))
     }

@@ -25,7 +25,7 @@ pub use allowance::Allowance;
 use ckpt_api::Head;
 use command::Plumbing;
 pub use dirs::{GitDirs, is_linked_worktree};
-pub use history::{Changed, Commit, Move, made_here};
+pub use history::{ChangedFile, Commit, ReflogEntry, own_commits};
 use index::Index;
 pub use libgit::set_up_libgit;
 use libgit_thread::LibgitThread;
@@ -39,7 +39,7 @@ use crate::model::{Lineage, OperationFiles, RelPath, Staged};
 
 /// An entry of the index, or of a commit's tree.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Listed {
+pub struct IndexEntry {
     pub path: RelPath,
     pub stage: u8,
     pub mode: u32,
@@ -49,7 +49,7 @@ pub struct Listed {
     pub assume_unchanged: bool,
 }
 
-impl Listed {
+impl IndexEntry {
     /// Git reads past the end of an index that was cut short, and lists the zeros there.
     fn is_plausible(&self) -> bool {
         self.mode != 0 && !self.path.is_root()
@@ -81,7 +81,7 @@ pub trait Reader {
         Ok(delta::index_delta(self.files_of(commit)?, index.entries))
     }
     /// A commit's files and submodules, in any order.
-    fn files_of(&self, commit: &str) -> Result<Vec<Listed>>;
+    fn files_of(&self, commit: &str) -> Result<Vec<IndexEntry>>;
     /// Reads blobs, passing over those that are absent, damaged or too large.
     fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()>;
     /// The refs of an operation in progress that are not files in `.git`.
@@ -89,11 +89,11 @@ pub trait Reader {
         Ok(OperationFiles::new())
     }
     /// HEAD's reflog, newest first.
-    fn moves(&self, limit: usize) -> Result<Vec<Move>>;
+    fn reflog(&self, limit: usize) -> Result<Vec<ReflogEntry>>;
     /// The newest commits that lead to `to` and not to `from`.
     fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<Commit>>;
     /// The files that differ between two commits.
-    fn changes(&self, from: &str, to: &str) -> Result<Vec<Changed>>;
+    fn changes(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>>;
     /// The paths that `git status` lists.
     fn uncommitted(&self) -> Result<Vec<RelPath>>;
     /// The furthest first-parent ancestor within `limit` commits.
@@ -178,7 +178,7 @@ impl GitDirs {
 
     /// Whether HEAD last moved because the user committed, and not by a checkout, rebase or pull.
     pub fn last_move_was_a_commit(&self) -> bool {
-        let moves = self.read(|git| git.moves(1)).unwrap_or_default();
+        let moves = self.read(|git| git.reflog(1)).unwrap_or_default();
         moves.iter().any(|last| last.message.starts_with("commit"))
     }
 
@@ -214,7 +214,7 @@ pub fn blob_id(bytes: &[u8], sha256: bool) -> Result<String> {
     git2::Oid::hash_object(git2::ObjectType::Blob, bytes).map(|id| id.to_string()).map_err(failure)
 }
 
-fn files_at(git: &dyn Reader, commit: Option<&str>) -> Result<Vec<Listed>> {
+fn files_at(git: &dyn Reader, commit: Option<&str>) -> Result<Vec<IndexEntry>> {
     commit.map_or(Ok(Vec::new()), |commit| git.files_of(commit))
 }
 

@@ -9,7 +9,10 @@ use bstr::ByteSlice;
 use ckpt_api::Head;
 
 use super::command::{Plumbing, records};
-use super::{Changed, Commit, EachBlob, Index, Listed, Move, Reader, Settings, failure, operation};
+use super::{
+    ChangedFile, Commit, EachBlob, Index, IndexEntry, Reader, ReflogEntry, Settings, failure,
+    operation,
+};
 use crate::error::Result;
 use crate::model::{OperationFiles, RelPath};
 
@@ -52,7 +55,7 @@ impl Plumbing<'_> {
         Ok(entries.collect())
     }
 
-    fn list_tree(&self, tree: &str, under: &RelPath, flags: &str) -> Result<Vec<Listed>> {
+    fn list_tree(&self, tree: &str, under: &RelPath, flags: &str) -> Result<Vec<IndexEntry>> {
         parse_listing(&self.run(&["ls-tree", flags, "--full-tree", tree])?, |fields, path| {
             let [mode, _, oid] = fields else { return None };
             listed(under.join(path), mode, oid)
@@ -61,7 +64,7 @@ impl Plumbing<'_> {
 
     /// A sparse index has one entry for a whole directory. Git can expand those
     /// itself, but writes tree objects when it does.
-    fn expand_directories(&self, index: &mut Vec<Listed>, head: Option<&str>) -> Result<()> {
+    fn expand_directories(&self, index: &mut Vec<IndexEntry>, head: Option<&str>) -> Result<()> {
         let collapsed: Vec<_> = index.extract_if(.., |entry| entry.mode == TREE_MODE).collect();
         if collapsed.is_empty() {
             return Ok(());
@@ -83,13 +86,13 @@ impl Plumbing<'_> {
                 None => self.list_tree(&hex::encode(&dir.oid), &dir.path, "-rz")?,
             };
             let files = files.into_iter().filter(|file| file.mode != TREE_MODE);
-            index.extend(files.map(|file| Listed { skip_worktree: true, ..file }));
+            index.extend(files.map(|file| IndexEntry { skip_worktree: true, ..file }));
         }
         Ok(())
     }
 
     /// No listing shows intent-to-add. Such entries are what a diff hides on request.
-    fn mark_intent_to_add(&self, index: &mut [Listed], head: Option<&str>) -> Result<()> {
+    fn mark_intent_to_add(&self, index: &mut [IndexEntry], head: Option<&str>) -> Result<()> {
         let hash_of_nothing = |kind| {
             self.line(&["hash-object", "-t", kind, "--stdin"]).map(Option::unwrap_or_default)
         };
@@ -175,14 +178,14 @@ impl Reader for Plumbing<'_> {
         let mut index = parse_listing(&output, |fields, path| {
             let [tag, mode, oid, stage] = fields else { return None };
             let entry = listed(RelPath::new(path.strip_suffix(b"/").unwrap_or(path)), mode, oid)?;
-            Some(Listed {
+            Some(IndexEntry {
                 stage: stage.parse().ok()?,
                 skip_worktree: tag.eq_ignore_ascii_case("S"),
                 assume_unchanged: tag.chars().all(char::is_lowercase),
                 ..entry
             })
         })?;
-        if !index.iter().all(Listed::is_plausible) {
+        if !index.iter().all(IndexEntry::is_plausible) {
             return Err(failure("the index is damaged"));
         }
         let head = self.resolve("HEAD")?;
@@ -191,7 +194,7 @@ impl Reader for Plumbing<'_> {
         Ok(Index { entries: index, ..Index::default() })
     }
 
-    fn files_of(&self, commit: &str) -> Result<Vec<Listed>> {
+    fn files_of(&self, commit: &str) -> Result<Vec<IndexEntry>> {
         self.list_tree(commit, &RelPath::root(), "-rz")
     }
 
@@ -220,11 +223,11 @@ impl Reader for Plumbing<'_> {
         Ok(refs)
     }
 
-    fn moves(&self, limit: usize) -> Result<Vec<Move>> {
+    fn reflog(&self, limit: usize) -> Result<Vec<ReflogEntry>> {
         let options = ["--walk-reflogs", "--date=unix", "--format=%H%n%gd%n%gs"];
         self.log(&options, "HEAD", limit, |[to, selector, message]| {
             let at = selector.split(['{', '}']).nth(1)?.parse().ok()?;
-            Some(Move { to: to.into(), at, message: message.into() })
+            Some(ReflogEntry { to: to.into(), at, message: message.into() })
         })
     }
 
@@ -243,13 +246,13 @@ impl Reader for Plumbing<'_> {
         })
     }
 
-    fn changes(&self, from: &str, to: &str) -> Result<Vec<Changed>> {
+    fn changes(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>> {
         let output = self.run(&["diff-tree", "-r", "-z", "--no-renames", from, to, "--"])?;
         let records: Vec<&[u8]> = records(&output).collect();
         let changes = records.as_chunks().0.iter().filter_map(|[facts, path]| {
             let mut ids = facts.to_str().ok()?.split(' ').skip(2);
             let mut blob = || ids.next().filter(|id| id.contains(|c| c != '0')).map(String::from);
-            Some(Changed { path: RelPath::new(path), before: blob(), after: blob() })
+            Some(ChangedFile { path: RelPath::new(path), before: blob(), after: blob() })
         });
         Ok(changes.collect())
     }
@@ -280,8 +283,8 @@ impl Reader for Plumbing<'_> {
 /// Parses records of the form `FIELD FIELD...<tab>PATH`.
 fn parse_listing(
     output: &[u8],
-    parse: impl Fn(&[&str], &[u8]) -> Option<Listed>,
-) -> Result<Vec<Listed>> {
+    parse: impl Fn(&[&str], &[u8]) -> Option<IndexEntry>,
+) -> Result<Vec<IndexEntry>> {
     let entries = records(output).map(|record| {
         let (fields, path) = record.split_once_str("\t")?;
         parse(&fields.to_str().ok()?.split(' ').collect::<Vec<_>>(), path)
@@ -289,11 +292,11 @@ fn parse_listing(
     entries.collect::<Option<_>>().ok_or_else(|| failure("it printed a listing in an unknown form"))
 }
 
-fn listed(path: RelPath, mode: &str, oid: &str) -> Option<Listed> {
-    Some(Listed {
+fn listed(path: RelPath, mode: &str, oid: &str) -> Option<IndexEntry> {
+    Some(IndexEntry {
         path,
         mode: u32::from_str_radix(mode, 8).ok()?,
         oid: hex::decode(oid).ok()?,
-        ..Listed::default()
+        ..IndexEntry::default()
     })
 }

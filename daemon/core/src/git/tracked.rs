@@ -2,8 +2,8 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Listed, Settings};
-use crate::model::diff::pair_up;
+use super::{IndexEntry, Settings};
+use crate::model::diff::merge_join;
 use crate::model::{GITLINK, RelPath, folded, is_safe_name};
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -50,12 +50,12 @@ impl Spelling {
 }
 
 impl Tracked {
-    pub(super) fn new(index: &[Listed], spelling: Spelling) -> Self {
+    pub(super) fn new(index: &[IndexEntry], spelling: Spelling) -> Self {
         let keys = (spelling != Spelling::Exact).then(|| {
-            let keyed = |entry: &Listed| Listed {
+            let keyed = |entry: &IndexEntry| IndexEntry {
                 path: RelPath::new(spelling.key(entry.path.as_bytes())),
                 mode: entry.mode,
-                ..Listed::default()
+                ..IndexEntry::default()
             };
             Box::new(Self::new(&index.iter().map(keyed).collect::<Vec<_>>(), Spelling::Exact))
         });
@@ -117,7 +117,7 @@ impl Tracked {
     /// The paths that only one of the two has, and the submodules, which may have been files.
     pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = RelPath> + 'a {
         let paths = |tracked: &'a Self| tracked.spans.iter().map(|span| tracked.path(span));
-        let files = pair_up(paths(self), paths(other), Ord::cmp).filter_map(|(a, b)| a.xor(b));
+        let files = merge_join(paths(self), paths(other), Ord::cmp).filter_map(|(a, b)| a.xor(b));
         let all =
             files.map(RelPath::new).chain(self.submodules.iter().chain(&other.submodules).cloned());
         // Nothing checks the names in an index when it is read.
@@ -131,7 +131,7 @@ mod tests {
 
     #[test]
     fn other_spellings_count_as_far_as_git_takes_them() {
-        let index = [Listed { path: RelPath::new("Out/caf\u{e9}"), ..Listed::default() }];
+        let index = [IndexEntry { path: RelPath::new("Out/caf\u{e9}"), ..IndexEntry::default() }];
         let cases = [
             (Spelling::Exact, [false, false, false]),
             (Spelling::AnyUnicodeForm, [true, false, false]),

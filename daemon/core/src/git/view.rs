@@ -12,7 +12,7 @@ use super::index::{self, Index};
 use super::libgit_thread::on_a_thread;
 use super::rules::{RuleFiles, require_readable_config};
 use super::tracked::Spelling;
-use super::{Allowance, GitDirs, Listed, Reader, Settings, Tracked, delta, libgit, operation};
+use super::{Allowance, GitDirs, IndexEntry, Reader, Settings, Tracked, delta, libgit, operation};
 use crate::error::{Error, Result};
 use crate::model::{
     Flagged, GITLINK, GitState, IndexFlags, ObjectId, Operation, RepoRules, Staged,
@@ -117,7 +117,10 @@ impl GitView {
 
     fn is_current(&self) -> bool {
         self.fingerprint.is_some_and(|known| known == fingerprint(&self.dirs, &self.settings))
-            && self.uncopied.iter().all(|(oid, written)| self.dirs.written_at(oid) == *written)
+            && self
+                .uncopied
+                .iter()
+                .all(|(oid, written)| self.dirs.loose_object_mtime(oid) == *written)
     }
 
     /// Most indexes can be read even when the rest of the repo cannot.
@@ -166,7 +169,7 @@ impl GitView {
                 entry.content.is_none() && entry.mode != GITLINK && !entry.intent_to_add
             })
             .take(MAX_UNCOPIED_WATCHED)
-            .map(|entry| (entry.oid.clone(), self.dirs.written_at(&entry.oid)))
+            .map(|entry| (entry.oid.clone(), self.dirs.loose_object_mtime(&entry.oid)))
             .collect();
 
         let found = operation::read(&self.dirs, git)?;
@@ -201,7 +204,7 @@ fn stable_digest(index: &Index) -> ObjectId {
 }
 
 fn flags_of(index: &Index, rules: &RepoRules) -> IndexFlags {
-    let flagged = |is_set: fn(&Listed) -> bool| {
+    let flagged = |is_set: fn(&IndexEntry) -> bool| {
         Flagged::new(index.entries.iter().map(|entry| (&entry.path, is_set(entry))))
     };
     IndexFlags {

@@ -10,7 +10,9 @@ use super::mass_deletion::{continues, is_mass_deletion};
 use crate::clock;
 use crate::error::Result;
 use crate::model::diff::{Change, diff};
-use crate::model::{Details, Order, Origin, Record, RelPath, RepoId, Scope, Snapshot, Step};
+use crate::model::{
+    ChangeSummary, Details, Order, Origin, Record, RelPath, RepoId, Scope, Snapshot,
+};
 use crate::store::{Batch, Filter, NewCheckpoint, Retained, Store};
 use crate::working_copy::Edits;
 use crate::working_copy::capture::{Capture, Dir, LiveTrees};
@@ -101,12 +103,12 @@ impl History {
             diff(&trees, Some(parent.snapshot.tree), Some(snapshot.tree), &Scope::default()).ok()
         });
         let step = match &changes {
-            Some(changes) => Step {
+            Some(changes) => ChangeSummary {
                 only_busy_files: !changes.is_empty()
                     && changes.iter().all(|change| capture.busy.contains(&change.path)),
-                ..Step::of(changes, &capture.context)
+                ..ChangeSummary::of(changes, &capture.context)
             },
-            None => Step::first(files),
+            None => ChangeSummary::first(files),
         };
         // What a bisect puts in place is nobody's edit.
         let changes = changes.filter(|_| label.origin != Origin::Bisect).unwrap_or_default();
@@ -169,7 +171,11 @@ impl History {
             let just_after = Order { seq: i64::MAX, ..base.order };
             store.newest(Filter { before: Some(just_after), ..Filter::repo(&self.repo) })?
         };
-        let step = if has_same_tree(&parent) { Step::default() } else { base.details.step.clone() };
+        let step = if has_same_tree(&parent) {
+            ChangeSummary::default()
+        } else {
+            base.details.step.clone()
+        };
         let details = Details { step, head: state.head.clone(), ..base.details.clone() };
         let mut row = self.new_checkpoint(label, parent.as_ref(), *state.snapshot, details);
         if !is_newest_tree {
@@ -236,7 +242,7 @@ impl History {
                 // for an ordinary one.
                 let can_stand_in = |newest: &&Record| {
                     newest.snapshot.tree == snapshot.tree
-                        && (!newest.is_detour() || label.origin == Origin::Bisect)
+                        && (!newest.is_bisect_checkout() || label.origin == Origin::Bisect)
                 };
                 Ok(newest.filter(can_stand_in).cloned())
             }

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use git2::{MergeFileInput, MergeFileOptions};
 
 use crate::error::{Error, Result};
-use crate::model::diff::pair_up;
+use crate::model::diff::merge_join;
 
 /// Comparing longer files line by line could stall, so they count as binary.
 pub const MAX_TEXT: u64 = 16 << 20;
@@ -49,7 +49,7 @@ pub fn are_comparable(old: &[u8], new: &[u8]) -> bool {
     if old.is_empty() || new.is_empty() || line_count(old) + line_count(new) <= MOST_UNMATCHED {
         return true;
     }
-    pair_up(runs(old), runs(new), Ord::cmp)
+    merge_join(runs(old), runs(new), Ord::cmp)
         .filter(|(a, b)| a.is_none() || b.is_none())
         .nth(MOST_UNMATCHED)
         .is_none()

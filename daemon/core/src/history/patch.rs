@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 
 use crate::error::{Error, Result};
 use crate::history::lines::{self, MAX_TEXT};
-use crate::model::diff::Shown;
+use crate::model::diff::ShownChange;
 use crate::model::{Entry, EntryKind, RelPath};
 use crate::store::GcGuard;
 
@@ -26,13 +26,13 @@ pub struct Patch {
 type Version<'a> = Option<(&'a RelPath, &'a Entry)>;
 
 /// Git knows no directories, and of the permission bits only one.
-pub fn can_express(shown: &Shown) -> bool {
+pub fn can_express(shown: &ShownChange) -> bool {
     let essence = |entry: Option<&Entry>| entry.map(|entry| (entry.id, git_mode(entry)));
     shown.from.is_some()
         || essence(shown.change.file_before()) != essence(shown.change.file_after())
 }
 
-pub fn of(guard: &GcGuard<'_>, shown: &Shown, style: Style) -> Result<Patch> {
+pub fn of(guard: &GcGuard<'_>, shown: &ShownChange, style: Style) -> Result<Patch> {
     let path = &shown.change.path;
     let old = shown.change.file_before().map(|entry| (shown.from.as_ref().unwrap_or(path), entry));
     let new = shown.change.file_after().map(|entry| (path, entry));

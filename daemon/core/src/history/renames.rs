@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Read;
 use crate::error::Result;
-use crate::model::diff::Shown;
+use crate::model::diff::ShownChange;
 use crate::model::{Entry, EntryKind};
 
 /// Beyond these, a deletion and an addition are shown as such.
@@ -18,19 +18,20 @@ const LEAST_SIMILARITY: u8 = 50;
 type Lines = HashMap<u64, u64>;
 
 /// Pairs each added file with the deleted one that is most like it.
-pub fn pair_similar(read: &Read<'_>, shown: &mut Vec<Shown>) -> Result<()> {
-    let candidates = |side: fn(&Shown) -> (Option<Entry>, Option<Entry>)| -> Vec<(usize, Entry)> {
-        let lone = shown.iter().enumerate().filter(|(_, shown)| !shown.skipped).filter_map(
-            |(n, shown)| match side(shown) {
-                (Some(entry), None) => Some((n, entry)),
-                _ => None,
-            },
-        );
-        lone.filter(|(_, entry)| {
-            entry.kind == EntryKind::File && !entry.rescued && entry.size <= MAX_SIZE
-        })
-        .collect()
-    };
+pub fn pair_similar(read: &Read<'_>, shown: &mut Vec<ShownChange>) -> Result<()> {
+    let candidates =
+        |side: fn(&ShownChange) -> (Option<Entry>, Option<Entry>)| -> Vec<(usize, Entry)> {
+            let lone = shown.iter().enumerate().filter(|(_, shown)| !shown.skipped).filter_map(
+                |(n, shown)| match side(shown) {
+                    (Some(entry), None) => Some((n, entry)),
+                    _ => None,
+                },
+            );
+            lone.filter(|(_, entry)| {
+                entry.kind == EntryKind::File && !entry.rescued && entry.size <= MAX_SIZE
+            })
+            .collect()
+        };
     let deleted = candidates(|shown| (shown.change.before, shown.change.after));
     let added = candidates(|shown| (shown.change.after, shown.change.before));
     let bytes: u64 = deleted.iter().chain(&added).map(|(_, entry)| entry.size).sum();

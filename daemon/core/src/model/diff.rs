@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ckpt_api::{ChangeStatus, FileChange};
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Entry, ObjectId, RelPath, Scope, Trees, is_shortfall, same_on_disk};
+use super::{Context, Entry, ObjectId, RelPath, Scope, Trees, counts_as_skipped, same_on_disk};
 use crate::error::Result;
 
 /// One path, before and after.
@@ -85,7 +85,7 @@ fn diff_dir(
         None => load(old).and_then(|old| Ok([old, load(new)?])),
     };
     let [old, new] = both.map_err(|error| error.within(dir))?;
-    for (old, new) in pair_up(&old.0, &new.0, |a, b| a.0.cmp(&b.0)) {
+    for (old, new) in merge_join(&old.0, &new.0, |a, b| a.0.cmp(&b.0)) {
         let (before, after) = (old.map(|named| named.1), new.map(|named| named.1));
         let Some((name, _)) = old.or(new).filter(|_| before != after) else { continue };
         let path = dir.join(name);
@@ -102,7 +102,7 @@ fn diff_dir(
 }
 
 /// Walks two sorted sequences side by side, pairing the items that compare equal.
-pub fn pair_up<A, B>(
+pub fn merge_join<A, B>(
     left: impl IntoIterator<Item = A>,
     right: impl IntoIterator<Item = B>,
     compare: impl Fn(&A, &B) -> std::cmp::Ordering,
@@ -135,7 +135,7 @@ pub fn worth_showing(changes: &[Change]) -> impl Iterator<Item = &Change> {
 /// A change as people read it: `from` is set where a deleted file's very bytes
 /// reappear at a new path.
 #[derive(Clone, Debug)]
-pub struct Shown {
+pub struct ShownChange {
     pub change: Change,
     pub from: Option<RelPath>,
     /// For a rename, how much of the content stayed, in percent.
@@ -144,7 +144,7 @@ pub struct Shown {
     pub skipped: bool,
 }
 
-impl Shown {
+impl ShownChange {
     pub fn to_wire(&self) -> FileChange {
         let plain = self.change.to_wire();
         match &self.from {
@@ -158,9 +158,13 @@ impl Shown {
 }
 
 /// Filters with [`worth_showing`] and pairs renames. `newer` is the newer side's context.
-pub fn show(changes: &[Change], newer: &Context) -> Vec<Shown> {
-    let skipped: std::collections::HashSet<_> =
-        newer.omitted.iter().filter(|(_, why)| is_shortfall(*why)).map(|(path, _)| path).collect();
+pub fn show(changes: &[Change], newer: &Context) -> Vec<ShownChange> {
+    let skipped: std::collections::HashSet<_> = newer
+        .omitted
+        .iter()
+        .filter(|(_, why)| counts_as_skipped(*why))
+        .map(|(path, _)| path)
+        .collect();
     let is_skipped = |path: &RelPath| {
         !skipped.is_empty()
             && (skipped.contains(path) || path.ancestors().any(|dir| skipped.contains(&dir)))
@@ -183,7 +187,7 @@ pub fn show(changes: &[Change], newer: &Context) -> Vec<Shown> {
         let source = added.and_then(key).and_then(|key| deleted.get_mut(&key)?.pop());
         moved.extend(source.map(|source| &source.path));
         let before = source.unwrap_or(change).before;
-        shown.push(Shown {
+        shown.push(ShownChange {
             change: Change { before, ..change.clone() },
             from: source.map(|s| s.path.clone()),
             similarity: 100,
@@ -205,7 +209,7 @@ mod tests {
         let changes = diff(&trees, Some(trees.build(old)), Some(trees.build(new)), &scope).unwrap();
         show(&changes, &Context::default())
             .iter()
-            .map(Shown::to_wire)
+            .map(ShownChange::to_wire)
             .map(|c| format!("{} {}", c.status.letter(), c.path))
             .collect()
     }

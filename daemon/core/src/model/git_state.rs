@@ -90,7 +90,7 @@ impl GitState {
 
 impl StagedEntry {
     /// What git's index holds of it.
-    pub fn essence(&self) -> (u8, u32, String, bool) {
+    pub fn comparison_key(&self) -> (u8, u32, String, bool) {
         (self.stage, self.mode, self.oid.clone(), self.intent_to_add)
     }
 }

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use ckpt_api::{FileChange, Head, Kind, Skipped, TestResult, Todo, WirePath};
 use serde::{Deserialize, Serialize};
 
-use super::diff::{Change, Shown, show};
+use super::diff::{Change, ShownChange, show};
 use super::{CheckpointId, Context, Origin, RepoId, Snapshot};
 
 /// How many changes a checkpoint carries for `list` to show.
@@ -49,7 +49,7 @@ pub struct Details {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub todos: Vec<Todo>,
     pub files: u64,
-    pub step: Step,
+    pub step: ChangeSummary,
     pub unstable: Vec<WirePath>,
     pub skipped: Vec<Skipped>,
     pub env: BTreeMap<String, String>,
@@ -58,7 +58,7 @@ pub struct Details {
 /// What changed since the parent, worked out once so that `list` reads no trees.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Step {
+pub struct ChangeSummary {
     pub files_changed: u64,
     pub preview: Vec<FileChange>,
     /// How many steps between the parent and this one have lost their own checkpoints.
@@ -68,12 +68,12 @@ pub struct Step {
     pub only_busy_files: bool,
 }
 
-impl Step {
+impl ChangeSummary {
     pub fn of(changes: &[Change], newer: &Context) -> Self {
         let shown = show(changes, newer);
         Self {
             files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
-            preview: shown.iter().take(PREVIEW).map(Shown::to_wire).collect(),
+            preview: shown.iter().take(PREVIEW).map(ShownChange::to_wire).collect(),
             ..Self::default()
         }
     }
@@ -102,7 +102,7 @@ impl Order {
 
 impl Record {
     /// Whether it is of a tree that a bisect put into the work tree, which is no step of anyone's work.
-    pub fn is_detour(&self) -> bool {
+    pub fn is_bisect_checkout(&self) -> bool {
         self.details.origin == Origin::Bisect
     }
 
@@ -113,12 +113,12 @@ impl Record {
 }
 
 /// The name of a checkpoint that nobody named, before any suffix.
-pub fn stamped_name(kind: Kind, at: DateTime<Utc>) -> String {
+pub fn default_name(kind: Kind, at: DateTime<Utc>) -> String {
     format!("{kind}-{}", at.format("%Y%m%dT%H%M%SZ"))
 }
 
 /// Adds `-2`, `-3` and so on to a name that is taken.
-pub fn free_name(stamped: &str, taken: &[String]) -> String {
+pub fn unique_name(stamped: &str, taken: &[String]) -> String {
     let suffix = |name: &String| match name.strip_prefix(stamped)? {
         "" => Some(1),
         rest => rest.strip_prefix('-')?.parse::<u32>().ok(),

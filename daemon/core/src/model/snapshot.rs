@@ -60,16 +60,16 @@ impl Context {
 
     /// What a checkpoint should have held and could not.
     pub fn skipped(&self) -> impl Iterator<Item = Skipped> {
-        self.omitted.iter().filter(|(_, reason)| is_shortfall(*reason)).map(skipped_to_wire)
+        self.omitted.iter().filter(|(_, reason)| counts_as_skipped(*reason)).map(skipped_to_wire)
     }
 
     /// What is left out on purpose.
     pub fn left_out(&self) -> impl Iterator<Item = Skipped> {
-        self.omitted.iter().filter(|(_, reason)| !is_shortfall(*reason)).map(skipped_to_wire)
+        self.omitted.iter().filter(|(_, reason)| !counts_as_skipped(*reason)).map(skipped_to_wire)
     }
 }
 
-pub fn is_shortfall(reason: Reason) -> bool {
+pub fn counts_as_skipped(reason: Reason) -> bool {
     matches!(
         reason,
         Reason::TooLarge

@@ -70,7 +70,14 @@ pub fn reach(now: Option<&Head>, then: Option<&Head>, options: Options) -> Resul
 /// The paths whose index entries differ, given that both states have the same HEAD.
 pub fn index_differences(now: &GitState, then: &GitState) -> BTreeSet<RelPath> {
     let entries = |state: &GitState, path: &RelPath| {
-        Some(state.staged_at(path)?.entries.iter().map(StagedEntry::essence).collect::<Vec<_>>())
+        Some(
+            state
+                .staged_at(path)?
+                .entries
+                .iter()
+                .map(StagedEntry::comparison_key)
+                .collect::<Vec<_>>(),
+        )
     };
     let paths = now.index.iter().chain(&then.index).map(|staged| &staged.path);
     paths.filter(|path| entries(now, path) != entries(then, path)).cloned().collect()

@@ -8,10 +8,11 @@ use ckpt_api::Reason;
 use crate::error::Result;
 use crate::model::diff::{Change, diff};
 use crate::model::{
-    Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, is_other_vcs_name, is_shortfall,
+    Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, counts_as_skipped,
+    is_other_vcs_name,
 };
 use crate::working_copy::capture::Patterns;
-use crate::working_copy::capture::rules::{DirFacts, IGNORE_FILE, Policy, Rulebook, Verdict};
+use crate::working_copy::capture::rules::{DirRules, IGNORE_FILE, Policy, RuleCache, Verdict};
 
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
@@ -106,7 +107,7 @@ pub fn plan(
         Policy::new(&target.context.exclude, &[], &target.context.context_files, Vec::new());
     let mut then = TargetRules::new(
         target.context,
-        Rulebook::new(&policy, |dir: &RelPath| facts(trees, read, target, dir)),
+        RuleCache::new(&policy, |dir: &RelPath| facts(trees, read, target, dir)),
     );
 
     let mut wishes = Wishes::default();
@@ -149,7 +150,7 @@ pub fn plan(
         .context
         .omitted
         .iter()
-        .filter(|(path, reason)| is_shortfall(*reason) && scope.covers(path));
+        .filter(|(path, reason)| counts_as_skipped(*reason) && scope.covers(path));
     wishes.left_alone.extend(unsaved.cloned());
     Ok(wishes)
 }
@@ -180,7 +181,7 @@ pub fn not_held(
     let policy = Policy::new(&side.context.exclude, &[], &[], Vec::new());
     let mut rules = TargetRules::new(
         side.context,
-        Rulebook::new(&policy, |dir: &RelPath| facts(trees, read, side, dir)),
+        RuleCache::new(&policy, |dir: &RelPath| facts(trees, read, side, dir)),
     );
     let mut missed = Vec::new();
     for path in paths {
@@ -219,13 +220,13 @@ fn fences(now: &Context, target: &Context) -> Vec<(RelPath, Reason)> {
 /// The capture rules as they stood at the target. A path that they would have
 /// missed may well have existed then, so its absence is no reason to delete it.
 struct TargetRules<'a, F> {
-    book: Rulebook<'a, F>,
+    book: RuleCache<'a, F>,
     omitted: BTreeMap<&'a RelPath, Reason>,
     sparse: Vec<(&'a RelPath, Patterns)>,
 }
 
-impl<'a, F: FnMut(&RelPath) -> Result<DirFacts>> TargetRules<'a, F> {
-    fn new(context: &'a Context, book: Rulebook<'a, F>) -> Self {
+impl<'a, F: FnMut(&RelPath) -> Result<DirRules>> TargetRules<'a, F> {
+    fn new(context: &'a Context, book: RuleCache<'a, F>) -> Self {
         let sparse = context
             .repos
             .iter()
@@ -255,7 +256,7 @@ impl<'a, F: FnMut(&RelPath) -> Result<DirFacts>> TargetRules<'a, F> {
         Ok(match self.book.judge(path, is_dir)? {
             Verdict::Capture => None,
             Verdict::Rescue => Some(Reason::Ignored),
-            Verdict::Sift(reason) | Verdict::Leave(reason) => Some(reason),
+            Verdict::Descend(reason) | Verdict::LeaveOut(reason) => Some(reason),
         })
     }
 }
@@ -265,7 +266,7 @@ fn facts(
     read: &impl Fn(ObjectId) -> Result<Vec<u8>>,
     target: Side<'_>,
     dir: &RelPath,
-) -> Result<DirFacts> {
+) -> Result<DirRules> {
     let file = dir.join(IGNORE_FILE);
     let text =
         match trees.entry_at(target.tree, &file)?.filter(|entry| entry.kind == EntryKind::File) {
@@ -277,10 +278,10 @@ fn facts(
                 .find(|(at, _)| at == dir)
                 .map(|(_, text)| text.clone()),
         };
-    Ok(DirFacts {
+    Ok(DirRules {
         ignore_file: text.map(|text| Arc::new(Patterns::parse(text))),
         repo: target.context.repo_at(dir).map(|rules| (rules.clone(), Arc::default())),
-        shut: None,
+        excluded_because: None,
     })
 }
 

@@ -100,7 +100,7 @@ impl<T: Trees> Reverting<'_, T> {
             [&step.before, &step.after].map(|(tree, context)| Side { tree: *tree, context });
         // What a restore from one side to the other would spare, a revert spares too.
         let wishes = plan(self.trees, &self.read, after, before, &step.scope)?;
-        let is_news = |(_, reason): &(RelPath, Reason)| !crate::model::is_shortfall(*reason);
+        let is_news = |(_, reason): &(RelPath, Reason)| !crate::model::counts_as_skipped(*reason);
         self.outcome.wishes.left_alone.extend(wishes.left_alone.into_iter().filter(is_news));
         let mut wanted: BTreeMap<RelPath, Option<Entry>> =
             wishes.paths.into_iter().map(|(path, want)| (path, want.entry())).collect();

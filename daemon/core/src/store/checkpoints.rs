@@ -8,7 +8,8 @@ use sqlx::{FromRow, QueryBuilder, Row};
 use super::{Batch, HistoryLock, Store, from_json, to_json};
 use crate::error::{Error, Result};
 use crate::model::{
-    CheckpointId, Details, Order, Record, RepoId, Snapshot, Step, free_name, stamped_name,
+    ChangeSummary, CheckpointId, Details, Order, Record, RepoId, Snapshot, default_name,
+    unique_name,
 };
 
 pub struct NewCheckpoint<'a> {
@@ -57,10 +58,10 @@ impl Batch<'_> {
             let name = match new.name {
                 Some(name) => name,
                 None => {
-                    let stamped = stamped_name(new.kind, new.created_at);
+                    let stamped = default_name(new.kind, new.created_at);
                     let sql = "SELECT name FROM checkpoints WHERE repo = ?1 AND name >= ?2 AND name < ?2 || '.'";
                     let taken = sqlx::query_scalar(sql).bind(new.repo).bind(&stamped).fetch_all(&mut *db).await?;
-                    free_name(&stamped, &taken)
+                    unique_name(&stamped, &taken)
                 }
             };
             if new.mass_deletion {
@@ -191,7 +192,7 @@ impl Store {
         &self,
         history: &HistoryLock<'_>,
         doomed: &[CheckpointId],
-        adopted: &[(CheckpointId, Option<CheckpointId>, Step)],
+        adopted: &[(CheckpointId, Option<CheckpointId>, ChangeSummary)],
     ) -> Result<()> {
         self.write(async |db| {
             let sql = "DELETE FROM checkpoints WHERE id IN (SELECT value FROM json_each(?)) AND +repo = ?";

@@ -4,7 +4,7 @@ use ckpt_api::{Kind, TestResult, TestRun};
 
 use super::{Store, from_json, to_json};
 use crate::error::Result;
-use crate::model::{Record, RepoId, stamped_name};
+use crate::model::{Record, RepoId, default_name};
 
 impl Store {
     /// Adds a run, or rewrites the one with this number. Returns the number.
@@ -35,10 +35,10 @@ impl Store {
         if record.kind == Kind::TestsPassing && !result.passed {
             let suffix = record
                 .name
-                .strip_prefix(&stamped_name(record.kind, record.created_at))
+                .strip_prefix(&default_name(record.kind, record.created_at))
                 .unwrap_or_default();
             (record.name, record.kind) =
-                (stamped_name(Kind::Auto, record.created_at) + suffix, Kind::Auto);
+                (default_name(Kind::Auto, record.created_at) + suffix, Kind::Auto);
         }
         record.details.test = Some(result.clone());
         let sql = "UPDATE checkpoints SET kind = ?, name = ?, details = json_set(details, '$.test', json(?)) WHERE id = ?";

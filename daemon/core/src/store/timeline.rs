@@ -22,7 +22,7 @@ impl Store {
                 Ok(page) => {
                     size = (page.len() == wanted as usize).then_some(PAGES.1.min(wanted * 4));
                     before = page.last().map(|last| last.order);
-                    page.into_iter().filter(|record| !record.is_detour()).map(Ok).collect()
+                    page.into_iter().filter(|record| !record.is_bisect_checkout()).map(Ok).collect()
                 }
                 Err(error) => vec![Err(error)],
             })

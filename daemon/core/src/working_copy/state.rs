@@ -281,7 +281,7 @@ impl WorkingCopy {
     }
 
     /// The last capture.
-    pub fn live(&self) -> Option<&Arc<Capture>> {
+    pub fn last_capture(&self) -> Option<&Arc<Capture>> {
         self.live.as_ref()
     }
 

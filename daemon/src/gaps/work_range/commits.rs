@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use ckpt_core::Result;
-use ckpt_core::git::{Changed, GitDirs, Reader, made_here};
+use ckpt_core::git::{ChangedFile, GitDirs, Reader, own_commits};
 use ckpt_core::model::RelPath;
 
 use super::WorkRange;
@@ -29,13 +29,13 @@ pub fn read(git: &dyn Reader, dirs: &GitDirs, range: &WorkRange, head: &str) -> 
     let first = range.first_commit.as_deref().filter(|id| git.has_commit(id).unwrap_or(false));
     let all = git.commits(first, head, MAX_COMMITS)?;
     let began = range.began.timestamp();
-    let moves = git.moves(MAX_COMMITS).unwrap_or_default();
+    let moves = git.reflog(MAX_COMMITS).unwrap_or_default();
     let recent = &moves[..moves.iter().take_while(|step| step.at >= began).count()];
     // Git's times are whole seconds, so within the first second the time of the commit's file decides.
     let is_recent = |id: &str, at: i64| {
-        at > began || (at == began && dirs.written_at(id) > Some(range.began.into()))
+        at > began || (at == began && dirs.loose_object_mtime(id) > Some(range.began.into()))
     };
-    let own = made_here(&all, recent, git.settings()?.email.as_deref(), is_recent);
+    let own = own_commits(&all, recent, git.settings()?.email.as_deref(), is_recent);
 
     let mut history = History::default();
     for commit in &all {
@@ -114,7 +114,7 @@ pub fn blobs<'a>(
     Ok(found)
 }
 
-fn contents(git: &dyn Reader, changes: &[Changed]) -> Result<Vec<Versions>> {
+fn contents(git: &dyn Reader, changes: &[ChangedFile]) -> Result<Vec<Versions>> {
     let written = || changes.iter().filter(|change| change.after.is_some()).take(MAX_OPENED);
     let found = blobs(git, written().flat_map(|change| change.before.iter().chain(&change.after)))?;
     let read = |id: &Option<String>| found.get(id.as_ref()?).cloned();

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use ckpt_api::text;
-use ckpt_core::model::diff::{Change, Shown, show};
+use ckpt_core::model::diff::{Change, ShownChange, show};
 use ckpt_core::model::{Entry, EntryKind, NoteRow, RelPath, SessionRow, Trees};
 
 use super::commits::{self, History};
@@ -20,7 +20,7 @@ const MAX_TOTAL_BYTES: u64 = 64 << 20;
 const MAX_JOURNAL_ENTRIES: u32 = 2000;
 
 pub struct Gathered {
-    pub changes: Vec<Shown>,
+    pub changes: Vec<ShownChange>,
     pub note: Option<NoteRow>,
     pub evidence: Evidence,
     pub warnings: Vec<String>,

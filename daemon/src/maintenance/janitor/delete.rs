@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ckpt_api::StreamEvent;
 use ckpt_core::model::diff::diff;
-use ckpt_core::model::{CheckpointId, Record, Scope, Step};
+use ckpt_core::model::{ChangeSummary, CheckpointId, Record, Scope};
 use ckpt_core::store::{GcGuard, HistoryLock};
 
 use crate::error::Result;
@@ -33,7 +33,7 @@ pub fn delete<'a>(
     for record in history {
         let step = &record.details.step;
         only_busy_files &= step.only_busy_files || step.preview.is_empty();
-        if !record.is_detour()
+        if !record.is_bisect_checkout()
             && last_tree.replace(record.snapshot.tree) != Some(record.snapshot.tree)
         {
             steps += 1 + record.details.step.merged;
@@ -42,7 +42,7 @@ pub fn delete<'a>(
             continue;
         }
         if record.parent.as_ref().is_some_and(|parent| is_doomed.contains(parent)) {
-            let step = Step {
+            let step = ChangeSummary {
                 merged: steps.saturating_sub(1),
                 only_busy_files: only_busy_files && parent.is_some() && steps > 0,
                 ..step_between(guard, parent, record)
@@ -60,12 +60,14 @@ pub fn delete<'a>(
 }
 
 /// A tree that is damaged must not keep history from being deleted.
-pub fn step_between(guard: &GcGuard<'_>, parent: Option<&Record>, child: &Record) -> Step {
+pub fn step_between(guard: &GcGuard<'_>, parent: Option<&Record>, child: &Record) -> ChangeSummary {
     let changes = parent.map(|parent| {
         diff(guard, Some(parent.snapshot.tree), Some(child.snapshot.tree), &Scope::default())
     });
     changes.and_then(Result::ok).map_or_else(
-        || Step::first(child.details.files),
-        |changes| Step::of(&changes, &guard.json(child.snapshot.context).unwrap_or_default()),
+        || ChangeSummary::first(child.details.files),
+        |changes| {
+            ChangeSummary::of(&changes, &guard.json(child.snapshot.context).unwrap_or_default())
+        },
     )
 }

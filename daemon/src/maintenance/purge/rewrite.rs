@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ckpt_api::{Code, Reason};
 use ckpt_core::maintenance::purge::{Erased, Eraser, Walker};
 use ckpt_core::model::{
-    Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Snapshot, Step, Trees,
+    ChangeSummary, Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Snapshot, Trees,
     skipped_to_wire,
 };
 use ckpt_core::store::{Batch, Filter, HistoryLock};
@@ -179,7 +179,7 @@ impl<'a> LockedRepo<'a> {
             let changed_it = held(&record.id) != record.parent.as_ref().and_then(held);
             if changed_it {
                 let parent = record.parent.as_ref().and_then(|parent| by_id.get(parent).copied());
-                record_now.details.step = Step {
+                record_now.details.step = ChangeSummary {
                     merged: record.details.step.merged,
                     ..step_between(&purge.batch.guard, parent, record)
                 };

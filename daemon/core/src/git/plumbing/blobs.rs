@@ -25,7 +25,7 @@ impl Plumbing<'_> {
             }
             Ok(())
         });
-        let is_loose = |oid: &&str| self.git.written_at(oid).is_some();
+        let is_loose = |oid: &&str| self.git.loose_object_mtime(oid).is_some();
         match outcome {
             Err(error) if !error.is_from_git() || self.allowance.has_run_out() => Err(error),
             Err(_) if oids.get(done).is_some_and(is_loose) => Ok(done + 1),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::git::Listed;
+use crate::git::IndexEntry;
 use crate::model::{Flagged, GitState, RelPath, StagedEntry};
 
 /// An entry's stage, mode, object id and intent-to-add.
@@ -11,7 +11,7 @@ type Essence = (u8, u32, String, bool);
 /// The whole index of a stored state.
 pub struct Side<'a> {
     state: &'a GitState,
-    committed: HashMap<&'a RelPath, &'a Listed>,
+    committed: HashMap<&'a RelPath, &'a IndexEntry>,
 }
 
 #[derive(Debug, Default)]
@@ -27,13 +27,13 @@ pub struct IndexEdit<'a> {
 }
 
 impl<'a> Side<'a> {
-    pub fn new(state: &'a GitState, committed: &'a [Listed]) -> Self {
+    pub fn new(state: &'a GitState, committed: &'a [IndexEntry]) -> Self {
         Self { state, committed: committed.iter().map(|file| (&file.path, file)).collect() }
     }
 
     fn entries(&self, path: &RelPath) -> Vec<Essence> {
         match self.state.staged_at(path) {
-            Some(staged) => staged.entries.iter().map(StagedEntry::essence).collect(),
+            Some(staged) => staged.entries.iter().map(StagedEntry::comparison_key).collect(),
             None => self.committed.get(path).map(|file| essence(file)).into_iter().collect(),
         }
     }
@@ -45,18 +45,18 @@ impl IndexEdit<'_> {
     }
 }
 
-fn essence(entry: &Listed) -> Essence {
+fn essence(entry: &IndexEntry) -> Essence {
     (entry.stage, entry.mode, hex::encode(&entry.oid), entry.intent_to_add)
 }
 
 pub fn plan_edit<'a>(
     paths: &'a [RelPath],
-    current: &[Listed],
+    current: &[IndexEntry],
     before: &Side<'_>,
     after: &Side<'_>,
     is_on_disk: impl Fn(&RelPath) -> bool,
 ) -> IndexEdit<'a> {
-    let mut held: HashMap<&RelPath, Vec<&Listed>> = HashMap::new();
+    let mut held: HashMap<&RelPath, Vec<&IndexEntry>> = HashMap::new();
     for entry in current {
         held.entry(&entry.path).or_default().push(entry);
     }
@@ -151,12 +151,17 @@ mod tests {
     use super::*;
     use crate::model::IndexFlags;
 
-    fn entry(path: &str, oid: u8) -> Listed {
-        Listed { path: RelPath::new(path), mode: 0o100644, oid: vec![oid], ..Listed::default() }
+    fn entry(path: &str, oid: u8) -> IndexEntry {
+        IndexEntry {
+            path: RelPath::new(path),
+            mode: 0o100644,
+            oid: vec![oid],
+            ..IndexEntry::default()
+        }
     }
 
     /// Edits `a`, whose blob goes from 1 to 2.
-    fn edit_of(current: &[Listed], flags_after: Option<IndexFlags>) -> String {
+    fn edit_of(current: &[IndexEntry], flags_after: Option<IndexFlags>) -> String {
         let before = GitState { flags: Some(IndexFlags::default()), ..GitState::default() };
         let after = GitState { flags: flags_after, ..GitState::default() };
         let (old, new, paths) = ([entry("a", 1)], [entry("a", 2)], [RelPath::new("a")]);
@@ -175,7 +180,7 @@ mod tests {
 
     #[test]
     fn a_state_without_a_record_of_flags_leaves_todays() {
-        let current = [Listed { assume_unchanged: true, ..entry("a", 1) }];
+        let current = [IndexEntry { assume_unchanged: true, ..entry("a", 1) }];
         assert_eq!(edit_of(&current, None), r#"[a] {"--assume-unchanged": [a]} []"#);
     }
 }

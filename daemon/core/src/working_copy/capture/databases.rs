@@ -56,12 +56,12 @@ impl Scan<'_> {
         let Some(database) = sqlite::database_of(path) else { return own };
         let Some(stat) = database_stat(folder, database.name()) else { return own };
         let verdict = rules.judge(&database, false);
-        let is_saved = !matches!(verdict, Verdict::Leave(_))
+        let is_saved = !matches!(verdict, Verdict::LeaveOut(_))
             && stat.size <= self.size_limit(verdict == Verdict::Rescue);
         match own {
             _ if is_saved => verdict,
-            Verdict::Leave(_) => own,
-            _ => Verdict::Leave(Reason::PartOfDatabase),
+            Verdict::LeaveOut(_) => own,
+            _ => Verdict::LeaveOut(Reason::PartOfDatabase),
         }
     }
 

@@ -11,11 +11,11 @@ use ckpt_api::Reason;
 use serde::{Deserialize, Serialize};
 
 use super::patterns::Patterns;
-use super::rules::DirFacts;
+use super::rules::DirRules;
 use crate::error::Result;
 use crate::fs::Stat;
 use crate::git::GitView;
-use crate::model::diff::pair_up;
+use crate::model::diff::merge_join;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree, Trees};
 use crate::store::GcGuard;
 
@@ -43,12 +43,12 @@ pub struct File {
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Dir {
-    /// Its entry in its parent's tree. A shut directory with nothing to save has none.
+    /// Its entry in its parent's tree. A excluded_because directory with nothing to save has none.
     pub entry: Option<Entry>,
     pub mode: u16,
     /// Why it is left out, but for some files in it: by the rules from above, or by what it holds.
-    pub shut: Option<Reason>,
-    pub shut_from_above: Option<Reason>,
+    pub excluded_because: Option<Reason>,
+    pub excluded_by_parent: Option<Reason>,
     /// Sorted by name. Ignored paths are not here.
     pub children: Vec<(Name, Node)>,
     /// Whether anything at or below it needs attention at every capture.
@@ -110,11 +110,11 @@ impl Dir {
         }
     }
 
-    pub fn facts(&self) -> DirFacts {
-        DirFacts {
+    pub fn facts(&self) -> DirRules {
+        DirRules {
             ignore_file: self.ignore_file.clone(),
             repo: self.git.as_ref().map(|git| (git.rules.clone(), git.tracked.clone())),
-            shut: self.shut,
+            excluded_because: self.excluded_because,
         }
     }
 
@@ -184,7 +184,7 @@ impl Trees for LiveTrees<'_> {
             return Ok([self.tree(old)?, self.tree(new)?]);
         };
         let mut trees = [Tree::default(), Tree::default()];
-        for sides in pair_up(&before.children, &after.children, |a, b| a.0.cmp(&b.0)) {
+        for sides in merge_join(&before.children, &after.children, |a, b| a.0.cmp(&b.0)) {
             let sides = [sides.0, sides.1];
             let entries = sides.map(|side| side.and_then(|(_, node)| node.entry()));
             if entries[0] == entries[1] {

@@ -141,7 +141,9 @@ fn describe(
         Node::Observed(stat) => observed.push((path.clone(), *stat)),
         Node::Dir(dir) => {
             context.omitted.extend(
-                dir.shut.filter(|&why| why != Reason::Ignored).map(|why| (path.clone(), why)),
+                dir.excluded_because
+                    .filter(|&why| why != Reason::Ignored)
+                    .map(|why| (path.clone(), why)),
             );
             context
                 .unsaved_ignores

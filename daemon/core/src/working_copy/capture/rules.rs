@@ -85,18 +85,18 @@ pub enum Verdict {
     /// An ignored file that is worth keeping.
     Rescue,
     /// A directory that is left out, but for some files in it.
-    Sift(Reason),
-    Leave(Reason),
+    Descend(Reason),
+    LeaveOut(Reason),
 }
 
 /// What one directory adds to the rules from above it.
 #[derive(Clone, Default)]
-pub struct DirFacts {
+pub struct DirRules {
     pub ignore_file: Option<Arc<Patterns>>,
     /// Set at the top of a git repo.
     pub repo: Option<(RepoRules, Arc<Tracked>)>,
     /// Why the directory is left out, if it is.
-    pub shut: Option<Reason>,
+    pub excluded_because: Option<Reason>,
 }
 
 /// The rules in force in one directory.
@@ -107,7 +107,7 @@ pub struct Rules<'a> {
     ignores: Vec<IgnoreSource>,
     tracked: Option<(RelPath, Arc<Tracked>)>,
     ignore_case: bool,
-    shut: Option<Reason>,
+    excluded_because: Option<Reason>,
 }
 
 #[derive(Clone)]
@@ -119,11 +119,17 @@ struct IgnoreSource {
 
 impl<'a> Rules<'a> {
     pub fn new(policy: &'a Policy) -> Self {
-        Self { policy, ignores: Vec::new(), tracked: None, ignore_case: false, shut: None }
+        Self {
+            policy,
+            ignores: Vec::new(),
+            tracked: None,
+            ignore_case: false,
+            excluded_because: None,
+        }
     }
 
-    pub fn enter(&self, dir: &RelPath, facts: DirFacts) -> Self {
-        let mut rules = Self { shut: facts.shut, ..self.clone() };
+    pub fn enter(&self, dir: &RelPath, facts: DirRules) -> Self {
+        let mut rules = Self { excluded_because: facts.excluded_because, ..self.clone() };
         if let Some((repo, tracked)) = facts.repo {
             let patterns = Arc::new(Patterns::parse(repo.excludes));
             rules.ignores = vec![IgnoreSource { dir: dir.clone(), patterns, is_gitignore: false }];
@@ -139,14 +145,14 @@ impl<'a> Rules<'a> {
     }
 
     /// Why this directory is left out, if it is.
-    pub fn shut(&self) -> Option<Reason> {
-        self.shut
+    pub fn excluded_because(&self) -> Option<Reason> {
+        self.excluded_because
     }
 
     /// Judges a path directly inside this directory.
     pub fn judge(&self, path: &RelPath, is_dir: bool) -> Verdict {
         if let Some(reason) = self.bar(path, is_dir) {
-            return Verdict::Leave(reason);
+            return Verdict::LeaveOut(reason);
         }
         let tracked =
             self.tracked.as_ref().and_then(|(top, tracked)| Some((tracked, path.strip(top)?)));
@@ -156,25 +162,28 @@ impl<'a> Rules<'a> {
             return Verdict::Capture;
         }
         if !is_dir && is_editor_file(path.name()) {
-            return Verdict::Leave(self.shut.unwrap_or(Reason::EditorFile));
+            return Verdict::LeaveOut(self.excluded_because.unwrap_or(Reason::EditorFile));
         }
         let ignored = || self.ignored_by(path, is_dir).map(|_| Reason::Ignored);
         let cache = (is_dir && path.name() == b"node_modules").then_some(Reason::Cache);
-        let Some(reason) = self.shut.or_else(ignored).or(cache) else { return Verdict::Capture };
+        let Some(reason) = self.excluded_because.or_else(ignored).or(cache) else {
+            return Verdict::Capture;
+        };
         if !is_dir {
-            let rescued = self.policy.rescue.takes(path.as_bytes(), self.shut.is_some());
-            return if rescued { Verdict::Rescue } else { Verdict::Leave(reason) };
+            let rescued =
+                self.policy.rescue.takes(path.as_bytes(), self.excluded_because.is_some());
+            return if rescued { Verdict::Rescue } else { Verdict::LeaveOut(reason) };
         }
         let has_exceptions = tracked.is_some_and(|(all, path)| all.has_files_under(path))
             || self.policy.context_files.iter().any(|file| file.is_within(path))
             || self.policy.rescue.reaches_into(path.as_bytes())
             || self.policy.observed.may_match_below(path);
-        if has_exceptions { Verdict::Sift(reason) } else { Verdict::Leave(reason) }
+        if has_exceptions { Verdict::Descend(reason) } else { Verdict::LeaveOut(reason) }
     }
 
     /// The reasons that admit no exception.
     fn bar(&self, path: &RelPath, is_dir: bool) -> Option<Reason> {
-        if self.shut == Some(Reason::Worktree) {
+        if self.excluded_because == Some(Reason::Worktree) {
             Some(Reason::Worktree)
         } else if is_git_name(path.name()) {
             Some(Reason::GitDirectory)
@@ -215,14 +224,14 @@ impl<'a> Rules<'a> {
 }
 
 /// Judges paths at any depth, given a way to learn about the directories above them.
-pub struct Rulebook<'a, F> {
+pub struct RuleCache<'a, F> {
     outside: Rules<'a>,
     facts: F,
     /// A directory's rules, or why nothing in it is captured.
     known: HashMap<RelPath, Result<Arc<Rules<'a>>, Reason>>,
 }
 
-impl<'a, F: FnMut(&RelPath) -> Result<DirFacts>> Rulebook<'a, F> {
+impl<'a, F: FnMut(&RelPath) -> Result<DirRules>> RuleCache<'a, F> {
     pub fn new(policy: &'a Policy, facts: F) -> Self {
         Self { outside: Rules::new(policy), facts, known: HashMap::new() }
     }
@@ -230,7 +239,7 @@ impl<'a, F: FnMut(&RelPath) -> Result<DirFacts>> Rulebook<'a, F> {
     pub fn judge(&mut self, path: &RelPath, is_dir: bool) -> Result<Verdict> {
         Ok(self
             .rules_in(&path.parent())?
-            .map_or_else(Verdict::Leave, |rules| rules.judge(path, is_dir)))
+            .map_or_else(Verdict::LeaveOut, |rules| rules.judge(path, is_dir)))
     }
 
     pub fn rules_in(&mut self, dir: &RelPath) -> Result<Result<Arc<Rules<'a>>, Reason>> {
@@ -241,10 +250,11 @@ impl<'a, F: FnMut(&RelPath) -> Result<DirFacts>> Rulebook<'a, F> {
             Ok(Arc::new(self.outside.enter(dir, (self.facts)(dir)?)))
         } else {
             match (self.judge(dir, true)?, self.rules_in(&dir.parent())?) {
-                (Verdict::Leave(reason), _) | (_, Err(reason)) => Err(reason),
-                (Verdict::Sift(reason), Ok(outer)) => Ok(Arc::new(
-                    outer.enter(dir, DirFacts { shut: Some(reason), ..DirFacts::default() }),
-                )),
+                (Verdict::LeaveOut(reason), _) | (_, Err(reason)) => Err(reason),
+                (Verdict::Descend(reason), Ok(outer)) => Ok(Arc::new(outer.enter(
+                    dir,
+                    DirRules { excluded_because: Some(reason), ..DirRules::default() },
+                ))),
                 (_, Ok(outer)) => Ok(Arc::new(outer.enter(dir, (self.facts)(dir)?))),
             }
         };

@@ -23,7 +23,7 @@ use crate::cancellation::Cancellation;
 use crate::error::{Error, IoContext, Result};
 use crate::fs::Folder;
 use crate::git::{GitDirs, GitView, Reading, is_linked_worktree};
-use crate::model::diff::pair_up;
+use crate::model::diff::merge_join;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree, is_git_name};
 use crate::progress::Progress;
 use crate::store::Batch;
@@ -76,26 +76,31 @@ pub(super) struct Visit<'a> {
 }
 
 impl Scan<'_> {
-    /// Scans an open directory. `shut` is why the rules from above leave it out, if they do.
+    /// Scans an open directory. `excluded_because` is why the rules from above leave it out, if they do.
     pub fn dir(
         &self,
         folder: &Folder,
         mode: u16,
         visit: Visit<'_>,
         outer: &Rules<'_>,
-        shut: Option<Reason>,
+        excluded_because: Option<Reason>,
     ) -> Result<Node> {
         self.site.cancellation.check()?;
         let (path, old) = (visit.path, visit.old.and_then(Node::as_dir).map(Arc::as_ref));
         let mut dirty = visit.dirty.map_or_else(|| Cow::Owned(Dirty::default()), Cow::Borrowed);
-        let mut dir = Dir { mode, shut, shut_from_above: shut, ..Dir::default() };
+        let mut dir =
+            Dir { mode, excluded_because, excluded_by_parent: excluded_because, ..Dir::default() };
 
         let intact = old.filter(|old| {
-            !visit.deep && old.mode == mode && old.shut_from_above == shut && !needs_listing(&dirty)
+            !visit.deep
+                && old.mode == mode
+                && old.excluded_by_parent == excluded_because
+                && !needs_listing(&dirty)
         });
         let mut listing = None;
         if let Some(old) = intact {
-            (dir.shut, dir.ignore_file) = (old.shut, old.ignore_file.clone());
+            (dir.excluded_because, dir.ignore_file) =
+                (old.excluded_because, old.ignore_file.clone());
             dir.has_empty_git = old.has_empty_git;
             if old.has_empty_git && self.is_repo(path) {
                 listing = Some(self.list(folder, path));
@@ -121,7 +126,7 @@ impl Scan<'_> {
             Err(cause) if path.is_root() => return Err(cause).cannot("list", self.site.root),
             Err(cause) => return unreadable(cause, path),
         };
-        if let Some(names) = listing.as_deref().filter(|_| shut.is_none()) {
+        if let Some(names) = listing.as_deref().filter(|_| excluded_because.is_none()) {
             let known_git = dir.git.take().or_else(|| old?.git.clone());
             self.learn_rules(&mut dir, folder, path, names, known_git.as_ref())?;
         }
@@ -175,7 +180,7 @@ impl Scan<'_> {
         let has = |name: &[u8]| names.binary_search_by(|known| (**known).cmp(name)).is_ok();
         let is_repo = has(b".git") && self.is_repo(path);
         dir.has_empty_git = has(b".git") && !is_repo;
-        dir.shut = if path.is_root() {
+        dir.excluded_because = if path.is_root() {
             None
         } else if is_repo {
             is_linked_worktree(&path.on_disk(self.site.root)).then_some(Reason::Worktree)
@@ -184,7 +189,7 @@ impl Scan<'_> {
         } else {
             CACHE_MARKERS.into_iter().any(has).then_some(Reason::Cache)
         };
-        if dir.shut.is_none() {
+        if dir.excluded_because.is_none() {
             dir.git = if is_repo { self.git(path, known_git, true)? } else { None };
             dir.ignore_file = has(IGNORE_FILE).then(|| read_ignore_file(folder)).flatten();
         }
@@ -228,7 +233,8 @@ impl Scan<'_> {
 
         let before = old.map_or(&[][..], |old| &old.children);
         let mut children = Vec::with_capacity(before.len().max(names.len()));
-        for (before, visited) in pair_up(before, names.iter().zip(nodes), |a, b| (*a.0).cmp(b.0)) {
+        for (before, visited) in merge_join(before, names.iter().zip(nodes), |a, b| (*a.0).cmp(b.0))
+        {
             let now = match visited {
                 Some((&name, node)) => {
                     node.map(|node| (before.map_or_else(|| name.into(), |b| b.0.clone()), node))
@@ -280,30 +286,30 @@ impl Scan<'_> {
         let stat = match folder.stat(path.name()) {
             Ok(Some(stat)) => stat,
             Ok(None) => return Ok(None),
-            Err(_) if matches!(rules.judge(path, false), Verdict::Leave(_)) => return Ok(None),
+            Err(_) if matches!(rules.judge(path, false), Verdict::LeaveOut(_)) => return Ok(None),
             Err(cause) => return unreadable(cause, path).map(Some),
         };
         let mut verdict = rules.judge(path, stat.is_dir());
         if stat.kind == Some(EntryKind::File) {
             verdict = self.follow_database(folder, path, verdict, rules);
         }
-        let shut = match verdict {
-            Verdict::Leave(_)
+        let excluded_because = match verdict {
+            Verdict::LeaveOut(_)
                 if stat.kind == Some(EntryKind::File) && self.observed.matches(path) =>
             {
                 return Ok(Some(Node::Observed(stat)));
             }
-            Verdict::Leave(reason) => return Ok(self.leave(visit, reason, rules)),
+            Verdict::LeaveOut(reason) => return Ok(self.leave(visit, reason, rules)),
             _ if !stat.is_dir() => {
                 return self.file(folder, visit, stat, verdict == Verdict::Rescue);
             }
-            Verdict::Sift(reason) => Some(reason),
+            Verdict::Descend(reason) => Some(reason),
             _ => None,
         };
         match folder.open(path.name()) {
-            Ok(inner) => {
-                inner.map(|inner| self.dir(&inner, stat.mode, visit, rules, shut)).transpose()
-            }
+            Ok(inner) => inner
+                .map(|inner| self.dir(&inner, stat.mode, visit, rules, excluded_because))
+                .transpose(),
             Err(cause) => unreadable(cause, path).map(Some),
         }
     }
@@ -320,7 +326,7 @@ impl Scan<'_> {
                 | Reason::VersionControl
                 | Reason::PartOfDatabase
         );
-        (is_news && rules.shut() != Some(reason)).then_some(Node::Omitted(reason))
+        (is_news && rules.excluded_because() != Some(reason)).then_some(Node::Omitted(reason))
     }
 
     pub fn check_count(&self, files: u64) -> Result<()> {
@@ -344,12 +350,12 @@ impl Scan<'_> {
     pub fn seal(&self, dir: &mut Dir, old: Option<&Dir>) -> Result<()> {
         dir.notable = dir.git.is_some()
             || dir.has_empty_git
-            || dir.shut.is_some_and(|reason| reason != Reason::Ignored)
+            || dir.excluded_because.is_some_and(|reason| reason != Reason::Ignored)
             || dir.unsaved_ignore_file().is_some()
             || dir.children.iter().any(|(_, node)| node.is_notable());
         let mut entries = Vec::with_capacity(dir.children.len());
         entries.extend(dir.entries());
-        if dir.shut.is_some() && entries.is_empty() {
+        if dir.excluded_because.is_some() && entries.is_empty() {
             return Ok(());
         }
         let bytes = Tree::encode_entries(&entries)?;
@@ -357,7 +363,8 @@ impl Scan<'_> {
         if old.and_then(|old| old.entry).is_none_or(|old| old.id != id) || self.is_damaged(id) {
             self.site.batch.put(bytes)?;
         }
-        let rescued = dir.shut.is_some() && entries.iter().all(|(_, entry)| entry.rescued);
+        let rescued =
+            dir.excluded_because.is_some() && entries.iter().all(|(_, entry)| entry.rescued);
         dir.entry = Some(Entry {
             kind: EntryKind::Dir,
             mode: dir.mode,

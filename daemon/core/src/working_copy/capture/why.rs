@@ -2,7 +2,7 @@
 
 use ckpt_api::Reason;
 
-use super::rules::{Policy, Rulebook, Verdict};
+use super::rules::{Policy, RuleCache, Verdict};
 use super::{Capture, Dir, Node};
 use crate::error::Result;
 use crate::model::RelPath;
@@ -42,7 +42,7 @@ pub fn why(
     is_dir: Option<bool>,
 ) -> Result<Protection> {
     let node = capture.root.dir_at(&path.parent()).and_then(|dir| dir.child(path.name()));
-    let mut book = Rulebook::new(policy, |dir: &RelPath| {
+    let mut book = RuleCache::new(policy, |dir: &RelPath| {
         Ok(capture.root.dir_at(dir).map(Dir::facts).unwrap_or_default())
     });
     let verdict =
@@ -57,7 +57,9 @@ pub fn why(
     };
 
     let reason = match (verdict, omitted.filter(|_| !held)) {
-        (_, Some(&(_, reason))) | (Verdict::Leave(reason) | Verdict::Sift(reason), _) => reason,
+        (_, Some(&(_, reason))) | (Verdict::LeaveOut(reason) | Verdict::Descend(reason), _) => {
+            reason
+        }
         (Verdict::Rescue, None) => return Ok(Protection::Rescued),
         (Verdict::Capture, None) => return Ok(Protection::Captured),
     };

@@ -47,7 +47,7 @@ struct State {
 
 /// What `status` says of a watcher.
 #[derive(Clone)]
-pub struct Report {
+pub struct WatcherStatus {
     pub mode: WatchMode,
     pub watches: u64,
     pub poll_reason: Option<PollReason>,
@@ -134,9 +134,9 @@ impl Watcher {
         self.state.lock().mode
     }
 
-    pub fn report(&self) -> Report {
+    pub fn status(&self) -> WatcherStatus {
         let state = self.state.lock();
-        Report {
+        WatcherStatus {
             mode: state.mode,
             watches: state.watched.len() as u64,
             poll_reason: state.poll_reason.clone(),
