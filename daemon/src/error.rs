@@ -118,6 +118,8 @@ impl From<Core> for Error {
                 Code::UnknownRef,
                 "Use an id or a name from `ckptctl list`, a kind, `latest`, `latest~2`, `@10m` or `@14:30`.",
             ),
+            Core::AmbiguousRef { .. } => (Code::AmbiguousRef, "Give the whole id."),
+            Core::RefTooFarBack { .. } => (Code::UnknownRef, "See `ckptctl list --all`."),
             Core::InvalidName { .. } => (
                 Code::BadRequest,
                 "Pick another name, and put free text in the message: `ckptctl save NAME -m TEXT`.",

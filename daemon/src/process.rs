@@ -46,6 +46,27 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
     }
 }
 
+/// Runs `job` for each item, on a thread each. It waits until all have ended, or for `max_wait`.
+pub fn run_in_parallel<T: Send + 'static>(
+    name: &str,
+    items: Vec<T>,
+    max_wait: Duration,
+    job: impl FnOnce(T) + Clone + Send + 'static,
+) {
+    let (running, all_ended) = std::sync::mpsc::channel::<()>();
+    for item in items {
+        let job = job.clone();
+        let running = running.clone();
+        spawn(name, move || {
+            job(item);
+            drop(running);
+        });
+    }
+    drop(running);
+    // Nothing is ever sent, so this returns when the last sender has been dropped.
+    let _ = all_ended.recv_timeout(max_wait);
+}
+
 /// Starts a thread whose work is begun again whenever it panics, until it returns.
 pub fn keep_running(name: &'static str, work: impl Fn() + Send + 'static) {
     spawn(name, move || {

@@ -12,7 +12,7 @@ use ckpt_core::store::Filter;
 use ckpt_core::working_copy::Depth;
 
 use crate::error::Result;
-use crate::repos::{Daemon, Repo};
+use crate::repos::{Daemon, Repo, paths};
 use crate::wire::{self, ToWire};
 
 const NEARLY_FULL: u64 = 256 << 20;
@@ -93,7 +93,7 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
         problems.push(Problem::new("its directory is gone", hint));
     }
     if state == RepoState::Watched {
-        problems.extend(repo.settings(daemon).problems());
+        problems.extend(daemon.repo_settings(repo).problems());
         problems.extend(health.capture.into_iter().chain(health.git).map(Problem::from));
         problems.extend(
             health
@@ -153,7 +153,7 @@ pub fn progress(daemon: &Arc<Daemon>, place: Place) -> Result<ProgressReply> {
 
 pub fn config(daemon: &Arc<Daemon>, place: Place) -> Result<ConfigReply> {
     let repo = named_repo(daemon, &place)?;
-    let (user, own) = (daemon.settings(), repo.as_ref().map(|repo| repo.settings(daemon)));
+    let (user, own) = (daemon.settings(), repo.as_ref().map(|repo| daemon.repo_settings(repo)));
     let layers = || std::iter::once(&user).chain(&own);
     let files = std::iter::once(daemon.dirs.config_file())
         .chain(repo.map(|repo| repo.root().join(REPO_FILE)));
@@ -182,5 +182,5 @@ pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
     };
     let mut work = repo.lock(daemon)?;
     work.refresh(Depth::Changes)?;
-    work.why(&repo.find_path(&daemon.store, &path)?)
+    work.why(&paths::find_path(&daemon.store, &repo, &path)?)
 }

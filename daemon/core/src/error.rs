@@ -49,6 +49,10 @@ pub enum Error {
     CheckpointGone { id: CheckpointId },
     #[error("`{text}` is not a REF: {reason}")]
     InvalidRef { text: String, reason: &'static str },
+    #[error("`{text}` could be {}", candidates.join(" or "))]
+    AmbiguousRef { text: String, candidates: Vec<String> },
+    #[error("`{text}` is further back than the history goes")]
+    RefTooFarBack { text: String },
     #[error("a checkpoint cannot be named `{name}`: {reason}")]
     InvalidName { name: String, reason: &'static str },
     #[error("the checkpoint does not hold {path}")]

@@ -1,7 +1,8 @@
 //! Fuzzes the parsers of REFs, trees and git's index.
 
+use crate::history::reference;
 use crate::model::testing::Memory;
-use crate::model::{RelPath, Tree, is_safe_name, reference};
+use crate::model::{RelPath, Tree, is_safe_name};
 use crate::test_hooks::fuzz::fuzz;
 
 #[test]

@@ -18,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinSet, spawn_blocking};
 
 use crate::error::{Error, IoContext, Result};
-use crate::repos::{Daemon, Start, save};
+use crate::repos::{Daemon, WatchCause, save};
 use crate::{process, server, wire};
 
 const REST: Duration = Duration::from_secs(2);
@@ -134,7 +134,7 @@ async fn long_lived(name: &str, task: impl Future<Output = ()>) {
 /// Registers a directory at once, so that a slip ends the daemon with an error, and captures it in the background.
 fn begin_watching(daemon: &Arc<Daemon>, dir: &PathBuf) -> Result<()> {
     let place = Place::at(&dir.canonicalize().cannot("watch", dir)?);
-    daemon.start_watching(&place, Start::Watch { force: false })?;
+    daemon.start_watching(&place, WatchCause::Watch { force: false })?;
     let daemon = daemon.clone();
     process::spawn("watch", move || {
         match save::watch(&daemon, WatchRequest { place, force: false }) {

@@ -92,7 +92,7 @@ fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
     let should_save_cache = locked.working_copy().stat_cache_is_far_behind();
     drop(locked);
     if should_save_cache {
-        repo.save_stat_cache(daemon)?;
+        repo.save_stat_cache(&daemon.store)?;
     }
     if should_save_cache || due <= now {
         process::release_memory();

@@ -123,5 +123,5 @@ fn save_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<()> {
         test_runs::record_reported_run(&mut locked)?;
     }
     drop(locked);
-    repo.save_stat_cache(daemon)
+    repo.save_stat_cache(&daemon.store)
 }

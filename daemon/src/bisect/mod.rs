@@ -15,6 +15,8 @@ use crate::wire::ToWire;
 
 pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> {
     let repo = daemon.repo(&request.place)?;
+    let refs = request.good.iter().chain(&request.bad);
+    resolve::ensure_startup_checkpoint_for(daemon, &request.place, refs);
     let history_lock = repo.lock_history(daemon)?;
     let find = |text: &Option<String>| {
         text.as_ref().map(|text| resolve(daemon, &request.place, text)?.own()).transpose()
@@ -29,6 +31,7 @@ pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> 
 }
 
 pub fn step(daemon: &Arc<Daemon>, request: BisectStep) -> Result<Checkpoint> {
+    resolve::ensure_startup_checkpoint_for(daemon, &request.place, [&request.checkpoint]);
     let (repo, record) = (
         daemon.repo(&request.place)?,
         resolve(daemon, &request.place, &request.checkpoint)?.own()?,

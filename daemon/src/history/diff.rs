@@ -14,8 +14,8 @@ use ckpt_core::working_copy::capture::LiveTrees;
 
 use super::Sink;
 use crate::error::Result;
-use crate::repos::Daemon;
-use crate::repos::resolve::resolve;
+use crate::repos::resolve::{self, resolve};
+use crate::repos::{Daemon, paths};
 
 /// The most patch text in one JSON reply. The patch route has no limit.
 pub(super) const MAX_PATCHES: usize = 32 << 20;
@@ -31,6 +31,11 @@ struct Comparison<'a> {
 }
 
 fn compare<'a>(daemon: &'a Arc<Daemon>, request: &DiffRequest) -> Result<Comparison<'a>> {
+    resolve::ensure_startup_checkpoint_for(
+        daemon,
+        &request.place,
+        [request.from.as_deref().unwrap_or("latest")].into_iter().chain(request.to.as_deref()),
+    );
     let guard = &daemon.store.gc_guard();
     let from = resolve(daemon, &request.place, request.from.as_deref().unwrap_or("latest"))?;
     let to = request.to.as_ref().map(|to| resolve(daemon, &request.place, to)).transpose()?;
@@ -39,7 +44,7 @@ fn compare<'a>(daemon: &'a Arc<Daemon>, request: &DiffRequest) -> Result<Compari
         .map(|side| guard.retain(&side.owner.id, side.record.snapshot))
         .collect();
     let to = to.map(|to| to.record);
-    let scope = from.here.find_scope(&daemon.store, &request.paths)?;
+    let scope = paths::find_scope(&daemon.store, &from.here, &request.paths)?;
     let (new, live) = match &to {
         Some(to) => (to.snapshot.tree, None),
         None => {

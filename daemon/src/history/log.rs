@@ -10,7 +10,7 @@ use ckpt_core::store::GcGuard;
 
 use super::diff::{MAX_PATCHES, file_diff, shown};
 use crate::error::{Error, Result};
-use crate::repos::{Daemon, Repo, resolve};
+use crate::repos::{Daemon, Repo, paths, resolve};
 use crate::sessions::authorship::{Author, author};
 use crate::sessions::calls::calls;
 use crate::wire::ToWire;
@@ -52,7 +52,7 @@ pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
     let repo = daemon.repo(&request.place)?;
     repo.ensure_startup_checkpoint(daemon);
     let (path, before) = (
-        repo.find_path(&daemon.store, &request.file.to_path()?)?,
+        paths::find_path(&daemon.store, &repo, &request.file.to_path()?)?,
         resolve::cursor(request.cursor.as_deref())?,
     );
     let guard = &daemon.store.gc_guard();

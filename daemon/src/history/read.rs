@@ -11,8 +11,8 @@ use ckpt_core::store::{Filter, GcGuard};
 
 use super::Sink;
 use crate::error::{Error, Result};
-use crate::repos::Daemon;
 use crate::repos::resolve::{self, Found, resolve};
+use crate::repos::{Daemon, paths};
 use crate::wire::ToWire;
 
 const PAGE: u32 = 20;
@@ -47,6 +47,7 @@ pub fn list(daemon: &Arc<Daemon>, place: Place, query: ListQuery) -> Result<List
 }
 
 pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowReply> {
+    resolve::ensure_startup_checkpoint_for(daemon, &place, [&query.reference]);
     let guard = &daemon.store.gc_guard();
     let Found { record, owner, .. } = resolve(daemon, &place, &query.reference)?;
     let context: Context = guard.json(record.snapshot.context)?;
@@ -83,13 +84,14 @@ fn git_state(guard: &GcGuard<'_>, record: &Record) -> Result<GitState> {
 
 /// Sends one file's bytes; for a symlink, its target.
 pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> Result<()> {
+    resolve::ensure_startup_checkpoint_for(daemon, &request.place, [&request.reference]);
     let guard = daemon.store.gc_guard();
     let Found { record, here, owner } = resolve(daemon, &request.place, &request.reference)?;
     // The reader may be slow, and the checkpoint be pruned meanwhile.
     let retained = guard.retain(&owner.id, record.snapshot);
     drop(guard);
     let guard = &daemon.store.guard_retained(vec![retained]);
-    let path = here.find_path_in(guard, record.snapshot.tree, &request.file.to_path()?)?;
+    let path = paths::find_path_in(guard, &here, record.snapshot.tree, &request.file.to_path()?)?;
     let id = if request.staged {
         let git = git_state(guard, &record)?;
         git.staged_at(&path)

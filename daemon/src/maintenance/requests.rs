@@ -10,11 +10,12 @@ use ckpt_core::store::Filter;
 
 use super::janitor;
 use crate::error::{Error, Result};
-use crate::repos::resolve::{Found, resolve};
+use crate::repos::resolve::{self, Found, resolve};
 use crate::repos::{Daemon, Repo};
 use crate::wire::ToWire;
 
 pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
+    resolve::ensure_startup_checkpoint_for(daemon, &request.place, [&request.reference]);
     let Found { record, owner, .. } = resolve(daemon, &request.place, &request.reference)?;
     let history_lock = owner.lock_history(daemon)?;
     let mut record = daemon.store.reload(&record)?;
@@ -26,6 +27,7 @@ pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
 }
 
 pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteReply> {
+    resolve::ensure_startup_checkpoint_for(daemon, &request.place, &request.refs);
     let mut found: Vec<Found> = request
         .refs
         .iter()

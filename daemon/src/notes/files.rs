@@ -36,7 +36,7 @@ pub struct NoteFile {
 impl NoteDirs {
     pub fn of(daemon: &Daemon, repo: &Repo) -> Self {
         let root = repo.root();
-        let (user_settings, settings) = (daemon.settings(), repo.settings(daemon));
+        let (user_settings, settings) = (daemon.settings(), daemon.repo_settings(repo));
         let room = &settings.config.notes.reading_room;
         let is_set_by_repo = *room != user_settings.config.notes.reading_room;
         Self { library: library_dir(&root, room, is_set_by_repo), root }

@@ -16,7 +16,7 @@ use super::import::{import, import_if_changed};
 use super::{checks, read, render, save, threads};
 use crate::error::{Error, Result};
 use crate::repos::resolve::{self, Found, resolve};
-use crate::repos::{Daemon, LockedRepo, Repo, Start};
+use crate::repos::{Daemon, LockedRepo, Repo, WatchCause};
 use crate::sessions;
 use crate::wire::ToWire;
 
@@ -34,7 +34,7 @@ pub fn write(daemon: &Arc<Daemon>, request: NoteWrite) -> Result<NoteWritten> {
     if !request.force {
         checks::check(&note)?;
     }
-    let (repo, _) = daemon.start_watching(&request.place, Start::Save)?;
+    let repo = daemon.start_watching(&request.place, WatchCause::Save)?.repo;
     let dirs = [Ok(repo.root()), request.place.absolute_path()];
     let mut warnings = checks::warnings(&note, |file| {
         dirs.iter().flatten().any(|dir| dir.join(file).symlink_metadata().is_ok())
@@ -65,7 +65,7 @@ fn write_and_save(repo: &mut LockedRepo<'_>, note: Note, request: NoteWrite) -> 
 
 /// What is known of the work so far, for a person to complete.
 pub fn draft(daemon: &Arc<Daemon>, place: Place, query: NoteQuery) -> Result<NoteDraft> {
-    let (repo, _) = daemon.start_watching(&place, Start::Save)?;
+    let repo = daemon.start_watching(&place, WatchCause::Save)?.repo;
     let mut repo = repo.lock(daemon)?;
     repo.refresh(Depth::Changes)?;
     let author = query.session.or_else(|| sessions::session_in_tool_call(&repo));
@@ -132,6 +132,7 @@ fn find_named(
             return Ok((repo, Some(row)));
         }
     }
+    resolve::ensure_startup_checkpoint_for(daemon, place, [reference]);
     let Found { record, owner, .. } = resolve(daemon, place, reference)?;
     let Some(row) = daemon.store.note(&record.id)? else {
         let message = format!("checkpoint {} has no note", record.short_id());

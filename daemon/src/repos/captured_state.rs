@@ -12,7 +12,7 @@ use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::{Dir, LiveTrees};
 use ckpt_core::working_copy::watch::event_time_ns;
 
-use super::LockedRepo;
+use super::locked::LockedRepo;
 use crate::error::Result;
 
 /// While it lives, its checkpoint is not pruned and its objects are not swept.

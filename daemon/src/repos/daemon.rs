@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use chrono::{DateTime, Utc};
-use ckpt_api::config::{Config, Source};
-use ckpt_api::{DaemonInfo, Dirs, StreamEvent};
+use ckpt_api::config::{Config, REPO_FILE, Source};
+use ckpt_api::{DaemonInfo, Dirs, Problem, StreamEvent};
 use ckpt_core::clock;
 use ckpt_core::store::Store;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
-use super::{Features, Registry};
+use super::features::Features;
+use super::registry::Registry;
+use super::repo::Repo;
 use crate::error::Result;
 use crate::maintenance::janitor::Janitor;
 use crate::settings::{ConfigFile, Loaded, Location};
@@ -70,6 +72,30 @@ impl Daemon {
             source: Source::User,
         };
         self.config.lock().load(&location, &Config::default())
+    }
+
+    /// The user's settings, overridden by the repo's own.
+    pub fn repo_settings(&self, repo: &Repo) -> Arc<Loaded> {
+        let location = Location {
+            file: repo.root().join(REPO_FILE),
+            copy: self.dirs.last_good_config(Some(&repo.id.0)),
+            source: Source::Repo,
+        };
+        let user = self.settings();
+        repo.config.lock().load(&location, &user.config)
+    }
+
+    /// The problems to mention to someone who has just saved.
+    pub fn warnings(&self, repo: &Repo) -> Vec<String> {
+        let user_config = self.settings().broken.clone();
+        let repo_config = self.repo_settings(repo).broken.clone();
+        let errors = [user_config, repo_config, repo.health().git].into_iter().flatten();
+        errors.map(|error| Problem::from(error).to_string()).collect()
+    }
+
+    /// Does nothing if the repo's scheduler runs already.
+    pub fn start_scheduler(self: &Arc<Self>, repo: &Arc<Repo>) {
+        repo.scheduler_started.call_once(|| self.features.start_scheduler(self, repo));
     }
 
     pub fn publish(&self, event: impl FnOnce() -> StreamEvent) {

@@ -6,7 +6,9 @@ use ckpt_api::config::Config;
 use ckpt_core::history::{Committed, Label};
 use ckpt_core::working_copy::ObservedPaths;
 
-use super::{Daemon, LockedRepo, Repo};
+use super::daemon::Daemon;
+use super::locked::LockedRepo;
+use super::repo::Repo;
 use crate::error::Result;
 
 /// `app/features.rs` implements this, and lists the calls in their order.

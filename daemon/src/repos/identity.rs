@@ -10,7 +10,7 @@ use ckpt_core::model::{DirStamp, Identity};
 use crate::error::Result;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Likeness {
+pub enum Match {
     Same,
     /// A new directory with no commits: it may be a clone under way, or a place to restore into.
     TooSoonToTell,
@@ -27,14 +27,14 @@ pub fn dir_stamp(path: &Path) -> Option<DirStamp> {
     stamp(path).filter(|_| path.is_dir() && !path.is_symlink())
 }
 
-/// The quick test, which every request makes.
+/// A check that runs no git, so that every request can make it.
 pub fn is_unchanged(known: &Identity, root: &Path) -> bool {
     let git = stamp(&root.join(".git"));
     let has_same_git = git.is_none() || git == known.git || GitDirs::find(root).is_none();
     known.root.is_some() && known.root == stamp(root) && has_same_git
 }
 
-pub fn observe(root: &Path) -> Identity {
+pub fn read(root: &Path) -> Identity {
     let lineage = GitDirs::find(root).and_then(|git| git.lineage());
     Identity {
         root: stamp(root),
@@ -46,8 +46,8 @@ pub fn observe(root: &Path) -> Identity {
 }
 
 /// Whether the git repo at `root` is a clone of the known one.
-pub fn is_related(known: &Identity, seen: &Identity, root: &Path) -> Result<bool> {
-    if known.lineage.origin.is_some() && known.lineage.origin == seen.lineage.origin {
+pub fn is_clone(known: &Identity, found: &Identity, root: &Path) -> Result<bool> {
+    if known.lineage.origin.is_some() && known.lineage.origin == found.lineage.origin {
         return Ok(true);
     }
     let Some(git) = GitDirs::find(root) else { return Ok(false) };
@@ -59,24 +59,25 @@ pub fn is_related(known: &Identity, seen: &Identity, root: &Path) -> Result<bool
     Ok(false)
 }
 
-pub fn likeness(known: &Identity, seen: &Identity, related: bool) -> Likeness {
-    let same_dir = known.root == seen.root;
-    let (had_commits, has_commits) = (known.git.is_some(), seen.git.is_some());
-    if related {
-        Likeness::Same
+pub fn compare(known: &Identity, found: &Identity, is_clone: bool) -> Match {
+    let same_dir = known.root == found.root;
+    let had_commits = known.git.is_some();
+    let has_commits = found.git.is_some();
+    if is_clone {
+        Match::Same
     } else if same_dir {
-        // `rm -rf .git; git init` goes on with the project. A clone of something else does not.
-        if had_commits && seen.lineage.origin.is_some() { Likeness::Other } else { Likeness::Same }
+        // After `rm -rf .git; git init` it is the same project, but not after an unrelated clone.
+        if had_commits && found.lineage.origin.is_some() { Match::Other } else { Match::Same }
     } else if has_commits {
-        Likeness::Other
+        Match::Other
     } else if had_commits {
-        Likeness::TooSoonToTell
+        Match::TooSoonToTell
     } else {
-        Likeness::Same
+        Match::Same
     }
 }
 
-/// Takes in what was seen. A repo that lost its `.git` keeps its lineage, for the day it is cloned again.
-pub fn updated(known: &Identity, seen: Identity) -> Identity {
-    if seen.git.is_some() { seen } else { Identity { root: seen.root, ..known.clone() } }
+/// A repo that lost its `.git` keeps its lineage, so that a later clone of it is recognised.
+pub fn updated(known: &Identity, found: Identity) -> Identity {
+    if found.git.is_some() { found } else { Identity { root: found.root, ..known.clone() } }
 }

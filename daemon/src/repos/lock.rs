@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 use ckpt_api::Code;
 use ckpt_core::store::HistoryLock;
 
-use super::{Daemon, LockedRepo, Repo};
+use super::daemon::Daemon;
+use super::locked::LockedRepo;
+use super::repo::Repo;
 use crate::error::{Error, Result};
 
 /// A request gives up after waiting this long, unless a scan or a restore is making progress.
@@ -61,6 +63,18 @@ impl Repo {
     /// The same for a prune, which passes over a busy repo so as not to keep the others waiting.
     pub fn lock_history_soon(&self, daemon: &Daemon) -> Result<HistoryLock<'_>> {
         self.wait_for_history(daemon, SHORT_WAIT)
+    }
+
+    /// Makes the start-up checkpoint if the scheduler has not yet, so that "the newest checkpoint"
+    /// does not depend on which thread is quicker. The caller must not hold the repo's lock.
+    pub fn ensure_startup_checkpoint(self: &Arc<Self>, daemon: &Arc<Daemon>) {
+        if self.needs_startup_checkpoint.load(SeqCst)
+            && self.is_watched()
+            && self.row().missing_since.is_none()
+        {
+            // History stays readable even if nothing can be saved. The scheduler reports why.
+            let _ = self.lock(daemon).and_then(|mut repo| repo.ensure_startup_checkpoint());
+        }
     }
 
     fn wait_for_history(&self, daemon: &Daemon, max_wait: Duration) -> Result<HistoryLock<'_>> {

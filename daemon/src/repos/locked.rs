@@ -1,6 +1,5 @@
 //! Scans a repo and makes its checkpoints, under its lock.
 
-use std::any::Any;
 use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,14 +9,15 @@ use ckpt_api::{Code, StreamEvent, WhyReply, text};
 use ckpt_core::fs::Folder;
 use ckpt_core::history::{Committed, History, Label, NewCommit};
 use ckpt_core::model::{Origin, Record, RelPath, RepoId};
-use ckpt_core::progress::Progress;
 use ckpt_core::store::{Batch, Store};
 use ckpt_core::working_copy::capture::{self, Capture};
-use ckpt_core::working_copy::watch::{EventQueue, Watcher};
+use ckpt_core::working_copy::watch::Watcher;
 use ckpt_core::working_copy::{Depth, ObservedPaths, ScanRequest, WorkingCopy, WorkingCopyConfig};
 use parking_lot::MutexGuard;
 
-use super::{Daemon, Repo, why};
+use super::daemon::Daemon;
+use super::repo::{Repo, State};
+use super::why;
 use crate::error::{Error, IoContext, Result};
 use crate::settings::Loaded;
 use crate::wire::ToWire;
@@ -25,26 +25,6 @@ use crate::wire::ToWire;
 thread_local! {
     /// How many repos this thread has locked.
     static LOCKED_REPOS: Cell<usize> = const { Cell::new(0) };
-}
-
-/// What the repo's lock protects. It is reset when the repo is no longer watched.
-pub(super) struct State {
-    pub working_copy: WorkingCopy,
-    pub history: History,
-    /// The root and the settings that `working_copy` was last configured with.
-    configured_with: Option<(PathBuf, Arc<Loaded>)>,
-    features: anymap3::Map<dyn Any + Send>,
-}
-
-impl State {
-    pub fn new(id: &RepoId, events: &Arc<EventQueue>, progress: &Arc<Progress>) -> Self {
-        Self {
-            working_copy: WorkingCopy::new(id.clone(), events.clone(), progress.clone()),
-            history: History::new(id.clone()),
-            configured_with: None,
-            features: anymap3::Map::new(),
-        }
-    }
 }
 
 /// The exclusive right to scan, checkpoint and restore a repo.
@@ -65,7 +45,7 @@ impl<'a> LockedRepo<'a> {
         mut state: MutexGuard<'a, State>,
     ) -> Self {
         let root = repo.root();
-        let settings = repo.settings(daemon);
+        let settings = daemon.repo_settings(repo);
         let is_configured =
             state.configured_with.as_ref().is_some_and(|(old_root, old_settings)| {
                 *old_root == root && Arc::ptr_eq(old_settings, &settings)
@@ -282,7 +262,7 @@ impl Drop for LockedRepo<'_> {
         }
         if repo.is_watched() {
             // Not earlier, so that the request which starts a watch makes its first checkpoint.
-            repo.start_scheduler(self.daemon);
+            self.daemon.start_scheduler(repo);
         } else {
             *self.state = State::new(&repo.id, &repo.event_queue, &repo.progress);
             repo.health.lock().watcher = None;

@@ -1,6 +1,6 @@
 //! The known repos, and how a checkpoint of one is made.
 //!
-//! A repo does one thing at a time: whatever the holder of its [`LockedRepo`] does. This folder
+//! Only the holder of a repo's [`LockedRepo`] may scan, checkpoint or restore it. This folder
 //! knows no feature. Features keep their state in the repo ([`LockedRepo::state`]), and the repo
 //! reaches them only through [`Features`].
 
@@ -10,7 +10,9 @@ mod features;
 pub mod identity;
 mod lock;
 mod locked;
+mod lookup;
 pub mod paths;
+mod reconcile;
 mod registry;
 mod repo;
 pub mod resolve;
@@ -21,5 +23,5 @@ pub use captured_state::CapturedState;
 pub use daemon::Daemon;
 pub use features::Features;
 pub use locked::LockedRepo;
-pub use registry::{Registry, Start};
+pub use lookup::WatchCause;
 pub use repo::Repo;

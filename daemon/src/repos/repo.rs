@@ -1,4 +1,4 @@
-//! What can be known of a repo without waiting for its lock.
+//! One known repo, and all that is kept in memory about it.
 
 use std::any::Any;
 use std::path::PathBuf;
@@ -7,20 +7,19 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
-use ckpt_api::config::{REPO_FILE, Source};
-use ckpt_api::{Problem, RepoRef};
+use ckpt_api::RepoRef;
 use ckpt_core::fs::Folder;
+use ckpt_core::history::History;
 use ckpt_core::model::{CheckpointId, RelPath, RepoId, RepoRow, sqlite};
 use ckpt_core::progress::Progress;
-use ckpt_core::store::HistoryMutex;
+use ckpt_core::store::{HistoryMutex, Store};
+use ckpt_core::working_copy::WorkingCopy;
 use ckpt_core::working_copy::capture::{self, is_database_on_disk};
 use ckpt_core::working_copy::watch::{EventQueue, WatcherStatus};
 use parking_lot::Mutex;
 
-use super::Daemon;
-use super::locked::State;
 use crate::error::{Error, Result};
-use crate::settings::{ConfigFile, Loaded, Location};
+use crate::settings::{ConfigFile, Loaded};
 
 /// How long optional work waits for the repo before it is skipped.
 const BRIEF_WAIT: Duration = Duration::from_millis(200);
@@ -32,7 +31,7 @@ pub struct Repo {
     pub health: Mutex<Health>,
     pub saving_stat_cache: Mutex<()>,
     pub(super) row: Mutex<RepoRow>,
-    config: Mutex<ConfigFile>,
+    pub(super) config: Mutex<ConfigFile>,
     pub(super) state: Mutex<State>,
     pub(super) history: HistoryMutex,
     /// How many threads wait for `state` or `history`.
@@ -40,9 +39,29 @@ pub struct Repo {
     shared_state: Mutex<anymap3::Map<dyn Any + Send>>,
     /// The checkpoints at which open tool calls and test runs began.
     in_use: Mutex<Vec<Weak<CheckpointId>>>,
-    scheduler_started: Once,
+    pub(super) scheduler_started: Once,
     /// Set until a checkpoint holds what changed while the daemon was stopped.
     pub(super) needs_startup_checkpoint: AtomicBool,
+}
+
+/// What the repo's lock protects. It is reset when the repo is no longer watched.
+pub(super) struct State {
+    pub working_copy: WorkingCopy,
+    pub history: History,
+    /// The root and the settings that `working_copy` was last configured with.
+    pub configured_with: Option<(PathBuf, Arc<Loaded>)>,
+    pub features: anymap3::Map<dyn Any + Send>,
+}
+
+impl State {
+    pub fn new(id: &RepoId, events: &Arc<EventQueue>, progress: &Arc<Progress>) -> Self {
+        Self {
+            working_copy: WorkingCopy::new(id.clone(), events.clone(), progress.clone()),
+            history: History::new(id.clone()),
+            configured_with: None,
+            features: anymap3::Map::new(),
+        }
+    }
 }
 
 /// What `status` reports of a repo.
@@ -108,43 +127,17 @@ impl Repo {
         self.shared_state.lock().entry::<Arc<T>>().or_default().clone()
     }
 
-    /// The user's settings, overridden by the repo's own.
-    pub fn settings(&self, daemon: &Daemon) -> Arc<Loaded> {
-        let location = Location {
-            file: self.root().join(REPO_FILE),
-            copy: daemon.dirs.last_good_config(Some(&self.id.0)),
-            source: Source::Repo,
-        };
-        let users = daemon.settings();
-        self.config.lock().load(&location, &users.config)
-    }
-
-    /// The problems to mention to someone who has just saved.
-    pub fn warnings(&self, daemon: &Daemon) -> Vec<String> {
-        let broken = [
-            daemon.settings().broken.clone(),
-            self.settings(daemon).broken.clone(),
-            self.health().git,
-        ];
-        broken.into_iter().flatten().map(|error| Problem::from(error).to_string()).collect()
-    }
-
     /// Changes the repo's row: first in the store, then in memory.
-    pub fn update(&self, daemon: &Daemon, change: impl FnOnce(&mut RepoRow)) -> Result<()> {
+    pub fn update(&self, store: &Store, change: impl FnOnce(&mut RepoRow)) -> Result<()> {
         let mut row = self.row.lock();
         let mut changed = row.clone();
         change(&mut changed);
         if changed != *row {
-            daemon.store.put_repo(&changed)?;
+            store.put_repo(&changed)?;
             *row = changed;
             self.wake_scheduler();
         }
         Ok(())
-    }
-
-    /// Does nothing if the scheduler runs already.
-    pub fn start_scheduler(self: &Arc<Self>, daemon: &Arc<Daemon>) {
-        self.scheduler_started.call_once(|| daemon.features.start_scheduler(daemon, self));
     }
 
     /// Makes the scheduler work out its next task again, as after a change of settings.
@@ -154,18 +147,6 @@ impl Repo {
 
     pub fn require_startup_checkpoint(&self) {
         self.needs_startup_checkpoint.store(true, SeqCst);
-    }
-
-    /// Makes the start-up checkpoint if the scheduler has not yet, so that "the newest checkpoint"
-    /// does not depend on which thread is quicker. The caller must not hold the repo's lock.
-    pub fn ensure_startup_checkpoint(self: &Arc<Self>, daemon: &Arc<Daemon>) {
-        if self.needs_startup_checkpoint.load(SeqCst)
-            && self.is_watched()
-            && self.row().missing_since.is_none()
-        {
-            // History stays readable even if nothing can be saved. The scheduler reports why.
-            let _ = self.lock(daemon).and_then(|mut repo| repo.ensure_startup_checkpoint());
-        }
     }
 
     pub fn checkpoints_in_use(&self) -> Vec<CheckpointId> {
@@ -209,13 +190,11 @@ impl Repo {
     }
 
     /// Saves the stat cache if it has changed. It does nothing while the repo is busy.
-    pub fn save_stat_cache(&self, daemon: &Daemon) -> Result<()> {
+    pub fn save_stat_cache(&self, store: &Store) -> Result<()> {
         let Some(mut state) = self.state.try_lock_for(BRIEF_WAIT) else { return Ok(()) };
         // Taken before the repo is unlocked, so that a purge cannot run in between.
         let Some(_saving) = self.saving_stat_cache.try_lock() else { return Ok(()) };
-        let Some(cache) = state.working_copy.pending_stat_cache(&daemon.store) else {
-            return Ok(());
-        };
+        let Some(cache) = state.working_copy.pending_stat_cache(store) else { return Ok(()) };
         drop(state);
         Ok(cache.save()?)
     }

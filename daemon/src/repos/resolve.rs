@@ -1,25 +1,29 @@
-//! Finds the checkpoint that a REF names, and the paths that a request names.
+//! Finds what a request names: a checkpoint, a session, a kind or a directory.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::Local;
 use ckpt_api::{Code, Kind, Place, WirePath, text};
-use ckpt_core::clock;
-use ckpt_core::model::reference::{self, Base};
+use ckpt_core::history::reference::{self, Base, Reference};
 use ckpt_core::model::{Order, Record, RepoId, SessionRow};
 use ckpt_core::store::{Filter, Store};
+use ckpt_core::{clock, history};
 
-use super::{Daemon, Repo};
+use super::daemon::Daemon;
+use super::repo::Repo;
 use crate::error::{Error, Result};
 
-const MATCHES_SHOWN: u32 = 10;
+/// How many of the newest names are searched for one that resembles a misspelt REF.
+const NAMES_SEARCHED: u32 = 200;
+const MAX_SESSIONS_LISTED: u32 = 10;
 
 pub struct Found {
     pub record: Record,
     /// The checkpoint's repo.
     pub owner: Arc<Repo>,
-    /// The repo that the request is about; the owner, where it names none. An id reaches any repo.
+    /// The repo that the request is about, or the owner if it names none. The two can differ,
+    /// because an id finds a checkpoint of any repo.
     pub here: Arc<Repo>,
 }
 
@@ -35,113 +39,71 @@ impl Found {
     }
 }
 
-pub fn resolve(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Found> {
-    let reference = reference::parse(text, &clock::now().with_timezone(&Local))?;
-    let (store, here) = (&daemon.store, daemon.repo(place));
-    let in_repo = |filter: Filter<'_>| -> Result<_> {
-        Ok(store.newest(Filter { repo: Some(&here.clone()?.id), ..filter })?)
-    };
-    let base = match &reference.base {
-        Base::Latest => {
-            here.iter().for_each(|repo| repo.ensure_startup_checkpoint(daemon));
-            in_repo(Filter::default())?
-        }
-        Base::Kind(kind) => in_repo(Filter { kind: Some(*kind), ..Filter::default() })?,
-        Base::Time(time) => in_repo(Filter { made_by: Some(*time), ..Filter::default() })?,
-        Base::Word(word) => by_word(store, here.as_ref().ok().map(|repo| &repo.id), word)?,
-    };
-    let Some(mut record) = base else {
-        return Err(unknown(store, &here?.id, text, &reference.base));
-    };
-    if let Some(skip) = reference.back.checked_sub(1) {
-        let earlier = store.newest(Filter {
-            before: Some(record.order),
-            skip,
-            ..Filter::repo(&record.repo)
-        })?;
-        record = earlier.ok_or_else(|| {
-            Error::new(
-                Code::UnknownRef,
-                format!("`{text}` is further back than the history goes"),
-                "See `ckptctl list --all`.",
-            )
-        })?;
+fn parse(text: &str) -> Result<Reference> {
+    Ok(reference::parse(text, &clock::now().with_timezone(&Local))?)
+}
+
+/// Makes the start-up checkpoint if it is still due and one of these REFs is based on `latest`.
+/// A request calls this before [`resolve`], and before it locks the repo.
+pub fn ensure_startup_checkpoint_for(
+    daemon: &Arc<Daemon>,
+    place: &Place,
+    refs: impl IntoIterator<Item: AsRef<str>>,
+) {
+    // `resolve` reports a REF or a place that is not valid.
+    if refs.into_iter().any(|text| parse(text.as_ref()).is_ok_and(|it| it.base == Base::Latest))
+        && let Ok(repo) = daemon.repo(place)
+    {
+        repo.ensure_startup_checkpoint(daemon);
     }
+}
+
+/// Finds the checkpoint that a REF names. It does not lock the repo or add to its history.
+pub fn resolve(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Found> {
+    let reference = parse(text)?;
+    let here = daemon.repo(place);
+    let repo_id = here.as_ref().ok().map(|repo| &repo.id);
+    let Some(record) = history::resolve(&daemon.store, repo_id, &reference)? else {
+        return Err(unknown_ref(&daemon.store, &here?.id, &reference));
+    };
     let owner = daemon.registry.by_id(&record.repo.0)?;
     Ok(Found { record, here: here.unwrap_or_else(|_| owner.clone()), owner })
 }
 
-/// Where the work "since" a REF begins. A time before the history means all of it.
+/// Like [`resolve`], but a time before the first checkpoint means that checkpoint.
 pub fn since(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Record> {
-    let reference = reference::parse(text, &clock::now().with_timezone(&Local))?;
-    if let (Base::Time(time), 0) = (&reference.base, reference.back)
+    if let Reference { base: Base::Time(time), back: 0, .. } = parse(text)?
         && let Some(first) = daemon.store.oldest(&daemon.repo(place)?.id)?
-        && *time < first.created_at
+        && time < first.created_at
     {
         return Ok(first);
     }
     resolve(daemon, place, text)?.own()
 }
 
-fn by_word(store: &Store, repo: Option<&RepoId>, word: &str) -> Result<Option<Record>> {
-    let prefix = reference::id_prefix(word);
-    let by_id = |repo| match &prefix {
-        Some(prefix) => store.checkpoints(
-            Filter { repo, id_prefix: Some(prefix), ..Filter::default() },
-            MATCHES_SHOWN,
-        ),
-        None => Ok(Vec::new()),
-    };
-    let mut matches = by_id(repo)?;
-    if let Some(repo) = repo {
-        let named = store.newest(Filter { name: Some(word), ..Filter::repo(repo) })?;
-        // A whole id always means itself, or a name could make a checkpoint unreachable.
-        matches.extend(named.filter(|named| {
-            matches.iter().all(|other| other.id != named.id && other.id.0 != word)
-        }));
-    }
-    if matches.is_empty() {
-        matches = by_id(None)?;
-    }
-    if matches.len() > 1 {
-        let listed: Vec<_> =
-            matches.iter().map(|record| format!("{} ({})", record.id, record.name)).collect();
-        return Err(Error::new(
-            Code::AmbiguousRef,
-            format!("`{word}` could be {}", listed.join(" or ")),
-            "Give the whole id.",
-        ));
-    }
-    Ok(matches.pop())
-}
-
-fn unknown(store: &Store, repo: &RepoId, text: &str, base: &Base) -> Error {
-    let mut hint = "`ckptctl list --all` shows what there is.".to_owned();
-    let message = match base {
+fn unknown_ref(store: &Store, repo: &RepoId, reference: &Reference) -> Error {
+    let mut hint = String::new();
+    let message = match &reference.base {
         Base::Latest => "this repo has no checkpoints".into(),
         Base::Kind(kind) => format!("this repo has no {kind} checkpoint"),
-        Base::Time(_) => format!("no checkpoint is as old as `{text}`"),
+        Base::Time(_) => format!("no checkpoint is as old as `{}`", reference.text),
         Base::Word(word) => {
-            let named = store
-                .checkpoints(Filter { kind: Some(Kind::Manual), ..Filter::repo(repo) }, 200)
-                .unwrap_or_default();
-            let known = named
-                .iter()
-                .map(|record| record.name.as_str())
-                .chain(Kind::ALL.map(Kind::as_str))
-                .chain(["latest"]);
-            if let Some(near) = text::nearest(word, known).filter(|near| text::is_near(word, near))
-            {
-                hint = format!("Did you mean `{near}`? {hint}");
-            }
             if reference::id_prefix(word).is_some() {
-                hint =
-                    format!("If that was a checkpoint's id, it has been pruned or deleted. {hint}");
+                hint += "If that was a checkpoint's id, it has been pruned or deleted. ";
+            }
+            let manual = Filter { kind: Some(Kind::Manual), ..Filter::repo(repo) };
+            let named = store.checkpoints(manual, NAMES_SEARCHED).unwrap_or_default();
+            let names = named.iter().map(|record| record.name.as_str());
+            let known = names.chain(Kind::ALL.map(Kind::as_str)).chain(["latest"]);
+            if let Some(nearest) = text::nearest(word, known)
+                && text::is_near(word, nearest)
+            {
+                hint += &format!("Did you mean `{nearest}`? ");
             }
             format!("no checkpoint has the name or id `{word}`")
         }
     };
-    Error::new(Code::UnknownRef, message, hint)
+    Error::new(Code::UnknownRef, message, hint + "`ckptctl list --all` shows what there is.")
 }
 
 /// Finds a session by its id, or the start of it.
@@ -149,18 +111,16 @@ pub fn session(store: &Store, repo: &RepoId, word: &str) -> Result<Option<Sessio
     if let Some(exact) = store.session(repo, word)? {
         return Ok(Some(exact));
     }
-    let mut matches = store.sessions(repo, word, MATCHES_SHOWN)?;
+    let mut matches = store.sessions(repo, word, MAX_SESSIONS_LISTED)?;
     if matches.len() > 1 {
         let ids: Vec<_> = matches.iter().map(|row| row.id.as_str()).collect();
-        return Err(Error::new(
-            Code::AmbiguousRef,
-            format!("`{word}` could be {}", ids.join(" or ")),
-            "Give more of the id.",
-        ));
+        let message = format!("`{word}` could be {}", ids.join(" or "));
+        return Err(Error::new(Code::AmbiguousRef, message, "Give more of the id."));
     }
     Ok(matches.pop())
 }
 
+/// Like [`session`], but fails if there is none.
 pub fn known_session(store: &Store, repo: &RepoId, word: &str) -> Result<SessionRow> {
     if let Some(row) = session(store, repo, word)? {
         return Ok(row);
@@ -174,26 +134,24 @@ pub fn known_session(store: &Store, repo: &RepoId, word: &str) -> Result<Session
 }
 
 pub fn cursor(text: Option<&str>) -> Result<Option<Order>> {
-    let bad =
-        || Error::new(Code::BadRequest, "that is no cursor", "Pass the `next` of the page before.");
-    text.map(|text| Order::from_cursor(text).ok_or_else(bad)).transpose()
+    let hint = "Pass the `next` of the previous page.";
+    let invalid = || Error::new(Code::BadRequest, "the cursor is not valid", hint);
+    text.map(|text| Order::from_cursor(text).ok_or_else(invalid)).transpose()
 }
 
-/// A directory anywhere, by its absolute path.
+/// The real path of a directory, which need not be in a repo. `path` must be absolute.
 pub fn directory(path: &WirePath) -> Result<PathBuf> {
     Ok(ckpt_api::real_path(&Place::at(&path.to_path()?).absolute_path()?))
 }
 
-/// Reads a kind, out of those allowed.
+/// Parses a kind, which must be one of `allowed`.
 pub fn kind(text: &str, allowed: &[Kind]) -> Result<Kind> {
-    Kind::parse(&text.trim().replace('_', "-")).filter(|kind| allowed.contains(kind)).ok_or_else(
-        || {
-            let names: Vec<_> = allowed.iter().map(|kind| kind.as_str()).collect();
-            Error::new(
-                Code::BadRequest,
-                format!("`{text}` is not a kind that can be used here"),
-                format!("Use one of: {}.", names.join(", ")),
-            )
-        },
-    )
+    if let Some(kind) = Kind::parse(&text.trim().replace('_', "-"))
+        && allowed.contains(&kind)
+    {
+        return Ok(kind);
+    }
+    let names: Vec<_> = allowed.iter().map(|kind| kind.as_str()).collect();
+    let message = format!("`{text}` is not a kind that can be used here");
+    Err(Error::new(Code::BadRequest, message, format!("Use one of: {}.", names.join(", "))))
 }

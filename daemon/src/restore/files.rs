@@ -292,8 +292,9 @@ impl LockedRepo<'_> {
     ) -> Result<Folder> {
         let root = root.map_or_else(|| create_root(guard, &self.root, target), Ok)?;
         let stamp = identity::stamp(&self.root);
-        self.repo
-            .update(self.daemon, |row| (row.identity.root, row.missing_since) = (stamp, None))?;
+        self.repo.update(&self.daemon.store, |row| {
+            (row.identity.root, row.missing_since) = (stamp, None)
+        })?;
         Ok(root)
     }
 

@@ -8,8 +8,8 @@ use ckpt_core::model::RelPath;
 use super::into::restore_into;
 use super::{Aim, scope_for_copy};
 use crate::error::{Error, Result};
-use crate::repos::Daemon;
 use crate::repos::resolve::{self, Found, resolve};
+use crate::repos::{Daemon, paths};
 
 pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreReply> {
     if request.head && (request.to.is_some() || !request.paths.is_empty()) {
@@ -19,9 +19,10 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
             "Leave out `paths` and `to`.",
         ));
     }
+    resolve::ensure_startup_checkpoint_for(daemon, &request.place, [&request.reference]);
     let guard = daemon.store.gc_guard();
     let Found { record, owner, here } = resolve(daemon, &request.place, &request.reference)?;
-    let mut scope = here.find_scope(&daemon.store, &request.paths)?;
+    let mut scope = paths::find_scope(&daemon.store, &here, &request.paths)?;
     if let Some(to) = &request.to {
         let (scope, unstable) = scope_for_copy(&guard, &record, &scope)?;
         let mut reply = restore_into(
@@ -48,7 +49,7 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequest) -> Result<RestoreR
             "Add `--to DIR` to get its files, or run the command in that repo.",
         ));
     }
-    let warnings = owner.add_link_targets(&guard, &mut scope, record.snapshot.tree)?;
+    let warnings = paths::add_link_targets(&guard, &owner, &mut scope, record.snapshot.tree)?;
     // Kept while waiting for the repo, it would delay sweeps.
     drop(guard);
     let aim = Aim::Restore { scope: &scope, request: &request };

@@ -12,8 +12,8 @@ use ckpt_core::store::GcGuard;
 
 use super::{Aim, Revert};
 use crate::error::{Error, Result};
-use crate::repos::Daemon;
 use crate::repos::resolve::{self, resolve};
+use crate::repos::{Daemon, paths};
 use crate::sessions::authorship::{Author, author};
 use crate::sessions::calls::{Calls, calls};
 
@@ -21,9 +21,9 @@ pub fn revert(daemon: &Arc<Daemon>, request: RevertRequest) -> Result<RestoreRep
     let repo = daemon.repo(&request.place)?;
     let mut work = repo.lock(daemon)?;
     let guard = &daemon.store.gc_guard();
-    // Here, since resolving `latest` would otherwise ask for the work that is held.
+    // `latest` must include what changed while the daemon was stopped.
     let _ = work.ensure_startup_checkpoint();
-    let scope = repo.find_scope(guard, &request.paths)?;
+    let scope = paths::find_scope(guard, &repo, &request.paths)?;
     let (target, mut revert) = match (&request.reference, &request.session) {
         (Some(reference), None) => of_checkpoint(
             guard,

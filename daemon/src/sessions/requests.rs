@@ -13,7 +13,7 @@ use ckpt_core::working_copy::Depth;
 use super::events::{checkpoint_by_deadline, handle_hook};
 use super::tool_calls::target_path;
 use crate::error::{Error, Result};
-use crate::repos::{Daemon, Repo, Start, resolve};
+use crate::repos::{Daemon, Repo, WatchCause, resolve};
 use crate::shell;
 use crate::wire::ToWire;
 
@@ -65,7 +65,7 @@ fn repo_of_hook(daemon: &Arc<Daemon>, request: &HookRequest) -> Result<Arc<Repo>
             return Ok(repo);
         }
     }
-    Ok(daemon.start_watching(&request.place, Start::Event)?.0)
+    Ok(daemon.start_watching(&request.place, WatchCause::Event)?.repo)
 }
 
 pub fn list(daemon: &Arc<Daemon>, place: Place, query: SessionsQuery) -> Result<SessionsReply> {

@@ -18,7 +18,7 @@ use super::state::{
 };
 use crate::error::Result;
 use crate::repos::paths::follow_links;
-use crate::repos::{CapturedState, LockedRepo};
+use crate::repos::{CapturedState, LockedRepo, paths};
 use crate::shell;
 use crate::test_runs::{self, FinishedRun};
 
@@ -218,7 +218,7 @@ fn edited_file(
     let given = call.file.as_deref()?;
     // A request that names its repo by id has no directory.
     let target = target_path(request, call, None).unwrap_or_else(|_| repo.root.join(given));
-    match repo.repo.written_file(&target, changes) {
+    match paths::written_file(repo.repo, &target, changes) {
         Some(file) => Some(file.to_wire().path),
         None => Some(redact::head(given, 1000)),
     }

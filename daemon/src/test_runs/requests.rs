@@ -13,14 +13,14 @@ use ckpt_core::working_copy::Depth;
 use super::exit_status::{FinishedRun, conclude};
 use super::open_runs::OpenRuns;
 use crate::error::Result;
-use crate::repos::{CapturedState, Daemon, LockedRepo, Start};
+use crate::repos::{CapturedState, Daemon, LockedRepo, WatchCause};
 use crate::shell;
 use crate::wire::ToWire;
 
 const MAX_COMMAND: usize = 2000;
 
 pub fn start(daemon: &Arc<Daemon>, request: RunStart) -> Result<Checkpoint> {
-    let (repo, _) = daemon.start_watching(&request.place, Start::Event)?;
+    let repo = daemon.start_watching(&request.place, WatchCause::Event)?.repo;
     let mut locked = repo.lock(daemon)?;
     let depth = if request.verify { Depth::Walk } else { Depth::Changes };
     let state = CapturedState::capture(&mut locked, Label::auto(Origin::Run), depth)?;

@@ -5,10 +5,13 @@ mod label;
 pub mod lines;
 mod mass_deletion;
 pub mod patch;
+pub mod reference;
 pub mod renames;
+mod resolve;
 
 pub use commit::{Committed, History, NewCommit, SavedState, Transition};
 pub use label::Label;
+pub use resolve::resolve;
 
 use crate::error::Result;
 use crate::model::ObjectId;

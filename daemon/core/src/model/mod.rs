@@ -12,7 +12,6 @@ mod note;
 mod origin;
 mod path;
 mod record;
-pub mod reference;
 mod session;
 mod snapshot;
 pub mod sqlite;

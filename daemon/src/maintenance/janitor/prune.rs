@@ -46,7 +46,9 @@ pub fn prune(
     consent: &Consent,
 ) -> Result<PruneReply> {
     let settings = daemon.settings();
-    if let Some(error) = settings.broken.clone().or_else(|| only?.settings(daemon).broken.clone()) {
+    if let Some(error) =
+        settings.broken.clone().or_else(|| daemon.repo_settings(only?).broken.clone())
+    {
         return Err(error.within("nothing is pruned while the configuration is broken"));
     }
     let cap = settings.config.retention.max_store_size;
@@ -62,7 +64,7 @@ pub fn prune(
     for repo in repos {
         // A stat cache holds on to its tree, so an old one would keep space from being freed.
         // On a full disk this fails, and then pruning matters most.
-        let _ = repo.save_stat_cache(daemon);
+        let _ = repo.save_stat_cache(&daemon.store);
         match judge(daemon, &repo) {
             Ok(checkpoints) => plans.push(RepoPlan { repo, checkpoints }),
             Err(error) => warnings.push(error.within(not_pruned(&repo)).message),
@@ -133,12 +135,12 @@ fn carry_out(daemon: &Daemon, plan: &mut RepoPlan) -> Result<()> {
         let doomed: Vec<CheckpointId> = plan.to_drop().cloned().collect();
         delete(daemon, &history_lock, &guard, now.iter().map(|judged| &judged.record), &doomed)?;
     }
-    let max_age = repo.settings(daemon).config.retention.max_age;
+    let max_age = daemon.repo_settings(&repo).config.retention.max_age;
     Ok(daemon.store.prune_journal(&repo.id, clock::now() - max_age)?)
 }
 
 fn judge(daemon: &Daemon, repo: &Repo) -> Result<Vec<Judged>> {
-    let settings = repo.settings(daemon);
+    let settings = daemon.repo_settings(repo);
     let guard = daemon.store.gc_guard();
     let records = guard.checkpoints(Filter::repo(&repo.id), u32::MAX)?;
     let lost = lost_config(daemon, &guard, repo, &records);

@@ -13,13 +13,13 @@ use ckpt_core::store::{CHUNKED_ABOVE, Filter};
 use ckpt_core::working_copy::Depth;
 
 use crate::error::{Error, Result};
-use crate::repos::{Daemon, Repo};
+use crate::repos::{Daemon, Repo, paths};
 
 const MAX_HOLDERS: usize = 100;
 
 pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> {
     let repo = daemon.repo(&request.place)?;
-    let path = repo.find_path(&daemon.store, &request.file.to_path()?)?;
+    let path = paths::find_path(&daemon.store, &repo, &request.file.to_path()?)?;
     if path.is_root() {
         return Err(Error::new(
             Code::BadRequest,
@@ -37,7 +37,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         ));
     }
     let mut warnings = other_names(daemon, &request, &path);
-    warnings.extend(repo.purge_warnings(&daemon.store, &path)?);
+    warnings.extend(paths::purge_warnings(&daemon.store, &repo, &path)?);
     let mut work = repo.lock(daemon)?;
     if repo.is_watched() && repo.row().missing_since.is_none() {
         // So that what the live tree has is among the checkpoints.
@@ -89,7 +89,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
         daemon.publish(|| StreamEvent::Lagged);
         // Another repo's stat cache may be of an older tree, which had a copy.
         for other in daemon.registry.all() {
-            other.save_stat_cache(daemon)?;
+            other.save_stat_cache(&daemon.store)?;
         }
         daemon.janitor.finish_purge(daemon)?;
     }

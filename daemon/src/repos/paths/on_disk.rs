@@ -1,4 +1,4 @@
-//! What the disk makes of a path: where its symlinks lead, and how its names are really spelled.
+//! How the file system resolves a path: where its symlinks lead, and how its names are really spelled.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -7,7 +7,7 @@ use ckpt_core::fs::Folder;
 use ckpt_core::model::{RelPath, folded};
 use unicode_normalization::UnicodeNormalization;
 
-/// Linux gives up after as many.
+/// The same limit as Linux has.
 const MAX_LINKS: usize = 40;
 
 /// Follows every symlink in an absolute path, even one whose target has been deleted.

@@ -1,14 +1,17 @@
 //! REFs: the ways in which people name a checkpoint.
 
-use chrono::{DateTime, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
 use ckpt_api::Kind;
 
 use crate::error::{Error, Result};
 
-const MAX_NAME: usize = 200;
+const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Reference {
+    /// As the user wrote it.
+    pub text: String,
     pub base: Base,
     /// How many checkpoints earlier than the base.
     pub back: u32,
@@ -24,16 +27,17 @@ pub enum Base {
     Word(String),
 }
 
-/// Reads a REF. A time without a zone is in the zone of `now`.
+/// Parses a REF. A time without a zone is in the zone of `now`.
 pub fn parse<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Result<Reference> {
     let bad = |reason| Error::InvalidRef { text: text.into(), reason };
     let mut parts = text.trim().split('~');
     let base = parts.next().unwrap_or_default();
-    let back = parts
-        .try_fold(0u32, |sum, part| {
-            sum.checked_add(if part.is_empty() { 1 } else { part.parse().ok()? })
-        })
-        .ok_or_else(|| bad("`~` takes a number"))?;
+    let mut back = 0_u32;
+    for part in parts {
+        let steps = if part.is_empty() { Some(1) } else { part.parse().ok() };
+        let sum = steps.and_then(|steps| back.checked_add(steps));
+        back = sum.ok_or_else(|| bad("`~` takes a number"))?;
+    }
     let base = if let Some(time) = base.strip_prefix('@') {
         Base::Time(parse_time(time.trim(), now).ok_or_else(|| bad("that is not a time"))?)
     } else if base.is_empty() {
@@ -41,7 +45,7 @@ pub fn parse<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Result<Reference> {
     } else {
         reserved(base).unwrap_or_else(|| Base::Word(base.into()))
     };
-    Ok(Reference { base, back })
+    Ok(Reference { text: text.into(), base, back })
 }
 
 fn reserved(word: &str) -> Option<Base> {
@@ -59,19 +63,18 @@ fn parse_time<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Option<DateTime<Utc
     if let Ok(exact) = DateTime::parse_from_rfc3339(text) {
         return Some(exact.to_utc());
     }
-    if let Some(time) =
-        ["%H:%M", "%H:%M:%S"].iter().find_map(|form| NaiveTime::parse_from_str(text, form).ok())
-    {
-        // A time of day that is still to come means yesterday's.
-        let day = now.date_naive().checked_sub_days(Days::new((time > now.time()).into()))?;
-        return local(day.and_time(time));
+    for format in ["%H:%M", "%H:%M:%S"] {
+        if let Ok(time) = NaiveTime::parse_from_str(text, format) {
+            // A time of day that is still to come means yesterday's.
+            let today = now.date_naive();
+            let day = if time > now.time() { today.pred_opt()? } else { today };
+            return local(day.and_time(time));
+        }
     }
-    let dated = text.replace(['T', 't'], " ");
-    let forms = ["%F %H:%M", "%F %H:%M:%S"];
-    if let Some(time) =
-        forms.iter().find_map(|form| NaiveDateTime::parse_from_str(&dated, form).ok())
-    {
-        return local(time);
+    for format in ["%F %H:%M", "%F %H:%M:%S"] {
+        if let Ok(time) = NaiveDateTime::parse_from_str(&text.replace(['T', 't'], " "), format) {
+            return local(time);
+        }
     }
     if let Ok(day) = NaiveDate::parse_from_str(text, "%F") {
         return local(day.and_time(NaiveTime::MIN));
@@ -80,7 +83,7 @@ fn parse_time<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Option<DateTime<Utc
     now.to_utc().checked_sub_signed(TimeDelta::from_std(ago).ok()?)
 }
 
-/// Whether a word could be the start of an id.
+/// The word in lower case, if it could be the start of an id.
 pub fn id_prefix(word: &str) -> Option<String> {
     (word.len() >= 4 && word.bytes().all(|byte| byte.is_ascii_hexdigit()))
         .then(|| word.to_lowercase())
@@ -94,7 +97,7 @@ pub fn check_name(name: &str) -> Result<()> {
         "`@` and `~` have a meaning in a REF"
     } else if name.is_empty() || name.trim() != name {
         "it is empty, or starts or ends with a space"
-    } else if name.len() > MAX_NAME {
+    } else if name.len() > MAX_NAME_BYTES {
         "it is longer than 200 bytes"
     } else {
         return Ok(());
@@ -124,7 +127,7 @@ mod tests {
             ("@2026-12-01T08:00:00Z~4", at("2026-12-01T08:00:00Z"), 4),
         ];
         for (text, base, back) in cases {
-            assert_eq!(read(text).unwrap(), Reference { base, back }, "{text}");
+            assert_eq!(read(text).unwrap(), Reference { text: text.into(), base, back });
         }
     }
 
