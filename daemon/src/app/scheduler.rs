@@ -10,6 +10,7 @@ use ckpt_core::test_hooks;
 use ckpt_core::working_copy::Depth;
 
 use crate::error::Result;
+use crate::repos::reservations::work_tree_holder;
 use crate::repos::{Daemon, LockedRepo, Repo};
 use crate::{process, sessions, test_runs};
 
@@ -65,10 +66,10 @@ fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
     if repo.is_watched() {
         daemon.reconcile(repo)?;
     }
-    if let Some(pid) = repo.bisector()
+    if let Some(pid) = work_tree_holder(repo)
         && !is_alive(pid)
     {
-        repo.end_bisect(daemon, pid)?;
+        crate::bisect::finish(daemon, repo, pid)?;
     }
     let mut locked = repo.lock(daemon)?;
     test_hooks::panic_point("timer");
@@ -113,7 +114,7 @@ fn next_task(repo: &LockedRepo<'_>, now: Instant) -> (Instant, Task) {
         (settle_time(repo, now), Task::SaveSettledEdits),
         (record_run, Task::RecordReportedRun),
         (session_pids.map(check_time).min(), Task::EndDeadSessions),
-        (repo.repo.bisector().map(check_time), Task::EndDeadBisect),
+        (work_tree_holder(repo.repo).map(check_time), Task::EndDeadBisect),
         (sessions::idle_time(repo), Task::EndIdleSessions),
     ];
     let mut first = (rescan, Task::Rescan);

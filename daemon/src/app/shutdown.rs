@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::error::Result;
+use crate::repos::reservations::work_tree_holder;
 use crate::repos::{Daemon, Repo};
 use crate::{process, test_runs};
 
@@ -112,8 +113,8 @@ fn save_all_repos(daemon: &Arc<Daemon>) {
 
 /// Saves the edits that have not settled yet, and the stat cache.
 fn save_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<()> {
-    if let Some(pid) = repo.bisector() {
-        repo.end_bisect(daemon, pid)?;
+    if let Some(pid) = work_tree_holder(repo) {
+        crate::bisect::finish(daemon, repo, pid)?;
     }
     let mut locked = repo.lock(daemon)?;
     if locked.live().is_some() && repo.is_watched() && locked.open_root()?.is_some() {

@@ -1,9 +1,10 @@
-//! Tells what people and commands wrote during a bisect in place from what the bisect put there.
+//! Finds what people and commands wrote to the work tree while a bisect was using it.
 
 use std::collections::HashMap;
 
 use ckpt_core::model::diff::diff;
-use ckpt_core::model::{CheckpointId, Entry, ObjectId, Record, RelPath, Scope, Trees};
+use ckpt_core::model::{CheckpointId, Entry, ObjectId, Order, Record, RelPath, Scope};
+use ckpt_core::store::{Filter, GcGuard};
 
 use crate::error::Result;
 
@@ -16,32 +17,30 @@ pub struct Written {
     pub holder: CheckpointId,
 }
 
-/// Each version of a file that only the bisect's own checkpoints hold.
-/// It goes by content alone, since an edit can land in any of them. Both lists are newest first;
-/// `states` are those that were bisected. The result is sorted by path, then newest first.
-pub fn written_during_bisect<'a>(
-    trees: &impl Trees,
-    start: &Record,
-    detours: &[&Record],
-    states: impl Iterator<Item = &'a Record>,
-) -> Result<Vec<Written>> {
+/// Each version of a file that is in a checkpoint made during the bisect, and in none of the
+/// bisected states from `from` to `start`. The result is sorted by path, then newest first.
+///
+/// It compares contents, since any of the bisect's checkpoints can hold somebody's edit.
+pub fn written_since(guard: &GcGuard<'_>, start: &Record, from: Order) -> Result<Vec<Written>> {
+    let history = guard.checkpoints(Filter::repo(&start.repo), u32::MAX)?;
+    let (of_bisects, states): (Vec<_>, Vec<_>) =
+        history.iter().partition(|one| one.is_bisect_checkout());
     let files_new_in = |from: ObjectId, to: ObjectId| -> Result<Vec<(RelPath, Entry)>> {
-        let changes = diff(trees, Some(from), Some(to), &Scope::default())?.into_iter();
-        Ok(changes
-            .filter_map(|change| Some((change.path.clone(), *change.file_after()?)))
-            .collect())
+        let changes = diff(guard, Some(from), Some(to), &Scope::default())?.into_iter();
+        Ok(changes.filter_map(|one| Some((one.path.clone(), *one.file_after()?))).collect())
     };
-    // Each with the place of its oldest holder. Putting the tree back brings an old version to the
-    // disk for a moment, so the newest holder does not tell when it was written.
+    // A version's age is that of its oldest holder. Putting the tree back brings an old version to
+    // the disk for a moment, so the newest holder does not tell when it was written.
     let mut versions: HashMap<(RelPath, ObjectId), (Written, usize)> = HashMap::new();
-    for (n, record) in detours.iter().enumerate() {
+    for (age, record) in of_bisects.iter().filter(|one| one.order > start.order).enumerate() {
         for (path, entry) in files_new_in(start.snapshot.tree, record.snapshot.tree)? {
             let version = Written { path: path.clone(), entry, holder: record.id.clone() };
-            versions.entry((path, entry.id)).or_insert((version, n)).1 = n;
+            let (_, oldest) = versions.entry((path, entry.id)).or_insert((version, age));
+            *oldest = age;
         }
     }
     let mut newer = start.snapshot.tree;
-    for state in states {
+    for state in states.iter().filter(|one| (from..=start.order).contains(&one.order)) {
         if versions.is_empty() {
             break;
         }
@@ -51,6 +50,6 @@ pub fn written_during_bisect<'a>(
         newer = state.snapshot.tree;
     }
     let mut found: Vec<_> = versions.into_values().collect();
-    found.sort_by_cached_key(|(version, first_seen)| (version.path.clone(), *first_seen));
+    found.sort_by_cached_key(|(version, age)| (version.path.clone(), *age));
     Ok(found.into_iter().map(|(version, _)| version).collect())
 }

@@ -10,6 +10,7 @@ use ckpt_core::store::Filter;
 
 use super::janitor;
 use crate::error::{Error, Result};
+use crate::repos::reservations::reserved_from;
 use crate::repos::resolve::{self, Found, resolve};
 use crate::repos::{Daemon, Repo};
 use crate::wire::ToWire;
@@ -51,7 +52,7 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
                 format!("Run `ckptctl unpin {id}` first."),
             ));
         }
-        if owner.bisecting_from().is_some_and(|from| record.order >= from) {
+        if reserved_from(&owner).is_some_and(|from| record.order >= from) {
             let message = format!("a bisect is using {id}; nothing was deleted");
             return Err(Error::new(Code::Bisect, message, "Wait for it to end."));
         }

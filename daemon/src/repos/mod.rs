@@ -15,6 +15,7 @@ pub mod paths;
 mod reconcile;
 mod registry;
 mod repo;
+pub mod reservations;
 pub mod resolve;
 pub mod save;
 mod why;

@@ -19,6 +19,7 @@ use super::into::create_root;
 use super::report::{describe, edited_since, in_checkpoint, plan_id, verify};
 use crate::error::{Error, Result};
 use crate::notes;
+use crate::repos::reservations::work_tree_holder;
 use crate::repos::{LockedRepo, identity};
 use crate::wire::ToWire;
 
@@ -50,7 +51,7 @@ impl LockedRepo<'_> {
         consent: &Consent,
     ) -> Result<RestoreReply> {
         let guard = self.daemon.store.gc_guard();
-        if self.repo.is_bisecting_in_place() && !aim.is_detour() {
+        if work_tree_holder(self.repo).is_some() && !aim.is_detour() {
             let message = "a bisect is using this work tree; nothing was changed";
             return Err(Error::new(Code::Bisect, message, "Wait for it, or stop it with Ctrl-C."));
         }

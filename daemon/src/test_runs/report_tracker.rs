@@ -14,6 +14,7 @@ use super::open_runs::OpenRuns;
 use super::record::{RecordedRun, record_run};
 use super::reports::{self, DatedReport, FileTimes, Run, Start};
 use crate::error::Result;
+use crate::repos::reservations::work_tree_holder;
 use crate::repos::{CapturedState, LockedRepo};
 
 const MAX_REPORT_BYTES: u64 = 64 << 20;
@@ -76,8 +77,8 @@ pub fn read_new_reports(repo: &mut LockedRepo<'_>) -> Result<()> {
     let Some(root) = repo.open_root()? else { return Ok(()) };
     let found: Vec<DatedReport> =
         new.iter().filter_map(|(path, stat)| read_report(repo, &root, path, stat)).collect();
-    // During a bisect, a label would put an old state at the end of the history.
-    if found.is_empty() || repo.repo.is_bisecting_in_place() {
+    // A reserved work tree holds an old state, which a label would put at the end of the history.
+    if found.is_empty() || work_tree_holder(repo.repo).is_some() {
         return Ok(());
     }
     let state = CapturedState::capture(repo, Label::auto(Origin::TestReport), Depth::Quick)?;

@@ -11,6 +11,7 @@ use survey::{Lost, survey};
 
 use crate::error::{Error, Result};
 use crate::repos::Daemon;
+use crate::repos::reservations::reserved_from;
 
 pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> {
     let mut reply = CheckReply {
@@ -43,7 +44,7 @@ pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> 
             matches!(lost.part, Part::File | Part::Directory) && !lost.path.is_root()
         }) {
             let history_lock = lost.repo.lock_history(daemon)?;
-            if lost.repo.bisecting_from().is_some() {
+            if reserved_from(&lost.repo).is_some() {
                 return Err(Error::new(
                     Code::Bisect,
                     "a bisect is using this history",

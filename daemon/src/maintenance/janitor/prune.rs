@@ -14,6 +14,7 @@ use ckpt_core::store::{Filter, GcGuard};
 
 use super::{delete, size_cap, sweep_postponed};
 use crate::error::Result;
+use crate::repos::reservations::reserved_from;
 use crate::repos::{Daemon, Repo};
 
 /// How long a prune waits for older work before it leaves the sweep to the janitor.
@@ -153,7 +154,7 @@ fn judge(daemon: &Daemon, repo: &Repo) -> Result<Vec<Judged>> {
         needed_by_undo: &daemon.store.needed_by_undo(&repo.id)?,
         needed_by_sessions: &needed_by_sessions,
         in_use: &in_use,
-        bisecting_from: repo.bisecting_from(),
+        bisecting_from: reserved_from(repo),
         missing_since: repo.row().missing_since,
         config_is_broken: settings.broken.is_some(),
     };

@@ -13,6 +13,7 @@ use ckpt_core::store::{CHUNKED_ABOVE, Filter};
 use ckpt_core::working_copy::Depth;
 
 use crate::error::{Error, Result};
+use crate::repos::reservations::reserved_from;
 use crate::repos::{Daemon, Repo, paths};
 
 const MAX_HOLDERS: usize = 100;
@@ -29,7 +30,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
     }
     let paths = paths_to_purge(daemon, &repo, &path)?;
     let history_lock = repo.lock_history(daemon)?;
-    if repo.bisecting_from().is_some() {
+    if reserved_from(&repo).is_some() {
         return Err(Error::new(
             Code::Bisect,
             "a bisect is using this history; nothing was purged",
