@@ -108,6 +108,32 @@ fn a_session_is_taken_back_and_others_edits_stay() {
 }
 
 #[test]
+fn a_file_that_a_session_deleted_returns_to_a_directory_that_it_made_later() {
+    let t = Sandbox::watched();
+    t.sh("mkdir d; echo old >d/old");
+    t.claude_runs("one", "edit", "rm d/old");
+    t.sh("rmdir d");
+    t.claude_runs("one", "edit", "mkdir d; echo new >d/new");
+
+    t.sh("ckptctl revert --session one --yes");
+    assert_eq!(t.sh("ls d; cat d/old"), "old\nold\n");
+}
+
+#[test]
+fn a_session_that_needs_a_file_and_a_directory_at_one_path_is_in_conflict() {
+    let t = Sandbox::watched();
+    t.sh("echo file >p");
+    t.claude_runs("one", "edit", "rm p");
+    t.sh("mkdir -p p/empty; echo inside >p/inside");
+    t.claude_runs("one", "edit", "rm -r p/empty p/inside");
+    t.sh("rmdir p");
+
+    let before = t.files();
+    assert_says(&t.fails("ckptctl revert --session one --yes"), &["a directory is in its place"]);
+    assert_eq!(t.files(), before);
+}
+
+#[test]
 fn a_later_rename_is_followed_unless_a_copy_makes_it_a_guess() {
     let t = Sandbox::new();
     t.sh("mkdir src; seq 20 >src/f; save; echo new >src/new; sed -i s/^3/three/ src/f; save step; mv src lib");

@@ -63,7 +63,7 @@ pub fn revert(
         outcome: Reverted::default(),
     };
     steps.iter().try_for_each(|step| state.take_back(step))?;
-    for (path, entry) in std::mem::take(&mut state.changed) {
+    for (path, entry) in state.changed.clone() {
         // Where the capture has nothing, the disk may have a file that is ignored now.
         let found = std::iter::once(path.clone())
             .chain(path.ancestors())
@@ -75,6 +75,8 @@ pub fn revert(
         let is_log =
             sqlite::database_of(&path).is_some_and(|of| state.outcome.databases.contains(&of));
         let want = match entry {
+            // One step made this directory, but an older step has files to put back in it.
+            None if state.holds_anything(&path)? => continue,
             None => Want::Gone,
             Some(entry) if is_log => Want::Exactly(entry),
             Some(entry) if is_free && !entry.is_dir() => Want::IfMissing(entry),
@@ -114,6 +116,7 @@ impl<T: Trees> Reverting<'_, T> {
                 && let (Some(ours), None) =
                     (self.current(&new)?.filter(|ours| !ours.is_dir()), self.current(&old)?)
                 && self.has_room(&old, &wanted)?
+                && !self.holds_anything(&old)?
                 && let Some(base) = self.trees.entry_at(after.tree, &new)?
                 && let Some(merged) = self.merge(&old, base, ours, theirs)?
             {
@@ -194,9 +197,7 @@ impl<T: Trees> Reverting<'_, T> {
             }
             _ if is_dir(ours) && is_dir(theirs) && !is_untouched => return Ok(()),
             (_, None, _) if is_dir(base) && is_dir(theirs) => return Ok(()),
-            _ if is_dir(ours) && !is_dir(theirs) && self.holds_anything(path)? => {
-                "a directory is in its place now"
-            }
+            _ if !is_dir(theirs) && self.holds_anything(path)? => "a directory is in its place now",
             (_, None, Some(_)) if !self.has_room(path, wanted)? => {
                 "a file is in the place of its directory now"
             }
@@ -217,6 +218,8 @@ impl<T: Trees> Reverting<'_, T> {
         Ok(())
     }
 
+    /// Whether anything is under a path. That includes what newer steps have put back there, even
+    /// if the directory itself is gone and has yet to be made.
     fn holds_anything(&self, dir: &RelPath) -> Result<bool> {
         let below = self
             .changed
