@@ -6,6 +6,9 @@ use ckpt_core::progress::Progress;
 use ckpt_core::store::Salvage;
 use ckpt_core::working_copy::watch::PollReason;
 
+/// Sends one piece of a streamed reply.
+pub type Sink<'a> = dyn FnMut(Vec<u8>) -> crate::error::Result<()> + 'a;
+
 /// A stored row, whose reply also names its repo.
 pub trait ToWire {
     type Wire;

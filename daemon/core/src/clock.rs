@@ -1,27 +1,22 @@
 //! The time of day.
 
-use chrono::{DateTime, SubsecRound, Utc};
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 
 /// Now, to the millisecond, which is what the store keeps.
 pub fn now() -> DateTime<Utc> {
-    (Utc::now() + offset()).trunc_subsecs(3)
+    (Utc::now() + test_offset().unwrap_or_default()).trunc_subsecs(3)
 }
 
-#[cfg(not(feature = "test-hooks"))]
-fn offset() -> chrono::TimeDelta {
-    chrono::TimeDelta::zero()
+/// Tests move the clock by writing a number of seconds to the file that `CKPT_TEST_CLOCK` names.
+fn test_offset() -> Option<TimeDelta> {
+    if !cfg!(feature = "test-hooks") {
+        return None;
+    }
+    let text = std::fs::read_to_string(std::env::var_os("CKPT_TEST_CLOCK")?).ok()?;
+    TimeDelta::try_seconds(text.trim().parse().ok()?)
 }
 
-/// Tests move the clock by writing seconds to the file that `CKPT_TEST_CLOCK` names.
-#[cfg(feature = "test-hooks")]
-fn offset() -> chrono::TimeDelta {
-    let text =
-        std::env::var_os("CKPT_TEST_CLOCK").and_then(|file| std::fs::read_to_string(file).ok());
-    text.and_then(|text| chrono::TimeDelta::try_seconds(text.trim().parse().ok()?))
-        .unwrap_or_default()
-}
-
-/// Whether a hook's deadline has passed. It is by the machine's own clock, as the hook's is.
+/// Whether a hook's deadline has passed. Like the hook, this ignores the test offset.
 pub fn is_past(deadline_ms: Option<i64>) -> bool {
     deadline_ms.is_some_and(|deadline| Utc::now().timestamp_millis() > deadline)
 }

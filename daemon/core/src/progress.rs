@@ -1,4 +1,4 @@
-//! How far a repo's current job has come, readable while the job holds the repo.
+//! How far a repo's current job has come, in a form that can be read without the repo's lock.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 #[derive(Default)]
 pub struct Progress {
-    job: Mutex<Option<(&'static str, Option<u64>)>>,
+    job: Mutex<Option<JobStatus>>,
+    /// Kept outside `job`, so that the threads of a scan advance it without a lock.
     done: AtomicU64,
     files_read: AtomicU64,
 }
@@ -26,7 +27,7 @@ pub struct Job<'a>(&'a Progress);
 impl Progress {
     pub fn start(&self, activity: &'static str, total: Option<u64>) -> Job<'_> {
         self.done.store(0, Relaxed);
-        *self.job.lock() = Some((activity, total));
+        *self.job.lock() = Some(JobStatus { activity, done: 0, total });
         Job(self)
     }
 
@@ -44,8 +45,8 @@ impl Progress {
 
     /// None while no job runs.
     pub fn current(&self) -> Option<JobStatus> {
-        let (activity, total) = (*self.job.lock())?;
-        Some(JobStatus { activity, done: self.done.load(Relaxed), total })
+        let job = (*self.job.lock())?;
+        Some(JobStatus { done: self.done.load(Relaxed), ..job })
     }
 }
 

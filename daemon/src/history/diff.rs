@@ -3,158 +3,124 @@
 use std::sync::Arc;
 
 use ckpt_api::{DiffReply, DiffRequest, FileDiff};
+use ckpt_core::history::compare::{ChangedFile, changed_files};
 use ckpt_core::history::patch::{self, Style};
-use ckpt_core::history::renames::pair_similar;
-use ckpt_core::model::diff::{self, ShownChange};
-use ckpt_core::model::{Context, ObjectId, Record, Scope, Trees};
-use ckpt_core::restore::plan::named_rescues;
+use ckpt_core::model::CheckpointId;
 use ckpt_core::store::GcGuard;
 use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::LiveTrees;
 
-use super::Sink;
 use crate::error::Result;
-use crate::repos::resolve::{self, resolve};
+use crate::repos::resolve::{self, Found, resolve};
 use crate::repos::{Daemon, paths};
+use crate::wire::Sink;
 
 /// The most patch text in one JSON reply. The patch route has no limit.
-pub(super) const MAX_PATCHES: usize = 32 << 20;
+pub(super) const MAX_PATCH_BYTES: usize = 32 << 20;
 
 struct Comparison<'a> {
-    from: Record,
-    to: Option<Record>,
-    /// Each with whether its contents are withheld.
-    files: Vec<(ShownChange, bool)>,
+    from: CheckpointId,
+    to: Option<CheckpointId>,
+    files: Vec<ChangedFile>,
     style: Style,
-    /// Keeps both sides in the store for as long as a patch takes to be read.
+    /// Keeps both sides in the store until the client has read the patch.
     guard: GcGuard<'a>,
 }
 
 fn compare<'a>(daemon: &'a Arc<Daemon>, request: &DiffRequest) -> Result<Comparison<'a>> {
+    let place = &request.place;
+    let from = request.from.as_deref().unwrap_or("latest");
     resolve::ensure_startup_checkpoint_for(
         daemon,
-        &request.place,
-        [request.from.as_deref().unwrap_or("latest")].into_iter().chain(request.to.as_deref()),
+        place,
+        request.to.as_deref().into_iter().chain([from]),
     );
     let guard = &daemon.store.gc_guard();
-    let from = resolve(daemon, &request.place, request.from.as_deref().unwrap_or("latest"))?;
-    let to = request.to.as_ref().map(|to| resolve(daemon, &request.place, to)).transpose()?;
-    let mut retained: Vec<_> = std::iter::once(&from)
-        .chain(&to)
-        .map(|side| guard.retain(&side.owner.id, side.record.snapshot))
-        .collect();
-    let to = to.map(|to| to.record);
-    let scope = paths::find_scope(&daemon.store, &from.here, &request.paths)?;
-    let (new, live) = match &to {
-        Some(to) => (to.snapshot.tree, None),
+    let Found { record: from, owner, here } = resolve(daemon, place, from)?;
+    let to = request.to.as_ref().map(|to| resolve(daemon, place, to)).transpose()?;
+    let scope = paths::find_scope(&daemon.store, &here, &request.paths)?;
+    let old = guard.retain(&owner.id, from.snapshot);
+    let (new, context, live_tree) = match &to {
+        Some(Found { record, owner, .. }) => {
+            (guard.retain(&owner.id, record.snapshot), guard.json(record.snapshot.context)?, None)
+        }
         None => {
-            let mut work = from.here.lock(daemon)?;
-            let live = work.refresh(Depth::Changes)?;
-            retained.push(guard.retain(&from.here.id, live.snapshot));
-            (live.snapshot.tree, Some(live))
+            let mut locked = here.lock(daemon)?;
+            let live = locked.refresh(Depth::Changes)?;
+            (guard.retain(&here.id, live.snapshot), live.context.clone(), Some(live.root.clone()))
         }
     };
-    let (old, trees) =
-        (from.record.snapshot.tree, LiveTrees::new(guard, live.iter().map(|live| &live.root)));
-    scope.require_in(&trees, &[old, new])?;
-    let context = match (&live, &to) {
-        (Some(live), _) => live.context.clone(),
-        (_, to) => {
-            to.as_ref().map(|to| guard.json(to.snapshot.context)).transpose()?.unwrap_or_default()
+    let trees = LiveTrees::new(guard, &live_tree);
+    scope.require_in(&trees, &[old.tree, new.tree])?;
+    let mut files = changed_files(guard, &trees, Some(old.tree), new.tree, &context, &scope)?;
+    if request.conceal_rescued {
+        for file in &mut files {
+            file.withheld = file.shown.change.is_rescued();
         }
-    };
-    let mut files = shown(guard, &trees, (Some(old), new), &context, &scope)?;
-    for (shown, withheld) in files.iter_mut().filter(|_| request.conceal_rescued) {
-        *withheld = shown.change.is_rescued();
     }
-    let commit = from.record.details.head.as_ref().and_then(|head| head.head.as_ref());
+    let commit = from.details.head.and_then(|head| head.head);
     let style = Style { binary: request.binary, sha256: commit.is_some_and(|id| id.len() == 64) };
-    Ok(Comparison {
-        files,
-        from: from.record,
-        to,
-        style,
-        guard: daemon.store.guard_retained(retained),
-    })
+    let guard = daemon.store.guard_retained(vec![old, new]);
+    Ok(Comparison { from: from.id, to: to.map(|to| to.record.id), files, style, guard })
 }
 
-/// The changes within a scope, each with whether its contents are withheld.
-pub(super) fn shown(
-    guard: &GcGuard<'_>,
-    trees: &impl Trees,
-    (old, new): (Option<ObjectId>, ObjectId),
-    newer: &Context,
-    scope: &Scope,
-) -> Result<Vec<(ShownChange, bool)>> {
-    let named = named_rescues(trees, [old.unwrap_or(new), new], scope)?;
-    let mut changes = diff::diff(trees, old, Some(new), scope)?;
-    changes.retain(|change| scope.covers(&change.path));
-    let mut files = diff::show(&changes, newer);
-    // A damaged file is reported where its contents are asked for.
-    let _ = pair_similar(&|id| guard.bytes(id), &mut files);
-    let judged = files.into_iter().map(|shown| {
-        let change = &shown.change;
-        let withheld =
-            change.is_rescued() && !named.iter().any(|named| change.path.is_within(named));
-        (shown, withheld)
-    });
-    Ok(judged.collect())
-}
-
-/// With a style, it reads the file for its patch and its counts of lines.
+/// Reads the file for its patch and its counts of lines, unless `style` is None.
 pub(super) fn file_diff(
     guard: &GcGuard<'_>,
-    (shown, withheld): &(ShownChange, bool),
+    file: &ChangedFile,
     style: Option<Style>,
 ) -> Result<FileDiff> {
-    let style = style.filter(|_| !withheld && !shown.skipped && shown.change.touches_file());
-    let patch = style.map(|style| patch::of(guard, shown, style)).transpose()?;
-    let (added, removed) = patch.as_ref().and_then(|patch| patch.lines).unzip();
+    let has_contents = !file.withheld && !file.shown.skipped && file.shown.change.touches_file();
+    let patch = match style {
+        Some(style) if has_contents => Some(patch::of(guard, &file.shown, style)?),
+        _ => None,
+    };
+    let text_patch = patch.as_ref().filter(|patch| !patch.is_binary);
     Ok(FileDiff {
-        change: shown.to_wire(),
-        withheld: *withheld,
-        binary: patch.as_ref().is_some_and(|patch| patch.lines.is_none()),
-        added,
-        removed,
+        change: file.shown.to_wire(),
+        withheld: file.withheld,
+        binary: patch.as_ref().is_some_and(|patch| patch.is_binary),
+        added: text_patch.map(|patch| patch.added),
+        removed: text_patch.map(|patch| patch.removed),
         patch: patch.map(|patch| String::from_utf8_lossy(&patch.text).into_owned()),
     })
 }
 
 pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
     let Comparison { from, to, files, style, guard } = compare(daemon, &request)?;
-    let mut reply = DiffReply {
-        from: from.id.0,
-        to: to.map(|to| to.id.0),
-        files: Vec::new(),
-        truncated: false,
-    };
+    let to = to.map(|to| to.0);
+    let mut reply = DiffReply { from: from.0, to, files: Vec::new(), truncated: false };
     let mut patch_bytes = 0;
-    for shown in &files {
-        let mut file = file_diff(&guard, shown, (request.stat || request.patch).then_some(style))?;
+    for file in &files {
+        let mut file = file_diff(&guard, file, (request.stat || request.patch).then_some(style))?;
         patch_bytes += file.patch.as_ref().map_or(0, String::len);
-        reply.truncated = request.patch && patch_bytes > MAX_PATCHES;
-        file.patch.take_if(|_| !request.patch || reply.truncated);
+        reply.truncated = request.patch && patch_bytes > MAX_PATCH_BYTES;
+        if !request.patch || reply.truncated {
+            file.patch = None;
+        }
         reply.files.push(file);
     }
     Ok(reply)
 }
 
-/// Sends a patch that `git apply` takes. It passes over lines that start with `#`.
+/// Sends a patch for `git apply`. Changes that it cannot hold come first, in lines that start with
+/// `#`, which git skips.
 pub fn patch(daemon: &Arc<Daemon>, request: DiffRequest, sink: &mut Sink<'_>) -> Result<()> {
     let Comparison { files, style, guard, .. } = compare(daemon, &request)?;
-    let (files, remarks): (Vec<_>, Vec<_>) = files
-        .into_iter()
-        .partition(|(shown, withheld)| !withheld && !shown.skipped && patch::can_express(shown));
-    for (shown, withheld) in remarks {
-        let change = shown.to_wire();
-        let remark = if shown.skipped {
+    let mut in_patch = Vec::new();
+    for ChangedFile { shown, withheld, .. } in files {
+        let reason = if shown.skipped {
             "it is there, but too large or unreadable"
         } else if withheld {
             "an ignored file; name its path to see its contents"
-        } else {
+        } else if !patch::can_express(&shown) {
             "a change that a patch cannot hold"
+        } else {
+            in_patch.push(shown);
+            continue;
         };
-        sink(format!("# {} {}: {remark}\n", change.status.letter(), shown.change.path).into())?;
+        let status = shown.to_wire().status.letter();
+        sink(format!("# {status} {}: {reason}\n", shown.change.path).into())?;
     }
-    files.iter().try_for_each(|(shown, _)| sink(patch::of(&guard, shown, style)?.text))
+    in_patch.iter().try_for_each(|shown| sink(patch::of(&guard, shown, style)?.text))
 }

@@ -1,106 +1,54 @@
-//! The versions of one path.
+//! The request for the versions of one path.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ckpt_api::{ChangeStatus, Code, FileDiff, Kind, LogReply, LogRequest, Version};
+use ckpt_api::{Code, Kind, LogReply, LogRequest, Version};
+use ckpt_core::history::log::{PathVersion, versions};
 use ckpt_core::history::patch::Style;
-use ckpt_core::model::{Entry, ObjectId, Record, RelPath, Scope, Trees};
+use ckpt_core::model::{Order, RelPath};
 use ckpt_core::store::GcGuard;
 
-use super::diff::{MAX_PATCHES, file_diff, shown};
+use super::diff::{MAX_PATCH_BYTES, file_diff};
 use crate::error::{Error, Result};
 use crate::repos::{Daemon, Repo, paths, resolve};
-use crate::sessions::authorship::{Author, author};
+use crate::sessions::authorship::{Author, Call, author};
 use crate::sessions::calls::calls;
 use crate::wire::ToWire;
 
-const PAGE: u32 = 100;
-const LARGEST_PAGE: u32 = 1000;
-const MAX_FILES: usize = 100;
-
-/// Looks one path up in tree after tree. It stops at the first directory that is as it was in the last.
-struct Tracer<'a> {
-    path: &'a RelPath,
-    /// The directories on the way in the last tree, and what was at the end.
-    way: Vec<ObjectId>,
-    found: Option<Entry>,
-}
-
-impl Tracer<'_> {
-    fn find(&mut self, guard: &GcGuard<'_>, root: ObjectId) -> Result<Option<Entry>> {
-        let mut entry = Some(Entry::directory(root));
-        for (depth, name) in self.path.names().enumerate() {
-            let Some(dir) = entry.filter(Entry::is_dir) else {
-                self.way.truncate(depth);
-                entry = None;
-                break;
-            };
-            match self.way.get_mut(depth) {
-                Some(known) if *known == dir.id => return Ok(self.found),
-                Some(known) => *known = dir.id,
-                None => self.way.push(dir.id),
-            }
-            entry = guard.tree(dir.id)?.get(name).copied();
-        }
-        self.found = entry;
-        Ok(entry)
-    }
-}
+const DEFAULT_LIMIT: u32 = 100;
+const MAX_LIMIT: u32 = 1000;
+const MAX_FILES_PER_VERSION: usize = 100;
 
 pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
     let repo = daemon.repo(&request.place)?;
     repo.ensure_startup_checkpoint(daemon);
-    let (path, before) = (
-        paths::find_path(&daemon.store, &repo, &request.file.to_path()?)?,
-        resolve::cursor(request.cursor.as_deref())?,
-    );
+    let path = paths::find_path(&daemon.store, &repo, &request.file.to_path()?)?;
+    let before = resolve::cursor(request.cursor.as_deref())?;
+    let limit = request.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
     let guard = &daemon.store.gc_guard();
-    let limit = request.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE);
-    let mut tracer = Tracer { path: &path, way: Vec::new(), found: None };
-    let (mut reply, mut patch_bytes) = (LogReply { versions: Vec::new(), next: None }, 0);
-    let mut sessions = HashMap::new();
-    let mut newer: Option<(Record, Option<Entry>)> = None;
-    // After the oldest checkpoint comes nothing, against which all that it holds is new.
-    for older in guard.timeline(&repo.id, before).map(|record| record.map(Some)).chain([Ok(None)]) {
-        let older = older?;
-        let entry = older
-            .as_ref()
-            .map(|record| tracer.find(guard, record.snapshot.tree))
-            .transpose()?
-            .flatten();
-        if let Some((record, _)) = newer.filter(|(_, newer)| *newer != entry) {
-            if reply.versions.len() == limit as usize || patch_bytes > MAX_PATCHES {
-                reply.next = Some(record.order.next().to_cursor());
-                break;
-            }
-            let mut version =
-                version(guard, &repo, (older.as_ref(), &record), &path, request.patch)?;
-            if let Some(session) = record.session.as_ref().filter(|_| record.kind == Kind::Auto) {
-                if !sessions.contains_key(session) {
-                    sessions.insert(session.clone(), calls(guard, &repo.id, session)?.known);
-                }
-                let judge = |file: &FileDiff| {
-                    author(
-                        &sessions[session],
-                        record.order,
-                        true,
-                        &RelPath::new(&file.change.path.path),
-                    )
-                };
-                version.doubt = version.files.iter().find_map(|file| {
-                    if let Author::Unknown(why) = judge(file) { Some(why.into()) } else { None }
-                });
-            }
-            patch_bytes += version
-                .files
-                .iter()
-                .filter_map(|file| file.patch.as_ref())
-                .map(String::len)
-                .sum::<usize>();
-            reply.versions.extend((version.files_changed > 0).then_some(version));
+    let mut reply = LogReply { versions: Vec::new(), next: None };
+    let mut patch_bytes = 0;
+    let mut calls_by_session = HashMap::new();
+    for found in versions(guard, &repo.id, &path, before) {
+        let found = found?;
+        let record = &found.record;
+        if reply.versions.len() == limit as usize || patch_bytes > MAX_PATCH_BYTES {
+            reply.next = Some(record.order.next().to_cursor());
+            break;
         }
-        newer = older.map(|record| (record, entry));
+        let mut version = describe(guard, &repo, &found, &path, request.patch)?;
+        if let (Some(session), Kind::Auto) = (&record.session, record.kind) {
+            if !calls_by_session.contains_key(session) {
+                calls_by_session.insert(session.clone(), calls(guard, &repo.id, session)?.known);
+            }
+            version.doubt = doubt_about_author(&calls_by_session[session], record.order, &version);
+        }
+        patch_bytes +=
+            version.files.iter().flat_map(|file| &file.patch).map(String::len).sum::<usize>();
+        if version.files_changed > 0 {
+            reply.versions.push(version);
+        }
     }
     if reply.versions.is_empty() && before.is_none() {
         let hint = "Unless it was purged, check the spelling, or ask `ckptctl why PATH`.";
@@ -109,45 +57,38 @@ pub fn log(daemon: &Arc<Daemon>, request: LogRequest) -> Result<LogReply> {
     Ok(reply)
 }
 
-fn version(
+/// Why the session that a version is labelled with may not have made it.
+fn doubt_about_author(calls: &[Call], at: Order, version: &Version) -> Option<String> {
+    for file in &version.files {
+        if let Author::Unknown(why) = author(calls, at, true, &RelPath::new(&file.change.path.path))
+        {
+            return Some(why.into());
+        }
+    }
+    None
+}
+
+fn describe(
     guard: &GcGuard<'_>,
     repo: &Repo,
-    (older, record): (Option<&Record>, &Record),
+    version: &PathVersion,
     path: &RelPath,
-    patch: bool,
+    with_patch: bool,
 ) -> Result<Version> {
-    let (trees, context) = (
-        (older.map(|older| older.snapshot.tree), record.snapshot.tree),
-        guard.json(record.snapshot.context)?,
-    );
-    let mut files = shown(guard, guard, trees, &context, &Scope(vec![path.clone()]))?;
-    // A file that came or went may have been renamed, which only the whole step shows.
-    if let ([(only, _)], Some(_)) = (&files[..], older)
-        && matches!(only.to_wire().status, ChangeStatus::Added | ChangeStatus::Deleted)
-    {
-        let is_it = |(file, _): &(ckpt_core::model::diff::ShownChange, bool)| {
-            file.from
-                .as_ref()
-                .is_some_and(|from| [from, &file.change.path].contains(&&only.change.path))
-        };
-        let renamed =
-            shown(guard, guard, trees, &context, &Scope::default())?.into_iter().find(is_it);
-        files = renamed.map_or(files, |renamed| vec![renamed]);
+    let changed = version.changed_files(guard, path)?;
+    // Counting the lines of every file in the first checkpoint would be slow, and say little.
+    let should_read = with_patch || version.previous_tree.is_some() || changed.len() == 1;
+    let style = should_read.then_some(Style { binary: false, sha256: false });
+    let mut files = Vec::new();
+    for file in changed.iter().take(MAX_FILES_PER_VERSION) {
+        let mut file = file_diff(guard, file, style)?;
+        file.patch = file.patch.filter(|_| with_patch);
+        files.push(file);
     }
-    // Reading all that the first checkpoint of a directory holds is of no use to anyone.
-    let style = (patch || older.is_some() || files.len() == 1)
-        .then_some(Style { binary: false, sha256: false });
-    let describe = |file| {
-        file_diff(guard, file, style)
-            .map(|file| FileDiff { patch: file.patch.filter(|_| patch), ..file })
+    let agent = match &version.record.session {
+        Some(id) => guard.session(&repo.id, id)?.map(|row| row.agent),
+        None => None,
     };
-    let session =
-        record.session.as_ref().map(|id| guard.session(&repo.id, id)).transpose()?.flatten();
-    Ok(Version {
-        checkpoint: record.to_wire(repo.to_wire()),
-        agent: session.map(|row| row.agent),
-        doubt: None,
-        files_changed: files.len() as u64,
-        files: files.iter().take(MAX_FILES).map(describe).collect::<Result<_>>()?,
-    })
+    let checkpoint = version.record.to_wire(repo.to_wire());
+    Ok(Version { checkpoint, agent, doubt: None, files_changed: changed.len() as u64, files })
 }

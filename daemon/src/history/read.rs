@@ -1,4 +1,4 @@
-//! Requests that read checkpoints.
+//! Requests that list checkpoints, show one, or read one file of one.
 
 use std::sync::Arc;
 
@@ -6,35 +6,37 @@ use ckpt_api::{
     Code, FileRequest, Kind, ListQuery, ListReply, NestedRepo, Place, RefQuery, ShowReply,
 };
 use ckpt_core::model::diff::{self, ShownChange};
-use ckpt_core::model::{Context, GitState, Record, RelPath, Scope, Staged, Trees};
+use ckpt_core::model::{Context, GitState, ObjectId, Record, RelPath, Scope, Staged, Trees};
 use ckpt_core::store::{Filter, GcGuard};
 
-use super::Sink;
 use crate::error::{Error, Result};
 use crate::repos::resolve::{self, Found, resolve};
 use crate::repos::{Daemon, paths};
-use crate::wire::ToWire;
+use crate::wire::{Sink, ToWire};
 
-const PAGE: u32 = 20;
-const LARGEST_PAGE: u32 = 1000;
+const DEFAULT_LIMIT: u32 = 20;
+const MAX_LIMIT: u32 = 1000;
 
 pub fn list(daemon: &Arc<Daemon>, place: Place, query: ListQuery) -> Result<ListReply> {
-    let repo = (!query.all_repos).then(|| daemon.repo(&place)).transpose()?;
-    repo.iter().for_each(|repo| repo.ensure_startup_checkpoint(daemon));
-    let session = repo.as_ref().zip(query.session.as_deref());
-    let session = session
-        .map(|(repo, word)| resolve::session(&daemon.store, &repo.id, word))
-        .transpose()?
-        .flatten();
+    let repo = if query.all_repos { None } else { Some(daemon.repo(&place)?) };
+    let mut session = query.session;
+    if let Some(repo) = &repo {
+        repo.ensure_startup_checkpoint(daemon);
+        if let Some(prefix) = &session
+            && let Some(row) = resolve::session(&daemon.store, &repo.id, prefix)?
+        {
+            session = Some(row.id);
+        }
+    }
     let filter = Filter {
         repo: repo.as_ref().map(|repo| &repo.id),
         kind: query.kind.map(|kind| resolve::kind(&kind, &Kind::ALL)).transpose()?,
         tag: query.tag.as_deref(),
-        session: session.as_ref().map(|row| row.id.as_str()).or(query.session.as_deref()),
+        session: session.as_deref(),
         before: resolve::cursor(query.cursor.as_deref())?,
         ..Filter::default()
     };
-    let limit = query.limit.unwrap_or(PAGE).min(LARGEST_PAGE);
+    let limit = query.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
     let mut records = daemon.store.checkpoints(filter, limit + 1)?;
     let has_more = records.len() > limit as usize;
     records.truncate(limit as usize);
@@ -52,14 +54,11 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowR
     let Found { record, owner, .. } = resolve(daemon, &place, &query.reference)?;
     let context: Context = guard.json(record.snapshot.context)?;
     let git = git_state(guard, &record)?;
-    let parent =
-        record.parent.as_ref().map(|parent| guard.checkpoint(parent)).transpose()?.flatten();
-    let changes = diff::diff(
-        guard,
-        parent.map(|parent| parent.snapshot.tree),
-        Some(record.snapshot.tree),
-        &Scope::default(),
-    )?;
+    let parent_tree = match &record.parent {
+        Some(id) => guard.checkpoint(id)?.map(|parent| parent.snapshot.tree),
+        None => None,
+    };
+    let changes = diff::diff(guard, parent_tree, Some(record.snapshot.tree), &Scope::default())?;
     let nested = context.repos.iter().filter(|(path, _)| !path.is_root());
     let mut checkpoint = record.to_wire(owner.to_wire());
     checkpoint.skipped = context.skipped().collect();
@@ -78,8 +77,8 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowR
     })
 }
 
-fn git_state(guard: &GcGuard<'_>, record: &Record) -> Result<GitState> {
-    Ok(record.snapshot.git.map_or_else(|| Ok(GitState::default()), |git| guard.json(git))?)
+pub(super) fn git_state(guard: &GcGuard<'_>, record: &Record) -> Result<GitState> {
+    Ok(record.snapshot.git.map(|id| guard.json(id)).transpose()?.unwrap_or_default())
 }
 
 /// Sends one file's bytes; for a symlink, its target.
@@ -92,41 +91,37 @@ pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> 
     drop(guard);
     let guard = &daemon.store.guard_retained(vec![retained]);
     let path = paths::find_path_in(guard, &here, record.snapshot.tree, &request.file.to_path()?)?;
-    let id = if request.staged {
-        let git = git_state(guard, &record)?;
-        git.staged_at(&path)
-            .and_then(|staged| staged.entries.iter().find(|entry| entry.stage == 0)?.content)
-            .ok_or_else(|| {
-                Error::new(
-                    Code::NoSuchPath,
-                    format!("no change to {path} was staged then"),
-                    "`ckptctl show REF` lists what was.",
-                )
-            })?
-    } else {
-        match guard.entry_at(record.snapshot.tree, &path)? {
-            Some(entry) if !entry.is_dir() => entry.id,
-            None if !path.is_root() => return Err(absent(guard, &record, &path)),
-            _ => {
-                return Err(Error::new(
-                    Code::NoSuchPath,
-                    format!("{path} is a directory"),
-                    "Name a file, or use `ckptctl restore REF --to DIR -- PATH`.",
-                ));
-            }
-        }
-    };
-    let located = |error| {
-        Error::from(error).within(format_args!("{path} in checkpoint {}", record.short_id()))
-    };
-    guard.content(id).map_err(located)?.try_for_each(|piece| sink(piece.map_err(located)?))
+    let find = if request.staged { staged_content } else { content };
+    let id = find(guard, &record, &path)?;
+    let context = format!("{path} in checkpoint {}", record.short_id());
+    let add_context = |error| Error::from(error).within(&context);
+    guard.content(id).map_err(add_context)?.try_for_each(|piece| sink(piece.map_err(add_context)?))
 }
 
-fn absent(guard: &GcGuard<'_>, record: &Record, path: &RelPath) -> Error {
+fn staged_content(guard: &GcGuard<'_>, record: &Record, path: &RelPath) -> Result<ObjectId> {
+    let git = git_state(guard, record)?;
+    let staged = git.staged_at(path);
+    let id =
+        staged.and_then(|staged| staged.entries.iter().find(|entry| entry.stage == 0)?.content);
+    id.ok_or_else(|| {
+        let message = format!("no change to {path} was staged then");
+        Error::new(Code::NoSuchPath, message, "`ckptctl show REF` lists what was.")
+    })
+}
+
+fn content(guard: &GcGuard<'_>, record: &Record, path: &RelPath) -> Result<ObjectId> {
+    let entry = guard.entry_at(record.snapshot.tree, path)?;
+    if path.is_root() || entry.is_some_and(|entry| entry.is_dir()) {
+        let hint = "Name a file, or use `ckptctl restore REF --to DIR -- PATH`.";
+        return Err(Error::new(Code::NoSuchPath, format!("{path} is a directory"), hint));
+    }
+    if let Some(entry) = entry {
+        return Ok(entry.id);
+    }
     let context: Context = guard.json(record.snapshot.context).unwrap_or_default();
     let mut error = Error::from(ckpt_core::Error::NotInCheckpoint { path: path.clone() });
     if let Some((_, reason)) = context.omitted.iter().find(|(omitted, _)| path.is_within(omitted)) {
         error.message = format!("{error}: it was {}", reason.describe());
     }
-    error
+    Err(error)
 }

@@ -22,8 +22,10 @@ use crate::repos::Daemon;
 
 /// The caller must hold the daemon's lock, which proves any socket already there to be stale.
 pub fn bind(socket: &Path) -> Result<UnixListener> {
-    // The directory shuts others out before the socket exists.
-    socket.parent().map_or(Ok(()), ckpt_api::create_private_dir)?;
+    // The directory keeps other users out until the socket has its own mode.
+    if let Some(dir) = socket.parent() {
+        ckpt_api::create_private_dir(dir)?;
+    }
     let _ = std::fs::remove_file(socket);
     let listener = UnixListener::bind(socket).cannot("listen on", socket)?;
     std::fs::set_permissions(socket, std::fs::Permissions::from_mode(0o600))
@@ -33,13 +35,10 @@ pub fn bind(socket: &Path) -> Result<UnixListener> {
 
 /// Serves until the daemon is asked to stop, and then until the requests under way have their replies.
 pub async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
-    let owner = routes::router(daemon.clone());
-    let strangers = Router::new().fallback(async || {
-        reply::Failure(Error::new(
-            Code::Forbidden,
-            "this daemon belongs to another user",
-            "Start your own: `ckptctl daemon start`.",
-        ))
+    let routes = routes::router(daemon.clone());
+    let forbidden = Router::new().fallback(async || {
+        let hint = "Start your own: `ckptctl daemon start`.";
+        Error::new(Code::Forbidden, "this daemon belongs to another user", hint)
     });
     let mut connections = JoinSet::new();
     loop {
@@ -49,7 +48,8 @@ pub async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
             accepted = listener.accept() => match accepted {
                 Ok((peer, _)) => {
                     let is_owner = peer.peer_cred().is_ok_and(|peer| peer.uid() == ckpt_api::own_uid());
-                    connections.spawn(converse(daemon.clone(), peer, if is_owner { &owner } else { &strangers }.clone()));
+                    let router = if is_owner { routes.clone() } else { forbidden.clone() };
+                    connections.spawn(serve_connection(daemon.clone(), peer, router));
                 }
                 Err(cause) => {
                     tracing::warn!("cannot accept a connection: {cause}");
@@ -62,7 +62,7 @@ pub async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
     while connections.join_next().await.is_some() {}
 }
 
-async fn converse(daemon: Arc<Daemon>, peer: UnixStream, router: Router) {
+async fn serve_connection(daemon: Arc<Daemon>, peer: UnixStream, router: Router) {
     // Half-close: a hook that is killed once its request is sent still gets its checkpoint.
     let mut http = hyper::server::conn::http1::Builder::new();
     let connection = http

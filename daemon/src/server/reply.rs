@@ -12,26 +12,16 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::error::{Error, Result};
-use crate::history::Sink;
+use crate::wire::Sink;
 
-pub const SEE_OPENAPI: &str = "`GET /v1/openapi.json` describes every request.";
-
-/// A stream has a thread for as long as its reader likes, and a pager may stay open for days.
+/// A stream holds a thread until its reader is done, and a pager may stay open for days.
 const MAX_STREAMS: usize = 64;
 const MAX_STREAM_WAIT: Duration = Duration::from_secs(10);
 
-pub struct Failure(pub Error);
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self(error)
-    }
-}
-
-impl IntoResponse for Failure {
+impl IntoResponse for Error {
     fn into_response(self) -> Response {
         use Code::*;
-        let status = match self.0.code {
+        let status = match self.code {
             BadRequest | BadNote | OutsideRepo | AmbiguousRef | RefusedRoot | Limit => {
                 StatusCode::BAD_REQUEST
             }
@@ -47,38 +37,35 @@ impl IntoResponse for Failure {
             Stopping | Busy => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        (status, axum::Json(ErrorReply { error: self.0.into() })).into_response()
+        (status, axum::Json(ErrorReply { error: self.into() })).into_response()
     }
 }
 
-pub fn no_such_route(message: String) -> Failure {
-    Failure(Error::new(Code::NoSuchRoute, message, SEE_OPENAPI))
-}
-
-/// Runs blocking work to its end, even if the client goes away.
+/// Runs a blocking handler to its end, even if the client goes away.
 pub async fn run<T: Serialize + Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<Response, Failure> {
+    handler: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<Response> {
     let reply =
-        tokio::task::spawn_blocking(|| work().map(|value| axum::Json(value).into_response()));
-    Ok(reply.await.map_err(Error::internal)??)
+        tokio::task::spawn_blocking(|| handler().map(|value| axum::Json(value).into_response()));
+    reply.await.map_err(Error::internal)?
 }
 
-/// Streams what blocking work sends. A failure after the first piece breaks the connection off.
+/// Streams what a blocking handler sends. A failure after the first piece closes the connection.
 pub async fn run_streaming(
-    work: impl FnOnce(&mut Sink<'_>) -> Result<()> + Send + 'static,
-) -> Result<Response, Failure> {
+    handler: impl FnOnce(&mut Sink<'_>) -> Result<()> + Send + 'static,
+) -> Result<Response> {
     static STREAMS: Semaphore = Semaphore::const_new(MAX_STREAMS);
     let Ok(Ok(permit)) = tokio::time::timeout(MAX_STREAM_WAIT, STREAMS.acquire()).await else {
         let message = "too many readers have not finished reading their files or patches";
-        return Err(Error::new(Code::Busy, message, "Close a pager, then try again.").into());
+        return Err(Error::new(Code::Busy, message, "Close a pager, then try again."));
     };
     let (sender, mut pieces) = tokio::sync::mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
         let _permit = permit;
-        let outcome = work(&mut |piece| sender.blocking_send(Ok(piece)).map_err(Error::internal));
-        if let Err(error) =
-            outcome.or_else(|error| if sender.is_closed() { Ok(()) } else { Err(error) })
+        let outcome =
+            handler(&mut |piece| sender.blocking_send(Ok(piece)).map_err(Error::internal));
+        if let Err(error) = outcome
+            && !sender.is_closed()
         {
             if error.code == Code::Damaged {
                 tracing::warn!("{error}");

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::IntoParams;
 
-use super::reply::SEE_OPENAPI;
 use crate::error::{Error, Result};
 
-const MAX_REQUEST: usize = 8 << 20;
+pub const SEE_OPENAPI: &str = "`GET /v1/openapi.json` describes every request.";
+const MAX_BODY_BYTES: usize = 8 << 20;
 
 fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::BadRequest, format!("malformed request: {cause}"), SEE_OPENAPI)
@@ -69,14 +69,11 @@ pub async fn no_body(body: Body) -> Result<()> {
 }
 
 async fn text_of(body: Body) -> Result<String> {
-    match to_bytes(body, MAX_REQUEST).await {
-        Ok(bytes) => Ok(ckpt_api::text::decode(&bytes)),
-        Err(_) => Err(Error::new(
-            Code::RequestTooLarge,
-            "the request is over 8 MiB, or was cut off",
-            "Send less at a time.",
-        )),
-    }
+    let Ok(bytes) = to_bytes(body, MAX_BODY_BYTES).await else {
+        let message = "the request is over 8 MiB, or was cut off";
+        return Err(Error::new(Code::RequestTooLarge, message, "Send less at a time."));
+    };
+    Ok(ckpt_api::text::decode(&bytes))
 }
 
 /// Serde cannot deny unknown fields beside flattened ones. So the request is written out again,
@@ -95,7 +92,7 @@ fn compare_fields(given: &Map<String, Value>, understood: &Value, prefix: &str) 
         let name = format!("{prefix}{key}");
         match understood.get(key) {
             Some(understood) => compare(value, understood, &name)?,
-            None if asks_for_nothing(value) => {}
+            None if is_unset(value) => {}
             None => return Err(malformed(format!("unknown field `{name}`"))),
         }
     }
@@ -124,8 +121,8 @@ fn compare(given: &Value, understood: &Value, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Such a field passes even if it is unknown, so that a newer client can talk to this daemon.
-fn asks_for_nothing(value: &Value) -> bool {
+/// An unknown field passes if it is null, false or empty, so that a newer client can talk to this daemon.
+fn is_unset(value: &Value) -> bool {
     matches!(value, Value::Null | Value::Bool(false)) || value.as_array().is_some_and(Vec::is_empty)
 }
 
@@ -223,7 +220,7 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_field_that_asks_for_nothing_passes_at_any_depth() {
+    fn an_unknown_field_that_is_unset_passes_at_any_depth() {
         let fields = r#""new": [], "paths": [{"path": "a", "path_b64": null, "newer": false}]"#;
         assert_eq!(restore(fields).unwrap().paths, [WirePath::from("a")]);
     }

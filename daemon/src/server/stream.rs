@@ -8,44 +8,29 @@ use axum::extract::State;
 use axum::http::Uri;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
-use ckpt_api::StreamEvent;
-use tokio::sync::broadcast::error::RecvError;
-use tokio_stream::wrappers::ReceiverStream;
+use ckpt_api::{StreamEvent, endpoints};
+use futures_util::StreamExt;
+use tokio_stream::wrappers::BroadcastStream;
 
-use super::reply::Failure;
 use super::request;
+use crate::error::Result;
 use crate::repos::Daemon;
 
 /// Follow checkpoints, restores and deletions as server-sent events.
-#[utoipa::path(get, path = "/v1/stream", responses((status = 200, description = "Events", body = StreamEvent, content_type = "text/event-stream")))]
+#[utoipa::path(get, path = endpoints::STREAM.path, responses((status = 200, description = "Events", body = StreamEvent, content_type = "text/event-stream")))]
 pub async fn stream(
     State(daemon): State<Arc<Daemon>>,
     uri: Uri,
     body: Body,
-) -> Result<impl IntoResponse, Failure> {
+) -> Result<impl IntoResponse> {
     request::check_query(&uri, &[])?;
     request::no_body(body).await?;
-    let mut events = daemon.events.subscribe();
-    let (sender, receiver) = tokio::sync::mpsc::channel::<Result<Event, Infallible>>(1);
-    tokio::spawn(async move {
-        let forward = async {
-            // The first line tells the reader that it will miss nothing from here on.
-            let mut next = Event::default().comment("listening");
-            while sender.send(Ok(next)).await.is_ok() {
-                next = match events.recv().await {
-                    Ok(event) => encode(&event),
-                    Err(RecvError::Lagged(_)) => encode(&StreamEvent::Lagged),
-                    Err(RecvError::Closed) => return,
-                };
-            }
-        };
-        tokio::select! {
-            () = forward => {}
-            () = sender.closed() => {}
-            () = daemon.stop.requested() => {}
-        }
-    });
-    Ok(Sse::new(ReceiverStream::new(receiver)).keep_alive(KeepAlive::default()))
+    // The first line tells the reader that it will miss nothing from here on.
+    let first = tokio_stream::once(Event::default().comment("listening"));
+    let events = BroadcastStream::new(daemon.events.subscribe())
+        .map(|event| encode(&event.unwrap_or(StreamEvent::Lagged)))
+        .take_until(async move { daemon.stop.requested().await });
+    Ok(Sse::new(first.chain(events).map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()))
 }
 
 fn encode(event: &StreamEvent) -> Event {

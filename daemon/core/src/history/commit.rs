@@ -55,7 +55,7 @@ pub struct SavedState {
 #[non_exhaustive]
 pub struct Committed {
     pub record: Record,
-    /// Nothing was added: `record` is an earlier checkpoint that says the same.
+    /// Nothing was added: `record` is an earlier checkpoint that is equivalent.
     pub duplicate: bool,
     /// Whether the newest checkpoint now has the files that were committed.
     pub is_newest_tree: bool,
@@ -88,7 +88,7 @@ impl History {
     ) -> Result<Committed> {
         let NewCommit { capture, snapshot, files } = new;
         let parent = batch.store.next_parent(&self.repo)?;
-        if !parent.as_ref().is_some_and(|parent| has_settled_since(parent, capture))
+        if !parent.as_ref().is_some_and(|parent| busy_file_has_settled(parent, capture))
             && let Some(record) =
                 self.find_duplicate(batch.store, parent.as_ref(), &snapshot, &label)?
         {
@@ -98,7 +98,7 @@ impl History {
         }
 
         let trees = LiveTrees::new(&batch.guard, self.last_committed.iter().chain([&capture.root]));
-        // A damaged parent must not keep today's files from being saved.
+        // A damaged parent must not keep the current files from being saved.
         let changes = parent.as_ref().and_then(|parent| {
             diff(&trees, Some(parent.snapshot.tree), Some(snapshot.tree), &Scope::default()).ok()
         });
@@ -110,25 +110,20 @@ impl History {
             },
             None => ChangeSummary::first(files),
         };
-        // What a bisect puts in place is nobody's edit.
+        // A bisect's checkout does not count as an edit.
         let changes = changes.filter(|_| label.origin != Origin::Bisect).unwrap_or_default();
         let is_edit = !changes.is_empty() && !step.only_busy_files;
         let edits = edits.unwrap_or_else(|| Edits::at(Instant::now()));
         let files_before = parent.as_ref().map_or(0, |parent| parent.details.files);
         let mass_deletion = is_mass_deletion(&changes, files_before);
 
-        let context = &capture.context;
+        let unstable = capture.context.unstable.iter().map(RelPath::to_wire);
         let details = Details {
             head: capture.git_state().map(|git| git.head.clone()),
             files,
             step,
-            unstable: context
-                .unstable
-                .iter()
-                .take(MAX_LISTED_PATHS)
-                .map(RelPath::to_wire)
-                .collect(),
-            skipped: context.skipped().take(MAX_LISTED_PATHS).collect(),
+            unstable: unstable.take(MAX_LISTED_PATHS).collect(),
+            skipped: capture.context.skipped().take(MAX_LISTED_PATHS).collect(),
             ..Details::default()
         };
         let mut row = self.new_checkpoint(label, parent.as_ref(), snapshot, details);
@@ -248,13 +243,13 @@ impl History {
             }
             kind => {
                 let last = store.newest(Filter { kind: Some(kind), ..Filter::repo(&self.repo) })?;
-                Ok(last.filter(|last| says_the_same(last, snapshot, label)))
+                Ok(last.filter(|last| is_equivalent(last, snapshot, label)))
             }
         }
     }
 }
 
-fn says_the_same(record: &Record, snapshot: &Snapshot, label: &Label) -> bool {
+fn is_equivalent(record: &Record, snapshot: &Snapshot, label: &Label) -> bool {
     let strength = |test: &TestResult| (test.evidence, test.partial);
     record.snapshot.tree == snapshot.tree
         && record.snapshot.git == snapshot.git
@@ -265,7 +260,7 @@ fn says_the_same(record: &Record, snapshot: &Snapshot, label: &Label) -> bool {
 
 /// Whether a file that was still changing at `parent` has stopped changing. It then gets a new
 /// checkpoint even if its bytes are the same, since only the new one shows that the copy is whole.
-fn has_settled_since(parent: &Record, capture: &Capture) -> bool {
+fn busy_file_has_settled(parent: &Record, capture: &Capture) -> bool {
     let is_still_busy = |path: &WirePath| capture.busy.iter().any(|busy| busy.to_wire() == *path);
     let details = &parent.details;
     !details.unstable.iter().all(is_still_busy)

@@ -10,7 +10,7 @@ use crate::model::Origin;
 pub struct Label {
     pub kind: Kind,
     pub origin: Origin,
-    /// Nobody has said whose edits these are, so they may be attributed to a session.
+    /// The caller does not know who made the edits, so they may be attributed to an open session.
     pub is_unattributed: bool,
     pub name: Option<String>,
     pub description: Option<String>,

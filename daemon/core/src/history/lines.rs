@@ -12,7 +12,7 @@ use crate::model::diff::merge_join;
 /// Comparing longer files line by line could stall, so they count as binary.
 pub const MAX_TEXT: u64 = 16 << 20;
 
-/// Lines of the old text, counted from 0, and those that took their place.
+/// Lines of the old text, counted from 0, and the lines of the new text that replace them.
 #[derive(Clone)]
 pub struct Hunk {
     pub old: Range<usize>,
@@ -21,38 +21,41 @@ pub struct Hunk {
 
 pub struct Merged {
     pub text: Vec<u8>,
-    /// Otherwise it has conflict markers.
+    /// If false, the text has conflict markers, or is binary and was not merged.
     pub is_clean: bool,
 }
 
-/// Git's own test.
+/// The same test as git's: a NUL byte near the start.
 pub fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(8000).any(|&byte| byte == 0)
 }
 
-/// Whether two texts can be compared line by line in a moment. The time grows with how much of them
-/// differs, which is judged here by the runs of lines that only one has.
+/// Whether two texts can be compared line by line quickly. The time grows with how much of them
+/// differs, which is estimated by counting the runs of lines that only one of them has.
 pub fn are_comparable(old: &[u8], new: &[u8]) -> bool {
-    const RUN: u32 = 32;
-    const MOST_UNMATCHED: usize = 100_000;
-    let runs = |text: &[u8]| {
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        // Each line's hash is shifted out again after a run's length.
-        let rolled = text.split(|&byte| byte == b'\n').scan(0_u64, |run, line| {
-            *run = (*run << (u64::BITS / RUN)).wrapping_add(hasher.hash_one(line));
-            Some(*run)
-        });
-        let mut runs: Vec<u64> = rolled.collect();
-        runs.sort_unstable();
-        runs
-    };
-    if old.is_empty() || new.is_empty() || line_count(old) + line_count(new) <= MOST_UNMATCHED {
+    const MAX_UNMATCHED: usize = 100_000;
+    if old.is_empty() || new.is_empty() || line_count(old) + line_count(new) <= MAX_UNMATCHED {
         return true;
     }
-    merge_join(runs(old), runs(new), Ord::cmp)
-        .filter(|(a, b)| a.is_none() || b.is_none())
-        .nth(MOST_UNMATCHED)
-        .is_none()
+    let pairs = merge_join(run_hashes(old), run_hashes(new), Ord::cmp);
+    pairs.filter(|(old, new)| old.is_none() || new.is_none()).count() <= MAX_UNMATCHED
+}
+
+/// A rolling hash of each run of 32 lines, sorted.
+fn run_hashes(text: &[u8]) -> Vec<u64> {
+    let mut hashes = Vec::new();
+    let mut hash = 0_u64;
+    for line in text.split_str("\n") {
+        // After 32 lines, a line's hash has been shifted out.
+        hash = (hash << 2).wrapping_add(hash_line(line));
+        hashes.push(hash);
+    }
+    hashes.sort_unstable();
+    hashes
+}
+
+pub(super) fn hash_line(line: &[u8]) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(line)
 }
 
 fn line_count(text: &[u8]) -> usize {
@@ -83,16 +86,15 @@ pub fn hunks(old: &[u8], new: &[u8]) -> Result<Vec<Hunk>> {
     hunks.collect()
 }
 
-/// Makes the change from `base` to `theirs` in `ours`.
+/// Applies the change from `base` to `theirs` to `ours`.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Merged> {
     // For a binary file, or one that a single side emptied, libgit2 gives a null pointer as the
     // text, and git2 would read it all the same.
     if base == ours || base == theirs {
-        return Ok(Merged {
-            text: if base == ours { theirs } else { ours }.into(),
-            is_clean: true,
-        });
-    } else if [base, ours, theirs].into_iter().any(is_binary) {
+        let changed = if base == ours { theirs } else { ours };
+        return Ok(Merged { text: changed.into(), is_clean: true });
+    }
+    if [base, ours, theirs].into_iter().any(is_binary) {
         return Ok(Merged { text: ours.into(), is_clean: false });
     }
     crate::git::set_up_libgit();
@@ -113,31 +115,31 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Merged> {
     Ok(Merged { text: merged.content().into(), is_clean: merged.is_automergeable() })
 }
 
-/// Git takes changes to neighbouring lines for a conflict. Between checkpoints, which are one edit
+/// Git treats changes to neighbouring lines as a conflict. Between checkpoints, which are one edit
 /// apart, that is the usual case. This refuses only changes that share a line or a place to insert.
 fn merge_neighbours(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
-    let [base_lines, our_lines, their_lines] = [base, ours, theirs]
-        .map(|text| text.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
+    let [base_lines, our_lines, their_lines] =
+        [base, ours, theirs].map(|text| Vec::from_iter(text.lines_with_terminator()));
     let mut edits = Vec::new();
     for (text, lines) in [(ours, &our_lines), (theirs, &their_lines)] {
         edits.extend(hunks(base, text)?.into_iter().map(|hunk| (hunk.old, &lines[hunk.new])));
     }
     edits.sort_by_key(|(old, _)| (old.start, old.end));
     edits.dedup();
-    let collide = |pair: &[(Range<usize>, &[&[u8]])]| {
-        pair[0].0.end > pair[1].0.start || pair[0].0 == pair[1].0
-    };
-    if edits.windows(2).any(collide) {
+    if edits.array_windows().any(|[(first, _), (next, _)]| first.end > next.start || first == next)
+    {
         return Ok(None);
     }
-    let (mut lines, mut at) = (Vec::<&[u8]>::new(), 0);
+    let mut lines: Vec<&[u8]> = Vec::new();
+    let mut copied_up_to = 0;
     for (old, new) in edits {
-        lines.extend(base_lines[at..old.start].iter().chain(new));
-        at = old.end;
+        lines.extend(base_lines[copied_up_to..old.start].iter().chain(new));
+        copied_up_to = old.end;
     }
-    lines.extend(&base_lines[at..]);
-    // A last line without its line break must not run into another.
-    Ok(lines.iter().rev().skip(1).all(|line| line.ends_with(b"\n")).then(|| lines.concat()))
+    lines.extend(&base_lines[copied_up_to..]);
+    // Only the last line may lack its line break, or two lines would be joined.
+    let is_valid = lines.iter().rev().skip(1).all(|line| line.ends_with(b"\n"));
+    Ok(is_valid.then(|| lines.concat()))
 }
 
 #[cfg(test)]

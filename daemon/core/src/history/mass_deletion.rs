@@ -28,13 +28,8 @@ mod tests {
     use crate::model::{Entry, EntryKind, ObjectId, RelPath};
 
     fn deletions(names: std::ops::Range<u32>) -> Vec<Change> {
-        let file = Entry {
-            kind: EntryKind::File,
-            mode: 0,
-            rescued: false,
-            size: 0,
-            id: ObjectId::of(b""),
-        };
+        let id = ObjectId::of(b"");
+        let file = Entry { kind: EntryKind::File, mode: 0, rescued: false, size: 0, id };
         names
             .map(|n| Change { path: RelPath::new(n.to_string()), before: Some(file), after: None })
             .collect()
@@ -42,9 +37,9 @@ mod tests {
 
     #[test]
     fn a_mass_deletion_is_many_files_or_half_of_them() {
-        assert!(is_mass_deletion(&deletions(0..20), 1000) && is_mass_deletion(&deletions(0..2), 4));
-        assert!(
-            !is_mass_deletion(&deletions(0..19), 1000) && !is_mass_deletion(&deletions(0..1), 2)
-        );
+        assert!(is_mass_deletion(&deletions(0..20), 1000));
+        assert!(is_mass_deletion(&deletions(0..2), 4));
+        assert!(!is_mass_deletion(&deletions(0..19), 1000));
+        assert!(!is_mass_deletion(&deletions(0..1), 2));
     }
 }

@@ -1,8 +1,10 @@
-//! A repo's checkpoints: adding to them, and comparing them.
+//! A repo's checkpoints: adding to them, finding them by REF, and comparing them.
 
 mod commit;
+pub mod compare;
 mod label;
 pub mod lines;
+pub mod log;
 mod mass_deletion;
 pub mod patch;
 pub mod reference;

@@ -16,123 +16,131 @@ pub struct Style {
     pub sha256: bool,
 }
 
-#[derive(Default)]
+#[non_exhaustive]
 pub struct Patch {
     pub text: Vec<u8>,
-    /// Added and removed; none for a binary file.
-    pub lines: Option<(u64, u64)>,
+    /// The counts of lines mean nothing if this is set.
+    pub is_binary: bool,
+    pub added: u64,
+    pub removed: u64,
 }
 
-type Version<'a> = Option<(&'a RelPath, &'a Entry)>;
+/// The file before or after the change.
+#[derive(Clone, Copy)]
+struct Side<'a> {
+    path: &'a RelPath,
+    entry: &'a Entry,
+}
 
-/// Git knows no directories, and of the permission bits only one.
+/// Whether git can see the change. It knows no directories, and only the executable bit of a mode.
 pub fn can_express(shown: &ShownChange) -> bool {
-    let essence = |entry: Option<&Entry>| entry.map(|entry| (entry.id, git_mode(entry)));
-    shown.from.is_some()
-        || essence(shown.change.file_before()) != essence(shown.change.file_after())
+    let comparison_key = |entry: &Entry| (entry.id, git_mode(entry));
+    let before = shown.change.file_before().map(comparison_key);
+    shown.from.is_some() || before != shown.change.file_after().map(comparison_key)
 }
 
 pub fn of(guard: &GcGuard<'_>, shown: &ShownChange, style: Style) -> Result<Patch> {
     let path = &shown.change.path;
-    let old = shown.change.file_before().map(|entry| (shown.from.as_ref().unwrap_or(path), entry));
-    let new = shown.change.file_after().map(|entry| (path, entry));
-    let is_type_change = old.zip(new).is_some_and(|(old, new)| old.1.kind != new.1.kind);
+    let old_path = shown.from.as_ref().unwrap_or(path);
+    let old = shown.change.file_before().map(|entry| Side { path: old_path, entry });
+    let new = shown.change.file_after().map(|entry| Side { path, entry });
+    // Git writes a change of type as a deletion and an addition.
+    let is_type_change = old.zip(new).is_some_and(|(old, new)| old.entry.kind != new.entry.kind);
     let parts = if is_type_change { vec![(old, None), (None, new)] } else { vec![(old, new)] };
-    let mut patch = Patch { text: Vec::new(), lines: Some((0, 0)) };
+    let mut patch = Patch { text: Vec::new(), is_binary: false, added: 0, removed: 0 };
     for (old, new) in parts {
-        let lines = write(guard, &mut patch.text, old, new, shown.similarity, style)
-            .map_err(|error| error.within(path))?;
-        patch.lines = patch.lines.zip(lines).map(|(a, b)| (a.0 + b.0, a.1 + b.1));
+        patch.write_header(old, new, shown.similarity);
+        if old.map(|old| old.entry.id) != new.map(|new| new.entry.id) {
+            patch.write_contents(guard, old, new, style).map_err(|error| error.within(path))?;
+        }
     }
     Ok(patch)
 }
 
-fn write(
-    guard: &GcGuard<'_>,
-    out: &mut Vec<u8>,
-    old: Version<'_>,
-    new: Version<'_>,
-    similarity: u8,
-    style: Style,
-) -> Result<Option<(u64, u64)>> {
-    let Some(((from, _), (to, _))) = old.or(new).zip(new.or(old)) else { return Ok(Some((0, 0))) };
-    let mut line = |text: String| out.extend([text.as_bytes(), b"\n"].concat());
-    line(format!("diff --git {} {}", quoted("a/", from), quoted("b/", to)));
-    match (old.map(|old| git_mode(old.1)), new.map(|new| git_mode(new.1))) {
-        (None, Some(mode)) => line(format!("new file mode {mode}")),
-        (Some(mode), None) => line(format!("deleted file mode {mode}")),
-        (Some(old), Some(new)) if old != new => line(format!("old mode {old}\nnew mode {new}")),
-        _ => {}
-    }
-    if from != to {
-        line(format!(
-            "similarity index {similarity}%\nrename from {}\nrename to {}",
-            quoted("", from),
-            quoted("", to)
-        ));
-    }
-    if old.map(|old| old.1.id) == new.map(|new| new.1.id) {
-        return Ok(Some((0, 0)));
+impl Patch {
+    fn line(&mut self, text: String) {
+        self.text.extend(text.bytes().chain([b'\n']));
     }
 
-    let label = |prefix, side: Version<'_>| {
-        side.map_or("/dev/null".into(), |(path, _)| quoted(prefix, path))
-    };
-    let differ = format!("Binary files {} and {} differ", label("a/", old), label("b/", new));
-    let is_huge = old.into_iter().chain(new).any(|(_, entry)| entry.size > MAX_TEXT);
-    if is_huge && !style.binary {
-        line(differ);
-        return Ok(None);
-    }
-    let read = |side: Version<'_>| side.map(|(_, entry)| guard.bytes(entry.id)).transpose();
-    let (before, after) = (read(old)?, read(new)?);
-    let is_binary = is_huge
-        || before.iter().chain(&after).any(|bytes| lines::is_binary(bytes))
-        || before
-            .as_ref()
-            .zip(after.as_ref())
-            .is_some_and(|(old, new)| !lines::are_comparable(old, new));
-    if is_binary && !style.binary {
-        line(differ);
-        return Ok(None);
+    fn write_header(&mut self, old: Option<Side<'_>>, new: Option<Side<'_>>, similarity: u8) {
+        let (Some(from), Some(to)) = (old.or(new), new.or(old)) else { return };
+        self.line(format!("diff --git {} {}", quoted("a/", from.path), quoted("b/", to.path)));
+        let old_mode = git_mode(from.entry);
+        let new_mode = git_mode(to.entry);
+        if old.is_none() {
+            self.line(format!("new file mode {new_mode}"));
+        } else if new.is_none() {
+            self.line(format!("deleted file mode {old_mode}"));
+        } else if old_mode != new_mode {
+            self.line(format!("old mode {old_mode}\nnew mode {new_mode}"));
+        }
+        if from.path != to.path {
+            self.line(format!("similarity index {similarity}%"));
+            self.line(format!("rename from {}", quoted("", from.path)));
+            self.line(format!("rename to {}", quoted("", to.path)));
+        }
     }
 
-    let digits = if is_binary { 64 } else { 7 };
-    let (old_id, new_id) = (blob_id(before.as_deref(), style)?, blob_id(after.as_deref(), style)?);
-    let same_mode = old.zip(new).filter(|(old, new)| git_mode(old.1) == git_mode(new.1));
-    let mode = same_mode.map(|(old, _)| format!(" {}", git_mode(old.1))).unwrap_or_default();
-    line(format!("index {old_id:.digits$}..{new_id:.digits$}{mode}"));
-    let (body, lines) = body(&before.unwrap_or_default(), &after.unwrap_or_default(), is_binary)
-        .map_err(Error::internal)?;
-    if !is_binary && !body.is_empty() {
-        // As git does, a tab marks where a name with a space in it ends.
-        let ended = |name: String| if name.contains(' ') { name + "\t" } else { name };
-        line(format!("--- {}\n+++ {}", ended(label("a/", old)), ended(label("b/", new))));
+    fn write_contents(
+        &mut self,
+        guard: &GcGuard<'_>,
+        old: Option<Side<'_>>,
+        new: Option<Side<'_>>,
+        style: Style,
+    ) -> Result<()> {
+        let old_name = old.map_or("/dev/null".into(), |old| quoted("a/", old.path));
+        let new_name = new.map_or("/dev/null".into(), |new| quoted("b/", new.path));
+        let is_huge = old.iter().chain(&new).any(|side| side.entry.size > MAX_TEXT);
+        let read = |side: Option<Side<'_>>| match side {
+            Some(side) if style.binary || !is_huge => guard.bytes(side.entry.id),
+            _ => Ok(Vec::new()),
+        };
+        let before = read(old)?;
+        let after = read(new)?;
+        let is_binary = is_huge
+            || lines::is_binary(&before)
+            || lines::is_binary(&after)
+            || !lines::are_comparable(&before, &after);
+        self.is_binary |= is_binary;
+        if is_binary && !style.binary {
+            self.line(format!("Binary files {old_name} and {new_name} differ"));
+            return Ok(());
+        }
+
+        let blob_id = |side: Option<Side<'_>>, bytes| match side {
+            Some(_) => crate::git::blob_id(bytes, style.sha256),
+            None => Ok("0".repeat(if style.sha256 { 64 } else { 40 })),
+        };
+        let old_id = blob_id(old, &before)?;
+        let new_id = blob_id(new, &after)?;
+        let digits = if is_binary { 64 } else { 7 };
+        let mode = match [old, new].map(|side| side.map(|side| git_mode(side.entry))) {
+            [Some(old), Some(new)] if old == new => format!(" {old}"),
+            _ => String::new(),
+        };
+        self.line(format!("index {old_id:.digits$}..{new_id:.digits$}{mode}"));
+        if !is_binary && before != after {
+            // As in git, a tab marks the end of a name that has a space in it.
+            let terminated = |name: String| if name.contains(' ') { name + "\t" } else { name };
+            self.line(format!("--- {}\n+++ {}", terminated(old_name), terminated(new_name)));
+        }
+        self.write_hunks(&before, &after, is_binary).map_err(Error::internal)
     }
-    out.extend(body);
-    Ok((!is_binary).then_some(lines))
-}
 
-/// The hunks, without libgit2's own header, which knows nothing of modes or renames.
-fn body(
-    before: &[u8],
-    after: &[u8],
-    is_binary: bool,
-) -> Result<(Vec<u8>, (u64, u64)), git2::Error> {
-    let mut options = git2::DiffOptions::new();
-    options.force_binary(is_binary).force_text(!is_binary).show_binary(true).indent_heuristic(true);
-    let mut patch = git2::Patch::from_buffers(before, None, after, None, Some(&mut options))?;
-    let (_, added, removed) = patch.line_stats()?;
-    let text = patch.to_buf()?;
-    let start = text
-        .find(if is_binary { "\nGIT binary patch" } else { "\n@@ " })
-        .map_or(text.len(), |at| at + 1);
-    Ok((text[start..].to_vec(), (added as u64, removed as u64)))
-}
-
-fn blob_id(content: Option<&[u8]>, style: Style) -> Result<String> {
-    let absent = || Ok("0".repeat(if style.sha256 { 64 } else { 40 }));
-    content.map_or_else(absent, |bytes| crate::git::blob_id(bytes, style.sha256))
+    /// Leaves out libgit2's own header, which knows nothing of modes or renames.
+    fn write_hunks(&mut self, old: &[u8], new: &[u8], binary: bool) -> Result<(), git2::Error> {
+        let mut options = git2::DiffOptions::new();
+        options.force_binary(binary).force_text(!binary).show_binary(true).indent_heuristic(true);
+        let mut patch = git2::Patch::from_buffers(old, None, new, None, Some(&mut options))?;
+        let (_, added, removed) = patch.line_stats()?;
+        self.added += added as u64;
+        self.removed += removed as u64;
+        let text = patch.to_buf()?;
+        if let Some(header_end) = text.find(if binary { "\nGIT binary patch" } else { "\n@@ " }) {
+            self.text.extend(&text[header_end + 1..]);
+        }
+        Ok(())
+    }
 }
 
 fn git_mode(entry: &Entry) -> &'static str {
