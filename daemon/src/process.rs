@@ -3,6 +3,7 @@
 use std::fs::{File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::time::Duration;
 
 use ckpt_api::{Code, Dirs};
@@ -10,17 +11,17 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::error::{Error, IoContext, Result};
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_RESTART_DELAY: Duration = Duration::from_secs(60);
+
+/// Opens a file for appending. If it is new, only its owner may read it.
+pub fn open_for_append(path: &Path) -> std::io::Result<File> {
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path)
+}
 
 /// Takes the store's lock, which the kernel releases however the process ends.
 pub fn lock(dirs: &Dirs) -> Result<File> {
     let path = dirs.lock();
-    let file = OpenOptions::new()
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(&path)
-        .cannot("open", &path)?;
+    let file = open_for_append(&path).cannot("open", &path)?;
     // A client holds it for an instant to see whether a daemon runs.
     for _ in 0..20 {
         match file.try_lock() {
@@ -36,11 +37,11 @@ pub fn lock(dirs: &Dirs) -> Result<File> {
     ))
 }
 
-/// Starts a thread. A daemon that cannot would silently stop saving or pruning, so it exits, and
-/// the service manager or the next command starts another.
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
+/// Starts a thread. If that fails, the daemon exits rather than silently stop saving or pruning.
+/// The service manager or the next command then starts a new one.
+pub fn spawn(name: &str, job: impl FnOnce() + Send + 'static) {
     let thread = std::thread::Builder::new().name(name.into()).stack_size(ckpt_core::STACK_SIZE);
-    if let Err(cause) = thread.spawn(work) {
+    if let Err(cause) = thread.spawn(job) {
         tracing::error!("exiting, because the {name} thread cannot be started: {cause}");
         std::process::exit(1);
     }
@@ -67,14 +68,14 @@ pub fn run_in_parallel<T: Send + 'static>(
     let _ = all_ended.recv_timeout(max_wait);
 }
 
-/// Starts a thread whose work is begun again whenever it panics, until it returns.
-pub fn keep_running(name: &'static str, work: impl Fn() + Send + 'static) {
+/// Starts a thread that runs `job` again whenever it panics, until it returns.
+pub fn keep_running(name: &'static str, job: impl Fn() + Send + 'static) {
     spawn(name, move || {
         let mut pause = Duration::from_secs(1);
-        while catch_unwind(AssertUnwindSafe(&work)).is_err() {
+        while catch_unwind(AssertUnwindSafe(&job)).is_err() {
             tracing::error!("the {name} thread panicked, and starts again in {pause:?}");
             std::thread::sleep(pause);
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            pause = (pause * 2).min(MAX_RESTART_DELAY);
         }
     });
 }
@@ -88,24 +89,8 @@ pub fn raise_open_file_limit() {
     }
 }
 
-/// Leaves the caller's session, and closes the files inherited from it: whoever
-/// waits for the end of such a pipe would wait for as long as the daemon runs.
-///
-/// Call it first in `main`, before any thread starts or any file is opened.
-#[allow(unsafe_code)]
-pub fn detach() {
-    let _ = rustix::process::setsid();
-    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
-        // SAFETY: nothing in this process owns a descriptor yet.
-        unsafe { libc::close(descriptor) };
-    }
-}
-
-/// Left alone, glibc raises these limits after one large allocation, such as git's index. Each
-/// thread's heap then keeps that much for good, out of the reach of [`release_memory`].
+/// By default, glibc raises these limits after one large allocation, such as git's index. Each
+/// thread's heap then keeps that much permanently, and [`release_memory`] cannot free it.
 #[allow(unsafe_code)]
 pub fn keep_heaps_small() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -116,7 +101,7 @@ pub fn keep_heaps_small() {
     }
 }
 
-/// Hands freed memory back after a large job. glibc keeps it otherwise.
+/// Returns freed memory to the system after a large job. glibc keeps it otherwise.
 #[allow(unsafe_code)]
 pub fn release_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]

@@ -10,7 +10,7 @@ use ckpt_api::config::{self, Config, Source};
 
 use crate::error::{Error, IoContext, Result};
 
-/// An editor empties a file before it writes it. Only after this long is an empty file meant so.
+/// An editor empties a file before it writes it. A file counts as empty on purpose only after this long.
 const EMPTY_ON_PURPOSE: Duration = Duration::from_secs(1);
 
 /// The settings in force, and what is wrong with the files behind them.
@@ -24,8 +24,8 @@ pub struct Loaded {
 
 #[derive(Default)]
 pub struct ConfigFile {
-    /// What the file held when it was last parsed, and the settings that it was laid over.
-    seen: Option<(Result<Vec<u8>>, Config)>,
+    /// The bytes and the base settings that `loaded` was made from.
+    inputs: Option<(Result<Vec<u8>>, Config)>,
     /// Read from its copy on first use.
     last_good: Option<Vec<u8>>,
     empty_since: Option<Instant>,
@@ -43,9 +43,9 @@ impl ConfigFile {
     /// Reads the file, which takes microseconds, and parses it if it or `base` has changed.
     pub fn load(&mut self, at: &Location, base: &Config) -> Arc<Loaded> {
         let bytes = config::read_file(&at.file).map_err(Error::from);
-        if self.seen.as_ref().is_some_and(|(seen, over)| *seen == bytes && over == base) {
+        if self.inputs.as_ref().is_some_and(|(old, old_base)| *old == bytes && old_base == base) {
             if self.empty_since.take_if(|since| since.elapsed() >= EMPTY_ON_PURPOSE).is_some() {
-                self.remember(at, &[]);
+                self.save_last_good(at, &[]);
             }
             return self.loaded.clone();
         }
@@ -56,20 +56,18 @@ impl ConfigFile {
         let (parsed, broken) = match bytes.as_deref().map_err(Clone::clone).and_then(parse) {
             Ok(parsed) => {
                 if !text.is_empty() {
-                    self.remember(at, text);
+                    self.save_last_good(at, text);
                 }
                 (parsed, None)
             }
             Err(error) => {
-                tracing::warn!(
-                    "{}; earlier settings stay in force, and nothing is pruned",
-                    ckpt_api::text::escape(&error.message)
-                );
+                let message = ckpt_api::text::escape(&error.message);
+                tracing::warn!("{message}; earlier settings stay in force, and nothing is pruned");
                 let last_good = parse(self.last_good(at)).or_else(|_| parse(&[]));
                 (last_good.unwrap_or_default(), Some(error))
             }
         };
-        self.seen = Some((bytes, base.clone()));
+        self.inputs = Some((bytes, base.clone()));
         self.loaded = Arc::new(Loaded { config: parsed.config, broken, refused: parsed.refused });
         self.loaded.clone()
     }
@@ -83,7 +81,7 @@ impl ConfigFile {
         })
     }
 
-    fn remember(&mut self, at: &Location, good: &[u8]) {
+    fn save_last_good(&mut self, at: &Location, good: &[u8]) {
         if self.last_good(at) == good {
             return;
         }

@@ -1,4 +1,4 @@
-//! Requests about the state of things.
+//! Requests that report on the daemon, its repos and their settings.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::repos::{Daemon, Repo, paths};
 use crate::wire::{self, ToWire};
 
-const NEARLY_FULL: u64 = 256 << 20;
+const LOW_FREE_BYTES: u64 = 256 << 20;
 const MAX_BUSY_FILES_NAMED: usize = 5;
 
 fn named_repo(daemon: &Arc<Daemon>, place: &Place) -> Result<Option<Arc<Repo>>> {
@@ -34,15 +34,13 @@ pub fn stop(daemon: &Arc<Daemon>) -> Result<DaemonInfo> {
 pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
     let here = named_repo(daemon, &place)?;
     daemon.reconcile_all();
-    let repos: Vec<RepoStatus> = daemon
-        .registry
-        .all()
-        .iter()
-        .map(|repo| repo_status(daemon, repo))
-        .collect::<Result<_>>()?;
+    let mut repos = Vec::new();
+    for repo in daemon.registry.all() {
+        repos.push(repo_status(daemon, &repo)?);
+    }
     let settings = daemon.settings();
-    let (store_bytes, max_store_bytes) =
-        (daemon.store.used_bytes()?, settings.config.retention.max_store_size);
+    let store_bytes = daemon.store.used_bytes()?;
+    let max_store_bytes = settings.config.retention.max_store_size;
 
     let mut problems: Vec<Problem> =
         settings.problems().chain(daemon.janitor.failure().map(Problem::from)).collect();
@@ -54,7 +52,7 @@ pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
             "`ckptctl prune --all-repos --dry-run` shows what is kept and why. Delete some of it, `ckptctl purge` a large file, or raise the cap.",
         ));
     }
-    if let Some(free) = daemon.store.free_bytes().filter(|&free| free < NEARLY_FULL) {
+    if let Some(free) = daemon.store.free_bytes().filter(|&free| free < LOW_FREE_BYTES) {
         let message = format!("the store's disk is nearly full: {} are free", text::size(free));
         problems.push(Problem::new(message, "Free some space, or checkpoints will start to fail."));
     }
@@ -72,7 +70,8 @@ pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
 }
 
 fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
-    let (row, health) = (repo.row(), repo.health());
+    let row = repo.row();
+    let health = repo.health();
     let state = match row.missing_since {
         _ if row.replaced => RepoState::Replaced,
         _ if !row.watched => RepoState::Unwatched,
@@ -82,10 +81,8 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
     let mut problems = Vec::new();
     if health.restore_interrupted {
         let hint = "Run the restore again to finish it, or `ckptctl undo` to go back to before it.";
-        problems.push(Problem::new(
-            "a restore was interrupted, so the files are partly old and partly new",
-            hint,
-        ));
+        let message = "a restore was interrupted, so the files are partly old and partly new";
+        problems.push(Problem::new(message, hint));
     }
     problems.extend(health.resume.map(Problem::from));
     if state == RepoState::Missing {
@@ -95,24 +92,17 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
     if state == RepoState::Watched {
         problems.extend(daemon.repo_settings(repo).problems());
         problems.extend(health.capture.into_iter().chain(health.git).map(Problem::from));
-        problems.extend(
-            health
-                .watcher
-                .as_ref()
-                .and_then(|report| report.poll_reason.clone())
-                .map(wire::polling_problem),
-        );
+        let poll_reason = health.watcher.as_ref().and_then(|report| report.poll_reason.clone());
+        problems.extend(poll_reason.map(wire::polling_problem));
     }
+    let latest = daemon.store.newest(Filter::repo(&repo.id))?;
     Ok(RepoStatus {
         repo: repo.to_wire(),
         state,
         watcher: health.watcher.as_ref().map(|report| report.mode),
         watches: health.watcher.map_or(0, |report| report.watches),
         checkpoints: daemon.store.count_checkpoints(&repo.id)?,
-        latest: daemon
-            .store
-            .newest(Filter::repo(&repo.id))?
-            .map(|record| record.to_wire(repo.to_wire())),
+        latest: latest.map(|record| record.to_wire(repo.to_wire())),
         files_read: repo.progress.files_read(),
         last_test: daemon.store.test_runs(&repo.id, 1)?.pop().map(|(_, run)| run),
         missed_hooks: health.missed_hooks,
@@ -125,14 +115,10 @@ fn advise_on_busy_files(files: &[RelPath]) -> Option<Problem> {
     let files = &files[..files.len().min(MAX_BUSY_FILES_NAMED)];
     let names: Vec<String> = files.iter().map(RelPath::to_string).collect();
     let patterns: Vec<String> = files.iter().map(pattern_for).collect();
-    (!files.is_empty()).then(|| {
-        Problem::new(
-            format!("always changing, so saved only now and then: {}", names.join(", ")),
-            format!(
-                "To stop saving it, add this line to {REPO_FILE}: capture.exclude = {patterns:?}"
-            ),
-        )
-    })
+    let message = format!("always changing, so saved only now and then: {}", names.join(", "));
+    let line = format!("capture.exclude = {patterns:?}");
+    let hint = format!("To stop saving it, add this line to {REPO_FILE}: {line}");
+    (!files.is_empty()).then(|| Problem::new(message, hint))
 }
 
 /// A pattern in git's ignore syntax that matches this path alone.
@@ -152,16 +138,19 @@ pub fn progress(daemon: &Arc<Daemon>, place: Place) -> Result<ProgressReply> {
 }
 
 pub fn config(daemon: &Arc<Daemon>, place: Place) -> Result<ConfigReply> {
-    let repo = named_repo(daemon, &place)?;
-    let (user, own) = (daemon.settings(), repo.as_ref().map(|repo| daemon.repo_settings(repo)));
-    let layers = || std::iter::once(&user).chain(&own);
-    let files = std::iter::once(daemon.dirs.config_file())
-        .chain(repo.map(|repo| repo.root().join(REPO_FILE)));
+    let mut files = vec![daemon.dirs.config_file()];
+    let mut in_force = daemon.settings();
+    let mut layers = vec![in_force.clone()];
+    if let Some(repo) = named_repo(daemon, &place)? {
+        files.push(repo.root().join(REPO_FILE));
+        in_force = daemon.repo_settings(&repo);
+        layers.push(in_force.clone());
+    }
     Ok(ConfigReply {
-        files: files.map(|file| file.display().to_string()).collect(),
-        settings: own.as_ref().unwrap_or(&user).config.settings(),
-        broken: layers().any(|layer| layer.broken.is_some()),
-        problems: layers().flat_map(|layer| layer.problems()).collect(),
+        files: files.iter().map(|file| file.display().to_string()).collect(),
+        settings: in_force.config.settings(),
+        broken: layers.iter().any(|layer| layer.broken.is_some()),
+        problems: layers.iter().flat_map(|layer| layer.problems()).collect(),
     })
 }
 
@@ -180,7 +169,7 @@ pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
             hint: Some("Run `ckptctl watch` in its project.".into()),
         });
     };
-    let mut work = repo.lock(daemon)?;
-    work.refresh(Depth::Changes)?;
-    work.why(&paths::find_path(&daemon.store, &repo, &path)?)
+    let mut locked = repo.lock(daemon)?;
+    locked.refresh(Depth::Changes)?;
+    locked.why(&paths::find_path(&daemon.store, &repo, &path)?)
 }

@@ -9,14 +9,14 @@ use crate::error::Result;
 enum Phase {
     #[default]
     Running,
-    /// Requests under way go on. Those that wait for a repo are turned away.
+    /// Requests under way go on. Those that wait for a repo fail.
     Requested,
     /// The last checkpoints are being made, and may have to wait for their repos.
-    WindingDown,
+    FinalSave,
 }
 
 #[derive(Default)]
-pub struct Stop {
+pub struct StopSignal {
     phase: watch::Sender<Phase>,
     /// Ends scans and sweeps.
     pub cancellation: Cancellation,
@@ -24,22 +24,22 @@ pub struct Stop {
     delays: watch::Sender<()>,
 }
 
-/// While it lives, a daemon that is stopping cuts nothing short and does not exit.
+/// While it lives, a daemon that is stopping cancels no job and does not exit.
 pub struct Delay {
-    _counted: watch::Receiver<()>,
+    _receiver: watch::Receiver<()>,
 }
 
-impl Stop {
-    /// Asks the daemon to stop. Work under way goes on until [`Stop::cut_short`].
+impl StopSignal {
+    /// Asks the daemon to stop. Work under way goes on until [`StopSignal::cancel_jobs`].
     pub fn request(&self) {
         self.advance_to(Phase::Requested);
     }
 
-    pub fn begin_wind_down(&self) {
-        self.advance_to(Phase::WindingDown);
+    pub fn begin_final_save(&self) {
+        self.advance_to(Phase::FinalSave);
     }
 
-    pub fn cut_short(&self) {
+    pub fn cancel_jobs(&self) {
         self.cancellation.cancel();
     }
 
@@ -75,8 +75,8 @@ impl Stop {
     /// For a job that must not be left half done. It fails if it is too late to begin one.
     pub fn delay(&self) -> Result<Delay> {
         // Counted first, so that either the stop sees the job or the job sees the stop.
-        let delay = Delay { _counted: self.delays.subscribe() };
-        if self.phase() == Phase::WindingDown {
+        let delay = Delay { _receiver: self.delays.subscribe() };
+        if self.phase() == Phase::FinalSave {
             return Err(ckpt_core::Error::Cancelled.into());
         }
         Ok(delay)
@@ -93,15 +93,15 @@ mod tests {
 
     #[test]
     fn each_phase_ends_its_own_kind_of_work() {
-        let stop = Stop::default();
+        let stop = StopSignal::default();
         let allowed = || [stop.check_waiting().is_ok(), stop.delay().is_ok(), stop.check().is_ok()];
         assert_eq!(allowed(), [true, true, true]);
         stop.request();
         assert_eq!(allowed(), [false, true, true]);
-        stop.begin_wind_down();
+        stop.begin_final_save();
         stop.request();
         assert_eq!(allowed(), [true, false, true]);
-        stop.cut_short();
+        stop.cancel_jobs();
         assert_eq!(allowed(), [false, false, false]);
     }
 }

@@ -1,11 +1,12 @@
 //! The log: to a file of bounded size, and in the foreground to the terminal too.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use tracing_subscriber::fmt::format::Writer;
+
+use crate::process::open_for_append;
 
 /// The log and its one predecessor each stay under this size.
 const MAX_BYTES: u64 = 2 << 20;
@@ -13,7 +14,7 @@ const MAX_BYTES: u64 = 2 << 20;
 pub fn start(path: PathBuf, to_stderr: bool) {
     let time: fn(&mut Writer<'_>) -> std::fmt::Result =
         |out| write!(out, "{}", chrono::Local::now().format("%F %T"));
-    let log = std::sync::Mutex::new(Log { path, max_bytes: MAX_BYTES, open: None, to_stderr });
+    let log = std::sync::Mutex::new(Log { path, max_bytes: MAX_BYTES, file: None, to_stderr });
     let subscriber = tracing_subscriber::fmt()
         .with_max_level(tracing::Level::INFO)
         .with_target(false)
@@ -25,23 +26,19 @@ pub fn start(path: PathBuf, to_stderr: bool) {
 struct Log {
     path: PathBuf,
     max_bytes: u64,
-    open: Option<(File, u64)>,
+    file: Option<File>,
     to_stderr: bool,
 }
 
 impl Log {
     fn append(&mut self, line: &[u8]) -> io::Result<()> {
-        let open = || {
-            let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&self.path)?;
-            file.metadata().map(|found| (file, found.len()))
-        };
-        let (mut file, mut size) = self.open.take().map_or_else(open, Ok)?;
-        if size + line.len() as u64 > self.max_bytes {
+        let mut file = self.file.take().map_or_else(|| open_for_append(&self.path), Ok)?;
+        if file.metadata()?.len() + line.len() as u64 > self.max_bytes {
             std::fs::rename(&self.path, self.path.with_added_extension("1"))?;
-            (file, size) = open()?;
+            file = open_for_append(&self.path)?;
         }
         file.write_all(line)?;
-        self.open = Some((file, size + line.len() as u64));
+        self.file = Some(file);
         Ok(())
     }
 }
@@ -69,7 +66,7 @@ mod tests {
     fn keeps_the_newest_lines_in_two_bounded_files() {
         let dir = tempfile::tempdir().unwrap();
         let mut log =
-            Log { path: dir.path().join("log"), max_bytes: 10, open: None, to_stderr: false };
+            Log { path: dir.path().join("log"), max_bytes: 10, file: None, to_stderr: false };
         for n in 100..120 {
             log.write_all(format!("{n}\n").as_bytes()).unwrap();
         }

@@ -1,4 +1,4 @@
-//! The daemon's life, from taking the lock to a clean stop.
+//! Starts the daemon, runs its background tasks, and stops it.
 
 mod features;
 mod logging;
@@ -21,22 +21,23 @@ use crate::error::{Error, IoContext, Result};
 use crate::repos::{Daemon, WatchCause, save};
 use crate::{process, server, wire};
 
-const REST: Duration = Duration::from_secs(2);
+/// Memory is returned to the system after this long without a scan.
+const IDLE_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
     /// Directories to start watching.
     pub watch: Vec<PathBuf>,
-    /// Leave the caller's session, and log to the file only. It closes every
-    /// inherited file, so [`run`] must then be the first thing that the process does.
+    /// Leave the caller's session, and log to the file only.
     pub detached: bool,
 }
 
 /// Runs the daemon until it is told to stop.
 pub fn run(options: Options) -> ckpt_api::Result<()> {
     if options.detached {
-        process::detach();
+        // It fails only in a process group leader, which then stays in its session.
+        let _ = rustix::process::setsid();
     }
     process::keep_heaps_small();
     let dirs = Dirs::from_env()?;
@@ -45,19 +46,18 @@ pub fn run(options: Options) -> ckpt_api::Result<()> {
     let _lock = process::lock(&dirs)?;
     logging::start(dirs.log(), !options.detached);
     process::raise_open_file_limit();
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime
+    let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .thread_stack_size(ckpt_core::STACK_SIZE)
         .enable_all()
         .build()
         .map_err(Error::internal)?;
-    let outcome = runtime.block_on(live(dirs, options.watch));
+    let outcome = runtime.block_on(serve_until_stopped(dirs, options.watch));
     runtime.shutdown_background();
     Ok(outcome?)
 }
 
-/// Judges by the directories to watch or, with none, by the current one.
+/// Refuses to run as root for another user's directories: those to watch, or else the current one.
 fn refuse_sudo(dirs: &Dirs, watch: &[PathBuf]) -> Result<()> {
     let here = [PathBuf::from(".")];
     let given = if watch.is_empty() { &here } else { watch };
@@ -75,30 +75,29 @@ pub fn salvage() -> ckpt_api::Result<Salvaged> {
     Ok(wire::salvaged(ckpt_core::store::salvage(&dirs.store()).map_err(Error::from)?))
 }
 
-async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
+async fn serve_until_stopped(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
     let listen = |kind| signal(kind).map_err(Error::internal);
-    let (mut terminate, mut interrupt, mut hangup) = (
-        listen(SignalKind::terminate())?,
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::hangup())?,
-    );
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut hangup = listen(SignalKind::hangup())?;
     let socket = dirs.socket();
     let daemon = spawn_blocking(|| startup::start(dirs)).await.map_err(Error::internal)??;
-    let (starting, listener) = (daemon.clone(), server::bind(&socket)?);
+    let listener = server::bind(&socket)?;
+    let starting = daemon.clone();
     let started =
         spawn_blocking(move || watch.iter().try_for_each(|dir| begin_watching(&starting, dir)));
     let mut outcome = started.await.map_err(Error::internal)?;
 
     let mut serving = JoinSet::new();
-    let mut chores = JoinSet::new();
+    let mut background = JoinSet::new();
     if outcome.is_ok() {
         tracing::info!("ckptd {} is listening on {}", ckpt_api::VERSION, socket.display());
         let _ = sd_notify::notify(&[NotifyState::Ready]);
-        serving.spawn(long_lived("server", server::serve(daemon.clone(), listener)));
-        chores.spawn(long_lived("poll", poll::poll(daemon.clone())));
-        chores.spawn(shrink_at_rest(daemon.clone()));
+        serving.spawn(with_panic_point("server", server::serve(daemon.clone(), listener)));
+        background.spawn(with_panic_point("poll", poll::poll(daemon.clone())));
+        background.spawn(release_memory_when_idle(daemon.clone()));
         if let Some(period) = sd_notify::watchdog_enabled() {
-            chores.spawn(feed_watchdog(period));
+            background.spawn(feed_watchdog(period));
         }
         let has_task_ended = tokio::select! {
             _ = terminate.recv() => false,
@@ -106,14 +105,14 @@ async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
             _ = hangup.recv() => false,
             () = daemon.stop.requested() => false,
             _ = serving.join_next() => true,
-            _ = chores.join_next() => true,
+            _ = background.join_next() => true,
         };
         if has_task_ended && !daemon.stop.is_requested() {
             // The service manager restarts a daemon that fails. The panic hook has logged the cause.
             let error = Error::internal("a task that the daemon needs has died");
             tracing::error!("{error}");
             outcome = Err(error);
-            chores.abort_all();
+            background.abort_all();
         }
         let _ = sd_notify::notify(&[NotifyState::Stopping]);
     }
@@ -122,7 +121,7 @@ async fn live(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
 }
 
 /// In a test build, `CKPT_TEST_PANIC_TASK=NAME` makes the task of that name panic.
-async fn long_lived(name: &str, task: impl Future<Output = ()>) {
+async fn with_panic_point(name: &str, task: impl Future<Output = ()>) {
     if cfg!(feature = "test-hooks")
         && std::env::var("CKPT_TEST_PANIC_TASK").is_ok_and(|wanted| wanted == name)
     {
@@ -131,18 +130,17 @@ async fn long_lived(name: &str, task: impl Future<Output = ()>) {
     task.await;
 }
 
-/// Registers a directory at once, so that a slip ends the daemon with an error, and captures it in the background.
+/// Registers a directory at once, so that a wrong path ends the daemon with an error, and captures it in the background.
 fn begin_watching(daemon: &Arc<Daemon>, dir: &PathBuf) -> Result<()> {
     let place = Place::at(&dir.canonicalize().cannot("watch", dir)?);
     daemon.start_watching(&place, WatchCause::Watch { force: false })?;
     let daemon = daemon.clone();
     process::spawn("watch", move || {
         match save::watch(&daemon, WatchRequest { place, force: false }) {
-            Ok(reply) => tracing::info!(
-                "watching {} ({})",
-                reply.repo.root,
-                text::count(reply.checkpoint.files, "file")
-            ),
+            Ok(reply) => {
+                let files = text::count(reply.checkpoint.files, "file");
+                tracing::info!("watching {} ({files})", reply.repo.root);
+            }
             Err(error) => tracing::warn!("{error}"),
         }
     });
@@ -157,14 +155,14 @@ async fn feed_watchdog(period: Duration) {
     }
 }
 
-/// Hands back what walks and reads of git's index have freed, once scans pause.
-async fn shrink_at_rest(daemon: Arc<Daemon>) {
-    let (mut seen, mut shrunk_at) = (0, 0);
+/// Once scans pause, returns the memory that they have freed to the system.
+async fn release_memory_when_idle(daemon: Arc<Daemon>) {
+    let mut scans_at_last_release = 0;
     loop {
-        tokio::time::sleep(REST).await;
         let scans = daemon.scans.load(Ordering::Relaxed);
-        if std::mem::replace(&mut seen, scans) == scans && shrunk_at != scans {
-            shrunk_at = scans;
+        tokio::time::sleep(IDLE_TIME).await;
+        if daemon.scans.load(Ordering::Relaxed) == scans && scans != scans_at_last_release {
+            scans_at_last_release = scans;
             let _ = spawn_blocking(process::release_memory).await;
         }
     }

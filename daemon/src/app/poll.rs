@@ -1,5 +1,5 @@
-//! Picks up what others leave in files: the ends of sessions, and notes. Those may
-//! lie in ignored directories or outside any repo, where nothing is watched.
+//! Polls for spooled hook events and for note files. They may be in ignored directories or outside
+//! any repo, where no watcher sees them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::sessions::spool;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// A job that takes longer goes on in the background, so that a stuck repo holds up no other.
-const PATIENCE: Duration = Duration::from_millis(500);
+const MAX_WAIT: Duration = Duration::from_millis(500);
 
 pub async fn poll(daemon: Arc<Daemon>) {
     let mut spool_jobs = Jobs::default();
@@ -51,7 +51,7 @@ impl Jobs {
             return;
         }
         let mut job = spawn_blocking(job);
-        if tokio::time::timeout(PATIENCE, &mut job).await.is_err() {
+        if tokio::time::timeout(MAX_WAIT, &mut job).await.is_err() {
             self.0.insert(key, job);
         }
     }

@@ -16,7 +16,7 @@ use crate::{process, sessions, test_runs};
 
 const UNWATCHED_SLEEP: Duration = Duration::from_secs(3600);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(300);
+const MAX_RETRY: Duration = Duration::from_secs(300);
 const GIT_BUSY_RETRY: Duration = Duration::from_millis(100);
 /// How often to check that the processes of sessions, test runs and bisects still exist.
 const LIVENESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -55,7 +55,7 @@ fn run(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
                 let error = error.within("automatic checkpoints are failing");
                 repo.health.lock().capture = Some(error);
                 std::thread::sleep(retry);
-                retry = (retry * 2).min(LONGEST_RETRY);
+                retry = (retry * 2).min(MAX_RETRY);
             }
         }
     }

@@ -17,58 +17,57 @@ use crate::repos::{Daemon, Repo};
 use crate::{process, test_runs};
 
 /// How long requests under way get before the last checkpoints begin.
-const REQUESTS: Duration = Duration::from_secs(5);
+const REQUESTS_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a request that writes files may go without progress.
-const STALLED_RESTORE: Duration = Duration::from_secs(60);
-/// How long the last checkpoints get before scans are cut short. A git that hangs takes 10 s of it.
-const LAST_CHECKPOINTS: Duration = Duration::from_secs(12);
-/// How long the rest may then go without progress. It may be putting a bisect's work tree back.
-const STALLED_WIND_DOWN: Duration = Duration::from_secs(5);
-const LAST_REPLIES: Duration = Duration::from_secs(2);
+const RESTORE_STALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long the last checkpoints get before scans are cancelled. A git that hangs takes 10 s of it.
+const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(12);
+/// How long they may then go without progress. One may be putting a bisect's work tree back.
+const FINAL_STALL_TIMEOUT: Duration = Duration::from_secs(5);
+const REPLIES_TIMEOUT: Duration = Duration::from_secs(2);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Stops a daemon. `server` holds the task that serves the socket, unless that has ended.
 pub async fn shut_down(daemon: &Arc<Daemon>, mut server: JoinSet<()>) {
-    let last_steps = LAST_CHECKPOINTS + STALLED_WIND_DOWN + LAST_REPLIES;
+    let last_steps = FINAL_SAVE_TIMEOUT + FINAL_STALL_TIMEOUT + REPLIES_TIMEOUT;
     let deadline = Instant::now() + ckpt_api::MAX_STOP_TIME - last_steps;
     daemon.stop.request();
-    let _ = timeout(REQUESTS, server.join_next()).await;
+    let _ = timeout(REQUESTS_TIMEOUT, server.join_next()).await;
     let _ = std::fs::remove_file(daemon.dirs.socket());
 
-    // Not after the restores, so that the other repos' last checkpoints do not wait for them.
-    daemon.stop.begin_wind_down();
-    let mut wound_down = start_wind_down(daemon);
-    if !wait_while_progressing(daemon, daemon.stop.delays_ended(), STALLED_RESTORE, deadline).await
-    {
+    // This starts before restores have ended, so that the other repos do not wait for them.
+    daemon.stop.begin_final_save();
+    let mut saved = spawn_final_save(daemon);
+    let restores = daemon.stop.delays_ended();
+    if !wait_unless_stalled(daemon, restores, RESTORE_STALL_TIMEOUT, deadline).await {
         tracing::warn!("stopping although a request is still writing files");
     }
 
-    let is_in_time = timeout(LAST_CHECKPOINTS, &mut wound_down).await.is_ok();
-    daemon.stop.cut_short();
-    if !is_in_time && !wait_while_progressing(daemon, wound_down, STALLED_WIND_DOWN, deadline).await
-    {
+    let is_in_time = timeout(FINAL_SAVE_TIMEOUT, &mut saved).await.is_ok();
+    daemon.stop.cancel_jobs();
+    if !is_in_time && !wait_unless_stalled(daemon, saved, FINAL_STALL_TIMEOUT, deadline).await {
         tracing::warn!("stopping although a repo is stuck and has no last checkpoint");
     }
-    let _ = timeout(LAST_REPLIES, server.join_next()).await;
+    let _ = timeout(REPLIES_TIMEOUT, server.join_next()).await;
 }
 
 /// On a thread of its own, since requests that are stuck may hold all of tokio's.
-fn start_wind_down(daemon: &Arc<Daemon>) -> oneshot::Receiver<()> {
-    let (done, wound_down) = oneshot::channel();
+fn spawn_final_save(daemon: &Arc<Daemon>) -> oneshot::Receiver<()> {
+    let (done, saved) = oneshot::channel();
     let daemon = daemon.clone();
-    process::spawn("wind-down", move || {
+    process::spawn("final-save", move || {
         save_all_repos(&daemon);
         let _ = done.send(());
     });
-    wound_down
+    saved
 }
 
-/// Waits for `job` until `deadline`, or until no repo has made progress for `patience`.
+/// Waits for `job` until `deadline`, or until no repo has made progress for `max_stall`.
 /// Returns whether the job ended.
-async fn wait_while_progressing(
+async fn wait_unless_stalled(
     daemon: &Daemon,
     job: impl Future,
-    patience: Duration,
+    max_stall: Duration,
     deadline: Instant,
 ) -> bool {
     let mut job = std::pin::pin!(job);
@@ -81,7 +80,7 @@ async fn wait_while_progressing(
             last_progress = progress;
             last_change = Instant::now();
         }
-        if last_change.elapsed() >= patience || Instant::now() >= deadline {
+        if last_change.elapsed() >= max_stall || Instant::now() >= deadline {
             return false;
         }
     }
@@ -92,20 +91,12 @@ fn save_all_repos(daemon: &Arc<Daemon>) {
     // A file that is read any sooner after a write would be read again at the next start.
     std::thread::sleep(CLOCK_TICK);
     // In parallel, so that a stuck repo does not use up the time of the others.
-    let (running, all_ended) = std::sync::mpsc::channel::<()>();
-    for repo in daemon.registry.all() {
-        let daemon = daemon.clone();
-        let running = running.clone();
-        crate::process::spawn("wind-down", move || {
-            if let Err(error) = save_repo(&daemon, &repo) {
-                tracing::warn!("no last checkpoint in {}: {error}", repo.root().display());
-            }
-            drop(running);
-        });
-    }
-    drop(running);
-    // Nothing is ever sent, so this returns when the last sender has been dropped.
-    let _ = all_ended.recv();
+    let for_threads = daemon.clone();
+    process::run_in_parallel("final-save", daemon.registry.all(), Duration::MAX, move |repo| {
+        if let Err(error) = save_repo(&for_threads, &repo) {
+            tracing::warn!("no last checkpoint in {}: {error}", repo.root().display());
+        }
+    });
     if let Err(error) = daemon.store.flush_log() {
         tracing::warn!("{error}");
     }

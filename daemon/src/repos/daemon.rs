@@ -18,7 +18,7 @@ use super::repo::Repo;
 use crate::error::Result;
 use crate::maintenance::janitor::Janitor;
 use crate::settings::{ConfigFile, Loaded, Location};
-use crate::stop::Stop;
+use crate::stop::StopSignal;
 
 /// How far a reader of the event stream may fall behind before it misses events.
 const STREAM_BACKLOG: usize = 256;
@@ -31,9 +31,9 @@ pub struct Daemon {
     pub features: &'static dyn Features,
     pub registry: Registry,
     pub janitor: Janitor,
-    pub stop: Stop,
+    pub stop: StopSignal,
     pub events: broadcast::Sender<StreamEvent>,
-    /// Grows with each scan of any repo.
+    /// How many scans have begun, in all repos.
     pub scans: AtomicU64,
     /// How many threads wait for a lock of any repo.
     pub waiting: AtomicUsize,
@@ -55,7 +55,7 @@ impl Daemon {
             store,
             features,
             janitor: Janitor::default(),
-            stop: Stop::default(),
+            stop: StopSignal::default(),
             events: broadcast::channel(STREAM_BACKLOG).0,
             scans: AtomicU64::default(),
             waiting: AtomicUsize::default(),

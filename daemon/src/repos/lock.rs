@@ -1,4 +1,4 @@
-//! A repo's two locks. Waiting for them is limited in time and in the number of threads, so a
+//! Takes a repo's two locks. Waiting for them is limited in time and in the number of threads, so a
 //! repo that is stuck cannot take the threads that the others need.
 //!
 //! Whoever needs both takes the history first, and the repo second. Debug builds assert it.
@@ -22,7 +22,7 @@ const SHORT_WAIT: Duration = Duration::from_secs(1);
 const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_WAITING_PER_REPO: usize = 128;
 /// Tokio has 512 threads for requests. Past this number, each repo may have only a short queue.
-const MAX_WAITING_IN_ALL: usize = 384;
+const MAX_WAITING_TOTAL: usize = 384;
 const SHORT_QUEUE: usize = 2;
 
 /// Counts one waiting thread until it is dropped.
@@ -60,7 +60,7 @@ impl Repo {
         self.wait_for_history(daemon, MAX_WAIT)
     }
 
-    /// The same for a prune, which passes over a busy repo so as not to keep the others waiting.
+    /// The same for a prune, which skips a busy repo so as not to keep the others waiting.
     pub fn lock_history_soon(&self, daemon: &Daemon) -> Result<HistoryLock<'_>> {
         self.wait_for_history(daemon, SHORT_WAIT)
     }
@@ -92,9 +92,9 @@ impl Repo {
             return Ok(guard);
         }
         let here = Waiting::join(&self.waiting);
-        let in_all = Waiting::join(&daemon.waiting);
+        let total = Waiting::join(&daemon.waiting);
         let limit =
-            if in_all.ahead < MAX_WAITING_IN_ALL { MAX_WAITING_PER_REPO } else { SHORT_QUEUE };
+            if total.ahead < MAX_WAITING_TOTAL { MAX_WAITING_PER_REPO } else { SHORT_QUEUE };
         if here.ahead >= limit {
             return Err(self.busy("too many requests are waiting for it"));
         }
@@ -106,9 +106,8 @@ impl Repo {
             }
             daemon.stop.check_waiting()?;
             let now = self.progress.current();
-            if max_wait == MAX_WAIT
-                && now.is_some_and(|now| now.done > progress.map_or(0, |job| job.done))
-            {
+            let has_advanced = now.is_some_and(|now| now.done > progress.map_or(0, |job| job.done));
+            if has_advanced && max_wait == MAX_WAIT {
                 deadline = Instant::now() + max_wait;
             }
             progress = now;

@@ -46,10 +46,8 @@ impl<'a> LockedRepo<'a> {
     ) -> Self {
         let root = repo.root();
         let settings = daemon.repo_settings(repo);
-        let is_configured =
-            state.configured_with.as_ref().is_some_and(|(old_root, old_settings)| {
-                *old_root == root && Arc::ptr_eq(old_settings, &settings)
-            });
+        let is_configured = matches!(&state.configured_with, Some((old_root, old_settings))
+            if *old_root == root && Arc::ptr_eq(old_settings, &settings));
         if !is_configured {
             state.working_copy.configure(WorkingCopyConfig {
                 root: root.clone(),
@@ -73,7 +71,7 @@ impl<'a> LockedRepo<'a> {
         self.state.features.entry::<T>().or_default()
     }
 
-    /// The same for reading. None stands for the default.
+    /// Like [`Self::state`], for reading. None means that it still has its default value.
     pub fn existing_state<T: Send + 'static>(&self) -> Option<&T> {
         self.state.features.get()
     }

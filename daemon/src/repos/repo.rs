@@ -163,7 +163,7 @@ impl Repo {
         id
     }
 
-    /// The saved files that are written all the time. It is empty while a long job has the repo.
+    /// The saved files that are written all the time. It is empty while a long job holds the lock.
     pub fn busy_files(&self) -> Vec<RelPath> {
         let mut busy = self.event_queue.busy_files();
         if busy.is_empty() {

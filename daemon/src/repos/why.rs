@@ -30,7 +30,7 @@ fn explanation(path: &RelPath, is_dir: Option<bool>, protection: &Protection) ->
     match protection {
         Protection::Captured => match is_dir {
             None => "it does not exist now, and checkpoints will hold it when it does".into(),
-            Some(true) => "checkpoints hold it and what is in it, but for ignored files".into(),
+            Some(true) => "checkpoints hold it and what is in it, except ignored files".into(),
             Some(false) => "checkpoints hold it".into(),
         },
         Protection::Rescued => {
@@ -61,7 +61,7 @@ fn hint(path: &RelPath, is_dir: Option<bool>, left_out: &LeftOut) -> Option<Stri
             "Add `rescue = [{pattern:?}]` under [capture] in .ckpt.toml (for files up to {rescued_limit}), or, in a git repo, track it with `git add -f`."
         )),
         Reason::TooLarge if left_out.matches_rescue => Some(format!(
-            "Rescued files may have {rescued_limit}. List it in `capture.context_files` instead."
+            "A rescued file may be at most {rescued_limit}. List it in `capture.context_files` instead."
         )),
         Reason::TooLarge => {
             Some("Raise `capture.max_file_size`; `ckptctl config` shows where.".into())
