@@ -145,6 +145,24 @@ impl From<Core> for Error {
                 Code::InTheWay,
                 "Move it aside, restore other paths with `-- PATH`, or restore elsewhere with `--to DIR`.",
             ),
+            Core::NotAnEmptyDirectory { .. } => {
+                (Code::InTheWay, "Name a directory that does not exist yet.")
+            }
+            Core::RevertConflicts { .. } => (
+                Code::Conflict,
+                "Add --markers to get conflict markers, revert the later steps first, or name other paths with `-- PATH`.",
+            ),
+            Core::IndexLocked { .. } => (
+                Code::InTheWay,
+                "Wait for git to finish, remove the lock if it crashed, or add --keep-index.",
+            ),
+            Core::OperationInProgress { operation } => {
+                let hint = format!("Finish it, or end it with `{}`.", operation.quit_command());
+                return Self::new(Code::InTheWay, message, hint);
+            }
+            Core::BranchCheckedOutElsewhere { .. } => {
+                (Code::InTheWay, "Switch that worktree to another branch.")
+            }
             Core::ChangedDuringRestore { .. } => {
                 (Code::PlanChanged, "Stop whatever is writing to it, then try again.")
             }

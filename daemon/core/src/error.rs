@@ -9,7 +9,7 @@ use std::time::Duration;
 use ckpt_api::text::escape;
 use ckpt_api::{Head, Reason};
 
-use crate::model::{CheckpointId, ObjectId, RelPath};
+use crate::model::{CheckpointId, ObjectId, Operation, RelPath};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -74,6 +74,16 @@ pub enum Error {
         reason.describe()
     )]
     InTheWay { path: RelPath, reason: Reason },
+    #[error("{} is not a new or empty directory outside .git", path.display())]
+    NotAnEmptyDirectory { path: PathBuf },
+    #[error("nothing was changed: later edits conflict in {}", conflicts.join(", "))]
+    RevertConflicts { conflicts: Vec<String> },
+    #[error("{} exists; nothing was changed", lock.display())]
+    IndexLocked { lock: PathBuf },
+    #[error("a {operation} is in progress; nothing was changed")]
+    OperationInProgress { operation: Operation },
+    #[error("{branch} is checked out in another worktree; nothing was changed")]
+    BranchCheckedOutElsewhere { branch: String },
     #[error("{path} changed while it was being restored")]
     ChangedDuringRestore { path: RelPath },
     #[error("{change} while the restore was running")]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ckpt_api::Dirs;
 use ckpt_core::fs::Folder;
-use ckpt_core::restore::apply::remove_temporaries;
+use ckpt_core::restore::remove_temporaries;
 use ckpt_core::store::Store;
 
 use super::features::AllFeatures;

@@ -10,7 +10,7 @@ use super::state::{self, Location, bisects};
 use crate::error::{Error, Result};
 use crate::repos::resolve::{self, resolve};
 use crate::repos::{Daemon, LockedRepo};
-use crate::restore::Aim;
+use crate::restore::{MakePlan, Restore, run_in_reserved_work_tree};
 use crate::wire::ToWire;
 
 pub fn step(daemon: &Arc<Daemon>, request: BisectStep) -> Result<Checkpoint> {
@@ -51,12 +51,17 @@ pub fn step(daemon: &Arc<Daemon>, request: BisectStep) -> Result<Checkpoint> {
 
 /// Puts the target's files into the work tree.
 pub fn check_out(repo: &mut LockedRepo<'_>, target: &Record) -> Result<RestorePlan> {
-    Ok(repo.restore(target, Aim::Detour, &Consent::default())?.plan)
+    run(repo, target, &|planner, target| planner.bisect_checkout(target))
 }
 
 /// Inverts these changes to the work tree.
 pub fn reset(repo: &mut LockedRepo<'_>, start: &Record, changes: &[Change]) -> Result<RestorePlan> {
-    Ok(repo.restore(start, Aim::Return(changes), &Consent::default())?.plan)
+    run(repo, start, &|planner, start| planner.bisect_reset(start, changes))
+}
+
+fn run(repo: &mut LockedRepo<'_>, target: &Record, make_plan: MakePlan<'_>) -> Result<RestorePlan> {
+    let restore = Restore::new(target, "before a step of a bisect", make_plan);
+    Ok(run_in_reserved_work_tree(repo, &restore, &Consent::default())?.plan)
 }
 
 /// The files that a restore left alone because another process uses them.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ckpt_api::{BisectRange, BisectStart, Code, Kind, is_alive};
 use ckpt_core::history::Label;
 use ckpt_core::model::{Origin, Record};
+use ckpt_core::restore::directory::require_empty;
 use ckpt_core::restore::scratch::Scratch;
 use ckpt_core::store::{Filter, Store};
 use ckpt_core::working_copy::Depth;
@@ -14,13 +15,12 @@ use crate::error::{Error, Result};
 use crate::repos::Daemon;
 use crate::repos::reservations::work_tree_holder;
 use crate::repos::resolve::{self, resolve};
-use crate::restore::into::require_empty;
 
 pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> {
+    let repo = daemon.repo(&request.place)?;
     let refs = request.good.iter().chain(&request.bad);
     resolve::ensure_startup_checkpoint_for(daemon, &request.place, refs);
     let store = &daemon.store;
-    let repo = daemon.repo(&request.place)?;
     // This keeps the states from being deleted until the reservation does.
     let _history_lock = repo.lock_history(daemon)?;
     let find = |text: &String| resolve(daemon, &request.place, text)?.own();

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use ckpt_api::{Code, Consent, ExportReply, ExportRequest, NestedRepo, NoteFormat};
+use ckpt_api::{Code, ExportReply, ExportRequest, NestedRepo, NoteFormat};
 use ckpt_core::git::GitDirs;
 use ckpt_core::model::diff::Change;
 use ckpt_core::model::{Context, Record, RelPath, Scope, Trees};
-use ckpt_core::restore::plan::{Side, not_held};
+use ckpt_core::restore::directory::Destination;
+use ckpt_core::restore::plan::{self, Side, not_held};
 use ckpt_core::working_copy::capture::LiveTrees;
 
 use super::read::git_state;
@@ -14,7 +15,6 @@ use crate::error::{Error, Result};
 use crate::notes;
 use crate::repos::resolve::{self, resolve};
 use crate::repos::{Daemon, Repo};
-use crate::restore::into::restore_into;
 use crate::wire::ToWire;
 
 /// How many of the newest notes are searched for one of the same files.
@@ -52,7 +52,9 @@ pub fn export(daemon: &Arc<Daemon>, request: ExportRequest) -> Result<ExportRepl
         let message = format!("the directory above {} was removed", to.display());
         return Err(Error::new(Code::NoSuchPath, message, "Export again."));
     }
-    restore_into(guard, &repo, &record, (&Scope::default(), &is_wanted), &to, &Consent::default())?;
+    let destination = Destination::new(&to)?;
+    let plan = plan::export(guard, &record, &Scope::default(), is_wanted)?;
+    destination.fill(guard, &repo.progress, &plan)?;
 
     let trees = LiveTrees::new(guard, []);
     let side = Side { tree: record.snapshot.tree, context: &context };

@@ -1,13 +1,9 @@
-//! Restore, undo and revert.
+//! Serves restore, undo and revert. `ckpt_core::restore` plans and executes them; this folder asks
+//! for consent, labels the checkpoints, and words the replies.
 
-mod aim;
-mod files;
-mod git;
-mod in_use;
-pub mod into;
-mod report;
+mod reply;
 pub mod requests;
 pub mod revert;
+mod run;
 
-pub use aim::{Aim, Revert};
-pub use in_use::scope_for_copy;
+pub use run::{MakePlan, Restore, run_in_reserved_work_tree};

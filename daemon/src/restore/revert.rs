@@ -1,83 +1,96 @@
-//! Finds the steps that a revert takes back.
+//! The revert request: finds the steps of the history to take back.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ckpt_api::text::count;
-use ckpt_api::{Code, RestoreReply, RevertFacts, RevertRequest, Snag};
+use ckpt_api::{Code, Kind, RestoreReply, RevertRequest, Snag};
 use ckpt_core::model::diff::{diff, worth_showing};
-use ckpt_core::model::{Record, Scope, SessionRow};
-use ckpt_core::restore::revert::Step;
+use ckpt_core::model::{Record, RepoId, Scope};
+use ckpt_core::restore::plan::{Planner, RevertStep};
 use ckpt_core::store::GcGuard;
 
-use super::{Aim, Revert};
+use super::reply::snag;
+use super::run::{Restore, run};
 use crate::error::{Error, Result};
 use crate::repos::resolve::{self, resolve};
 use crate::repos::{Daemon, paths};
 use crate::sessions::authorship::{Author, author};
 use crate::sessions::calls::{Calls, calls};
 
+/// What a revert takes back.
+struct Selection {
+    /// The checkpoint at the end of the newest step.
+    target: Record,
+    /// Newest first.
+    steps: Vec<RevertStep>,
+    session: Option<String>,
+    /// The changes that stay, because it is not certain that the session made them.
+    unattributed: Vec<Snag>,
+    warnings: Vec<String>,
+}
+
 pub fn revert(daemon: &Arc<Daemon>, request: RevertRequest) -> Result<RestoreReply> {
     let repo = daemon.repo(&request.place)?;
-    let mut work = repo.lock(daemon)?;
+    let mut locked = repo.lock(daemon)?;
     let guard = &daemon.store.gc_guard();
     // `latest` must include what changed while the daemon was stopped.
-    let _ = work.ensure_startup_checkpoint();
+    let _ = locked.ensure_startup_checkpoint();
     let scope = paths::find_scope(guard, &repo, &request.paths)?;
-    let (target, mut revert) = match (&request.reference, &request.session) {
-        (Some(reference), None) => of_checkpoint(
-            guard,
-            &resolve(daemon, &request.place, reference)?.own()?,
-            scope.clone(),
-        )?,
-        (None, Some(word)) => {
-            of_session(guard, &repo.id, &resolve::known_session(guard, &repo.id, word)?, &scope)?
-        }
-        _ => {
-            return Err(Error::new(
-                Code::BadRequest,
-                "a revert takes either a `ref` or a `session`",
-                "Give one of the two.",
-            ));
-        }
+    let Selection { target, steps, session, unattributed, warnings } =
+        match (&request.reference, &request.session) {
+            (Some(reference), None) => {
+                let record = resolve(daemon, &request.place, reference)?.own()?;
+                select_checkpoint(guard, &record, &scope)?
+            }
+            (None, Some(prefix)) => {
+                let session = resolve::known_session(guard, &repo.id, prefix)?;
+                select_session(guard, &repo.id, &session.id, &scope)?
+            }
+            _ => {
+                let message = "a revert takes either a `ref` or a `session`";
+                return Err(Error::new(Code::BadRequest, message, "Give one of the two."));
+            }
+        };
+    let subject = match &session {
+        Some(session) => format!("session {session:.8}"),
+        None => target.short_id().into(),
     };
-    (revert.facts.markers, revert.facts.steps) = (request.markers, revert.steps.len() as u64);
-    revert.named = scope.0;
-    work.restore(&target, Aim::Revert(&revert), &request.consent)
+    let make_plan = |planner: Planner<'_>, target: &Record| {
+        planner.revert(target, &steps, &scope, request.markers)
+    };
+    let mut restore = Restore::new(&target, format!("before reverting {subject}"), &make_plan);
+    restore.after = format!("reverted {subject}");
+    let mut reply = run(&mut locked, &restore, &request.consent)?;
+
+    reply.plan.warnings.splice(..0, warnings);
+    let facts = reply.plan.revert.get_or_insert_default();
+    facts.session = session;
+    facts.steps = steps.len() as u64;
+    facts.markers = request.markers;
+    facts.unattributed = unattributed;
+    Ok(reply)
 }
 
-fn step(guard: &GcGuard<'_>, before: &Record, after: &Record, scope: Scope) -> Result<Step> {
-    let side = |record: &Record| {
-        guard.json(record.snapshot.context).map(|context| (record.snapshot.tree, context))
-    };
-    Ok(Step { before: side(before)?, after: side(after)?, scope })
-}
-
-fn of_checkpoint(guard: &GcGuard<'_>, record: &Record, scope: Scope) -> Result<(Record, Revert)> {
+/// Selects the step that led to a checkpoint's files.
+fn select_checkpoint(guard: &GcGuard<'_>, record: &Record, scope: &Scope) -> Result<Selection> {
+    let asked = record.short_id();
     let (Some(before), after) = guard.step_to(record)? else {
-        let message = format!(
-            "{} has the oldest files in the history, so no step led to it",
-            record.short_id()
-        );
-        return Err(Error::new(
-            Code::NothingToUndo,
-            message,
-            "Pick a later checkpoint from `ckptctl list --all`.",
-        ));
+        let message = format!("{asked} has the oldest files in the history, so no step led to it");
+        let hint = "Pick a later checkpoint from `ckptctl list --all`.";
+        return Err(Error::new(Code::NothingToUndo, message, hint));
     };
     scope.require_in(guard, &[before.snapshot.tree, after.snapshot.tree])?;
-    let (id, mut warnings) = (after.short_id(), Vec::new());
+    let id = after.short_id();
+    let mut warnings = Vec::new();
     if after.id != record.id {
-        warnings.push(format!(
-            "{} changed no file, so this is the step that led to its files",
-            record.short_id()
-        ));
+        warnings
+            .push(format!("{asked} changed no file, so this is the step that led to its files"));
     }
-    if let merged @ 1.. = after.details.step.merged {
-        warnings.push(format!(
-            "pruning has merged {} into {id}, and all of them are taken back",
-            count(merged + 1, "step")
-        ));
+    if after.details.step.merged > 0 {
+        let steps = count(after.details.step.merged + 1, "step");
+        warnings
+            .push(format!("pruning has merged {steps} into {id}, and all of them are taken back"));
     }
     let branch = |record: &Record| record.details.head.as_ref().map(|head| head.branch.clone());
     if branch(&before) != branch(&after) {
@@ -85,56 +98,46 @@ fn of_checkpoint(guard: &GcGuard<'_>, record: &Record, scope: Scope) -> Result<(
             "the step to {id} switched branches; only its changes to files are taken back"
         ));
     }
-    let steps = vec![step(guard, &before, &after, scope)?];
-    Ok((after, Revert { steps, facts: RevertFacts::default(), warnings, named: Vec::new() }))
+    let steps = vec![RevertStep::between(guard, &before, &after, scope.clone())?];
+    Ok(Selection { target: after, steps, session: None, unattributed: Vec::new(), warnings })
 }
 
-fn of_session(
+/// Selects, from each step of the history, the changes that a session made.
+fn select_session(
     guard: &GcGuard<'_>,
-    repo: &ckpt_core::model::RepoId,
-    session: &SessionRow,
+    repo: &RepoId,
+    session: &str,
     scope: &Scope,
-) -> Result<(Record, Revert)> {
+) -> Result<Selection> {
     let history: Vec<Record> = guard.timeline(repo, None).collect::<Result<_, _>>()?;
-    let Calls { known: calls, lost } = calls(guard, repo, &session.id)?;
-    let mut unattributed: BTreeMap<_, _> = lost
-        .into_iter()
-        .map(|path| (path, "the checkpoints of that tool call have been pruned"))
-        .collect();
-    let is_labelled = |record: &Record| record.session.as_ref() == Some(&session.id);
-    let (mut steps, mut target) = (Vec::new(), None);
+    let Calls { known: calls, lost } = calls(guard, repo, session)?;
+    let mut unattributed = BTreeMap::new();
+    for path in lost.into_iter().filter(|path| scope.covers(path)) {
+        unattributed.insert(path, "the checkpoints of that tool call have been pruned");
+    }
+    let is_labelled = |record: &Record| record.session.as_deref() == Some(session);
+    let mut steps = Vec::new();
+    let mut target = None;
     for [after, before] in history.array_windows() {
-        if !is_labelled(after)
-            && !calls
-                .iter()
-                .any(|call| call.before < Some(after.order) && after.order <= call.after)
-        {
+        let is_during_call =
+            calls.iter().any(|call| call.before < Some(after.order) && after.order <= call.after);
+        if !is_labelled(after) && !is_during_call {
             continue;
         }
-        let (changes, mut own) = (
-            diff(guard, Some(before.snapshot.tree), Some(after.snapshot.tree), scope)?,
-            Vec::new(),
-        );
+        let is_attributed = is_labelled(after) && after.kind == Kind::Auto;
+        let changes = diff(guard, Some(before.snapshot.tree), Some(after.snapshot.tree), scope)?;
+        let mut own = Vec::new();
         for change in worth_showing(&changes).filter(|change| scope.covers(&change.path)) {
-            match author(
-                &calls,
-                after.order,
-                is_labelled(after) && after.kind == ckpt_api::Kind::Auto,
-                &change.path,
-            ) {
+            match author(&calls, after.order, is_attributed, &change.path) {
                 Author::Session => own.push(change.path.clone()),
                 Author::Unknown(why) => drop(unattributed.insert(change.path.clone(), why)),
                 Author::Other => {}
             }
         }
         if !own.is_empty() {
-            let is_all = own.len() == worth_showing(&changes).count();
-            steps.push(step(
-                guard,
-                before,
-                after,
-                if is_all { scope.clone() } else { Scope(own) },
-            )?);
+            let is_whole_step = own.len() == worth_showing(&changes).count();
+            let scope = if is_whole_step { scope.clone() } else { Scope(own) };
+            steps.push(RevertStep::between(guard, before, after, scope)?);
             target.get_or_insert(after);
         }
     }
@@ -142,14 +145,11 @@ fn of_session(
     let target = target.ok_or_else(|| {
         Error::new(Code::NothingToUndo, "this repo has no checkpoints", "Run `ckptctl watch`.")
     })?;
-    let unattributed = unattributed
-        .into_iter()
-        .filter(|(path, _)| scope.covers(path))
-        .map(|(path, why)| Snag { path: path.to_wire(), why: why.into() });
-    let facts = RevertFacts {
-        session: Some(session.id.clone()),
-        unattributed: unattributed.collect(),
-        ..RevertFacts::default()
-    };
-    Ok((target.clone(), Revert { steps, facts, warnings: Vec::new(), named: Vec::new() }))
+    Ok(Selection {
+        target: target.clone(),
+        steps,
+        session: Some(session.into()),
+        unattributed: unattributed.iter().map(|(path, why)| snag(path, why)).collect(),
+        warnings: Vec::new(),
+    })
 }

@@ -34,7 +34,7 @@ impl Owner {
         Self { user: user.as_raw(), group: group.as_raw() }
     }
 
-    /// Sets the owner of `name`, and not of where it leads. That clears setuid bits and
+    /// Sets the owner of `name`, without following a symlink. That clears setuid bits and
     /// capabilities, so it has to come before those are set.
     pub fn apply(self, folder: &Folder, name: &[u8]) -> io::Result<Losses> {
         let flags = AtFlags::SYMLINK_NOFOLLOW;
@@ -113,10 +113,8 @@ impl Attributes {
             let is_inherited = ACLS.contains(&name.as_slice())
                 && self.extended.iter().all(|(wanted, _)| wanted != name);
             if is_inherited && let Err(cause) = rustix::fs::fremovexattr(&file, name.as_slice()) {
-                losses.push(format!(
-                    "removing the ACL that it inherited ({})",
-                    io::Error::from(cause)
-                ));
+                let cause = io::Error::from(cause);
+                losses.push(format!("removing the ACL that it inherited ({cause})"));
             }
         }
         for (name, value) in &self.extended {
@@ -124,9 +122,9 @@ impl Attributes {
             if present.contains(name) && read_value(&file, name).as_ref() == Ok(value) {
                 continue;
             }
-            match rustix::fs::fsetxattr(&file, name.as_slice(), value, XattrFlags::empty()) {
-                Ok(()) => {}
-                Err(cause) => losses.push(describe(name, cause)),
+            let set = rustix::fs::fsetxattr(&file, name.as_slice(), value, XattrFlags::empty());
+            if let Err(cause) = set {
+                losses.push(describe(name, cause));
             }
         }
         Ok(losses)

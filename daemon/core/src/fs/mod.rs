@@ -15,7 +15,7 @@ use crate::model::{EntryKind, RelPath, folded};
 const DIR_FLAGS: OFlags =
     OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC).union(OFlags::NOFOLLOW);
 
-/// What `lstat` says, as far as it shows a change.
+/// The fields of `lstat` that show whether a file has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stat {
     /// None for a socket, device or FIFO.
@@ -68,11 +68,11 @@ pub struct Folder(pub OwnedFd);
 impl Folder {
     /// None if nothing, or no directory, is there.
     pub fn open_root(path: &Path) -> io::Result<Option<Self>> {
-        present(rustix::fs::open(path, DIR_FLAGS, Mode::empty()).map(Self))
+        if_present(rustix::fs::open(path, DIR_FLAGS, Mode::empty()).map(Self))
     }
 
     pub fn open(&self, name: &[u8]) -> io::Result<Option<Self>> {
-        present(rustix::fs::openat(&self.0, name, DIR_FLAGS, Mode::empty()).map(Self))
+        if_present(rustix::fs::openat(&self.0, name, DIR_FLAGS, Mode::empty()).map(Self))
     }
 
     pub fn descend(&self, path: &RelPath) -> io::Result<Option<Self>> {
@@ -85,28 +85,28 @@ impl Folder {
     }
 
     pub fn stat(&self, name: &[u8]) -> io::Result<Option<Stat>> {
-        present(rustix::fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW).map(Stat::from))
+        if_present(rustix::fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW).map(Stat::from))
     }
 
     /// Opens for reading. It does not block, should a FIFO have taken the file's place.
     pub fn open_file(&self, name: &[u8]) -> io::Result<Option<std::fs::File>> {
         let flags =
             OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
-        present(rustix::fs::openat(&self.0, name, flags, Mode::empty()).map(Into::into))
+        if_present(rustix::fs::openat(&self.0, name, flags, Mode::empty()).map(Into::into))
     }
 
     pub fn read_link(&self, name: &[u8]) -> io::Result<Option<Vec<u8>>> {
         match rustix::fs::readlinkat(&self.0, name, Vec::new()) {
             Err(rustix::io::Errno::INVAL) => Ok(None),
-            target => present(target.map(std::ffi::CString::into_bytes)),
+            target => if_present(target.map(std::ffi::CString::into_bytes)),
         }
     }
 
     /// The names in it, sorted.
     pub fn list(&self) -> io::Result<Vec<Box<[u8]>>> {
         let mut names: Vec<Box<[u8]>> = Vec::new();
-        for entry in present(rustix::fs::Dir::read_from(&self.0))?.into_iter().flatten() {
-            match present(entry)? {
+        for entry in if_present(rustix::fs::Dir::read_from(&self.0))?.into_iter().flatten() {
+            match if_present(entry)? {
                 Some(entry) if !matches!(entry.file_name().to_bytes(), b"." | b"..") => {
                     names.push(entry.file_name().to_bytes().into());
                 }
@@ -119,8 +119,8 @@ impl Folder {
         Ok(names)
     }
 
-    /// Which of `names`, its listing, the file system takes `name` for. That is another spelling
-    /// only where letter case or Unicode form is ignored.
+    /// The entry of the listing `names` that opening `name` would reach. It differs from `name`
+    /// only on a file system that ignores letter case or Unicode form.
     pub fn listed_as<'n>(
         &self,
         name: &[u8],
@@ -168,7 +168,7 @@ impl Folder {
                 return Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT));
             }
         }
-        let found = present(rustix::fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW))?;
+        let found = if_present(rustix::fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW))?;
         let Some(found) = found else { return Ok(false) };
         // On an overlay, files differ in device from their directory without being mounted.
         Ok(Stat::from(found).is_dir() && found.st_dev != rustix::fs::fstat(&self.0)?.st_dev)
@@ -181,7 +181,7 @@ pub fn is_read_only(file: impl AsFd) -> io::Result<bool> {
 }
 
 /// Turns "it is not there, or is something else now" into `None`.
-fn present<T>(outcome: rustix::io::Result<T>) -> io::Result<Option<T>> {
+fn if_present<T>(outcome: rustix::io::Result<T>) -> io::Result<Option<T>> {
     use rustix::io::Errno;
     match outcome {
         Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),

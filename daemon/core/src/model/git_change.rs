@@ -22,8 +22,8 @@ pub struct GitChange {
     /// The `.git` files of submodules that are put back or taken away.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub git_files: Vec<GitFileChange>,
-    /// It takes back a change that failed. What somebody else has changed meanwhile is then
-    /// passed over, where it would otherwise be an error.
+    /// Set when rolling back a change that failed. What somebody else has changed meanwhile is
+    /// then skipped, and is not an error.
     #[serde(skip)]
     pub is_rollback: bool,
 }

@@ -10,7 +10,8 @@ use super::{CheckpointId, GitChange};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Journal {
     pub target: CheckpointId,
-    /// Together they hold every `before`. The first is the state that undo returns to.
+    /// The safety checkpoints, which together hold every file that is replaced. There are several
+    /// if restores were interrupted, and undo returns to the first.
     pub safety: Vec<CheckpointId>,
     /// Sorted by path.
     pub steps: Vec<Change>,
@@ -20,13 +21,13 @@ pub struct Journal {
     /// The checkpoint whose note was the current one, if the restore changed that.
     #[serde(default)]
     pub note: Option<CheckpointId>,
-    /// It is a bisect's, and is to be taken back and forgotten.
+    /// A bisect wrote it, and will invert and delete it when it ends.
     #[serde(default)]
     pub is_detour: bool,
 }
 
 impl Journal {
-    /// Folds in a restore that a crash cut short, so that undo still returns to
+    /// Merges in a restore that a crash cut short, so that undo still returns to
     /// the state before that one.
     pub fn after_interrupted(self, interrupted: Self) -> Self {
         let mut steps: BTreeMap<_, _> =

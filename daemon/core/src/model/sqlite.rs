@@ -19,6 +19,7 @@ pub fn database_of(path: &RelPath) -> Option<RelPath> {
     database_name(path.name()).map(|name| path.parent().join(name))
 }
 
+/// The same for a file name.
 pub fn database_name(name: &[u8]) -> Option<&[u8]> {
     SUFFIXES
         .iter()

@@ -1,14 +1,20 @@
-//! Makes a work tree match a checkpoint.
+//! Makes a directory match a checkpoint.
 //!
-//! `plan` and `git_plan` decide, from values alone, what should change. `ground`
-//! meets that with the disk and saves whatever is in the way. `apply` writes.
+//! A [`plan::Planner`] works out a [`plan::RestorePlan`] for a restore, an undo, a revert or a step
+//! of a bisect, and changes no file. [`execute`] carries out any such plan.
+//!
+//! A new directory has nothing to lose, so [`directory`] fills one without a safety checkpoint or a
+//! journal. So does [`scratch`], for a directory that belongs to ckpt.
 
-pub mod apply;
-pub mod databases;
-mod folders;
-pub mod git_plan;
-pub mod ground;
-pub mod open_files;
+mod apply;
+mod dir_cache;
+pub mod directory;
+mod execute;
+mod journal;
 pub mod plan;
-pub mod revert;
 pub mod scratch;
+mod work_tree;
+
+pub use apply::{Originals, remove_temporaries};
+pub use execute::{Host, Outcome, execute};
+pub use work_tree::WorkTree;

@@ -14,26 +14,26 @@ use crate::fs::{Folder, Stat};
 use crate::model::diff::Change;
 use crate::model::{Entry, EntryKind, RelPath, folded};
 
-/// The steps that create a directory, by their [`folded`] paths.
+/// The changes that create a directory, by their [`folded`] paths.
 pub(super) type NewDirs<'s> = HashMap<Vec<u8>, &'s Change>;
 
-pub(super) fn new_dirs(steps: &[Change]) -> NewDirs<'_> {
+pub(super) fn new_dirs(changes: &[Change]) -> NewDirs<'_> {
     let mut dirs = NewDirs::new();
-    for step in steps {
-        if step.before.is_none() && step.after.is_some_and(|after| after.is_dir()) {
-            dirs.entry(folded(step.path.as_bytes())).or_insert(step);
+    for change in changes {
+        if change.before.is_none() && change.after.is_some_and(|after| after.is_dir()) {
+            dirs.entry(folded(change.path.as_bytes())).or_insert(change);
         }
     }
     dirs
 }
 
 impl Applier<'_> {
-    /// Opens the directory that holds `path`, in order to change it.
+    /// Opens the directory that holds `path`, and makes it writable until [`Self::finish`].
     pub(super) fn parent(&mut self, path: &RelPath) -> Result<Rc<Folder>> {
         let dir = path.parent();
-        let folder = self.folders.open(&dir).cannot("reach", path.to_string())?;
+        let folder = self.dir_cache.open(&dir).cannot("reach", path.to_string())?;
         if self.unsynced.insert(dir.clone()) {
-            let mode = self.note_file_system(&folder).cannot("inspect", dir.to_string())?.mode;
+            let mode = self.record_file_system(&folder).cannot("inspect", dir.to_string())?.mode;
             if mode & 0o700 != 0o700 && set_mode(&folder.0, mode | 0o700).is_ok() {
                 self.final_modes.entry(dir).or_insert(mode);
             }
@@ -41,22 +41,22 @@ impl Applier<'_> {
         Ok(folder)
     }
 
-    fn note_file_system(&mut self, folder: &Rc<Folder>) -> io::Result<Stat> {
+    fn record_file_system(&mut self, folder: &Rc<Folder>) -> io::Result<Stat> {
         let stat = rustix::fs::fstat(&folder.0)?;
         self.file_systems.entry(FileId::of(&stat).device()).or_insert_with(|| folder.clone());
         Ok(stat.into())
     }
 
-    pub(super) fn make_dir(&mut self, step: &Change, dir: Entry) -> Result<()> {
-        let path = &step.path;
+    pub(super) fn make_dir(&mut self, change: &Change, dir: Entry) -> Result<()> {
+        let path = &change.path;
         if self.is_skipped(path) {
             return Ok(());
         }
-        if !step.before.is_some_and(|before| before.is_dir()) {
+        if !change.before.is_some_and(|before| before.is_dir()) {
             let folder = self.parent(path)?;
             match rustix::fs::mkdirat(&folder.0, path.name(), Mode::RWXU) {
                 Ok(()) => {
-                    self.note_done(step, Some(dir));
+                    self.record_done(change, Some(dir));
                     self.set_up_dir(&folder, path)?;
                 }
                 Err(Errno::EXIST) if self.renamed.contains(path) => {}
@@ -65,7 +65,7 @@ impl Applier<'_> {
             }
         }
         self.final_modes.insert(path.clone(), dir.mode);
-        self.note_done(step, Some(dir));
+        self.record_done(change, Some(dir));
         crate::test_hooks::point("restore-dir");
         Ok(())
     }
@@ -79,15 +79,15 @@ impl Applier<'_> {
             losses.extend(attributes.apply_flags(&made.0));
             losses.extend(attributes.apply_extended(&made.0).cannot("create", path.to_string())?);
         }
-        self.note_losses(path, &losses);
+        self.record_losses(path, &losses);
         Ok(())
     }
 
-    /// Where the disk takes a directory that goes and one that comes for the same, it is renamed,
-    /// so that the ignored files in it stay. False if `old` is no such directory.
+    /// If a directory that is to be created is `old` in another spelling, renames `old` instead of
+    /// deleting it, so that the ignored files in it stay. Returns whether it did.
     pub(super) fn rename_dir(&mut self, old: &RelPath, new_dirs: &NewDirs<'_>) -> Result<bool> {
-        let Some(&step) = new_dirs.get(&folded(old.as_bytes())) else { return Ok(false) };
-        let new = &step.path;
+        let Some(&change) = new_dirs.get(&folded(old.as_bytes())) else { return Ok(false) };
+        let new = &change.path;
         if self.root.descend(new).cannot("reach", new.to_string())?.is_none() {
             return Ok(false);
         }
@@ -98,11 +98,12 @@ impl Applier<'_> {
             if listed.is_none() {
                 return Ok(false);
             }
-            let detour = format!("ckpt-renaming-{:08x}", self.nonce);
-            respell(&folder, old.name(), new.name(), &detour).cannot("rename", old.to_string())?;
+            let temporary = format!("ckpt-renaming-{:08x}", self.nonce);
+            respell(&folder, old.name(), new.name(), &temporary)
+                .cannot("rename", old.to_string())?;
         }
         self.renamed.insert(new.clone());
-        self.note_done(step, step.after);
+        self.record_done(change, change.after);
         Ok(true)
     }
 
@@ -117,7 +118,7 @@ impl Applier<'_> {
 
     /// Gives the directories their modes, and syncs them.
     pub(super) fn finish(&mut self) -> Result<()> {
-        self.folders.forget();
+        self.dir_cache.clear();
         let modes = std::mem::take(&mut self.final_modes);
         let mut dirs = std::mem::take(&mut self.unsynced);
         dirs.extend(modes.keys().cloned());
@@ -131,9 +132,9 @@ impl Applier<'_> {
     }
 
     fn finish_dir(&mut self, dir: &RelPath, mode: Option<u16>, sync: bool) -> io::Result<()> {
-        let folder = self.folders.open(dir)?;
+        let folder = self.dir_cache.open(dir)?;
         if let Some(mode) = mode {
-            self.note_file_system(&folder)?;
+            self.record_file_system(&folder)?;
             set_mode(&folder.0, mode)?;
         }
         if sync {
@@ -144,15 +145,15 @@ impl Applier<'_> {
 }
 
 /// Renames `old` to `new`, which the file system takes for the same name.
-fn respell(folder: &Folder, old: &[u8], new: &[u8], detour: &str) -> io::Result<()> {
+fn respell(folder: &Folder, old: &[u8], new: &[u8], temporary: &str) -> io::Result<()> {
     let rename = |from: &[u8], to: &[u8]| rustix::fs::renameat(&folder.0, from, &folder.0, to);
     // Some file systems refuse this, and Linux's own report success without doing anything.
     if rename(old, new).is_ok() && folder.other_spelling(new)?.is_none() {
         return Ok(());
     }
-    rename(old, detour.as_bytes())?;
-    if let Err(cause) = rename(detour.as_bytes(), new) {
-        rename(detour.as_bytes(), old)?;
+    rename(old, temporary.as_bytes())?;
+    if let Err(cause) = rename(temporary.as_bytes(), new) {
+        rename(temporary.as_bytes(), old)?;
         return Err(cause.into());
     }
     Ok(())

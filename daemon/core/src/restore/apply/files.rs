@@ -24,7 +24,7 @@ pub(super) struct NewFile<'s> {
 }
 
 pub(super) struct Name<'s> {
-    pub step: &'s Change,
+    pub change: &'s Change,
     temporary: String,
 }
 
@@ -35,15 +35,15 @@ impl<'s> NewFile<'s> {
 }
 
 enum Staged {
-    /// Each name has its temporary file, which lacks this much of the old one.
+    /// Each name has its temporary file, and these properties of the old file could not be kept.
     Temporaries(Losses),
     /// Nothing is written yet: the old file is to be overwritten.
     InPlace,
 }
 
 impl Applier<'_> {
-    pub(super) fn write_files(&mut self, steps: &[Change]) -> Result<()> {
-        let files = self.new_files(steps);
+    pub(super) fn write_files(&mut self, changes: &[Change]) -> Result<()> {
+        let files = self.new_files(changes);
         let mut rest = files.as_slice();
         while !rest.is_empty() {
             let (group, later) = rest.split_at(group_length(rest));
@@ -53,18 +53,20 @@ impl Applier<'_> {
         Ok(())
     }
 
-    fn new_files<'s>(&self, steps: &'s [Change]) -> Vec<NewFile<'s>> {
+    fn new_files<'s>(&self, changes: &'s [Change]) -> Vec<NewFile<'s>> {
         let mut files: Vec<NewFile<'s>> = Vec::new();
         let mut positions = HashMap::new();
-        for (n, step) in steps.iter().enumerate() {
-            let Some(&entry) = step.file_after().filter(|_| !self.is_skipped(&step.path)) else {
+        for (n, change) in changes.iter().enumerate() {
+            let Some(&entry) = change.file_after().filter(|_| !self.is_skipped(&change.path))
+            else {
                 self.progress.advance(1);
                 continue;
             };
-            let name = Name { step, temporary: format!("{}{n}", temporary_prefix(self.nonce)) };
+            let name = Name { change, temporary: format!("{}{n}", temporary_prefix(self.nonce)) };
+            // Hard links of one file that get the same contents and mode stay one file.
             let mut position = files.len();
             if entry.kind == EntryKind::File
-                && let Some(original) = self.originals.get(&step.path)
+                && let Some(original) = self.originals.get(&change.path)
                 && let Some(old_file) = original.linked_as
             {
                 position = *positions.entry((old_file, entry.id, entry.mode)).or_insert(position);
@@ -105,8 +107,9 @@ impl Applier<'_> {
         Ok(())
     }
 
+    /// Writes a file under its temporary names, unless it has to be overwritten in place.
     fn stage(&mut self, file: &NewFile<'_>, sync: bool) -> Result<Staged> {
-        let original = self.originals.get(&file.first.step.path);
+        let original = self.originals.get(&file.first.change.path);
         if original.is_some_and(|original| original.is_mount_point) {
             return Ok(Staged::InPlace);
         }
@@ -120,23 +123,23 @@ impl Applier<'_> {
             self.remove_temporary(&file.first)?;
             return Ok(Staged::InPlace);
         }
-        let source = self.parent(&file.first.step.path)?;
+        let source = self.parent(&file.first.change.path)?;
         for name in &file.others {
-            let folder = self.parent(&name.step.path)?;
+            let folder = self.parent(&name.change.path)?;
             let (from, to) = (&file.first.temporary, &name.temporary);
             // It fails where the two names are reached through different mounts.
             if let Err(cause) = rustix::fs::linkat(&source.0, from, &folder.0, to, AtFlags::empty())
             {
                 self.write_temporary(name, &file.entry, sync)?;
                 let cause = io::Error::from(cause);
-                losses.push(format!("the hard link of {} ({cause})", name.step.path));
+                losses.push(format!("the hard link of {} ({cause})", name.change.path));
             }
         }
         Ok(Staged::Temporaries(losses))
     }
 
     fn write_temporary(&mut self, name: &Name<'_>, entry: &Entry, sync: bool) -> Result<Losses> {
-        let path = &name.step.path;
+        let path = &name.change.path;
         let temporary = name.temporary.as_bytes();
         let folder = self.parent(path)?;
         let shown = path.to_string();
@@ -173,22 +176,22 @@ impl Applier<'_> {
     }
 
     fn remove_temporary(&mut self, name: &Name<'_>) -> Result<()> {
-        let folder = self.parent(&name.step.path)?;
+        let folder = self.parent(&name.change.path)?;
         rustix::fs::unlinkat(&folder.0, &name.temporary, AtFlags::empty())
-            .cannot("delete the temporary file for", name.step.path.to_string())
+            .cannot("delete the temporary file for", name.change.path.to_string())
     }
 
     fn rename_into_place(&mut self, name: &Name<'_>, entry: Entry, losses: &Losses) -> Result<()> {
-        let step = name.step;
-        let folder = self.parent(&step.path)?;
-        if step.file_before().is_none() && self.skip_if_name_is_taken(&folder, &step.path)? {
+        let change = name.change;
+        let folder = self.parent(&change.path)?;
+        if change.file_before().is_none() && self.skip_if_name_is_taken(&folder, &change.path)? {
             return self.remove_temporary(name);
         }
-        self.recheck(&folder, &step.path, step.file_before())?;
-        rustix::fs::renameat(&folder.0, &name.temporary, &folder.0, step.path.name())
-            .cannot("replace", step.path.to_string())?;
-        self.note_done(step, Some(entry));
-        self.note_losses(&step.path, losses);
+        self.recheck(&folder, &change.path, change.file_before())?;
+        rustix::fs::renameat(&folder.0, &name.temporary, &folder.0, change.path.name())
+            .cannot("replace", change.path.to_string())?;
+        self.record_done(change, Some(entry));
+        self.record_losses(&change.path, losses);
         crate::test_hooks::point("restore-file");
         Ok(())
     }

@@ -19,19 +19,21 @@ use crate::model::{Entry, EntryKind};
 impl Applier<'_> {
     /// Whether overwriting gives the right contents and mode, and changes no other path.
     pub(super) fn can_write_in_place(&mut self, file: &NewFile<'_>) -> bool {
-        // Whatever the obstacle, the file is then replaced and its losses are reported.
+        // If the probe fails, the file is replaced, and what it loses is reported.
         file.entry.kind == EntryKind::File && self.probe_in_place(file).unwrap_or(false)
     }
 
     pub(super) fn is_in_unwritable_dir(&mut self, file: &NewFile<'_>) -> bool {
-        let Ok(folder) = self.folders.open(&file.first.step.path.parent()) else { return false };
+        let Ok(folder) = self.dir_cache.open(&file.first.change.path.parent()) else {
+            return false;
+        };
         rustix::fs::accessat(&folder.0, ".", Access::WRITE_OK, AtFlags::empty())
             == Err(Errno::ACCESS)
     }
 
     fn probe_in_place(&mut self, file: &NewFile<'_>) -> io::Result<bool> {
-        let path = &file.first.step.path;
-        let folder = self.folders.open(&path.parent())?;
+        let path = &file.first.change.path;
+        let folder = self.dir_cache.open(&path.parent())?;
         let old = rustix::fs::statat(&folder.0, path.name(), AtFlags::SYMLINK_NOFOLLOW)?;
         let stat = Stat::from(old);
         let is_ours = old.st_uid == rustix::process::geteuid().as_raw();
@@ -40,10 +42,10 @@ impl Applier<'_> {
         }
         let mut links = 0;
         for name in file.names() {
-            let path = &name.step.path;
-            let folder = self.folders.open(&path.parent())?;
+            let path = &name.change.path;
+            let folder = self.dir_cache.open(&path.parent())?;
             let found = rustix::fs::statat(&folder.0, path.name(), AtFlags::SYMLINK_NOFOLLOW)?;
-            if name.step.file_before().is_none() || FileId::of(&found) != FileId::of(&old) {
+            if name.change.file_before().is_none() || FileId::of(&found) != FileId::of(&old) {
                 return Ok(false);
             }
             links += 1;
@@ -57,18 +59,18 @@ impl Applier<'_> {
 
     pub(super) fn write_in_place(&mut self, file: &NewFile<'_>) -> Result<()> {
         for name in file.names() {
-            let path = &name.step.path;
-            let folder = self.folders.open(&path.parent()).cannot("reach", path.to_string())?;
-            self.recheck(&folder, path, name.step.file_before())?;
+            let path = &name.change.path;
+            let folder = self.dir_cache.open(&path.parent()).cannot("reach", path.to_string())?;
+            self.recheck(&folder, path, name.change.file_before())?;
         }
-        let path = &file.first.step.path;
+        let path = &file.first.change.path;
         let shown = path.to_string();
-        let folder = self.folders.open(&path.parent()).cannot("reach", &shown)?;
+        let folder = self.dir_cache.open(&path.parent()).cannot("reach", &shown)?;
         let mut open = open_for_writing(&folder, path.name()).cannot("write", &shown)?;
         // From the first byte on, a rollback has to put the old contents back.
         for name in file.names() {
-            self.note_done(name.step, Some(file.entry));
-            self.half_written.insert(name.step.path.clone());
+            self.record_done(name.change, Some(file.entry));
+            self.half_written.insert(name.change.path.clone());
         }
         // It is cut to length last, so that on a full disk the old contents still have room.
         self.write_content(&mut open, &file.entry, path)?;
@@ -85,10 +87,10 @@ impl Applier<'_> {
         open.sync_all().cannot("write", &shown)?;
         let mode = Stat::of(&open).cannot("inspect", &shown)?.mode;
         for name in file.names() {
-            self.note_done(name.step, Some(Entry { mode, ..file.entry }));
-            self.half_written.remove(&name.step.path);
+            self.record_done(name.change, Some(Entry { mode, ..file.entry }));
+            self.half_written.remove(&name.change.path);
         }
-        self.note_losses(path, &losses);
+        self.record_losses(path, &losses);
         crate::test_hooks::point("restore-file");
         Ok(())
     }

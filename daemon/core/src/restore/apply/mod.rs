@@ -1,6 +1,6 @@
-//! Carries out a restore's steps.
+//! Writes a plan's changes to the disk, and can roll them back.
 //!
-//! Editors take no lock of ours. Each path is rechecked just before it is
+//! Editors ignore our lock. Each path is rechecked just before it is
 //! touched, which narrows that race without closing it.
 
 mod directories;
@@ -19,31 +19,33 @@ use rustix::fs::{AtFlags, Mode};
 use self::directories::{NewDirs, new_dirs};
 use self::original::Original;
 pub use self::original::Originals;
-use super::folders::Folders;
 use crate::error::{Error, IoContext, Result};
 use crate::fs::attributes::{Attributes, Losses, Owner};
 use crate::fs::{Folder, Stat};
 use crate::model::diff::Change;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, is_safe_name};
 use crate::progress::Progress;
+use crate::restore::dir_cache::DirCache;
 use crate::store::GcGuard;
 
-/// From this many on, one sync of the file system is quicker than one for each.
+/// From this many files or directories on, one sync of the file system is quicker than one for each.
 const SYNC_ALL_FROM: usize = 32;
 const MAX_LOSSES_SHOWN: usize = 20;
 
 pub struct Applier<'a> {
     guard: &'a GcGuard<'a>,
     root: &'a Folder,
-    folders: Folders<'a>,
+    dir_cache: DirCache<'a>,
     progress: &'a Progress,
     nonce: u32,
     /// While rolling back, a path that fails does not stop the others.
-    pressing_on: bool,
+    continue_on_error: bool,
     first_failure: Option<Error>,
+    /// What a rollback has to invert.
     done: BTreeMap<RelPath, Change>,
     /// The modes that directories end with. Until then their owner can write to them.
     final_modes: BTreeMap<RelPath, u16>,
+    /// The directories that have been changed and not synced yet.
     unsynced: BTreeSet<RelPath>,
     /// A directory on each file system that has been written to, by device.
     file_systems: HashMap<u64, Rc<Folder>>,
@@ -52,7 +54,7 @@ pub struct Applier<'a> {
     renamed: BTreeSet<RelPath>,
     /// Files whose writing in place failed part way.
     half_written: BTreeSet<RelPath>,
-    /// Paths that were not created, each with the path that the disk takes it for.
+    /// Paths that were not created, each with the other spelling that already has its name.
     skipped: BTreeMap<RelPath, RelPath>,
     losses: BTreeMap<RelPath, Losses>,
     /// Files that are replaced or deleted even if they have changed since the plan.
@@ -73,10 +75,10 @@ impl<'a> Applier<'a> {
         Self {
             guard,
             root,
-            folders: Folders::new(root),
+            dir_cache: DirCache::new(root),
             progress,
             nonce,
-            pressing_on: false,
+            continue_on_error: false,
             first_failure: None,
             done: BTreeMap::new(),
             final_modes: BTreeMap::new(),
@@ -93,74 +95,77 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// Files that it brings back get the owners, attributes and links that they had before those restores.
-    pub fn take_back(&mut self, earlier: Originals) {
+    /// Files that come back get the owners, attributes and links that they had before earlier restores.
+    pub fn reuse_originals(&mut self, earlier: Originals) {
         self.originals = earlier.0;
     }
 
-    /// What only this applier knows: a file that is still there and has no links has the rest itself.
+    /// What a later undo cannot read from the disk. A replaced file has kept its owner and
+    /// attributes, so it is included only if it had hard links.
     pub fn into_originals(mut self) -> Originals {
         self.originals.retain(|path, original| {
-            let is_replaced = self.done.get(path).is_some_and(|step| step.after.is_some());
+            let is_replaced = self.done.get(path).is_some_and(|change| change.after.is_some());
             original.is_worth_remembering() && (!is_replaced || original.linked_as.is_some())
         });
         Originals(self.originals)
     }
 
     /// When it returns, all that it did is on disk.
-    pub fn apply(&mut self, steps: &[Change]) -> Result<()> {
-        let _job = self.progress.start("restoring", Some(steps.len() as u64));
-        let outcome = self.run(steps);
+    pub fn apply(&mut self, changes: &[Change]) -> Result<()> {
+        let _job = self.progress.start("restoring", Some(changes.len() as u64));
+        let outcome = self.run(changes);
         if outcome.is_err() || self.first_failure.is_some() {
-            remove_temporaries(self.root, steps, self.nonce);
+            remove_temporaries(self.root, changes, self.nonce);
         }
         let finished = self.finish();
-        self.warnings = self.describe_shortfalls();
-        outcome.and(self.first_failure.take().map_or(finished, Err))
+        self.warnings = self.describe_warnings();
+        let skipped_failure = self.first_failure.take().map_or(Ok(()), Err);
+        outcome.and(skipped_failure).and(finished)
     }
 
-    /// Takes back what [`Self::apply`] did, but for paths that have been edited since.
+    /// Takes back what [`Self::apply`] did, except for paths that have been edited since.
     pub fn roll_back(&mut self) -> Result<()> {
-        let steps: Vec<Change> =
+        let changes: Vec<Change> =
             std::mem::take(&mut self.done).values().map(Change::inverted).collect();
-        self.pressing_on = true;
+        self.continue_on_error = true;
         self.skipped.clear();
-        self.apply(&steps)
+        self.apply(&changes)
     }
 
-    fn run(&mut self, steps: &[Change]) -> Result<()> {
-        if let Some(step) =
-            steps.iter().find(|step| step.path.is_root() || !step.path.names().all(is_safe_name))
-        {
-            return Err(Error::internal(format!("{} is no path to restore", step.path)));
+    fn run(&mut self, changes: &[Change]) -> Result<()> {
+        let is_unsafe = |path: &RelPath| path.is_root() || !path.names().all(is_safe_name);
+        if let Some(change) = changes.iter().find(|change| is_unsafe(&change.path)) {
+            return Err(Error::internal(format!(
+                "{} is not a path that can be restored",
+                change.path
+            )));
         }
-        // Before any change, since deleting one hard link hides that the other was one.
-        for step in steps {
-            self.attempt(|this| this.remember_original(step))?;
+        // This comes first: once one of two hard links is deleted, the other looks like a plain file.
+        for change in changes {
+            self.attempt(|this| this.remember_original(change))?;
         }
-        let new_dirs = new_dirs(steps);
-        for step in steps.iter().rev() {
-            // A rename puts a file in a file's place. Everything else has to go first.
-            if let Some(before) = step
-                .before
-                .filter(|before| step.after.is_none_or(|a| a.is_dir() != before.is_dir()))
+        let new_dirs = new_dirs(changes);
+        for change in changes.iter().rev() {
+            // A file is replaced by renaming another over it. All else has to be removed first.
+            if let Some(before) = change.before
+                && change.after.is_none_or(|after| after.is_dir() != before.is_dir())
             {
-                self.attempt(|this| this.remove(step, &before, &new_dirs))?;
+                self.attempt(|this| this.remove(change, &before, &new_dirs))?;
             }
         }
-        self.folders.forget();
-        for step in steps {
-            if let Some(dir) = step.after.filter(Entry::is_dir) {
-                self.attempt(|this| this.make_dir(step, dir))?;
+        self.dir_cache.clear();
+        for change in changes {
+            if let Some(dir) = change.after.filter(Entry::is_dir) {
+                self.attempt(|this| this.make_dir(change, dir))?;
             }
         }
-        self.write_files(steps)
+        self.write_files(changes)
     }
 
     /// None if the action failed and the rollback goes on without it.
     fn attempt<T>(&mut self, action: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         match action(self) {
-            Err(error) if self.pressing_on => {
+            Err(error) if self.continue_on_error => {
                 self.first_failure.get_or_insert(error);
                 Ok(None)
             }
@@ -168,18 +173,18 @@ impl<'a> Applier<'a> {
         }
     }
 
-    fn note_done(&mut self, step: &Change, after: Option<Entry>) {
-        self.done.insert(step.path.clone(), Change { after, ..step.clone() });
+    fn record_done(&mut self, change: &Change, after: Option<Entry>) {
+        self.done.insert(change.path.clone(), Change { after, ..change.clone() });
     }
 
-    fn remember_original(&mut self, step: &Change) -> Result<()> {
-        let path = &step.path;
-        let Some(before) = step.before else { return Ok(()) };
-        let stays = before.is_dir() && step.after.is_some_and(|after| after.is_dir());
+    fn remember_original(&mut self, change: &Change) -> Result<()> {
+        let path = &change.path;
+        let Some(before) = change.before else { return Ok(()) };
+        let stays = before.is_dir() && change.after.is_some_and(|after| after.is_dir());
         if stays || self.originals.contains_key(path) {
             return Ok(());
         }
-        let folder = self.folders.open(&path.parent()).cannot("reach", path.to_string())?;
+        let folder = self.dir_cache.open(&path.parent()).cannot("reach", path.to_string())?;
         let found = Original::read(&folder, path.name()).cannot("inspect", path.to_string())?;
         if let Some(original) = found {
             self.originals.insert(path.clone(), original);
@@ -206,18 +211,18 @@ impl<'a> Applier<'a> {
         if original.kind == Some(kind) { original.attributes.as_ref() } else { None }
     }
 
-    fn remove(&mut self, step: &Change, before: &Entry, new_dirs: &NewDirs<'_>) -> Result<()> {
-        let folder = self.parent(&step.path)?;
-        self.recheck(&folder, &step.path, Some(before))?;
-        let is_renamed = before.is_dir() && self.rename_dir(&step.path, new_dirs)?;
+    fn remove(&mut self, change: &Change, before: &Entry, new_dirs: &NewDirs<'_>) -> Result<()> {
+        let folder = self.parent(&change.path)?;
+        self.recheck(&folder, &change.path, Some(before))?;
+        let is_renamed = before.is_dir() && self.rename_dir(&change.path, new_dirs)?;
         if !is_renamed {
             let flags = if before.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
-            rustix::fs::unlinkat(&folder.0, step.path.name(), flags)
-                .cannot("delete", step.path.to_string())?;
+            rustix::fs::unlinkat(&folder.0, change.path.name(), flags)
+                .cannot("delete", change.path.to_string())?;
         }
-        self.final_modes.remove(&step.path);
-        self.unsynced.remove(&step.path);
-        self.note_done(step, None);
+        self.final_modes.remove(&change.path);
+        self.unsynced.remove(&change.path);
+        self.record_done(change, None);
         crate::test_hooks::point("restore-removed");
         Ok(())
     }
@@ -235,13 +240,13 @@ impl<'a> Applier<'a> {
         !self.skipped.is_empty() && path.ancestors().any(|dir| self.skipped.contains_key(&dir))
     }
 
-    fn note_losses(&mut self, path: &RelPath, losses: &Losses) {
+    fn record_losses(&mut self, path: &RelPath, losses: &Losses) {
         if !losses.is_empty() {
             self.losses.insert(path.clone(), losses.clone());
         }
     }
 
-    fn describe_shortfalls(&self) -> Vec<String> {
+    fn describe_warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         for (path, other) in &self.skipped {
             warnings.push(format!(
@@ -284,21 +289,19 @@ fn temporary_prefix(nonce: u32) -> String {
 }
 
 /// Removes what a restore that failed or crashed may have left.
-pub fn remove_temporaries(root: &Folder, steps: &[Change], nonce: u32) {
-    let (mut folders, prefix) = (Folders::new(root), temporary_prefix(nonce));
-    for dir in steps.iter().map(|step| step.path.parent()).collect::<BTreeSet<_>>() {
-        let Ok(folder) = folders.open(&dir) else { continue };
-        for name in folder
-            .list()
-            .unwrap_or_default()
-            .iter()
-            .filter(|name| name.starts_with(prefix.as_bytes()))
-        {
+pub fn remove_temporaries(root: &Folder, changes: &[Change], nonce: u32) {
+    let mut dir_cache = DirCache::new(root);
+    let prefix = temporary_prefix(nonce);
+    for dir in changes.iter().map(|change| change.path.parent()).collect::<BTreeSet<_>>() {
+        let Ok(folder) = dir_cache.open(&dir) else { continue };
+        let names = folder.list().unwrap_or_default();
+        for name in names.iter().filter(|name| name.starts_with(prefix.as_bytes())) {
             let _ = rustix::fs::unlinkat(&folder.0, &**name, AtFlags::empty());
         }
     }
 }
 
+/// Compares by content, and makes sure that the file did not change while it was read.
 fn is_as_expected(folder: &Folder, name: &[u8], expected: Option<&Entry>) -> io::Result<bool> {
     let (stat, expected) = match (folder.stat(name)?, expected) {
         (Some(stat), Some(expected)) if stat.kind == Some(expected.kind) => (stat, expected),
@@ -329,7 +332,7 @@ mod tests {
         let tree = dir.path().join("tree");
         fs::create_dir(&tree).unwrap();
         let batch = store.batch();
-        let steps = ["a", "b"].map(|name| {
+        let changes = ["a", "b"].map(|name| {
             fs::write(tree.join(name), "now").unwrap();
             let mode = Stat::of(fs::File::open(tree.join(name)).unwrap()).unwrap().mode;
             let file = |text: &str| Entry {
@@ -347,7 +350,7 @@ mod tests {
         let (root, progress) = (Folder::open_root(&tree).unwrap().unwrap(), Progress::default());
         let mut applier = Applier::new(&batch.guard, &root, &progress, 7);
         let contents = || ["a", "b"].map(|name| fs::read_to_string(tree.join(name)).unwrap());
-        assert!(matches!(applier.apply(&steps), Err(Error::ChangedDuringRestore { .. })));
+        assert!(matches!(applier.apply(&changes), Err(Error::ChangedDuringRestore { .. })));
         assert_eq!(contents(), ["old", "new"]);
         applier.roll_back().unwrap();
         assert_eq!(contents(), ["now", "new"]);

@@ -1,4 +1,5 @@
-//! What was at a path before the restore, for its replacement and for a rollback.
+//! A file's owner, attributes and hard links from before the restore. Its replacement gets them,
+//! and so does the file itself after a rollback.
 
 use std::collections::HashMap;
 use std::io;
@@ -29,7 +30,7 @@ impl FileId {
     }
 }
 
-/// What was at the paths that earlier restores deleted or split, for when one of them is taken back.
+/// What was at the paths that earlier restores deleted or split, kept for an undo.
 #[derive(Default)]
 pub struct Originals(pub(super) HashMap<RelPath, Original>);
 

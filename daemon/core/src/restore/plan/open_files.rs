@@ -4,23 +4,23 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::folders::Folders;
 use crate::fs::Folder;
 use crate::model::{EntryKind, RelPath};
+use crate::restore::dir_cache::DirCache;
 
-/// Those of `paths` that are open for writing, as far as this user may know.
+/// Those of `paths` that are open for writing, as far as this user is allowed to see.
 pub fn open_for_writing<'a>(
     root: &Folder,
     root_path: &Path,
     paths: impl IntoIterator<Item = &'a RelPath>,
 ) -> BTreeSet<RelPath> {
-    let mut folders = Folders::new(root);
+    let mut dir_cache = DirCache::new(root);
     let mut open = BTreeSet::new();
     let mut unknown = BTreeSet::new();
     for path in paths {
-        let Ok(folder) = folders.open(&path.parent()) else { continue };
-        if !matches!(folder.stat(path.name()), Ok(Some(stat)) if stat.kind == Some(EntryKind::File))
-        {
+        let Ok(folder) = dir_cache.open(&path.parent()) else { continue };
+        let stat = folder.stat(path.name()).ok().flatten();
+        if stat.and_then(|stat| stat.kind) != Some(EntryKind::File) {
             continue;
         }
         match folder.open_file(path.name()).ok().flatten().and_then(|file| has_writer(&file)) {
@@ -47,8 +47,8 @@ fn has_writer(file: &std::fs::File) -> Option<bool> {
     const F_SETSIG: libc::c_int = 10;
 
     // A network file system also refuses a lease for reasons of its own.
-    if crate::working_copy::watch::is_remote(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())
-    {
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    if crate::working_copy::watch::is_remote(path.as_ref()) {
         return None;
     }
     // SAFETY: these commands take an integer, and the descriptor stays open throughout.
@@ -58,7 +58,7 @@ fn has_writer(file: &std::fs::File) -> Option<bool> {
         -1 => Err(std::io::Error::last_os_error()),
         _ => Ok(()),
     };
-    // A writer that comes during the lease causes a signal. The usual one would end the daemon.
+    // Opening the file for writing during the lease sends us a signal. The default, SIGIO, would kill us.
     control(F_SETSIG, libc::SIGURG).ok()?;
     match control(libc::F_SETLEASE, libc::F_RDLCK) {
         Ok(()) => control(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|()| false),

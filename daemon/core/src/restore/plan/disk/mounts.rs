@@ -4,36 +4,36 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ckpt_api::Reason;
 
-use super::Ground;
+use super::DiskResolver;
 use crate::error::{IoContext, Result};
 use crate::fs::is_read_only;
 use crate::model::diff::Change;
 use crate::model::{EntryKind, RelPath, Trees};
 
-impl<T: Trees> Ground<'_, T> {
-    /// `unemptied` are the directories that would go if they held no other files.
+impl<T: Trees> DiskResolver<'_, T> {
+    /// `not_emptied` are the directories that would be deleted if they held no other files.
     pub(super) fn spare_mounts(
         &mut self,
-        unemptied: Vec<RelPath>,
+        not_emptied: Vec<RelPath>,
         left_alone: &mut BTreeMap<RelPath, Reason>,
     ) -> Result<()> {
-        if self.folders.is_none() {
+        if self.dir_cache.is_none() {
             return Ok(());
         }
         let mut read_only_dirs = HashMap::new();
         let mut blocked = Vec::new();
-        for dir in unemptied {
+        for dir in not_emptied {
             let parent = self.open(&dir.parent())?;
             if parent.is_mount_point(dir.name()).cannot("inspect", dir.to_string())? {
                 blocked.push(dir);
             }
         }
-        for step in self.steps.values().cloned().collect::<Vec<_>>() {
-            if self.is_blocked(&step, &mut read_only_dirs)? {
-                blocked.push(step.path);
+        for change in self.changes.values().cloned().collect::<Vec<_>>() {
+            if self.is_blocked(&change, &mut read_only_dirs)? {
+                blocked.push(change.path);
             }
         }
-        for path in drop_blocked(&mut self.steps, &blocked, &self.renames) {
+        for path in drop_blocked(&mut self.changes, &blocked, &self.renames) {
             left_alone.insert(path, Reason::Mounted);
         }
         Ok(())
@@ -41,24 +41,24 @@ impl<T: Trees> Ground<'_, T> {
 
     fn is_blocked(
         &mut self,
-        step: &Change,
+        change: &Change,
         read_only: &mut HashMap<RelPath, bool>,
     ) -> Result<bool> {
-        let dir = step.path.parent();
-        let shown = || step.path.to_string();
-        // What goes into a new directory shares the fate of that directory.
-        if !dir.is_root() && !self.look(&dir)?.is_some_and(|entry| entry.is_dir()) {
+        let dir = change.path.parent();
+        let shown = || change.path.to_string();
+        // A path in a new directory is blocked only if that directory is.
+        if !dir.is_root() && !self.current(&dir)?.is_some_and(|entry| entry.is_dir()) {
             return Ok(false);
         }
         let folder = self.open(&dir)?;
-        if let Some(before) = step.before
-            && folder.is_mount_point(step.path.name()).cannot("inspect", shown())?
+        if let Some(before) = change.before
+            && folder.is_mount_point(change.path.name()).cannot("inspect", shown())?
         {
-            let keeps_kind = step.after.is_some_and(|after| after.kind == before.kind);
+            let keeps_kind = change.after.is_some_and(|after| after.kind == before.kind);
             if !keeps_kind || before.kind == EntryKind::Symlink {
                 return Ok(true);
             }
-            return match folder.open_file(step.path.name()).cannot("open", shown())? {
+            return match folder.open_file(change.path.name()).cannot("open", shown())? {
                 Some(mounted) => is_read_only(&mounted).cannot("inspect", shown()),
                 None => Ok(false),
             };
@@ -72,9 +72,9 @@ impl<T: Trees> Ground<'_, T> {
     }
 }
 
-/// Drops the blocked steps and those that depend on them. Returns the paths to list.
+/// Drops the blocked changes and those that depend on them. Returns the paths to report as left alone.
 fn drop_blocked(
-    steps: &mut BTreeMap<RelPath, Change>,
+    changes: &mut BTreeMap<RelPath, Change>,
     blocked: &[RelPath],
     renames: &[(RelPath, RelPath)],
 ) -> Vec<RelPath> {
@@ -83,17 +83,17 @@ fn drop_blocked(
     let mut listed = BTreeSet::new();
     for path in blocked {
         listed.insert(path.clone());
-        if steps.get(path).is_some_and(only_changes_mode_of_dir) {
+        if changes.get(path).is_some_and(only_changes_mode_of_dir) {
             // A writable mount may lie further down.
-            steps.remove(path);
+            changes.remove(path);
             continue;
         }
         spared.insert(path.clone());
         for dir in path.ancestors() {
-            let Some(step) = steps.get(&dir) else { continue };
-            if step.after.is_none() {
-                steps.remove(&dir);
-            } else if step.file_after().is_some() {
+            let Some(change) = changes.get(&dir) else { continue };
+            if change.after.is_none() {
+                changes.remove(&dir);
+            } else if change.file_after().is_some() {
                 listed.insert(dir.clone());
                 spared.insert(dir);
             }
@@ -107,14 +107,14 @@ fn drop_blocked(
     }
     let is_under_spared = |path: &RelPath| path.ancestors().any(|dir| spared.contains(&dir));
     if !spared.is_empty() {
-        steps.retain(|path, _| !spared.contains(path) && !is_under_spared(path));
+        changes.retain(|path, _| !spared.contains(path) && !is_under_spared(path));
     }
     listed.into_iter().filter(|path| !is_under_spared(path)).collect()
 }
 
-fn only_changes_mode_of_dir(step: &Change) -> bool {
-    step.before.is_some_and(|before| before.is_dir())
-        && step.after.is_some_and(|after| after.is_dir())
+fn only_changes_mode_of_dir(change: &Change) -> bool {
+    change.before.is_some_and(|before| before.is_dir())
+        && change.after.is_some_and(|after| after.is_dir())
 }
 
 #[cfg(test)]
@@ -124,14 +124,14 @@ mod tests {
     use crate::model::diff::diff;
     use crate::model::testing::Memory;
 
-    /// The steps that remain, and the paths that are listed.
+    /// The changes that remain, and the paths that are listed.
     fn outcome(now: &[(&str, &str)], target: &[(&str, &str)], blocked: &str) -> [String; 2] {
         let trees = Memory::default();
         let (now, target) = (trees.build(now), trees.build(target));
         let changes = diff(&trees, Some(now), Some(target), &Scope::default()).unwrap();
-        let mut steps = changes.into_iter().map(|step| (step.path.clone(), step)).collect();
-        let listed = drop_blocked(&mut steps, &[RelPath::new(blocked)], &[]);
-        [format!("{:?}", steps.keys()), format!("{listed:?}")]
+        let mut changes = changes.into_iter().map(|change| (change.path.clone(), change)).collect();
+        let listed = drop_blocked(&mut changes, &[RelPath::new(blocked)], &[]);
+        [format!("{:?}", changes.keys()), format!("{listed:?}")]
     }
 
     #[test]

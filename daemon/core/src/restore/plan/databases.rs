@@ -7,18 +7,22 @@ use std::collections::BTreeSet;
 
 use ckpt_api::Reason;
 
-use super::plan::{Want, Wishes};
+use super::desired::{Desired, DesiredState};
 use crate::error::Result;
+use crate::fs::Folder;
 use crate::model::{Entry, ObjectId, RelPath, Scope, Trees, sqlite};
+use crate::store::GcGuard;
+use crate::working_copy::capture::is_database_on_disk;
 
 pub struct Databases<'a, T> {
     pub trees: &'a T,
-    /// The files as they are now, and those that the restore goes back to.
+    pub guard: &'a GcGuard<'a>,
+    /// Where to look for databases that the capture lacks.
+    pub root: Option<&'a Folder>,
+    /// The files as they are now.
     pub now: ObjectId,
+    /// The files that the restore goes back to.
     pub source: ObjectId,
-    pub is_database: &'a dyn Fn(&Entry) -> bool,
-    /// Whether a database is at this path on disk, captured or not.
-    pub is_on_disk: &'a dyn Fn(&RelPath) -> bool,
 }
 
 impl<T: Trees> Databases<'_, T> {
@@ -33,49 +37,47 @@ impl<T: Trees> Databases<'_, T> {
         Ok(Scope(paths))
     }
 
-    /// Makes all of a database's files return if any would, or none. Returns the databases that do.
-    pub fn complete(&self, wishes: &mut Wishes) -> Result<Vec<RelPath>> {
+    /// Makes `desired` restore all of a database's files, or none. Returns the databases that it restores.
+    pub fn keep_together(&self, desired: &mut DesiredState) -> Result<Vec<RelPath>> {
         let mut touched = BTreeSet::new();
-        for (path, want) in &wishes.paths {
+        for (path, want) in &desired.paths {
             // Nearly every other file is ruled out by its size, without a look at any tree.
-            if sqlite::database_of(path).is_some()
-                || want
-                    .entry()
-                    .is_none_or(|entry| entry.size == 0 || sqlite::has_database_size(entry.size))
-            {
+            let is_possible_size =
+                |entry: Entry| entry.size == 0 || sqlite::has_database_size(entry.size);
+            if sqlite::database_of(path).is_some() || want.entry().is_none_or(is_possible_size) {
                 touched.extend(self.database_with(path)?);
             }
         }
-        let mut returning = Vec::new();
+        let mut restored = Vec::new();
         for database in touched {
-            let returns = self.returns(&database, wishes)?;
+            let is_restored = self.is_restored(&database, desired)?;
             for path in sqlite::files_of(&database) {
                 let stored = self.trees.entry_at(self.source, &path)?;
                 let is_directory = |entry: Option<Entry>| entry.is_some_and(|entry| entry.is_dir());
                 if is_directory(stored) || is_directory(self.trees.entry_at(self.now, &path)?) {
                     continue;
                 }
-                if returns {
-                    wishes.left_alone.remove(&path);
-                    wishes.paths.insert(path, stored.map_or(Want::Gone, Want::Exactly));
-                } else if path != database && wishes.paths.remove(&path).is_some() {
-                    wishes.left_alone.insert(path, Reason::PartOfDatabase);
+                if is_restored {
+                    desired.left_alone.remove(&path);
+                    desired.paths.insert(path, Desired::exactly(stored));
+                } else if path != database && desired.paths.remove(&path).is_some() {
+                    desired.left_alone.insert(path, Reason::PartOfDatabase);
                 }
             }
-            returning.extend(returns.then_some(database));
+            restored.extend(is_restored.then_some(database));
         }
-        Ok(returning)
+        Ok(restored)
     }
 
-    fn returns(&self, database: &RelPath, wishes: &Wishes) -> Result<bool> {
-        Ok(match wishes.paths.get(database) {
-            Some(Want::Gone | Want::Exactly(_)) => true,
-            Some(Want::IfMissing(_)) => !(self.is_on_disk)(database),
-            // Only its log differs. That returns unless the database is one that this restore leaves.
+    fn is_restored(&self, database: &RelPath, desired: &DesiredState) -> Result<bool> {
+        Ok(match desired.paths.get(database) {
+            Some(Desired::Absent | Desired::Exactly(_)) => true,
+            Some(Desired::IfMissing(_)) => !is_database_on_disk(self.root, database),
+            // Only its log differs. The log is restored unless the database is left alone.
             None => {
                 let stored = self.trees.entry_at(self.source, database)?;
                 stored.is_some_and(|entry| !entry.rescued)
-                    && !wishes.left_alone.contains_key(database)
+                    && !desired.left_alone.contains_key(database)
             }
         })
     }
@@ -83,7 +85,7 @@ impl<T: Trees> Databases<'_, T> {
     /// The database that `path` is, or belongs to.
     fn database_with(&self, path: &RelPath) -> Result<Option<RelPath>> {
         if let Some(database) = sqlite::database_of(path)
-            && (self.is_stored(&database)? || (self.is_on_disk)(&database))
+            && (self.is_stored(&database)? || is_database_on_disk(self.root, &database))
         {
             return Ok(Some(database));
         }
@@ -92,7 +94,8 @@ impl<T: Trees> Databases<'_, T> {
 
     fn is_stored(&self, path: &RelPath) -> Result<bool> {
         for tree in [self.source, self.now] {
-            if self.trees.entry_at(tree, path)?.is_some_and(|entry| (self.is_database)(&entry)) {
+            if self.trees.entry_at(tree, path)?.is_some_and(|entry| self.guard.is_database(&entry))
+            {
                 return Ok(true);
             }
         }

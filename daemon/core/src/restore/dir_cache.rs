@@ -1,4 +1,4 @@
-//! Opens the directories of a work tree, following no symlink.
+//! Opens the directories of a work tree without following symlinks, and keeps the last one open.
 
 use std::io;
 use std::rc::Rc;
@@ -6,13 +6,13 @@ use std::rc::Rc;
 use crate::fs::Folder;
 use crate::model::RelPath;
 
-pub(super) struct Folders<'a> {
+pub(super) struct DirCache<'a> {
     root: &'a Folder,
-    /// Steps come sorted, so the next one is usually in the same directory.
+    /// Paths come sorted, so the next one is usually in the same directory.
     last: Option<(RelPath, Rc<Folder>)>,
 }
 
-impl<'a> Folders<'a> {
+impl<'a> DirCache<'a> {
     pub fn new(root: &'a Folder) -> Self {
         Self { root, last: None }
     }
@@ -28,7 +28,7 @@ impl<'a> Folders<'a> {
     }
 
     /// Call it when a directory may have been removed or replaced.
-    pub fn forget(&mut self) {
+    pub fn clear(&mut self) {
         self.last = None;
     }
 }

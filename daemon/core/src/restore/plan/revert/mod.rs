@@ -1,116 +1,144 @@
-//! Takes steps back by a three-way merge, so that later edits stay.
+//! Takes steps of the history back by a three-way merge, so that later edits stay.
+//!
+//! As in `git revert`, `base` is a path just after the step, `theirs` is the path before the step,
+//! and `ours` is the path now.
 
 mod databases;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use ckpt_api::Reason;
-
-use super::plan::{Side, Want, Wishes, plan};
+use super::desired::{Desired, DesiredState, Side, desired_state};
 use crate::error::Result;
-use crate::history::Read;
 use crate::history::lines::{self, MAX_TEXT};
 use crate::history::renames::pair_similar;
 use crate::model::diff::{Change, diff, show};
 use crate::model::{
-    Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, same_on_disk, sqlite,
+    Context, Entry, EntryKind, ObjectId, Record, RelPath, Scope, Trees, counts_as_skipped,
+    same_on_disk, sqlite,
 };
+use crate::store::GcGuard;
 
-/// One change of the tree.
-pub struct Step {
-    pub before: (ObjectId, Context),
-    pub after: (ObjectId, Context),
-    /// The part of it to take back.
-    pub scope: Scope,
+/// The edits between two checkpoints.
+pub struct RevertStep {
+    before: (ObjectId, Context),
+    after: (ObjectId, Context),
+    /// The part of them to take back.
+    scope: Scope,
+}
+
+impl RevertStep {
+    pub fn between(
+        guard: &GcGuard<'_>,
+        before: &Record,
+        after: &Record,
+        scope: Scope,
+    ) -> Result<Self> {
+        let before = (before.snapshot.tree, guard.json(before.snapshot.context)?);
+        let after = (after.snapshot.tree, guard.json(after.snapshot.context)?);
+        Ok(Self { before, after, scope })
+    }
+
+    pub(super) fn before(&self) -> Side<'_> {
+        let (tree, context) = &self.before;
+        Side { tree: *tree, context }
+    }
+
+    fn after(&self) -> Side<'_> {
+        let (tree, context) = &self.after;
+        Side { tree: *tree, context }
+    }
+}
+
+struct Rename {
+    old: RelPath,
+    new: RelPath,
 }
 
 #[derive(Default)]
 pub struct Reverted {
-    pub wishes: Wishes,
+    pub desired: DesiredState,
     pub conflicts: BTreeMap<RelPath, &'static str>,
     /// Files that were renamed after the step, each with its new path.
-    pub followed: Vec<(RelPath, RelPath)>,
+    pub followed_renames: Vec<(RelPath, RelPath)>,
     /// The SQLite databases that are taken back, each with its log and journal.
     pub databases: BTreeSet<RelPath>,
-    /// The merged contents that the wishes refer to.
+    /// The merged contents that `desired` refers to.
     pub texts: HashMap<ObjectId, Vec<u8>>,
 }
 
 struct Reverting<'a, T> {
     trees: &'a T,
-    read: &'a Read<'a>,
-    is_database: &'a dyn Fn(&Entry) -> bool,
+    guard: &'a GcGuard<'a>,
     now: Side<'a>,
     /// The paths that differ from `now` by the steps taken back so far.
     changed: BTreeMap<RelPath, Option<Entry>>,
     outcome: Reverted,
 }
 
-/// Takes the steps newest first. A path in conflict gets markers if it is text, and else stays.
+/// Takes the steps newest first. A path in conflict gets markers if it is text, and otherwise stays.
 pub fn revert(
     trees: &impl Trees,
-    read: &Read<'_>,
-    is_database: &dyn Fn(&Entry) -> bool,
+    guard: &GcGuard<'_>,
     now: Side<'_>,
-    steps: &[Step],
+    steps: &[RevertStep],
 ) -> Result<Reverted> {
-    let mut state = Reverting {
-        trees,
-        read,
-        is_database,
-        now,
-        changed: BTreeMap::new(),
-        outcome: Reverted::default(),
-    };
+    let mut state =
+        Reverting { trees, guard, now, changed: BTreeMap::new(), outcome: Reverted::default() };
     steps.iter().try_for_each(|step| state.take_back(step))?;
     for (path, entry) in state.changed.clone() {
-        // Where the capture has nothing, the disk may have a file that is ignored now.
-        let found = std::iter::once(path.clone())
-            .chain(path.ancestors())
-            .find_map(|at| trees.entry_at(now.tree, &at).transpose().map(|found| (at, found)));
-        let is_free = match found {
-            Some((at, found)) => at != path && found?.is_dir(),
-            None => true,
-        };
         let is_log =
             sqlite::database_of(&path).is_some_and(|of| state.outcome.databases.contains(&of));
         let want = match entry {
             // One step made this directory, but an older step has files to put back in it.
             None if state.holds_anything(&path)? => continue,
-            None => Want::Gone,
-            Some(entry) if is_log => Want::Exactly(entry),
-            Some(entry) if is_free && !entry.is_dir() => Want::IfMissing(entry),
-            Some(entry) => Want::Exactly(entry),
+            None => Desired::Absent,
+            Some(entry) if is_log => Desired::Exactly(entry),
+            // Where the capture has nothing, the disk may have a file that is ignored now.
+            Some(entry) if !entry.is_dir() && is_free(trees, now.tree, &path)? => {
+                Desired::IfMissing(entry)
+            }
+            Some(entry) => Desired::Exactly(entry),
         };
-        state.outcome.wishes.paths.insert(path, want);
+        state.outcome.desired.paths.insert(path, want);
     }
     // Nothing goes under a path that is in conflict: it would replace what is there.
-    let Reverted { wishes, conflicts, .. } = &mut state.outcome;
-    wishes.paths.retain(|path, _| path.ancestors().all(|dir| !conflicts.contains_key(&dir)));
+    let Reverted { desired, conflicts, .. } = &mut state.outcome;
+    desired.paths.retain(|path, _| path.ancestors().all(|dir| !conflicts.contains_key(&dir)));
     Ok(state.outcome)
+}
+
+/// Whether the tree has nothing at `path`, and no file in the place of a directory above it.
+fn is_free(trees: &impl Trees, tree: ObjectId, path: &RelPath) -> Result<bool> {
+    for at in std::iter::once(path.clone()).chain(path.ancestors()) {
+        if let Some(entry) = trees.entry_at(tree, &at)? {
+            return Ok(at != *path && entry.is_dir());
+        }
+    }
+    Ok(true)
 }
 
 impl<T: Trees> Reverting<'_, T> {
     fn current(&self, path: &RelPath) -> Result<Option<Entry>> {
-        self.changed
-            .get(path)
-            .map_or_else(|| self.trees.entry_at(self.now.tree, path), |entry| Ok(*entry))
+        match self.changed.get(path) {
+            Some(entry) => Ok(*entry),
+            None => self.trees.entry_at(self.now.tree, path),
+        }
     }
 
-    fn take_back(&mut self, step: &Step) -> Result<()> {
-        let [before, after] =
-            [&step.before, &step.after].map(|(tree, context)| Side { tree: *tree, context });
-        // What a restore from one side to the other would spare, a revert spares too.
-        let wishes = plan(self.trees, &self.read, after, before, &step.scope)?;
-        let is_news = |(_, reason): &(RelPath, Reason)| !crate::model::counts_as_skipped(*reason);
-        self.outcome.wishes.left_alone.extend(wishes.left_alone.into_iter().filter(is_news));
+    fn take_back(&mut self, step: &RevertStep) -> Result<()> {
+        let (before, after) = (step.before(), step.after());
+        // What a restore from one side to the other would leave alone, a revert leaves alone too.
+        let read = |id| self.guard.bytes(id);
+        let mut desired = desired_state(self.trees, &read, after, before, &step.scope)?;
+        desired.left_alone.retain(|_, reason| !counts_as_skipped(*reason));
+        self.outcome.desired.left_alone.extend(desired.left_alone);
         let mut wanted: BTreeMap<RelPath, Option<Entry>> =
-            wishes.paths.into_iter().map(|(path, want)| (path, want.entry())).collect();
+            desired.paths.into_iter().map(|(path, want)| (path, want.entry())).collect();
 
         self.take_back_databases(&mut wanted, before.tree, after.tree)?;
 
-        let mut later_names = None;
-        for (new, old) in self.renames(before.tree, after)? {
+        let changes = diff(self.trees, Some(before.tree), Some(after.tree), &Scope::default())?;
+        for Rename { old, new } in self.renames(&changes, after.context)? {
             // A file that the step renamed takes its later edits back to its old name.
             if let (Some(None), Some(&Some(theirs))) = (wanted.get(&new), wanted.get(&old))
                 && let (Some(ours), None) =
@@ -124,62 +152,64 @@ impl<T: Trees> Reverting<'_, T> {
                 self.changed.extend([(new, None), (old, Some(merged))]);
             }
         }
-        // Innermost first, so that a directory is empty by its turn.
+        let mut later_renames = None;
+        // Innermost first, so that a directory is empty when its turn comes.
         for (path, &theirs) in wanted.iter().rev() {
-            let (base, mut path) = (self.trees.entry_at(after.tree, path)?, path.clone());
+            let base = self.trees.entry_at(after.tree, path)?;
+            let mut path = path.clone();
             let is_file = |entry: Entry| !entry.is_dir();
             if self.current(&path)?.is_none()
                 && base.is_some_and(is_file)
                 && theirs.is_none_or(is_file)
             {
-                if later_names.is_none() {
-                    later_names = Some(self.successors(after.tree)?);
+                if later_renames.is_none() {
+                    later_renames = Some(self.renames_since(after.tree)?);
                 }
-                match later_names
-                    .iter()
-                    .flatten()
-                    .filter(|(_, old)| *old == path)
-                    .collect::<Vec<_>>()[..]
-                {
-                    [] => {}
-                    [(new, _)] => {
-                        self.outcome.followed.push((path, new.clone()));
+                let mut found = later_renames.iter().flatten().filter(|rename| rename.old == path);
+                match (found.next(), found.next()) {
+                    (None, _) => {}
+                    (Some(Rename { new, .. }), None) => {
+                        self.outcome.followed_renames.push((path, new.clone()));
                         path = new.clone();
                     }
-                    _ => {
-                        self.outcome
-                            .conflicts
-                            .insert(path, "it has been renamed since, and two files could be it");
+                    (Some(_), Some(_)) => {
+                        self.conflict(
+                            &path,
+                            "it has been renamed since, and two files could be it",
+                        );
                         continue;
                     }
                 }
             }
-            self.change(&path, base, theirs, &wanted)?;
+            self.take_back_path(&path, base, theirs, &wanted)?;
         }
         Ok(())
     }
 
-    /// Each as its new path and its old.
-    fn renames(&self, old: ObjectId, new: Side<'_>) -> Result<Vec<(RelPath, RelPath)>> {
-        self.paired(&diff(self.trees, Some(old), Some(new.tree), &Scope::default())?, new.context)
+    fn conflict(&mut self, path: &RelPath, why: &'static str) {
+        self.outcome.conflicts.insert(path.clone(), why);
     }
 
-    /// The renames up to now, and then each file's next best successor, which may be a copy.
-    fn successors(&self, old: ObjectId) -> Result<Vec<(RelPath, RelPath)>> {
+    /// The renames from `old` up to now, and also each file's second best match, which may be a copy.
+    fn renames_since(&self, old: ObjectId) -> Result<Vec<Rename>> {
         let mut changes = diff(self.trees, Some(old), Some(self.now.tree), &Scope::default())?;
-        let best = self.paired(&changes, self.now.context)?;
-        let taken: HashSet<&RelPath> = best.iter().map(|(new, _)| new).collect();
+        let mut renames = self.renames(&changes, self.now.context)?;
+        let taken: HashSet<&RelPath> = renames.iter().map(|rename| &rename.new).collect();
         changes.retain(|change| !taken.contains(&change.path));
-        Ok([self.paired(&changes, self.now.context)?, best].concat())
+        renames.extend(self.renames(&changes, self.now.context)?);
+        Ok(renames)
     }
 
-    fn paired(&self, changes: &[Change], newer: &Context) -> Result<Vec<(RelPath, RelPath)>> {
+    fn renames(&self, changes: &[Change], newer: &Context) -> Result<Vec<Rename>> {
         let mut shown = show(changes, newer);
-        pair_similar(self.read, &mut shown)?;
-        Ok(shown.into_iter().filter_map(|shown| Some((shown.change.path, shown.from?))).collect())
+        pair_similar(&|id| self.guard.bytes(id), &mut shown)?;
+        let renames = shown.into_iter();
+        Ok(renames
+            .filter_map(|one| Some(Rename { old: one.from?, new: one.change.path }))
+            .collect())
     }
 
-    fn change(
+    fn take_back_path(
         &mut self,
         path: &RelPath,
         base: Option<Entry>,
@@ -191,7 +221,7 @@ impl<T: Trees> Reverting<'_, T> {
         let is_dir = |entry: Option<Entry>| entry.is_some_and(|entry| entry.is_dir());
         let why = match (base, ours, theirs) {
             _ if same_on_disk(ours.as_ref(), theirs.as_ref()) => return Ok(()),
-            // A directory that holds later work stays, and one that has been made again will do.
+            // A directory that holds later work stays, and one that has been created again is kept.
             (_, _, None) if is_dir(base) && is_dir(ours) && self.holds_anything(path)? => {
                 return Ok(());
             }
@@ -214,32 +244,24 @@ impl<T: Trees> Reverting<'_, T> {
             (None, ..) => "it has been made again since",
             (_, _, None) => "this step made it, and it has been changed since",
         };
-        self.outcome.conflicts.insert(path.clone(), why);
+        self.conflict(path, why);
         Ok(())
     }
 
     /// Whether anything is under a path. That includes what newer steps have put back there, even
     /// if the directory itself is gone and has yet to be made.
     fn holds_anything(&self, dir: &RelPath) -> Result<bool> {
-        let below = self
-            .changed
-            .range(dir.clone()..)
-            .take_while(|(path, _)| path.as_bytes().starts_with(dir.as_bytes()));
-        if below
-            .into_iter()
-            .any(|(path, entry)| entry.is_some() && path != dir && path.is_within(dir))
-        {
+        let after_dir = self.changed.range(dir.clone()..);
+        let mut below =
+            after_dir.take_while(|(path, _)| path.as_bytes().starts_with(dir.as_bytes()));
+        if below.any(|(path, entry)| entry.is_some() && path != dir && path.is_within(dir)) {
             return Ok(true);
         }
         let Some(entry) = self.trees.entry_at(self.now.tree, dir)?.filter(Entry::is_dir) else {
             return Ok(false);
         };
-        Ok(self
-            .trees
-            .tree(entry.id)?
-            .0
-            .iter()
-            .any(|(name, _)| !self.changed.contains_key(&dir.join(name))))
+        let tree = self.trees.tree(entry.id)?;
+        Ok(tree.0.iter().any(|(name, _)| !self.changed.contains_key(&dir.join(name))))
     }
 
     /// Whether nothing but directories is above a path, or will be once this step is taken back.
@@ -264,17 +286,17 @@ impl<T: Trees> Reverting<'_, T> {
     ) -> Result<Option<Entry>> {
         let all = [base, ours, theirs];
         let mode = if ours.mode == base.mode { theirs.mode } else { ours.mode };
-        let mut conflict = |why| self.outcome.conflicts.insert(path.clone(), why);
         if all.iter().any(|entry| entry.kind != ours.kind) {
-            conflict("it is another kind of file now");
+            self.conflict(path, "it is another kind of file now");
             return Ok(None);
         } else if ours.id == base.id {
             return Ok(Some(Entry { mode, ..theirs }));
         } else if theirs.id == base.id || theirs.id == ours.id {
             return Ok(Some(Entry { mode, ..ours }));
         }
-        let text = |entry: &Entry| {
-            self.outcome.texts.get(&entry.id).cloned().map_or_else(|| (self.read)(entry.id), Ok)
+        let text = |entry: &Entry| match self.outcome.texts.get(&entry.id) {
+            Some(merged_earlier) => Ok(merged_earlier.clone()),
+            None => self.guard.bytes(entry.id),
         };
         let may_be_text =
             all.iter().all(|entry| entry.kind == EntryKind::File && entry.size <= MAX_TEXT);
@@ -283,15 +305,12 @@ impl<T: Trees> Reverting<'_, T> {
         let is_text =
             |text: &Vec<u8>| !lines::is_binary(text) && lines::are_comparable(&texts[0], text);
         let ([base, mine, other], true) = (&texts[..], texts.iter().all(is_text)) else {
-            self.outcome.conflicts.insert(
-                path.clone(),
-                "it has been changed since, and is no text that can be merged",
-            );
+            self.conflict(path, "it has been changed since, and is no text that can be merged");
             return Ok(None);
         };
         let merged = lines::merge(base, mine, other)?;
         if !merged.is_clean {
-            self.outcome.conflicts.insert(path.clone(), "the same lines have been changed since");
+            self.conflict(path, "the same lines have been changed since");
         }
         let (id, size) = (ObjectId::of(&merged.text), merged.text.len() as u64);
         self.outcome.texts.insert(id, merged.text);

@@ -1,5 +1,5 @@
 //! Takes a step back in a SQLite database. Its files cannot be merged, and a commit may be in any
-//! of them, so either all are as the step left them and go back together, or it is a conflict.
+//! of them. If all are still as the step left them they go back together. Otherwise it is a conflict.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::model::{Entry, ObjectId, RelPath, Trees, sqlite};
 
 impl<T: Trees> Reverting<'_, T> {
-    /// Takes the files of every database out of `wanted`, which has what the step's files were before it.
+    /// Takes back each database that the step changed, and removes its files from `wanted`.
     pub(super) fn take_back_databases(
         &mut self,
         wanted: &mut BTreeMap<RelPath, Option<Entry>>,
@@ -19,11 +19,8 @@ impl<T: Trees> Reverting<'_, T> {
         for path in wanted.keys() {
             for candidate in sqlite::database_of(path).into_iter().chain([path.clone()]) {
                 for tree in [before, after] {
-                    if self
-                        .trees
-                        .entry_at(tree, &candidate)?
-                        .is_some_and(|e| (self.is_database)(&e))
-                    {
+                    let entry = self.trees.entry_at(tree, &candidate)?;
+                    if entry.is_some_and(|entry| self.guard.is_database(&entry)) {
                         databases.insert(candidate.clone());
                     }
                 }
@@ -38,11 +35,9 @@ impl<T: Trees> Reverting<'_, T> {
                 continue;
             }
             if current != stored(after)? {
-                let why = "the database has changed since, and cannot be merged";
-                self.outcome.conflicts.insert(database, why);
+                self.conflict(&database, "the database has changed since, and cannot be merged");
             } else if !self.has_room(&database, wanted)? {
-                let why = "a file is in the place of its directory now";
-                self.outcome.conflicts.insert(database, why);
+                self.conflict(&database, "a file is in the place of its directory now");
             } else {
                 for path in files {
                     let entry = self.trees.entry_at(before, &path)?;

@@ -1,0 +1,144 @@
+//! Git's part of restoring a checkpoint.
+
+use ckpt_api::BranchMove;
+
+use super::git_plan::GitPlan;
+use super::operation::{can_replace_operation, unchanged_operation_warnings};
+use super::rules::{
+    Extent, GitOptions, extent, flag_differences, index_differences, require_force_for_others,
+    sparse_warning,
+};
+use crate::error::Result;
+use crate::git::{self, GitDirs};
+use crate::model::{Context, GitChange, GitState, OperationFacts, Record, RelPath, Scope, Trees};
+use crate::restore::plan::restore_plan::{Obstacle, Warning};
+use crate::restore::work_tree::WorkTree;
+
+pub fn plan_restore(
+    work_tree: WorkTree<'_>,
+    target: &Record,
+    scope: &Scope,
+    options: GitOptions,
+) -> Result<GitPlan> {
+    let context: Context = work_tree.guard.json(target.snapshot.context)?;
+    let mut plan = GitPlan::or_files_only(plan_top_repo(work_tree, target, options))?;
+    let was_unread = target.snapshot.git.is_none() && context.repo_at(&RelPath::root()).is_some();
+    if was_unread && !options.names_paths && !options.head {
+        let text = "git's state could not be read for this checkpoint, so only files are restored";
+        plan.warnings.insert(0, Warning::Text(text.into()));
+    }
+    let nested = git::plan_nested(work_tree.path, &work_tree.capture.context, &context, scope);
+    plan.warnings.extend(nested.warnings.into_iter().map(Warning::Text));
+    plan.add_git_files(work_tree, nested.git_files)?;
+    Ok(plan)
+}
+
+/// The part for the repo at the root, as opposed to those nested in it.
+fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) -> Result<GitPlan> {
+    let WorkTree { guard, capture, .. } = work_tree;
+    let head_then = target.details.head.as_ref();
+    let head_now = capture.git_state().map(|state| &state.head);
+    let commit = head_then.and_then(|head| head.head.as_deref());
+    let commit_exists = match (commit, capture.git()) {
+        (None, _) => !options.head,
+        (Some(_), _) if head_now.is_none() || head_now == head_then => true,
+        (Some(commit), Some(git)) => git.dirs.read(|git| git.has_commit(commit))?,
+        (Some(_), None) => false,
+    };
+    let extent = extent(head_now, head_then, commit_exists, options)?;
+    if options.names_paths {
+        return Ok(match extent {
+            Extent::FilesOnly(warning) if head_now.is_none() => GitPlan::files_only(warning),
+            _ => GitPlan::default(),
+        });
+    }
+    let then: GitState =
+        target.snapshot.git.map(|id| guard.json(id)).transpose()?.unwrap_or_default();
+    let unread = GitState::default();
+    let now = capture.git_state().unwrap_or(&unread);
+    if let Extent::FilesOnly(warning) = extent {
+        let could_move_head =
+            !options.head && head_now.is_some() && commit.is_some() && commit_exists;
+        let obstacle = if could_move_head { Obstacle::HeadDiffers } else { Obstacle::FilesOnly };
+        let others = unchanged_operation_warnings(now, &then, obstacle);
+        return Ok(GitPlan::files_only(warning.into_iter().chain(others)));
+    }
+    let (Some(git), Some(before), Some(after)) =
+        (capture.git(), capture.snapshot.git, target.snapshot.git)
+    else {
+        return Ok(GitPlan::default());
+    };
+
+    let mut change =
+        GitChange { after, to: then.head.clone(), ..GitChange::none(before, now.head.clone()) };
+    let mut warnings = Vec::new();
+    if options.keep_index {
+        warnings = unchanged_operation_warnings(now, &then, Obstacle::KeepIndex);
+    } else {
+        change.merge = can_replace_operation(&git.dirs, now, &then, &mut warnings)?;
+        change.index = index_changes(&git.dirs, now, &then)?;
+        // Git can mark a path as intent-to-add only if there is a file.
+        let is_intent_to_add = |path: &RelPath| {
+            then.staged_at(path)
+                .is_some_and(|staged| staged.entries.iter().any(|entry| entry.intent_to_add))
+        };
+        change.index.retain(|path| {
+            !is_intent_to_add(path)
+                || now.staged_at(path).is_some()
+                || matches!(guard.entry_at(target.snapshot.tree, path), Ok(Some(_)))
+        });
+        warnings.extend(sparse_warning(now, &then));
+    }
+
+    // The branches that must be at a certain commit afterwards.
+    let mut tips = Vec::new();
+    if extent == Extent::Head {
+        tips.extend(then.head.branch.as_deref().zip(commit));
+    }
+    // A rebase can end only if its branch is where it was when the rebase began.
+    if change.merge && then.head.branch.is_none() {
+        tips.extend(OperationFacts(&then.merge).rebased_branch());
+    }
+    for (name, commit) in tips {
+        let tip = git.dirs.read(|git| git.branch_tip(name))?;
+        if tip.as_deref() == Some(commit) {
+            continue;
+        }
+        if options.head {
+            let to = Some(commit.into());
+            change.branches.push(BranchMove { name: name.into(), from: tip, to });
+        } else {
+            change.merge = false;
+            warnings = unchanged_operation_warnings(now, &then, Obstacle::HeadDiffers);
+        }
+    }
+    require_force_for_others(&change, options)?;
+    GitPlan::checked(&git.dirs, change, now, &then, warnings)
+}
+
+/// The paths whose entries or flags differ, or whose staged blobs git has lost.
+fn index_changes(git: &GitDirs, now: &GitState, then: &GitState) -> Result<Vec<RelPath>> {
+    let mut paths = index_differences(now, then);
+    if now.head.head != then.head.head {
+        paths.extend(git.paths_between(now.head.head.as_deref(), then.head.head.as_deref())?);
+    }
+    if now.flags != then.flags && then.flags.is_some() {
+        let entries = git.read(|git| git.index())?.entries;
+        paths.extend(flag_differences(now, then, entries.into_iter().map(|entry| entry.path)));
+    }
+    // The staged blobs of which the checkpoint has a copy.
+    let mut copied = Vec::new();
+    for staged in then.index.iter().filter(|staged| !paths.contains(&staged.path)) {
+        let entries =
+            staged.entries.iter().filter(|entry| entry.content.is_some() && !entry.intent_to_add);
+        copied.extend(entries.map(|entry| (&staged.path, entry.oid.as_str())));
+    }
+    let oids: Vec<&str> = copied.iter().map(|(_, oid)| *oid).collect();
+    let lost = git.lost_blobs(&oids)?;
+    for (path, oid) in &copied {
+        if lost.contains(oid) {
+            paths.insert((*path).clone());
+        }
+    }
+    Ok(paths.into_iter().collect())
+}

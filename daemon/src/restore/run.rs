@@ -1,0 +1,248 @@
+//! Runs a restore in a repo: scans, plans, checks the user's consent, executes, and saves the result.
+
+use std::collections::BTreeSet;
+
+use ckpt_api::{Code, Consent, Kind, RestoreReply, StreamEvent};
+use ckpt_core::history::{Label, NewCommit};
+use ckpt_core::model::diff::Change;
+use ckpt_core::model::{CheckpointId, Origin, Record, RelPath, Trees, same_on_disk};
+use ckpt_core::restore::plan::{Planner, PlannerOptions, RestorePlan};
+use ckpt_core::restore::{Host, Originals, Outcome, WorkTree, execute};
+use ckpt_core::store::{Batch, GcGuard};
+use ckpt_core::working_copy::Depth;
+use ckpt_core::working_copy::capture::LiveTrees;
+
+use super::reply;
+use crate::error::{Error, Result};
+use crate::notes::{self, NoteDirs};
+use crate::repos::reservations::work_tree_holder;
+use crate::repos::{LockedRepo, identity};
+use crate::wire::ToWire;
+
+/// How many files may turn out to be changing, one attempt after another, before a restore gives up.
+const MAX_RETRIES: usize = 8;
+
+/// Calls one of the planner's methods for the target.
+pub type MakePlan<'a> = &'a dyn Fn(Planner<'_>, &Record) -> ckpt_core::Result<RestorePlan>;
+
+/// A restore, an undo, a revert or a step of a bisect.
+pub struct Restore<'a> {
+    pub target: &'a Record,
+    pub make_plan: MakePlan<'a>,
+    /// The descriptions of the checkpoints that are made before and after.
+    pub before: String,
+    pub after: String,
+    pub note: NoteChange<'a>,
+}
+
+/// Which note becomes the current one.
+pub enum NoteChange<'a> {
+    None,
+    ToTargets,
+    BackTo(&'a CheckpointId),
+}
+
+impl<'a> Restore<'a> {
+    pub fn new(target: &'a Record, before: impl Into<String>, make_plan: MakePlan<'a>) -> Self {
+        let after = format!("restored from {}", target.short_id());
+        Self { target, make_plan, before: before.into(), after, note: NoteChange::None }
+    }
+}
+
+/// What the attempts that were rolled back have found out.
+#[derive(Default)]
+struct Attempts {
+    /// The paths that changed between a plan and its execution.
+    changing: BTreeSet<RelPath>,
+    /// The paths of the plan that the user agreed to.
+    agreed: Option<BTreeSet<RelPath>>,
+}
+
+pub fn run(
+    repo: &mut LockedRepo<'_>,
+    restore: &Restore<'_>,
+    consent: &Consent,
+) -> Result<RestoreReply> {
+    if work_tree_holder(repo.repo).is_some() {
+        let message = "a bisect is using this work tree; nothing was changed";
+        return Err(Error::new(Code::Bisect, message, "Wait for it, or stop it with Ctrl-C."));
+    }
+    run_in_reserved_work_tree(repo, restore, consent)
+}
+
+/// Like [`run`], for the job that has reserved the work tree.
+pub fn run_in_reserved_work_tree(
+    repo: &mut LockedRepo<'_>,
+    restore: &Restore<'_>,
+    consent: &Consent,
+) -> Result<RestoreReply> {
+    let guard = repo.store.gc_guard();
+    let target = repo.store.reload(restore.target)?;
+    let mut attempts = Attempts::default();
+    loop {
+        let known = attempts.changing.len();
+        let reply = attempt(repo, &guard, restore, &target, consent, &mut attempts);
+        if reply.is_ok() || attempts.changing.len() == known || known == MAX_RETRIES {
+            return reply;
+        }
+    }
+}
+
+fn attempt(
+    repo: &mut LockedRepo<'_>,
+    guard: &GcGuard<'_>,
+    restore: &Restore<'_>,
+    target: &Record,
+    consent: &Consent,
+    attempts: &mut Attempts,
+) -> Result<RestoreReply> {
+    let root = repo.open_root()?;
+    if root.is_some() && repo.repo.is_watched() {
+        notes::import(repo)?;
+    }
+    let capture = repo.refresh_from(root.as_ref(), Depth::Walk)?;
+    let path = repo.root.clone();
+    let progress = &repo.repo.progress;
+    let mut work_tree = WorkTree {
+        guard,
+        repo: repo.id,
+        path: &path,
+        root: root.as_ref(),
+        capture: &capture,
+        progress,
+    };
+    let make_plan = |repo: &LockedRepo<'_>, work_tree: WorkTree<'_>| {
+        let note_dirs = NoteDirs::of(repo.daemon, repo.repo);
+        let options = PlannerOptions {
+            dry_run: consent.dry_run,
+            events: &repo.repo.event_queue,
+            observed: &repo.observed_paths(),
+            changing: &attempts.changing,
+            is_note_file: &|file| note_dirs.contains(&file.on_disk(&path)),
+        };
+        (restore.make_plan)(Planner::new(work_tree, options), target)
+    };
+    let mut plan = make_plan(repo, work_tree)?;
+    let second_capture;
+    if !consent.dry_run && plan.verify_old_files(guard, progress).is_err() {
+        // The safety checkpoint would rely on a damaged copy. A second scan stores a good one.
+        second_capture = repo.refresh_from(root.as_ref(), Depth::Walk)?;
+        work_tree.capture = &second_capture;
+        plan = make_plan(repo, work_tree)?;
+        plan.verify_old_files(guard, progress)?;
+    }
+
+    let mut shown = reply::describe_in_work_tree(repo.repo, &plan, work_tree)?;
+    let note = match restore.note {
+        NoteChange::None => None,
+        NoteChange::ToTargets => notes::note_to_restore(repo, target)?,
+        NoteChange::BackTo(earlier) => guard.note(earlier)?,
+    };
+    let current_note = notes::current_note(repo)?;
+    let note = note.filter(|row| Some(&row.record.id) != current_note.as_ref());
+    if let Some(row) = &note {
+        shown.note = Some(row.note.title().into());
+        plan.replaced_note = current_note;
+    }
+    // A retry needs no new consent to do the part of the agreed plan that is still possible.
+    let paths = || plan.changes.iter().map(|change| &change.path);
+    let is_agreed =
+        attempts.agreed.as_ref().is_some_and(|agreed| paths().all(|path| agreed.contains(path)));
+    if !is_agreed && !consent.allows(&shown.id)? {
+        return Ok(RestoreReply { applied: false, plan: shown, safety: None });
+    }
+
+    let mut host = RepoHost { repo, safety_description: &restore.before };
+    let safety = match execute(&plan, work_tree, &mut host)? {
+        Outcome::Done { safety, earlier_is_unfinished, warnings } => {
+            if earlier_is_unfinished {
+                shown.warnings.push(reply::EARLIER_IS_UNFINISHED.into());
+            }
+            shown.warnings.extend(warnings);
+            safety
+        }
+        Outcome::RolledBack { cause, changed, warnings } => {
+            attempts.changing.extend(changed);
+            attempts.agreed.get_or_insert_with(|| paths().cloned().collect());
+            return Err(reply::rolled_back(cause.into(), &warnings));
+        }
+        Outcome::RollbackFailed { cause, rollback } => {
+            repo.repo.health.lock().restore_interrupted = true;
+            return Err(reply::rollback_failed(cause.into(), &rollback.into()));
+        }
+    };
+    if let Some(row) = &note {
+        guard.put_note(row, None)?;
+    }
+    if safety.is_some() {
+        tracing::info!("restored {} in {}", target.short_id(), path.display());
+        repo.daemon.publish(|| StreamEvent::Restored {
+            repo: repo.repo.to_wire(),
+            checkpoint: target.id.0.clone(),
+        });
+        // The restore has succeeded, so a failure here is only a warning.
+        let warning = save_result(repo, guard, &restore.after, &plan.changes);
+        shown.warnings.extend(warning.unwrap_or_else(|error| Some(error.message)));
+    }
+    let safety = safety.map(|record| record.to_wire(repo.repo.to_wire()));
+    Ok(RestoreReply { applied: safety.is_some(), plan: shown, safety })
+}
+
+/// Checkpoints the result. Returns a warning if it is not what was written.
+fn save_result(
+    repo: &mut LockedRepo<'_>,
+    guard: &GcGuard<'_>,
+    description: &str,
+    changes: &[Change],
+) -> Result<Option<String>> {
+    let label = Label::new(Kind::Auto, Origin::Restore).described(description);
+    let saved = repo.checkpoint(label, Depth::Changes)?.record;
+    // A test report that was restored must not count as a new test run.
+    repo.working_copy_mut().mark_observed_seen();
+    let trees = LiveTrees::new(guard, repo.live().map(|live| &live.root));
+    for Change { path, after, .. } in changes {
+        let found = trees.entry_at(saved.snapshot.tree, path)?;
+        // What is ignored now is not in the new tree, so only what is there can be compared.
+        if found.is_some() && !same_on_disk(found.as_ref(), after.as_ref()) {
+            return Ok(Some(format!("{path} changed again as soon as it was restored")));
+        }
+    }
+    Ok(None)
+}
+
+struct RepoHost<'a, 'r> {
+    repo: &'a mut LockedRepo<'r>,
+    safety_description: &'a str,
+}
+
+impl Host for RepoHost<'_, '_> {
+    type Error = Error;
+
+    fn commit_safety(&mut self, batch: &Batch<'_>, new: NewCommit<'_>) -> Result<Record> {
+        let label = Label::new(Kind::PreRestoreSafety, Origin::Restore);
+        Ok(self.repo.commit(batch, new, label.described(self.safety_description))?.record)
+    }
+
+    fn originals(&mut self) -> &mut Originals {
+        self.repo.state()
+    }
+
+    /// The directory that a repo is restored into is that repo from then on, whoever made it.
+    fn claim_root(&mut self) -> Result<()> {
+        let stamp = identity::stamp(&self.repo.root);
+        self.repo.repo.update(self.repo.store, |row| {
+            row.identity.root = stamp;
+            row.missing_since = None;
+        })
+    }
+
+    fn on_journal_finished(&mut self) {
+        self.repo.repo.health.lock().restore_interrupted = false;
+    }
+
+    fn on_damaged_journal_dropped(&mut self) {
+        let mut health = self.repo.repo.health.lock();
+        health.resume = None;
+        health.restore_interrupted = false;
+    }
+}
