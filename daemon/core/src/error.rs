@@ -151,6 +151,10 @@ impl Error {
         Self::Internal(cause.to_string())
     }
 
+    pub(crate) fn git(cause: impl Display) -> Self {
+        Self::Git { message: cause.to_string() }
+    }
+
     pub(crate) fn database(path: &Path, source: sqlx::Error) -> Self {
         let fault = DatabaseFault::of(&source);
         Self::Database { path: path.to_owned(), fault, source: Arc::new(source) }

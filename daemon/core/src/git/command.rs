@@ -1,4 +1,4 @@
-//! Runs git, kept from running anything in turn, and from taking longer than it is allowed.
+//! Runs git with a time limit, and with hooks, filters and network access turned off.
 
 mod child;
 
@@ -11,8 +11,9 @@ use std::process::Command;
 use bstr::ByteSlice;
 use child::Child;
 
-use super::{Allowance, GitDirs, failure};
-use crate::error::Result;
+use super::dirs::GitDirs;
+use super::time_budget::TimeBudget;
+use crate::error::{Error, Result};
 
 /// The variables that choose the user's configuration files. All others named `GIT_*` are dropped.
 const CONFIG_VARIABLES: [&str; 3] =
@@ -20,14 +21,14 @@ const CONFIG_VARIABLES: [&str; 3] =
 
 #[derive(Clone)]
 pub struct Plumbing<'a> {
-    pub git: &'a GitDirs,
-    pub allowance: &'a Allowance,
+    pub dirs: &'a GitDirs,
+    pub budget: &'a TimeBudget,
     overrides: Vec<(OsString, &'static str)>,
     index_file: Option<&'a Path>,
 }
 
 impl<'a> Plumbing<'a> {
-    pub fn new(git: &'a GitDirs, allowance: &'a Allowance) -> Self {
+    pub fn new(dirs: &'a GitDirs, budget: &'a TimeBudget) -> Self {
         let overrides = [
             ("core.fsmonitor", ""),
             ("core.hooksPath", "/dev/null"),
@@ -36,27 +37,22 @@ impl<'a> Plumbing<'a> {
             ("core.fsyncMethod", "fsync"),
         ];
         let overrides = overrides.map(|(key, value)| (key.into(), value)).into();
-        Self { git, allowance, overrides, index_file: None }
+        Self { dirs, budget, overrides, index_file: None }
     }
 
-    /// Writing the index, or comparing it with the files, can run a clean filter, so each configured one is blanked.
+    /// Blanks every configured filter and hook. Writing the index, or comparing it with the files,
+    /// could otherwise run one.
     pub fn without_filters(&self) -> Result<Self> {
-        let keys = self.try_run(&[
-            "config",
-            "-z",
-            "--name-only",
-            "--get-regexp",
-            r"^(filter\.|hook\..*\.event$)",
-        ])?;
-        let keys = keys.unwrap_or_default();
+        let pattern = r"^(filter\.|hook\..*\.event$)";
+        let keys = self.try_run(&["config", "-z", "--name-only", "--get-regexp", pattern])?;
         let mut plumbing = self.clone();
-        plumbing
-            .overrides
-            .extend(records(&keys).map(|key| (OsStr::from_bytes(key).to_owned(), "")));
+        for key in records(&keys.unwrap_or_default()) {
+            plumbing.overrides.push((OsStr::from_bytes(key).to_owned(), ""));
+        }
         Ok(plumbing)
     }
 
-    /// Has git use another file for its index.
+    /// Makes git use another file as its index.
     pub fn with_index(&self, file: &'a Path) -> Self {
         Self { index_file: Some(file), ..self.clone() }
     }
@@ -75,63 +71,62 @@ impl<'a> Plumbing<'a> {
         // Through the environment, since `-c` cannot take a key with `=` in it.
         command.env("GIT_CONFIG_COUNT", self.overrides.len().to_string());
         for (n, (key, value)) in self.overrides.iter().enumerate() {
-            command
-                .env(format!("GIT_CONFIG_KEY_{n}"), key)
-                .env(format!("GIT_CONFIG_VALUE_{n}"), value);
+            command.env(format!("GIT_CONFIG_KEY_{n}"), key);
+            command.env(format!("GIT_CONFIG_VALUE_{n}"), value);
         }
         command
-            .current_dir(&self.git.worktree)
-            .env("GIT_DIR", &self.git.own)
-            .env("GIT_WORK_TREE", &self.git.worktree)
+            .current_dir(&self.dirs.worktree)
+            .env("GIT_DIR", &self.dirs.own)
+            .env("GIT_WORK_TREE", &self.dirs.worktree)
             .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_LITERAL_PATHSPECS", "1"), ("LC_ALL", "C")])
             .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")])
             .args(args);
         command
     }
 
-    /// Runs git to its end. The inner error is for exit status 1, which is git's "no".
-    pub fn converse<T>(
+    /// Runs git, and passes its output to `read` as it arrives. The inner error is for exit status
+    /// 1, with which git answers "no" or "not found".
+    pub fn run_streaming<T>(
         &self,
         args: &[&str],
         input: &[u8],
         read: impl FnOnce(&mut dyn BufRead) -> Result<T>,
     ) -> Result<Result<T, String>> {
-        let mut child = Child::start(self.command(args), input, self.allowance)?;
+        let mut child = Child::start(self.command(args), input, self.budget)?;
         let value = read(&mut BufReader::new(&mut child));
-        self.allowance.check()?;
+        self.budget.check()?;
         let value = value?;
         let ended = child.finish()?;
-        let complaint = format!(
-            "{}: {}",
-            args[0],
-            ended.stderr.to_str_lossy().lines().next().unwrap_or("failed")
-        );
+        let stderr = ended.stderr.to_str_lossy();
+        let message = format!("{}: {}", args[0], stderr.lines().next().unwrap_or("failed"));
         match ended.status.code() {
             Some(0) => Ok(Ok(value)),
-            Some(1) => Ok(Err(complaint)),
-            _ => Err(failure(complaint)),
+            Some(1) => Ok(Err(message)),
+            _ => Err(Error::git(message)),
         }
     }
 
-    pub fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        self.converse(args, input, read_all)?.map_err(failure)
+    pub fn run_with_input(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        self.run_streaming(args, input, read_all)?.map_err(Error::git)
     }
 
     pub fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
-        self.feed(args, b"")
+        self.run_with_input(args, b"")
     }
 
+    /// None if git exits with status 1.
     pub fn try_run(&self, args: &[&str]) -> Result<Option<Vec<u8>>> {
-        Ok(self.converse(args, b"", read_all)?.ok())
+        Ok(self.run_streaming(args, b"", read_all)?.ok())
     }
 }
 
 fn read_all(output: &mut dyn BufRead) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    output.read_to_end(&mut bytes).map_err(failure)?;
+    output.read_to_end(&mut bytes).map_err(Error::git)?;
     Ok(bytes)
 }
 
+/// Splits the output of a command that was given `-z`.
 pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split_str("\0").filter(|record| !record.is_empty())
 }

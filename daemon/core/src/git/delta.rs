@@ -1,11 +1,12 @@
 //! The index as a difference from HEAD.
 
-use super::IndexEntry;
-use crate::model::diff::merge_join;
+use itertools::Itertools;
+
+use super::index::IndexEntry;
 use crate::model::{RelPath, Staged, StagedEntry};
 
-/// Drops the entries under `dirs`, none of which lies in another.
-pub fn outside(mut index: Vec<IndexEntry>, dirs: &[RelPath]) -> Vec<IndexEntry> {
+/// Drops the entries under `dirs`, which must not contain each other.
+pub fn without_dirs(mut index: Vec<IndexEntry>, dirs: &[RelPath]) -> Vec<IndexEntry> {
     if dirs.iter().any(RelPath::is_root) {
         return Vec::new();
     }
@@ -24,12 +25,15 @@ pub fn index_delta(mut head: Vec<IndexEntry>, mut index: Vec<IndexEntry>) -> Vec
         listing.sort_by(|a, b| (&a.path, a.stage).cmp(&(&b.path, b.stage)));
     }
     let by_path = index.chunk_by(|a, b| a.path == b.path);
-    let pairs = merge_join(&head, by_path, |committed, stages| committed.path.cmp(&stages[0].path));
-    let staged = pairs.filter_map(|(committed, stages)| {
+    let pairs = head.iter().merge_join_by(by_path, |file, stages| file.path.cmp(&stages[0].path));
+    let staged = pairs.filter_map(|pair| {
+        let (committed, stages) = pair.left_and_right();
         let stages = stages.unwrap_or_default();
         if let (Some(committed), [only]) = (committed, stages)
-            && (only.stage, only.intent_to_add, only.mode, &only.oid)
-                == (0, false, committed.mode, &committed.oid)
+            && only.stage == 0
+            && !only.intent_to_add
+            && only.mode == committed.mode
+            && only.oid == committed.oid
         {
             return None;
         }
@@ -51,14 +55,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_directory_is_told_from_names_that_begin_alike() {
+    fn a_directory_is_not_confused_with_names_that_begin_alike() {
         let paths = ["a", "a-b/c", "a.c", "a/b", "a/c/d", "a0", "b/a/c", "b/c"];
         let index =
             paths.map(|path| IndexEntry { path: RelPath::new(path), ..IndexEntry::default() });
-        let left = outside(index.to_vec(), &["b/a", "a"].map(RelPath::new));
+        let left = without_dirs(index.to_vec(), &["b/a", "a"].map(RelPath::new));
         let left: Vec<_> = left.iter().map(|entry| entry.path.to_string()).collect();
         assert_eq!(left, ["a", "a-b/c", "a.c", "a0", "b/c"]);
-        assert_eq!(outside(index.to_vec(), &[RelPath::root()]), []);
+        assert_eq!(without_dirs(index.to_vec(), &[RelPath::root()]), []);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use ckpt_api::config::read_small_file;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct GitDirs {
     pub worktree: PathBuf,
     /// Holds this work tree's HEAD and index.
@@ -25,9 +26,9 @@ impl GitDirs {
         let own = if dot_git.metadata().ok()?.is_dir() {
             Some(dot_git).filter(|dir| has_part_of_a_repo(dir))?
         } else {
-            pointer(&dot_git, b"gitdir:")?
+            read_path_file(&dot_git, b"gitdir:")?
         };
-        let common = pointer(&own.join("commondir"), b"").unwrap_or_else(|| own.clone());
+        let common = read_path_file(&own.join("commondir"), b"").unwrap_or_else(|| own.clone());
         Some(Self { worktree: worktree.to_owned(), own, common })
     }
 
@@ -35,7 +36,7 @@ impl GitDirs {
         self.own.join("index.lock")
     }
 
-    /// Whether a git command is at work. An old lock is a crashed command's.
+    /// Whether a git command is running. A lock older than a minute is from one that crashed.
     pub fn is_busy(&self) -> bool {
         let made = self.index_lock().metadata().and_then(|lock| lock.modified());
         made.is_ok_and(|made| made.elapsed().unwrap_or_default() < Duration::from_secs(60))
@@ -47,7 +48,7 @@ impl GitDirs {
         is_id.then(|| self.common.join("objects").join(&oid[..2]).join(&oid[2..]))
     }
 
-    /// When an object's own file was written, until git packs it.
+    /// When an object's file was written. None once git has packed it.
     pub fn loose_object_mtime(&self, oid: &str) -> Option<SystemTime> {
         self.loose_object(oid)?.metadata().ok()?.modified().ok()
     }
@@ -79,7 +80,7 @@ fn has_part_of_a_repo(dir: &Path) -> bool {
 }
 
 /// Reads a file that holds a path relative to its own directory.
-fn pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+fn read_path_file(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     let text = read_small_file(file).ok()?;
     let target = text.strip_prefix(prefix)?.trim_ascii();
     (!target.is_empty()).then(|| file.with_file_name("").join(OsStr::from_bytes(target)))

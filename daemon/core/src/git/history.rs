@@ -1,10 +1,11 @@
-//! Commits, and which of them were made here.
+//! Commits and the reflog, and which commits the user made.
 
 use std::collections::HashSet;
 
 use crate::model::RelPath;
 
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Commit {
     pub id: String,
     pub parents: Vec<String>,
@@ -16,6 +17,7 @@ pub struct Commit {
 
 /// An entry of HEAD's reflog.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ReflogEntry {
     pub to: String,
     pub at: i64,
@@ -23,6 +25,7 @@ pub struct ReflogEntry {
 }
 
 /// A file that differs between two commits, with the ids of its blobs.
+#[non_exhaustive]
 pub struct ChangedFile {
     pub path: RelPath,
     pub before: Option<String>,
@@ -48,16 +51,17 @@ impl ReflogEntry {
 }
 
 /// The ids of the commits that the user made lately, and did not pull or check out. `is_recent`
-/// judges a commit by a time that git has for it. One from another worktree, or that was rebased
-/// or squashed on a server, is in no move, and is known by its author.
+/// gets a commit's id and its reflog or author time. A commit from another worktree, or one that a
+/// server rebased or squashed, is not in the reflog, and is recognized by its author.
 pub fn own_commits<'a>(
     commits: &'a [Commit],
-    moves: &[ReflogEntry],
+    reflog: &[ReflogEntry],
     email: Option<&str>,
     is_recent: impl Fn(&str, i64) -> bool,
 ) -> HashSet<&'a str> {
-    let made = moves.iter().filter(|step| step.made_a_commit() && is_recent(&step.to, step.at));
-    let logged: HashSet<&str> = made.map(|step| step.to.as_str()).collect();
+    let made =
+        reflog.iter().filter(|entry| entry.made_a_commit() && is_recent(&entry.to, entry.at));
+    let logged: HashSet<&str> = made.map(|entry| entry.to.as_str()).collect();
     let is_own = |commit: &&Commit| {
         let by_user = email.is_none_or(|email| commit.author_email.eq_ignore_ascii_case(email));
         logged.contains(commit.id.as_str())

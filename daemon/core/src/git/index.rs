@@ -1,7 +1,7 @@
 //! Reads git's index file, as `gitformat-index` describes it.
 //!
-//! libgit2 is slow at it, and keeps to itself which directories still match a tree. gitoxide
-//! follows a crafted index until the stack overflows.
+//! libgit2 is slow at it, and does not expose which directories still match a tree. gitoxide
+//! overflows its stack on a crafted index.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -9,18 +9,36 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::{IndexEntry, failure};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::RelPath;
 
 const OID_BYTES: usize = 20;
 const MAX_DEPTH: usize = 500;
 
+/// An entry of the index, or of a commit's tree.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct IndexEntry {
+    pub path: RelPath,
+    pub stage: u8,
+    pub mode: u32,
+    pub oid: Vec<u8>,
+    pub intent_to_add: bool,
+    pub skip_worktree: bool,
+    pub assume_unchanged: bool,
+}
+
+impl IndexEntry {
+    /// Git reads past the end of an index that was cut short, and lists the zeros there.
+    pub(super) fn is_plausible(&self) -> bool {
+        self.mode != 0 && !self.path.is_root()
+    }
+}
+
 #[derive(Default)]
 pub struct Index {
     /// In any order.
     pub entries: Vec<IndexEntry>,
-    /// The ids that git would give directories, as far as it has noted them.
+    /// The tree ids that git has cached for directories.
     pub trees: HashMap<RelPath, Vec<u8>>,
 }
 
@@ -28,8 +46,8 @@ pub struct Index {
 pub fn read(file: &Path) -> Result<Index> {
     match std::fs::read(file) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Index::default()),
-        bytes => parse(&bytes.map_err(failure)?)
-            .ok_or_else(|| failure("the index is damaged, or in a form that only git reads")),
+        bytes => parse(&bytes.map_err(Error::git)?)
+            .ok_or_else(|| Error::git("the index is damaged, or in a form that only git reads")),
     }
 }
 
@@ -42,11 +60,12 @@ pub fn parse(bytes: &[u8]) -> Option<Index> {
         index.entries.push(input.entry(version, &mut path)?);
     }
     while !input.0.is_empty() {
-        let (name, size) = (input.take(4)?, input.number(4)?);
+        let name = input.take(4)?;
+        let size = input.number(4)?;
         let extension = Input(input.take(size as usize)?);
         match name {
             b"TREE" => index.trees = extension.trees()?,
-            // The others are optional.
+            // An extension whose name starts with a capital is optional.
             [b'A'..=b'Z', ..] => {}
             _ => return None,
         }
@@ -86,16 +105,18 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// `path` is that of the entry before, of which version 4 reuses the start.
+    /// `path` holds the previous entry's path, since version 4 stores only how each path differs.
     fn entry(&mut self, version: u32, path: &mut Vec<u8>) -> Option<IndexEntry> {
         const ASSUME_UNCHANGED: u32 = 0x8000;
         const EXTENDED: u32 = 0x4000;
         const SKIP_WORKTREE: u32 = 0x4000;
         const INTENT_TO_ADD: u32 = 0x2000;
         let left_before = self.0.len();
-        let (_times_and_inode, mode, _owner_and_size) =
-            (self.take(24)?, self.number(4)?, self.take(12)?);
-        let (oid, flags) = (self.take(OID_BYTES)?, self.number(2)?);
+        let _times_and_inode = self.take(24)?;
+        let mode = self.number(4)?;
+        let _owner_and_size = self.take(12)?;
+        let oid = self.take(OID_BYTES)?;
+        let flags = self.number(2)?;
         let more_flags = if flags & EXTENDED == 0 { 0 } else { self.number(2)? };
         let kept = if version == 4 { path.len().checked_sub(self.varint()?)? } else { 0 };
         path.truncate(kept);
@@ -116,7 +137,8 @@ impl<'a> Input<'a> {
         entry.is_plausible().then_some(entry)
     }
 
-    /// Each directory comes before those in it, and says how many they are.
+    /// Parses the `TREE` extension. Each directory is followed by its subdirectories, and gives
+    /// their number.
     fn trees(mut self) -> Option<HashMap<RelPath, Vec<u8>>> {
         let (mut trees, mut open) = (HashMap::new(), vec![(None, 1)]);
         while let Some((parent, unread)) = open.last_mut() {
@@ -127,11 +149,12 @@ impl<'a> Input<'a> {
             *unread -= 1;
             let name = self.until(0)?;
             let dir = parent.as_ref().map_or_else(RelPath::root, |dir: &RelPath| dir.join(name));
-            let (is_valid, inner) = (self.decimal(b' ')? >= 0, self.decimal(b'\n')?);
+            let is_valid = self.decimal(b' ')? >= 0;
+            let subdirs = self.decimal(b'\n')?;
             if is_valid {
                 trees.insert(dir.clone(), self.take(OID_BYTES)?.into());
             }
-            open.push((Some(dir), inner));
+            open.push((Some(dir), subdirs));
             if open.len() > MAX_DEPTH {
                 return None;
             }

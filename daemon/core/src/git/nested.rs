@@ -1,7 +1,8 @@
 //! What a restore does, and cannot do, for the repos inside a tree.
 //!
 //! A checkpoint holds their files and not their history. A submodule's history is in the outer
-//! repo and outlives its directory, so its `.git` file can be put back. All else is a warning.
+//! repo and outlives its directory, so its `.git` file can be put back. Any other difference
+//! only gets a warning.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -11,13 +12,16 @@ use ckpt_api::text::{escape, shell_word, short_commit};
 use ckpt_api::{Head, Reason, real_path, without_dots};
 
 use super::command::Plumbing;
+use super::dirs::GitDirs;
 use super::libgit::value_in_file;
-use super::libgit_thread::on_a_thread;
-use super::{Allowance, GitDirs, Reader};
+use super::reader::Reader;
+use super::time_budget::TimeBudget;
+use super::worker::read_with_timeout;
 use crate::error::Result;
 use crate::model::{Context, GitFileChange, RelPath, RepoRules, Scope};
 
 #[derive(Default)]
+#[non_exhaustive]
 pub struct NestedPlan {
     pub git_files: Vec<GitFileChange>,
     pub warnings: Vec<String>,
@@ -40,7 +44,7 @@ pub fn plan_nested(root: &Path, now: &Context, then: &Context, scope: &Scope) ->
         {
             planner.warn(format!(
                 "the repo in {dir} could not be checked ({error}); run `git -C {} status`",
-                word(dir)
+                quoted(dir)
             ));
         }
     }
@@ -81,7 +85,7 @@ impl Planner<'_> {
         if !top.is_dir() {
             self.warn(format!(
                 "the linked worktree {dir} is gone, and is not restored; `git worktree add -f {} BRANCH` makes it again",
-                word(dir)
+                quoted(dir)
             ));
         } else if GitDirs::find(&top).is_none() {
             self.warn(format!(
@@ -97,15 +101,15 @@ impl Planner<'_> {
                 Some(now) => (git.own, now.head.clone()),
                 None => (git.own.clone(), git.read(|git| git.head())?),
             },
-            None => match self.put_back(dir, then)? {
+            None => match self.plan_git_file(dir, then)? {
                 Some(found) => found,
                 None => {
-                    self.warn(self.gone(dir, then));
+                    self.warn(self.missing_repo_warning(dir, then));
                     return Ok(());
                 }
             },
         };
-        if let Some(warning) = moved(dir, &head, &then.head) {
+        if let Some(warning) = moved_head_warning(dir, &head, &then.head) {
             self.warn(warning);
         }
         if let Some(now) = self.now.repo_at(dir) {
@@ -115,7 +119,7 @@ impl Planner<'_> {
     }
 
     fn check_work_in_progress(&mut self, dir: &RelPath, now: &RepoRules, then: &RepoRules) {
-        // Release 0.1 recorded neither, and nor does a capture in which git failed.
+        // The digest is missing in a checkpoint of release 0.1, and where git failed.
         if now.index_digest.is_none() || then.index_digest.is_none() {
             return;
         }
@@ -133,13 +137,18 @@ impl Planner<'_> {
         if now.index_digest != then.index_digest && now.head == then.head {
             self.warn(format!(
                 "what was staged in {dir} is not restored; see `git -C {} status`",
-                word(dir)
+                quoted(dir)
             ));
         }
     }
 
-    /// Returns the git directory that the `.git` file will name, and its HEAD.
-    fn put_back(&mut self, dir: &RelPath, then: &RepoRules) -> Result<Option<(PathBuf, Head)>> {
+    /// Plans to put a submodule's `.git` file back. Returns the git directory that it names, and
+    /// the HEAD there.
+    fn plan_git_file(
+        &mut self,
+        dir: &RelPath,
+        then: &RepoRules,
+    ) -> Result<Option<(PathBuf, Head)>> {
         let top = dir.on_disk(self.root);
         let (Some(text), Some(own)) = (&then.git_file, named_git_dir(&top, then)) else {
             return Ok(None);
@@ -150,12 +159,12 @@ impl Planner<'_> {
         // Its own directory may not exist yet, so git runs in the root.
         let git = GitDirs { worktree: self.root.into(), own: own.clone(), common: own.clone() };
         // After `git mv`, the git directory serves another path.
-        if let Some(served) = configured(&git, "core.worktree".into())?
-            && normal(&own.join(served)) != normal(&top)
+        if let Some(served) = config_value(&git, "core.worktree".into())?
+            && canonical(&own.join(served)) != canonical(&top)
         {
             return Ok(None);
         }
-        let head = Plumbing::new(&git, &Allowance::to_read(&git)).head()?;
+        let head = Plumbing::new(&git, &TimeBudget::for_reading(&git)).head()?;
         let dirs = std::iter::once(dir.clone()).chain(dir.ancestors());
         let made = dirs.take_while(|dir| dir.on_disk(self.root).symlink_metadata().is_err()).last();
         let file = GitFileChange { dir: dir.clone(), text: text.clone(), present: true, made };
@@ -164,41 +173,40 @@ impl Planner<'_> {
     }
 
     /// The nearest repo above, and the start of a git command that runs in it.
-    fn outer(&self, dir: &RelPath) -> Option<(RelPath, String)> {
+    fn outer_repo(&self, dir: &RelPath) -> Option<(RelPath, String)> {
         let mut above = dir.ancestors().chain([RelPath::root()]);
         let outer = above.find(|outer| self.then.repo_at(outer).is_some())?;
-        let git = if outer.is_root() { "git".into() } else { format!("git -C {}", word(&outer)) };
+        let git = if outer.is_root() { "git".into() } else { format!("git -C {}", quoted(&outer)) };
         Some((outer, git))
     }
 
-    fn gone(&self, dir: &RelPath, then: &RepoRules) -> String {
-        let what =
-            format!("{dir}/.git is gone, and is not restored ({dir} was {})", on(&then.head));
-        if let Some((outer, git)) = self.outer(dir).filter(|_| then.git_file.is_some()) {
-            let inside = word(&RelPath::new(dir.strip(&outer).unwrap_or_default()));
+    fn missing_repo_warning(&self, dir: &RelPath, then: &RepoRules) -> String {
+        let what = format!("{dir}/.git is gone, and is not restored ({dir} was on {})", then.head);
+        if let Some((outer, git)) = self.outer_repo(dir).filter(|_| then.git_file.is_some()) {
+            let inside = quoted(&RelPath::new(dir.strip(&outer).unwrap_or_default()));
             return format!(
                 "{what}; move {dir} aside, run `{git} submodule update --init {inside}`, and restore again"
             );
         }
         format!(
             "{what}; move {dir} aside, run `git clone URL {0}` or `git init {0}`, and restore again",
-            word(dir)
+            quoted(dir)
         )
     }
 
     /// `git submodule deinit` takes a submodule out of the outer repo's configuration.
     fn check_configuration(&mut self, dir: &RelPath, own: &Path) -> Result<()> {
-        let Some((outer, command)) = self.outer(dir) else { return Ok(()) };
+        let Some((outer, command)) = self.outer_repo(dir) else { return Ok(()) };
         let outer_top = outer.on_disk(self.root);
         let found = GitDirs::find(&outer_top).or_else(|| {
             let own = named_git_dir(&outer_top, self.then.repo_at(&outer)?)?;
             Some(GitDirs { worktree: outer_top.clone(), own: own.clone(), common: own })
         });
         let Some(git) = found else { return Ok(()) };
-        let own = normal(own);
-        let Ok(name) = own.strip_prefix(normal(&git.own).join("modules")) else { return Ok(()) };
-        if configured(&git, format!("submodule.{}.url", name.display()))?.is_none() {
-            let inside = word(&RelPath::new(dir.strip(&outer).unwrap_or_default()));
+        let own = canonical(own);
+        let Ok(name) = own.strip_prefix(canonical(&git.own).join("modules")) else { return Ok(()) };
+        if config_value(&git, format!("submodule.{}.url", name.display()))?.is_none() {
+            let inside = quoted(&RelPath::new(dir.strip(&outer).unwrap_or_default()));
             self.warn(format!(
                 "the submodule {dir} is not in git's configuration; run `{command} submodule init {inside}`"
             ));
@@ -207,22 +215,19 @@ impl Planner<'_> {
     }
 }
 
-fn moved(dir: &RelPath, now: &Head, then: &Head) -> Option<String> {
+fn moved_head_warning(dir: &RelPath, now: &Head, then: &Head) -> Option<String> {
     let commit = escape(short_commit(then.head.as_ref()?));
-    let git = format!("git -C {}", word(dir));
-    let advice = if now == then {
+    let git = format!("git -C {}", quoted(dir));
+    if now == then {
         return None;
-    } else if now.branch == then.branch {
+    }
+    let advice = if now.branch == then.branch {
         format!("`{git} reset {commit}` moves it back")
     } else {
         let name = then.branch.as_ref().map_or(commit, |branch| escape(shell_word(branch)));
         format!("run `{git} checkout {name}`, and restore again")
     };
-    Some(format!("the repo in {dir} was {} and stays {}; {advice}", on(then), on(now)))
-}
-
-fn on(head: &Head) -> String {
-    format!("on {head}")
+    Some(format!("the repo in {dir} was on {then} and stays on {now}; {advice}"))
 }
 
 /// The git directory that a repo's `.git` file named.
@@ -231,15 +236,15 @@ fn named_git_dir(top: &Path, rules: &RepoRules) -> Option<PathBuf> {
     Some(without_dots(&top.join(OsStr::from_bytes(target))))
 }
 
-fn configured(git: &GitDirs, key: String) -> Result<Option<String>> {
+fn config_value(git: &GitDirs, key: String) -> Result<Option<String>> {
     let file = git.common.join("config");
-    on_a_thread(git, &Allowance::to_read(git), move || value_in_file(&file, &key))
+    read_with_timeout(git, &TimeBudget::for_reading(git), move || value_in_file(&file, &key))
 }
 
-fn normal(path: &Path) -> PathBuf {
+fn canonical(path: &Path) -> PathBuf {
     real_path(&without_dots(path))
 }
 
-fn word(path: &RelPath) -> String {
+fn quoted(path: &RelPath) -> String {
     shell_word(&path.to_string())
 }

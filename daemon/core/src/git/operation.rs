@@ -1,8 +1,9 @@
-//! Finds and reads what git keeps of an operation in progress.
+//! Reads the files and refs of an operation in progress, such as a merge or rebase.
 
 use ckpt_api::config::read_small_file;
 
-use super::{GitDirs, Reader};
+use super::dirs::GitDirs;
+use super::reader::Reader;
 use crate::error::Result;
 use crate::model::{Operation, OperationFiles, is_safe_name};
 
@@ -34,7 +35,7 @@ const FILES: [&str; 11] = [
     "BISECT_FIRST_PARENT",
 ];
 /// An operation is in progress only if one of these or of [`DIRS`] exists.
-const MARKERS: [&str; 5] =
+const IN_PROGRESS_FILES: [&str; 5] =
     ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "SQUASH_MSG", "BISECT_START"];
 /// A copy of the commit at which a rebase stopped. It can be large, and git never reads it.
 const STOPPED_PATCH: &str = "rebase-merge/patch";
@@ -45,27 +46,27 @@ const MAX_BYTES: usize = 4 << 20;
 const MAX_DEPTH: usize = 8;
 
 #[derive(Default)]
-pub struct Found {
+pub struct CurrentOperation {
     pub files: OperationFiles,
     /// The operation, if its files were too large or could not be read. `files` is empty then.
     pub unsaved: Option<Operation>,
 }
 
-pub fn read(dirs: &GitDirs, git: &dyn Reader) -> Result<Found> {
+pub fn read(dirs: &GitDirs, git: &dyn Reader) -> Result<CurrentOperation> {
     let mut files = git.operation_refs()?;
-    let has_marker = MARKERS.iter().any(|name| files.contains_key(*name));
-    let names = if has_marker { names_on_disk(dirs) } else { names_in_progress(dirs) };
-    let mut is_whole = names.len() <= MAX_FILES;
+    let has_in_progress_ref = IN_PROGRESS_FILES.iter().any(|name| files.contains_key(*name));
+    let names = if has_in_progress_ref { names_on_disk(dirs) } else { names_in_progress(dirs) };
+    let mut is_complete = names.len() <= MAX_FILES;
     let mut bytes = 0;
     for name in names {
         let mut content = Vec::new();
-        if is_whole {
+        if is_complete {
             match read_small_file(&dirs.own.join(&name)) {
                 Ok(text) => content = text,
-                Err(_) => is_whole = false,
+                Err(_) => is_complete = false,
             }
             bytes += content.len();
-            is_whole &= bytes <= MAX_BYTES && is_restorable(&name);
+            is_complete &= bytes <= MAX_BYTES && is_restorable(&name);
         }
         files.insert(name, content.into());
     }
@@ -73,23 +74,24 @@ pub fn read(dirs: &GitDirs, git: &dyn Reader) -> Result<Found> {
         files.remove(ORIG_HEAD);
     }
     Ok(match Operation::of(&files) {
-        None => Found::default(),
-        Some(_) if is_whole => Found { files, unsaved: None },
-        unsaved => Found { files: OperationFiles::new(), unsaved },
+        None => CurrentOperation::default(),
+        Some(_) if is_complete => CurrentOperation { files, unsaved: None },
+        unsaved => CurrentOperation { files: OperationFiles::new(), unsaved },
     })
 }
 
 /// The files of the operation in progress. With none, it costs eight calls of `stat`.
 pub fn names_in_progress(git: &GitDirs) -> Vec<String> {
-    let is_in_progress = MARKERS.iter().chain(&DIRS).any(|name| git.own.join(name).exists());
+    let is_in_progress =
+        IN_PROGRESS_FILES.iter().chain(&DIRS).any(|name| git.own.join(name).exists());
     if is_in_progress { names_on_disk(git) } else { Vec::new() }
 }
 
-/// The files that an operation would use, left-overs included.
+/// The files that an operation would use, leftovers included.
 pub fn names_on_disk(git: &GitDirs) -> Vec<String> {
     let plain = FILES.iter().chain(&REFS).filter(|name| git.own.join(name).exists());
     let mut names: Vec<String> = plain.map(|name| name.to_string()).collect();
-    // It tells `am` from a rebase, so it must be listed even if the rest is too much.
+    // It tells `am` from a rebase, so it must be listed even if there are too many other files.
     let applying = "rebase-apply/applying";
     names.extend(git.own.join(applying).exists().then(|| applying.into()));
     for dir in DIRS.iter().chain(&REF_DIRS).filter(|dir| git.own.join(dir).is_dir()) {
@@ -100,7 +102,7 @@ pub fn names_on_disk(git: &GitDirs) -> Vec<String> {
     names
 }
 
-/// What cannot be listed is added by its own name, and then fails to read.
+/// A directory that cannot be listed is added itself, so that the later read of it fails.
 fn list(git: &GitDirs, dir: &str, names: &mut Vec<String>) {
     let path = git.own.join(dir);
     let entries = match path.read_dir() {
@@ -131,7 +133,7 @@ pub fn is_ref(name: &str) -> bool {
     REFS.contains(&name) || name.starts_with("refs/")
 }
 
-/// Whether a restore may write this name. One from the store must not reach hooks or settings.
+/// Whether a restore may write this name. A stored name must never reach git's hooks or settings.
 pub fn is_restorable(name: &str) -> bool {
     let is_below = |dir: &&str| {
         let rest = name.strip_prefix(dir).and_then(|rest| rest.strip_prefix('/'));

@@ -2,6 +2,7 @@
 
 mod blobs;
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -9,11 +10,12 @@ use bstr::ByteSlice;
 use ckpt_api::Head;
 
 use super::command::{Plumbing, records};
-use super::{
-    ChangedFile, Commit, EachBlob, Index, IndexEntry, Reader, ReflogEntry, Settings, failure,
-    operation,
-};
-use crate::error::Result;
+use super::config::Settings;
+use super::history::{ChangedFile, Commit, ReflogEntry};
+use super::index::{Index, IndexEntry};
+use super::operation;
+use super::reader::{EachBlob, Reader};
+use crate::error::{Error, Result};
 use crate::model::{OperationFiles, RelPath};
 
 const TREE_MODE: u32 = 0o040000;
@@ -33,12 +35,13 @@ impl Plumbing<'_> {
             return Ok(Vec::new());
         }
         let input: String = names.iter().flat_map(|name| [name.as_ref(), "\n"]).collect();
-        let output = self.feed(&["cat-file", "--batch-check=%(objectname)"], input.as_bytes())?;
+        let output =
+            self.run_with_input(&["cat-file", "--batch-check=%(objectname)"], input.as_bytes())?;
         let id = |line: &str| (!line.contains(' ')).then(|| line.to_owned());
         Ok(output.to_str_lossy().lines().map(id).collect())
     }
 
-    /// Runs `git log` with a format of three lines, of which the last may go on.
+    /// Runs `git log` with a format of three fields, one to a line. The last may span lines.
     fn log<T>(
         &self,
         options: &[&str],
@@ -58,7 +61,7 @@ impl Plumbing<'_> {
     fn list_tree(&self, tree: &str, under: &RelPath, flags: &str) -> Result<Vec<IndexEntry>> {
         parse_listing(&self.run(&["ls-tree", flags, "--full-tree", tree])?, |fields, path| {
             let [mode, _, oid] = fields else { return None };
-            listed(under.join(path), mode, oid)
+            parse_entry(under.join(path), mode, oid)
         })
     }
 
@@ -71,18 +74,14 @@ impl Plumbing<'_> {
         }
         let committed =
             head.map_or(Ok(Vec::new()), |head| self.list_tree(head, &RelPath::root(), "-rtz"))?;
-        let places: std::collections::HashMap<_, _> = committed
-            .iter()
-            .enumerate()
-            .map(|(at, entry)| ((&entry.path, &entry.oid), at))
-            .collect();
+        let keys = committed.iter().map(|entry| (&entry.path, &entry.oid));
+        let positions: HashMap<_, usize> = keys.zip(0..).collect();
         for dir in collapsed {
-            let files = match places.get(&(&dir.path, &dir.oid)) {
-                Some(&at) => committed[at..]
-                    .iter()
-                    .take_while(|file| file.path.is_within(&dir.path))
-                    .cloned()
-                    .collect(),
+            let files = match positions.get(&(&dir.path, &dir.oid)) {
+                Some(&at) => {
+                    let is_inside = |file: &&IndexEntry| file.path.is_within(&dir.path);
+                    committed[at..].iter().take_while(is_inside).cloned().collect()
+                }
                 None => self.list_tree(&hex::encode(&dir.oid), &dir.path, "-rz")?,
             };
             let files = files.into_iter().filter(|file| file.mode != TREE_MODE);
@@ -91,31 +90,25 @@ impl Plumbing<'_> {
         Ok(())
     }
 
-    /// No listing shows intent-to-add. Such entries are what a diff hides on request.
+    /// No listing shows intent-to-add, so this compares a diff that includes such entries with one
+    /// that hides them.
     fn mark_intent_to_add(&self, index: &mut [IndexEntry], head: Option<&str>) -> Result<()> {
         let hash_of_nothing = |kind| {
             self.line(&["hash-object", "-t", kind, "--stdin"]).map(Option::unwrap_or_default)
         };
-        let empty_blob = hex::decode(hash_of_nothing("blob")?).map_err(failure)?;
+        let empty_blob = hex::decode(hash_of_nothing("blob")?).map_err(Error::git)?;
         if !index.iter().any(|entry| entry.oid == empty_blob) {
             return Ok(());
         }
         let base = head.map_or_else(|| hash_of_nothing("tree"), |head| Ok(head.into()))?;
         let added = |visibility| {
-            self.run(&[
-                "diff-index",
-                "--cached",
-                "-z",
-                "--name-only",
-                "--diff-filter=d",
-                visibility,
-                &base,
-            ])
+            let diff = ["diff-index", "--cached", "-z", "--name-only", "--diff-filter=d"];
+            self.run(&[&diff[..], &[visibility, &base]].concat())
         };
-        let (all, real) = (added("--ita-visible-in-index")?, added("--ita-invisible-in-index")?);
-        let real: std::collections::HashSet<_> = records(&real).collect();
-        let intended: std::collections::HashSet<_> =
-            records(&all).filter(|path| !real.contains(path)).collect();
+        let all = added("--ita-visible-in-index")?;
+        let staged = added("--ita-invisible-in-index")?;
+        let staged: HashSet<_> = records(&staged).collect();
+        let intended: HashSet<_> = records(&all).filter(|path| !staged.contains(path)).collect();
         for entry in index {
             entry.intent_to_add = intended.contains(entry.path.as_bytes());
         }
@@ -132,7 +125,8 @@ impl Reader for Plumbing<'_> {
         for record in records(&listing) {
             // A key without a value is true.
             let (key, value) = record.split_once_str("\n").unwrap_or((record, b"true"));
-            let flag = || git2::Config::parse_bool(value).map_err(|cause| failure(cause.message()));
+            let flag =
+                || git2::Config::parse_bool(value).map_err(|cause| Error::git(cause.message()));
             match key {
                 b"core.excludesfile" => {
                     settings.excludes_file = Some(OsStr::from_bytes(value).into());
@@ -177,7 +171,8 @@ impl Reader for Plumbing<'_> {
             .or_else(|_| self.run(&["ls-files", "-svz"]))?;
         let mut index = parse_listing(&output, |fields, path| {
             let [tag, mode, oid, stage] = fields else { return None };
-            let entry = listed(RelPath::new(path.strip_suffix(b"/").unwrap_or(path)), mode, oid)?;
+            let entry =
+                parse_entry(RelPath::new(path.strip_suffix(b"/").unwrap_or(path)), mode, oid)?;
             Some(IndexEntry {
                 stage: stage.parse().ok()?,
                 skip_worktree: tag.eq_ignore_ascii_case("S"),
@@ -186,7 +181,7 @@ impl Reader for Plumbing<'_> {
             })
         })?;
         if !index.iter().all(IndexEntry::is_plausible) {
-            return Err(failure("the index is damaged"));
+            return Err(Error::git("the index is damaged"));
         }
         let head = self.resolve("HEAD")?;
         self.mark_intent_to_add(&mut index, head.as_deref())?;
@@ -199,7 +194,7 @@ impl Reader for Plumbing<'_> {
     }
 
     fn blobs(&self, mut oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()> {
-        self.allowance.while_copying(|| {
+        self.budget.while_copying(|| {
             while !oids.is_empty() {
                 oids = &oids[self.blobs_until_damage(oids, max_size, each)?..];
             }
@@ -209,7 +204,7 @@ impl Reader for Plumbing<'_> {
 
     fn operation_refs(&self) -> Result<OperationFiles> {
         let mut refs = OperationFiles::new();
-        if !self.git.uses_reftable() {
+        if !self.dirs.uses_reftable() {
             return Ok(refs);
         }
         for (name, id) in operation::REFS.iter().zip(self.resolve_all(&operation::REFS)?) {
@@ -234,12 +229,12 @@ impl Reader for Plumbing<'_> {
     fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<Commit>> {
         let range = from.map_or(to.into(), |from| format!("{from}..{to}"));
         let options = ["--date-order", "--format=%at %H %P%n%ae%n%B"];
-        self.log(&options, &range, limit, |[facts, email, message]| {
-            let mut facts = facts.split_whitespace();
+        self.log(&options, &range, limit, |[fields, email, message]| {
+            let mut fields = fields.split_whitespace();
             Some(Commit {
-                authored_at: facts.next()?.parse().ok()?,
-                id: facts.next()?.into(),
-                parents: facts.map(String::from).collect(),
+                authored_at: fields.next()?.parse().ok()?,
+                id: fields.next()?.into(),
+                parents: fields.map(String::from).collect(),
                 message: message.into(),
                 author_email: email.into(),
             })
@@ -249,8 +244,8 @@ impl Reader for Plumbing<'_> {
     fn changes(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>> {
         let output = self.run(&["diff-tree", "-r", "-z", "--no-renames", from, to, "--"])?;
         let records: Vec<&[u8]> = records(&output).collect();
-        let changes = records.as_chunks().0.iter().filter_map(|[facts, path]| {
-            let mut ids = facts.to_str().ok()?.split(' ').skip(2);
+        let changes = records.as_chunks().0.iter().filter_map(|[fields, path]| {
+            let mut ids = fields.to_str().ok()?.split(' ').skip(2);
             let mut blob = || ids.next().filter(|id| id.contains(|c| c != '0')).map(String::from);
             Some(ChangedFile { path: RelPath::new(path), before: blob(), after: blob() })
         });
@@ -258,25 +253,15 @@ impl Reader for Plumbing<'_> {
     }
 
     fn uncommitted(&self) -> Result<Vec<RelPath>> {
-        let status = self.without_filters()?.run(&[
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=all",
-        ])?;
+        let args = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"];
+        let status = self.without_filters()?.run(&args)?;
         Ok(records(&status).filter_map(|record| record.get(3..)).map(RelPath::new).collect())
     }
 
     fn ancestor(&self, commit: &str, limit: usize) -> Result<String> {
-        let line = self.run(&[
-            "rev-list",
-            "--first-parent",
-            &format!("--max-count={limit}"),
-            commit,
-            "--",
-        ])?;
-        Ok(line.to_str_lossy().lines().last().unwrap_or(commit).into())
+        let limit = format!("--max-count={limit}");
+        let ids = self.run(&["rev-list", "--first-parent", &limit, commit, "--"])?;
+        Ok(ids.to_str_lossy().lines().last().unwrap_or(commit).into())
     }
 }
 
@@ -289,14 +274,12 @@ fn parse_listing(
         let (fields, path) = record.split_once_str("\t")?;
         parse(&fields.to_str().ok()?.split(' ').collect::<Vec<_>>(), path)
     });
-    entries.collect::<Option<_>>().ok_or_else(|| failure("it printed a listing in an unknown form"))
+    entries
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::git("it printed a listing in an unknown form"))
 }
 
-fn listed(path: RelPath, mode: &str, oid: &str) -> Option<IndexEntry> {
-    Some(IndexEntry {
-        path,
-        mode: u32::from_str_radix(mode, 8).ok()?,
-        oid: hex::decode(oid).ok()?,
-        ..IndexEntry::default()
-    })
+fn parse_entry(path: RelPath, mode: &str, oid: &str) -> Option<IndexEntry> {
+    let mode = u32::from_str_radix(mode, 8).ok()?;
+    Some(IndexEntry { path, mode, oid: hex::decode(oid).ok()?, ..IndexEntry::default() })
 }

@@ -1,13 +1,14 @@
 //! The paths in git's index, packed tightly, since they stay in memory.
 
+use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
-use super::{IndexEntry, Settings};
-use crate::model::diff::merge_join;
+use super::config::Settings;
+use super::index::IndexEntry;
 use crate::model::{GITLINK, RelPath, folded, is_safe_name};
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Tracked {
+pub(crate) struct Tracked {
     bytes: Vec<u8>,
     /// Each path's range in `bytes`, sorted by path.
     spans: Vec<(u32, u32)>,
@@ -17,7 +18,7 @@ pub struct Tracked {
     keys: Option<Box<Tracked>>,
 }
 
-/// Which names on disk git takes for a name in its index.
+/// How loosely git matches a name on disk with a name in its index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum Spelling {
     #[default]
@@ -66,15 +67,9 @@ impl Tracked {
             let start = std::mem::replace(end, end.saturating_add(path.len() as u32));
             Some((start, *end))
         });
-        let submodules =
-            index.iter().filter(|entry| entry.mode == GITLINK).map(|entry| entry.path.clone());
-        Self {
-            spans: spans.collect(),
-            bytes: paths.concat(),
-            submodules: submodules.collect(),
-            spelling,
-            keys,
-        }
+        let gitlinks = index.iter().filter(|entry| entry.mode == GITLINK);
+        let submodules = gitlinks.map(|entry| entry.path.clone()).collect();
+        Self { spans: spans.collect(), bytes: paths.concat(), submodules, spelling, keys }
     }
 
     /// Whether each tracked file has the same name on disk as in the index.
@@ -86,24 +81,27 @@ impl Tracked {
         &self.bytes[start as usize..end as usize]
     }
 
-    fn first_from(&self, path: &[u8]) -> Option<&[u8]> {
+    fn first_at_or_after(&self, path: &[u8]) -> Option<&[u8]> {
         let at = self.spans.partition_point(|span| self.path(span) < path);
         self.spans.get(at).map(|span| self.path(span))
     }
 
     pub fn contains(&self, path: &[u8]) -> bool {
-        self.first_from(path) == Some(path)
+        self.first_at_or_after(path) == Some(path)
     }
 
     /// A directory in the place of a tracked file is not tracked.
-    pub fn holds(&self, path: &[u8], is_dir: bool) -> bool {
+    pub fn is_tracked(&self, path: &[u8], is_dir: bool) -> bool {
         let is_listed = if is_dir {
             self.submodules.iter().any(|known| known.as_bytes() == path)
         } else {
             self.contains(path)
         };
         is_listed
-            || self.keys.as_ref().is_some_and(|keys| keys.holds(&self.spelling.key(path), is_dir))
+            || self
+                .keys
+                .as_ref()
+                .is_some_and(|keys| keys.is_tracked(&self.spelling.key(path), is_dir))
     }
 
     pub fn has_files_under(&self, dir: &[u8]) -> bool {
@@ -111,16 +109,17 @@ impl Tracked {
             return keys.has_files_under(&self.spelling.key(dir));
         }
         let prefix = [dir, b"/"].concat();
-        self.first_from(&prefix).is_some_and(|path| path.starts_with(&prefix))
+        self.first_at_or_after(&prefix).is_some_and(|path| path.starts_with(&prefix))
     }
 
     /// The paths that only one of the two has, and the submodules, which may have been files.
     pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = RelPath> + 'a {
         let paths = |tracked: &'a Self| tracked.spans.iter().map(|span| tracked.path(span));
-        let files = merge_join(paths(self), paths(other), Ord::cmp).filter_map(|(a, b)| a.xor(b));
-        let all =
-            files.map(RelPath::new).chain(self.submodules.iter().chain(&other.submodules).cloned());
-        // Nothing checks the names in an index when it is read.
+        let pairs = paths(self).merge_join_by(paths(other), Ord::cmp);
+        let files = pairs.filter(|pair| !pair.is_both()).map(|pair| pair.into_left());
+        let submodules = self.submodules.iter().chain(&other.submodules).cloned();
+        let all = files.map(RelPath::new).chain(submodules);
+        // The names in an index are not validated when it is read.
         all.filter(|path| path.as_bytes().split(|&byte| byte == b'/').all(is_safe_name))
     }
 }
@@ -130,7 +129,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn other_spellings_count_as_far_as_git_takes_them() {
+    fn other_spellings_match_only_where_git_accepts_them() {
         let index = [IndexEntry { path: RelPath::new("Out/caf\u{e9}"), ..IndexEntry::default() }];
         let cases = [
             (Spelling::Exact, [false, false, false]),
@@ -140,8 +139,8 @@ mod tests {
         for (spelling, expected) in cases {
             let tracked = Tracked::new(&index, spelling);
             let found = [
-                tracked.holds("Out/cafe\u{301}".as_bytes(), false),
-                tracked.holds("out/CAF\u{c9}".as_bytes(), false),
+                tracked.is_tracked("Out/cafe\u{301}".as_bytes(), false),
+                tracked.is_tracked("out/CAF\u{c9}".as_bytes(), false),
                 tracked.has_files_under(b"OUT"),
             ];
             assert_eq!(found, expected, "{spelling:?}");

@@ -7,70 +7,72 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
-use super::fingerprint::{Fingerprint, config_files, fingerprint};
-use super::index::{self, Index};
-use super::libgit_thread::on_a_thread;
-use super::rules::{RuleFiles, require_readable_config};
+use super::config::{RuleFiles, Settings, config_files, require_readable_config};
+use super::dirs::GitDirs;
+use super::fingerprint::{Fingerprint, fingerprint};
+use super::index::{self, Index, IndexEntry};
+use super::reader::Reader;
+use super::time_budget::TimeBudget;
 use super::tracked::Spelling;
-use super::{Allowance, GitDirs, IndexEntry, Reader, Settings, Tracked, delta, libgit, operation};
+use super::worker::read_with_timeout;
+use super::{Tracked, delta, libgit, operation};
 use crate::error::{Error, Result};
 use crate::model::{
-    Flagged, GITLINK, GitState, IndexFlags, ObjectId, Operation, RepoRules, Staged,
+    Flagged, GITLINK, GitState, IndexFlags, ObjectId, Operation, RepoRules, Staged, StagedEntry,
 };
 use crate::store::Batch;
 
-/// Of the staged blobs that could not be copied, this many are checked at each capture.
+/// How many of the staged blobs that could not be copied are checked again at each capture.
 const MAX_UNCOPIED_WATCHED: usize = 16;
 
 pub struct GitView {
     pub dirs: GitDirs,
-    pub rules: RepoRules,
-    pub tracked: Arc<Tracked>,
+    pub(crate) rules: RepoRules,
+    pub(crate) tracked: Arc<Tracked>,
     /// The state and its stored copy. Nested repos have none.
     pub state: Option<(Arc<GitState>, ObjectId)>,
     /// Why git's state or its ignore rules could not be read. Files are saved all the same.
-    pub problem: Option<Error>,
+    pub(crate) problem: Option<Error>,
     settings: Settings,
     rule_files: RuleFiles,
     /// None where the repo changed while it was read, or git did not answer.
     fingerprint: Option<Fingerprint>,
-    /// Of the index without its stat data, which `git status` keeps rewriting.
+    /// A hash of the index without its stat data, which `git status` keeps rewriting.
     index_digest: Option<u64>,
-    /// Staged blobs that could not be copied, with when git wrote each. A damaged one may be mended.
+    /// Staged blobs that could not be copied, with their mtimes. Git may repair a damaged one.
     uncopied: Vec<(String, Option<SystemTime>)>,
 }
 
-/// How much to read.
 #[derive(Clone, Copy)]
-pub struct Reading<'a> {
+pub(crate) struct RefreshOptions<'a> {
     pub batch: &'a Batch<'a>,
-    /// Record the staged state too, with blobs up to this size.
-    pub staged_up_to: Option<u64>,
-    /// Read the configuration even if the fingerprint, which cannot see included files, holds.
-    pub thorough: bool,
+    /// If set, the staged state is recorded too, with blobs up to this size.
+    pub max_staged_size: Option<u64>,
+    /// Read the configuration even if the fingerprint is the same. That does not cover includes.
+    pub reread_config: bool,
+    /// Shared by the repos of one capture, so that only one of them waits for a full timeout.
+    pub git_timed_out: &'a AtomicBool,
 }
 
 impl GitView {
-    /// The repos of one capture share `git_timed_out`, so that git's time does not add up with
-    /// their number.
-    pub fn refresh(
+    /// Returns `old` if the repo has not changed, and reads the repo otherwise.
+    pub(crate) fn refresh(
         dirs: GitDirs,
         old: Option<&Arc<Self>>,
-        reading: Reading<'_>,
-        git_timed_out: &AtomicBool,
+        options: RefreshOptions<'_>,
     ) -> Result<Arc<Self>> {
         let old = old.filter(|old| old.dirs == dirs);
         let unchanged = old.filter(|old| old.is_current());
-        if let Some(old) = unchanged.filter(|_| !reading.thorough) {
+        if let Some(old) = unchanged.filter(|_| !options.reread_config) {
             return Ok(old.clone());
         }
-        let allowance = if git_timed_out.load(Relaxed) {
-            Allowance::short(&dirs)
+        let budget = if options.git_timed_out.load(Relaxed) {
+            TimeBudget::short(&dirs)
         } else {
-            Allowance::to_read(&dirs)
+            TimeBudget::for_reading(&dirs)
         };
         let read_settings = require_readable_config(&dirs)
-            .and_then(|()| dirs.read_within(&allowance, |git| git.settings()));
+            .and_then(|()| dirs.read_with_budget(&budget, |git| git.settings()));
         if let Some(old) = unchanged
             && old.problem.is_none()
             && read_settings.as_ref().is_ok_and(|settings| *settings == old.settings)
@@ -88,7 +90,7 @@ impl GitView {
         let rules_problem = rule_files.update(&dirs, &settings).err();
         let mut view = Self {
             rules: rule_files.to_rules(&settings),
-            // Should the index be unreadable, its last known paths are the best guess.
+            // If the index is unreadable, its last known paths are the best guess.
             tracked: old.map(|old| old.tracked.clone()).unwrap_or_default(),
             state: None,
             problem: settings_problem.or(rules_problem),
@@ -99,16 +101,16 @@ impl GitView {
             settings,
             rule_files,
         };
-        match dirs.read_within(&allowance, |git| view.read(git, old.map(Arc::as_ref), reading)) {
-            Ok(()) => allowance.note_recovery(),
+        match dirs.read_with_budget(&budget, |git| view.read(git, old.map(Arc::as_ref), options)) {
+            Ok(()) => budget.record_recovery(),
             Err(error) if error.is_from_git() => {
                 view.problem = Some(error);
                 view.track_without_git();
             }
             Err(error) => return Err(error),
         }
-        if allowance.has_run_out() {
-            git_timed_out.store(true, Relaxed);
+        if budget.is_spent() {
+            options.git_timed_out.store(true, Relaxed);
         } else if before == fingerprint(&dirs, &view.settings) {
             view.fingerprint = Some(before);
         }
@@ -129,13 +131,20 @@ impl GitView {
         if self.index_digest.is_none()
             && file.is_file()
             && let Ok(index) =
-                on_a_thread(&self.dirs, &Allowance::short(&self.dirs), move || index::read(&file))
+                read_with_timeout(&self.dirs, &TimeBudget::short(&self.dirs), move || {
+                    index::read(&file)
+                })
         {
             self.tracked = Arc::new(Tracked::new(&index.entries, Spelling::of(&self.settings)));
         }
     }
 
-    fn read(&mut self, git: &dyn Reader, old: Option<&Self>, reading: Reading<'_>) -> Result<()> {
+    fn read(
+        &mut self,
+        git: &dyn Reader,
+        old: Option<&Self>,
+        options: RefreshOptions<'_>,
+    ) -> Result<()> {
         let head = git.head()?;
         self.rules.head = head.clone();
         let index = git.index()?;
@@ -148,9 +157,9 @@ impl GitView {
             self.tracked = Arc::new(Tracked::new(&index.entries, spelling));
         }
 
-        let Some(max_size) = reading.staged_up_to else {
-            let found = operation::read(&self.dirs, git)?;
-            self.rules.operation = found.unsaved.or_else(|| Operation::of(&found.files));
+        let Some(max_size) = options.max_staged_size else {
+            let current = operation::read(&self.dirs, git)?;
+            self.rules.operation = current.unsaved.or_else(|| Operation::of(&current.files));
             self.rules.index_digest = Some(stable_digest(&index));
             return Ok(());
         };
@@ -162,25 +171,22 @@ impl GitView {
             (None, Some(commit)) => git.staged(commit, index)?,
             (None, None) => delta::index_delta(Vec::new(), index.entries),
         };
-        copy_contents(git, &mut staged, earlier, reading.batch, max_size)?;
+        copy_staged_blobs(git, &mut staged, earlier, options.batch, max_size)?;
         let entries = staged.iter().flat_map(|staged| &staged.entries);
-        self.uncopied = entries
-            .filter(|entry| {
-                entry.content.is_none() && entry.mode != GITLINK && !entry.intent_to_add
-            })
-            .take(MAX_UNCOPIED_WATCHED)
-            .map(|entry| (entry.oid.clone(), self.dirs.loose_object_mtime(&entry.oid)))
-            .collect();
+        let uncopied = entries.filter(|entry| entry.has_blob() && entry.content.is_none());
+        let with_mtime =
+            |entry: &StagedEntry| (entry.oid.clone(), self.dirs.loose_object_mtime(&entry.oid));
+        self.uncopied = uncopied.take(MAX_UNCOPIED_WATCHED).map(with_mtime).collect();
 
-        let found = operation::read(&self.dirs, git)?;
+        let current = operation::read(&self.dirs, git)?;
         let state = GitState {
             head,
             index: staged,
-            merge: found.files,
-            unsaved_operation: found.unsaved,
+            merge: current.files,
+            unsaved_operation: current.unsaved,
             flags: Some(flags),
         };
-        let id = reading.batch.put_json(&state)?;
+        let id = options.batch.put_json(&state)?;
         self.state = Some((Arc::new(state), id));
         Ok(())
     }
@@ -189,7 +195,7 @@ impl GitView {
 /// The best guess where git has never answered. The caller reports why it has not.
 fn settings_without_git(dirs: &GitDirs) -> Settings {
     let files = config_files(dirs);
-    on_a_thread(dirs, &Allowance::short(dirs), move || libgit::settings_in_files(&files))
+    read_with_timeout(dirs, &TimeBudget::short(dirs), move || libgit::settings_in_files(&files))
         .unwrap_or_default()
 }
 
@@ -214,7 +220,7 @@ fn flags_of(index: &Index, rules: &RepoRules) -> IndexFlags {
     }
 }
 
-fn copy_contents(
+fn copy_staged_blobs(
     git: &dyn Reader,
     staged: &mut [Staged],
     earlier: Option<&GitState>,

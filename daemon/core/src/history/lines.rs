@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 use git2::{MergeFileInput, MergeFileOptions};
+use itertools::Itertools;
 
 use crate::error::{Error, Result};
-use crate::model::diff::merge_join;
 
 /// Comparing longer files line by line could stall, so they count as binary.
 pub const MAX_TEXT: u64 = 16 << 20;
@@ -37,8 +37,8 @@ pub fn are_comparable(old: &[u8], new: &[u8]) -> bool {
     if old.is_empty() || new.is_empty() || line_count(old) + line_count(new) <= MAX_UNMATCHED {
         return true;
     }
-    let pairs = merge_join(run_hashes(old), run_hashes(new), Ord::cmp);
-    pairs.filter(|(old, new)| old.is_none() || new.is_none()).count() <= MAX_UNMATCHED
+    let pairs = run_hashes(old).into_iter().merge_join_by(run_hashes(new), Ord::cmp);
+    pairs.filter(|pair| !pair.is_both()).count() <= MAX_UNMATCHED
 }
 
 /// A rolling hash of each run of 32 lines, sorted.

@@ -1,12 +1,17 @@
 //! Compares two trees, skipping whatever their hashes show to be equal.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use ckpt_api::{ChangeStatus, FileChange};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Entry, ObjectId, RelPath, Scope, Trees, counts_as_skipped, same_on_disk};
+use super::id::ObjectId;
+use super::path::RelPath;
+use super::scope::Scope;
+use super::snapshot::{Context, counts_as_skipped};
+use super::tree::{Entry, Trees, same_on_disk};
 use crate::error::Result;
 
 /// One path, before and after.
@@ -46,12 +51,8 @@ impl Change {
             (Some(old), Some(new)) if old.is_dir() || old.id == new.id => ChangeStatus::ModeChanged,
             _ => ChangeStatus::Modified,
         };
-        FileChange {
-            path: self.path.to_wire(),
-            status,
-            directory: !self.touches_file(),
-            from: None,
-        }
+        let directory = !self.touches_file();
+        FileChange { path: self.path.to_wire(), status, directory, from: None }
     }
 }
 
@@ -85,8 +86,10 @@ fn diff_dir(
         None => load(old).and_then(|old| Ok([old, load(new)?])),
     };
     let [old, new] = both.map_err(|error| error.within(dir))?;
-    for (old, new) in merge_join(&old.0, &new.0, |a, b| a.0.cmp(&b.0)) {
-        let (before, after) = (old.map(|named| named.1), new.map(|named| named.1));
+    for pair in old.0.iter().merge_join_by(&new.0, |(a, _), (b, _)| a.cmp(b)) {
+        let (old, new) = pair.left_and_right();
+        let before = old.map(|(_, entry)| *entry);
+        let after = new.map(|(_, entry)| *entry);
         let Some((name, _)) = old.or(new).filter(|_| before != after) else { continue };
         let path = dir.join(name);
         if !scope.reaches(&path) {
@@ -101,42 +104,21 @@ fn diff_dir(
     Ok(())
 }
 
-/// Walks two sorted sequences side by side, pairing the items that compare equal.
-pub fn merge_join<A, B>(
-    left: impl IntoIterator<Item = A>,
-    right: impl IntoIterator<Item = B>,
-    compare: impl Fn(&A, &B) -> std::cmp::Ordering,
-) -> impl Iterator<Item = (Option<A>, Option<B>)> {
-    let (mut left, mut right) = (left.into_iter().peekable(), right.into_iter().peekable());
-    std::iter::from_fn(move || {
-        let (take_left, take_right) = match (left.peek(), right.peek()) {
-            (Some(a), Some(b)) => {
-                let order = compare(a, b);
-                (order.is_le(), order.is_ge())
-            }
-            (a, b) => (a.is_some(), b.is_some()),
-        };
-        (take_left || take_right)
-            .then(|| (left.next_if(|_| take_left), right.next_if(|_| take_right)))
-    })
-}
-
-/// Drops the directories that come and go with their contents: people want to
-/// read about the files, and about a directory only where nothing else shows it.
+/// Drops the directories that are added or deleted along with their contents, since the changes to
+/// those contents already show it.
 pub fn worth_showing(changes: &[Change]) -> impl Iterator<Item = &Change> {
-    let parents: std::collections::HashSet<_> =
-        changes.iter().map(|change| change.path.parent()).collect();
+    let parents: HashSet<_> = changes.iter().map(|change| change.path.parent()).collect();
     changes.iter().filter(move |change| {
-        let comes_or_goes = change.before.is_none() || change.after.is_none();
-        change.touches_file() || !comes_or_goes || !parents.contains(&change.path)
+        let is_added_or_deleted = change.before.is_none() || change.after.is_none();
+        change.touches_file() || !is_added_or_deleted || !parents.contains(&change.path)
     })
 }
 
-/// A change as people read it: `from` is set where a deleted file's very bytes
-/// reappear at a new path.
+/// A change as it is shown to users, with a deletion and an addition paired as a rename.
 #[derive(Clone, Debug)]
 pub struct ShownChange {
     pub change: Change,
+    /// The old path of a renamed file.
     pub from: Option<RelPath>,
     /// For a rename, how much of the content stayed, in percent.
     pub similarity: u8,
@@ -159,7 +141,7 @@ impl ShownChange {
 
 /// Filters with [`worth_showing`] and pairs renames. `newer` is the newer side's context.
 pub fn show(changes: &[Change], newer: &Context) -> Vec<ShownChange> {
-    let skipped: std::collections::HashSet<_> = newer
+    let skipped: HashSet<_> = newer
         .omitted
         .iter()
         .filter(|(_, why)| counts_as_skipped(*why))
@@ -173,14 +155,14 @@ pub fn show(changes: &[Change], newer: &Context) -> Vec<ShownChange> {
     let key =
         |entry: &Entry| (entry.size > 0 && !entry.rescued).then_some((entry.id, entry.kind as u8));
     let mut deleted: HashMap<_, Vec<&Change>> = HashMap::new();
-    for change in
-        changes.iter().rev().filter(|change| change.after.is_none() && !is_skipped(&change.path))
-    {
-        if let Some(key) = change.file_before().and_then(key) {
+    for change in changes.iter().rev().filter(|change| change.after.is_none()) {
+        if let Some(key) = change.file_before().and_then(key)
+            && !is_skipped(&change.path)
+        {
             deleted.entry(key).or_default().push(change);
         }
     }
-    let mut moved = std::collections::HashSet::new();
+    let mut moved = HashSet::new();
     let mut shown = Vec::new();
     for change in worth_showing(changes) {
         let added = change.file_after().filter(|_| change.before.is_none());
@@ -189,7 +171,7 @@ pub fn show(changes: &[Change], newer: &Context) -> Vec<ShownChange> {
         let before = source.unwrap_or(change).before;
         shown.push(ShownChange {
             change: Change { before, ..change.clone() },
-            from: source.map(|s| s.path.clone()),
+            from: source.map(|source| source.path.clone()),
             similarity: 100,
             skipped: change.after.is_none() && is_skipped(&change.path),
         });

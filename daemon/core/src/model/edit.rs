@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Bytes, Entry, ObjectId, RelPath, Tree, Trees};
+use super::bytes::Bytes;
+use super::id::ObjectId;
+use super::path::RelPath;
+use super::tree::{Entry, Tree, Trees};
 use crate::error::Result;
 
 /// Stores an encoded tree.
@@ -17,37 +20,38 @@ pub fn overlay(
     entries: &BTreeMap<RelPath, Entry>,
     put: &mut Put<'_>,
 ) -> Result<(ObjectId, u64)> {
-    let mut edits = Edits::default();
+    let mut overlay = Overlay::default();
     for (path, entry) in entries {
-        path.names().fold(&mut edits, |dir, name| dir.below.entry(name).or_default()).entry =
-            Some(*entry);
+        let edit =
+            path.names().fold(&mut overlay, |dir, name| dir.children.entry(name).or_default());
+        edit.entry = Some(*entry);
     }
-    rebuild(trees, Some(root), &edits, put)
+    rebuild(trees, Some(root), &overlay, put)
 }
 
 #[derive(Default)]
-struct Edits<'a> {
+struct Overlay<'a> {
     entry: Option<Entry>,
-    below: BTreeMap<&'a [u8], Edits<'a>>,
+    children: BTreeMap<&'a [u8], Overlay<'a>>,
 }
 
 fn rebuild(
     trees: &impl Trees,
     old: Option<ObjectId>,
-    edits: &Edits<'_>,
+    overlay: &Overlay<'_>,
     put: &mut Put<'_>,
 ) -> Result<(ObjectId, u64)> {
     let mut entries: BTreeMap<Bytes, Entry> = match old {
         Some(id) => trees.tree(id)?.0.iter().cloned().collect(),
         None => BTreeMap::new(),
     };
-    for (&name, edit) in &edits.below {
+    for (&name, edit) in &overlay.children {
         let name = Bytes::from(name);
         let old = entries.get(&name).copied();
         let Some(mut entry) = edit.entry.or(old) else { continue };
         if entry.is_dir() {
-            (entry.id, entry.size) =
-                rebuild(trees, old.filter(Entry::is_dir).map(|dir| dir.id), edit, put)?;
+            let old_tree = old.filter(Entry::is_dir).map(|dir| dir.id);
+            (entry.id, entry.size) = rebuild(trees, old_tree, edit, put)?;
         }
         entries.insert(name, entry);
     }

@@ -8,7 +8,8 @@ pub use flags::{Flagged, IndexFlags};
 pub use operation::{Operation, OperationFacts, OperationFiles};
 use serde::{Deserialize, Serialize};
 
-use super::{ObjectId, RelPath};
+use super::id::ObjectId;
+use super::path::RelPath;
 
 /// The mode of a submodule in git's index.
 pub const GITLINK: u32 = 0o160000;
@@ -23,7 +24,7 @@ pub struct GitState {
     /// An operation that was in progress, and whose files were too large, unreadable or purged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unsaved_operation: Option<Operation>,
-    /// None in a state from release 0.1, which also knew only a merge and a single pick or revert.
+    /// None in a state from release 0.1, which did not record the flags.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub flags: Option<IndexFlags>,
 }
@@ -32,7 +33,7 @@ pub struct GitState {
 pub struct Staged {
     pub path: RelPath,
     pub in_head: bool,
-    /// None for a staged deletion; up to three for a conflict.
+    /// Empty for a staged deletion; up to three for a conflict.
     pub entries: Vec<StagedEntry>,
 }
 
@@ -67,13 +68,14 @@ impl GitState {
         self.operation().is_some_and(|operation| operation != Operation::Bisect)
     }
 
-    /// Whether it would hold a rebase, `am`, bisect, squash or series, had one been in progress.
+    /// False for a state from release 0.1, which did not record a rebase, `am`, bisect, squash or
+    /// series of picks.
     pub fn knows_all_operations(&self) -> bool {
         self.flags.is_some()
     }
 
-    /// Takes out all that it holds of a path or directory, and returns the staged contents that
-    /// went. An operation with a patch of the path goes whole, since it cannot go on without it.
+    /// Removes every trace of a path or directory, and returns the ids of the removed staged blobs.
+    /// An operation with a patch of the path is removed too, since it cannot continue without that.
     pub fn purge(&mut self, path: &RelPath) -> Vec<ObjectId> {
         if let Some(flags) = &mut self.flags {
             flags.assume_unchanged.remove_within(path);
@@ -89,7 +91,12 @@ impl GitState {
 }
 
 impl StagedEntry {
-    /// What git's index holds of it.
+    /// False for a submodule, and for a path that is only marked as intent-to-add.
+    pub(crate) fn has_blob(&self) -> bool {
+        self.mode != GITLINK && !self.intent_to_add
+    }
+
+    /// The fields that git's index holds, which leaves out our copy of the blob.
     pub fn comparison_key(&self) -> (u8, u32, String, bool) {
         (self.stage, self.mode, self.oid.clone(), self.intent_to_add)
     }

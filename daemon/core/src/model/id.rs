@@ -45,9 +45,8 @@ impl Serialize for ObjectId {
 impl<'de> Deserialize<'de> for ObjectId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            hex::FromHex::from_hex(String::deserialize(deserializer)?)
-                .map(Self)
-                .map_err(de::Error::custom)
+            let text = String::deserialize(deserializer)?;
+            hex::FromHex::from_hex(text).map(Self).map_err(de::Error::custom)
         } else {
             Deserialize::deserialize(deserializer).map(Self)
         }

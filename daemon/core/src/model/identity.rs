@@ -1,11 +1,11 @@
-//! What tells one project from another, wherever it lives.
+//! What identifies a project, even after it has moved.
 
 use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::RepoId;
+use super::id::RepoId;
 
 /// A repo as the store keeps it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ impl RepoRow {
 #[serde(default)]
 pub struct Identity {
     pub root: Option<DirStamp>,
-    /// The directory that a clone took over from. Should it turn up again, the history is its own.
+    /// The directory that a clone has replaced. If it reappears, it gets the history back.
     pub former_root: Option<DirStamp>,
     /// The `.git` from which `lineage` was read, once it had a commit.
     pub git: Option<DirStamp>,
@@ -45,8 +45,8 @@ pub struct Identity {
     pub linked_worktree: bool,
 }
 
-/// Follows a directory through a rename. Inodes are reused at once, so it takes
-/// the birth time to tell a new directory from a deleted one.
+/// Identifies a directory across renames. Inodes are reused at once, so the birth time is needed
+/// to tell a new directory from a deleted one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DirStamp {
     pub inode: u64,

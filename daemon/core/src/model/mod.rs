@@ -12,9 +12,13 @@ mod note;
 mod origin;
 mod path;
 mod record;
+mod scope;
 mod session;
 mod snapshot;
+mod spellings;
 pub mod sqlite;
+#[cfg(test)]
+pub(crate) mod testing;
 mod tree;
 mod usage;
 
@@ -28,7 +32,9 @@ pub use note::*;
 pub use origin::*;
 pub use path::*;
 pub use record::*;
+pub use scope::*;
 pub use session::*;
 pub use snapshot::*;
+pub use spellings::*;
 pub use tree::*;
 pub use usage::*;

@@ -1,6 +1,5 @@
 //! Paths inside a repo.
 
-use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -11,8 +10,7 @@ use ckpt_api::WirePath;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Bytes, ObjectId, Trees};
-use crate::error::{Error, Result};
+use super::bytes::Bytes;
 
 /// Directories nested deeper than this are listed as skipped. It bounds every
 /// recursion over a tree.
@@ -109,11 +107,12 @@ pub fn is_git_name(name: &[u8]) -> bool {
 }
 
 /// Whether a directory of this name holds the state of Jujutsu, Mercurial, Subversion or Sapling.
-pub fn is_other_vcs_name(name: &[u8]) -> bool {
+pub(crate) fn is_other_vcs_name(name: &[u8]) -> bool {
     matches!(name, b".jj" | b".hg" | b".svn" | b".sl")
 }
 
-/// The same for all the spellings that a case-insensitive file system takes for one name.
+/// Folds letter case and Unicode form, so that two names which a case-insensitive file system
+/// treats as one compare equal.
 pub fn folded(name: &[u8]) -> Vec<u8> {
     match str::from_utf8(name) {
         Ok(text) if !text.is_ascii() => {
@@ -123,82 +122,9 @@ pub fn folded(name: &[u8]) -> Vec<u8> {
     }
 }
 
-/// Collects the spellings that trees have for a path: those that are the same when [`folded`].
-pub struct Spellings {
-    names: Vec<Vec<u8>>,
-    /// Trees share most of their directories, and each is searched once.
-    searched: HashSet<(RelPath, ObjectId)>,
-    pub found: BTreeSet<RelPath>,
-}
-
-impl Spellings {
-    pub fn of(path: &RelPath) -> Self {
-        let names = path.names().map(folded).collect();
-        Self { names, searched: HashSet::new(), found: BTreeSet::new() }
-    }
-
-    pub fn search(&mut self, trees: &impl Trees, root: ObjectId) -> Result<()> {
-        let mut pending = vec![(RelPath::root(), root)];
-        while let Some((dir, id)) = pending.pop() {
-            let depth = dir.names().count();
-            let Some(wanted) = self.names.get(depth) else { continue };
-            if !self.searched.insert((dir.clone(), id)) {
-                continue;
-            }
-            for (name, entry) in &trees.tree(id)?.0 {
-                if folded(name) != *wanted {
-                    continue;
-                }
-                if depth + 1 == self.names.len() {
-                    self.found.insert(dir.join(name));
-                } else if entry.is_dir() {
-                    pending.push((dir.join(name), entry.id));
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
 /// Whether a name stays in its directory and out of `.git`.
-pub fn is_safe_name(name: &[u8]) -> bool {
+pub(crate) fn is_safe_name(name: &[u8]) -> bool {
     !matches!(name, b"" | b"." | b"..") && name.find_byteset(b"/\0").is_none() && !is_git_name(name)
-}
-
-/// The paths that a command is limited to. With none, it is the whole repo.
-#[derive(Clone, Debug, Default)]
-pub struct Scope(pub Vec<RelPath>);
-
-impl Scope {
-    pub fn is_whole(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn covers(&self, path: &RelPath) -> bool {
-        self.is_whole() || self.0.iter().any(|named| path.is_within(named))
-    }
-
-    /// Whether anything that it covers is, or lies under, `dir`.
-    pub fn reaches(&self, dir: &RelPath) -> bool {
-        self.covers(dir) || self.0.iter().any(|named| named.is_within(dir))
-    }
-
-    /// Fails on a path that none of the trees has, which is most likely a slip. Of several
-    /// spellings of one path, one is enough.
-    pub fn require_in(&self, trees: &impl Trees, roots: &[ObjectId]) -> Result<()> {
-        let mut held = HashSet::new();
-        for path in &self.0 {
-            for &root in roots {
-                if path.is_root() || trees.entry_at(root, path)?.is_some() {
-                    held.insert(folded(path.as_bytes()));
-                }
-            }
-        }
-        match self.0.iter().find(|path| !held.contains(&folded(path.as_bytes()))) {
-            Some(path) => Err(Error::NotInCheckpoint { path: path.clone() }),
-            None => Ok(()),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -211,18 +137,6 @@ mod tests {
         assert_eq!(path.strip(&RelPath::new("src")), Some(&b"lib.rs"[..]));
         assert!(path.is_within(&RelPath::root()) && path.is_within(&path));
         assert!(!path.is_within(&RelPath::new("sr")));
-    }
-
-    #[test]
-    fn spellings_differ_only_in_case_and_unicode_form() {
-        let trees = crate::model::testing::Memory::default();
-        let mut spellings = Spellings::of(&RelPath::new("src/\u{e9}"));
-        let first = trees.build(&[("Src/e\u{301}", ""), ("Src/e", ""), ("src", "")]);
-        let second = trees.build(&[("SRC/\u{c9}/x", ""), ("lib/\u{e9}", "")]);
-        spellings.search(&trees, first).unwrap();
-        spellings.search(&trees, second).unwrap();
-        let expected = ["SRC/\u{c9}", "Src/e\u{301}"].map(RelPath::new);
-        assert_eq!(spellings.found, BTreeSet::from(expected));
     }
 
     #[test]

@@ -7,10 +7,12 @@ use ckpt_api::{FileChange, Head, Kind, Skipped, TestResult, Todo, WirePath};
 use serde::{Deserialize, Serialize};
 
 use super::diff::{Change, ShownChange, show};
-use super::{CheckpointId, Context, Origin, RepoId, Snapshot};
+use super::id::{CheckpointId, RepoId};
+use super::origin::Origin;
+use super::snapshot::{Context, Snapshot};
 
 /// How many changes a checkpoint carries for `list` to show.
-const PREVIEW: usize = 8;
+const MAX_PREVIEW: usize = 8;
 
 #[derive(Clone, Debug)]
 pub struct Record {
@@ -61,7 +63,7 @@ pub struct Details {
 pub struct ChangeSummary {
     pub files_changed: u64,
     pub preview: Vec<FileChange>,
-    /// How many steps between the parent and this one have lost their own checkpoints.
+    /// How many checkpoints between the parent and this one have been deleted.
     pub merged: u64,
     /// Nothing changed but files that never settle, such as a log.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -73,19 +75,19 @@ impl ChangeSummary {
         let shown = show(changes, newer);
         Self {
             files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
-            preview: shown.iter().take(PREVIEW).map(ShownChange::to_wire).collect(),
+            preview: shown.iter().take(MAX_PREVIEW).map(ShownChange::to_wire).collect(),
             ..Self::default()
         }
     }
 
-    /// The step to a checkpoint that has no parent.
+    /// For a checkpoint that has no parent.
     pub fn first(files: u64) -> Self {
         Self { files_changed: files, ..Self::default() }
     }
 }
 
 impl Order {
-    /// The first place after it.
+    /// The lowest order that is greater than this one.
     pub fn next(self) -> Self {
         Self { seq: self.seq + 1, ..self }
     }
@@ -101,7 +103,7 @@ impl Order {
 }
 
 impl Record {
-    /// Whether it is of a tree that a bisect put into the work tree, which is no step of anyone's work.
+    /// Whether it holds an older state that a bisect checked out, and not anyone's new work.
     pub fn is_bisect_checkout(&self) -> bool {
         self.details.origin == Origin::Bisect
     }
@@ -118,13 +120,13 @@ pub fn default_name(kind: Kind, at: DateTime<Utc>) -> String {
 }
 
 /// Adds `-2`, `-3` and so on to a name that is taken.
-pub fn unique_name(stamped: &str, taken: &[String]) -> String {
-    let suffix = |name: &String| match name.strip_prefix(stamped)? {
+pub fn unique_name(base: &str, taken: &[String]) -> String {
+    let suffix = |name: &String| match name.strip_prefix(base)? {
         "" => Some(1),
         rest => rest.strip_prefix('-')?.parse::<u32>().ok(),
     };
     match taken.iter().filter_map(suffix).max() {
-        None => stamped.into(),
-        Some(last) => format!("{stamped}-{}", u64::from(last) + 1),
+        None => base.into(),
+        Some(last) => format!("{base}-{}", u64::from(last) + 1),
     }
 }

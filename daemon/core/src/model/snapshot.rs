@@ -3,7 +3,10 @@
 use ckpt_api::{Head, Reason, Skipped};
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, ObjectId, Operation, RelPath};
+use super::bytes::Bytes;
+use super::git_state::Operation;
+use super::id::ObjectId;
+use super::path::RelPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Snapshot {
@@ -21,7 +24,7 @@ pub struct Snapshot {
 pub struct Context {
     /// Paths that were there and not ignored, and yet are not in the tree.
     pub omitted: Vec<(RelPath, Reason)>,
-    /// The repo itself, if git's, and those nested in it.
+    /// The git repo at the root, if there is one, and those nested in it.
     pub repos: Vec<(RelPath, RepoRules)>,
     /// By directory, each `.gitignore` that was in force and is not in the tree.
     pub unsaved_ignores: Vec<(RelPath, Bytes)>,
@@ -41,7 +44,8 @@ pub struct RepoRules {
     /// `core.excludesFile`, then `info/exclude`.
     pub excludes: Bytes,
     pub ignore_case: bool,
-    /// Of a nested repo, whose index and operation in progress are not saved: enough to tell that they differ.
+    /// A nested repo's index and operation in progress are not saved. This and `operation` let a
+    /// restore warn that they differ.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index_digest: Option<ObjectId>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -69,6 +73,7 @@ impl Context {
     }
 }
 
+/// Whether a path that is omitted for this reason should have been saved, and could not be.
 pub fn counts_as_skipped(reason: Reason) -> bool {
     matches!(
         reason,

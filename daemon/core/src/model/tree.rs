@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, ObjectId, RelPath, is_safe_name};
+use super::bytes::Bytes;
+use super::id::ObjectId;
+use super::path::{RelPath, is_safe_name};
 use crate::error::{Error, Result};
 
 /// The first byte of a tree object. The rest is its entries in postcard's format.
@@ -32,7 +34,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// A directory of which only the listing matters.
+    /// An entry for a tree, with no mode or size.
     pub fn directory(id: ObjectId) -> Self {
         Self { kind: EntryKind::Dir, mode: 0, rescued: false, size: 0, id }
     }
@@ -45,7 +47,7 @@ impl Entry {
         if self.is_dir() { self.size } else { 1 }
     }
 
-    /// Whether the path itself is the same on disk. What a directory holds has paths of its own.
+    /// Whether the path itself is the same on disk. A directory's contents are not compared.
     pub fn same_on_disk(&self, other: &Self) -> bool {
         self.kind == other.kind && self.mode == other.mode && (self.is_dir() || self.id == other.id)
     }
@@ -69,7 +71,7 @@ impl Tree {
         Self::encode_entries(&entries)
     }
 
-    pub fn encode_entries(entries: &[(&[u8], Entry)]) -> Result<Vec<u8>> {
+    pub(crate) fn encode_entries(entries: &[(&[u8], Entry)]) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(entries.len() * 64);
         bytes.push(FORMAT);
         postcard::to_extend(entries, bytes).map_err(Error::internal)
@@ -118,50 +120,6 @@ pub trait Trees {
             found = Some(entry);
         }
         Ok(found)
-    }
-}
-
-/// Trees held in memory, for tests of the pure code.
-#[cfg(test)]
-pub mod testing {
-    use std::cell::RefCell;
-    use std::collections::{BTreeMap, HashMap};
-
-    use super::*;
-
-    #[derive(Default)]
-    pub struct Memory(pub RefCell<HashMap<ObjectId, Vec<u8>>>);
-
-    impl Memory {
-        pub fn put(&self, bytes: Vec<u8>) -> ObjectId {
-            let id = ObjectId::of(&bytes);
-            self.0.borrow_mut().insert(id, bytes);
-            id
-        }
-
-        /// Builds a tree from paths and contents. A path that ends in `/` is a directory.
-        pub fn build(&self, files: &[(&str, &str)]) -> ObjectId {
-            let mut entries = BTreeMap::new();
-            for (text, content) in files {
-                let path = RelPath::new(text.trim_end_matches('/'));
-                let id = self.put(content.as_bytes().to_vec());
-                let file =
-                    Entry { kind: EntryKind::File, mode: 0o644, rescued: false, size: 1, id };
-                let dir = Entry { kind: EntryKind::Dir, mode: 0o755, ..file };
-                entries.extend(path.ancestors().map(|above| (above, dir)));
-                entries.insert(path, if text.ends_with('/') { dir } else { file });
-            }
-            let empty = self.put(Tree::default().encode().unwrap());
-            crate::model::edit::overlay(self, empty, &entries, &mut |bytes| Ok(self.put(bytes)))
-                .unwrap()
-                .0
-        }
-    }
-
-    impl Trees for Memory {
-        fn tree(&self, id: ObjectId) -> Result<Arc<Tree>> {
-            Tree::decode(&self.0.borrow()[&id]).map(Arc::new)
-        }
     }
 }
 

@@ -3,7 +3,7 @@
 /// In bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
-    /// Of what the size cap may not evict.
+    /// The size of what the size cap may not evict.
     pub required: u64,
     /// What each other checkpoint adds to those before it. The one most worth keeping comes first.
     pub optional: Vec<u64>,

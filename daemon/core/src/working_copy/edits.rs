@@ -17,12 +17,11 @@ impl Edits {
     }
 
     pub fn join(a: Option<Self>, b: Option<Self>) -> Option<Self> {
-        a.into_iter()
-            .chain(b)
-            .reduce(|a, b| Self { first: a.first.min(b.first), last: a.last.max(b.last) })
+        let (Some(a), Some(b)) = (a, b) else { return a.or(b) };
+        Some(Self { first: a.first.min(b.first), last: a.last.max(b.last) })
     }
 
-    /// When they count as settled: after a quiet spell, or at the latest after `settle_max`.
+    /// When they count as settled: after a pause of `settle`, or at the latest after `settle_max`.
     pub fn settled_at(self, config: &Triggers) -> Instant {
         (self.last + config.settle).min(self.overdue_at(config))
     }

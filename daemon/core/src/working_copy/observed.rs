@@ -44,14 +44,14 @@ impl ObservedPaths {
         self.patterns.iter().any(|pattern| {
             file.as_bytes().ends_with(pattern.suffix.as_bytes())
                 && name_matches(&pattern.name, file.name())
-                && ends_with(&file.parent(), &pattern.dirs)
+                && last_names_match(&file.parent(), &pattern.dirs)
         })
     }
 
     /// Whether a pattern names this directory. If so, it is entered even if it is ignored.
     pub fn may_match_below(&self, dir: &RelPath) -> bool {
         self.patterns.iter().any(|pattern| {
-            (1..=pattern.dirs.len()).any(|depth| ends_with(dir, &pattern.dirs[..depth]))
+            (1..=pattern.dirs.len()).any(|depth| last_names_match(dir, &pattern.dirs[..depth]))
         })
     }
 
@@ -67,7 +67,7 @@ fn name_matches(pattern: &str, name: &[u8]) -> bool {
 }
 
 /// Whether the last names of a path match these patterns.
-fn ends_with(path: &RelPath, patterns: &[String]) -> bool {
+fn last_names_match(path: &RelPath, patterns: &[String]) -> bool {
     let mut names = path.as_bytes().rsplit(|&byte| byte == b'/');
     let mut patterns = patterns.iter().rev();
     patterns.all(|pattern| names.next().is_some_and(|name| name_matches(pattern, name)))

@@ -10,10 +10,13 @@ use ckpt_api::WatchMode;
 use ckpt_api::config::{Capture as CaptureSettings, Triggers};
 
 use super::capture::rules::Policy;
-use super::capture::{self, Capture, Request, Site, stat_cache};
+use super::capture::scan::scan;
+use super::capture::scanner::ScanInput;
+use super::capture::{Capture, stat_cache};
 use super::edits::Edits;
 use super::observed::ObservedPaths;
-use super::watch::{BusyFiles, Dirty, EventQueue, Hint, Watcher};
+use super::watch::dirty::{Dirty, Hint};
+use super::watch::{BusyFiles, EventQueue, Watcher};
 use crate::cancellation::Cancellation;
 use crate::error::{IoContext, Result};
 use crate::fs::{Folder, Stat};
@@ -96,8 +99,8 @@ pub struct WorkingCopy {
     /// What the next scan must look at. Only `adopt` clears these two, so a failed scan loses nothing.
     dirty: Dirty,
     must_walk: bool,
-    live: Option<Arc<Capture>>,
-    /// Keeps a sweep from deleting the objects of `live`.
+    last_capture: Option<Arc<Capture>>,
+    /// Keeps a sweep from deleting the objects of `last_capture`.
     retained: Option<Retained>,
     /// When the last walk ended, and how long it took.
     last_walk: Option<(Instant, Duration)>,
@@ -124,7 +127,7 @@ impl WorkingCopy {
             root_inode: None,
             dirty: Dirty::default(),
             must_walk: true,
-            live: None,
+            last_capture: None,
             retained: None,
             last_walk: None,
             damage_count: 0,
@@ -147,7 +150,7 @@ impl WorkingCopy {
     /// Reads the files as they are now, and puts their new objects into `batch`.
     pub fn snapshot(&mut self, batch: &Batch<'_>, request: ScanRequest<'_>) -> Result<Scanned> {
         if std::mem::take(&mut self.rules_changed) {
-            self.policy = self.policy_without(&[]).looking_for(self.config.observed.clone());
+            self.policy = self.policy_without(&[]).with_observed(self.config.observed.clone());
             self.events.observe(self.config.observed.clone());
             self.must_walk = true;
         }
@@ -156,7 +159,7 @@ impl WorkingCopy {
         self.must_walk |= request.depth == Depth::Walk || !trusts_events;
 
         let store = batch.store;
-        let is_first = self.live.is_none();
+        let is_first = self.last_capture.is_none();
         let stat_cache = if is_first { stat_cache::load(&batch.guard, &self.repo) } else { None };
         if let Some(entry) = stat_cache.as_ref().and_then(|root| root.entry) {
             self.saved_stat_cache = Some(self.stat_cache_version(entry.id));
@@ -164,27 +167,25 @@ impl WorkingCopy {
         let damage_count = store.damage_count();
         let began = Instant::now();
         let _job = self.progress.start("scanning", None);
-        let site = Site {
+        let input = ScanInput {
             root: &self.config.root,
+            settings: &self.config.capture,
+            policy: &self.policy,
             batch,
             watcher: self.watcher.as_ref(),
             progress: &self.progress,
             cancellation: request.cancellation,
-        };
-        let known = Request {
-            settings: &self.config.capture,
-            policy: &self.policy,
-            last: self.live.as_deref(),
+            last_capture: self.last_capture.as_deref(),
             stat_cache: stat_cache.as_ref(),
-            dirty: &mut self.dirty,
-            walk: self.must_walk,
+            must_walk: self.must_walk,
             healing: damage_count != self.damage_count || (is_first && store.has_objects_to_heal()),
             busy,
         };
-        let (capture, ignored) = capture::capture(site, request.root, known)?;
+        let (capture, ignored) = scan(input, request.root, &mut self.dirty)?;
 
-        let changed = self.live.as_ref().is_none_or(|live| live.snapshot != capture.snapshot);
-        self.events.quieten(ignored, changed || (self.must_walk && trusts_events));
+        let changed =
+            self.last_capture.as_ref().is_none_or(|last| last.snapshot != capture.snapshot);
+        self.events.mark_ignored(ignored, changed || (self.must_walk && trusts_events));
         if self.must_walk {
             self.last_walk = Some((Instant::now(), began.elapsed()));
         }
@@ -196,7 +197,7 @@ impl WorkingCopy {
     pub fn adopt(&mut self, batch: &Batch<'_>, scanned: Scanned) -> Arc<Capture> {
         let capture = scanned.capture;
         self.retained = Some(batch.guard.retain(&self.repo, capture.snapshot));
-        self.live = Some(capture.clone());
+        self.last_capture = Some(capture.clone());
         self.last_edit = self.last_edit.max(capture.last_edit);
         self.dirty = Dirty::default();
         self.must_walk = false;
@@ -224,9 +225,9 @@ impl WorkingCopy {
         };
         let root_was_replaced = self.root_inode != root_inode;
         self.root_inode = root_inode;
-        self.watcher.take_if(|watcher| root_was_replaced || !watcher.suits(root, settings));
+        self.watcher.take_if(|watcher| root_was_replaced || !watcher.matches(root, settings));
         if let Some(watcher) = &self.watcher {
-            watcher.catch_up();
+            watcher.wait_for_pending_events();
         }
 
         let events = self.events.take(triggers, request.depth == Depth::Quick);
@@ -235,9 +236,7 @@ impl WorkingCopy {
             self.watcher = None;
         }
         if let Some(watcher) = &self.watcher {
-            let mut replaced = Vec::new();
-            events.dirty.replaced(&RelPath::root(), &mut replaced);
-            replaced.iter().for_each(|dir| watcher.release(dir));
+            events.dirty.for_each_replaced(&RelPath::root(), &|dir| watcher.unwatch(dir));
         } else {
             self.must_walk = true;
             if let (Some(_), Some(cookie_dir)) = (request.root, request.cookie_dir) {
@@ -266,7 +265,7 @@ impl WorkingCopy {
         self.retained = None;
         self.saved_stat_cache = None;
         let Some(request) = request.filter(|_| !self.rules_changed) else {
-            self.live = None;
+            self.last_capture = None;
             return Ok(());
         };
         let without = self.policy_without(paths);
@@ -275,14 +274,13 @@ impl WorkingCopy {
         self.policy = usual;
         self.must_walk = true;
         if outcome.is_err() {
-            self.live = None;
+            self.last_capture = None;
         }
         outcome.map(drop)
     }
 
-    /// The last capture.
     pub fn last_capture(&self) -> Option<&Arc<Capture>> {
-        self.live.as_ref()
+        self.last_capture.as_ref()
     }
 
     /// The last capture's snapshot. No sweep deletes its objects while the result lives.
@@ -330,10 +328,12 @@ impl WorkingCopy {
     /// The observed files of the last capture that were written since the last call. Those that the
     /// first scan found never count.
     pub fn take_new_observed(&mut self) -> Vec<(RelPath, Stat)> {
-        let (Some(live), Some(seen)) = (&self.live, &self.seen_observed) else { return Vec::new() };
+        let (Some(last), Some(seen)) = (&self.last_capture, &self.seen_observed) else {
+            return Vec::new();
+        };
         // Not the ctime, which a `chmod` or a new link also changes.
         let version = |stat: &Stat| (stat.inode, stat.size, stat.mtime_ns);
-        let mut new = live.observed.clone();
+        let mut new = last.observed.clone();
         new.retain(|(path, stat)| seen.get(path).map(version) != Some(version(stat)));
         self.mark_observed_seen();
         new
@@ -341,32 +341,30 @@ impl WorkingCopy {
 
     /// Marks all observed files of the last capture as seen, so that none counts as new.
     pub fn mark_observed_seen(&mut self) {
-        if let Some(live) = &self.live {
-            self.seen_observed = Some(live.observed.iter().cloned().collect());
+        if let Some(last) = &self.last_capture {
+            self.seen_observed = Some(last.observed.iter().cloned().collect());
         }
     }
 
     /// Makes the next scan read the files that were last read within a clock tick of their last
     /// write. Otherwise the first walk after a restart would have to.
     pub fn mark_racy_files_dirty(&mut self) {
-        let Some(live) = &self.live else { return };
-        let mut racy = Vec::new();
-        live.root.racy_files(&RelPath::root(), &mut racy);
-        for path in racy {
-            self.dirty.mark(&path, Hint::Look);
-        }
+        let Some(last) = &self.last_capture else { return };
+        last.root.for_each_racy_file(&RelPath::root(), &mut |path| {
+            self.dirty.mark(path, Hint::Stat);
+        });
     }
 
     pub fn stat_cache_is_far_behind(&self) -> bool {
         let is_old = |saved: StatCacheVersion| {
             self.progress.files_read() - saved.files_read >= SAVE_STAT_CACHE_AFTER
         };
-        self.live.is_some() && self.saved_stat_cache.is_none_or(is_old)
+        self.last_capture.is_some() && self.saved_stat_cache.is_none_or(is_old)
     }
 
     /// The stat cache to save, if it has changed since the last call.
     pub fn pending_stat_cache<'a>(&mut self, store: &'a Store) -> Option<PendingStatCache<'a>> {
-        let capture = self.live.clone()?;
+        let capture = self.last_capture.clone()?;
         let version = self.stat_cache_version(capture.snapshot.tree);
         if self.saved_stat_cache.replace(version) == Some(version) {
             return None;

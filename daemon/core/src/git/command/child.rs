@@ -1,4 +1,4 @@
-//! A running git. Threads of its own block on its pipes, so that the caller never has to.
+//! A git child process. Separate threads block on its pipes, so that the caller can time out.
 
 use std::io::{self, Cursor, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -8,17 +8,17 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::error::Result;
-use crate::git::libgit_thread::spawn;
-use crate::git::{Allowance, failure};
+use crate::error::{Error, Result};
+use crate::git::time_budget::TimeBudget;
+use crate::git::worker::spawn;
 
 const CHUNK_SIZE: usize = 64 << 10;
 /// Git removes its lock files when it gets SIGTERM, if it is given a moment.
 const TIME_TO_CLEAN_UP: Duration = Duration::from_millis(100);
 
-/// Reads as git's standard output. Dropped before git has ended, it kills git's process group.
+/// Reading it yields git's standard output. If it is dropped early, it kills git's process group.
 pub struct Child<'a> {
-    allowance: &'a Allowance,
+    budget: &'a TimeBudget,
     group: Option<Pid>,
     chunks: Receiver<io::Result<Vec<u8>>>,
     chunk: Cursor<Vec<u8>>,
@@ -26,16 +26,16 @@ pub struct Child<'a> {
 }
 
 impl<'a> Child<'a> {
-    pub fn start(mut command: Command, input: &[u8], allowance: &'a Allowance) -> Result<Self> {
-        allowance.check()?;
+    pub fn start(mut command: Command, input: &[u8], budget: &'a TimeBudget) -> Result<Self> {
+        budget.check()?;
         command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() });
         let mut process =
-            command.spawn().map_err(|cause| failure(format!("cannot run it: {cause}")))?;
+            command.spawn().map_err(|cause| Error::git(format!("cannot run it: {cause}")))?;
         let (send_chunk, chunks) = sync_channel(4);
         let (send_end, ended) = sync_channel(1);
         let group = Some(Pid::from_child(&process));
-        let child = Self { allowance, group, chunks, chunk: Cursor::default(), ended };
+        let child = Self { budget, group, chunks, chunk: Cursor::default(), ended };
 
         let (stdin, stdout) = (process.stdin.take(), process.stdout.take());
         spawn(move || drop(send_end.send(process.wait_with_output())))?;
@@ -52,8 +52,9 @@ impl<'a> Child<'a> {
 
     /// Waits for its exit status and standard error.
     pub fn finish(mut self) -> Result<Output> {
-        let ended = self.allowance.wait_for(&self.ended)?;
-        let output = ended.ok_or_else(|| failure("lost track of it"))?.map_err(failure)?;
+        let ended = self.budget.wait_for(&self.ended)?;
+        let output =
+            ended.ok_or_else(|| Error::git("its exit status was lost"))?.map_err(Error::git)?;
         self.group = None;
         Ok(output)
     }
@@ -62,7 +63,7 @@ impl<'a> Child<'a> {
 impl Read for Child<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.chunk.position() == self.chunk.get_ref().len() as u64
-            && let Some(next) = self.allowance.wait_for(&self.chunks).map_err(io::Error::other)?
+            && let Some(next) = self.budget.wait_for(&self.chunks).map_err(io::Error::other)?
         {
             self.chunk = Cursor::new(next?);
         }

@@ -2,12 +2,12 @@
 
 use std::io::{self, BufRead, Read};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::command::Plumbing;
-use crate::git::{EachBlob, failure};
+use crate::git::reader::EachBlob;
 
 impl Plumbing<'_> {
-    /// Reads blobs until git gives up at a damaged one. Returns how many it has dealt with.
+    /// Reads blobs until git exits at a damaged one. Returns how many were read or skipped.
     pub(super) fn blobs_until_damage(
         &self,
         oids: &[&str],
@@ -16,20 +16,20 @@ impl Plumbing<'_> {
     ) -> Result<usize> {
         let input: String = oids.iter().flat_map(|oid| [oid, "\n"]).collect();
         let mut done = 0;
-        let outcome = self.converse(&["cat-file", "--batch"], input.as_bytes(), |output| {
+        let outcome = self.run_streaming(&["cat-file", "--batch"], input.as_bytes(), |output| {
             for oid in oids {
-                if let Some(content) = next_blob(output, max_size).map_err(failure)? {
+                if let Some(content) = next_blob(output, max_size).map_err(Error::git)? {
                     each(oid, content)?;
                 }
                 done += 1;
             }
             Ok(())
         });
-        let is_loose = |oid: &&str| self.git.loose_object_mtime(oid).is_some();
+        let is_loose = |oid: &&str| self.dirs.loose_object_mtime(oid).is_some();
         match outcome {
-            Err(error) if !error.is_from_git() || self.allowance.has_run_out() => Err(error),
+            Err(error) if !error.is_from_git() || self.budget.is_spent() => Err(error),
             Err(_) if oids.get(done).is_some_and(is_loose) => Ok(done + 1),
-            outcome => outcome?.map(|()| done).map_err(failure),
+            outcome => outcome?.map(|()| done).map_err(Error::git),
         }
     }
 }
@@ -47,7 +47,7 @@ fn next_blob(output: &mut dyn BufRead, max_size: u64) -> io::Result<Option<Vec<u
     if size > max_size {
         return io::copy(&mut output.take(size + 1), &mut io::sink()).map(|_| None);
     }
-    // The size in a damaged object can be anything, so nothing is allocated on its word.
+    // The size in a damaged object can be anything, so no space is reserved for it.
     let mut content = Vec::new();
     if output.take(size.saturating_add(1)).read_to_end(&mut content)? as u64 <= size {
         return Err(io::ErrorKind::UnexpectedEof.into());

@@ -1,4 +1,4 @@
-//! Puts back, or takes away, the `.git` file of a submodule.
+//! Creates or removes the `.git` file of a submodule.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
@@ -6,9 +6,9 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
+use super::metadata::{give_owner, sync};
 use crate::error::{IoContext, Result};
 use crate::fs::Folder;
-use crate::git::written::{give_owner, sync};
 use crate::model::{GitFileChange, is_safe_name};
 
 pub fn write(root: &Path, change: &GitFileChange) -> Result<()> {
@@ -34,24 +34,24 @@ fn create(root: &Folder, change: &GitFileChange) -> io::Result<()> {
         }
         let inner = required(folder.open(name)?)?;
         if is_new {
-            adopt(&as_file(&inner)?, &folder)?;
+            inherit_owner_and_sync(&as_file(&inner)?, &folder)?;
         }
         folder = inner;
     }
-    if is_in_place(&folder, change)? {
+    if has_same_git_file(&folder, change)? {
         return Ok(());
     }
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mut file =
         File::from(rustix::fs::openat(&folder.0, ".git", flags, Mode::from_raw_mode(0o666))?);
     file.write_all(&change.text)?;
-    adopt(&file, &folder)
+    inherit_owner_and_sync(&file, &folder)
 }
 
 /// A `.git` with any other content is not the one that was put back, and stays.
 fn remove(root: &Folder, change: &GitFileChange) -> io::Result<()> {
     let Some(folder) = root.descend(&change.dir)? else { return Ok(()) };
-    if !is_in_place(&folder, change)? {
+    if !has_same_git_file(&folder, change)? {
         return Ok(());
     }
     rustix::fs::unlinkat(&folder.0, ".git", AtFlags::empty())?;
@@ -60,7 +60,7 @@ fn remove(root: &Folder, change: &GitFileChange) -> io::Result<()> {
     let dirs = std::iter::once(change.dir.clone()).chain(change.dir.ancestors());
     for dir in dirs.take_while(|dir| dir.is_within(made)) {
         let parent = required(root.descend(&dir.parent())?)?;
-        // One that holds anything else stays.
+        // This fails for a directory that is not empty, which should stay.
         if rustix::fs::unlinkat(&parent.0, dir.name(), AtFlags::REMOVEDIR).is_err() {
             break;
         }
@@ -68,7 +68,7 @@ fn remove(root: &Folder, change: &GitFileChange) -> io::Result<()> {
     Ok(())
 }
 
-fn is_in_place(folder: &Folder, change: &GitFileChange) -> io::Result<bool> {
+fn has_same_git_file(folder: &Folder, change: &GitFileChange) -> io::Result<bool> {
     let Some(file) = folder.open_file(b".git")? else { return Ok(false) };
     let mut text = Vec::new();
     if file.metadata()?.is_file() {
@@ -78,7 +78,7 @@ fn is_in_place(folder: &Folder, change: &GitFileChange) -> io::Result<bool> {
 }
 
 /// Gives a new file the owner of its directory, and syncs both.
-fn adopt(file: &File, folder: &Folder) -> io::Result<()> {
+fn inherit_owner_and_sync(file: &File, folder: &Folder) -> io::Result<()> {
     let dir = as_file(folder)?;
     if rustix::process::geteuid().is_root() {
         give_owner(file, &dir.metadata()?)?;

@@ -7,13 +7,14 @@ use std::time::{Duration, SystemTime};
 
 use bstr::ByteSlice;
 
-use super::index_edit::{IndexEdit, Side, plan_edit};
-use super::{Writer, changed_meanwhile, remove_file};
+use super::index_edit::{IndexEdit, SavedIndex, plan_edit};
+use super::metadata::{Attributes, sync};
+use super::writer::{Writer, changed_meanwhile, remove_file};
 use crate::error::{Error, IoContext, Result};
 use crate::git::command::Plumbing;
-use crate::git::written::{Attributes, sync};
-use crate::git::{GitDirs, Reader, files_at};
-use crate::model::{GITLINK, RelPath};
+use crate::git::dirs::GitDirs;
+use crate::git::reader::{Reader, files_at};
+use crate::model::RelPath;
 
 /// An editor's `git status` rewrites the index whenever files change, as they just have.
 const ATTEMPTS: u32 = 8;
@@ -21,7 +22,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 impl Writer<'_> {
     pub(super) fn write_index(&mut self) -> Result<()> {
-        self.return_blobs()?;
+        self.restore_blobs()?;
         for attempt in 1..=ATTEMPTS {
             if self.try_to_write_index()? {
                 return Ok(());
@@ -31,9 +32,9 @@ impl Writer<'_> {
         Err(changed_meanwhile("git's index was locked or kept changing"))
     }
 
-    /// False if another git got in between.
+    /// Returns false if another git process locked or changed the index meanwhile.
     fn try_to_write_index(&self) -> Result<bool> {
-        let (git, dirs) = (&self.git, self.git.git);
+        let (git, dirs) = (&self.git, self.git.dirs);
         let original = read_original(&dirs.own.join("index"))?;
 
         let files_after = files_at(git, self.after.head.head.as_deref())?;
@@ -41,8 +42,8 @@ impl Writer<'_> {
         if self.before.head.head != self.after.head.head {
             files_before = Some(files_at(git, self.before.head.head.as_deref())?);
         }
-        let before = Side::new(&self.before, files_before.as_ref().unwrap_or(&files_after));
-        let after = Side::new(&self.after, &files_after);
+        let before = SavedIndex::new(&self.before, files_before.as_ref().unwrap_or(&files_after));
+        let after = SavedIndex::new(&self.after, &files_after);
         let is_on_disk = |path: &RelPath| path.on_disk(&dirs.worktree).symlink_metadata().is_ok();
         let current = git.index()?.entries;
         let edit = plan_edit(&self.change.index, &current, &before, &after, is_on_disk);
@@ -62,13 +63,12 @@ impl Writer<'_> {
         outcome.and_then(|is_replaced| removed.map(|()| is_replaced))
     }
 
-    /// Gives git back the staged blobs that `git gc` has taken, or that a power cut has damaged.
-    fn return_blobs(&mut self) -> Result<()> {
-        let dirs = self.git.git;
+    /// Writes back the staged blobs that `git gc` has deleted, or that a power cut has damaged.
+    fn restore_blobs(&mut self) -> Result<()> {
+        let dirs = self.git.dirs;
         let mut blobs = Vec::new();
         for staged in self.change.index.iter().filter_map(|path| self.after.staged_at(path)) {
-            let entries =
-                staged.entries.iter().filter(|entry| entry.mode != GITLINK && !entry.intent_to_add);
+            let entries = staged.entries.iter().filter(|entry| entry.has_blob());
             blobs.extend(entries.map(|entry| (&staged.path, entry)));
         }
         let (copied, uncopied): (Vec<_>, Vec<_>) =
@@ -89,16 +89,17 @@ impl Writer<'_> {
                 && lost.remove(entry.oid.as_str())
             {
                 let bytes = self.guard.bytes(content)?;
-                self.written.expect(&file)?;
+                self.written.will_write(&file)?;
                 // Git writes no object for which it finds a file, even an empty one.
                 remove_file(&file)?;
-                self.git.feed(&["hash-object", "-w", "--no-filters", "--stdin"], &bytes)?;
+                self.git
+                    .run_with_input(&["hash-object", "-w", "--no-filters", "--stdin"], &bytes)?;
             }
         }
         // `git add -N` writes the empty blob.
         for entry in self.after.index.iter().flat_map(|staged| &staged.entries) {
             if let Some(file) = dirs.loose_object(&entry.oid).filter(|_| entry.intent_to_add) {
-                self.written.expect(&file)?;
+                self.written.will_write(&file)?;
             }
         }
         Ok(())
@@ -166,22 +167,22 @@ fn run_edit(git: &Plumbing<'_>, edit: &IndexEdit<'_>) -> Result<()> {
         let no_object = "0".repeat(git.run(&["hash-object", "--stdin"])?.trim().len());
         let mut input = Vec::new();
         for path in &edit.removed {
-            input
-                .extend([format!("0 {no_object} 0\t").as_bytes(), path.as_bytes(), b"\0"].concat());
+            let fields = format!("0 {no_object} 0\t");
+            input.extend([fields.as_bytes(), path.as_bytes(), b"\0"].concat());
         }
         for (path, (stage, mode, oid, _)) in &edit.added {
             let fields = format!("{mode:o} {oid} {stage}\t");
             input.extend([fields.as_bytes(), path.as_bytes(), b"\0"].concat());
         }
-        git.feed(&["update-index", "-z", "--index-info"], &input)?;
+        git.run_with_input(&["update-index", "-z", "--index-info"], &input)?;
     }
     let with_paths = |args: &[&str], paths: &[&RelPath]| {
         let input: Vec<u8> =
             paths.iter().flat_map(|path| [path.as_bytes(), b"\0"].concat()).collect();
-        if input.is_empty() { Ok(()) } else { git.feed(args, &input).map(drop) }
+        if input.is_empty() { Ok(()) } else { git.run_with_input(args, &input).map(drop) }
     };
     let add = ["add", "-N", "-f", "--pathspec-from-file=-", "--pathspec-file-nul"];
-    with_paths(&add, &edit.intended)?;
+    with_paths(&add, &edit.intent_to_add)?;
     for (option, paths) in &edit.flags {
         with_paths(&["update-index", "-z", option, "--stdin"], paths)?;
     }

@@ -2,39 +2,39 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::git::IndexEntry;
+use crate::git::index::IndexEntry;
 use crate::model::{Flagged, GitState, RelPath, StagedEntry};
 
 /// An entry's stage, mode, object id and intent-to-add.
-type Essence = (u8, u32, String, bool);
+type EntryKey = (u8, u32, String, bool);
 
 /// The whole index of a stored state.
-pub struct Side<'a> {
+pub struct SavedIndex<'a> {
     state: &'a GitState,
     committed: HashMap<&'a RelPath, &'a IndexEntry>,
 }
 
 #[derive(Debug, Default)]
 pub struct IndexEdit<'a> {
-    /// These lose all their entries first.
+    /// All entries of these paths are removed before any are added.
     pub removed: Vec<&'a RelPath>,
-    pub added: Vec<(&'a RelPath, Essence)>,
-    pub intended: Vec<&'a RelPath>,
+    pub added: Vec<(&'a RelPath, EntryKey)>,
+    pub intent_to_add: Vec<&'a RelPath>,
     /// The paths for each option of `git update-index` that sets or clears a flag.
     pub flags: BTreeMap<&'static str, Vec<&'a RelPath>>,
-    /// These are neither as before nor as after, or in the way of such a path, and are not edited.
+    /// Paths that are not edited, because they or a conflicting path were staged after the plan.
     pub staged_meanwhile: Vec<&'a RelPath>,
 }
 
-impl<'a> Side<'a> {
+impl<'a> SavedIndex<'a> {
     pub fn new(state: &'a GitState, committed: &'a [IndexEntry]) -> Self {
         Self { state, committed: committed.iter().map(|file| (&file.path, file)).collect() }
     }
 
-    fn entries(&self, path: &RelPath) -> Vec<Essence> {
+    fn entries(&self, path: &RelPath) -> Vec<EntryKey> {
         match self.state.staged_at(path) {
             Some(staged) => staged.entries.iter().map(StagedEntry::comparison_key).collect(),
-            None => self.committed.get(path).map(|file| essence(file)).into_iter().collect(),
+            None => self.committed.get(path).map(|file| comparison_key(file)).into_iter().collect(),
         }
     }
 }
@@ -45,26 +45,26 @@ impl IndexEdit<'_> {
     }
 }
 
-fn essence(entry: &IndexEntry) -> Essence {
+fn comparison_key(entry: &IndexEntry) -> EntryKey {
     (entry.stage, entry.mode, hex::encode(&entry.oid), entry.intent_to_add)
 }
 
 pub fn plan_edit<'a>(
     paths: &'a [RelPath],
     current: &[IndexEntry],
-    before: &Side<'_>,
-    after: &Side<'_>,
+    before: &SavedIndex<'_>,
+    after: &SavedIndex<'_>,
     is_on_disk: impl Fn(&RelPath) -> bool,
 ) -> IndexEdit<'a> {
-    let mut held: HashMap<&RelPath, Vec<&IndexEntry>> = HashMap::new();
+    let mut current_by_path: HashMap<&RelPath, Vec<&IndexEntry>> = HashMap::new();
     for entry in current {
-        held.entry(&entry.path).or_default().push(entry);
+        current_by_path.entry(&entry.path).or_default().push(entry);
     }
     // Git drops a file to make room for a directory of that name, and the other way round.
     let mut new_files = HashSet::new();
     let mut new_dirs = HashSet::new();
-    for &path in held.keys() {
-        let is_known = |side: &Side<'_>| {
+    for &path in current_by_path.keys() {
+        let is_known = |side: &SavedIndex<'_>| {
             side.committed.contains_key(path) || side.state.staged_at(path).is_some()
         };
         if !is_known(before) && !is_known(after) {
@@ -82,8 +82,8 @@ pub fn plan_edit<'a>(
 
     let mut edit = IndexEdit::default();
     for path in paths {
-        let entries = held.get(path).map_or(&[][..], Vec::as_slice);
-        let found: Vec<Essence> = entries.iter().map(|entry| essence(entry)).collect();
+        let entries = current_by_path.get(path).map_or(&[][..], Vec::as_slice);
+        let found: Vec<EntryKey> = entries.iter().map(|entry| comparison_key(entry)).collect();
         let mut wanted = after.entries(path);
         // Git can mark a path as intent-to-add only if there is a file.
         let is_intended = wanted.iter().any(|(.., intent_to_add)| *intent_to_add);
@@ -103,7 +103,7 @@ pub fn plan_edit<'a>(
             if !is_intended {
                 edit.added.extend(wanted.iter().map(|entry| (path, entry.clone())));
             } else if !wanted.is_empty() {
-                edit.intended.push(path);
+                edit.intent_to_add.push(path);
             }
         }
         // The stages of a conflict take no flags.
@@ -165,7 +165,7 @@ mod tests {
         let before = GitState { flags: Some(IndexFlags::default()), ..GitState::default() };
         let after = GitState { flags: flags_after, ..GitState::default() };
         let (old, new, paths) = ([entry("a", 1)], [entry("a", 2)], [RelPath::new("a")]);
-        let (before, after) = (Side::new(&before, &old), Side::new(&after, &new));
+        let (before, after) = (SavedIndex::new(&before, &old), SavedIndex::new(&after, &new));
         let edit = plan_edit(&paths, current, &before, &after, |_| true);
         format!("{:?} {:?} {:?}", edit.removed, edit.flags, edit.staged_meanwhile)
     }
@@ -179,7 +179,7 @@ mod tests {
     }
 
     #[test]
-    fn a_state_without_a_record_of_flags_leaves_todays() {
+    fn a_state_that_recorded_no_flags_keeps_the_current_ones() {
         let current = [IndexEntry { assume_unchanged: true, ..entry("a", 1) }];
         assert_eq!(edit_of(&current, None), r#"[a] {"--assume-unchanged": [a]} []"#);
     }

@@ -5,19 +5,20 @@ use std::io::Write;
 
 use bstr::ByteSlice;
 
-use super::{Writer, changed_meanwhile, remove_file};
-use crate::error::{IoContext, Result};
+use super::writer::{Writer, changed_meanwhile, remove_file};
+use crate::error::{Error, IoContext, Result};
 use crate::git::operation::{self, DIRS, ORIG_HEAD, is_ref, is_restorable};
-use crate::git::{Reader, failure};
+use crate::git::reader::Reader;
 
 impl Writer<'_> {
     pub(super) fn write_operation(&mut self) -> Result<()> {
-        let dirs = self.git.git;
+        let dirs = self.git.dirs;
         if let Some(name) = self.after.merge.keys().find(|name| !is_restorable(name)) {
             let cause = format!("the checkpoint names {name:?}, which is no part of an operation");
-            return Err(failure(cause));
+            return Err(Error::git(cause));
         }
-        // A rollback finds a mixture of both states. Anything else is in no checkpoint.
+        // A rollback may find a mixture of both states. Any other file is in no checkpoint, and
+        // must not be overwritten.
         let current = operation::read(dirs, &self.git)?;
         let is_saved = current.files.iter().all(|(name, content)| {
             let states = [&self.before, &self.after];
@@ -37,7 +38,7 @@ impl Writer<'_> {
         old_names.extend(self.git.operation_refs()?.into_keys());
         old_names.retain(|name| name != ORIG_HEAD && is_restorable(name));
         for name in old_names.iter().chain(self.after.merge.keys()) {
-            self.written.expect(&dirs.own.join(name))?;
+            self.written.will_write(&dirs.own.join(name))?;
         }
         for name in &old_names {
             if !is_ref(name) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use crate::model::RelPath;
+use crate::model::path::RelPath;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -53,7 +53,7 @@ impl Flagged {
             && (self.0.contains(path) || path.ancestors().any(|dir| self.0.contains(&dir)))
     }
 
-    pub fn remove_within(&mut self, dir: &RelPath) {
+    pub(super) fn remove_within(&mut self, dir: &RelPath) {
         self.0.retain(|path| !path.is_within(dir));
     }
 }

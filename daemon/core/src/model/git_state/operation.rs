@@ -6,7 +6,8 @@ use std::fmt;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Bytes, RelPath};
+use crate::model::bytes::Bytes;
+use crate::model::path::RelPath;
 
 /// An operation's files and refs, by their names relative to the git directory.
 pub type OperationFiles = BTreeMap<String, Bytes>;
@@ -102,7 +103,7 @@ impl<'a> OperationFacts<'a> {
         steps
     }
 
-    /// The commits without which it cannot go on. Some ids may be abbreviated.
+    /// The commits that it needs in order to continue. Some ids may be abbreviated.
     pub fn commits(self) -> BTreeSet<&'a str> {
         let mut words: Vec<&[u8]> = Vec::new();
         for (name, content) in self.0 {
@@ -126,7 +127,7 @@ impl<'a> OperationFacts<'a> {
         words.into_iter().filter_map(as_object_id).collect()
     }
 
-    /// Whether going on with it runs shell commands.
+    /// Whether continuing it runs shell commands.
     pub fn has_exec_steps(self) -> bool {
         self.steps().iter().any(|step| matches!(step[..], [b"exec" | b"x", ..]))
     }
@@ -150,7 +151,7 @@ impl<'a> OperationFacts<'a> {
         patches.flat_map(|(_, text)| text.lines()).any(|line| {
             let headers = ["diff ", "--- ", "+++ ", "rename ", "copy "];
             let is_header = headers.iter().any(|start| line.starts_with_str(start));
-            is_encoded(line) || (is_header && spellings.iter().any(|path| names(line, path)))
+            is_encoded(line) || (is_header && spellings.iter().any(|path| mentions(line, path)))
         })
     }
 }
@@ -160,14 +161,15 @@ fn as_object_id(word: &[u8]) -> Option<&str> {
     word.to_str().ok().filter(|_| is_id)
 }
 
-/// A pending with this header does not show which files it changes.
+/// Whether this header says that a mail is encoded, which hides the files that its patch changes.
 fn is_encoded(line: &[u8]) -> bool {
     let line = line.to_ascii_lowercase();
     line.starts_with(b"content-transfer-encoding:")
         && (line.contains_str("base64") || line.contains_str("quoted-printable"))
 }
 
-fn names(line: &[u8], path: &[u8]) -> bool {
+/// Whether a header line of a patch names this path.
+fn mentions(line: &[u8], path: &[u8]) -> bool {
     let is_boundary = |byte: Option<&u8>| byte.is_none_or(|byte| b"/\" \t".contains(byte));
     line.find_iter(path).any(|at| {
         let after = line.get(at + path.len());
@@ -240,11 +242,8 @@ mod tests {
         ];
         for (line, path, expected) in cases {
             let files = files(&[("rebase-apply/0001", line)]);
-            assert_eq!(
-                OperationFacts(&files).has_patch_of(&RelPath::new(path)),
-                expected,
-                "{line}"
-            );
+            let has_patch = OperationFacts(&files).has_patch_of(&RelPath::new(path));
+            assert_eq!(has_patch, expected, "{line}");
         }
     }
 }

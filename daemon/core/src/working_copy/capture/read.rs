@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ckpt_api::Reason;
 
-use super::live::{File, Node};
+use super::live_tree::{File, Node};
 use crate::error::{IoContext, Result};
 use crate::fs::{Folder, Stat};
 use crate::model::{Entry, EntryKind, RelPath};
@@ -17,8 +17,8 @@ const ATTEMPTS: usize = 3;
 const SECOND: i64 = 1_000_000_000;
 
 /// Reads `path`, which is directly inside `folder`. A file that changes meanwhile
-/// is read again, and in the end flagged. None if no file or symlink is there.
-pub fn read_node(
+/// is read again, and after the last attempt flagged as unstable. None if no file or symlink is there.
+pub(crate) fn read_node(
     batch: &Batch<'_>,
     folder: &Folder,
     path: &RelPath,
@@ -35,6 +35,7 @@ pub fn read_node(
             Some(kind) => kind,
         };
         let began = now_ns();
+        // The outer error is the store's, and the inner one is this file's.
         let stored = match kind {
             EntryKind::Symlink => match folder.read_link(path.name()) {
                 Ok(Some(target)) => batch.put_stream(target.as_slice(), stat.size)?.map(Some),
@@ -46,31 +47,26 @@ pub fn read_node(
                 other => other.map(|_| None),
             },
         };
-        let (stored, after) =
-            match stored.and_then(|stored| Ok((stored, folder.stat(path.name())?))) {
-                Ok((_, None)) => return Ok(None),
-                Ok((stored, Some(after))) => (stored, after),
-                Err(cause) => return unreadable(cause, path).map(Some),
-            };
+        let with_stat = stored.and_then(|stored| Ok((stored, folder.stat(path.name())?)));
+        let (stored, after) = match with_stat {
+            Ok((_, None)) => return Ok(None),
+            Ok((stored, Some(after))) => (stored, after),
+            Err(cause) => return omit_as_unreadable(cause, path).map(Some),
+        };
         let unstable = after != stat;
         if let Some((id, size)) = stored.filter(|_| !unstable || attempt == ATTEMPTS) {
             let entry = Entry { kind, mode: stat.mode, rescued: false, size, id };
-            return Ok(Some(Node::File(File {
-                entry,
-                stat,
-                unstable,
-                is_observed: false,
-                racy: unstable || is_racy(&stat, began),
-            })));
+            let racy = unstable || is_racy(&stat, began);
+            return Ok(Some(Node::File(File { entry, stat, racy, unstable, is_observed: false })));
         }
         stat = after;
     }
     Ok(Some(Node::Omitted(Reason::Unreadable)))
 }
 
-/// A fault of the path spoils that path alone. A fault of this process fails the
-/// capture, or a passing shortage would leave holes in a checkpoint.
-pub fn unreadable(cause: io::Error, path: &RelPath) -> Result<Node> {
+/// Omits a path that cannot be read. If the process is out of descriptors or memory, the whole
+/// capture fails instead, so that a brief shortage leaves no holes in a checkpoint.
+pub(super) fn omit_as_unreadable(cause: io::Error, path: &RelPath) -> Result<Node> {
     if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) {
         return Err(cause).cannot("read", path.to_string());
     }
@@ -80,11 +76,12 @@ pub fn unreadable(cause: io::Error, path: &RelPath) -> Result<Node> {
 /// Whether a later write could leave the same timestamps, having fallen in the
 /// same tick of the file system's clock.
 fn is_racy(stat: &Stat, read_at: i64) -> bool {
-    // FAT counts in twos of seconds.
+    // Whole seconds mean a coarse clock, such as FAT's, which ticks every two seconds.
     let tick =
         |stamp: i64| if stamp % SECOND == 0 { 2 * SECOND } else { CLOCK_TICK.as_nanos() as i64 };
     let is_recent = |stamp: i64| stamp > read_at - tick(stamp);
-    // An mtime can be set to any time. One far ahead is no write's, and the next write will change it.
+    // An mtime can be set to any time. One far in the future is not from a write, and the next
+    // write will change it.
     is_recent(stat.ctime_ns) || (is_recent(stat.mtime_ns) && stat.mtime_ns < read_at + 60 * SECOND)
 }
 

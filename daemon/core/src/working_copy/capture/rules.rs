@@ -5,18 +5,18 @@ use std::sync::Arc;
 
 use ckpt_api::Reason;
 
-use super::patterns::{Patterns, Rescue};
+use super::patterns::{Line, Patterns, RescuePatterns};
 use crate::error::Result;
 use crate::git::Tracked;
 use crate::model::{MAX_DEPTH, RelPath, RepoRules, is_git_name, is_other_vcs_name};
-use crate::working_copy::ObservedPaths;
+use crate::working_copy::observed::ObservedPaths;
 
 pub const IGNORE_FILE: &[u8] = b".gitignore";
 /// A directory that holds one of these is a cache.
-pub const CACHE_MARKERS: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
+pub(super) const CACHE_TAG_FILES: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
 
-/// A directory that holds all of these is git's, whatever it is called.
-pub const GIT_DIR_MARKERS: [&[u8]; 3] = [b"HEAD", b"objects", b"refs"];
+/// A directory that holds all of these is a git directory, whatever it is called.
+pub(super) const GIT_DIR_ENTRIES: [&[u8]; 3] = [b"HEAD", b"objects", b"refs"];
 
 /// The starts and ends of the names of editors' swap, lock and backup files.
 const EDITOR_FILES: [(&str, &str); 13] = [
@@ -24,7 +24,7 @@ const EDITOR_FILES: [(&str, &str); 13] = [
     ("", "~"),
     ("", "___jb_tmp___"),
     ("", "___jb_old___"),
-    // Vim and nano. Each further Vim on the same file takes the letter before.
+    // Vim and nano. If `.swp` is taken, Vim goes back through the alphabet.
     (".", ".swp"),
     (".", ".swo"),
     (".", ".swn"),
@@ -51,7 +51,7 @@ fn is_editor_file(name: &[u8]) -> bool {
 #[derive(Debug, Default)]
 pub struct Policy {
     exclude: Patterns,
-    rescue: Rescue,
+    rescue: RescuePatterns,
     context_files: Vec<RelPath>,
     own_dirs: Vec<RelPath>,
     pub observed: Arc<ObservedPaths>,
@@ -66,32 +66,32 @@ impl Policy {
     ) -> Self {
         Self {
             exclude: Patterns::parse(exclude.join("\n")),
-            rescue: Rescue::new(rescue),
+            rescue: RescuePatterns::new(rescue),
             context_files: context_files.iter().map(RelPath::new).collect(),
             own_dirs,
             observed: Arc::default(),
         }
     }
 
-    /// Has scans look for test reports too, in ignored directories as well.
-    pub fn looking_for(self, observed: Arc<ObservedPaths>) -> Self {
+    /// Makes scans list the observed files too, even in ignored directories.
+    pub(crate) fn with_observed(self, observed: Arc<ObservedPaths>) -> Self {
         Self { observed, ..self }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     Capture,
     /// An ignored file that is worth keeping.
     Rescue,
-    /// A directory that is left out, but for some files in it.
+    /// A directory that is left out, but must be entered for the tracked or rescued files in it.
     Descend(Reason),
     LeaveOut(Reason),
 }
 
 /// What one directory adds to the rules from above it.
 #[derive(Clone, Default)]
-pub struct DirRules {
+pub(crate) struct DirRules {
     pub ignore_file: Option<Arc<Patterns>>,
     /// Set at the top of a git repo.
     pub repo: Option<(RepoRules, Arc<Tracked>)>,
@@ -101,7 +101,7 @@ pub struct DirRules {
 
 /// The rules in force in one directory.
 #[derive(Clone)]
-pub struct Rules<'a> {
+pub(crate) struct Rules<'a> {
     policy: &'a Policy,
     /// Outermost first, each with the directory that it is relative to.
     ignores: Vec<IgnoreSource>,
@@ -128,19 +128,17 @@ impl<'a> Rules<'a> {
         }
     }
 
-    pub fn enter(&self, dir: &RelPath, facts: DirRules) -> Self {
-        let mut rules = Self { excluded_because: facts.excluded_because, ..self.clone() };
-        if let Some((repo, tracked)) = facts.repo {
+    pub fn enter(&self, dir: &RelPath, own: DirRules) -> Self {
+        let mut rules = Self { excluded_because: own.excluded_because, ..self.clone() };
+        if let Some((repo, tracked)) = own.repo {
             let patterns = Arc::new(Patterns::parse(repo.excludes));
             rules.ignores = vec![IgnoreSource { dir: dir.clone(), patterns, is_gitignore: false }];
             rules.tracked = Some((dir.clone(), tracked));
             rules.ignore_case = repo.ignore_case;
         }
-        rules.ignores.extend(facts.ignore_file.map(|patterns| IgnoreSource {
-            dir: dir.clone(),
-            patterns,
-            is_gitignore: true,
-        }));
+        if let Some(patterns) = own.ignore_file {
+            rules.ignores.push(IgnoreSource { dir: dir.clone(), patterns, is_gitignore: true });
+        }
         rules
     }
 
@@ -151,14 +149,14 @@ impl<'a> Rules<'a> {
 
     /// Judges a path directly inside this directory.
     pub fn judge(&self, path: &RelPath, is_dir: bool) -> Verdict {
-        if let Some(reason) = self.bar(path, is_dir) {
+        if let Some(reason) = self.unconditional_exclusion(path, is_dir) {
             return Verdict::LeaveOut(reason);
         }
         let tracked =
             self.tracked.as_ref().and_then(|(top, tracked)| Some((tracked, path.strip(top)?)));
-        let is_named = self.policy.context_files.contains(path)
-            || tracked.is_some_and(|(all, path)| all.holds(path, is_dir));
-        if is_named {
+        let is_always_saved = self.policy.context_files.contains(path)
+            || tracked.is_some_and(|(all, path)| all.is_tracked(path, is_dir));
+        if is_always_saved {
             return Verdict::Capture;
         }
         if !is_dir && is_editor_file(path.name()) {
@@ -171,7 +169,7 @@ impl<'a> Rules<'a> {
         };
         if !is_dir {
             let rescued =
-                self.policy.rescue.takes(path.as_bytes(), self.excluded_because.is_some());
+                self.policy.rescue.matches(path.as_bytes(), self.excluded_because.is_some());
             return if rescued { Verdict::Rescue } else { Verdict::LeaveOut(reason) };
         }
         let has_exceptions = tracked.is_some_and(|(all, path)| all.has_files_under(path))
@@ -181,8 +179,8 @@ impl<'a> Rules<'a> {
         if has_exceptions { Verdict::Descend(reason) } else { Verdict::LeaveOut(reason) }
     }
 
-    /// The reasons that admit no exception.
-    fn bar(&self, path: &RelPath, is_dir: bool) -> Option<Reason> {
+    /// Why a path is left out even if it is tracked or rescued.
+    fn unconditional_exclusion(&self, path: &RelPath, is_dir: bool) -> Option<Reason> {
         if self.excluded_because == Some(Reason::Worktree) {
             Some(Reason::Worktree)
         } else if is_git_name(path.name()) {
@@ -198,25 +196,21 @@ impl<'a> Rules<'a> {
         }
     }
 
-    fn ignored_by(
-        &self,
-        path: &RelPath,
-        is_dir: bool,
-    ) -> Option<(&IgnoreSource, &(gix_glob::Pattern, usize))> {
-        let deciding = self.ignores.iter().rev().find_map(|source| {
-            Some((
-                source,
-                source.patterns.deciding(path.strip(&source.dir)?, is_dir, self.ignore_case)?,
-            ))
-        });
-        deciding.filter(|(_, (pattern, _))| !pattern.is_negative())
+    fn ignored_by(&self, path: &RelPath, is_dir: bool) -> Option<(&IgnoreSource, &Line)> {
+        for source in self.ignores.iter().rev() {
+            let Some(relative) = path.strip(&source.dir) else { continue };
+            if let Some(line) = source.patterns.last_match(relative, is_dir, self.ignore_case) {
+                return (!line.pattern.is_negative()).then_some((source, line));
+            }
+        }
+        None
     }
 
     /// Names the rule that ignores a path.
     pub fn ignoring_rule(&self, path: &RelPath, is_dir: bool) -> Option<String> {
-        let (source, (pattern, line)) = self.ignored_by(path, is_dir)?;
+        let (source, Line { pattern, number }) = self.ignored_by(path, is_dir)?;
         Some(if source.is_gitignore {
-            format!("`{pattern}` in {}, line {line}", source.dir.join(IGNORE_FILE))
+            format!("`{pattern}` in {}, line {number}", source.dir.join(IGNORE_FILE))
         } else {
             format!("`{pattern}` in git's info/exclude or core.excludesFile")
         })
@@ -224,22 +218,23 @@ impl<'a> Rules<'a> {
 }
 
 /// Judges paths at any depth, given a way to learn about the directories above them.
-pub struct RuleCache<'a, F> {
+pub(crate) struct RuleCache<'a, F> {
     outside: Rules<'a>,
-    facts: F,
+    read_dir_rules: F,
     /// A directory's rules, or why nothing in it is captured.
     known: HashMap<RelPath, Result<Arc<Rules<'a>>, Reason>>,
 }
 
 impl<'a, F: FnMut(&RelPath) -> Result<DirRules>> RuleCache<'a, F> {
-    pub fn new(policy: &'a Policy, facts: F) -> Self {
-        Self { outside: Rules::new(policy), facts, known: HashMap::new() }
+    pub fn new(policy: &'a Policy, read_dir_rules: F) -> Self {
+        Self { outside: Rules::new(policy), read_dir_rules, known: HashMap::new() }
     }
 
     pub fn judge(&mut self, path: &RelPath, is_dir: bool) -> Result<Verdict> {
-        Ok(self
-            .rules_in(&path.parent())?
-            .map_or_else(Verdict::LeaveOut, |rules| rules.judge(path, is_dir)))
+        Ok(match self.rules_in(&path.parent())? {
+            Ok(rules) => rules.judge(path, is_dir),
+            Err(reason) => Verdict::LeaveOut(reason),
+        })
     }
 
     pub fn rules_in(&mut self, dir: &RelPath) -> Result<Result<Arc<Rules<'a>>, Reason>> {
@@ -247,15 +242,15 @@ impl<'a, F: FnMut(&RelPath) -> Result<DirRules>> RuleCache<'a, F> {
             return Ok(known.clone());
         }
         let rules = if dir.is_root() {
-            Ok(Arc::new(self.outside.enter(dir, (self.facts)(dir)?)))
+            Ok(Arc::new(self.outside.enter(dir, (self.read_dir_rules)(dir)?)))
         } else {
             match (self.judge(dir, true)?, self.rules_in(&dir.parent())?) {
                 (Verdict::LeaveOut(reason), _) | (_, Err(reason)) => Err(reason),
-                (Verdict::Descend(reason), Ok(outer)) => Ok(Arc::new(outer.enter(
-                    dir,
-                    DirRules { excluded_because: Some(reason), ..DirRules::default() },
-                ))),
-                (_, Ok(outer)) => Ok(Arc::new(outer.enter(dir, (self.facts)(dir)?))),
+                (Verdict::Descend(reason), Ok(outer)) => {
+                    let own = DirRules { excluded_because: Some(reason), ..DirRules::default() };
+                    Ok(Arc::new(outer.enter(dir, own)))
+                }
+                (_, Ok(outer)) => Ok(Arc::new(outer.enter(dir, (self.read_dir_rules)(dir)?))),
             }
         };
         self.known.insert(dir.clone(), rules.clone());

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Capture, Dir, Node};
+use super::captured::Capture;
+use super::live_tree::{Dir, Node};
 use crate::error::{Error, Result};
 use crate::model::RepoId;
 use crate::store::{GcGuard, Store};
-use crate::working_copy::watch::event_time_ns;
+use crate::working_copy::watch::dirty::event_time_ns;
 
 /// It is only a cache: one from another release is not read, whatever its layout.
 const HEADER: &[u8] = concat!("ckpt stat cache ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
@@ -37,9 +38,9 @@ pub fn load(guard: &GcGuard<'_>, repo: &RepoId) -> Option<Arc<Dir>> {
     let (id, _) = guard.stat_cache(repo).ok()??;
     let mut cache: StatCache =
         postcard::from_bytes(guard.bytes(id).ok()?.strip_prefix(HEADER)?).ok()?;
-    // A power cut can lose a file's new data and keep its new times, which then prove nothing.
+    // A power cut can lose a file's new data and keep its new timestamps.
     if cache.boot.is_none() || cache.boot != boot_id() {
-        doubt_files_changed_since(&mut cache.root, cache.stored_at_ns - WRITEBACK_NS);
+        mark_racy_if_changed_since(&mut cache.root, cache.stored_at_ns - WRITEBACK_NS);
     }
     Some(cache.root)
 }
@@ -53,11 +54,11 @@ fn boot_id() -> Option<String> {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }
 
-fn doubt_files_changed_since(dir: &mut Arc<Dir>, since_ns: i64) {
+fn mark_racy_if_changed_since(dir: &mut Arc<Dir>, since_ns: i64) {
     for (_, node) in &mut Arc::make_mut(dir).children {
         match node {
             Node::File(file) => file.racy |= file.stat.ctime_ns >= since_ns,
-            Node::Dir(dir) => doubt_files_changed_since(dir, since_ns),
+            Node::Dir(dir) => mark_racy_if_changed_since(dir, since_ns),
             Node::Omitted(_) | Node::Observed(_) => {}
         }
     }

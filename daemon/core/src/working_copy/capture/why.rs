@@ -2,8 +2,9 @@
 
 use ckpt_api::Reason;
 
+use super::captured::Capture;
+use super::live_tree::{Dir, Node};
 use super::rules::{Policy, RuleCache, Verdict};
-use super::{Capture, Dir, Node};
 use crate::error::Result;
 use crate::model::RelPath;
 
@@ -42,21 +43,21 @@ pub fn why(
     is_dir: Option<bool>,
 ) -> Result<Protection> {
     let node = capture.root.dir_at(&path.parent()).and_then(|dir| dir.child(path.name()));
-    let mut book = RuleCache::new(policy, |dir: &RelPath| {
-        Ok(capture.root.dir_at(dir).map(Dir::facts).unwrap_or_default())
+    let mut all_rules = RuleCache::new(policy, |dir: &RelPath| {
+        Ok(capture.root.dir_at(dir).map(Dir::rules).unwrap_or_default())
     });
-    let verdict =
-        if path.is_root() { Verdict::Capture } else { book.judge(path, is_dir == Some(true))? };
+    let mut verdict = Verdict::Capture;
+    if !path.is_root() {
+        verdict = all_rules.judge(path, is_dir == Some(true))?;
+    }
     let omitted = capture.context.omitted.iter().find(|(omitted, _)| path.is_within(omitted));
-    let held = matches!(node, Some(Node::File(_)));
+    let file = node.and_then(Node::as_file);
     // A database's log is saved with it, whatever the rules say of the log.
-    let verdict = match node {
-        Some(Node::File(file)) if file.entry.rescued => Verdict::Rescue,
-        Some(Node::File(_)) => Verdict::Capture,
-        _ => verdict,
-    };
+    if let Some(file) = file {
+        verdict = if file.entry.rescued { Verdict::Rescue } else { Verdict::Capture };
+    }
 
-    let reason = match (verdict, omitted.filter(|_| !held)) {
+    let reason = match (verdict, omitted.filter(|_| file.is_none())) {
         (_, Some(&(_, reason))) | (Verdict::LeaveOut(reason) | Verdict::Descend(reason), _) => {
             reason
         }
@@ -69,7 +70,7 @@ pub fn why(
     if reason == Reason::Ignored {
         for above in std::iter::once(path.clone()).chain(path.ancestors()) {
             let is_dir = above != *path || is_dir == Some(true);
-            if let Ok(rules) = book.rules_in(&above.parent())?
+            if let Ok(rules) = all_rules.rules_in(&above.parent())?
                 && let Some(rule) = rules.ignoring_rule(&above, is_dir)
             {
                 ignore_rule = Some(rule.to_string());

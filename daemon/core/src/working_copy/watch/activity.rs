@@ -1,4 +1,4 @@
-//! Which files are being written to, and which of them never settle. Values in, values out.
+//! Tracks which files are being written to, and finds the busy ones, which never settle.
 //!
 //! A log that grows all day must not delay the checkpoints of other files, nor be read at every hook.
 
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use ckpt_api::config::Triggers;
 
 use crate::model::RelPath;
-use crate::working_copy::Edits;
+use crate::working_copy::edits::Edits;
 
 /// A file is forgotten after this long without a write.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -16,19 +16,21 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const SAME_WRITE: Duration = Duration::from_millis(8);
 /// A pause shorter than this never shows that a writer has finished.
 const SHORTEST_BREAK: Duration = Duration::from_millis(500);
-const BUSY_FROM_WRITES: u32 = 10;
-const SUSPECT_FROM_WRITES: u32 = 3;
+/// It takes this many writes for a file to count as written in the background.
+const MIN_BACKGROUND_WRITES: u32 = 10;
+/// With this many more writes than scans, a file is expected to be written again.
+const MIN_SURPLUS_WRITES: u32 = 3;
 const MAX_FILES: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Touch {
+pub enum FileEvent {
     Created,
     Written,
-    /// After a write, which has an event of its own unless it went through a memory mapping.
+    /// Closed after writing. Only for a write through a memory mapping is this the sole event.
     Closed,
     Removed,
     /// A rename is reported once for each name, and then again for both.
-    Repeated,
+    Duplicate,
 }
 
 pub struct Activity {
@@ -38,7 +40,7 @@ pub struct Activity {
     reread_after: Duration,
     files: HashMap<RelPath, Writes>,
     /// The edits since the last scan that `files` does not cover.
-    others: Option<Edits>,
+    untracked_edits: Option<Edits>,
 }
 
 /// The recent writes to one file.
@@ -63,11 +65,11 @@ struct Writes {
 pub struct BusyFiles {
     pub all: Vec<RelPath>,
     /// Those whose last copy is recent enough to use again.
-    pub not_to_read: Vec<RelPath>,
+    pub recently_read: Vec<RelPath>,
 }
 
 impl Writes {
-    fn new(now: Instant, touch: Touch) -> Self {
+    fn new(now: Instant, event: FileEvent) -> Self {
         Self {
             last: now,
             last_counted: now,
@@ -77,17 +79,17 @@ impl Writes {
             scans: 0,
             is_in_background: false,
             written_since_scan: true,
-            created_since_scan: touch == Touch::Created,
+            created_since_scan: event == FileEvent::Created,
             read_at: None,
         }
     }
 
-    fn add(&mut self, now: Instant, touch: Touch, pause: Duration) {
+    fn add(&mut self, now: Instant, event: FileEvent, pause: Duration) {
         let gap = now.saturating_duration_since(self.last);
         if gap >= pause {
             self.unsettled_since = now;
         }
-        // A pause that is long for this writer means that it has finished, and this is somebody's edit.
+        // After an unusually long pause the writer has finished, and this write is an ordinary edit.
         if gap >= LONGEST_PAUSE || gap > SHORTEST_BREAK.max(self.longest_gap * 3) {
             self.count = 0;
             self.scans = 0;
@@ -97,11 +99,11 @@ impl Writes {
         self.longest_gap = self.longest_gap.max(gap).min(LONGEST_PAUSE);
         self.last = now;
         self.written_since_scan = true;
-        if touch != Touch::Closed && now - self.last_counted >= SAME_WRITE {
+        if event != FileEvent::Closed && now - self.last_counted >= SAME_WRITE {
             self.last_counted = now;
             self.count = self.count.saturating_add(1);
         }
-        self.is_in_background |= self.count >= BUSY_FROM_WRITES && self.count / 2 > self.scans;
+        self.is_in_background |= self.count >= MIN_BACKGROUND_WRITES && self.count / 2 > self.scans;
     }
 
     /// Whether it has been written to for longer than it would take to settle, and still is.
@@ -121,7 +123,7 @@ impl Default for Activity {
             pause: LONGEST_PAUSE,
             reread_after: Duration::ZERO,
             files: HashMap::new(),
-            others: None,
+            untracked_edits: None,
         }
     }
 }
@@ -132,25 +134,25 @@ impl Activity {
         self.reread_after = triggers.settle_max.max(triggers.settle);
     }
 
-    pub fn record(&mut self, path: &RelPath, touch: Touch, now: Instant) {
+    pub fn record(&mut self, path: &RelPath, event: FileEvent, now: Instant) {
         let has_room = self.files.len() < MAX_FILES;
         match self.files.get_mut(path) {
-            _ if touch == Touch::Repeated => {}
+            _ if event == FileEvent::Duplicate => {}
             // A temporary file leaves nothing to save, and a writer may use a new name each time.
-            Some(writes) if touch == Touch::Removed && writes.created_since_scan => {
+            Some(writes) if event == FileEvent::Removed && writes.created_since_scan => {
                 self.files.remove(path);
             }
-            Some(writes) => writes.add(now, touch, self.pause),
+            Some(writes) => writes.add(now, event, self.pause),
             None if has_room => {
-                self.files.insert(path.clone(), Writes::new(now, touch));
+                self.files.insert(path.clone(), Writes::new(now, event));
             }
-            None => self.record_other(now),
+            None => self.record_untracked_edit(now),
         }
     }
 
-    /// Notes an edit whose path is not known.
-    pub fn record_other(&mut self, now: Instant) {
-        self.others = Edits::join(self.others, Some(Edits::at(now)));
+    /// Records an edit whose path is not known.
+    pub fn record_untracked_edit(&mut self, now: Instant) {
+        self.untracked_edits = Edits::join(self.untracked_edits, Some(Edits::at(now)));
     }
 
     /// When the last edit since the last scan was made, leaving out the files that do not settle.
@@ -159,13 +161,13 @@ impl Activity {
             .files
             .values()
             .filter(|writes| writes.written_since_scan && !writes.is_unsettled(now, self.pause));
-        ordinary.map(|writes| writes.last).chain(self.others.map(|edits| edits.last)).max()
+        ordinary.map(|writes| writes.last).chain(self.untracked_edits.map(|edits| edits.last)).max()
     }
 
-    /// Notes that a scan begins. Also returns the busy files' edits, which stay unsaved until a
-    /// scan has seen those files at rest.
+    /// Records that a scan begins, and returns the busy files and their edits. Those edits stay
+    /// unsaved until a scan finds that the files have settled.
     pub fn begin_scan(&mut self, now: Instant, may_reuse: bool) -> (BusyFiles, Option<Edits>) {
-        self.others = None;
+        self.untracked_edits = None;
         self.files.retain(|_, writes| now.saturating_duration_since(writes.last) < LONGEST_PAUSE);
         let mut busy = BusyFiles::default();
         let mut unsaved = None;
@@ -179,7 +181,7 @@ impl Activity {
             busy.all.push(path.clone());
             let read_at = match writes.read_at {
                 Some(read_at) if may_reuse && now - read_at < self.reread_after => {
-                    busy.not_to_read.push(path.clone());
+                    busy.recently_read.push(path.clone());
                     read_at
                 }
                 _ => *writes.read_at.insert(now),
@@ -198,7 +200,7 @@ impl Activity {
     pub fn next_writes_due(&self) -> HashMap<RelPath, Instant> {
         let mut due = HashMap::new();
         for (path, writes) in &self.files {
-            if writes.is_in_background || writes.count >= writes.scans + SUSPECT_FROM_WRITES {
+            if writes.is_in_background || writes.count >= writes.scans + MIN_SURPLUS_WRITES {
                 let gap = (writes.longest_gap * 3).clamp(SHORTEST_BREAK, LONGEST_PAUSE);
                 due.insert(path.clone(), writes.last + gap);
             }
@@ -223,8 +225,8 @@ mod tests {
             Self { activity, now: Instant::now() }
         }
 
-        fn touch(&mut self, path: &str, touch: Touch) {
-            self.activity.record(&RelPath::new(path), touch, self.now);
+        fn record(&mut self, path: &str, event: FileEvent) {
+            self.activity.record(&RelPath::new(path), event, self.now);
         }
 
         fn wait(&mut self, millis: u64) {
@@ -234,33 +236,33 @@ mod tests {
         fn log_for(&mut self, seconds: u64) {
             for _ in 0..seconds * 10 {
                 self.wait(100);
-                self.touch("log", Touch::Written);
+                self.record("log", FileEvent::Written);
             }
         }
 
         /// Whether a hook's scan would leave any file unread.
         fn hook_reuses_a_copy(&mut self) -> bool {
-            !self.activity.begin_scan(self.now, true).0.not_to_read.is_empty()
+            !self.activity.begin_scan(self.now, true).0.recently_read.is_empty()
         }
     }
 
     #[test]
     fn a_log_does_not_put_off_the_time_of_the_last_edit() {
         let mut t = Timeline::new();
-        t.touch("a", Touch::Written);
+        t.record("a", FileEvent::Written);
         let edited_at = t.now;
         t.log_for(3);
         assert_eq!(t.activity.last_ordinary_edit(t.now), Some(edited_at));
     }
 
     #[test]
-    fn nor_does_a_writer_that_renames_temporary_files() {
+    fn renamed_temporary_files_do_not_put_off_the_time_of_the_last_edit() {
         let mut t = Timeline::new();
         for n in 0..30 {
             t.wait(100);
-            t.touch(&format!("tmp{n}"), Touch::Created);
-            t.touch(&format!("tmp{n}"), Touch::Removed);
-            t.touch("status.json", Touch::Created);
+            t.record(&format!("tmp{n}"), FileEvent::Created);
+            t.record(&format!("tmp{n}"), FileEvent::Removed);
+            t.record("status.json", FileEvent::Created);
         }
         assert_eq!(t.activity.last_ordinary_edit(t.now), None);
     }
@@ -272,7 +274,7 @@ mod tests {
         assert!(!t.hook_reuses_a_copy());
         t.log_for(1);
         assert!(t.hook_reuses_a_copy());
-        assert!(t.activity.begin_scan(t.now, false).0.not_to_read.is_empty());
+        assert!(t.activity.begin_scan(t.now, false).0.recently_read.is_empty());
         t.log_for(31);
         assert!(!t.hook_reuses_a_copy());
     }
@@ -291,7 +293,7 @@ mod tests {
         let mut t = Timeline::new();
         for _ in 0..200 {
             t.wait(50);
-            t.touch("a", Touch::Written);
+            t.record("a", FileEvent::Written);
             assert!(!t.hook_reuses_a_copy());
         }
     }
@@ -302,7 +304,7 @@ mod tests {
         t.log_for(3);
         assert!(!t.hook_reuses_a_copy());
         t.wait(900);
-        t.touch("log", Touch::Written);
+        t.record("log", FileEvent::Written);
         assert!(!t.hook_reuses_a_copy());
     }
 }

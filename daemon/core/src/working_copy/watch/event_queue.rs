@@ -1,4 +1,4 @@
-//! Where events wait for the repo's next capture.
+//! Collects a watcher's events until the next scan, and wakes the repo's scheduler for them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -8,20 +8,22 @@ use chrono::{DateTime, Utc};
 use ckpt_api::config::Triggers;
 use parking_lot::{Condvar, Mutex};
 
-use super::activity::{Activity, BusyFiles, Touch};
-use super::{Dirty, Hint};
+use super::activity::{Activity, BusyFiles, FileEvent};
+use super::dirty::{Dirty, Hint, event_time_ns};
 use crate::model::RelPath;
-use crate::working_copy::{Edits, ObservedPaths};
+use crate::working_copy::edits::Edits;
+use crate::working_copy::observed::ObservedPaths;
 
 /// Past this many paths a walk is as cheap, and takes no memory.
 const MAX_DIRTY: usize = 200_000;
-const MAX_QUIET: usize = 10_000;
+const MAX_IGNORED: usize = 10_000;
+const MAX_OBSERVED_WRITES: usize = 10_000;
 
 #[derive(Default)]
 pub struct EventQueue {
     pending: Mutex<PendingEvents>,
     cookie_arrived: Condvar,
-    alarm: Condvar,
+    scheduler_wakeup: Condvar,
 }
 
 #[derive(Default)]
@@ -33,18 +35,24 @@ struct PendingEvents {
     edits: Option<Edits>,
     activity: Activity,
     /// Paths known to be ignored. A log that grows all day must not keep edits from settling.
-    quiet: HashSet<RelPath>,
+    ignored: HashSet<RelPath>,
     observed: Arc<ObservedPaths>,
-    /// When test observed, or their directories, were touched.
+    /// When observed files, or their directories, changed.
     observed_activity: Option<Edits>,
-    /// For each report, when it was last opened for writing, and whether it has been closed since.
-    observed_opened: HashMap<RelPath, (DateTime<Utc>, bool)>,
+    observed_writes: HashMap<RelPath, ObservedWrite>,
+    /// The id of the watcher whose cookie has arrived.
     cookie: Option<u64>,
-    roused: bool,
+    should_wake: bool,
 }
 
-/// Everything since the last time that it was taken.
-pub struct Delivery {
+/// The last time that an observed file was opened for writing.
+struct ObservedWrite {
+    opened_at: DateTime<Utc>,
+    is_closed: bool,
+}
+
+/// Everything that has happened since the last scan.
+pub(crate) struct Events {
     pub dirty: Dirty,
     pub lost: bool,
     pub edits: Option<Edits>,
@@ -52,62 +60,67 @@ pub struct Delivery {
 }
 
 impl PendingEvents {
-    fn note_observed_write(&mut self, path: &RelPath, is_new: bool, is_close: bool) {
-        if self.observed_opened.len() > MAX_QUIET {
-            self.observed_opened.clear();
+    fn record_observed_write(&mut self, path: &RelPath, hint: Hint, event: FileEvent) {
+        if self.observed_writes.len() > MAX_OBSERVED_WRITES {
+            self.observed_writes.clear();
         }
-        let now = DateTime::from_timestamp_nanos(super::event_time_ns());
-        let (opened, closed) = self.observed_opened.entry(path.clone()).or_insert((now, false));
-        if (std::mem::replace(closed, is_close) && !is_close) || is_new {
-            *opened = now;
+        let now = DateTime::from_timestamp_nanos(event_time_ns());
+        let first = ObservedWrite { opened_at: now, is_closed: false };
+        let write = self.observed_writes.entry(path.clone()).or_insert(first);
+        let is_reopened = write.is_closed && event != FileEvent::Closed;
+        if is_reopened || hint == Hint::Replaced {
+            write.opened_at = now;
         }
+        write.is_closed = event == FileEvent::Closed;
+    }
+
+    fn is_ignored(&self, path: &RelPath, hint: Hint) -> bool {
+        !self.ignored.is_empty()
+            && ((hint != Hint::Replaced && self.ignored.contains(path))
+                || path.ancestors().any(|dir| self.ignored.contains(&dir)))
     }
 }
 
 impl EventQueue {
-    pub(super) fn changed(&self, path: &RelPath, hint: Hint, touch: Touch) {
-        let mut pending = self.pending.lock();
+    pub(super) fn push(&self, path: &RelPath, hint: Hint, event: FileEvent) {
+        let pending = &mut *self.pending.lock();
+        let now = Instant::now();
         let is_observed = pending.observed.matches(path);
-        if is_observed && hint != Hint::Look {
-            pending.note_observed_write(path, hint == Hint::Replaced, touch == Touch::Closed);
+        if is_observed && hint != Hint::Stat {
+            pending.record_observed_write(path, hint, event);
         }
         if is_observed || (hint == Hint::Replaced && pending.observed.may_match_below(path)) {
             if pending.observed_activity.is_none() {
-                pending.roused = true;
-                self.alarm.notify_all();
+                self.wake(pending);
             }
             pending.observed_activity =
-                Edits::join(pending.observed_activity, Some(Edits::at(Instant::now())));
+                Edits::join(pending.observed_activity, Some(Edits::at(now)));
         }
         if pending.dirty_paths < MAX_DIRTY {
             pending.dirty_paths += pending.dirty.mark(path, hint);
         } else {
             pending.lost = true;
         }
-        let is_quiet = !pending.quiet.is_empty()
-            && ((hint != Hint::Replaced && pending.quiet.contains(path))
-                || path.ancestors().any(|dir| pending.quiet.contains(&dir)));
-        // Even so it is looked at once things are quiet: it may have been added to git since.
-        if !is_quiet {
-            pending.activity.record(path, touch, Instant::now());
-        }
-        if !is_quiet || pending.edits.is_none() {
-            self.note_edit(&mut pending);
+        if !pending.is_ignored(path, hint) {
+            pending.activity.record(path, event, now);
+            self.record_edit(pending);
+        } else if pending.edits.is_none() {
+            // It may have been added to git since, so it causes a scan, but never delays one.
+            self.record_edit(pending);
         }
     }
 
     pub fn mark_events_lost(&self) {
         let mut pending = self.pending.lock();
         pending.lost = true;
-        pending.activity.record_other(Instant::now());
-        self.note_edit(&mut pending);
+        pending.activity.record_untracked_edit(Instant::now());
+        self.record_edit(&mut pending);
         self.cookie_arrived.notify_all();
     }
 
-    fn note_edit(&self, pending: &mut PendingEvents) {
+    fn record_edit(&self, pending: &mut PendingEvents) {
         if pending.edits.is_none() {
-            pending.roused = true;
-            self.alarm.notify_all();
+            self.wake(pending);
         }
         pending.edits = Edits::join(pending.edits, Some(Edits::at(Instant::now())));
     }
@@ -121,29 +134,27 @@ impl EventQueue {
     pub(super) fn await_cookie(
         &self,
         watcher: u64,
-        patience: Duration,
+        timeout: Duration,
         send: impl FnOnce() -> bool,
     ) {
         self.pending.lock().cookie = None;
         let sent = send();
         let mut pending = self.pending.lock();
         if sent {
-            self.cookie_arrived.wait_while_for(
-                &mut pending,
-                |pending| pending.cookie != Some(watcher) && !pending.lost,
-                patience,
-            );
+            let is_due =
+                |pending: &mut PendingEvents| pending.cookie != Some(watcher) && !pending.lost;
+            self.cookie_arrived.wait_while_for(&mut pending, is_due, timeout);
         }
         pending.lost |= pending.cookie != Some(watcher);
     }
 
     /// With `may_reuse`, a busy file that was read a short while ago need not be read again.
-    pub fn take(&self, triggers: &Triggers, may_reuse: bool) -> Delivery {
+    pub(crate) fn take(&self, triggers: &Triggers, may_reuse: bool) -> Events {
         let mut pending = self.pending.lock();
         pending.dirty_paths = 0;
         pending.activity.configure(triggers);
         let (busy, unsaved) = pending.activity.begin_scan(Instant::now(), may_reuse);
-        Delivery {
+        Events {
             dirty: std::mem::take(&mut pending.dirty),
             lost: std::mem::take(&mut pending.lost),
             edits: std::mem::replace(&mut pending.edits, unsaved),
@@ -151,7 +162,7 @@ impl EventQueue {
         }
     }
 
-    pub fn observe(&self, observed: Arc<ObservedPaths>) {
+    pub(crate) fn observe(&self, observed: Arc<ObservedPaths>) {
         self.pending.lock().observed = observed;
     }
 
@@ -159,13 +170,13 @@ impl EventQueue {
         self.pending.lock().observed_activity
     }
 
-    /// Call it before the capture from which reports will be read.
+    /// Call it before the capture from which the observed files will be read.
     pub fn clear_observed_activity(&self) {
         self.pending.lock().observed_activity = None;
     }
 
     pub fn observed_opened_at(&self, path: &RelPath) -> Option<DateTime<Utc>> {
-        self.pending.lock().observed_opened.get(path).map(|(opened, _)| *opened)
+        self.pending.lock().observed_writes.get(path).map(|write| write.opened_at)
     }
 
     /// The edits that the next automatic checkpoint waits for, given those that a scan has already
@@ -186,24 +197,32 @@ impl EventQueue {
         self.pending.lock().activity.next_writes_due()
     }
 
-    /// Notes ignored paths. Forget the earlier ones whenever the rules may have changed.
-    pub fn quieten(&self, ignored: Vec<RelPath>, forget_earlier: bool) {
+    /// Records paths as ignored. Pass `forget_earlier` whenever the rules may have changed.
+    pub(crate) fn mark_ignored(&self, ignored: Vec<RelPath>, forget_earlier: bool) {
         let mut pending = self.pending.lock();
-        if forget_earlier || pending.quiet.len() > MAX_QUIET {
-            pending.quiet.clear();
+        if forget_earlier || pending.ignored.len() > MAX_IGNORED {
+            pending.ignored.clear();
         }
-        pending.quiet.extend(ignored.into_iter().take(MAX_QUIET));
+        pending.ignored.extend(ignored.into_iter().take(MAX_IGNORED));
     }
 
-    /// Makes the repo's timer look at its deadlines again.
+    /// Ends [`Self::sleep_until`] early, so that the scheduler works out its deadlines again.
     pub fn wake_scheduler(&self) {
-        self.pending.lock().roused = true;
-        self.alarm.notify_all();
+        self.wake(&mut self.pending.lock());
+    }
+
+    fn wake(&self, pending: &mut PendingEvents) {
+        pending.should_wake = true;
+        self.scheduler_wakeup.notify_all();
     }
 
     pub fn sleep_until(&self, deadline: Instant) {
         let mut pending = self.pending.lock();
-        self.alarm.wait_while_until(&mut pending, |pending| !pending.roused, deadline);
-        pending.roused = false;
+        self.scheduler_wakeup.wait_while_until(
+            &mut pending,
+            |pending| !pending.should_wake,
+            deadline,
+        );
+        pending.should_wake = false;
     }
 }

@@ -8,58 +8,61 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ckpt_api::Reason;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::patterns::Patterns;
-use super::rules::DirRules;
+use super::rules::{DirRules, IGNORE_FILE};
 use crate::error::Result;
 use crate::fs::Stat;
 use crate::git::GitView;
-use crate::model::diff::merge_join;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree, Trees};
 use crate::store::GcGuard;
 
-/// Most names fit in place, so copying a directory touches no other memory.
-pub type Name = smallvec::SmallVec<[u8; 24]>;
+/// Most names are stored inline, so that copying a directory allocates only once.
+type Name = smallvec::SmallVec<[u8; 24]>;
+pub(super) type Child = (Name, Node);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Node {
+pub(crate) enum Node {
     File(File),
     Dir(Arc<Dir>),
     Omitted(Reason),
-    /// A test report that is not captured.
+    /// An observed file that is not captured.
     Observed(Stat),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct File {
+pub(crate) struct File {
     pub entry: Entry,
     pub stat: Stat,
-    /// Equal metadata would not prove equal contents.
+    /// It was read so soon after a write that equal metadata would not prove equal contents.
     pub racy: bool,
+    /// It was changing, so the copy may be inconsistent or out of date.
     pub unstable: bool,
     pub is_observed: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Dir {
-    /// Its entry in its parent's tree. A excluded_because directory with nothing to save has none.
+    /// Its entry in its parent's tree. An excluded directory with nothing to save has none.
     pub entry: Option<Entry>,
-    pub mode: u16,
-    /// Why it is left out, but for some files in it: by the rules from above, or by what it holds.
-    pub excluded_because: Option<Reason>,
-    pub excluded_by_parent: Option<Reason>,
+    pub(super) mode: u16,
+    /// Why it is left out, apart from any tracked or rescued files in it.
+    pub(super) excluded_because: Option<Reason>,
+    /// The same, if the cause is its parent's rules, and not what it contains.
+    pub(super) excluded_by_parent: Option<Reason>,
     /// Sorted by name. Ignored paths are not here.
-    pub children: Vec<(Name, Node)>,
-    /// Whether anything at or below it needs attention at every capture.
-    pub notable: bool,
+    pub(super) children: Vec<Child>,
+    /// Whether every capture must record something at or below it, such as a repo or an omitted path.
+    pub(super) notable: bool,
     #[serde(skip)]
-    pub ignore_file: Option<Arc<Patterns>>,
+    pub(super) ignore_file: Option<Arc<Patterns>>,
     #[serde(skip)]
-    pub git: Option<Arc<GitView>>,
-    /// It has a `.git` that is no repo. Nothing in there is watched, so each scan looks again.
+    pub(super) git: Option<Arc<GitView>>,
+    /// It has a `.git` that is not a repo. That is not watched, so each scan checks it again.
     #[serde(skip)]
-    pub has_empty_git: bool,
+    pub(super) has_empty_git: bool,
 }
 
 impl Node {
@@ -75,6 +78,10 @@ impl Node {
         if let Self::Dir(dir) = self { Some(dir) } else { None }
     }
 
+    pub fn as_file(&self) -> Option<&File> {
+        if let Self::File(file) = self { Some(file) } else { None }
+    }
+
     pub fn is_notable(&self) -> bool {
         match self {
             Self::File(file) => file.unstable || file.is_observed || file.stat.has_other_links,
@@ -85,32 +92,31 @@ impl Node {
 }
 
 impl Dir {
-    pub fn child(&self, name: &[u8]) -> Option<&Node> {
+    pub(super) fn child(&self, name: &[u8]) -> Option<&Node> {
         let at = self.children.binary_search_by(|(known, _)| (**known).cmp(name)).ok()?;
         self.children.get(at).map(|(_, node)| node)
     }
 
-    pub fn dir_at(&self, path: &RelPath) -> Option<&Self> {
+    pub(super) fn dir_at(&self, path: &RelPath) -> Option<&Self> {
         path.names().try_fold(self, |dir, name| dir.child(name)?.as_dir().map(Arc::as_ref))
     }
 
     /// What its stored tree lists.
-    pub fn entries(&self) -> impl Iterator<Item = (&[u8], Entry)> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&[u8], Entry)> {
         self.children.iter().filter_map(|(name, node)| Some((name.as_slice(), node.entry()?)))
     }
 
-    /// Adds the files that were read too soon after a write for their metadata to vouch for them.
-    pub fn racy_files(&self, at: &RelPath, found: &mut Vec<RelPath>) {
+    pub(crate) fn for_each_racy_file(&self, at: &RelPath, visit: &mut impl FnMut(&RelPath)) {
         for (name, node) in &self.children {
             match node {
-                Node::File(file) if file.racy => found.push(at.join(name)),
-                Node::Dir(dir) => dir.racy_files(&at.join(name), found),
+                Node::File(file) if file.racy => visit(&at.join(name)),
+                Node::Dir(dir) => dir.for_each_racy_file(&at.join(name), visit),
                 _ => {}
             }
         }
     }
 
-    pub fn facts(&self) -> DirRules {
+    pub(super) fn rules(&self) -> DirRules {
         DirRules {
             ignore_file: self.ignore_file.clone(),
             repo: self.git.as_ref().map(|git| (git.rules.clone(), git.tracked.clone())),
@@ -119,21 +125,19 @@ impl Dir {
     }
 
     /// The `.gitignore` in force here, if the tree does not hold it.
-    pub fn unsaved_ignore_file(&self) -> Option<&Patterns> {
-        let saved = self
-            .child(super::rules::IGNORE_FILE)
-            .and_then(Node::entry)
-            .is_some_and(|e| e.kind == EntryKind::File);
+    pub(super) fn unsaved_ignore_file(&self) -> Option<&Patterns> {
+        let file = self.child(IGNORE_FILE).and_then(Node::entry);
+        let saved = file.is_some_and(|entry| entry.kind == EntryKind::File);
         self.ignore_file.as_deref().filter(|_| !saved)
     }
 
-    /// Visits the notable nodes below, at a cost that follows their number.
-    pub fn each_notable(&self, at: &RelPath, visit: &mut impl FnMut(&RelPath, &Node)) {
+    /// Visits the notable nodes below, without entering directories that have none.
+    pub(super) fn for_each_notable(&self, at: &RelPath, visit: &mut impl FnMut(&RelPath, &Node)) {
         for (name, node) in self.children.iter().filter(|(_, node)| node.is_notable()) {
             let path = at.join(name);
             visit(&path, node);
             if let Node::Dir(dir) = node {
-                dir.each_notable(&path, visit);
+                dir.for_each_notable(&path, visit);
             }
         }
     }
@@ -142,59 +146,59 @@ impl Dir {
 /// Serves trees from live directories where it can, and from the store where not.
 pub struct LiveTrees<'a> {
     guard: &'a GcGuard<'a>,
-    /// Reading a live directory puts its subdirectories within reach.
-    within_reach: RefCell<HashMap<ObjectId, Arc<Dir>>>,
-    read: RefCell<HashMap<ObjectId, Arc<Tree>>>,
+    /// The live directories by their ids. Reading one adds its subdirectories.
+    live_dirs: RefCell<HashMap<ObjectId, Arc<Dir>>>,
+    cache: RefCell<HashMap<ObjectId, Arc<Tree>>>,
 }
 
 impl<'a> LiveTrees<'a> {
     pub fn new<'d>(guard: &'a GcGuard<'a>, roots: impl IntoIterator<Item = &'d Arc<Dir>>) -> Self {
-        let trees = Self { guard, within_reach: RefCell::default(), read: RefCell::default() };
-        trees.reach(roots.into_iter());
+        let trees = Self { guard, live_dirs: RefCell::default(), cache: RefCell::default() };
+        trees.add_live_dirs(roots.into_iter());
         trees
     }
 
-    fn reach<'d>(&self, dirs: impl Iterator<Item = &'d Arc<Dir>>) {
-        self.within_reach
-            .borrow_mut()
-            .extend(dirs.filter_map(|dir| Some((dir.entry?.id, dir.clone()))));
+    fn add_live_dirs<'d>(&self, dirs: impl Iterator<Item = &'d Arc<Dir>>) {
+        let by_id = dirs.filter_map(|dir| Some((dir.entry?.id, dir.clone())));
+        self.live_dirs.borrow_mut().extend(by_id);
     }
 }
 
 impl Trees for LiveTrees<'_> {
     fn tree(&self, id: ObjectId) -> Result<Arc<Tree>> {
-        if let Some(tree) = self.read.borrow().get(&id) {
+        if let Some(tree) = self.cache.borrow().get(&id) {
             return Ok(tree.clone());
         }
-        let live = self.within_reach.borrow().get(&id).cloned();
+        let live = self.live_dirs.borrow().get(&id).cloned();
         let tree = match live {
             Some(dir) => {
-                self.reach(dir.children.iter().filter_map(|(_, node)| node.as_dir()));
+                self.add_live_dirs(dir.children.iter().filter_map(|(_, node)| node.as_dir()));
                 Arc::new(Tree(dir.entries().map(|(name, entry)| (name.into(), entry)).collect()))
             }
             None => self.guard.tree(id)?,
         };
-        self.read.borrow_mut().insert(id, tree.clone());
+        self.cache.borrow_mut().insert(id, tree.clone());
         Ok(tree)
     }
 
     fn to_compare(&self, old: ObjectId, new: ObjectId) -> Result<[Arc<Tree>; 2]> {
-        let live = [old, new].map(|id| self.within_reach.borrow().get(&id).cloned());
+        let live = [old, new].map(|id| self.live_dirs.borrow().get(&id).cloned());
         let [Some(before), Some(after)] = live else {
             return Ok([self.tree(old)?, self.tree(new)?]);
         };
         let mut trees = [Tree::default(), Tree::default()];
-        for sides in merge_join(&before.children, &after.children, |a, b| a.0.cmp(&b.0)) {
-            let sides = [sides.0, sides.1];
+        for pair in before.children.iter().merge_join_by(&after.children, |(a, _), (b, _)| a.cmp(b))
+        {
+            let sides: [Option<&Child>; 2] = pair.left_and_right().into();
             let entries = sides.map(|side| side.and_then(|(_, node)| node.entry()));
             if entries[0] == entries[1] {
                 continue;
             }
-            self.reach(sides.into_iter().flatten().filter_map(|(_, node)| node.as_dir()));
+            self.add_live_dirs(sides.into_iter().flatten().filter_map(|(_, node)| node.as_dir()));
             for (tree, side) in trees.iter_mut().zip(sides) {
-                tree.0.extend(
-                    side.and_then(|(name, node)| Some((name.as_slice().into(), node.entry()?))),
-                );
+                if let Some((name, node)) = side {
+                    tree.0.extend(node.entry().map(|entry| (name.as_slice().into(), entry)));
+                }
             }
         }
         Ok(trees.map(Arc::new))

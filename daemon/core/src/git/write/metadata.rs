@@ -9,8 +9,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use super::GitDirs;
 use crate::error::{IoContext, Result};
+use crate::git::dirs::GitDirs;
 
 /// A file's owner, mode and extended attributes, which on Linux include its ACL.
 pub struct Attributes {
@@ -31,7 +31,7 @@ impl Attributes {
         for loss in self.extended.apply_extended(file)? {
             tracing::warn!("a file in .git was written, but without {loss}");
         }
-        if_allowed(file.set_permissions(Permissions::from_mode(self.metadata.mode() & 0o7777)))
+        ignore_refusal(file.set_permissions(Permissions::from_mode(self.metadata.mode() & 0o7777)))
     }
 }
 
@@ -41,14 +41,14 @@ pub fn give_owner(file: &File, like: &Metadata) -> io::Result<()> {
         return Ok(());
     }
     if rustix::process::geteuid().is_root() {
-        if_allowed(fchown(file, Some(like.uid()), Some(like.gid())))
+        ignore_refusal(fchown(file, Some(like.uid()), Some(like.gid())))
     } else {
-        if_allowed(fchown(file, None, Some(like.gid())))
+        ignore_refusal(fchown(file, None, Some(like.gid())))
     }
 }
 
-/// Only root may give a file away, and some file systems let nobody.
-fn if_allowed(outcome: io::Result<()>) -> io::Result<()> {
+/// Ignores a refusal: only root may change an owner, and some file systems allow it to nobody.
+fn ignore_refusal(outcome: io::Result<()>) -> io::Result<()> {
     use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
     match outcome {
         Err(cause) if matches!(cause.kind(), PermissionDenied | Unsupported | InvalidInput) => {
@@ -58,15 +58,15 @@ fn if_allowed(outcome: io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// The paths in `.git` that are about to be written, with what each was like.
-pub struct Written<'a> {
+/// The paths in `.git` that are about to be written, with their attributes before the write.
+pub struct WrittenPaths<'a> {
     git: &'a GitDirs,
     before: BTreeMap<PathBuf, Option<Attributes>>,
-    /// Directories in which git chooses the names.
+    /// Directories that are listed before and after, since git chooses the names of their files.
     listed: BTreeSet<PathBuf>,
 }
 
-impl<'a> Written<'a> {
+impl<'a> WrittenPaths<'a> {
     /// Begins with HEAD, packed refs, shared indexes and reftables.
     pub fn begin(git: &'a GitDirs) -> Result<Self> {
         let mut written = Self { git, before: BTreeMap::new(), listed: BTreeSet::new() };
@@ -74,7 +74,7 @@ impl<'a> Written<'a> {
             written.listed.extend([top.clone(), top.join("reftable")]);
         }
         for path in written.list()? {
-            written.expect(&path)?;
+            written.will_write(&path)?;
         }
         Ok(written)
     }
@@ -90,7 +90,7 @@ impl<'a> Written<'a> {
     }
 
     /// Call it before the path is written. It covers the directories above it too.
-    pub fn expect(&mut self, path: &Path) -> Result<()> {
+    pub fn will_write(&mut self, path: &Path) -> Result<()> {
         let is_inside = |path: &&Path| *path != self.git.own && *path != self.git.common;
         for path in path.ancestors().take_while(is_inside) {
             if !self.before.contains_key(path) {
@@ -111,7 +111,9 @@ impl<'a> Written<'a> {
         for (path, before) in &self.before {
             let Some(dir) = path.parent() else { continue };
             let has_changed = match open(path)? {
-                Some(file) => settle(&file, before.as_ref(), dir).cannot("write", path)?,
+                Some(file) => {
+                    fix_attributes_and_sync(&file, before.as_ref(), dir).cannot("write", path)?
+                }
                 None => before.is_some(),
             };
             if has_changed {
@@ -126,10 +128,14 @@ impl<'a> Written<'a> {
 }
 
 /// Returns whether the file was written.
-fn settle(file: &File, before: Option<&Attributes>, dir: &Path) -> io::Result<bool> {
+fn fix_attributes_and_sync(
+    file: &File,
+    before: Option<&Attributes>,
+    dir: &Path,
+) -> io::Result<bool> {
     let now = file.metadata()?;
     let stamp = |found: &Metadata| (found.ino(), found.size(), found.ctime(), found.ctime_nsec());
-    // Another user's file, or one with a name elsewhere, was not made by this restore.
+    // Another user's file, or one with another hard link, was not made by this restore.
     let is_ours =
         now.uid() == rustix::process::geteuid().as_raw() && (now.is_dir() || now.nlink() == 1);
     match before {

@@ -1,4 +1,4 @@
-//! How long git may take.
+//! Limits how long to wait for git.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -8,46 +8,46 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::GitDirs;
+use super::dirs::GitDirs;
 use crate::error::{Error, Result};
 
-const TO_READ: Duration = Duration::from_secs(10);
-const TO_WRITE: Duration = Duration::from_secs(60);
+const READ_LIMIT: Duration = Duration::from_secs(10);
+const WRITE_LIMIT: Duration = Duration::from_secs(60);
 /// After a timeout each answer gets only this long, so that queued requests do not each wait
-/// out the whole allowance. A git that has recovered still gets through.
+/// out the whole budget. A git that has recovered still gets through.
 const SHORT_WAIT: Duration = Duration::from_millis(250);
-/// After this long, git gets its whole allowance again, in case it is merely slow.
-const SHORT_WAITS_LAST: Duration = Duration::from_secs(60);
+/// After this long, git gets its whole budget again, in case it is merely slow.
+const SHORT_WAIT_PERIOD: Duration = Duration::from_secs(60);
 
-/// By git directory, when git last used up a whole allowance.
+/// By git directory, when git last used up a whole budget.
 static TIMEOUTS: Mutex<BTreeMap<PathBuf, Instant>> = Mutex::new(BTreeMap::new());
 
 /// The time that git has left for one job. Only time spent waiting for it counts.
-pub struct Allowance {
+pub struct TimeBudget {
     git_dir: PathBuf,
     total: Duration,
     left: Cell<Duration>,
     is_short: bool,
-    /// Whether waits add up. If not, each may take all that is left.
-    is_counting: Cell<bool>,
-    has_run_out: Cell<bool>,
+    /// If false, each wait may take all that is left.
+    waits_add_up: Cell<bool>,
+    is_spent: Cell<bool>,
 }
 
-impl Allowance {
-    pub fn to_read(git: &GitDirs) -> Self {
+impl TimeBudget {
+    pub fn for_reading(git: &GitDirs) -> Self {
         let mut timeouts = TIMEOUTS.lock();
-        timeouts.retain(|_, at| at.elapsed() < SHORT_WAITS_LAST);
-        Self { is_short: timeouts.contains_key(&git.own), ..Self::new(git, TO_READ) }
+        timeouts.retain(|_, at| at.elapsed() < SHORT_WAIT_PERIOD);
+        Self { is_short: timeouts.contains_key(&git.own), ..Self::new(git, READ_LIMIT) }
     }
 
     /// The limit is for each command, since a restore may need any number of them.
-    pub fn to_write(git: &GitDirs) -> Self {
-        Self { is_counting: Cell::new(false), ..Self::new(git, TO_WRITE) }
+    pub fn for_writing(git: &GitDirs) -> Self {
+        Self { waits_add_up: Cell::new(false), ..Self::new(git, WRITE_LIMIT) }
     }
 
-    /// For a last try, after git has had its time.
+    /// For a last try after a timeout.
     pub fn short(git: &GitDirs) -> Self {
-        Self { is_short: true, ..Self::new(git, TO_READ) }
+        Self { is_short: true, ..Self::new(git, READ_LIMIT) }
     }
 
     fn new(git: &GitDirs, total: Duration) -> Self {
@@ -56,8 +56,8 @@ impl Allowance {
             total,
             left: Cell::new(total),
             is_short: false,
-            is_counting: Cell::new(true),
-            has_run_out: Cell::new(false),
+            waits_add_up: Cell::new(true),
+            is_spent: Cell::new(false),
         }
     }
 
@@ -67,11 +67,11 @@ impl Allowance {
         let left = self.left.get();
         let began = Instant::now();
         let answer = answers.recv_timeout(if self.is_short { left.min(SHORT_WAIT) } else { left });
-        if self.is_counting.get() {
+        if self.waits_add_up.get() {
             self.left.set(left.saturating_sub(began.elapsed()));
         }
         if matches!(answer, Err(RecvTimeoutError::Timeout)) {
-            self.has_run_out.set(true);
+            self.is_spent.set(true);
             if !self.is_short {
                 TIMEOUTS.lock().insert(self.git_dir.clone(), Instant::now());
             }
@@ -79,27 +79,27 @@ impl Allowance {
         self.check().map(|()| answer.ok())
     }
 
-    /// Copying blobs takes as long as their size needs, provided that git keeps delivering.
+    /// Runs `copy` without a limit on its total time, provided that git keeps sending data.
     pub fn while_copying<T>(&self, copy: impl FnOnce() -> T) -> T {
-        let was_counting = self.is_counting.replace(false);
+        let added_up = self.waits_add_up.replace(false);
         let outcome = copy();
-        self.is_counting.set(was_counting);
+        self.waits_add_up.set(added_up);
         outcome
     }
 
-    pub fn has_run_out(&self) -> bool {
-        self.has_run_out.get()
+    pub fn is_spent(&self) -> bool {
+        self.is_spent.get()
     }
 
     pub fn check(&self) -> Result<()> {
-        if !self.has_run_out() {
+        if !self.is_spent() {
             return Ok(());
         }
         Err(Error::GitTimedOut { limit: self.total })
     }
 
-    /// Git has answered everything, so the next job gets a whole allowance.
-    pub fn note_recovery(&self) {
+    /// Git has answered everything, so the next job gets a whole budget.
+    pub fn record_recovery(&self) {
         if self.is_short {
             TIMEOUTS.lock().remove(&self.git_dir);
         }
@@ -114,17 +114,17 @@ mod tests {
 
     #[test]
     fn waits_are_short_from_a_timeout_until_git_recovers() {
-        let dir = PathBuf::from("/allowance-test");
+        let dir = PathBuf::from("/budget-test");
         let git = GitDirs { worktree: dir.clone(), own: dir.clone(), common: dir };
         let (sender, answers) = channel();
-        assert!(!Allowance::to_read(&git).is_short);
-        assert!(Allowance::new(&git, Duration::ZERO).wait_for(&answers).is_err());
+        assert!(!TimeBudget::for_reading(&git).is_short);
+        assert!(TimeBudget::new(&git, Duration::ZERO).wait_for(&answers).is_err());
 
-        let next = Allowance::to_read(&git);
+        let next = TimeBudget::for_reading(&git);
         assert!(next.is_short);
         sender.send(1).unwrap();
         assert_eq!(next.wait_for(&answers).unwrap(), Some(1));
-        next.note_recovery();
-        assert!(!Allowance::to_read(&git).is_short);
+        next.record_recovery();
+        assert!(!TimeBudget::for_reading(&git).is_short);
     }
 }

@@ -1,0 +1,62 @@
+//! Finds the other spellings of a path in stored trees.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::id::ObjectId;
+use super::path::{RelPath, folded};
+use super::tree::Trees;
+use crate::error::Result;
+
+/// Collects the spellings that trees have for a path: those that are the same when [`folded`].
+pub struct Spellings {
+    names: Vec<Vec<u8>>,
+    /// Trees share most of their directories, and each is searched once.
+    searched: HashSet<(RelPath, ObjectId)>,
+    pub found: BTreeSet<RelPath>,
+}
+
+impl Spellings {
+    pub fn of(path: &RelPath) -> Self {
+        let names = path.names().map(folded).collect();
+        Self { names, searched: HashSet::new(), found: BTreeSet::new() }
+    }
+
+    pub fn search(&mut self, trees: &impl Trees, root: ObjectId) -> Result<()> {
+        let mut pending = vec![(RelPath::root(), root)];
+        while let Some((dir, id)) = pending.pop() {
+            let depth = dir.names().count();
+            let Some(wanted) = self.names.get(depth) else { continue };
+            if !self.searched.insert((dir.clone(), id)) {
+                continue;
+            }
+            for (name, entry) in &trees.tree(id)?.0 {
+                if folded(name) != *wanted {
+                    continue;
+                }
+                if depth + 1 == self.names.len() {
+                    self.found.insert(dir.join(name));
+                } else if entry.is_dir() {
+                    pending.push((dir.join(name), entry.id));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_differ_only_in_case_and_unicode_form() {
+        let trees = crate::model::testing::Memory::default();
+        let mut spellings = Spellings::of(&RelPath::new("src/\u{e9}"));
+        let first = trees.build(&[("Src/e\u{301}", ""), ("Src/e", ""), ("src", "")]);
+        let second = trees.build(&[("SRC/\u{c9}/x", ""), ("lib/\u{e9}", "")]);
+        spellings.search(&trees, first).unwrap();
+        spellings.search(&trees, second).unwrap();
+        let expected = ["SRC/\u{c9}", "Src/e\u{301}"].map(RelPath::new);
+        assert_eq!(spellings.found, BTreeSet::from(expected));
+    }
+}

@@ -1,0 +1,169 @@
+//! The state of a scan, and the two steps that store objects: reading a file, and writing a tree.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use ckpt_api::Reason;
+use ckpt_api::config::Capture as CaptureSettings;
+use parking_lot::Mutex;
+
+use super::captured::Capture;
+use super::live_tree::{Dir, File, Node};
+use super::read::read_node;
+use super::rules::Policy;
+use crate::cancellation::Cancellation;
+use crate::error::{Error, Result};
+use crate::fs::{Folder, Stat};
+use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree};
+use crate::progress::Progress;
+use crate::store::Batch;
+use crate::working_copy::watch::dirty::{Dirty, Hint};
+use crate::working_copy::watch::{BusyFiles, Watcher};
+
+pub const MAX_RESCUED_SIZE: u64 = 1 << 20;
+
+pub struct ScanInput<'a> {
+    pub root: &'a Path,
+    pub settings: &'a CaptureSettings,
+    pub policy: &'a Policy,
+    pub batch: &'a Batch<'a>,
+    pub watcher: Option<&'a Watcher>,
+    pub progress: &'a Progress,
+    pub cancellation: &'a Cancellation,
+    pub last_capture: Option<&'a Capture>,
+    /// Stands in for `last_capture` after a restart.
+    pub stat_cache: Option<&'a Arc<Dir>>,
+    /// Stat every path, and not just the dirty ones.
+    pub must_walk: bool,
+    /// Objects were found damaged, so whatever refers to one is read again.
+    pub healing: bool,
+    pub busy: BusyFiles,
+}
+
+pub(super) struct Scanner<'a> {
+    pub input: ScanInput<'a>,
+    pub shared: SharedState,
+}
+
+/// What the threads of a scan update as they go.
+#[derive(Default)]
+pub(super) struct SharedState {
+    pub files_seen: AtomicU64,
+    /// The time of the latest change that the scan has found.
+    pub last_edit_ns: AtomicI64,
+    /// Dirty paths that turned out to be ignored.
+    pub ignored: Mutex<Vec<RelPath>>,
+    /// A file gained a hard link. Its other names, which got no event, may be in this tree.
+    pub found_new_link: AtomicBool,
+    pub git_timed_out: AtomicBool,
+    /// A scan has threads of its own, so that a first capture cannot hold up another repo's.
+    pub threads: OnceLock<Option<rayon::ThreadPool>>,
+}
+
+/// One path to look at.
+#[derive(Clone, Copy)]
+pub(super) struct Visit<'a> {
+    pub path: &'a RelPath,
+    pub old: Option<&'a Node>,
+    pub dirty: Option<&'a Dirty>,
+    /// Whether to list every directory from here down.
+    pub walk: bool,
+}
+
+impl Scanner<'_> {
+    /// Reads a file or symlink, unless its metadata proves that the old node is still right.
+    pub fn scan_file(
+        &self,
+        folder: &Folder,
+        visit: Visit<'_>,
+        stat: Stat,
+        rescued: bool,
+    ) -> Result<Option<Node>> {
+        let ScanInput { batch, progress, cancellation, policy, busy, .. } = &self.input;
+        cancellation.check()?;
+        progress.advance(1);
+        self.check_file_count(self.shared.files_seen.fetch_add(1, Relaxed) + 1)?;
+        let old = visit.old.and_then(Node::as_file);
+        let had_links =
+            old.is_some_and(|old| old.stat.has_other_links && old.stat.inode == stat.inode);
+        if stat.has_other_links && !had_links {
+            self.shared.found_new_link.store(true, Relaxed);
+        }
+        let limit = self.size_limit(rescued);
+        let was_written = visit.dirty.is_some_and(|dirty| dirty.hint >= Hint::Written);
+        let reusable = old.filter(|old| stat.size <= limit && !self.is_damaged(old.entry.id));
+        let mut file = match reusable {
+            Some(old) if old.stat == stat && !old.racy && !was_written => {
+                File { unstable: false, ..*old }
+            }
+            // The copy is out of date, so it is flagged, and a later scan reads the file.
+            Some(old) if busy.recently_read.contains(visit.path) => {
+                File { unstable: true, racy: true, ..*old }
+            }
+            _ => match read_node(batch, folder, visit.path, stat, limit)? {
+                Some(Node::File(file)) => {
+                    progress.count_read();
+                    file
+                }
+                other => return Ok(other),
+            },
+        };
+        if old.is_none_or(|old| old.stat != file.stat || old.entry.id != file.entry.id) {
+            self.record_edit(visit.path, file.stat.ctime_ns);
+        }
+        file.entry.rescued = rescued;
+        file.is_observed =
+            file.entry.kind == EntryKind::File && policy.observed.matches(visit.path);
+        Ok(Some(Node::File(file)))
+    }
+
+    /// Stores a directory's tree, and fills in the fields that its parent reads.
+    pub fn write_tree(&self, dir: &mut Dir, old: Option<&Dir>) -> Result<()> {
+        dir.notable = dir.git.is_some()
+            || dir.has_empty_git
+            || dir.excluded_because.is_some_and(|reason| reason != Reason::Ignored)
+            || dir.unsaved_ignore_file().is_some()
+            || dir.children.iter().any(|(_, node)| node.is_notable());
+        let is_excluded = dir.excluded_because.is_some();
+        let mut entries = Vec::with_capacity(dir.children.len());
+        entries.extend(dir.entries());
+        if is_excluded && entries.is_empty() {
+            return Ok(());
+        }
+        let bytes = Tree::encode_entries(&entries)?;
+        let id = ObjectId::of(&bytes);
+        if old.and_then(|old| old.entry).is_none_or(|old| old.id != id) || self.is_damaged(id) {
+            self.input.batch.put(bytes)?;
+        }
+        let rescued = is_excluded && entries.iter().all(|(_, entry)| entry.rescued);
+        let size = entries.iter().map(|(_, entry)| entry.file_count()).sum();
+        dir.entry = Some(Entry { kind: EntryKind::Dir, mode: dir.mode, rescued, size, id });
+        Ok(())
+    }
+
+    pub fn size_limit(&self, rescued: bool) -> u64 {
+        let limit = self.input.settings.max_file_size;
+        if rescued { limit.min(MAX_RESCUED_SIZE) } else { limit }
+    }
+
+    pub fn check_file_count(&self, files: u64) -> Result<()> {
+        let limit = self.input.settings.max_files;
+        if files > limit {
+            return Err(Error::TooManyFiles { root: self.input.root.to_owned(), limit });
+        }
+        Ok(())
+    }
+
+    pub fn record_edit(&self, path: &RelPath, at_ns: i64) {
+        let latest = &self.shared.last_edit_ns;
+        if at_ns > latest.load(Relaxed) && !self.input.policy.observed.is_byproduct(path) {
+            latest.fetch_max(at_ns, Relaxed);
+        }
+    }
+
+    fn is_damaged(&self, id: ObjectId) -> bool {
+        self.input.healing && self.input.batch.store.is_damaged(id)
+    }
+}
