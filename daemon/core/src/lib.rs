@@ -23,7 +23,7 @@
 //! use std::sync::Arc;
 //!
 //! use ckpt_core::cancellation::Cancellation;
-//! use ckpt_core::fs::Folder;
+//! use ckpt_core::fs::DirHandle;
 //! use ckpt_core::history::{History, Label, NewCommit};
 //! use ckpt_core::model::{Origin, RelPath, RepoRow, Trees};
 //! use ckpt_core::store::Store;
@@ -41,7 +41,7 @@
 //!
 //! // A scan puts the files into a batch. The commit stores them together with the checkpoint.
 //! let batch = store.batch();
-//! let root = Folder::open_root(&repo.root)?;
+//! let root = DirHandle::open_root(&repo.root)?;
 //! let request = ScanRequest {
 //!     root: root.as_ref(),
 //!     depth: Depth::Walk,

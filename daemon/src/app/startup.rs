@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ckpt_api::Dirs;
-use ckpt_core::fs::Folder;
+use ckpt_core::fs::DirHandle;
 use ckpt_core::restore::remove_temporaries;
 use ckpt_core::store::Store;
 
@@ -40,8 +40,8 @@ fn resume(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<()> {
     repo.health.lock().restore_interrupted = !matches!(unfinished, Ok(None));
     if let Some(journal) = unfinished? {
         tracing::warn!("a restore in {} was interrupted", locked.root.display());
-        if let Some(root) = Folder::open_root(&locked.root).cannot("open", &locked.root)? {
-            remove_temporaries(&root, &journal.steps, journal.nonce);
+        if let Some(root) = DirHandle::open_root(&locked.root).cannot("open", &locked.root)? {
+            remove_temporaries(&root, &journal.changes, journal.nonce);
         }
     }
     sessions

@@ -81,7 +81,7 @@ fn leave_work_tree(
 /// journal, and returns the checkpoint that it started from.
 fn recover_after_crash(repo: &LockedRepo<'_>, pid: u32) -> Result<Option<Record>> {
     let store = repo.store;
-    let journal = store.unfinished_restore(repo.id)?.filter(|journal| journal.is_detour);
+    let journal = store.unfinished_restore(repo.id)?.filter(|journal| journal.is_bisect);
     let safety = journal.and_then(|journal| store.checkpoint(journal.safety.first()?).ok()?);
     let Some(safety) = safety else { return Ok(None) };
     // The bisect started from the checkpoint before the safety checkpoint, which has the same
@@ -100,7 +100,7 @@ fn put_back(repo: &mut LockedRepo<'_>, start: &Record) -> Result<BTreeSet<String
     let mut plans = Vec::new();
     // Only the journal knows of the ignored files that the checkouts replaced.
     if let Some(journal) = repo.store.unfinished_restore(repo.id)? {
-        plans.push(reset(repo, start, &journal.steps)?);
+        plans.push(reset(repo, start, &journal.changes)?);
     }
     // This removes what the tests wrote.
     plans.push(check_out(repo, start)?);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use ckpt_api::{Code, StreamEvent, WhyReply, text};
-use ckpt_core::fs::Folder;
+use ckpt_core::fs::DirHandle;
 use ckpt_core::history::{Committed, History, Label, NewCommit};
 use ckpt_core::model::{Origin, Record, RelPath, RepoId};
 use ckpt_core::store::{Batch, Store};
@@ -98,7 +98,7 @@ impl<'a> LockedRepo<'a> {
     }
 
     /// Opens the repo's directory. None if it is gone.
-    pub fn open_root(&self) -> Result<Option<Folder>> {
+    pub fn open_root(&self) -> Result<Option<DirHandle>> {
         if self.repo.row().replaced {
             return Err(Error::new(
                 Code::RootMissing,
@@ -106,10 +106,10 @@ impl<'a> LockedRepo<'a> {
                 "Get this repo's files with `ckptctl restore ID --to DIR`.",
             ));
         }
-        Folder::open_root(&self.root).cannot("open", &self.root)
+        DirHandle::open_root(&self.root).cannot("open", &self.root)
     }
 
-    pub fn require_root(&self) -> Result<Folder> {
+    pub fn require_root(&self) -> Result<DirHandle> {
         self.open_root()?.ok_or_else(|| {
             Error::new(
                 Code::RootMissing,
@@ -126,7 +126,7 @@ impl<'a> LockedRepo<'a> {
         self.refresh_from(root.as_ref(), depth)
     }
 
-    pub fn refresh_from(&mut self, root: Option<&Folder>, depth: Depth) -> Result<Arc<Capture>> {
+    pub fn refresh_from(&mut self, root: Option<&DirHandle>, depth: Depth) -> Result<Arc<Capture>> {
         let request = self.begin_scan(root, depth);
         let capture = self.state.working_copy.refresh(self.store, request)?;
         self.update_health(&capture);
@@ -194,7 +194,7 @@ impl<'a> LockedRepo<'a> {
         Ok(self.state.working_copy.forget(self.store, paths, request)?)
     }
 
-    fn begin_scan<'r>(&self, root: Option<&'r Folder>, depth: Depth) -> ScanRequest<'r>
+    fn begin_scan<'r>(&self, root: Option<&'r DirHandle>, depth: Depth) -> ScanRequest<'r>
     where
         'a: 'r,
     {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
 use ckpt_api::RepoRef;
-use ckpt_core::fs::Folder;
+use ckpt_core::fs::DirHandle;
 use ckpt_core::history::History;
 use ckpt_core::model::{CheckpointId, RelPath, RepoId, RepoRow, sqlite};
 use ckpt_core::progress::Progress;
@@ -176,7 +176,7 @@ impl Repo {
                 .is_ok_and(|protection| protection.is_protected())
         });
         // SQLite's log cannot be excluded without its database, so the database is named instead.
-        let root = Folder::open_root(&self.root()).ok().flatten();
+        let root = DirHandle::open_root(&self.root()).ok().flatten();
         for path in &mut busy {
             if let Some(database) = sqlite::database_of(path)
                 && is_database_on_disk(root.as_ref(), &database)

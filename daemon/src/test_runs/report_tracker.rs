@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use ckpt_api::{Evidence, Kind, TestResult};
-use ckpt_core::fs::{Folder, Stat};
+use ckpt_core::fs::{DirHandle, Stat};
 use ckpt_core::history::Label;
 use ckpt_core::model::{Origin, RelPath};
 use ckpt_core::working_copy::Depth;
@@ -152,7 +152,7 @@ pub fn forget_tested_state(repo: &mut LockedRepo<'_>) {
 /// None if the file is no report, or was not written by a test run.
 fn read_report(
     repo: &LockedRepo<'_>,
-    root: &Folder,
+    root: &DirHandle,
     path: &RelPath,
     stat: &Stat,
 ) -> Option<DatedReport> {

@@ -8,7 +8,7 @@ use ckpt_api::text::escape;
 use rustix::fs::{AtFlags, Gid, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use super::Folder;
+use super::DirHandle;
 
 /// Linux keeps ACLs as extended attributes. A new file inherits them from its directory.
 const ACLS: [&[u8]; 2] = [b"system.posix_acl_access", b"system.posix_acl_default"];
@@ -36,10 +36,10 @@ impl Owner {
 
     /// Sets the owner of `name`, without following a symlink. That clears setuid bits and
     /// capabilities, so it has to come before those are set.
-    pub fn apply(self, folder: &Folder, name: &[u8]) -> io::Result<Losses> {
+    pub fn apply(self, handle: &DirHandle, name: &[u8]) -> io::Result<Losses> {
         let flags = AtFlags::SYMLINK_NOFOLLOW;
-        let current = Self::of(&rustix::fs::statat(&folder.0, name, flags)?);
-        let chown = |user, group| rustix::fs::chownat(&folder.0, name, user, group, flags);
+        let current = Self::of(&rustix::fs::statat(&handle.0, name, flags)?);
+        let chown = |user, group| rustix::fs::chownat(&handle.0, name, user, group, flags);
         let mut losses = Losses::new();
         // One at a time, since an ordinary user may be allowed the group alone.
         if current.group != self.group

@@ -63,9 +63,9 @@ impl Stat {
 }
 
 /// An open directory.
-pub struct Folder(pub OwnedFd);
+pub struct DirHandle(pub OwnedFd);
 
-impl Folder {
+impl DirHandle {
     /// None if nothing, or no directory, is there.
     pub fn open_root(path: &Path) -> io::Result<Option<Self>> {
         if_present(rustix::fs::open(path, DIR_FLAGS, Mode::empty()).map(Self))
@@ -76,12 +76,12 @@ impl Folder {
     }
 
     pub fn descend(&self, path: &RelPath) -> io::Result<Option<Self>> {
-        let mut folder = Self(self.0.try_clone()?);
+        let mut handle = Self(self.0.try_clone()?);
         for name in path.names() {
-            let Some(inner) = folder.open(name)? else { return Ok(None) };
-            folder = inner;
+            let Some(inner) = handle.open(name)? else { return Ok(None) };
+            handle = inner;
         }
-        Ok(Some(folder))
+        Ok(Some(handle))
     }
 
     pub fn stat(&self, name: &[u8]) -> io::Result<Option<Stat>> {

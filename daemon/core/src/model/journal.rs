@@ -8,13 +8,14 @@ use super::diff::Change;
 use super::{CheckpointId, GitChange};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Journal {
+pub struct RestoreJournal {
     pub target: CheckpointId,
     /// The safety checkpoints, which together hold every file that is replaced. There are several
     /// if restores were interrupted, and undo returns to the first.
     pub safety: Vec<CheckpointId>,
     /// Sorted by path.
-    pub steps: Vec<Change>,
+    #[serde(rename = "steps")]
+    pub changes: Vec<Change>,
     /// Part of every temporary file's name.
     pub nonce: u32,
     pub git: Option<GitChange>,
@@ -22,21 +23,19 @@ pub struct Journal {
     #[serde(default)]
     pub note: Option<CheckpointId>,
     /// A bisect wrote it, and will invert and delete it when it ends.
-    #[serde(default)]
-    pub is_detour: bool,
+    #[serde(default, rename = "is_detour")]
+    pub is_bisect: bool,
 }
 
-impl Journal {
+impl RestoreJournal {
     /// Merges in a restore that a crash cut short, so that undo still returns to
     /// the state before that one.
     pub fn after_interrupted(self, interrupted: Self) -> Self {
-        let mut steps: BTreeMap<_, _> =
-            interrupted.steps.into_iter().map(|step| (step.path.clone(), step)).collect();
-        for step in self.steps {
-            steps
-                .entry(step.path.clone())
-                .and_modify(|first| first.after = step.after)
-                .or_insert(step);
+        let mut changes: BTreeMap<_, _> =
+            interrupted.changes.into_iter().map(|change| (change.path.clone(), change)).collect();
+        for change in self.changes {
+            let after = change.after;
+            changes.entry(change.path.clone()).or_insert(change).after = after;
         }
         let git = match (interrupted.git, self.git) {
             (Some(first), Some(second)) => Some(first.then(second)),
@@ -44,7 +43,7 @@ impl Journal {
         };
         Self {
             safety: [interrupted.safety, self.safety].concat(),
-            steps: steps.into_values().collect(),
+            changes: changes.into_values().collect(),
             git,
             note: interrupted.note.or(self.note),
             ..self

@@ -8,7 +8,7 @@ use std::path::Path;
 use super::apply::Applier;
 use super::plan::RestorePlan;
 use crate::error::{Error, IoContext, Result};
-use crate::fs::Folder;
+use crate::fs::DirHandle;
 use crate::model::{Context, Record, is_git_name};
 use crate::progress::Progress;
 use crate::store::GcGuard;
@@ -77,7 +77,7 @@ pub fn require_empty(dir: &Path) -> Result<()> {
 }
 
 /// Opens a directory. If it has to be created, it gets the mode that the checkpoint's root had.
-pub(super) fn create_root(guard: &GcGuard<'_>, path: &Path, target: &Record) -> Result<Folder> {
+pub(super) fn create_root(guard: &GcGuard<'_>, path: &Path, target: &Record) -> Result<DirHandle> {
     if !path.exists() {
         create_dirs(path).cannot("create", path)?;
         set_root_mode(guard, path, target)?;
@@ -85,8 +85,8 @@ pub(super) fn create_root(guard: &GcGuard<'_>, path: &Path, target: &Record) -> 
     open_root(path)
 }
 
-pub(super) fn open_root(path: &Path) -> Result<Folder> {
-    let root = Folder::open_root(path).cannot("open", path)?;
+pub(super) fn open_root(path: &Path) -> Result<DirHandle> {
+    let root = DirHandle::open_root(path).cannot("open", path)?;
     root.ok_or(io::ErrorKind::NotFound).cannot("open", path)
 }
 

@@ -14,7 +14,7 @@ use super::work_tree::WorkTree;
 use crate::error::{Error, Result};
 use crate::history::NewCommit;
 use crate::model::edit::overlay;
-use crate::model::{Journal, Record, RelPath, Snapshot};
+use crate::model::{Record, RelPath, RestoreJournal, Snapshot};
 use crate::store::Batch;
 use crate::working_copy::capture::LiveTrees;
 use crate::{git, test_hooks};
@@ -99,14 +99,14 @@ pub fn execute<H: Host>(
 
     plan.verify_new_files(guard, progress)?;
     let safety = save_safety_checkpoint(plan, work_tree, host)?;
-    let own = Journal {
+    let own = RestoreJournal {
         target: plan.target.id.clone(),
         safety: vec![safety.id.clone()],
-        steps: plan.changes.clone(),
+        changes: plan.changes.clone(),
         nonce: fastrand::u32(..),
         git: plan.git.clone(),
         note: plan.replaced_note.clone(),
-        is_detour: plan.journal.is_bisect,
+        is_bisect: plan.journal.is_bisect,
     };
     journal.begin(&own)?;
 

@@ -2,7 +2,7 @@
 
 use super::work_tree::WorkTree;
 use crate::error::Result;
-use crate::model::{Journal, Scope};
+use crate::model::{RestoreJournal, Scope};
 
 /// How a plan is journalled. The default leaves an interrupted restore unfinished.
 #[derive(Clone, Default)]
@@ -22,9 +22,9 @@ impl JournalPolicy {
     }
 
     /// Whether the plan leaves nothing of the interrupted restore.
-    fn completes(&self, interrupted: &Journal) -> bool {
+    fn completes(&self, interrupted: &RestoreJournal) -> bool {
         let Some(scope) = &self.overrides else { return false };
-        let has_all_files = interrupted.steps.iter().all(|change| scope.reaches(&change.path));
+        let has_all_files = interrupted.changes.iter().all(|change| scope.reaches(&change.path));
         scope.is_whole() || (has_all_files && interrupted.git.is_none())
     }
 }
@@ -33,7 +33,7 @@ pub(super) struct JournalWriter<'a> {
     pub work_tree: WorkTree<'a>,
     pub policy: &'a JournalPolicy,
     /// The unfinished journal from before this restore.
-    pub interrupted: Option<Journal>,
+    pub interrupted: Option<RestoreJournal>,
 }
 
 impl JournalWriter<'_> {
@@ -53,7 +53,7 @@ impl JournalWriter<'_> {
     }
 
     /// Must come before the first change to the work tree.
-    pub fn begin(&self, own: &Journal) -> Result<()> {
+    pub fn begin(&self, own: &RestoreJournal) -> Result<()> {
         self.work_tree.guard.begin_restore(self.work_tree.repo, &self.merged(own))
     }
 
@@ -67,7 +67,7 @@ impl JournalWriter<'_> {
     }
 
     /// Makes this the restore that the next undo inverts.
-    pub fn finish(&self, own: &Journal) -> Result<()> {
+    pub fn finish(&self, own: &RestoreJournal) -> Result<()> {
         let WorkTree { guard, repo, .. } = self.work_tree;
         if self.policy.is_undo {
             // Merged with the restore that it inverts, an undo would cancel out.
@@ -76,7 +76,7 @@ impl JournalWriter<'_> {
         guard.finish_restore(repo, &self.merged(own))
     }
 
-    fn merged(&self, own: &Journal) -> Journal {
+    fn merged(&self, own: &RestoreJournal) -> RestoreJournal {
         match self.interrupted.clone() {
             Some(earlier) => own.clone().after_interrupted(earlier),
             None => own.clone(),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::fs::Folder;
+use crate::fs::DirHandle;
 use crate::model::RepoId;
 use crate::progress::Progress;
 use crate::store::GcGuard;
@@ -15,7 +15,7 @@ pub struct WorkTree<'a> {
     pub repo: &'a RepoId,
     pub path: &'a Path,
     /// None if the directory is gone.
-    pub root: Option<&'a Folder>,
+    pub root: Option<&'a DirHandle>,
     /// The result of a full walk, whose objects are in the store.
     pub capture: &'a Capture,
     pub progress: &'a Progress,

@@ -6,7 +6,7 @@ use sqlx::SqliteConnection;
 
 use super::{Batch, HistoryLock, Store, to_json};
 use crate::error::{Error, Result};
-use crate::model::{Journal, ObjectId, Record};
+use crate::model::{ObjectId, Record, RestoreJournal};
 
 impl Batch<'_> {
     /// Swaps what checkpoints and restores refer to, and notes if a wipe is owed. Each record
@@ -15,7 +15,7 @@ impl Batch<'_> {
         &self,
         history: &HistoryLock<'_>,
         records: &[(ObjectId, Record)],
-        journals: &[(bool, Journal)],
+        journals: &[(bool, RestoreJournal)],
         wipe: bool,
     ) -> Result<()> {
         let repo = history.repo();

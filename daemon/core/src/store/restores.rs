@@ -2,22 +2,22 @@
 
 use super::{Store, to_json};
 use crate::error::{Error, Result};
-use crate::model::{CheckpointId, Journal, RepoId};
+use crate::model::{CheckpointId, RepoId, RestoreJournal};
 
 const PUT: &str =
     "INSERT OR REPLACE INTO restores (repo, finished, safety, journal) VALUES (?, ?, ?, ?)";
 const CLEAR_UNFINISHED: &str = "DELETE FROM restores WHERE repo = ? AND NOT finished";
 
 impl Store {
-    pub fn unfinished_restore(&self, repo: &RepoId) -> Result<Option<Journal>> {
+    pub fn unfinished_restore(&self, repo: &RepoId) -> Result<Option<RestoreJournal>> {
         self.restore_journal(repo, false)
     }
 
-    pub fn last_restore(&self, repo: &RepoId) -> Result<Option<Journal>> {
+    pub fn last_restore(&self, repo: &RepoId) -> Result<Option<RestoreJournal>> {
         self.restore_journal(repo, true)
     }
 
-    fn restore_journal(&self, repo: &RepoId, finished: bool) -> Result<Option<Journal>> {
+    fn restore_journal(&self, repo: &RepoId, finished: bool) -> Result<Option<RestoreJournal>> {
         let sql = "SELECT journal FROM restores WHERE repo = ? AND finished = ?";
         let text: Option<String> = self.read(async |db| {
             sqlx::query_scalar(sql).bind(repo).bind(finished).fetch_optional(db).await
@@ -33,15 +33,15 @@ impl Store {
         self.read(async |db| sqlx::query_scalar(sql).bind(repo).fetch_all(db).await)
     }
 
-    pub fn begin_restore(&self, repo: &RepoId, journal: &Journal) -> Result<()> {
+    pub fn begin_restore(&self, repo: &RepoId, journal: &RestoreJournal) -> Result<()> {
         self.put_journal(repo, journal, false)
     }
 
-    pub fn finish_restore(&self, repo: &RepoId, journal: &Journal) -> Result<()> {
+    pub fn finish_restore(&self, repo: &RepoId, journal: &RestoreJournal) -> Result<()> {
         self.put_journal(repo, journal, true)
     }
 
-    fn put_journal(&self, repo: &RepoId, journal: &Journal, finished: bool) -> Result<()> {
+    fn put_journal(&self, repo: &RepoId, journal: &RestoreJournal, finished: bool) -> Result<()> {
         self.write(async |db| {
             sqlx::query(CLEAR_UNFINISHED).bind(repo).execute(&mut *db).await?;
             let (safety, journal) = (to_json(&journal.safety)?, to_json(journal)?);

@@ -19,7 +19,7 @@ use super::watch::dirty::{Dirty, Hint};
 use super::watch::{BusyFiles, EventQueue, Watcher};
 use crate::cancellation::Cancellation;
 use crate::error::{IoContext, Result};
-use crate::fs::{Folder, Stat};
+use crate::fs::{DirHandle, Stat};
 use crate::model::{ObjectId, RelPath, RepoId};
 use crate::progress::Progress;
 use crate::store::{Batch, GcGuard, Retained, Store};
@@ -51,7 +51,7 @@ pub struct WorkingCopyConfig {
 #[derive(Clone, Copy)]
 pub struct ScanRequest<'a> {
     /// The opened root. If it is gone, the snapshot is empty.
-    pub root: Option<&'a Folder>,
+    pub root: Option<&'a DirHandle>,
     pub depth: Depth,
     /// Where the watcher may write its cookie files. Without it, no watcher is started.
     pub cookie_dir: Option<&'a Path>,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ckpt_api::Kind;
 use ckpt_core::cancellation::Cancellation;
-use ckpt_core::fs::Folder;
+use ckpt_core::fs::DirHandle;
 use ckpt_core::history::{Committed, History, Label, NewCommit};
 use ckpt_core::model::diff::diff;
 use ckpt_core::model::{Origin, Record, RepoId, RepoRow, Scope};
@@ -72,7 +72,7 @@ impl Fixture {
 
     /// The first half of a save. It walks the whole directory, so no test waits for a watcher.
     pub fn scan(&mut self, batch: &Batch<'_>) -> Scanned {
-        let root = Folder::open_root(&self.root).unwrap();
+        let root = DirHandle::open_root(&self.root).unwrap();
         let request = ScanRequest {
             root: root.as_ref(),
             depth: Depth::Walk,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ckpt_api::Part;
-use ckpt_core::fs::Folder;
+use ckpt_core::fs::DirHandle;
 use ckpt_core::git::{GitDirs, Reader};
 use ckpt_core::model::{EntryKind, GitState, ObjectId, RelPath};
 use ckpt_core::store::Store;
@@ -51,7 +51,7 @@ fn offer(store: &Store, bytes: Vec<u8>) -> ckpt_core::Result<()> {
 }
 
 fn on_disk(root: &std::path::Path, path: &RelPath) -> Option<Vec<u8>> {
-    let folder = Folder::open_root(root).ok()??.descend(&path.parent()).ok()??;
+    let folder = DirHandle::open_root(root).ok()??.descend(&path.parent()).ok()??;
     let stat = folder.stat(path.name()).ok()??;
     if stat.kind != Some(EntryKind::File) || stat.size > MAX_BLOB {
         return None;

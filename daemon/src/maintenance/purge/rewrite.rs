@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use ckpt_api::{Code, Reason};
 use ckpt_core::maintenance::purge::{Erased, Eraser, Walker};
 use ckpt_core::model::{
-    ChangeSummary, Context, Entry, GitState, Journal, ObjectId, Record, RelPath, Snapshot, Trees,
-    skipped_to_wire,
+    ChangeSummary, Context, Entry, GitState, ObjectId, Record, RelPath, RestoreJournal, Snapshot,
+    Trees, skipped_to_wire,
 };
 use ckpt_core::store::{Batch, Filter, HistoryLock};
 use ckpt_core::working_copy::capture::rules::IGNORE_FILE;
@@ -53,10 +53,10 @@ impl<'a> Purge<'a> {
         }
     }
 
-    fn journal(&mut self, mut journal: Journal) -> Result<Journal> {
+    fn journal(&mut self, mut journal: RestoreJournal) -> Result<RestoreJournal> {
         let paths = self.paths;
         let stays = |path: &RelPath| paths.iter().all(|purged| !path.is_within(purged));
-        journal.steps.retain(|step| stays(&step.path));
+        journal.changes.retain(|step| stays(&step.path));
         if let Some(git) = &mut journal.git {
             git.index.retain(stays);
             git.git_files.retain(|file| stays(&file.dir));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use ckpt_core::fs::Folder;
+use ckpt_core::fs::DirHandle;
 use ckpt_core::model::{RelPath, folded};
 use unicode_normalization::UnicodeNormalization;
 
@@ -53,7 +53,7 @@ pub fn resolve_dots(path: &Path) -> PathBuf {
 
 /// The path as the directories list it. None unless it can be reached without following a symlink.
 pub fn real_spelling(root: &Path, path: &RelPath) -> Option<RelPath> {
-    let mut folder = Folder::open_root(root).ok()?;
+    let mut folder = DirHandle::open_root(root).ok()?;
     let mut real = RelPath::root();
     for name in path.names() {
         let dir = folder?;
@@ -79,7 +79,7 @@ pub fn has_aliases(root: &Path, path: &RelPath) -> bool {
 
 /// The paths on disk that differ from `path` at most in letter case and Unicode form.
 pub fn similar(root: &Path, path: &RelPath) -> BTreeSet<RelPath> {
-    let Ok(Some(root)) = Folder::open_root(root) else { return BTreeSet::new() };
+    let Ok(Some(root)) = DirHandle::open_root(root) else { return BTreeSet::new() };
     let mut found = BTreeSet::from([RelPath::root()]);
     for wanted in path.names().map(folded) {
         for dir in std::mem::take(&mut found) {

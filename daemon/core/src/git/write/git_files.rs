@@ -8,7 +8,7 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 
 use super::metadata::{give_owner, sync};
 use crate::error::{IoContext, Result};
-use crate::fs::Folder;
+use crate::fs::DirHandle;
 use crate::model::{GitFileChange, is_safe_name};
 
 pub fn write(root: &Path, change: &GitFileChange) -> Result<()> {
@@ -16,7 +16,7 @@ pub fn write(root: &Path, change: &GitFileChange) -> Result<()> {
     if change.dir.is_root() || !change.dir.names().all(is_safe_name) {
         return Err(io::Error::from(ErrorKind::InvalidInput)).cannot("write", path);
     }
-    let root = Folder::open_root(root).and_then(required).cannot("open", root)?;
+    let root = DirHandle::open_root(root).and_then(required).cannot("open", root)?;
     if change.present {
         create(&root, change).cannot("create", path)
     } else {
@@ -24,9 +24,9 @@ pub fn write(root: &Path, change: &GitFileChange) -> Result<()> {
     }
 }
 
-fn create(root: &Folder, change: &GitFileChange) -> io::Result<()> {
+fn create(root: &DirHandle, change: &GitFileChange) -> io::Result<()> {
     // The restore of the files has made the directory, unless it holds nothing else.
-    let mut folder = Folder(root.0.try_clone()?);
+    let mut folder = DirHandle(root.0.try_clone()?);
     for name in change.dir.names() {
         let is_new = folder.stat(name)?.is_none();
         if is_new {
@@ -49,7 +49,7 @@ fn create(root: &Folder, change: &GitFileChange) -> io::Result<()> {
 }
 
 /// A `.git` with any other content is not the one that was put back, and stays.
-fn remove(root: &Folder, change: &GitFileChange) -> io::Result<()> {
+fn remove(root: &DirHandle, change: &GitFileChange) -> io::Result<()> {
     let Some(folder) = root.descend(&change.dir)? else { return Ok(()) };
     if !has_same_git_file(&folder, change)? {
         return Ok(());
@@ -68,7 +68,7 @@ fn remove(root: &Folder, change: &GitFileChange) -> io::Result<()> {
     Ok(())
 }
 
-fn has_same_git_file(folder: &Folder, change: &GitFileChange) -> io::Result<bool> {
+fn has_same_git_file(folder: &DirHandle, change: &GitFileChange) -> io::Result<bool> {
     let Some(file) = folder.open_file(b".git")? else { return Ok(false) };
     let mut text = Vec::new();
     if file.metadata()?.is_file() {
@@ -78,7 +78,7 @@ fn has_same_git_file(folder: &Folder, change: &GitFileChange) -> io::Result<bool
 }
 
 /// Gives a new file the owner of its directory, and syncs both.
-fn inherit_owner_and_sync(file: &File, folder: &Folder) -> io::Result<()> {
+fn inherit_owner_and_sync(file: &File, folder: &DirHandle) -> io::Result<()> {
     let dir = as_file(folder)?;
     if rustix::process::geteuid().is_root() {
         give_owner(file, &dir.metadata()?)?;
@@ -87,10 +87,10 @@ fn inherit_owner_and_sync(file: &File, folder: &Folder) -> io::Result<()> {
     sync(&dir)
 }
 
-fn as_file(folder: &Folder) -> io::Result<File> {
+fn as_file(folder: &DirHandle) -> io::Result<File> {
     folder.0.try_clone().map(File::from)
 }
 
-fn required(folder: Option<Folder>) -> io::Result<Folder> {
+fn required(folder: Option<DirHandle>) -> io::Result<DirHandle> {
     folder.ok_or_else(|| ErrorKind::NotADirectory.into())
 }

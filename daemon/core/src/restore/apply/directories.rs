@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::original::FileId;
 use super::{Applier, SYNC_ALL_FROM, set_mode};
 use crate::error::{IoContext, Result};
-use crate::fs::{Folder, Stat};
+use crate::fs::{DirHandle, Stat};
 use crate::model::diff::Change;
 use crate::model::{Entry, EntryKind, RelPath, folded};
 
@@ -29,21 +29,21 @@ pub(super) fn new_dirs(changes: &[Change]) -> NewDirs<'_> {
 
 impl Applier<'_> {
     /// Opens the directory that holds `path`, and makes it writable until [`Self::finish`].
-    pub(super) fn parent(&mut self, path: &RelPath) -> Result<Rc<Folder>> {
+    pub(super) fn parent(&mut self, path: &RelPath) -> Result<Rc<DirHandle>> {
         let dir = path.parent();
-        let folder = self.dir_cache.open(&dir).cannot("reach", path.to_string())?;
+        let handle = self.dir_cache.open(&dir).cannot("reach", path.to_string())?;
         if self.unsynced.insert(dir.clone()) {
-            let mode = self.record_file_system(&folder).cannot("inspect", dir.to_string())?.mode;
-            if mode & 0o700 != 0o700 && set_mode(&folder.0, mode | 0o700).is_ok() {
+            let mode = self.record_file_system(&handle).cannot("inspect", dir.to_string())?.mode;
+            if mode & 0o700 != 0o700 && set_mode(&handle.0, mode | 0o700).is_ok() {
                 self.final_modes.entry(dir).or_insert(mode);
             }
         }
-        Ok(folder)
+        Ok(handle)
     }
 
-    fn record_file_system(&mut self, folder: &Rc<Folder>) -> io::Result<Stat> {
-        let stat = rustix::fs::fstat(&folder.0)?;
-        self.file_systems.entry(FileId::of(&stat).device()).or_insert_with(|| folder.clone());
+    fn record_file_system(&mut self, handle: &Rc<DirHandle>) -> io::Result<Stat> {
+        let stat = rustix::fs::fstat(&handle.0)?;
+        self.file_systems.entry(FileId::of(&stat).device()).or_insert_with(|| handle.clone());
         Ok(stat.into())
     }
 
@@ -53,14 +53,14 @@ impl Applier<'_> {
             return Ok(());
         }
         if !change.before.is_some_and(|before| before.is_dir()) {
-            let folder = self.parent(path)?;
-            match rustix::fs::mkdirat(&folder.0, path.name(), Mode::RWXU) {
+            let handle = self.parent(path)?;
+            match rustix::fs::mkdirat(&handle.0, path.name(), Mode::RWXU) {
                 Ok(()) => {
                     self.record_done(change, Some(dir));
-                    self.set_up_dir(&folder, path)?;
+                    self.set_up_dir(&handle, path)?;
                 }
                 Err(Errno::EXIST) if self.renamed.contains(path) => {}
-                Err(Errno::EXIST) if self.skip_if_name_is_taken(&folder, path)? => return Ok(()),
+                Err(Errno::EXIST) if self.skip_if_name_is_taken(&handle, path)? => return Ok(()),
                 Err(cause) => return Err(cause).cannot("create", path.to_string()),
             }
         }
@@ -71,7 +71,7 @@ impl Applier<'_> {
     }
 
     /// Gives a new directory its owner, and in a rollback its old attributes.
-    fn set_up_dir(&mut self, parent: &Folder, path: &RelPath) -> Result<()> {
+    fn set_up_dir(&mut self, parent: &DirHandle, path: &RelPath) -> Result<()> {
         let mut losses = self.set_owner(path, parent, path.name())?;
         if let Some(attributes) = self.attributes_for(path, EntryKind::Dir)
             && let Some(made) = parent.open(path.name()).cannot("open", path.to_string())?
@@ -93,13 +93,13 @@ impl Applier<'_> {
         }
         // With the same name, only a directory further up changes.
         if old.name() != new.name() {
-            let folder = self.parent(old)?;
-            let listed = folder.other_spelling(new.name()).cannot("check", new.to_string())?;
+            let handle = self.parent(old)?;
+            let listed = handle.other_spelling(new.name()).cannot("check", new.to_string())?;
             if listed.is_none() {
                 return Ok(false);
             }
             let temporary = format!("ckpt-renaming-{:08x}", self.nonce);
-            respell(&folder, old.name(), new.name(), &temporary)
+            respell(&handle, old.name(), new.name(), &temporary)
                 .cannot("rename", old.to_string())?;
         }
         self.renamed.insert(new.clone());
@@ -110,8 +110,8 @@ impl Applier<'_> {
     /// Syncs each file system that has been written to. A tree can span several.
     pub(super) fn sync_all(&self) -> Result<()> {
         #[cfg(target_os = "linux")]
-        for folder in self.file_systems.values() {
-            rustix::fs::syncfs(&folder.0).cannot("sync", ".")?;
+        for handle in self.file_systems.values() {
+            rustix::fs::syncfs(&handle.0).cannot("sync", ".")?;
         }
         Ok(())
     }
@@ -132,23 +132,23 @@ impl Applier<'_> {
     }
 
     fn finish_dir(&mut self, dir: &RelPath, mode: Option<u16>, sync: bool) -> io::Result<()> {
-        let folder = self.dir_cache.open(dir)?;
+        let handle = self.dir_cache.open(dir)?;
         if let Some(mode) = mode {
-            self.record_file_system(&folder)?;
-            set_mode(&folder.0, mode)?;
+            self.record_file_system(&handle)?;
+            set_mode(&handle.0, mode)?;
         }
         if sync {
-            rustix::fs::fsync(&folder.0)?;
+            rustix::fs::fsync(&handle.0)?;
         }
         Ok(())
     }
 }
 
 /// Renames `old` to `new`, which the file system takes for the same name.
-fn respell(folder: &Folder, old: &[u8], new: &[u8], temporary: &str) -> io::Result<()> {
-    let rename = |from: &[u8], to: &[u8]| rustix::fs::renameat(&folder.0, from, &folder.0, to);
+fn respell(handle: &DirHandle, old: &[u8], new: &[u8], temporary: &str) -> io::Result<()> {
+    let rename = |from: &[u8], to: &[u8]| rustix::fs::renameat(&handle.0, from, &handle.0, to);
     // Some file systems refuse this, and Linux's own report success without doing anything.
-    if rename(old, new).is_ok() && folder.other_spelling(new)?.is_none() {
+    if rename(old, new).is_ok() && handle.other_spelling(new)?.is_none() {
         return Ok(());
     }
     rename(old, temporary.as_bytes())?;

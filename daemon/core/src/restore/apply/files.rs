@@ -125,10 +125,10 @@ impl Applier<'_> {
         }
         let source = self.parent(&file.first.change.path)?;
         for name in &file.others {
-            let folder = self.parent(&name.change.path)?;
+            let handle = self.parent(&name.change.path)?;
             let (from, to) = (&file.first.temporary, &name.temporary);
             // It fails where the two names are reached through different mounts.
-            if let Err(cause) = rustix::fs::linkat(&source.0, from, &folder.0, to, AtFlags::empty())
+            if let Err(cause) = rustix::fs::linkat(&source.0, from, &handle.0, to, AtFlags::empty())
             {
                 self.write_temporary(name, &file.entry, sync)?;
                 let cause = io::Error::from(cause);
@@ -141,15 +141,15 @@ impl Applier<'_> {
     fn write_temporary(&mut self, name: &Name<'_>, entry: &Entry, sync: bool) -> Result<Losses> {
         let path = &name.change.path;
         let temporary = name.temporary.as_bytes();
-        let folder = self.parent(path)?;
+        let handle = self.parent(path)?;
         let shown = path.to_string();
         if entry.kind == EntryKind::Symlink {
-            rustix::fs::symlinkat(self.guard.bytes(entry.id)?, &folder.0, temporary)
+            rustix::fs::symlinkat(self.guard.bytes(entry.id)?, &handle.0, temporary)
                 .cannot("write", &shown)?;
-            return self.set_owner(path, &folder, temporary);
+            return self.set_owner(path, &handle, temporary);
         }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let created = rustix::fs::openat(&folder.0, temporary, flags, Mode::RUSR | Mode::WUSR);
+        let created = rustix::fs::openat(&handle.0, temporary, flags, Mode::RUSR | Mode::WUSR);
         let mut file = File::from(created.cannot("write", &shown)?);
         let mut losses = Losses::new();
         let attributes = self.attributes_for(path, EntryKind::File);
@@ -157,7 +157,7 @@ impl Applier<'_> {
             losses.extend(attributes.apply_flags(&file));
         }
         self.write_content(&mut file, entry, path)?;
-        losses.extend(self.set_owner(path, &folder, temporary)?);
+        losses.extend(self.set_owner(path, &handle, temporary)?);
         if let Some(attributes) = attributes {
             losses.extend(attributes.apply_extended(&file).cannot("write", &shown)?);
         }
@@ -176,19 +176,19 @@ impl Applier<'_> {
     }
 
     fn remove_temporary(&mut self, name: &Name<'_>) -> Result<()> {
-        let folder = self.parent(&name.change.path)?;
-        rustix::fs::unlinkat(&folder.0, &name.temporary, AtFlags::empty())
+        let handle = self.parent(&name.change.path)?;
+        rustix::fs::unlinkat(&handle.0, &name.temporary, AtFlags::empty())
             .cannot("delete the temporary file for", name.change.path.to_string())
     }
 
     fn rename_into_place(&mut self, name: &Name<'_>, entry: Entry, losses: &Losses) -> Result<()> {
         let change = name.change;
-        let folder = self.parent(&change.path)?;
-        if change.file_before().is_none() && self.skip_if_name_is_taken(&folder, &change.path)? {
+        let handle = self.parent(&change.path)?;
+        if change.file_before().is_none() && self.skip_if_name_is_taken(&handle, &change.path)? {
             return self.remove_temporary(name);
         }
-        self.recheck(&folder, &change.path, change.file_before())?;
-        rustix::fs::renameat(&folder.0, &name.temporary, &folder.0, change.path.name())
+        self.recheck(&handle, &change.path, change.file_before())?;
+        rustix::fs::renameat(&handle.0, &name.temporary, &handle.0, change.path.name())
             .cannot("replace", change.path.to_string())?;
         self.record_done(change, Some(entry));
         self.record_losses(&change.path, losses);

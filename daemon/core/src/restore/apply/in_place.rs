@@ -13,7 +13,7 @@ use super::original::FileId;
 use super::{Applier, set_mode};
 use crate::error::{IoContext, Result};
 use crate::fs::attributes::Losses;
-use crate::fs::{Folder, Stat};
+use crate::fs::{DirHandle, Stat};
 use crate::model::{Entry, EntryKind};
 
 impl Applier<'_> {
@@ -24,17 +24,17 @@ impl Applier<'_> {
     }
 
     pub(super) fn is_in_unwritable_dir(&mut self, file: &NewFile<'_>) -> bool {
-        let Ok(folder) = self.dir_cache.open(&file.first.change.path.parent()) else {
+        let Ok(handle) = self.dir_cache.open(&file.first.change.path.parent()) else {
             return false;
         };
-        rustix::fs::accessat(&folder.0, ".", Access::WRITE_OK, AtFlags::empty())
+        rustix::fs::accessat(&handle.0, ".", Access::WRITE_OK, AtFlags::empty())
             == Err(Errno::ACCESS)
     }
 
     fn probe_in_place(&mut self, file: &NewFile<'_>) -> io::Result<bool> {
         let path = &file.first.change.path;
-        let folder = self.dir_cache.open(&path.parent())?;
-        let old = rustix::fs::statat(&folder.0, path.name(), AtFlags::SYMLINK_NOFOLLOW)?;
+        let handle = self.dir_cache.open(&path.parent())?;
+        let old = rustix::fs::statat(&handle.0, path.name(), AtFlags::SYMLINK_NOFOLLOW)?;
         let stat = Stat::from(old);
         let is_ours = old.st_uid == rustix::process::geteuid().as_raw();
         if stat.kind != Some(EntryKind::File) || (stat.mode != file.entry.mode && !is_ours) {
@@ -43,8 +43,8 @@ impl Applier<'_> {
         let mut links = 0;
         for name in file.names() {
             let path = &name.change.path;
-            let folder = self.dir_cache.open(&path.parent())?;
-            let found = rustix::fs::statat(&folder.0, path.name(), AtFlags::SYMLINK_NOFOLLOW)?;
+            let handle = self.dir_cache.open(&path.parent())?;
+            let found = rustix::fs::statat(&handle.0, path.name(), AtFlags::SYMLINK_NOFOLLOW)?;
             if name.change.file_before().is_none() || FileId::of(&found) != FileId::of(&old) {
                 return Ok(false);
             }
@@ -53,20 +53,20 @@ impl Applier<'_> {
         if old.st_nlink != links {
             return Ok(false);
         }
-        open_for_writing(&folder, path.name())?;
+        open_for_writing(&handle, path.name())?;
         Ok(true)
     }
 
     pub(super) fn write_in_place(&mut self, file: &NewFile<'_>) -> Result<()> {
         for name in file.names() {
             let path = &name.change.path;
-            let folder = self.dir_cache.open(&path.parent()).cannot("reach", path.to_string())?;
-            self.recheck(&folder, path, name.change.file_before())?;
+            let handle = self.dir_cache.open(&path.parent()).cannot("reach", path.to_string())?;
+            self.recheck(&handle, path, name.change.file_before())?;
         }
         let path = &file.first.change.path;
         let shown = path.to_string();
-        let folder = self.dir_cache.open(&path.parent()).cannot("reach", &shown)?;
-        let mut open = open_for_writing(&folder, path.name()).cannot("write", &shown)?;
+        let handle = self.dir_cache.open(&path.parent()).cannot("reach", &shown)?;
+        let mut open = open_for_writing(&handle, path.name()).cannot("write", &shown)?;
         // From the first byte on, a rollback has to put the old contents back.
         for name in file.names() {
             self.record_done(name.change, Some(file.entry));
@@ -97,13 +97,13 @@ impl Applier<'_> {
 }
 
 /// Opens a regular file without truncating it, even a read-only one if it is ours.
-fn open_for_writing(folder: &Folder, name: &[u8]) -> io::Result<File> {
+fn open_for_writing(handle: &DirHandle, name: &[u8]) -> io::Result<File> {
     let flags =
         OFlags::WRONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY;
-    let open = || rustix::fs::openat(&folder.0, name, flags, Mode::empty());
+    let open = || rustix::fs::openat(&handle.0, name, flags, Mode::empty());
     let opened = match open() {
         Err(Errno::ACCESS) => {
-            let readable = folder.open_file(name)?.ok_or(Errno::NOENT)?;
+            let readable = handle.open_file(name)?.ok_or(Errno::NOENT)?;
             let mode = Stat::of(&readable)?.mode;
             set_mode(&readable, mode | 0o200)?;
             let opened = open();

@@ -21,7 +21,7 @@ use self::original::Original;
 pub use self::original::Originals;
 use crate::error::{Error, IoContext, Result};
 use crate::fs::attributes::{Attributes, Losses, Owner};
-use crate::fs::{Folder, Stat};
+use crate::fs::{DirHandle, Stat};
 use crate::model::diff::Change;
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, is_safe_name};
 use crate::progress::Progress;
@@ -34,7 +34,7 @@ const MAX_LOSSES_SHOWN: usize = 20;
 
 pub struct Applier<'a> {
     guard: &'a GcGuard<'a>,
-    root: &'a Folder,
+    root: &'a DirHandle,
     dir_cache: DirCache<'a>,
     progress: &'a Progress,
     nonce: u32,
@@ -48,7 +48,7 @@ pub struct Applier<'a> {
     /// The directories that have been changed and not synced yet.
     unsynced: BTreeSet<RelPath>,
     /// A directory on each file system that has been written to, by device.
-    file_systems: HashMap<u64, Rc<Folder>>,
+    file_systems: HashMap<u64, Rc<DirHandle>>,
     originals: HashMap<RelPath, Original>,
     /// Directories that are there already, having been renamed from another spelling.
     renamed: BTreeSet<RelPath>,
@@ -68,7 +68,7 @@ pub struct Applier<'a> {
 impl<'a> Applier<'a> {
     pub fn new(
         guard: &'a GcGuard<'a>,
-        root: &'a Folder,
+        root: &'a DirHandle,
         progress: &'a Progress,
         nonce: u32,
     ) -> Self {
@@ -184,8 +184,8 @@ impl<'a> Applier<'a> {
         if stays || self.originals.contains_key(path) {
             return Ok(());
         }
-        let folder = self.dir_cache.open(&path.parent()).cannot("reach", path.to_string())?;
-        let found = Original::read(&folder, path.name()).cannot("inspect", path.to_string())?;
+        let handle = self.dir_cache.open(&path.parent()).cannot("reach", path.to_string())?;
+        let found = Original::read(&handle, path.name()).cannot("inspect", path.to_string())?;
         if let Some(original) = found {
             self.originals.insert(path.clone(), original);
         }
@@ -194,15 +194,15 @@ impl<'a> Applier<'a> {
 
     /// Gives `name`, which is to be `path`, the owner that `path` had. What root adds belongs to
     /// the owner of its directory, who could otherwise not change it.
-    fn set_owner(&self, path: &RelPath, folder: &Folder, name: &[u8]) -> Result<Losses> {
+    fn set_owner(&self, path: &RelPath, handle: &DirHandle, name: &[u8]) -> Result<Losses> {
         let owner = match self.originals.get(path) {
             Some(original) => original.owner,
             None if rustix::process::geteuid().is_root() => {
-                Owner::of(&rustix::fs::fstat(&folder.0).cannot("reach", path.to_string())?)
+                Owner::of(&rustix::fs::fstat(&handle.0).cannot("reach", path.to_string())?)
             }
             None => return Ok(Losses::new()),
         };
-        owner.apply(folder, name).cannot("set the owner of", path.to_string())
+        owner.apply(handle, name).cannot("set the owner of", path.to_string())
     }
 
     /// The attributes that `path` had, if it was of this kind.
@@ -212,12 +212,12 @@ impl<'a> Applier<'a> {
     }
 
     fn remove(&mut self, change: &Change, before: &Entry, new_dirs: &NewDirs<'_>) -> Result<()> {
-        let folder = self.parent(&change.path)?;
-        self.recheck(&folder, &change.path, Some(before))?;
+        let handle = self.parent(&change.path)?;
+        self.recheck(&handle, &change.path, Some(before))?;
         let is_renamed = before.is_dir() && self.rename_dir(&change.path, new_dirs)?;
         if !is_renamed {
             let flags = if before.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
-            rustix::fs::unlinkat(&folder.0, change.path.name(), flags)
+            rustix::fs::unlinkat(&handle.0, change.path.name(), flags)
                 .cannot("delete", change.path.to_string())?;
         }
         self.final_modes.remove(&change.path);
@@ -228,8 +228,8 @@ impl<'a> Applier<'a> {
     }
 
     /// Skips a new path if the disk takes its name for that of another file.
-    fn skip_if_name_is_taken(&mut self, folder: &Folder, path: &RelPath) -> Result<bool> {
-        let other = folder.other_spelling(path.name()).cannot("check", path.to_string())?;
+    fn skip_if_name_is_taken(&mut self, handle: &DirHandle, path: &RelPath) -> Result<bool> {
+        let other = handle.other_spelling(path.name()).cannot("check", path.to_string())?;
         let Some(other) = other else { return Ok(false) };
         self.skipped.insert(path.clone(), path.parent().join(&other));
         Ok(true)
@@ -264,10 +264,15 @@ impl<'a> Applier<'a> {
     }
 
     /// Fails unless the path is just as the safety checkpoint has it.
-    fn recheck(&mut self, folder: &Folder, path: &RelPath, expected: Option<&Entry>) -> Result<()> {
+    fn recheck(
+        &mut self,
+        handle: &DirHandle,
+        path: &RelPath,
+        expected: Option<&Entry>,
+    ) -> Result<()> {
         if self.forced.contains(path)
             || self.half_written.contains(path)
-            || is_as_expected(folder, path.name(), expected).cannot("check", path.to_string())?
+            || is_as_expected(handle, path.name(), expected).cannot("check", path.to_string())?
         {
             return Ok(());
         }
@@ -289,34 +294,34 @@ fn temporary_prefix(nonce: u32) -> String {
 }
 
 /// Removes what a restore that failed or crashed may have left.
-pub fn remove_temporaries(root: &Folder, changes: &[Change], nonce: u32) {
+pub fn remove_temporaries(root: &DirHandle, changes: &[Change], nonce: u32) {
     let mut dir_cache = DirCache::new(root);
     let prefix = temporary_prefix(nonce);
     for dir in changes.iter().map(|change| change.path.parent()).collect::<BTreeSet<_>>() {
-        let Ok(folder) = dir_cache.open(&dir) else { continue };
-        let names = folder.list().unwrap_or_default();
+        let Ok(handle) = dir_cache.open(&dir) else { continue };
+        let names = handle.list().unwrap_or_default();
         for name in names.iter().filter(|name| name.starts_with(prefix.as_bytes())) {
-            let _ = rustix::fs::unlinkat(&folder.0, &**name, AtFlags::empty());
+            let _ = rustix::fs::unlinkat(&handle.0, &**name, AtFlags::empty());
         }
     }
 }
 
 /// Compares by content, and makes sure that the file did not change while it was read.
-fn is_as_expected(folder: &Folder, name: &[u8], expected: Option<&Entry>) -> io::Result<bool> {
-    let (stat, expected) = match (folder.stat(name)?, expected) {
+fn is_as_expected(handle: &DirHandle, name: &[u8], expected: Option<&Entry>) -> io::Result<bool> {
+    let (stat, expected) = match (handle.stat(name)?, expected) {
         (Some(stat), Some(expected)) if stat.kind == Some(expected.kind) => (stat, expected),
         (stat, expected) => return Ok(stat.is_none() && expected.is_none()),
     };
     let id = match expected.kind {
         EntryKind::Dir => return Ok(true),
-        EntryKind::Symlink => folder.read_link(name)?.map(|target| ObjectId::of(&target)),
+        EntryKind::Symlink => handle.read_link(name)?.map(|target| ObjectId::of(&target)),
         EntryKind::File if (stat.size, stat.mode) != (expected.size, expected.mode) => None,
-        EntryKind::File => match folder.open_file(name)? {
+        EntryKind::File => match handle.open_file(name)? {
             Some(file) => Some(blake3::Hasher::new().update_reader(file)?.finalize().into()),
             None => None,
         },
     };
-    Ok(id == Some(expected.id) && folder.stat(name)? == Some(stat))
+    Ok(id == Some(expected.id) && handle.stat(name)? == Some(stat))
 }
 
 #[cfg(test)]
@@ -347,7 +352,7 @@ mod tests {
         batch.flush().unwrap();
         fs::write(tree.join("b"), "new").unwrap();
 
-        let (root, progress) = (Folder::open_root(&tree).unwrap().unwrap(), Progress::default());
+        let (root, progress) = (DirHandle::open_root(&tree).unwrap().unwrap(), Progress::default());
         let mut applier = Applier::new(&batch.guard, &root, &progress, 7);
         let contents = || ["a", "b"].map(|name| fs::read_to_string(tree.join(name)).unwrap());
         assert!(matches!(applier.apply(&changes), Err(Error::ChangedDuringRestore { .. })));

@@ -8,7 +8,7 @@ use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
 use crate::fs::attributes::{Attributes, Owner};
-use crate::fs::{Folder, Stat};
+use crate::fs::{DirHandle, Stat};
 use crate::model::{EntryKind, RelPath};
 
 /// The same for all the hard links of one file.
@@ -53,20 +53,20 @@ impl Original {
     }
 
     /// None if nothing is there.
-    pub fn read(folder: &Folder, name: &[u8]) -> io::Result<Option<Self>> {
-        let raw = match rustix::fs::statat(&folder.0, name, AtFlags::SYMLINK_NOFOLLOW) {
+    pub fn read(handle: &DirHandle, name: &[u8]) -> io::Result<Option<Self>> {
+        let raw = match rustix::fs::statat(&handle.0, name, AtFlags::SYMLINK_NOFOLLOW) {
             Err(Errno::NOENT) => return Ok(None),
             other => other?,
         };
         let stat = Stat::from(raw);
         let attributes = match stat.kind {
-            Some(EntryKind::File | EntryKind::Dir) => match folder.open_file(name) {
+            Some(EntryKind::File | EntryKind::Dir) => match handle.open_file(name) {
                 Ok(file) => file.as_ref().map(Attributes::read),
                 Err(cause) => Some(Attributes::unreadable(&cause)),
             },
             _ => None,
         };
-        let is_mount_point = folder.is_mount_point(name)?;
+        let is_mount_point = handle.is_mount_point(name)?;
         Ok(Some(Self {
             kind: stat.kind,
             owner: Owner::of(&raw),

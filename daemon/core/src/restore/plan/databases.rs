@@ -9,7 +9,7 @@ use ckpt_api::Reason;
 
 use super::desired::{Desired, DesiredState};
 use crate::error::Result;
-use crate::fs::Folder;
+use crate::fs::DirHandle;
 use crate::model::{Entry, ObjectId, RelPath, Scope, Trees, sqlite};
 use crate::store::GcGuard;
 use crate::working_copy::capture::is_database_on_disk;
@@ -18,7 +18,7 @@ pub struct Databases<'a, T> {
     pub trees: &'a T,
     pub guard: &'a GcGuard<'a>,
     /// Where to look for databases that the capture lacks.
-    pub root: Option<&'a Folder>,
+    pub root: Option<&'a DirHandle>,
     /// The files as they are now.
     pub now: ObjectId,
     /// The files that the restore goes back to.

@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::fs::Folder;
+use crate::fs::DirHandle;
 use crate::model::{EntryKind, RelPath};
 use crate::restore::dir_cache::DirCache;
 
 /// Those of `paths` that are open for writing, as far as this user is allowed to see.
 pub fn open_for_writing<'a>(
-    root: &Folder,
+    root: &DirHandle,
     root_path: &Path,
     paths: impl IntoIterator<Item = &'a RelPath>,
 ) -> BTreeSet<RelPath> {
@@ -18,12 +18,12 @@ pub fn open_for_writing<'a>(
     let mut open = BTreeSet::new();
     let mut unknown = BTreeSet::new();
     for path in paths {
-        let Ok(folder) = dir_cache.open(&path.parent()) else { continue };
-        let stat = folder.stat(path.name()).ok().flatten();
+        let Ok(handle) = dir_cache.open(&path.parent()) else { continue };
+        let stat = handle.stat(path.name()).ok().flatten();
         if stat.and_then(|stat| stat.kind) != Some(EntryKind::File) {
             continue;
         }
-        match folder.open_file(path.name()).ok().flatten().and_then(|file| has_writer(&file)) {
+        match handle.open_file(path.name()).ok().flatten().and_then(|file| has_writer(&file)) {
             Some(true) => open.insert(path.clone()),
             Some(false) => false,
             None => unknown.insert(path.clone()),
@@ -114,7 +114,7 @@ mod tests {
         std::process::Command::new("touch").arg(top.join("read")).status().unwrap();
         let _reader = File::open(top.join("read")).unwrap();
 
-        let root = Folder::open_root(&top).unwrap().unwrap();
+        let root = DirHandle::open_root(&top).unwrap().unwrap();
         let paths = ["read", "written", "absent"].map(RelPath::new);
         assert_eq!(open_for_writing(&root, &top, &paths), [paths[1].clone()].into());
         let listed = files_being_written();

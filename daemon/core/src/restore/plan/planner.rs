@@ -13,7 +13,9 @@ use super::restore_plan::{RestorePlan, in_checkpoint};
 use super::revert::{RevertStep, revert};
 use crate::error::Result;
 use crate::model::diff::Change;
-use crate::model::{Context, Journal, ObjectId, Record, RelPath, Scope, same_on_disk, sqlite};
+use crate::model::{
+    Context, ObjectId, Record, RelPath, RestoreJournal, Scope, same_on_disk, sqlite,
+};
 use crate::restore::work_tree::WorkTree;
 use crate::store::Batch;
 use crate::working_copy::ObservedPaths;
@@ -86,9 +88,9 @@ impl<'a> Planner<'a> {
     }
 
     /// Inverts a restore. `safety` is the first safety checkpoint that its journal names.
-    pub fn undo(self, safety: &Record, journal: &Journal) -> Result<RestorePlan> {
+    pub fn undo(self, safety: &Record, journal: &RestoreJournal) -> Result<RestorePlan> {
         let git = git::plan_undo(self.work_tree, journal.git.as_ref())?;
-        let mut draft = Draft::new(safety, DesiredState::before(&journal.steps));
+        let mut draft = Draft::new(safety, DesiredState::before(&journal.changes));
         let context: Context = self.work_tree.guard.json(safety.snapshot.context)?;
         let purged = context.omitted.into_iter().filter(|(_, reason)| *reason == Reason::Purged);
         draft.desired.left_alone.extend(purged);
@@ -259,9 +261,9 @@ impl<'a> Planner<'a> {
 }
 
 /// The paths of an undo's `changes` that are no longer as the journalled restore left them.
-fn edited_since(journal: &Journal, changes: &[Change]) -> Vec<RelPath> {
+fn edited_since(journal: &RestoreJournal, changes: &[Change]) -> Vec<RelPath> {
     let restored: HashMap<_, _> =
-        journal.steps.iter().map(|change| (&change.path, change.after.as_ref())).collect();
+        journal.changes.iter().map(|change| (&change.path, change.after.as_ref())).collect();
     let edited = changes.iter().filter(|change| {
         !same_on_disk(restored.get(&change.path).copied().flatten(), change.before.as_ref())
     });

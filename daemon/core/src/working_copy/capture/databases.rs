@@ -11,13 +11,13 @@ use super::live_tree::{Child, Dir, Node};
 use super::rules::{Rules, Verdict};
 use super::scanner::Scanner;
 use crate::error::Result;
-use crate::fs::{Folder, Stat};
+use crate::fs::{DirHandle, Stat};
 use crate::model::{EntryKind, RelPath, sqlite};
 
 const MAX_PASSES: usize = 3;
 
 /// What `lstat` says of `name`, if it is a SQLite database.
-fn database_stat(folder: &Folder, name: &[u8]) -> Option<Stat> {
+fn database_stat(folder: &DirHandle, name: &[u8]) -> Option<Stat> {
     let stat = folder.stat(name).ok()??;
     if stat.kind != Some(EntryKind::File) || stat.size == 0 {
         return None;
@@ -47,7 +47,7 @@ pub(super) fn changed_database<'a>(
 /// A log or journal is saved exactly when its database is. Any other file keeps its `own` verdict.
 pub(super) fn verdict_for_file(
     scanner: &Scanner<'_>,
-    folder: &Folder,
+    folder: &DirHandle,
     path: &RelPath,
     own: Verdict,
     rules: &Rules<'_>,
@@ -67,7 +67,7 @@ pub(super) fn verdict_for_file(
 /// Rescans a database's files among `children` until a pass finds none of them changed. If that
 /// does not happen, they are all marked as unstable.
 pub(super) fn make_consistent(
-    folder: &Folder,
+    folder: &DirHandle,
     database: &RelPath,
     children: &mut Vec<Child>,
     rescan: impl Fn(&RelPath, Option<&Node>) -> Result<Option<Node>>,
@@ -133,7 +133,7 @@ fn set_node(children: &mut Vec<Child>, path: &RelPath, node: Option<Node>) {
     }
 }
 
-pub fn is_database_on_disk(root: Option<&Folder>, path: &RelPath) -> bool {
+pub fn is_database_on_disk(root: Option<&DirHandle>, path: &RelPath) -> bool {
     let folder = root.and_then(|root| root.descend(&path.parent()).ok()?);
     folder.is_some_and(|folder| database_stat(&folder, path.name()).is_some())
 }

@@ -7,7 +7,7 @@ use ckpt_api::Reason;
 
 use super::live_tree::{File, Node};
 use crate::error::{IoContext, Result};
-use crate::fs::{Folder, Stat};
+use crate::fs::{DirHandle, Stat};
 use crate::model::{Entry, EntryKind, RelPath};
 use crate::store::Batch;
 
@@ -20,7 +20,7 @@ const SECOND: i64 = 1_000_000_000;
 /// is read again, and after the last attempt flagged as unstable. None if no file or symlink is there.
 pub(crate) fn read_node(
     batch: &Batch<'_>,
-    folder: &Folder,
+    folder: &DirHandle,
     path: &RelPath,
     mut stat: Stat,
     limit: u64,

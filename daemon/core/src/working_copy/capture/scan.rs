@@ -10,7 +10,7 @@ use super::live_tree::{Dir, Node};
 use super::rules::Rules;
 use super::scanner::{ScanInput, Scanner, Visit};
 use crate::error::{Error, IoContext, Result};
-use crate::fs::{Folder, Stat};
+use crate::fs::{DirHandle, Stat};
 use crate::model::RelPath;
 use crate::working_copy::watch::dirty::{Dirty, Hint};
 
@@ -18,7 +18,7 @@ use crate::working_copy::watch::dirty::{Dirty, Hint};
 /// `folder`, the root is gone and the capture is empty.
 pub fn scan(
     input: ScanInput<'_>,
-    folder: Option<&Folder>,
+    folder: Option<&DirHandle>,
     dirty: &mut Dirty,
 ) -> Result<(Capture, Vec<RelPath>)> {
     for path in input.last_capture.iter().flat_map(|last| &last.unwatched) {
@@ -41,7 +41,7 @@ pub fn scan(
     Ok((capture, shared.ignored.into_inner()))
 }
 
-fn scan_root(scanner: &Scanner<'_>, folder: &Folder, dirty: &Dirty) -> Result<Arc<Dir>> {
+fn scan_root(scanner: &Scanner<'_>, folder: &DirHandle, dirty: &Dirty) -> Result<Arc<Dir>> {
     let Scanner { input, shared } = scanner;
     let mode = Stat::of(&folder.0).cannot("inspect", input.root)?.mode;
     let pass = |old: Option<&Node>, dirty, walk| {

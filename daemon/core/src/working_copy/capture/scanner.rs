@@ -15,7 +15,7 @@ use super::read::read_node;
 use super::rules::Policy;
 use crate::cancellation::Cancellation;
 use crate::error::{Error, Result};
-use crate::fs::{Folder, Stat};
+use crate::fs::{DirHandle, Stat};
 use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree};
 use crate::progress::Progress;
 use crate::store::Batch;
@@ -76,7 +76,7 @@ impl Scanner<'_> {
     /// Reads a file or symlink, unless its metadata proves that the old node is still right.
     pub fn scan_file(
         &self,
-        folder: &Folder,
+        folder: &DirHandle,
         visit: Visit<'_>,
         stat: Stat,
         rescued: bool,

@@ -19,7 +19,7 @@ use super::read::omit_as_unreadable;
 use super::rules::{CACHE_TAG_FILES, GIT_DIR_ENTRIES, IGNORE_FILE, Rules, Verdict};
 use super::scanner::{Scanner, Visit};
 use crate::error::{IoContext, Result};
-use crate::fs::Folder;
+use crate::fs::DirHandle;
 use crate::git::{GitDirs, GitView, RefreshOptions, is_linked_worktree};
 use crate::model::{EntryKind, RelPath, is_git_name};
 use crate::working_copy::watch::dirty::{Dirty, Hint, event_time_ns};
@@ -30,7 +30,7 @@ const MIN_PARALLEL_NAMES: usize = 24;
 
 /// A directory whose children are about to be visited.
 struct Parent<'a> {
-    folder: &'a Folder,
+    folder: &'a DirHandle,
     path: &'a RelPath,
     old: Option<&'a Dir>,
     dirty: &'a Dirty,
@@ -42,7 +42,7 @@ impl Scanner<'_> {
     /// Scans an open directory. `outer` holds the rules of its parent.
     pub fn scan_dir(
         &self,
-        folder: &Folder,
+        folder: &DirHandle,
         mode: u16,
         visit: Visit<'_>,
         outer: &Rules<'_>,
@@ -122,7 +122,7 @@ impl Scanner<'_> {
     fn read_rules(
         &self,
         dir: &mut Dir,
-        folder: &Folder,
+        folder: &DirHandle,
         path: &RelPath,
         names: &[Box<[u8]>],
         known_git: Option<&Arc<GitView>>,
@@ -259,7 +259,7 @@ impl Scanner<'_> {
 
     fn scan_child(
         &self,
-        folder: &Folder,
+        folder: &DirHandle,
         visit: Visit<'_>,
         rules: &Rules<'_>,
     ) -> Result<Option<Node>> {
@@ -324,7 +324,7 @@ fn same_ignores(a: &GitView, b: &GitView) -> bool {
 }
 
 /// Like git, takes no rules from a symlink, or from a file that it cannot read.
-fn read_ignore_file(folder: &Folder) -> Option<Arc<Patterns>> {
+fn read_ignore_file(folder: &DirHandle) -> Option<Arc<Patterns>> {
     folder.stat(IGNORE_FILE).ok()?.filter(|stat| stat.kind == Some(EntryKind::File))?;
     let mut text = Vec::new();
     folder.open_file(IGNORE_FILE).ok()??.take(MAX_IGNORE_FILE_SIZE).read_to_end(&mut text).ok()?;

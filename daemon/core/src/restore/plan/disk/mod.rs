@@ -13,7 +13,7 @@ use ckpt_api::Reason;
 
 use super::desired::{Desired, DesiredState, Side};
 use crate::error::{Error, IoContext, Result};
-use crate::fs::Folder;
+use crate::fs::DirHandle;
 use crate::model::diff::Change;
 use crate::model::{
     Entry, MAX_DEPTH, ObjectId, RelPath, Trees, is_git_name, is_other_vcs_name, same_on_disk,
@@ -50,7 +50,7 @@ impl<'a, T: Trees> DiskResolver<'a, T> {
     pub fn new(
         trees: &'a T,
         batch: &'a Batch<'a>,
-        root: Option<&'a Folder>,
+        root: Option<&'a DirHandle>,
         now: Side<'a>,
     ) -> Self {
         Self {
@@ -197,22 +197,22 @@ impl<'a, T: Trees> DiskResolver<'a, T> {
         } else if path.names().count() > MAX_DEPTH + 1 {
             return Err(in_the_way(path, Reason::TooDeep));
         }
-        let folder = self.open(&path.parent())?;
+        let handle = self.open(&path.parent())?;
         let Some(stat) =
-            folder.stat(path.name()).map_err(|_| in_the_way(path, Reason::Unreadable))?
+            handle.stat(path.name()).map_err(|_| in_the_way(path, Reason::Unreadable))?
         else {
             return Ok(None);
         };
         if stat.is_dir() {
             return Ok(Some(bare_dir(stat.mode)));
         }
-        match read_node(self.batch, &folder, path, stat, u64::MAX)? {
+        match read_node(self.batch, &handle, path, stat, u64::MAX)? {
             Some(Node::Omitted(reason)) => Err(in_the_way(path, reason)),
             node => Ok(node.and_then(|node| node.entry())),
         }
     }
 
-    fn open(&mut self, dir: &RelPath) -> Result<Rc<Folder>> {
+    fn open(&mut self, dir: &RelPath) -> Result<Rc<DirHandle>> {
         let dir_cache =
             self.dir_cache.as_mut().ok_or_else(|| Error::internal("the root is not open"))?;
         dir_cache.open(dir).map_err(|_| in_the_way(dir, Reason::Unreadable))

@@ -50,15 +50,15 @@ impl<T: Trees> DiskResolver<'_, T> {
         if !dir.is_root() && !self.current(&dir)?.is_some_and(|entry| entry.is_dir()) {
             return Ok(false);
         }
-        let folder = self.open(&dir)?;
+        let handle = self.open(&dir)?;
         if let Some(before) = change.before
-            && folder.is_mount_point(change.path.name()).cannot("inspect", shown())?
+            && handle.is_mount_point(change.path.name()).cannot("inspect", shown())?
         {
             let keeps_kind = change.after.is_some_and(|after| after.kind == before.kind);
             if !keeps_kind || before.kind == EntryKind::Symlink {
                 return Ok(true);
             }
-            return match folder.open_file(change.path.name()).cannot("open", shown())? {
+            return match handle.open_file(change.path.name()).cannot("open", shown())? {
                 Some(mounted) => is_read_only(&mounted).cannot("inspect", shown()),
                 None => Ok(false),
             };
@@ -66,7 +66,7 @@ impl<T: Trees> DiskResolver<'_, T> {
         if let Some(&known) = read_only.get(&dir) {
             return Ok(known);
         }
-        let found = is_read_only(&folder.0).cannot("inspect", dir.to_string())?;
+        let found = is_read_only(&handle.0).cannot("inspect", dir.to_string())?;
         read_only.insert(dir, found);
         Ok(found)
     }
