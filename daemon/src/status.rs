@@ -12,6 +12,7 @@ use ckpt_core::store::Filter;
 use ckpt_core::working_copy::Depth;
 
 use crate::error::Result;
+use crate::maintenance::Maintenance;
 use crate::repos::{Daemon, Repo, paths};
 use crate::wire::{self, ToWire};
 
@@ -42,13 +43,14 @@ pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
     let store_bytes = daemon.store.used_bytes()?;
     let max_store_bytes = settings.config.retention.max_store_size;
 
-    let mut problems: Vec<Problem> =
-        settings.problems().chain(daemon.janitor.failure().map(Problem::from)).collect();
+    let maintenance = Maintenance::of(daemon);
+    let mut problems: Vec<Problem> = settings.problems().collect();
+    problems.extend(maintenance.failure.lock().clone().map(Problem::from));
     if store_bytes > max_store_bytes {
         let taken =
             format!("the store takes {}, which is over max_store_size", text::size(store_bytes));
         problems.push(Problem::new(
-            daemon.janitor.over_cap().unwrap_or(taken),
+            maintenance.over_cap.lock().clone().unwrap_or(taken),
             "`ckptctl prune --all-repos --dry-run` shows what is kept and why. Delete some of it, `ckptctl purge` a large file, or raise the cap.",
         ));
     }

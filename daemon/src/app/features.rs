@@ -8,6 +8,7 @@ use ckpt_core::working_copy::ObservedPaths;
 
 use super::scheduler;
 use crate::error::Result;
+use crate::maintenance::Maintenance;
 use crate::repos::{Daemon, Features, LockedRepo, Repo};
 use crate::{bisect, bursts, notes, sessions, test_runs};
 
@@ -25,6 +26,7 @@ impl Features for AllFeatures {
     }
 
     fn after_commit(&self, repo: &mut LockedRepo<'_>, committed: &Committed) -> Result<()> {
+        Maintenance::of(repo.daemon).after_commit(repo.store);
         sessions::after_commit(repo, committed);
         let is_in_turn = sessions::open_sessions(repo).any(|session| session.in_turn);
         bursts::after_commit(repo, committed, is_in_turn);

@@ -9,7 +9,7 @@ use ckpt_core::store::Store;
 
 use super::features::AllFeatures;
 use crate::error::{IoContext, Result};
-use crate::maintenance::janitor;
+use crate::maintenance;
 use crate::repos::{Daemon, Repo};
 use crate::sessions;
 
@@ -24,7 +24,7 @@ pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
             repo.health.lock().resume = Some(error);
         }
     }
-    janitor::start(&daemon);
+    maintenance::thread::start(&daemon);
     Ok(daemon)
 }
 

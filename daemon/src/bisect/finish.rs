@@ -13,7 +13,7 @@ use super::checkout::{check_out, files_in_use, reset};
 use super::state::{self, Location, bisects};
 use super::written::{Written, written_since};
 use crate::error::{Error, Result};
-use crate::maintenance::janitor;
+use crate::maintenance::delete::delete_checkpoints;
 use crate::repos::reservations::work_tree_holder;
 use crate::repos::{Daemon, LockedRepo, Repo};
 
@@ -166,5 +166,5 @@ fn delete_step_checkpoints(
     {
         unneeded.retain(|id| *id != newest.id);
     }
-    janitor::delete(repo.daemon, history_lock, guard, history.iter(), &unneeded)
+    delete_checkpoints(repo.daemon, history_lock, &unneeded)
 }

@@ -6,9 +6,9 @@ use ckpt_api::{
     Checkpoint, Code, DeleteReply, DeleteRequest, PinRequest, Place, PruneReply, PruneRequest,
     StreamEvent, UnwatchReply, UnwatchRequest,
 };
-use ckpt_core::store::Filter;
 
-use super::janitor;
+use super::delete::delete_checkpoints;
+use super::state::Maintenance;
 use crate::error::{Error, Result};
 use crate::repos::reservations::reserved_from;
 use crate::repos::resolve::{self, Found, resolve};
@@ -29,11 +29,10 @@ pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
 
 pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteReply> {
     resolve::ensure_startup_checkpoint_for(daemon, &request.place, &request.refs);
-    let mut found: Vec<Found> = request
-        .refs
-        .iter()
-        .map(|text| resolve(daemon, &request.place, text))
-        .collect::<Result<_>>()?;
+    let mut found = Vec::new();
+    for reference in &request.refs {
+        found.push(resolve(daemon, &request.place, reference)?);
+    }
     found.sort_by_key(|found| (found.owner.id.clone(), std::cmp::Reverse(found.record.order)));
     found.dedup_by_key(|found| found.record.id.clone());
     let mut owners: Vec<&Arc<Repo>> = found.iter().map(|found| &found.owner).collect();
@@ -46,11 +45,9 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
         let record = daemon.store.reload(record)?;
         let id = record.short_id();
         if record.pinned {
-            return Err(Error::new(
-                Code::Protected,
-                format!("{id} is pinned; nothing was deleted"),
-                format!("Run `ckptctl unpin {id}` first."),
-            ));
+            let message = format!("{id} is pinned; nothing was deleted");
+            let hint = format!("Run `ckptctl unpin {id}` first.");
+            return Err(Error::new(Code::Protected, message, hint));
         }
         if reserved_from(&owner).is_some_and(|from| record.order >= from) {
             let message = format!("a bisect is using {id}; nothing was deleted");
@@ -60,20 +57,15 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
             warnings.push(format!("without {id}, the last restore cannot be undone"));
         }
     }
-    let groups = found.chunk_by(|a, b| a.owner.id == b.owner.id);
-    for (group, history_lock) in groups.zip(&history_locks).filter(|_| !request.dry_run) {
-        // No new checkpoint may take one of these for its parent meanwhile.
-        let _work = group[0].owner.lock(daemon)?;
-        let guard = daemon.store.gc_guard();
-        let history = daemon.store.checkpoints(Filter::repo(&group[0].owner.id), u32::MAX)?;
-        janitor::delete(
-            daemon,
-            history_lock,
-            &guard,
-            history.iter(),
-            &group.iter().map(|found| found.record.id.clone()).collect::<Vec<_>>(),
-        )?;
-        daemon.janitor.note_garbage();
+    if !request.dry_run {
+        let groups = found.chunk_by(|a, b| a.owner.id == b.owner.id);
+        for (group, history_lock) in groups.zip(&history_locks) {
+            // No new checkpoint may take one of these for its parent meanwhile.
+            let _locked = group[0].owner.lock(daemon)?;
+            let ids: Vec<_> = group.iter().map(|found| found.record.id.clone()).collect();
+            delete_checkpoints(daemon, history_lock, &ids)?;
+            Maintenance::of(daemon).request_sweep();
+        }
     }
     let checkpoints =
         found.iter().map(|found| found.record.to_wire(found.owner.to_wire())).collect();
@@ -83,22 +75,21 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
 pub fn prune(daemon: &Arc<Daemon>, request: PruneRequest) -> Result<PruneReply> {
     let repo =
         (request.place != Place::default()).then(|| daemon.repo(&request.place)).transpose()?;
-    janitor::prune(daemon, repo.as_ref(), &request.consent)
+    super::prune::prune(daemon, repo.as_ref(), &request.consent)
 }
 
 pub fn unwatch(daemon: &Arc<Daemon>, request: UnwatchRequest) -> Result<UnwatchReply> {
     let repo = daemon.repo(&request.place)?;
-    let (was_watched, checkpoints) = (repo.is_watched(), daemon.store.count_checkpoints(&repo.id)?);
+    let was_watched = repo.is_watched();
+    let checkpoints = daemon.store.count_checkpoints(&repo.id)?;
     if !request.dry_run {
         daemon.stop_watching(&repo)?;
         let history_lock = repo.lock_history(daemon)?;
-        let _work = repo.lock(daemon)?;
+        let _locked = repo.lock(daemon)?;
         if request.forget {
             daemon.store.forget_history(&history_lock)?;
+            Maintenance::of(daemon).request_sweep();
         }
-    }
-    if request.forget && !request.dry_run {
-        daemon.janitor.note_garbage();
     }
     Ok(UnwatchReply {
         applied: !request.dry_run,

@@ -1,5 +1,6 @@
 //! What every part of the running daemon shares.
 
+use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -16,7 +17,6 @@ use super::features::Features;
 use super::registry::Registry;
 use super::repo::Repo;
 use crate::error::Result;
-use crate::maintenance::janitor::Janitor;
 use crate::settings::{ConfigFile, Loaded, Location};
 use crate::stop::StopSignal;
 
@@ -30,7 +30,6 @@ pub struct Daemon {
     pub store: Store,
     pub features: &'static dyn Features,
     pub registry: Registry,
-    pub janitor: Janitor,
     pub stop: StopSignal,
     pub events: broadcast::Sender<StreamEvent>,
     /// How many scans have begun, in all repos.
@@ -38,6 +37,7 @@ pub struct Daemon {
     /// How many threads wait for a lock of any repo.
     pub waiting: AtomicUsize,
     config: Mutex<ConfigFile>,
+    shared_state: Mutex<anymap3::Map<dyn Any + Send>>,
     started_at: DateTime<Utc>,
 }
 
@@ -54,14 +54,19 @@ impl Daemon {
             cookie_dir,
             store,
             features,
-            janitor: Janitor::default(),
             stop: StopSignal::default(),
             events: broadcast::channel(STREAM_BACKLOG).0,
             scans: AtomicU64::default(),
             waiting: AtomicUsize::default(),
             config: Mutex::default(),
+            shared_state: Mutex::default(),
             started_at: clock::now(),
         }))
+    }
+
+    /// A feature's state that belongs to no one repo. There is one value of each type.
+    pub fn shared_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.shared_state.lock().entry::<Arc<T>>().or_default().clone()
     }
 
     /// The user's settings, as the file has them now.

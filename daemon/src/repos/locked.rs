@@ -237,7 +237,7 @@ impl<'a> LockedRepo<'a> {
         self.daemon.features.before_commit(self, label)
     }
 
-    /// Tells the log, the event stream and the maintenance thread of a new checkpoint.
+    /// Tells the log and the event stream of a new checkpoint.
     pub(super) fn announce(&self, record: &Record) {
         let name = text::escape(&record.name);
         let root = text::escape(self.root.as_os_str().as_encoded_bytes());
@@ -246,7 +246,6 @@ impl<'a> LockedRepo<'a> {
         self.daemon.publish(|| StreamEvent::Checkpoint {
             checkpoint: Box::new(record.to_wire(self.repo.to_wire())),
         });
-        self.daemon.janitor.note_growth(self.store);
     }
 }
 

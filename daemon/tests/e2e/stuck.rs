@@ -68,10 +68,10 @@ fn an_absent_object_is_reported_as_missing_and_not_as_damaged() {
 }
 
 #[test]
-fn a_repos_timer_and_the_janitor_go_on_after_a_panic() {
+fn a_repos_timer_and_the_maintenance_thread_go_on_after_a_panic() {
     let t = Sandbox::new();
     t.configure("triggers.settle = '20ms'\nretention.interval = '50ms'\nretention.max_auto = 1");
-    t.sh("ckptctl watch; touch $CKPT_HOME/panic-timer $CKPT_HOME/panic-janitor; echo 2 >a");
+    t.sh("ckptctl watch; touch $CKPT_HOME/panic-timer $CKPT_HOME/panic-maintenance; echo 2 >a");
     wait_for("both panics", || t.read("../ckpt/ckptd.log").matches("thread panicked").count() == 2);
     t.sh("echo 3 >a");
     wait_for("a checkpoint and a prune", || t.every_version("a") == ["3"]);

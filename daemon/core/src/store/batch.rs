@@ -16,12 +16,14 @@ use crate::model::ObjectId;
 
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_OBJECTS: usize = 500;
-/// The least, usual and greatest size of a chunk. An edit costs about one.
-const CHUNK: (usize, usize, usize) = (32 << 10, 128 << 10, 256 << 10);
-const BULK_LEVEL: i32 = 3;
-/// Up to this size a save is compressed in haste, and not first looked for in the store.
+// An edit to a large file costs about one chunk.
+const MIN_CHUNK: usize = 32 << 10;
+const AVERAGE_CHUNK: usize = 128 << 10;
+const MAX_CHUNK: usize = 256 << 10;
+const BULK_ZSTD_LEVEL: i32 = 3;
+/// A save up to this size gets faster compression, and no look-up of which objects are new.
 const SMALL_SAVE_BYTES: usize = 512 << 10;
-const SMALL_SAVE_LEVEL: i32 = 1;
+const SMALL_SAVE_ZSTD_LEVEL: i32 = 1;
 /// Statements for more rows than this are too varied to be worth caching.
 const CACHED_ROWS: usize = 24;
 
@@ -30,17 +32,17 @@ pub struct Batch<'a> {
     pub store: &'a Store,
     pub guard: GcGuard<'a>,
     pending: Mutex<Pending>,
-    stores: bool,
+    only_hashes: bool,
 }
 
 #[derive(Default)]
 struct Pending {
     seen: HashSet<ObjectId>,
-    objects: Vec<Object>,
+    objects: Vec<ObjectRow>,
     bytes: usize,
 }
 
-struct Object {
+struct ObjectRow {
     id: ObjectId,
     encoding: Encoding,
     data: Vec<u8>,
@@ -48,22 +50,23 @@ struct Object {
 
 impl Store {
     pub fn batch(&self) -> Batch<'_> {
-        Batch { store: self, guard: self.gc_guard(), pending: Mutex::default(), stores: true }
+        Batch { store: self, guard: self.gc_guard(), pending: Mutex::default(), only_hashes: false }
     }
 
     /// A batch that works out ids and stores nothing.
     pub fn hashing_only(&self) -> Batch<'_> {
-        Batch { stores: false, ..self.batch() }
+        Batch { only_hashes: true, ..self.batch() }
     }
 }
 
 impl Batch<'_> {
     pub fn put(&self, content: Vec<u8>) -> Result<ObjectId> {
         if content.len() as u64 > CHUNKED_ABOVE {
-            return Ok(self.put_chunked(content.as_slice())?.map_err(Error::internal)?.0);
+            let (id, _) = self.put_chunked(content.as_slice())?.map_err(Error::internal)?;
+            return Ok(id);
         }
         let id = ObjectId::of(&content);
-        self.add(Object { id, encoding: Encoding::Raw, data: content })?;
+        self.add(ObjectRow { id, encoding: Encoding::Raw, data: content })?;
         Ok(id)
     }
 
@@ -72,13 +75,13 @@ impl Batch<'_> {
     }
 
     /// Stores a stream of any length in bounded memory, and returns its id and size.
-    /// The inner error is the reader's, which spoils one file; the outer is the store's.
+    /// The inner error is the reader's, and affects only this file. The outer is the store's.
     pub fn put_stream(
         &self,
         mut reader: impl Read,
-        expected: u64,
+        expected_size: u64,
     ) -> Result<io::Result<(ObjectId, u64)>> {
-        let mut start = Vec::with_capacity(expected.min(CHUNKED_ABOVE) as usize + 1);
+        let mut start = Vec::with_capacity(expected_size.min(CHUNKED_ABOVE) as usize + 1);
         match reader.by_ref().take(CHUNKED_ABOVE + 1).read_to_end(&mut start) {
             Err(cause) => Ok(Err(cause)),
             Ok(size) if size as u64 <= CHUNKED_ABOVE => Ok(Ok((self.put(start)?, size as u64))),
@@ -89,7 +92,7 @@ impl Batch<'_> {
     fn put_chunked(&self, reader: impl Read) -> Result<io::Result<(ObjectId, u64)>> {
         let mut hasher = blake3::Hasher::new();
         let mut list = Vec::new();
-        for chunk in fastcdc::v2020::StreamCDC::new(reader, CHUNK.0, CHUNK.1, CHUNK.2) {
+        for chunk in fastcdc::v2020::StreamCDC::new(reader, MIN_CHUNK, AVERAGE_CHUNK, MAX_CHUNK) {
             let chunk = match chunk {
                 Ok(chunk) => chunk.data,
                 Err(cause) => return Ok(Err(cause.into())),
@@ -98,13 +101,13 @@ impl Batch<'_> {
             list.extend(self.put(chunk)?.0);
         }
         let id = hasher.finalize().into();
-        self.add(Object { id, encoding: Encoding::Chunks, data: list })?;
+        self.add(ObjectRow { id, encoding: Encoding::Chunks, data: list })?;
         Ok(Ok((id, hasher.count())))
     }
 
-    fn add(&self, object: Object) -> Result<()> {
+    fn add(&self, object: ObjectRow) -> Result<()> {
         let mut pending = self.pending.lock();
-        if self.stores && pending.seen.insert(object.id) {
+        if !self.only_hashes && pending.seen.insert(object.id) {
             pending.bytes += object.data.len();
             pending.objects.push(object);
         }
@@ -133,7 +136,7 @@ impl Batch<'_> {
         self.insert(self.prepare(objects, is_small)?, change)
     }
 
-    fn write_out(&self, objects: Vec<Object>) -> Result<()> {
+    fn write_out(&self, objects: Vec<ObjectRow>) -> Result<()> {
         let objects = self.prepare(objects, false)?;
         if objects.is_empty() {
             return Ok(());
@@ -144,54 +147,47 @@ impl Batch<'_> {
         outcome
     }
 
-    /// Compresses outside the writer's lock.
-    fn prepare(&self, mut objects: Vec<Object>, is_small: bool) -> Result<Vec<Object>> {
-        // Before any look-up, so that what it finds is not swept afterwards.
-        if let Some(spared) = &mut *self.store.spared.lock() {
-            spared.objects.extend(objects.iter().map(|object| object.id));
+    /// Does the slow part of a write, before the writer's lock is taken.
+    fn prepare(&self, mut objects: Vec<ObjectRow>, is_small: bool) -> Result<Vec<ObjectRow>> {
+        // This comes before the look-up, so that a running sweep cannot delete what that finds.
+        if let Some(used) = &mut *self.store.gc.used_during_sweep.lock() {
+            used.objects.extend(objects.iter().map(|object| object.id));
         }
         if !is_small && !objects.is_empty() {
-            self.drop_present(&mut objects)?;
+            self.drop_already_stored(&mut objects)?;
         }
-        let level = if is_small { SMALL_SAVE_LEVEL } else { BULK_LEVEL };
+        let level = if is_small { SMALL_SAVE_ZSTD_LEVEL } else { BULK_ZSTD_LEVEL };
         objects.iter_mut().for_each(|object| object.compress(level));
         Ok(objects)
     }
 
-    fn drop_present(&self, objects: &mut Vec<Object>) -> Result<()> {
-        let present: Vec<ObjectId> = self.store.read(async |db| {
-            let mut sql = QueryBuilder::new("SELECT hash FROM objects WHERE hash IN (");
-            let mut list = sql.separated(", ");
-            for object in objects.iter() {
-                list.push_bind(object.id);
-            }
-            sql.push(")")
-                .build_query_scalar()
-                .persistent(objects.len() <= CACHED_ROWS)
-                .fetch_all(db)
-                .await
-        })?;
-        let present: HashSet<_> =
+    fn drop_already_stored(&self, objects: &mut Vec<ObjectRow>) -> Result<()> {
+        let mut sql = QueryBuilder::new("SELECT hash FROM objects WHERE hash IN (");
+        let mut list = sql.separated(", ");
+        for object in objects.iter() {
+            list.push_bind(object.id);
+        }
+        let query = sql.push(")").build_query_scalar().persistent(objects.len() <= CACHED_ROWS);
+        let present: Vec<ObjectId> = self.store.read(async |db| query.fetch_all(db).await)?;
+        let intact: HashSet<_> =
             present.into_iter().filter(|&id| !self.store.is_damaged(id)).collect();
-        objects.retain(|object| !present.contains(&object.id));
+        objects.retain(|object| !intact.contains(&object.id));
         Ok(())
     }
 
     fn insert<T>(
         &self,
-        objects: Vec<Object>,
+        objects: Vec<ObjectRow>,
         change: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
-        let healed: Vec<_> = objects
-            .iter()
-            .map(|object| object.id)
-            .filter(|&id| self.store.is_damaged(id))
-            .collect();
-        let (rows, bytes) =
-            (objects.len(), objects.iter().map(|object| object.data.len() as u64).sum());
+        let ids = objects.iter().map(|object| object.id);
+        let repaired: Vec<_> = ids.filter(|&id| self.store.is_damaged(id)).collect();
+        let rows = objects.len();
+        let bytes = objects.iter().map(|object| object.data.len() as u64).sum();
         let value = self.store.write(async |db| {
-            for id in &healed {
-                let sql = "DELETE FROM objects WHERE hash = ?1; DELETE FROM damaged_objects WHERE hash = ?1";
+            for id in &repaired {
+                let sql = "DELETE FROM objects WHERE hash = ?1;
+                           DELETE FROM damaged_objects WHERE hash = ?1";
                 sqlx::query(sql).bind(id).execute(&mut *db).await?;
             }
             if rows > 0 {
@@ -202,29 +198,28 @@ impl Batch<'_> {
                 });
                 sql.build().persistent(rows <= CACHED_ROWS).execute(&mut *db).await?;
             }
-
             change(db).await
         })?;
         self.store.bytes_written.fetch_add(bytes, Ordering::Relaxed);
-        if !healed.is_empty() {
-            self.store.damaged.write().retain(|id| !healed.contains(id));
+        if !repaired.is_empty() {
+            self.store.damaged.write().retain(|id| !repaired.contains(id));
         }
         Ok(value)
     }
 }
 
 impl Pending {
-    fn take(&mut self) -> Vec<Object> {
+    fn take(&mut self) -> Vec<ObjectRow> {
         self.bytes = 0;
         std::mem::take(&mut self.objects)
     }
 }
 
-impl Object {
+impl ObjectRow {
     fn compress(&mut self, level: i32) {
         thread_local! {
             static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> =
-                RefCell::new(zstd::bulk::Compressor::new(BULK_LEVEL).ok());
+                RefCell::new(zstd::bulk::Compressor::new(BULK_ZSTD_LEVEL).ok());
         }
         if self.encoding != Encoding::Raw {
             return;
@@ -235,7 +230,8 @@ impl Object {
             compressor.compress(&self.data).ok()
         });
         if let Some(packed) = packed.filter(|packed| packed.len() < self.data.len()) {
-            (self.encoding, self.data) = (Encoding::Zstd, packed);
+            self.encoding = Encoding::Zstd;
+            self.data = packed;
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::model::{
     unique_name,
 };
 
-pub struct NewCheckpoint<'a> {
+pub(crate) struct NewCheckpoint<'a> {
     pub repo: &'a RepoId,
     /// Made from the kind and the time, if none.
     pub name: Option<String>,
@@ -26,6 +26,13 @@ pub struct NewCheckpoint<'a> {
     pub mass_deletion: bool,
     pub snapshot: Snapshot,
     pub details: Details,
+}
+
+/// What replaces a checkpoint's parent, when that is deleted.
+pub(crate) struct NewParent<'a> {
+    pub child: &'a CheckpointId,
+    pub parent: Option<&'a CheckpointId>,
+    pub step: ChangeSummary,
 }
 
 /// Selects checkpoints. Every field that is set must match.
@@ -50,17 +57,19 @@ impl<'a> Filter<'a> {
 
 impl Batch<'_> {
     /// Commits a checkpoint together with the last of its objects.
-    pub fn add_checkpoint(&self, new: NewCheckpoint<'_>) -> Result<Record> {
+    pub(crate) fn add_checkpoint(&self, new: NewCheckpoint<'_>) -> Result<Record> {
         let id = CheckpointId::random();
         let parent = new.parent.map(|parent| &parent.id);
-        self.store.spare_from_sweep(new.snapshot);
+        self.store.protect_from_running_sweep(new.snapshot);
         self.commit(async |db| {
             let name = match new.name {
                 Some(name) => name,
                 None => {
                     let stamped = default_name(new.kind, new.created_at);
-                    let sql = "SELECT name FROM checkpoints WHERE repo = ?1 AND name >= ?2 AND name < ?2 || '.'";
-                    let taken = sqlx::query_scalar(sql).bind(new.repo).bind(&stamped).fetch_all(&mut *db).await?;
+                    let sql = "SELECT name FROM checkpoints
+                               WHERE repo = ?1 AND name >= ?2 AND name < ?2 || '.'";
+                    let query = sqlx::query_scalar(sql).bind(new.repo).bind(&stamped);
+                    let taken = query.fetch_all(&mut *db).await?;
                     unique_name(&stamped, &taken)
                 }
             };
@@ -103,10 +112,9 @@ impl Store {
     pub fn checkpoints(&self, filter: Filter<'_>, limit: u32) -> Result<Vec<Record>> {
         let mut sql = QueryBuilder::new("SELECT * FROM checkpoints WHERE true");
         if let Some(prefix) = filter.id_prefix {
-            sql.push(" AND id >= ")
-                .push_bind(prefix)
-                .push(" AND id < ")
-                .push_bind(format!("{prefix}g"));
+            sql.push(" AND id >= ").push_bind(prefix);
+            // Ids are hexadecimal, so `g` sorts after all their digits.
+            sql.push(" AND id < ").push_bind(format!("{prefix}g"));
         }
         if let Some(repo) = filter.repo {
             // The `+` keeps SQLite on the index of ids.
@@ -123,36 +131,37 @@ impl Store {
             }
         }
         if let Some(tag) = filter.tag {
-            sql.push(" AND ")
-                .push_bind(tag)
-                .push(" IN (SELECT value FROM json_each(details, '$.tags'))");
+            sql.push(" AND ").push_bind(tag);
+            sql.push(" IN (SELECT value FROM json_each(details, '$.tags'))");
         }
         if let Some(time) = filter.made_by {
             sql.push(" AND created_at <= ").push_bind(time.timestamp_millis());
         }
         if let Some(order) = filter.before {
-            sql.push(" AND (position, seq) < (")
-                .push_bind(order.position)
-                .push(", ")
-                .push_bind(order.seq)
-                .push(")");
+            sql.push(" AND (position, seq) < (").push_bind(order.position);
+            sql.push(", ").push_bind(order.seq).push(")");
         }
-        sql.push(" ORDER BY position DESC, seq DESC LIMIT ")
-            .push_bind(limit)
-            .push(" OFFSET ")
-            .push_bind(filter.skip);
+        sql.push(" ORDER BY position DESC, seq DESC LIMIT ").push_bind(limit);
+        sql.push(" OFFSET ").push_bind(filter.skip);
         self.read(async |db| sql.build_query_as().fetch_all(db).await)
+    }
+
+    /// All checkpoints of a repo, newest first.
+    pub fn all_checkpoints(&self, repo: &RepoId) -> Result<Vec<Record>> {
+        self.checkpoints(Filter::repo(repo), u32::MAX)
     }
 
     pub fn newest(&self, filter: Filter<'_>) -> Result<Option<Record>> {
         Ok(self.checkpoints(filter, 1)?.pop())
     }
 
-    /// The parent of a repo's next checkpoint. Only for whoever holds that repo's work: another
-    /// could see a checkpoint that is not committed yet.
-    pub fn next_parent(&self, repo: &RepoId) -> Result<Option<Record>> {
-        let known = self.newest.lock().get(repo).cloned();
-        known.map_or_else(|| self.newest(Filter::repo(repo)), |record| Ok(Some(record)))
+    /// The parent of a repo's next checkpoint. Only the thread that adds the repo's checkpoints may
+    /// call it: another could get one that is not committed yet.
+    pub(crate) fn next_parent(&self, repo: &RepoId) -> Result<Option<Record>> {
+        if let Some(record) = self.newest.lock().get(repo) {
+            return Ok(Some(record.clone()));
+        }
+        self.newest(Filter::repo(repo))
     }
 
     pub fn oldest(&self, repo: &RepoId) -> Result<Option<Record>> {
@@ -182,24 +191,25 @@ impl Store {
         pinned: bool,
     ) -> Result<()> {
         let sql = "UPDATE checkpoints SET pinned = ? WHERE id = ? AND repo = ?";
-        self.write(async |db| {
-            sqlx::query(sql).bind(pinned).bind(id).bind(history.repo()).execute(db).await.map(drop)
-        })
+        self.execute(sqlx::query(sql).bind(pinned).bind(id).bind(history.repo()))
     }
 
     /// Deletes checkpoints, and gives their children new parents.
-    pub fn delete_checkpoints(
+    pub(crate) fn delete_checkpoints(
         &self,
         history: &HistoryLock<'_>,
-        doomed: &[CheckpointId],
-        adopted: &[(CheckpointId, Option<CheckpointId>, ChangeSummary)],
+        ids: &[CheckpointId],
+        new_parents: &[NewParent<'_>],
     ) -> Result<()> {
+        let delete = "DELETE FROM checkpoints
+                      WHERE id IN (SELECT value FROM json_each(?)) AND +repo = ?";
+        let update = "UPDATE checkpoints
+                      SET parent = ?, details = json_set(details, '$.step', json(?)) WHERE id = ?";
         self.write(async |db| {
-            let sql = "DELETE FROM checkpoints WHERE id IN (SELECT value FROM json_each(?)) AND +repo = ?";
-            sqlx::query(sql).bind(to_json(&doomed)?).bind(history.repo()).execute(&mut *db).await?;
-            for (child, parent, step) in adopted {
-                let sql = "UPDATE checkpoints SET parent = ?, details = json_set(details, '$.step', json(?)) WHERE id = ?";
-                sqlx::query(sql).bind(parent).bind(to_json(step)?).bind(child).execute(&mut *db).await?;
+            sqlx::query(delete).bind(to_json(&ids)?).bind(history.repo()).execute(&mut *db).await?;
+            for NewParent { child, parent, step } in new_parents {
+                let query = sqlx::query(update).bind(parent).bind(to_json(step)?).bind(child);
+                query.execute(&mut *db).await?;
             }
             Ok(())
         })
@@ -221,7 +231,7 @@ impl FromRow<'_, SqliteRow> for Record {
             pinned: row.try_get("pinned")?,
             before_mass_deletion: row.try_get("before_mass_deletion")?,
             snapshot: Snapshot::from_row(row)?,
-            // The files matter more than what is said of them. `check` reports it.
+            // Damaged details must not make the files unreachable. `check` reports them.
             details: row.try_get("details").and_then(from_json).unwrap_or_default(),
         })
     }

@@ -11,8 +11,10 @@ impl Store {
     pub fn faults(&self, deep: bool) -> Result<Vec<String>> {
         let checks = [
             if deep { "PRAGMA integrity_check(10)" } else { "PRAGMA quick_check(10)" },
-            r#"SELECT DISTINCT 'a row of ' || "table" || ' belongs to no row of ' || parent FROM pragma_foreign_key_check"#,
-            "SELECT 'the description of checkpoint ' || id || ' cannot be read' FROM checkpoints WHERE NOT json_valid(details) LIMIT 10",
+            r#"SELECT DISTINCT 'a row of ' || "table" || ' belongs to no row of ' || parent
+               FROM pragma_foreign_key_check"#,
+            "SELECT 'the description of checkpoint ' || id || ' cannot be read'
+             FROM checkpoints WHERE NOT json_valid(details) LIMIT 10",
         ];
         let mut faults = Vec::new();
         for sql in checks {
@@ -35,7 +37,7 @@ impl Store {
         Ok(faults)
     }
 
-    pub fn object_ids(&self) -> Result<HashSet<ObjectId>> {
+    pub(crate) fn object_ids(&self) -> Result<HashSet<ObjectId>> {
         let sql = "SELECT hash FROM objects WHERE length(hash) = 32";
         self.read(async |db| sqlx::query_scalar(sql).fetch_all(db).await).map(HashSet::from_iter)
     }

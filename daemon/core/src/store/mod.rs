@@ -5,18 +5,19 @@
 
 mod batch;
 mod checkpoints;
+mod free_text;
+mod gc_guard;
+mod graph;
 mod history_lock;
 mod integrity;
 mod mark;
 mod notes;
 mod objects;
 mod open;
-mod purge;
-mod purge_text;
 mod readers;
 mod repos;
 mod restores;
-mod roots;
+mod rewrite;
 mod salvage;
 mod sessions;
 mod sweep;
@@ -26,56 +27,51 @@ mod writer;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Weak;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
 
 pub use batch::Batch;
-pub use checkpoints::{Filter, NewCheckpoint};
+pub use checkpoints::Filter;
+pub(crate) use checkpoints::{NewCheckpoint, NewParent};
 use futures_executor::block_on;
+use gc_guard::GcState;
+pub use gc_guard::{GcGuard, Retained};
+pub use graph::{Object, Reference, Role};
 pub use history_lock::{HistoryLock, HistoryMutex};
-pub use mark::ToWeigh;
+pub(crate) use mark::RepoSnapshots;
 pub use objects::CHUNKED_ABOVE;
 use parking_lot::{Mutex, RwLock};
-pub use purge::PendingWipe;
 use readers::Readers;
-use roots::Spared;
-pub use roots::{GcGuard, Retained};
+pub use rewrite::PendingVacuum;
+pub(crate) use rewrite::{Rewrite, RewrittenCheckpoint};
 pub use salvage::{Salvage, salvage};
-use sqlx::sqlite::{SqliteArgumentsBuffer, SqliteTypeInfo, SqliteValueRef};
+use sqlx::query::Query;
+use sqlx::sqlite::{SqliteArguments, SqliteArgumentsBuffer, SqliteTypeInfo, SqliteValueRef};
 use sqlx::{Connection, Sqlite, SqliteConnection};
-pub use sweep::Swept;
+pub use sweep::{Garbage, Sweep, Swept};
 use writer::{Newest, Writer};
 
 use crate::error::{Error, Result};
-use crate::model::{ObjectId, RepoId, Snapshot};
+use crate::model::ObjectId;
 
 pub struct Store {
     path: PathBuf,
-    /// This lock is fair, and bulk work queues for it one at a time: a save waits for one batch.
+    /// This lock is fair, so a save waits only for the transactions that were queued before it.
     writer: tokio::sync::Mutex<Writer>,
+    /// Bulk work takes this before `writer`, so that only one bulk transaction is ever queued.
     bulk_turn: Mutex<()>,
     newest: Newest,
     readers: Readers,
-    /// A token for each [`GcGuard`] that sweeps wait for.
-    guards: Mutex<Vec<Weak<()>>>,
-    /// Set during a sweep. It is locked while a batch is deleted.
-    spared: Mutex<Option<Spared>>,
-    /// When the sweep under way began to wait for older guards, while it still does.
-    sweep_waiting_since: Mutex<Option<Instant>>,
-    /// The last row from before a sweep first met a damaged tree, which may refer to any row up to it.
-    blind_up_to: Mutex<Option<i64>>,
-    /// Snapshots that no checkpoint need name: live trees, test runs and slow readers.
-    retained: Mutex<Vec<(RepoId, Weak<Snapshot>)>>,
-    /// The objects that failed a read, being damaged or missing. They are stored afresh when next seen.
+    gc: GcState,
+    /// The objects that were damaged or missing when read. The next scan that sees their content
+    /// stores it again.
     damaged: RwLock<HashSet<ObjectId>>,
     damage_count: AtomicU64,
     bytes_written: AtomicU64,
-    wipes_requested: AtomicU64,
+    vacuums_requested: AtomicU64,
 }
 
 impl Store {
-    /// Bytes of objects written since the daemon started.
+    /// Bytes of objects written since the store was opened.
     pub fn bytes_written(&self) -> u64 {
         self.bytes_written.load(Ordering::Relaxed)
     }
@@ -84,7 +80,7 @@ impl Store {
     pub fn used_bytes(&self) -> Result<u64> {
         let sql = "SELECT (page_count - freelist_count) * page_size
                    FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-        self.read(async |db| sqlx::query_scalar(sql).fetch_one(db).await)
+        self.scalar(sql)
     }
 
     /// The free space on the store's file system.
@@ -96,8 +92,20 @@ impl Store {
         &self,
         query: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
-        let outcome = block_on(self.readers.read(query));
-        outcome.map_err(|cause| self.failure(cause))
+        block_on(self.readers.read(query)).map_err(|cause| Error::database(&self.path, cause))
+    }
+
+    /// Reads the one number that a query without parameters gives.
+    fn scalar<T>(&self, sql: &'static str) -> Result<T>
+    where
+        T: for<'r> sqlx::Decode<'r, Sqlite> + sqlx::Type<Sqlite> + Send + Unpin,
+    {
+        self.read(async |db| sqlx::query_scalar(sql).fetch_one(db).await)
+    }
+
+    /// Runs one statement, which is on disk when this returns.
+    fn execute(&self, query: Query<'_, Sqlite, SqliteArguments>) -> Result<()> {
+        self.write(async |db| query.execute(db).await.map(drop))
     }
 
     /// Runs one transaction, which is on disk when this returns.
@@ -130,7 +138,7 @@ impl Store {
             if outcome.is_err() {
                 self.newest.lock().clear();
                 // On a full disk SQLite has rolled back already, and this fails. sqlx's own
-                // transactions would then believe one to be open for good.
+                // transaction type would then think that one is open forever.
                 let _ = sqlx::query("ROLLBACK").execute(db).await;
             }
             crate::test_hooks::point("commit");
@@ -148,14 +156,10 @@ impl Store {
             writer.set_syncing(syncs).await?;
             work(&mut writer.db).await
         });
-        outcome.map_err(|cause| self.failure(cause))
+        outcome.map_err(|cause| Error::database(&self.path, cause))
     }
 
-    fn failure(&self, cause: sqlx::Error) -> Error {
-        Error::database(&self.path, cause)
-    }
-
-    /// Folds the write-ahead log into the database and empties it.
+    /// Copies the write-ahead log into the database, and empties the log.
     pub fn flush_log(&self) -> Result<()> {
         self.with_writer(true, async |db| {
             sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *db).await?;

@@ -10,10 +10,11 @@ use super::{Store, from_json, to_json};
 use crate::error::Result;
 use crate::model::{CheckpointId, NoteRow, ObjectId, Record, RepoId};
 
-const KNOW_FILE: &str = "INSERT OR IGNORE INTO note_files SELECT ?1 WHERE ?1 IS NOT NULL";
+const REMEMBER_FILE: &str = "INSERT OR IGNORE INTO note_files SELECT ?1 WHERE ?1 IS NOT NULL";
 
 impl Store {
-    /// Makes a note its repo's current one. It replaces a derived note of the same checkpoint, never a written one.
+    /// Makes a note its repo's current one. It replaces the text of a derived note of the same
+    /// checkpoint, but never that of a written one.
     pub fn put_note(&self, row: &NoteRow, file_content: Option<ObjectId>) -> Result<()> {
         let sql = "INSERT INTO notes (checkpoint, repo, rank, restored, derived, file, note)
                    VALUES (?1, ?2, (SELECT coalesce(max(rank), 0) + 1 FROM notes WHERE repo = ?2), ?3, ?4, ?5, ?6)
@@ -28,7 +29,7 @@ impl Store {
                 .bind(to_json(&row.note)?)
                 .execute(&mut *db)
                 .await?;
-            sqlx::query(KNOW_FILE).bind(file_content).execute(db).await.map(drop)
+            sqlx::query(REMEMBER_FILE).bind(file_content).execute(db).await.map(drop)
         })
     }
 
@@ -36,33 +37,28 @@ impl Store {
     pub fn amend_note(&self, row: &NoteRow, file_content: Option<ObjectId>) -> Result<()> {
         self.write(async |db| {
             let sql = "UPDATE notes SET note = ? WHERE checkpoint = ?";
-            sqlx::query(sql)
-                .bind(to_json(&row.note)?)
-                .bind(&row.record.id)
-                .execute(&mut *db)
-                .await?;
-            sqlx::query(KNOW_FILE).bind(file_content).execute(db).await.map(drop)
+            let query = sqlx::query(sql).bind(to_json(&row.note)?).bind(&row.record.id);
+            query.execute(&mut *db).await?;
+            sqlx::query(REMEMBER_FILE).bind(file_content).execute(db).await.map(drop)
         })
     }
 
     pub fn knows_note_file(&self, content: ObjectId) -> Result<bool> {
-        self.read(async |db| {
-            sqlx::query_scalar("SELECT count(*) > 0 FROM note_files WHERE hash = ?")
-                .bind(content)
-                .fetch_one(db)
-                .await
-        })
+        let sql = "SELECT count(*) > 0 FROM note_files WHERE hash = ?";
+        self.read(async |db| sqlx::query_scalar(sql).bind(content).fetch_one(db).await)
     }
 
     /// The highest rank first.
     pub fn notes(&self, repo: &RepoId, limit: u32) -> Result<Vec<NoteRow>> {
-        let sql = "SELECT c.*, restored, derived, file, note FROM notes n JOIN checkpoints c ON c.id = checkpoint
+        let sql = "SELECT c.*, restored, derived, file, note
+                   FROM notes n JOIN checkpoints c ON c.id = checkpoint
                    WHERE n.repo = ? ORDER BY rank DESC LIMIT ?";
         self.read(async |db| sqlx::query_as(sql).bind(repo).bind(limit).fetch_all(db).await)
     }
 
     pub fn note(&self, checkpoint: &CheckpointId) -> Result<Option<NoteRow>> {
-        let sql = "SELECT c.*, restored, derived, file, note FROM notes JOIN checkpoints c ON c.id = checkpoint WHERE checkpoint = ?";
+        let sql = "SELECT c.*, restored, derived, file, note
+                   FROM notes JOIN checkpoints c ON c.id = checkpoint WHERE checkpoint = ?";
         self.read(async |db| sqlx::query_as(sql).bind(checkpoint).fetch_optional(db).await)
     }
 }

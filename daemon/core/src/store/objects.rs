@@ -1,4 +1,4 @@
-//! Reads objects, and never returns a byte that its hash does not vouch for.
+//! Reads objects, and checks each against its hash.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -41,27 +41,21 @@ impl GcGuard<'_> {
             Stored::Whole(bytes) => (Some(bytes), Vec::new()),
             Stored::Chunks(chunks) => (None, chunks),
         };
-        Ok(Content {
-            guard: self,
-            id,
-            whole,
-            chunks: chunks.into_iter(),
-            hasher: blake3::Hasher::new(),
-        })
+        let chunks = chunks.into_iter();
+        Ok(Content { guard: self, id, whole, chunks, hasher: blake3::Hasher::new() })
     }
 
     pub fn bytes(&self, id: ObjectId) -> Result<Vec<u8>> {
-        self.content(id)?.try_fold(Vec::new(), |mut all, piece| {
-            if all.is_empty() {
-                return piece;
-            }
-            all.extend(piece?);
-            Ok(all)
-        })
+        let mut content = self.content(id)?;
+        let mut bytes = content.next().transpose()?.unwrap_or_default();
+        for piece in content {
+            bytes.extend(piece?);
+        }
+        Ok(bytes)
     }
 
-    /// Whether an entry is a SQLite database. A copy that cannot be read is taken for none, and
-    /// whoever needs its bytes fails on it.
+    /// Whether an entry is a SQLite database. It is false if the entry cannot be read; the error
+    /// is reported when its bytes are needed.
     pub fn is_database(&self, entry: &Entry) -> bool {
         if entry.kind != EntryKind::File || !sqlite::has_database_size(entry.size) {
             return false;
@@ -71,14 +65,18 @@ impl GcGuard<'_> {
     }
 
     pub fn json<T: DeserializeOwned>(&self, id: ObjectId) -> Result<T> {
-        serde_json::from_slice(&self.bytes(id)?).map_err(|_| self.found_damaged(id))
+        self.parse_json(id, &self.bytes(id)?)
+    }
+
+    pub(super) fn parse_json<T: DeserializeOwned>(&self, id: ObjectId, bytes: &[u8]) -> Result<T> {
+        serde_json::from_slice(bytes).map_err(|_| self.found_damaged(id))
     }
 
     pub fn verify(&self, id: ObjectId) -> Result<()> {
         self.content(id)?.try_for_each(|piece| piece.map(drop))
     }
 
-    pub fn chunks_of(&self, id: ObjectId) -> Result<Vec<ObjectId>> {
+    pub(super) fn chunks_of(&self, id: ObjectId) -> Result<Vec<ObjectId>> {
         let sql = "SELECT data FROM objects WHERE hash = ? AND encoding = 2";
         let list: Option<Vec<u8>> =
             self.read(async |db| sqlx::query_scalar(sql).bind(id).fetch_optional(db).await)?;
@@ -120,21 +118,21 @@ impl Store {
         self.read(async |db| sqlx::query_as(sql).fetch_one(db).await)
     }
 
-    /// Grows whenever damage is found, which tells stat caches to doubt themselves.
+    /// Grows whenever damage is found, so that scans know to read the affected files again.
     pub fn damage_count(&self) -> u64 {
         self.damage_count.load(Ordering::SeqCst)
     }
 
-    /// Has the next scan that sees this content store it afresh.
-    fn heal_when_seen(&self, id: ObjectId) {
+    /// Makes the next scan that sees this content store it again.
+    fn mark_damaged(&self, id: ObjectId) {
         if self.damaged.write().insert(id) {
             self.damage_count.fetch_add(1, Ordering::SeqCst);
         }
     }
 
     /// Remembers across restarts that an object which is needed cannot be read.
-    pub fn record_lost(&self, id: ObjectId) {
-        self.heal_when_seen(id);
+    pub(crate) fn record_lost(&self, id: ObjectId) {
+        self.mark_damaged(id);
         let sql = "INSERT OR IGNORE INTO damaged_objects VALUES (?)";
         if let Err(error) = self.write(async |db| sqlx::query(sql).bind(id).execute(db).await) {
             tracing::warn!("cannot record a damaged object: {error}");
@@ -143,7 +141,7 @@ impl Store {
 
     /// Nothing is recorded: only `check` can tell whether any checkpoint still needs the object.
     fn found_missing(&self, id: ObjectId) -> Error {
-        self.heal_when_seen(id);
+        self.mark_damaged(id);
         Error::ObjectMissing { id }
     }
 
@@ -177,7 +175,7 @@ impl Iterator for Content<'_> {
             Err(error) if !error.is_damaged() => return Some(Err(error)),
             _ => None,
         };
-        // The chunks are each intact, but only the whole shows that their list is.
+        // Each chunk has been checked. Only the hash of the whole shows that their list is intact.
         let intact = piece.filter(|piece| {
             self.hasher.update(piece);
             self.chunks.len() > 0 || ObjectId::from(self.hasher.finalize()) == self.id

@@ -44,7 +44,7 @@ impl Store {
         if !is_new {
             Self::refuse_if_newer(path).await?;
         }
-        // Setting it writes, and a store has to open on a full disk too.
+        // Setting `auto_vacuum` writes to the file, and an old store must open on a full disk too.
         let writing =
             if is_new { options.auto_vacuum(SqliteAutoVacuum::Incremental) } else { options };
         let writing = writing
@@ -66,14 +66,10 @@ impl Store {
             writer: Writer::new(writer, newest.clone()).await.map_err(failed)?.into(),
             bulk_turn: Default::default(),
             newest,
-            guards: Default::default(),
-            sweep_waiting_since: Default::default(),
-            spared: Default::default(),
-            blind_up_to: Default::default(),
-            retained: Default::default(),
+            gc: Default::default(),
             damage_count: Default::default(),
             bytes_written: Default::default(),
-            wipes_requested: Default::default(),
+            vacuums_requested: Default::default(),
         })
     }
 }

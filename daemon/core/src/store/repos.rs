@@ -13,9 +13,8 @@ use crate::model::{ObjectId, RepoId, RepoRow};
 
 impl Store {
     pub fn repos(&self) -> Result<Vec<RepoRow>> {
-        self.read(async |db| {
-            sqlx::query_as("SELECT * FROM repos ORDER BY rowid").fetch_all(db).await
-        })
+        let sql = "SELECT * FROM repos ORDER BY rowid";
+        self.read(async |db| sqlx::query_as(sql).fetch_all(db).await)
     }
 
     pub fn put_repo(&self, repo: &RepoRow) -> Result<()> {

@@ -4,8 +4,6 @@ use super::{Store, to_json};
 use crate::error::{Error, Result};
 use crate::model::{CheckpointId, RepoId, RestoreJournal};
 
-const PUT: &str =
-    "INSERT OR REPLACE INTO restores (repo, finished, safety, journal) VALUES (?, ?, ?, ?)";
 const CLEAR_UNFINISHED: &str = "DELETE FROM restores WHERE repo = ? AND NOT finished";
 
 impl Store {
@@ -22,10 +20,8 @@ impl Store {
         let text: Option<String> = self.read(async |db| {
             sqlx::query_scalar(sql).bind(repo).bind(finished).fetch_optional(db).await
         })?;
-        text.as_deref()
-            .map(serde_json::from_str)
-            .transpose()
-            .map_err(|cause| Error::JournalDamaged { source: cause.into() })
+        let Some(text) = text else { return Ok(None) };
+        serde_json::from_str(&text).map_err(|cause| Error::JournalDamaged { source: cause.into() })
     }
 
     pub fn needed_by_undo(&self, repo: &RepoId) -> Result<Vec<CheckpointId>> {
@@ -44,20 +40,15 @@ impl Store {
     fn put_journal(&self, repo: &RepoId, journal: &RestoreJournal, finished: bool) -> Result<()> {
         self.write(async |db| {
             sqlx::query(CLEAR_UNFINISHED).bind(repo).execute(&mut *db).await?;
-            let (safety, journal) = (to_json(&journal.safety)?, to_json(journal)?);
-            sqlx::query(PUT)
-                .bind(repo)
-                .bind(finished)
-                .bind(safety)
-                .bind(journal)
-                .execute(db)
-                .await
-                .map(drop)
+            let sql = "INSERT OR REPLACE INTO restores (repo, finished, safety, journal)
+                       VALUES (?, ?, ?, ?)";
+            let query = sqlx::query(sql).bind(repo).bind(finished).bind(to_json(&journal.safety)?);
+            query.bind(to_json(journal)?).execute(db).await.map(drop)
         })
     }
 
     /// Forgets a restore that was rolled back.
     pub fn abandon_restore(&self, repo: &RepoId) -> Result<()> {
-        self.write(async |db| sqlx::query(CLEAR_UNFINISHED).bind(repo).execute(db).await.map(drop))
+        self.execute(sqlx::query(CLEAR_UNFINISHED).bind(repo))
     }
 }

@@ -8,15 +8,18 @@ use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 use super::Store;
 use crate::error::{DatabaseFault, Error, IoContext, Result};
 
-/// Those that have row ids. The others hold only what is found out again.
+/// These have row ids, by which the readable part of a damaged table can be found.
 const TABLES: [&str; 8] =
     ["objects", "repos", "checkpoints", "restores", "sessions", "journal", "test_runs", "notes"];
+/// These are copied whole or not at all. Losing them loses no work.
+const MINOR_TABLES: [&str; 4] = ["chores", "note_files", "turn_boundaries", "pruned_sessions"];
 const ROWS_AT_ONCE: i64 = 256;
-/// So many row ids in a row are tried one by one. After that the steps grow.
-const PATIENCE: i64 = 2000;
+/// After this many unreadable row ids in a row, the search takes larger steps.
+const MAX_SINGLE_STEPS: i64 = 2000;
 
-/// Makes the rows that survived agree with each other. A stat cache may vouch for what is lost.
-const MEND: &str = "
+/// Makes the rows that survived agree with each other. Stat caches go, since they would
+/// make scans skip files whose objects are lost.
+const MAKE_CONSISTENT: &str = "
     UPDATE repos SET stat_cache = NULL, stat_tree = NULL;
     UPDATE repos SET identity = '{}' WHERE NOT json_valid(identity);
     INSERT OR IGNORE INTO repos (id, root, watched, replaced, identity)
@@ -51,26 +54,21 @@ async fn replace_with_copy(path: &Path) -> Result<Salvage> {
     {
         return Err(refusal);
     }
-    let (draft, kept) = (
-        path.with_extension("salvage"),
-        path.with_extension(format!(
-            "damaged-{}.db",
-            crate::clock::now().format("%Y%m%dT%H%M%S%3f")
-        )),
-    );
+    let draft = path.with_extension("salvage");
+    let time = crate::clock::now().format("%Y%m%dT%H%M%S%3f");
+    let kept = path.with_extension(format!("damaged-{time}.db"));
     for stale in [draft.clone(), beside(&draft, "-wal"), beside(&draft, "-shm")] {
         let _ = fs::remove_file(stale);
     }
-    // Linked, so that whenever this is cut short the store is where it was.
+    // A link and not a rename, so that the store is still in place if this is interrupted.
     fs::hard_link(path, &kept).cannot("keep", path)?;
     if beside(path, "-wal").exists() {
         fs::copy(beside(path, "-wal"), beside(&kept, "-wal")).cannot("keep the log of", path)?;
     }
     let Store { writer, readers, .. } = Store::connect(&draft).await?;
-    readers.close().await.map_err(|cause| Error::database(&draft, cause))?;
-    let (checkpoints, incomplete) = copy(writer.into_inner().db, &kept)
-        .await
-        .map_err(|cause| Error::database(&draft, cause))?;
+    let failed = |cause| Error::database(&draft, cause);
+    readers.close().await.map_err(failed)?;
+    let (checkpoints, incomplete) = copy(writer.into_inner().db, &kept).await.map_err(failed)?;
     for log in ["-wal", "-shm"] {
         let _ = fs::remove_file(beside(path, log));
     }
@@ -90,32 +88,23 @@ async fn copy(mut db: SqliteConnection, old: &Path) -> sqlx::Result<(u64, Vec<St
     let escaped: String =
         old.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
     // A writable schema makes SQLite put up with a file that is shorter than its header says.
-    sqlx::raw_sql(
-        "PRAGMA foreign_keys = OFF; PRAGMA writable_schema = ON; PRAGMA synchronous = OFF",
-    )
-    .execute(&mut db)
-    .await?;
-    let is_readable = sqlx::query("ATTACH ? AS old")
-        .bind(format!("file:{escaped}?mode=ro"))
-        .execute(&mut db)
-        .await
-        .is_ok();
+    let sql = "PRAGMA foreign_keys = OFF; PRAGMA writable_schema = ON; PRAGMA synchronous = OFF";
+    sqlx::raw_sql(sql).execute(&mut db).await?;
+    let attach = sqlx::query("ATTACH ? AS old").bind(format!("file:{escaped}?mode=ro"));
+    let is_readable = attach.execute(&mut db).await.is_ok();
     let mut incomplete = Vec::new();
     for table in TABLES {
         if !is_readable || !copy_table(&mut db, table).await? {
             incomplete.push(table.into());
         }
     }
-    for table in ["chores", "note_files", "turn_boundaries", "pruned_sessions"] {
-        let _ = sqlx::query(AssertSqlSafe(format!(
-            "INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table}"
-        )))
-        .execute(&mut db)
-        .await;
+    for table in MINOR_TABLES {
+        let sql = format!("INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table}");
+        let _ = sqlx::query(AssertSqlSafe(sql)).execute(&mut db).await;
     }
     let _ = sqlx::query("DETACH old").execute(&mut db).await;
     sqlx::raw_sql("PRAGMA synchronous = FULL").execute(&mut db).await?;
-    sqlx::raw_sql(MEND).execute(&mut db).await?;
+    sqlx::raw_sql(MAKE_CONSISTENT).execute(&mut db).await?;
     let checkpoints =
         sqlx::query_scalar("SELECT count(*) FROM checkpoints").fetch_one(&mut db).await?;
     sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut db).await?;
@@ -124,33 +113,17 @@ async fn copy(mut db: SqliteConnection, old: &Path) -> sqlx::Result<(u64, Vec<St
 
 /// Goes through the row ids, and steps over those that cannot be read. Returns whether all could.
 async fn copy_table(db: &mut SqliteConnection, table: &str) -> sqlx::Result<bool> {
-    let ahead = format!(
-        "SELECT max(n) FROM (SELECT rowid n FROM old.{table} NOT INDEXED WHERE rowid >= ? ORDER BY rowid LIMIT ?)"
-    );
-    let insert = format!(
-        "INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table} NOT INDEXED WHERE rowid BETWEEN ? AND ?"
-    );
-    let (mut from, mut rows, mut misses, mut is_whole) = (0_i64, ROWS_AT_ONCE, 0, true);
+    let mut from = 0;
+    let mut rows = ROWS_AT_ONCE;
+    let mut misses = 0;
+    let mut is_whole = true;
     loop {
-        let last = sqlx::query_scalar::<_, Option<i64>>(AssertSqlSafe(&*ahead))
-            .bind(from)
-            .bind(rows)
-            .fetch_one(&mut *db)
-            .await;
-        let copied = match last {
-            Ok(None) => return Ok(is_whole),
-            Ok(Some(last)) => sqlx::query(AssertSqlSafe(&*insert))
-                .bind(from)
-                .bind(last)
-                .execute(&mut *db)
-                .await
-                .map(|_| last.max(from)),
-            Err(cause) => Err(cause),
-        };
-        let next = match copied {
-            Ok(last) => {
-                (rows, misses) = (ROWS_AT_ONCE.min(rows * 2), 0);
-                last.checked_add(1)
+        let next = match copy_rows(db, table, from, rows).await {
+            Ok(None) => None,
+            Ok(Some(last)) => {
+                rows = ROWS_AT_ONCE.min(rows * 2);
+                misses = 0;
+                last.max(from).checked_add(1)
             }
             Err(cause) if DatabaseFault::of(&cause) == DatabaseFault::DiskFull => {
                 return Err(cause);
@@ -160,11 +133,28 @@ async fn copy_table(db: &mut SqliteConnection, table: &str) -> sqlx::Result<bool
                 Some(from)
             }
             Err(_) => {
-                (misses, is_whole) = (misses + 1, false);
-                from.checked_add(if misses < PATIENCE { 1 } else { 1 + from / 50 })
+                misses += 1;
+                is_whole = false;
+                from.checked_add(if misses < MAX_SINGLE_STEPS { 1 } else { 1 + from / 50 })
             }
         };
         let Some(next) = next else { return Ok(is_whole) };
         from = next;
     }
+}
+
+/// Copies up to `rows` rows, starting at the row id `from`. Returns the last id, if there was any.
+async fn copy_rows(
+    db: &mut SqliteConnection,
+    table: &str,
+    from: i64,
+    rows: i64,
+) -> sqlx::Result<Option<i64>> {
+    let source = format!("FROM old.{table} NOT INDEXED WHERE rowid");
+    let sql = format!("SELECT max(n) FROM (SELECT rowid n {source} >= ? ORDER BY rowid LIMIT ?)");
+    let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(from).bind(rows);
+    let Some(last) = query.fetch_one(&mut *db).await? else { return Ok(None) };
+    let sql = format!("INSERT OR IGNORE INTO main.{table} SELECT * {source} BETWEEN ? AND ?");
+    sqlx::query(AssertSqlSafe(sql)).bind(from).bind(last).execute(db).await?;
+    Ok(Some(last))
 }

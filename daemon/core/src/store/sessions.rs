@@ -37,20 +37,17 @@ impl Store {
                 .await?;
             if let Some(entry) = entry {
                 let sql = "INSERT INTO journal (repo, session, entry) VALUES (?, ?, ?)";
-                sqlx::query(sql)
-                    .bind(repo)
-                    .bind(&session.id)
-                    .bind(to_json(entry)?)
-                    .execute(db)
-                    .await?;
+                let query = sqlx::query(sql).bind(repo).bind(&session.id).bind(to_json(entry)?);
+                query.execute(db).await?;
             }
             Ok(())
         })
     }
 
-    /// The sessions whose id starts so, most recently active first.
+    /// The sessions whose id has this prefix, most recently active first.
     pub fn sessions(&self, repo: &RepoId, id_prefix: &str, limit: u32) -> Result<Vec<SessionRow>> {
-        let sql = "SELECT * FROM sessions WHERE repo = ?1 AND substr(id, 1, length(?2)) = ?2 ORDER BY active_at DESC LIMIT ?3";
+        let sql = "SELECT * FROM sessions WHERE repo = ?1 AND substr(id, 1, length(?2)) = ?2
+                   ORDER BY active_at DESC LIMIT ?3";
         self.read(async |db| {
             sqlx::query_as(sql).bind(repo).bind(id_prefix).bind(limit).fetch_all(db).await
         })
@@ -98,13 +95,18 @@ impl Store {
     }
 
     pub fn session_was_pruned(&self, repo: &RepoId, id_prefix: &str) -> Result<bool> {
-        let sql = "SELECT count(*) > 0 FROM pruned_sessions WHERE repo = ?1 AND substr(id, 1, length(?2)) = ?2";
+        let sql = "SELECT count(*) > 0 FROM pruned_sessions
+                   WHERE repo = ?1 AND substr(id, 1, length(?2)) = ?2";
         self.read(async |db| sqlx::query_scalar(sql).bind(repo).bind(id_prefix).fetch_one(db).await)
     }
 
     /// Drops the sessions that have ended and have no checkpoint left, and the test runs from
     /// before `cutoff` that have none.
-    pub fn prune_journal(&self, repo: &RepoId, cutoff: DateTime<chrono::Utc>) -> Result<()> {
+    pub fn prune_sessions_and_test_runs(
+        &self,
+        repo: &RepoId,
+        cutoff: DateTime<chrono::Utc>,
+    ) -> Result<()> {
         let sessions = [
             "INSERT OR REPLACE INTO pruned_sessions
              SELECT repo, id, ended_at FROM sessions WHERE repo = ?1 AND ended_at IS NOT NULL

@@ -1,161 +1,173 @@
 //! Deletes the objects that nothing needs, and gives their space back.
+//!
+//! A sweep has three steps: [`Store::begin_sweep`], [`Sweep::mark`] and [`Garbage::delete`]. Other
+//! work goes on during and between them, and whatever it stores or comes to need is kept.
 
-use std::time::{Duration, Instant};
+use std::sync::Weak;
 
 use parking_lot::MutexGuard;
 use sqlx::QueryBuilder;
 
 use super::Store;
+use super::gc_guard::UsedDuringSweep;
+use super::graph::Object;
 use super::mark::Marks;
-use super::roots::Spared;
 use crate::cancellation::Cancellation;
 use crate::error::Result;
 use crate::model::ObjectId;
 
-const LIST_ROWS: u32 = 10_000;
-/// A save waits for one such batch at most.
-const DELETE_ROWS: usize = 48;
+const ROWS_PER_LISTING: u32 = 10_000;
+/// A save waits for one such transaction at most.
+const ROWS_PER_DELETE: usize = 48;
+
+/// A sweep that has begun. Dropping it ends it.
+pub struct Sweep<'a> {
+    store: &'a Store,
+    /// The roots at the start. A checkpoint that is deleted later may still be being read.
+    first_roots: Vec<Object>,
+    older_guards: Vec<Weak<()>>,
+}
+
+/// The objects that nothing needed when they were marked.
+pub struct Garbage<'a> {
+    store: &'a Store,
+    marks: Marks,
+    unmarked: Vec<ObjectId>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Swept {
     Fully,
-    /// A damaged tree hid what it refers to, so the objects that are older than the damage stay.
+    /// A damaged tree may refer to any object that is older than the damage, so those were kept.
     AroundDamage,
-    /// Work that began earlier has not ended, and nothing was deleted.
-    Postponed,
 }
 
 impl Store {
-    /// Only one sweep may run at a time. It stops nobody: whatever is put meanwhile is spared, and
-    /// it waits only for the guards that are older than itself, until `give_up` says that it has waited long enough.
-    pub fn sweep(
-        &self,
-        cancellation: &Cancellation,
-        give_up: &dyn Fn(Duration) -> bool,
-    ) -> Result<Swept> {
-        *self.spared.lock() = Some(Spared::default());
-        let outcome = self.delete_unneeded(cancellation, give_up);
-        *self.spared.lock() = None;
-        let swept = outcome?;
-        if swept != Swept::Postponed {
-            self.shrink(cancellation)?;
-        }
-        Ok(swept)
+    /// Only one sweep may exist at a time.
+    pub fn begin_sweep(&self) -> Result<Sweep<'_>> {
+        *self.gc.used_during_sweep.lock() = Some(UsedDuringSweep::default());
+        let mut sweep = Sweep { store: self, first_roots: Vec::new(), older_guards: Vec::new() };
+        sweep.first_roots = self.roots()?;
+        sweep.older_guards = self.gc.guards.lock().clone();
+        Ok(sweep)
+    }
+}
+
+impl Sweep<'_> {
+    /// Whether a guard that is older than the sweep still lives.
+    pub fn is_blocked(&self) -> bool {
+        self.older_guards.iter().any(|token| token.strong_count() > 0)
     }
 
-    /// How long the sweep under way has been waiting for older guards. Zero if none is.
-    pub fn sweep_has_waited(&self) -> Duration {
-        self.sweep_waiting_since.lock().map_or(Duration::ZERO, |since| since.elapsed())
-    }
-
-    fn delete_unneeded(
-        &self,
-        cancellation: &Cancellation,
-        give_up: &dyn Fn(Duration) -> bool,
-    ) -> Result<Swept> {
-        // A checkpoint that is deleted from here on may still be in somebody's hands.
-        let mut roots = self.all_roots()?;
-        if !self.wait_for_older_guards(give_up) {
-            cancellation.check()?;
-            return Ok(Swept::Postponed);
+    /// Finds the objects to delete. None while the sweep [is blocked](Self::is_blocked).
+    pub fn mark(&mut self, cancellation: &Cancellation) -> Result<Option<Garbage<'_>>> {
+        if self.is_blocked() {
+            return Ok(None);
         }
-        roots.extend(self.all_roots()?);
-        if let Some(spared) = &mut *self.spared.lock() {
-            roots.append(&mut spared.roots);
+        let store = self.store;
+        let mut roots = self.first_roots.clone();
+        roots.extend(store.roots()?);
+        if let Some(used) = &*store.gc.used_during_sweep.lock() {
+            roots.extend(&used.roots);
         }
         // Only a sweep deletes objects, so its own reads need no protection.
-        let guard = self.guard_retained(Vec::new());
-        let mut marks = Marks::new(&guard);
+        let guard = store.guard_retained(Vec::new());
+        let mut marks = Marks::default();
         for root in roots {
             cancellation.check()?;
-            marks.add_root(root)?;
+            marks.add(&guard, vec![root])?;
         }
-        let last_row = self.read(async |db| {
-            sqlx::query_scalar("SELECT coalesce(max(rowid), 0) FROM objects").fetch_one(db).await
-        })?;
-        let kept_up_to = {
-            let mut blind = self.blind_up_to.lock();
-            *blind = marks.is_blind.then(|| blind.unwrap_or(last_row));
-            blind.unwrap_or(0)
-        };
-        let mut unmarked = self.unmarked(&marks)?;
-        unmarked.retain(|(row, _)| *row > kept_up_to);
-        for batch in unmarked.chunks(DELETE_ROWS) {
-            cancellation.check()?;
-            let spared = self.spared.lock();
-            let doomed = batch.iter().filter(|(_, id)| {
-                !spared.as_ref().is_some_and(|spared| spared.objects.contains(id))
-            });
-            let mut sql = QueryBuilder::new("DELETE FROM objects WHERE hash IN (x''");
-            for (_, id) in doomed {
-                sql.push(", ").push_bind(*id);
-            }
-            // If a power cut undoes it, the next sweep does it again.
-            self.write_unsynced(async |db| {
-                sql.push(")").build().persistent(false).execute(db).await
-            })?;
-            MutexGuard::unlock_fair(spared);
-        }
-        self.forget_damage(&marks)?;
-        Ok(if marks.is_blind { Swept::AroundDamage } else { Swept::Fully })
+        let unmarked = self.list_unmarked(&marks, self.last_row_to_keep(&marks)?)?;
+        Ok(Some(Garbage { store, marks, unmarked }))
     }
 
-    fn unmarked(&self, marks: &Marks<'_>) -> Result<Vec<(i64, ObjectId)>> {
+    /// The rows up to this one stay even without a mark, since a damaged tree may refer to them.
+    fn last_row_to_keep(&self, marks: &Marks) -> Result<i64> {
+        let mut keep_up_to = self.store.gc.keep_rows_up_to.lock();
+        if !marks.is_incomplete {
+            *keep_up_to = None;
+        } else if keep_up_to.is_none() {
+            *keep_up_to = Some(self.store.scalar("SELECT coalesce(max(rowid), 0) FROM objects")?);
+        }
+        Ok(keep_up_to.unwrap_or(0))
+    }
+
+    fn list_unmarked(&self, marks: &Marks, after_row: i64) -> Result<Vec<ObjectId>> {
         let sql = "SELECT rowid, hash FROM objects WHERE hash > ? ORDER BY hash LIMIT ?";
-        let (mut unmarked, mut after) = (Vec::new(), Vec::new());
+        let mut unmarked = Vec::new();
+        let mut after_hash = Vec::new();
         loop {
-            let page: Vec<(i64, ObjectId)> = self.read(async |db| {
-                sqlx::query_as(sql).bind(&after).bind(LIST_ROWS).fetch_all(db).await
-            })?;
+            let query = sqlx::query_as(sql).bind(&after_hash).bind(ROWS_PER_LISTING);
+            let mut page: Vec<(i64, ObjectId)> =
+                self.store.read(async |db| query.fetch_all(db).await)?;
             let Some((_, last)) = page.last() else { break };
-            after = last.0.to_vec();
-            unmarked.extend(page.into_iter().filter(|(_, id)| !marks.contains(id)));
+            after_hash = last.0.to_vec();
+            page.retain(|(row, id)| *row > after_row && !marks.contains(id));
+            unmarked.extend(page);
         }
-        // Neighbours in the table share pages.
+        // Rows that are neighbours share pages, so in this order the fewest pages are written.
         unmarked.sort_unstable();
-        Ok(unmarked)
+        Ok(unmarked.into_iter().map(|(_, id)| id).collect())
     }
+}
 
-    /// Returns whether they all ended in time.
-    fn wait_for_older_guards(&self, give_up: &dyn Fn(Duration) -> bool) -> bool {
-        let older = self.guards.lock().clone();
-        let have_ended = || older.iter().all(|token| token.strong_count() == 0);
-        let began = Instant::now();
-        *self.sweep_waiting_since.lock() = Some(began);
-        while !have_ended() && !give_up(began.elapsed()) {
-            std::thread::sleep(Duration::from_millis(5));
+impl Drop for Sweep<'_> {
+    fn drop(&mut self) {
+        *self.store.gc.used_during_sweep.lock() = None;
+    }
+}
+
+impl Garbage<'_> {
+    /// Deletes the objects that have not been stored again since, and shrinks the file.
+    pub fn delete(self, cancellation: &Cancellation) -> Result<Swept> {
+        for ids in self.unmarked.chunks(ROWS_PER_DELETE) {
+            cancellation.check()?;
+            let used = self.store.gc.used_during_sweep.lock();
+            let mut sql = QueryBuilder::new("DELETE FROM objects WHERE hash IN (x''");
+            for id in ids {
+                if !used.as_ref().is_some_and(|used| used.objects.contains(id)) {
+                    sql.push(", ").push_bind(*id);
+                }
+            }
+            let query = sql.push(")").build().persistent(false);
+            // If a power cut undoes it, the next sweep does it again.
+            self.store.write_unsynced(async |db| query.execute(db).await)?;
+            MutexGuard::unlock_fair(used);
         }
-        *self.sweep_waiting_since.lock() = None;
-        have_ended()
+        self.forget_unneeded_damage()?;
+        self.shrink_file(cancellation)?;
+        Ok(if self.marks.is_incomplete { Swept::AroundDamage } else { Swept::Fully })
     }
 
-    fn forget_damage(&self, marks: &Marks<'_>) -> Result<()> {
-        let unneeded: Vec<_> =
-            self.damaged.read().iter().filter(|id| !marks.contains(id)).copied().collect();
+    fn forget_unneeded_damage(&self) -> Result<()> {
+        let store = self.store;
+        let mut unneeded = store.damaged.read().clone();
+        unneeded.retain(|id| !self.marks.contains(id));
         for id in unneeded {
-            let sql = "DELETE FROM damaged_objects WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM objects WHERE hash = ?1)";
-            self.write(async |db| sqlx::query(sql).bind(id).execute(db).await)?;
+            let sql = "DELETE FROM damaged_objects
+                       WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM objects WHERE hash = ?1)";
+            store.execute(sqlx::query(sql).bind(id))?;
             // One that is still there was put during the sweep, and has yet to be replaced.
             let sql = "SELECT count(*) = 0 FROM objects WHERE hash = ?";
-            if self.read(async |db| sqlx::query_scalar(sql).bind(id).fetch_one(db).await)? {
-                self.damaged.write().remove(&id);
+            if store.read(async |db| sqlx::query_scalar(sql).bind(id).fetch_one(db).await)? {
+                store.damaged.write().remove(&id);
             }
         }
         Ok(())
     }
 
-    fn shrink(&self, cancellation: &Cancellation) -> Result<()> {
-        let free_pages = || {
-            self.read(async |db| sqlx::query_scalar("PRAGMA freelist_count").fetch_one(db).await)
-        };
-        let (mut before, mut left): (u64, u64) = (u64::MAX, free_pages()?);
-        while 0 < left && left < before {
+    fn shrink_file(&self, cancellation: &Cancellation) -> Result<()> {
+        let mut free_before = u64::MAX;
+        loop {
+            let free_pages: u64 = self.store.scalar("PRAGMA freelist_count")?;
+            if free_pages == 0 || free_pages >= free_before {
+                return self.store.flush_log();
+            }
             cancellation.check()?;
-            self.write_unsynced(async |db| {
-                sqlx::query("PRAGMA incremental_vacuum(128)").execute(db).await
-            })?;
-            (before, left) = (left, free_pages()?);
+            let query = sqlx::query("PRAGMA incremental_vacuum(128)");
+            self.store.write_unsynced(async |db| query.execute(db).await)?;
+            free_before = free_pages;
         }
-        self.flush_log()
     }
 }

@@ -11,11 +11,8 @@ impl Store {
     pub fn put_test_run(&self, repo: &RepoId, number: Option<i64>, run: &TestRun) -> Result<i64> {
         let sql = "INSERT OR REPLACE INTO test_runs (seq, repo, at, run) VALUES (?, ?, ?, ?)";
         self.write(async |db| {
-            let insert = sqlx::query(sql)
-                .bind(number)
-                .bind(repo)
-                .bind(run.at.timestamp_millis())
-                .bind(to_json(run)?);
+            let insert = sqlx::query(sql).bind(number).bind(repo);
+            let insert = insert.bind(run.at.timestamp_millis()).bind(to_json(run)?);
             Ok(insert.execute(db).await?.last_insert_rowid())
         })
     }
@@ -30,27 +27,20 @@ impl Store {
         })
     }
 
-    /// Puts a result on a checkpoint. One that says "failed" takes a `tests-passing` label off.
+    /// Puts a result on a checkpoint. A failure turns a `tests-passing` checkpoint into an `auto`.
     pub fn set_test(&self, record: &mut Record, result: &TestResult) -> Result<()> {
         if record.kind == Kind::TestsPassing && !result.passed {
-            let suffix = record
-                .name
-                .strip_prefix(&default_name(record.kind, record.created_at))
-                .unwrap_or_default();
-            (record.name, record.kind) =
-                (default_name(Kind::Auto, record.created_at) + suffix, Kind::Auto);
+            let old_stamp = default_name(record.kind, record.created_at);
+            let suffix = record.name.strip_prefix(&old_stamp).unwrap_or_default();
+            record.name = default_name(Kind::Auto, record.created_at) + suffix;
+            record.kind = Kind::Auto;
         }
         record.details.test = Some(result.clone());
-        let sql = "UPDATE checkpoints SET kind = ?, name = ?, details = json_set(details, '$.test', json(?)) WHERE id = ?";
+        let sql = "UPDATE checkpoints
+                   SET kind = ?, name = ?, details = json_set(details, '$.test', json(?)) WHERE id = ?";
         self.write(async |db| {
-            sqlx::query(sql)
-                .bind(record.kind.as_str())
-                .bind(&record.name)
-                .bind(to_json(result)?)
-                .bind(&record.id)
-                .execute(db)
-                .await
-                .map(drop)
+            let query = sqlx::query(sql).bind(record.kind.as_str()).bind(&record.name);
+            query.bind(to_json(result)?).bind(&record.id).execute(db).await.map(drop)
         })
     }
 }

@@ -6,21 +6,23 @@ use super::{Filter, Store};
 use crate::error::Result;
 use crate::model::{Order, Record, RepoId};
 
-const PAGES: (u32, u32) = (8, 512);
+/// Pages start small, since most callers stop after a few checkpoints.
+const FIRST_PAGE: u32 = 8;
+const LARGEST_PAGE: u32 = 512;
 
 impl Store {
-    /// The checkpoints before `before`, newest first, without those of a bisect's own making.
+    /// The checkpoints before `before`, newest first, without those that a bisect made.
     pub fn timeline<'a>(
         &'a self,
         repo: &'a RepoId,
         mut before: Option<Order>,
     ) -> impl Iterator<Item = Result<Record>> + 'a {
-        let mut size = Some(PAGES.0);
+        let mut size = Some(FIRST_PAGE);
         let pages = std::iter::from_fn(move || {
             let wanted = size.take()?;
             Some(match self.checkpoints(Filter { before, ..Filter::repo(repo) }, wanted) {
                 Ok(page) => {
-                    size = (page.len() == wanted as usize).then_some(PAGES.1.min(wanted * 4));
+                    size = (page.len() == wanted as usize).then_some(LARGEST_PAGE.min(wanted * 4));
                     before = page.last().map(|last| last.order);
                     page.into_iter().filter(|record| !record.is_bisect_checkout()).map(Ok).collect()
                 }

@@ -1,4 +1,4 @@
-//! The one connection that writes, and what only it can know.
+//! The one connection that writes, and a cache that depends on seeing every write.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use sqlx::SqliteConnection;
 
 use crate::model::{Record, RepoId};
 
-/// Each repo's newest checkpoint, which spares a save a query. It is filled under the writer's
-/// lock and emptied by SQLite itself whenever an older row changes, so it is never stale.
+/// Each repo's newest checkpoint, cached so that a save needs one query less. It is filled under the
+/// writer's lock, and SQLite's update hook empties it whenever a row changes, so it is never stale.
 pub(super) type Newest = Arc<Mutex<HashMap<RepoId, Record>>>;
 
 pub(super) struct Writer {

@@ -1,43 +1,45 @@
-//! The request that erases a text from all that is recorded beside the files.
+//! The request that erases a text from everything but the saved files: prompts, notes, logs and
+//! the like.
 //!
 //! It covers every repo: they share one store and one log, and the bytes are to leave both.
 
-mod needle;
 mod own_files;
 mod search;
+mod secret;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use ckpt_api::{PurgeTextReply, PurgeTextRequest, StreamEvent, TextPlace};
-use needle::{Fields, Needle};
+use secret::{Fields, Secret};
 
+use super::sweep::finish_purge;
 use crate::error::Result;
 use crate::repos::{Daemon, Repo};
 
 pub fn purge_text(daemon: &Arc<Daemon>, request: PurgeTextRequest) -> Result<PurgeTextReply> {
-    let needle = Needle::new(&request.text)?;
+    let secret = Secret::new(&request.text)?;
     // This is slow, so it comes before the plan, which must not go stale.
-    let (files, warnings) = search::files_holding(daemon, &needle)?;
+    let (files, warnings) = search::files_holding(daemon, &secret)?;
 
     let mut digest = blake3::Hasher::new();
     let mut erased = Vec::new();
     let mut affected = Vec::new();
     for repo in daemon.registry.all() {
-        let places = plan_for(daemon, &repo, &needle, &mut digest)?;
+        let places = plan_for(daemon, &repo, &secret, &mut digest)?;
         // An open session may hold the text in memory alone.
         if !places.is_empty() || !daemon.store.open_sessions(&repo.id)?.is_empty() {
             affected.push(repo);
         }
         erased.extend(places);
     }
-    erased.extend(own_files::plan(&daemon.dirs, &needle, &mut digest)?);
+    erased.extend(own_files::plan(&daemon.dirs, &secret, &mut digest)?);
     let id = digest.finalize().to_hex()[..16].to_owned();
     let applied = request.consent.allows(&id)?;
-    let files_on_disk = own_files::left_alone(daemon, &needle);
+    let files_on_disk = own_files::not_erased(daemon, &secret);
     if applied {
-        apply(daemon, &affected, &needle)?;
+        apply(daemon, &affected, &secret)?;
     }
     let mut reply = PurgeTextReply::default();
     reply.applied = applied;
@@ -53,12 +55,12 @@ pub fn purge_text(daemon: &Arc<Daemon>, request: PurgeTextRequest) -> Result<Pur
 fn plan_for(
     daemon: &Daemon,
     repo: &Repo,
-    needle: &Needle,
+    secret: &Secret,
     digest: &mut blake3::Hasher,
 ) -> Result<Vec<TextPlace>> {
     let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
     daemon.store.read_text(&repo.id, &mut |table, column, value| {
-        let holds_it = erase_in_column(needle, table, column, value);
+        let holds_it = erase_in_column(secret, table, column, value);
         if holds_it {
             *counts.entry(describe(table, column)).or_default() += 1;
             // A session's state changes with each of its hooks, which is no reason to ask again.
@@ -70,40 +72,40 @@ fn plan_for(
     Ok(counts.into_iter().map(place).collect())
 }
 
-/// A repo that fails does not keep the text in the others.
-fn apply(daemon: &Arc<Daemon>, repos: &[Arc<Repo>], needle: &Needle) -> Result<()> {
+/// A failure in one repo does not stop the text from being erased in the others.
+fn apply(daemon: &Arc<Daemon>, repos: &[Arc<Repo>], secret: &Secret) -> Result<()> {
     let mut outcomes = Vec::new();
     for repo in repos {
-        let outcome = erase_in_repo(daemon, repo, needle);
+        let outcome = erase_in_repo(daemon, repo, secret);
         let context = format!("the text may still be in the records of {}", repo.root().display());
         outcomes.push(outcome.map_err(|error| error.within(context)));
     }
-    outcomes.push(own_files::erase(&daemon.dirs, needle));
+    outcomes.push(own_files::erase(&daemon.dirs, secret));
     daemon.publish(|| StreamEvent::Lagged);
 
     // Even if no row held the text, a deleted one may have left it in a free page.
-    daemon.store.schedule_wipe()?;
-    outcomes.push(daemon.janitor.finish_purge(daemon));
+    daemon.store.request_vacuum()?;
+    outcomes.push(finish_purge(daemon));
     outcomes.into_iter().collect()
 }
 
-fn erase_in_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>, needle: &Needle) -> Result<()> {
+fn erase_in_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>, secret: &Secret) -> Result<()> {
     let history_lock = repo.lock_history(daemon)?;
-    let mut work = repo.lock(daemon)?;
-    crate::sessions::edit_text(&mut work, |text| {
-        needle.erase(text);
+    let mut locked = repo.lock(daemon)?;
+    crate::sessions::edit_text(&mut locked, |text| {
+        secret.erase(text);
     });
     Ok(daemon.store.rewrite_text(&history_lock, &mut |table, column, value| {
-        erase_in_column(needle, table, column, value)
+        erase_in_column(secret, table, column, value)
     })?)
 }
 
-fn erase_in_column(needle: &Needle, table: &str, column: &str, value: &mut String) -> bool {
+fn erase_in_column(secret: &Secret, table: &str, column: &str, value: &mut String) -> bool {
     let fields = match (table, column) {
-        ("checkpoints", "name") => return needle.erase_in_name(value),
+        ("checkpoints", "name") => return secret.erase_in_name(value),
         ("notes", "file") => {
             let name = Path::new(value).file_stem().unwrap_or_default().to_string_lossy();
-            return needle.erase_in_name(&mut name.trim_end_matches("-checkpoint").to_owned());
+            return secret.erase_in_name(&mut name.trim_end_matches("-checkpoint").to_owned());
         }
         ("notes", _) => Fields::Except(&["time", "head", "path_b64"]),
         ("journal", _) => {
@@ -119,7 +121,7 @@ fn erase_in_column(needle: &Needle, table: &str, column: &str, value: &mut Strin
         ]),
         _ => Fields::Only(&["description", "tags", "prompt", "command", "env", "text", "failing"]),
     };
-    needle.erase_in_document(value, fields)
+    secret.erase_in_document(value, fields)
 }
 
 fn describe(table: &'static str, column: &str) -> &'static str {

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use ckpt_api::{Dirs, TextPlace, WirePath, text};
 
-use super::needle::{Fields, Needle};
+use super::secret::{Fields, Secret};
 use crate::error::{IoContext, Result};
 use crate::notes::{NoteDirs, files as note_files};
 use crate::repos::Daemon;
 
-/// A spooled request has to keep these to be run.
+/// A spooled request cannot be run without the fields that are excepted.
 const FREE_TEXT: Fields = Fields::Except(&["path", "path_b64", "type"]);
 
 /// The newer log comes first, since it may become the older one at any moment.
@@ -28,12 +28,12 @@ fn documents(dirs: &Dirs) -> Result<[(&'static str, Vec<PathBuf>); 2]> {
 }
 
 /// Counts the files that hold the text, and adds the counts to the plan's digest.
-pub fn plan(dirs: &Dirs, needle: &Needle, digest: &mut blake3::Hasher) -> Result<Vec<TextPlace>> {
+pub fn plan(dirs: &Dirs, secret: &Secret, digest: &mut blake3::Hasher) -> Result<Vec<TextPlace>> {
     let mut places = Vec::new();
     for (kind, files) in documents(dirs)?.into_iter().chain([("log", logs(dirs))]) {
         let mut count = 0;
         for file in files {
-            count += u64::from(without_text(&file, needle)?.is_some());
+            count += u64::from(without_text(&file, secret)?.is_some());
         }
         if count > 0 {
             digest.update(format!("{count} {kind}").as_bytes());
@@ -43,28 +43,28 @@ pub fn plan(dirs: &Dirs, needle: &Needle, digest: &mut blake3::Hasher) -> Result
     Ok(places)
 }
 
-pub fn erase(dirs: &Dirs, needle: &Needle) -> Result<()> {
+pub fn erase(dirs: &Dirs, secret: &Secret) -> Result<()> {
     for file in documents(dirs)?.into_iter().flat_map(|(_, files)| files) {
-        if let Some(content) = without_text(&file, needle)? {
+        if let Some(content) = without_text(&file, secret)? {
             note_files::replace(&file, content.as_bytes())?;
         }
     }
     for log in logs(dirs) {
         match OpenOptions::new().read(true).write(true).open(&log) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
-            opened => opened.and_then(|log| overwrite(log, needle)).cannot("rewrite", &log)?,
+            opened => opened.and_then(|log| overwrite(log, secret)).cannot("rewrite", &log)?,
         }
     }
     Ok(())
 }
 
 /// The log stays open and is being added to, so the text is overwritten where it is.
-fn overwrite(mut log: File, needle: &Needle) -> io::Result<()> {
+fn overwrite(mut log: File, secret: &Secret) -> io::Result<()> {
     let mut bytes = Vec::new();
     log.read_to_end(&mut bytes)?;
     let mut offset = 0;
     for chunk in bytes.utf8_chunks() {
-        for range in needle.find(chunk.valid()) {
+        for range in secret.find(chunk.valid()) {
             log.write_all_at(&vec![b'*'; range.len()], (offset + range.start) as u64)?;
         }
         offset += chunk.valid().len() + chunk.invalid().len();
@@ -74,7 +74,7 @@ fn overwrite(mut log: File, needle: &Needle) -> io::Result<()> {
 
 /// The files that hold the text and are not the daemon's to change: notes, which people and
 /// agents edit, and the client's records of follow-ups.
-pub fn left_alone(daemon: &Daemon, needle: &Needle) -> Vec<WirePath> {
+pub fn not_erased(daemon: &Daemon, secret: &Secret) -> Vec<WirePath> {
     let mut files = files_in(&daemon.dirs.state.join("follow-ups")).unwrap_or_default();
     for repo in daemon.registry.all() {
         files.extend(NoteDirs::of(daemon, &repo).files_with_backup());
@@ -83,26 +83,26 @@ pub fn left_alone(daemon: &Daemon, needle: &Needle) -> Vec<WirePath> {
     files.dedup();
     let mut holding = Vec::new();
     for file in files {
-        if matches!(without_text(&file, needle), Ok(Some(_))) {
-            holding.push(without_text_in_name(&file, needle));
+        if matches!(without_text(&file, secret), Ok(Some(_))) {
+            holding.push(without_text_in_name(&file, secret));
         }
     }
     holding
 }
 
 /// A note's file is named after its task.
-fn without_text_in_name(file: &Path, needle: &Needle) -> WirePath {
+fn without_text_in_name(file: &Path, secret: &Secret) -> WirePath {
     let mut name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    if needle.erase(&mut name) { (&file.with_file_name(name)).into() } else { file.into() }
+    if secret.erase(&mut name) { (&file.with_file_name(name)).into() } else { file.into() }
 }
 
 /// A file's content with the text erased, if it holds the text.
-fn without_text(file: &Path, needle: &Needle) -> Result<Option<String>> {
+fn without_text(file: &Path, secret: &Secret) -> Result<Option<String>> {
     let mut content = match std::fs::read(file) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => text::decode(&read.cannot("read", file)?),
     };
-    Ok(needle.erase_in_document(&mut content, FREE_TEXT).then_some(content))
+    Ok(secret.erase_in_document(&mut content, FREE_TEXT).then_some(content))
 }
 
 fn files_in(dir: &Path) -> Result<Vec<PathBuf>> {

@@ -3,18 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use bstr::{ByteSlice, Finder};
+use bstr::Finder;
 use ckpt_api::{Code, Holder, TextHolder, text};
-use ckpt_core::model::{GitState, ObjectId, Record, RelPath, Trees};
-use ckpt_core::store::{Filter, GcGuard};
+use ckpt_core::model::{GitState, ObjectId, Record, RelPath};
+use ckpt_core::store::{GcGuard, Object, Role};
 
-use super::needle::Needle;
+use super::secret::Secret;
 use crate::error::{Error, Result};
 use crate::repos::{Daemon, Repo};
 
 const MAX_LISTED: usize = 100;
 
-type Paths = Rc<[Vec<u8>]>;
+type Paths = Rc<[RelPath]>;
 
 struct Search<'a> {
     daemon: &'a Daemon,
@@ -22,33 +22,32 @@ struct Search<'a> {
     finders: Vec<Finder<'static>>,
     /// Whether each content holds the text.
     contents: HashMap<ObjectId, bool>,
-    /// The paths below each directory that hold it, up to one more than is listed.
-    directories: HashMap<ObjectId, Paths>,
-    /// The same for each git state's staged files, and whether the rest of the state holds it.
-    git_states: HashMap<ObjectId, (Paths, bool)>,
+    /// The paths that hold it below each tree or git state, up to one more than is listed.
+    paths: HashMap<Object, Paths>,
+    /// Whether each git state holds it, other than in a staged file.
+    git_states: HashMap<ObjectId, bool>,
     unreadable: HashSet<ObjectId>,
 }
 
 /// The files, and warnings about what else holds the text or could not be searched.
-pub fn files_holding(daemon: &Daemon, needle: &Needle) -> Result<(Vec<TextHolder>, Vec<String>)> {
-    let mut search = Search::new(daemon, needle);
+pub fn files_holding(daemon: &Daemon, secret: &Secret) -> Result<(Vec<TextHolder>, Vec<String>)> {
+    let mut search = Search::new(daemon, secret);
     let mut files = Vec::new();
     let mut warnings = Vec::new();
     for repo in daemon.registry.all() {
         let mut seen = HashSet::new();
         let mut in_git_state = Vec::new();
-        for record in daemon.store.checkpoints(Filter::repo(&repo.id), u32::MAX)? {
-            let in_tree = search.directory(record.snapshot.tree)?;
-            let (staged, is_in_git_state) = match record.snapshot.git {
-                Some(git) => search.git_state(git)?,
-                None => Default::default(),
-            };
-            for path in in_tree.iter().chain(staged.iter()) {
-                if files.len() <= MAX_LISTED && seen.insert(path.clone()) {
-                    files.push(holder(&repo, &record, path, needle));
+        for record in daemon.store.all_checkpoints(&repo.id)? {
+            for root in record.snapshot.roots() {
+                for path in search.paths_below(root)?.iter() {
+                    if files.len() <= MAX_LISTED && seen.insert(path.clone()) {
+                        files.push(holder(&repo, &record, path, secret));
+                    }
                 }
             }
-            if is_in_git_state {
+            if let Some(git) = record.snapshot.git
+                && search.is_in_git_state(git)?
+            {
                 in_git_state.push(record.short_id().to_owned());
             }
         }
@@ -73,9 +72,9 @@ pub fn files_holding(daemon: &Daemon, needle: &Needle) -> Result<(Vec<TextHolder
     Ok((files, warnings))
 }
 
-fn holder(repo: &Repo, record: &Record, path: &[u8], needle: &Needle) -> TextHolder {
-    let mut path = RelPath::new(path).to_wire();
-    if needle.erase(&mut path.path) {
+fn holder(repo: &Repo, record: &Record, path: &RelPath, secret: &Secret) -> TextHolder {
+    let mut path = path.to_wire();
+    if secret.erase(&mut path.path) {
         path.path_b64 = None;
     }
     let prefix = if path.path.starts_with('-') { "./" } else { "" };
@@ -85,9 +84,9 @@ fn holder(repo: &Repo, record: &Record, path: &[u8], needle: &Needle) -> TextHol
 }
 
 impl<'a> Search<'a> {
-    fn new(daemon: &'a Daemon, needle: &Needle) -> Self {
+    fn new(daemon: &'a Daemon, secret: &Secret) -> Self {
         let mut finders = Vec::new();
-        for form in needle.whole_forms() {
+        for form in secret.whole_forms() {
             let utf16: Vec<u8> = form.encode_utf16().flat_map(u16::to_le_bytes).collect();
             finders.push(Finder::new(form).into_owned());
             finders.push(Finder::new(&utf16).into_owned());
@@ -97,7 +96,7 @@ impl<'a> Search<'a> {
             guard: daemon.store.gc_guard(),
             finders,
             contents: HashMap::new(),
-            directories: HashMap::new(),
+            paths: HashMap::new(),
             git_states: HashMap::new(),
             unreadable: HashSet::new(),
         }
@@ -122,62 +121,50 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn directory(&mut self, id: ObjectId) -> Result<Paths> {
-        if let Some(known) = self.directories.get(&id) {
+    fn paths_below(&mut self, object: Object) -> Result<Paths> {
+        if let Some(known) = self.paths.get(&object) {
             return Ok(known.clone());
         }
-        let tree = self.unless_damaged(id, self.guard.tree(id))?;
         let mut paths = Vec::new();
-        for (name, entry) in &tree.0 {
+        for reference in self.unless_damaged(object.id, self.guard.references(object))? {
             if paths.len() > MAX_LISTED {
                 break;
             }
-            if self.is_in(name) {
-                paths.push(name.to_vec());
-            } else if entry.is_dir() {
-                for below in self.directory(entry.id)?.iter() {
-                    paths.push([&name[..], b"/", below.as_bytes()].concat());
-                }
-            } else if self.content(entry.id)? {
-                paths.push(name.to_vec());
+            let path = RelPath::new(&*reference.path);
+            let child = reference.object;
+            let is_in_name = object.role == Role::Tree && self.is_in(path.as_bytes());
+            if is_in_name || (child.is_file() && self.is_in_file(child.id)?) {
+                paths.push(path);
+            } else if !child.is_file() {
+                let below = self.paths_below(child)?;
+                paths.extend(below.iter().map(|below| path.join(below.as_bytes())));
             }
         }
         paths.truncate(MAX_LISTED + 1);
-        let paths: Paths = paths.into();
-        self.directories.insert(id, paths.clone());
-        Ok(paths)
+        Ok(self.paths.entry(object).or_insert(paths.into()).clone())
     }
 
-    fn git_state(&mut self, id: ObjectId) -> Result<(Paths, bool)> {
+    fn is_in_git_state(&mut self, id: ObjectId) -> Result<bool> {
         if let Some(known) = self.git_states.get(&id) {
-            return Ok(known.clone());
+            return Ok(*known);
         }
         let state: GitState = self.unless_damaged(id, self.guard.json(id))?;
-        let mut paths = Vec::new();
-        for staged in &state.index {
-            for content in staged.entries.iter().filter_map(|entry| entry.content) {
-                if self.content(content)? {
-                    paths.push(staged.path.as_bytes().to_vec());
-                }
-            }
-        }
-        let is_in_branch = state.head.branch.iter().any(|branch| self.is_in(branch.as_bytes()));
-        let is_in_merge = state.merge.values().any(|file| self.is_in(file));
-        let found = (Rc::from(paths), is_in_branch || is_in_merge);
-        self.git_states.insert(id, found.clone());
-        Ok(found)
+        let holds_it = state.head.branch.iter().any(|branch| self.is_in(branch.as_bytes()))
+            || state.merge.values().any(|file| self.is_in(file));
+        self.git_states.insert(id, holds_it);
+        Ok(holds_it)
     }
 
-    fn content(&mut self, id: ObjectId) -> Result<bool> {
+    fn is_in_file(&mut self, id: ObjectId) -> Result<bool> {
         if let Some(known) = self.contents.get(&id) {
             return Ok(*known);
         }
-        let holds_it = self.unless_damaged(id, self.read_content(id))?;
+        let holds_it = self.unless_damaged(id, self.search_file(id))?;
         self.contents.insert(id, holds_it);
         Ok(holds_it)
     }
 
-    fn read_content(&self, id: ObjectId) -> Result<bool> {
+    fn search_file(&self, id: ObjectId) -> Result<bool> {
         let longest = self.finders.iter().map(|finder| finder.needle().len()).max().unwrap_or(0);
         let mut window = Vec::new();
         for chunk in self.guard.content(id)? {

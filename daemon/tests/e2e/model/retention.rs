@@ -78,7 +78,7 @@ impl Model {
         self.t.http(&query, "").1["checkpoints"].as_array().unwrap().clone()
     }
 
-    /// The janitor prunes too, so this compares two looks at the history instead of reading a plan.
+    /// The daemon also prunes by itself, so this compares two listings instead of reading a plan.
     pub fn assert_pruned_by_the_rules(&mut self) {
         let now = self.checkpoints();
         for (n, seen) in self.history.seen.iter().enumerate() {

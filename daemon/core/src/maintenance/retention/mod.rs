@@ -1,12 +1,13 @@
-//! Decides which checkpoints to keep, with a reason for each. Values in, values out.
+//! Decides which checkpoints to keep, with a reason for each. It touches neither the store
+//! nor the clock.
 
 mod age;
-pub mod size_cap;
+pub(super) mod size_cap;
 mod thinning;
 
 use std::collections::{HashMap, HashSet};
 
-pub use age::ages;
+pub(super) use age::ages;
 use chrono::{DateTime, TimeDelta, Utc};
 use ckpt_api::config::Retention;
 use ckpt_api::{Fate, Kind};
@@ -27,7 +28,7 @@ pub struct Circumstances<'a> {
 }
 
 /// Applies the per-repo limits, and gives each checkpoint its fate.
-pub fn plan(newest_first: &[Record], repo: &Circumstances<'_>) -> Vec<Fate> {
+pub(super) fn plan(newest_first: &[Record], repo: &Circumstances<'_>) -> Vec<Fate> {
     if repo.config_is_broken {
         return vec![Fate::BrokenConfig; newest_first.len()];
     }

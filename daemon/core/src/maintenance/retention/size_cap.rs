@@ -1,4 +1,4 @@
-//! Decides which repos give way when the store is over `max_store_size`.
+//! Decides which repos lose checkpoints when the store is over `max_store_size`.
 
 use std::cmp::Reverse;
 
@@ -14,7 +14,7 @@ pub fn may_evict(fate: Fate, age: TimeDelta) -> bool {
     matches!(fate, Fate::WithinLimits | Fate::NeededBySession) && age > ALWAYS_KEPT
 }
 
-/// Sort by this to put first what should be spared longest.
+/// Sort by this to put first what should be kept longest.
 pub fn eviction_rank(record: &Record, fate: Fate) -> impl Ord + use<> {
     (record.kind == Kind::Auto, fate != Fate::NeededBySession, Reverse(record.order))
 }

@@ -9,7 +9,7 @@ use ckpt_api::{Fate, Kind};
 use super::age::adds_no_work;
 use crate::model::Record;
 
-/// The checkpoint with the lowest is dropped first. The fields are compared in this order.
+/// The checkpoint of least worth is dropped first. The fields are compared in this order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Worth {
     adds_work: bool,

@@ -10,18 +10,18 @@ use crate::error::{Error, Result};
 use crate::notes;
 
 const MAX_BYTES: usize = 64 << 10;
-/// A shorter piece of the text gives little away, and would match by chance.
-const MIN_PIECE: usize = 8;
-/// The same for a line or a slug of it, which is matched anywhere and not only at a cut.
-const MIN_PART: usize = 12;
-/// A command's output is cut at its start, without a sign. Anything shorter than this was not cut.
+/// A shorter fragment of the text gives little away, and would match by chance.
+const MIN_FRAGMENT: usize = 8;
+/// Longer, because a line or a slug of the text is matched anywhere, and not only beside a cut.
+const MIN_LINE_OR_SLUG: usize = 12;
+/// A command's output is cut at its start, with no ellipsis. Anything shorter than this was not cut.
 const MIN_CUT_OUTPUT: usize = 1000;
-const CUT_SIGN: &str = "…";
+const ELLIPSIS: &str = "…";
 
-pub struct Needle {
+pub struct Secret {
     /// The whole text: as it is, and as JSON, a shell or a terminal would have it escaped.
     whole: Vec<String>,
-    /// Its long lines, which a note keeps apart, and its slug, which names a note.
+    /// Its long lines, which a note stores separately, and its slug, which names a note.
     parts: Vec<String>,
 }
 
@@ -34,7 +34,7 @@ pub enum Fields {
     Except(&'static [&'static str]),
 }
 
-impl Needle {
+impl Secret {
     pub fn new(text: &str) -> Result<Self> {
         // Prompts and commands are stored trimmed.
         let text = text.trim();
@@ -58,7 +58,7 @@ impl Needle {
         whole.dedup();
         let mut parts: Vec<String> = text.lines().map(|line| line.trim().to_owned()).collect();
         parts.push(notes::slug(text));
-        parts.retain(|part| part.len() >= MIN_PART && !whole.contains(part));
+        parts.retain(|part| part.len() >= MIN_LINE_OR_SLUG && !whole.contains(part));
         Ok(Self { whole, parts })
     }
 
@@ -66,21 +66,21 @@ impl Needle {
         &self.whole
     }
 
-    /// Where the text is, or the piece of it that a cut or a redaction has left.
+    /// Where the text is, or the fragment of it that a cut or a redaction has left.
     pub fn find(&self, haystack: &str) -> Vec<Range<usize>> {
         let marks = ranges_of(haystack, MARK);
-        let cuts = ranges_of(haystack, CUT_SIGN);
+        let cuts = ranges_of(haystack, ELLIPSIS);
         let mut found = Vec::new();
         for form in self.whole.iter().chain(&self.parts) {
             found.extend(ranges_of(haystack, form));
             for cut in cuts.iter().chain(&marks) {
-                found.extend(piece_before(haystack, cut.start, form));
+                found.extend(fragment_before(haystack, cut.start, form));
             }
             for mark in &marks {
-                found.extend(piece_after(haystack, mark.end, form));
+                found.extend(fragment_after(haystack, mark.end, form));
             }
             if haystack.len() >= MIN_CUT_OUTPUT {
-                found.extend(piece_after(haystack, 0, form));
+                found.extend(fragment_after(haystack, 0, form));
             }
         }
         let is_in_a_mark = |range: &Range<usize>| {
@@ -95,11 +95,11 @@ impl Needle {
         replace(haystack, self.find(haystack))
     }
 
-    /// For a name, which may be a slug that was cut without a sign.
+    /// For a name, which may be a slug that was cut with no ellipsis.
     pub fn erase_in_name(&self, name: &mut String) -> bool {
         let mut found = self.find(name);
         for form in self.whole.iter().chain(&self.parts) {
-            found.extend(piece_before(name, name.len(), form));
+            found.extend(fragment_before(name, name.len(), form));
         }
         replace(name, found)
     }
@@ -160,19 +160,20 @@ fn ranges_of(haystack: &str, form: &str) -> Vec<Range<usize>> {
 }
 
 /// The longest start of `form` that ends at `end`.
-fn piece_before(haystack: &str, end: usize, form: &str) -> Option<Range<usize>> {
-    let mut lengths = (MIN_PIECE..=form.len().min(end)).rev();
-    let length = lengths
-        .find(|&length| form.get(..length).is_some_and(|piece| haystack[..end].ends_with(piece)))?;
+fn fragment_before(haystack: &str, end: usize, form: &str) -> Option<Range<usize>> {
+    let mut lengths = (MIN_FRAGMENT..=form.len().min(end)).rev();
+    let length = lengths.find(|&length| {
+        form.get(..length).is_some_and(|fragment| haystack[..end].ends_with(fragment))
+    })?;
     Some(end - length..end)
 }
 
 /// The longest end of `form` that begins at `start`.
-fn piece_after(haystack: &str, start: usize, form: &str) -> Option<Range<usize>> {
+fn fragment_after(haystack: &str, start: usize, form: &str) -> Option<Range<usize>> {
     let rest = &haystack[start..];
-    let mut lengths = (MIN_PIECE..=form.len().min(rest.len())).rev();
+    let mut lengths = (MIN_FRAGMENT..=form.len().min(rest.len())).rev();
     let length = lengths.find(|&length| {
-        form.get(form.len() - length..).is_some_and(|piece| rest.starts_with(piece))
+        form.get(form.len() - length..).is_some_and(|fragment| rest.starts_with(fragment))
     })?;
     Some(start..start + length)
 }
@@ -185,12 +186,12 @@ mod tests {
 
     fn erased(text: &str, haystack: &str) -> String {
         let mut haystack = haystack.to_owned();
-        Needle::new(text).unwrap().erase(&mut haystack);
+        Secret::new(text).unwrap().erase(&mut haystack);
         haystack
     }
 
     #[test]
-    fn escaped_forms_go() {
+    fn escaped_forms_are_erased() {
         assert_eq!(
             erased("a\"b\\c", r#"x a"b\c {"k": "a\"b\\c"}"#),
             r#"x [redacted] {"k": "[redacted]"}"#
@@ -199,7 +200,7 @@ mod tests {
     }
 
     #[test]
-    fn a_long_piece_goes_only_where_the_text_was_cut() {
+    fn a_long_fragment_is_erased_only_where_the_text_was_cut() {
         let text = "plain-löoking-secret";
         assert_eq!(erased(text, "use plain-löok…"), "use [redacted]…");
         assert_eq!(erased(text, "use plain…"), "use plain…");
@@ -210,7 +211,7 @@ mod tests {
     }
 
     #[test]
-    fn the_long_lines_of_a_text_go_by_themselves() {
+    fn the_long_lines_of_a_text_are_erased_separately() {
         assert_eq!(
             erased("the first long line\nend", "- the first long line; end"),
             "- [redacted]; end"
@@ -218,9 +219,9 @@ mod tests {
     }
 
     #[test]
-    fn a_slug_goes_from_a_name_even_if_it_was_cut() {
+    fn a_slug_is_erased_from_a_name_even_if_it_was_cut() {
         let mut name = "note-use-correct-horse".to_owned();
-        assert!(Needle::new("Correct Horse Battery").unwrap().erase_in_name(&mut name));
+        assert!(Secret::new("Correct Horse Battery").unwrap().erase_in_name(&mut name));
         assert_eq!(name, "note-use-[redacted]");
     }
 
@@ -232,7 +233,7 @@ mod tests {
     #[test]
     fn only_free_text_changes_in_json() {
         let mut entry = json!({"type": "prompt", "todos": [{"text": "a prompt", "id": "prompt"}]});
-        assert!(Needle::new("prompt").unwrap().erase_in_json(&mut entry, Fields::Only(&["text"])));
+        assert!(Secret::new("prompt").unwrap().erase_in_json(&mut entry, Fields::Only(&["text"])));
         assert_eq!(
             entry,
             json!({"type": "prompt", "todos": [{"text": "a [redacted]", "id": "prompt"}]})

@@ -28,16 +28,12 @@ impl Store {
         self.read(async |db| visit(db, repo, edit, false).await)
     }
 
-    /// Stores what `edit` changes, and notes that the old bytes have yet to be wiped.
+    /// Stores what `edit` changes, and requests a vacuum to clear the old bytes.
     pub fn rewrite_text(&self, history: &HistoryLock<'_>, edit: &mut Edit<'_>) -> Result<()> {
         self.write(async |db| {
             visit(db, history.repo(), edit, true).await?;
-            self.request_wipe(db).await
+            self.request_vacuum_in(db).await
         })
-    }
-
-    pub fn schedule_wipe(&self) -> Result<()> {
-        self.write(async |db| self.request_wipe(db).await)
     }
 }
 
@@ -45,7 +41,7 @@ async fn visit(
     db: &mut SqliteConnection,
     repo: &RepoId,
     edit: &mut Edit<'_>,
-    stores: bool,
+    stores_changes: bool,
 ) -> sqlx::Result<()> {
     for (table, column) in COLUMNS {
         // The `+` keeps SQLite in the order of rows, so that no page needs a sort.
@@ -64,15 +60,12 @@ async fn visit(
             for (row, bytes) in rows {
                 last_row = row;
                 let mut value = String::from_utf8_lossy(&bytes).into_owned();
-                if edit(table, column, &mut value) && stores {
-                    // A note's path with a part erased names no file.
+                if edit(table, column, &mut value) && stores_changes {
+                    // A note's path would name no file once a part is erased, so it is cleared.
                     let value = Some(value).filter(|_| column != "file");
                     let update = format!("UPDATE {table} SET {column} = ? WHERE rowid = ?");
-                    sqlx::query(AssertSqlSafe(update))
-                        .bind(value)
-                        .bind(row)
-                        .execute(&mut *db)
-                        .await?;
+                    let query = sqlx::query(AssertSqlSafe(update)).bind(value).bind(row);
+                    query.execute(&mut *db).await?;
                 }
             }
         }

@@ -1,0 +1,64 @@
+//! Takes checkpoints out of a history, and joins the steps on either side.
+
+use std::collections::HashSet;
+
+use crate::error::Result;
+use crate::model::diff::diff;
+use crate::model::{ChangeSummary, CheckpointId, Record, Scope};
+use crate::store::{GcGuard, HistoryLock, NewParent, Store};
+
+/// A checkpoint whose parent is deleted gets the one before that as its parent. The objects stay
+/// until a sweep.
+pub fn delete(store: &Store, history: &HistoryLock<'_>, ids: &[CheckpointId]) -> Result<()> {
+    let guard = store.gc_guard();
+    let records = store.all_checkpoints(history.repo())?;
+    let deleted: HashSet<_> = ids.iter().collect();
+    let mut new_parents = Vec::new();
+    let mut last_kept: Option<&Record> = None;
+    let mut last_tree = None;
+    // These two describe the steps since `last_kept`.
+    let mut steps: u64 = 0;
+    let mut only_busy_files = true;
+    for record in records.iter().rev() {
+        let step = &record.details.step;
+        only_busy_files &= step.only_busy_files || step.preview.is_empty();
+        if !record.is_bisect_checkout() && last_tree != Some(record.snapshot.tree) {
+            last_tree = Some(record.snapshot.tree);
+            steps += 1 + step.merged;
+        }
+        if deleted.contains(&record.id) {
+            continue;
+        }
+        if record.parent.as_ref().is_some_and(|parent| deleted.contains(parent)) {
+            let step = ChangeSummary {
+                merged: steps.saturating_sub(1),
+                only_busy_files: only_busy_files && last_kept.is_some() && steps > 0,
+                ..step_between(&guard, last_kept, record)
+            };
+            let parent = last_kept.map(|parent| &parent.id);
+            new_parents.push(NewParent { child: &record.id, parent, step });
+        }
+        last_kept = Some(record);
+        steps = 0;
+        only_busy_files = true;
+    }
+    store.delete_checkpoints(history, ids, &new_parents)
+}
+
+/// A parent that cannot be read counts as none, so that damage cannot prevent a deletion.
+pub(super) fn step_between(
+    guard: &GcGuard<'_>,
+    parent: Option<&Record>,
+    child: &Record,
+) -> ChangeSummary {
+    if let Some(parent) = parent
+        && let Ok(changes) =
+            diff(guard, Some(parent.snapshot.tree), Some(child.snapshot.tree), &Scope::default())
+    {
+        return ChangeSummary::of(
+            &changes,
+            &guard.json(child.snapshot.context).unwrap_or_default(),
+        );
+    }
+    ChangeSummary::first(child.details.files)
+}

@@ -1,0 +1,202 @@
+//! Deletes the checkpoints that the retention settings do not keep.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use ckpt_api::config::{self, Config, REPO_FILE, Source};
+use ckpt_api::{Code, Consent, PruneReply, Verdict, text};
+use ckpt_core::clock;
+use ckpt_core::maintenance::prune::{Decision, PrunePlan, apply_size_cap};
+use ckpt_core::maintenance::retention::Circumstances;
+use ckpt_core::model::{ObjectId, Record, RelPath, Trees};
+use ckpt_core::store::GcGuard;
+
+use super::delete::delete_checkpoints;
+use super::state::Maintenance;
+use super::sweep::{self, sweep};
+use crate::error::{Error, Result};
+use crate::repos::reservations::reserved_from;
+use crate::repos::{Daemon, Repo};
+
+/// How long a prune waits for older work before it leaves the sweep to the maintenance thread.
+const SWEEP_WAIT: Duration = Duration::from_secs(2);
+
+/// Prunes one repo, or all. The size cap is shared out among all of them either way.
+pub fn prune(
+    daemon: &Arc<Daemon>,
+    only: Option<&Arc<Repo>>,
+    consent: &Consent,
+) -> Result<PruneReply> {
+    let settings = daemon.settings();
+    let repo_is_broken = || daemon.repo_settings(only?).broken.clone();
+    if let Some(error) = settings.broken.clone().or_else(repo_is_broken) {
+        return Err(error.within("nothing is pruned while the configuration is broken"));
+    }
+    let mut warnings = Vec::new();
+    let plans = plan(daemon, only, settings.config.retention.max_store_size, &mut warnings);
+    let ids: String = plans.iter().flat_map(PrunePlan::to_drop).map(|id| id.0).collect();
+    let id = format!("{:.16}", ObjectId::of(ids.as_bytes()));
+    // An editor empties a file before it writes it, and for that moment the defaults apply. So the
+    // settings are read again, and nothing is deleted if they have changed.
+    let applied = consent.allows(&id)? && daemon.settings().config == settings.config;
+
+    let used_before = daemon.store.used_bytes()?;
+    let mut checkpoints = Vec::new();
+    for mut plan in plans {
+        let repo = daemon.registry.by_id(&plan.repo.0)?;
+        if applied && let Err(error) = apply(daemon, &repo, &mut plan) {
+            if error.code != Code::Busy || only.is_some() {
+                return Err(error);
+            }
+            warnings.push(not_pruned(&repo, error));
+            continue;
+        }
+        checkpoints.extend(plan.decisions.into_iter().map(|decision| verdict(&repo, decision)));
+    }
+    let mut freed_bytes = 0;
+    if applied {
+        if !sweep(daemon, SWEEP_WAIT)? {
+            warnings.push(sweep::postponed().message);
+        }
+        freed_bytes = used_before.saturating_sub(daemon.store.used_bytes()?);
+        let dropped = checkpoints.iter().filter(|verdict| !verdict.keep).count();
+        if dropped > 0 {
+            let dropped = text::count(dropped, "checkpoint");
+            tracing::info!("pruned {dropped} and freed {}", text::size(freed_bytes));
+        }
+    }
+    Ok(PruneReply { applied, id, checkpoints, freed_bytes, warnings })
+}
+
+/// A repo that cannot be planned gets a warning instead.
+fn plan(
+    daemon: &Arc<Daemon>,
+    only: Option<&Arc<Repo>>,
+    cap: u64,
+    warnings: &mut Vec<String>,
+) -> Vec<PrunePlan> {
+    // Under the cap, the other repos have no bearing on this one.
+    let alone = only.filter(|_| daemon.store.used_bytes().is_ok_and(|used| used <= cap));
+    if alone.is_none() {
+        daemon.reconcile_all();
+    }
+    let repos = alone.map_or_else(|| daemon.registry.all(), |repo| vec![repo.clone()]);
+    for repo in &repos {
+        // A stat cache keeps its tree in the store, so an old one would keep space from being
+        // freed. On a full disk this fails, and then pruning matters most.
+        let _ = repo.save_stat_cache(&daemon.store);
+    }
+    let guard = daemon.store.gc_guard();
+    let mut plans = Vec::new();
+    for repo in &repos {
+        match plan_repo(daemon, &guard, repo) {
+            Ok(plan) => plans.push(plan),
+            Err(error) => warnings.push(not_pruned(repo, error)),
+        }
+    }
+    if alone.is_none() {
+        match fit_under_cap(daemon, &guard, &mut plans, cap) {
+            Ok(over_cap) => {
+                warnings.extend(over_cap.clone());
+                *Maintenance::of(daemon).over_cap.lock() = over_cap;
+            }
+            Err(error) => warnings.push(error.within("cannot apply max_store_size").message),
+        }
+    }
+    plans.retain(|plan| only.is_none_or(|only| only.id == plan.repo));
+    plans
+}
+
+fn plan_repo(daemon: &Daemon, guard: &GcGuard<'_>, repo: &Repo) -> Result<PrunePlan> {
+    let settings = daemon.repo_settings(repo);
+    let records = guard.all_checkpoints(&repo.id)?;
+    let deleted_config = recently_deleted_config(daemon, guard, repo, &records);
+    // In this order: a tool call is written to the journal before it stops using its checkpoint.
+    let in_use = repo.checkpoints_in_use();
+    let needed_by_sessions = guard.needed_by_sessions(&repo.id)?;
+    let circumstances = Circumstances {
+        now: clock::now(),
+        policy: &deleted_config.as_ref().unwrap_or(&settings.config).retention,
+        needed_by_undo: &guard.needed_by_undo(&repo.id)?,
+        needed_by_sessions: &needed_by_sessions,
+        in_use: &in_use,
+        bisecting_from: reserved_from(repo),
+        missing_since: repo.row().missing_since,
+        config_is_broken: settings.broken.is_some(),
+    };
+    Ok(PrunePlan::new(repo.id.clone(), records, &circumstances))
+}
+
+/// Returns a warning if the cap cannot be met.
+fn fit_under_cap(
+    daemon: &Daemon,
+    guard: &GcGuard<'_>,
+    plans: &mut [PrunePlan],
+    cap: u64,
+) -> Result<Option<String>> {
+    let Some(over) = apply_size_cap(guard, plans, cap)? else { return Ok(None) };
+    let mut message = format!(
+        "what must be kept takes {}, which is over max_store_size; {} of it is the history of {}",
+        text::size(over.total_bytes),
+        text::size(over.largest_repo_bytes),
+        daemon.registry.by_id(&over.largest_repo.0)?.to_wire().root
+    );
+    if let Some(path) = over.largest_file {
+        message += &format!(", where {path} is the largest file");
+    }
+    Ok(Some(message))
+}
+
+/// Deletes what the plan drops. The plan was made without the history lock, so it is made again
+/// under that lock, and a checkpoint that was pinned or came into use meanwhile stays.
+fn apply(daemon: &Daemon, repo: &Repo, plan: &mut PrunePlan) -> Result<()> {
+    if !plan.to_drop().is_empty() {
+        let history = repo.lock_history_soon(daemon)?;
+        plan.keep_what_is_kept_by(&plan_repo(daemon, &daemon.store.gc_guard(), repo)?);
+        delete_checkpoints(daemon, &history, &plan.to_drop())?;
+    }
+    let max_age = daemon.repo_settings(repo).config.retention.max_age;
+    Ok(daemon.store.prune_sessions_and_test_runs(&repo.id, clock::now() - max_age)?)
+}
+
+/// The repo's own settings, if their file was deleted in the last week. A `git clean` that takes
+/// the file must not also shorten the history that could bring it back.
+fn recently_deleted_config(
+    daemon: &Daemon,
+    guard: &GcGuard<'_>,
+    repo: &Repo,
+    newest_first: &[Record],
+) -> Option<Config> {
+    let file = repo.root().join(REPO_FILE);
+    if file.exists() {
+        return None;
+    }
+    for record in newest_first {
+        if let Ok(Some(entry)) = guard.entry_at(record.snapshot.tree, &RelPath::new(REPO_FILE)) {
+            let bytes = guard.bytes(entry.id).ok()?;
+            let parsed = config::parse(&daemon.settings().config, &bytes, &file, Source::Repo);
+            return Some(parsed.ok()?.config);
+        }
+        if clock::now() - record.created_at >= TimeDelta::weeks(1) {
+            break;
+        }
+    }
+    None
+}
+
+fn not_pruned(repo: &Repo, error: Error) -> String {
+    error.within(format!("{} is not pruned", repo.to_wire().root)).message
+}
+
+fn verdict(repo: &Repo, Decision { record, fate, .. }: Decision) -> Verdict {
+    Verdict {
+        id: record.id.0,
+        name: record.name,
+        kind: record.kind,
+        created_at: record.created_at,
+        repo: repo.to_wire(),
+        keep: fate.keeps(),
+        reason: fate,
+    }
+}

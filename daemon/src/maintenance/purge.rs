@@ -1,0 +1,156 @@
+//! The request that erases a path from history.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ckpt_api::{Code, Holder, LogRequest, PurgeReply, PurgeRequest, StreamEvent};
+use ckpt_core::history::Label;
+use ckpt_core::maintenance::purge::Purge;
+use ckpt_core::model::{ObjectId, Origin, RelPath, Trees, sqlite};
+use ckpt_core::working_copy::Depth;
+
+use super::sweep::finish_purge;
+use crate::error::{Error, Result};
+use crate::history::log::log;
+use crate::repos::reservations::reserved_from;
+use crate::repos::{Daemon, LockedRepo, Repo, paths};
+use crate::{sessions, test_runs};
+
+pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> {
+    let reply = rewrite_history(daemon, &request)?;
+    if reply.applied {
+        daemon.publish(|| StreamEvent::Lagged);
+        // Another repo's stat cache may be of an older tree, which had a copy.
+        for repo in daemon.registry.all() {
+            repo.save_stat_cache(&daemon.store)?;
+        }
+        finish_purge(daemon)?;
+    }
+    Ok(reply)
+}
+
+/// The part that needs the repo's locks.
+fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<PurgeReply> {
+    let store = &daemon.store;
+    let repo = daemon.repo(&request.place)?;
+    let path = paths::find_path(store, &repo, &request.file.to_path()?)?;
+    if path.is_root() {
+        let hint = "`ckptctl unwatch --forget` deletes all of its history.";
+        return Err(Error::new(Code::BadRequest, "that is the whole repo", hint));
+    }
+    let paths = paths_to_purge(daemon, &repo, &path)?;
+    let history = repo.lock_history(daemon)?;
+    if reserved_from(&repo).is_some() {
+        let message = "a bisect is using this history; nothing was purged";
+        return Err(Error::new(Code::Bisect, message, "Wait for it to end."));
+    }
+    let mut warnings = other_name_warnings(daemon, request, &path);
+    warnings.extend(paths::purge_warnings(store, &repo, &path)?);
+    let mut locked = repo.lock(daemon)?;
+    if repo.is_watched() && repo.row().missing_since.is_none() {
+        // This puts what the live tree has among the checkpoints, so that it is purged too.
+        locked.checkpoint(Label::auto(Origin::Purge), Depth::Changes)?;
+        warnings.extend(saved_again_warnings(&mut locked, &path)?);
+    }
+
+    let batch = if request.consent.dry_run { store.hashing_only() } else { store.batch() };
+    let purge = Purge::plan(&batch, &history, &paths)?;
+    if purge.checkpoint_count() == 0 {
+        let hint = "Check the spelling: `ckptctl log .` lists what has changed here.";
+        return Err(Error::new(Code::NoSuchPath, format!("no checkpoint holds {path}"), hint));
+    }
+    let contents = purge.contents();
+    let plan = serde_json::to_vec(&(&path, &contents)).map_err(Error::internal)?;
+    let id = format!("{:.16}", ObjectId::of(&plan));
+    let reply = PurgeReply {
+        applied: request.consent.allows(&id)?,
+        id,
+        path: path.to_wire(),
+        checkpoints: purge.checkpoint_count() as u64,
+        versions: contents.len() as u64,
+        also_held_by: holders(daemon, &purge)?,
+        warnings,
+    };
+    if reply.applied {
+        // Wait for a stat cache that is being saved, or it would bring the path back afterwards.
+        drop(repo.saving_stat_cache.lock());
+        purge.apply()?;
+        test_runs::forget_captured_states(&mut locked);
+        sessions::forget_captured_states(&mut locked);
+        locked.forget_paths(&paths)?;
+    }
+    Ok(reply)
+}
+
+/// A SQLite database's rows may be in its log or journal, so those go with it, and never alone.
+fn paths_to_purge(daemon: &Daemon, repo: &Repo, path: &RelPath) -> Result<Vec<RelPath>> {
+    let guard = &daemon.store.gc_guard();
+    let was_database = |path: &RelPath| -> Result<bool> {
+        for record in guard.timeline(&repo.id, None) {
+            let entry = guard.entry_at(record?.snapshot.tree, path)?;
+            if entry.is_some_and(|entry| guard.is_database(&entry)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    if let Some(database) = sqlite::database_of(path)
+        && was_database(&database)?
+    {
+        let message = format!(
+            "{path} is part of the SQLite database {database}, which would lose commits without it"
+        );
+        let hint =
+            format!("Purge the database, which takes its log too: `ckptctl purge {database}`.");
+        return Err(Error::new(Code::BadRequest, message, hint));
+    }
+    Ok(if was_database(path)? { sqlite::files_of(path).into() } else { vec![path.clone()] })
+}
+
+fn saved_again_warnings(repo: &mut LockedRepo<'_>, path: &RelPath) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    if let Some(git) = repo.refresh(Depth::Changes)?.git_state()
+        && git.index.iter().any(|staged| staged.path.is_within(path) && !staged.entries.is_empty())
+    {
+        warnings.push(format!(
+            "{path} is still staged, so the next checkpoint saves that copy again. `git rm --cached` prevents that."
+        ));
+    }
+    if path.on_disk(&repo.root).symlink_metadata().is_ok() && repo.why(path)?.protected {
+        warnings.push(format!(
+            "{path} is still on disk, so the next checkpoint saves it again as it is now. To prevent that, delete it or add it to `capture.exclude`."
+        ));
+    }
+    Ok(warnings)
+}
+
+/// A file that was renamed and edited has much the same content under its other name.
+fn other_name_warnings(daemon: &Arc<Daemon>, purge: &PurgeRequest, path: &RelPath) -> Vec<String> {
+    let query = LogRequest {
+        place: purge.place.clone(),
+        file: purge.file.clone(),
+        limit: Some(u32::MAX),
+        ..LogRequest::default()
+    };
+    let Ok(reply) = log(daemon, query) else { return Vec::new() };
+    let mut names = BTreeSet::new();
+    for file in reply.versions.into_iter().flat_map(|version| version.files) {
+        if let Some(from) = file.change.from {
+            names.extend([RelPath::new(from.path), RelPath::new(file.change.path.path)]);
+        }
+    }
+    names.retain(|name| !name.is_within(path));
+    let warning = |name| {
+        format!("it has also been named {name}, and those versions stay until that is purged too")
+    };
+    names.into_iter().map(warning).collect()
+}
+
+fn holders(daemon: &Daemon, purge: &Purge<'_>) -> Result<Vec<Holder>> {
+    let mut holders = Vec::new();
+    for copy in purge.other_copies()? {
+        let repo = daemon.registry.by_id(&copy.repo.0)?.to_wire();
+        holders.push(Holder { repo, checkpoint: copy.checkpoint.0, path: copy.path.to_wire() });
+    }
+    Ok(holders)
+}
