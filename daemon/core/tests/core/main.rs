@@ -3,4 +3,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod fixture;
+mod history;
 mod save;
