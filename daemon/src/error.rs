@@ -31,8 +31,8 @@ impl Error {
     }
 
     /// Prefixes the message with what was being done.
-    pub fn within(self, context: impl Display) -> Self {
-        ckpt_api::Error::from(self).within(context).into()
+    pub fn context(self, context: impl Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
     }
 }
 
@@ -69,7 +69,7 @@ impl From<Core> for Error {
     fn from(error: Core) -> Self {
         let mut message = error.to_string();
         let (code, hint) = match error {
-            Core::Context { context, source } => return Self::from(*source).within(context),
+            Core::Context { context, source } => return Self::from(*source).context(context),
             Core::Internal(cause) => return Self::internal(cause),
             Core::Io { action, path, source } => {
                 return ckpt_api::Error::io(action, &path, &source).into();

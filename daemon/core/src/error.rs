@@ -105,7 +105,7 @@ pub enum DatabaseFault {
 
 impl Error {
     /// Prefixes the message with what was being done.
-    pub fn within(self, context: impl Display) -> Self {
+    pub fn context(self, context: impl Display) -> Self {
         Self::Context { context: context.to_string(), source: Box::new(self) }
     }
 

@@ -52,7 +52,7 @@ fn run(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
             Err(error) if error.code == Code::Stopping => return,
             Err(error) => {
                 tracing::warn!("no checkpoint in {}: {error}", repo.root().display());
-                let error = error.within("automatic checkpoints are failing");
+                let error = error.context("automatic checkpoints are failing");
                 repo.health.lock().capture = Some(error);
                 std::thread::sleep(retry);
                 retry = (retry * 2).min(MAX_RETRY);
@@ -148,7 +148,7 @@ fn settle_time(repo: &LockedRepo<'_>, now: Instant) -> Option<Instant> {
     let edits = repo.repo.event_queue.edits_to_settle(scanned, triggers)?;
     let settled = edits.settled_at(triggers);
     // Nobody wants half a checkout back, so wait for git.
-    if settled <= now && repo.live()?.git().is_some_and(|git| git.dirs.is_busy()) {
+    if settled <= now && repo.last_capture()?.git().is_some_and(|git| git.dirs.is_busy()) {
         return Some((now + GIT_BUSY_RETRY).min(edits.overdue_at(triggers)));
     }
     Some(settled)

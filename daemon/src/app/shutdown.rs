@@ -108,7 +108,7 @@ fn save_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<()> {
         crate::bisect::finish(daemon, repo, pid)?;
     }
     let mut locked = repo.lock(daemon)?;
-    if locked.live().is_some() && repo.is_watched() && locked.open_root()?.is_some() {
+    if locked.last_capture().is_some() && repo.is_watched() && locked.open_root()?.is_some() {
         locked.working_copy_mut().mark_racy_files_dirty();
         locked.checkpoint(Label::auto(Origin::Shutdown), Depth::Changes)?;
         test_runs::read_new_reports(&mut locked)?;

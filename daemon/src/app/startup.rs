@@ -9,9 +9,8 @@ use ckpt_core::store::Store;
 
 use super::features::AllFeatures;
 use crate::error::{IoContext, Result};
-use crate::maintenance;
 use crate::repos::{Daemon, Repo};
-use crate::sessions;
+use crate::{maintenance, sessions};
 
 /// Opens the store, loads the known repos, and starts their schedulers and the maintenance thread.
 pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
@@ -19,7 +18,7 @@ pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
     let daemon = Daemon::new(dirs, store, &AllFeatures)?;
     for repo in daemon.registry.all() {
         if let Err(error) = resume(&daemon, &repo) {
-            let error = error.within("what was under way when the daemon stopped cannot be read");
+            let error = error.context("what was under way when the daemon stopped cannot be read");
             tracing::warn!("{}: {error}", repo.root().display());
             repo.health.lock().resume = Some(error);
         }

@@ -32,7 +32,7 @@ pub fn finish(daemon: &Arc<Daemon>, repo: &Arc<Repo>, pid: u32) -> Result<Bisect
     let ended = ended.map_err(|error| {
         let undo = "Nothing is lost: `ckptctl undo` returns to the state before the bisect.";
         let hint = format!("{} {undo}", error.hint);
-        Error { hint, ..error.within("the work tree could not be put back") }
+        Error { hint, ..error.context("the work tree could not be put back") }
     })?;
     Ok(BisectEnded { was_under_way, ..ended })
 }

@@ -15,7 +15,8 @@ use crate::repos::{CapturedState, LockedRepo};
 pub fn after_commit(repo: &mut LockedRepo<'_>, committed: &Committed, is_in_turn: bool) {
     let Some(transition) = &committed.transition else { return };
     let record = &committed.record;
-    let by_git = repo.live().is_some_and(|live| was_made_by_git(live, &transition.parent, record));
+    let by_git =
+        repo.last_capture().is_some_and(|live| was_made_by_git(live, &transition.parent, record));
     let by_restore = record.details.origin == Origin::Restore && record.kind == Kind::Auto;
     if by_git || by_restore {
         return end(repo);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ckpt_api::{DiffReply, DiffRequest, FileDiff};
-use ckpt_core::history::compare::{ChangedFile, changed_files};
+use ckpt_core::history::compare::{DiffEntry, changed_files};
 use ckpt_core::history::patch::{self, Style};
 use ckpt_core::model::CheckpointId;
 use ckpt_core::store::GcGuard;
@@ -21,7 +21,7 @@ pub(super) const MAX_PATCH_BYTES: usize = 32 << 20;
 struct Comparison<'a> {
     from: CheckpointId,
     to: Option<CheckpointId>,
-    files: Vec<ChangedFile>,
+    files: Vec<DiffEntry>,
     style: Style,
     /// Keeps both sides in the store until the client has read the patch.
     guard: GcGuard<'a>,
@@ -67,7 +67,7 @@ fn compare<'a>(daemon: &'a Arc<Daemon>, request: &DiffRequest) -> Result<Compari
 /// Reads the file for its patch and its counts of lines, unless `style` is None.
 pub(super) fn file_diff(
     guard: &GcGuard<'_>,
-    file: &ChangedFile,
+    file: &DiffEntry,
     style: Option<Style>,
 ) -> Result<FileDiff> {
     let has_contents = !file.withheld && !file.shown.skipped && file.shown.change.touches_file();
@@ -108,7 +108,7 @@ pub fn diff(daemon: &Arc<Daemon>, request: DiffRequest) -> Result<DiffReply> {
 pub fn patch(daemon: &Arc<Daemon>, request: DiffRequest, sink: &mut Sink<'_>) -> Result<()> {
     let Comparison { files, style, guard, .. } = compare(daemon, &request)?;
     let mut in_patch = Vec::new();
-    for ChangedFile { shown, withheld, .. } in files {
+    for DiffEntry { shown, withheld, .. } in files {
         let reason = if shown.skipped {
             "it is there, but too large or unreadable"
         } else if withheld {

@@ -94,7 +94,7 @@ pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> 
     let find = if request.staged { staged_content } else { content };
     let id = find(guard, &record, &path)?;
     let context = format!("{path} in checkpoint {}", record.short_id());
-    let add_context = |error| Error::from(error).within(&context);
+    let add_context = |error| Error::from(error).context(&context);
     guard.content(id).map_err(add_context)?.try_for_each(|piece| sink(piece.map_err(add_context)?))
 }
 

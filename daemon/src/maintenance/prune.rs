@@ -31,7 +31,7 @@ pub fn prune(
     let settings = daemon.settings();
     let repo_is_broken = || daemon.repo_settings(only?).broken.clone();
     if let Some(error) = settings.broken.clone().or_else(repo_is_broken) {
-        return Err(error.within("nothing is pruned while the configuration is broken"));
+        return Err(error.context("nothing is pruned while the configuration is broken"));
     }
     let mut warnings = Vec::new();
     let plans = plan(daemon, only, settings.config.retention.max_store_size, &mut warnings);
@@ -101,7 +101,7 @@ fn plan(
                 warnings.extend(over_cap.clone());
                 *Maintenance::of(daemon).over_cap.lock() = over_cap;
             }
-            Err(error) => warnings.push(error.within("cannot apply max_store_size").message),
+            Err(error) => warnings.push(error.context("cannot apply max_store_size").message),
         }
     }
     plans.retain(|plan| only.is_none_or(|only| only.id == plan.repo));
@@ -186,7 +186,7 @@ fn recently_deleted_config(
 }
 
 fn not_pruned(repo: &Repo, error: Error) -> String {
-    error.within(format!("{} is not pruned", repo.to_wire().root)).message
+    error.context(format!("{} is not pruned", repo.to_wire().root)).message
 }
 
 fn verdict(repo: &Repo, Decision { record, fate, .. }: Decision) -> Verdict {

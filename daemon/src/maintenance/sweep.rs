@@ -57,7 +57,7 @@ pub fn sweep(daemon: &Daemon, max_wait: Duration) -> Result<bool> {
         return Ok(true);
     }
     let outcome = run_sweep(daemon, &sweeps, max_wait);
-    let Some(swept) = outcome.map_err(|error| error.within("cannot free space"))? else {
+    let Some(swept) = outcome.map_err(|error| error.context("cannot free space"))? else {
         maintenance.request_sweep();
         return Ok(false);
     };
@@ -66,9 +66,9 @@ pub fn sweep(daemon: &Daemon, max_wait: Duration) -> Result<bool> {
         if swept == Swept::AroundDamage {
             let message = "the store is damaged, so it is not known whether other files need them";
             let hint = "Run `ckptctl check`, repair what it names, then run `ckptctl prune`.";
-            return Err(Error::new(Code::Damaged, message, hint).within(PURGE_UNFINISHED));
+            return Err(Error::new(Code::Damaged, message, hint).context(PURGE_UNFINISHED));
         }
-        store.vacuum(pending).map_err(|error| error.within(PURGE_UNFINISHED))?;
+        store.vacuum(pending).map_err(|error| error.context(PURGE_UNFINISHED))?;
     }
     process::release_memory();
     *last_completed = number;
@@ -92,7 +92,7 @@ fn run_sweep(daemon: &Daemon, sweeps: &Sweeps, max_wait: Duration) -> Result<Opt
 
 /// Deletes what a purge has released, and clears its bytes out of the store's files.
 pub fn finish_purge(daemon: &Daemon) -> Result<()> {
-    if sweep(daemon, LONG_WAIT)? { Ok(()) } else { Err(postponed().within(PURGE_UNFINISHED)) }
+    if sweep(daemon, LONG_WAIT)? { Ok(()) } else { Err(postponed().context(PURGE_UNFINISHED)) }
 }
 
 pub fn postponed() -> Error {

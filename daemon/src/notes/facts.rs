@@ -43,7 +43,7 @@ pub fn add_facts(repo: &LockedRepo<'_>, mut note: Note, session: Option<&Session
 }
 
 fn git_facts(repo: &LockedRepo<'_>) -> Option<GitFacts> {
-    let live = repo.live()?;
+    let live = repo.last_capture()?;
     let head = live.git_state()?.head.clone();
     let dirs = NoteDirs::of(repo.daemon, repo.repo);
     let changed = live.git()?.dirs.uncommitted().into_iter();

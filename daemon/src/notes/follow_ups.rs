@@ -23,7 +23,7 @@ pub fn add_tickets(
     repo.store.amend_note(row, None)?;
     let failure = add_to_file(repo, row, &added).err();
     Ok(failure
-        .map(|error| error.within("the note lists the tickets, but its file does not").message))
+        .map(|error| error.context("the note lists the tickets, but its file does not").message))
 }
 
 fn add_to_file(repo: &LockedRepo<'_>, row: &NoteRow, items: &[String]) -> Result<()> {

@@ -33,7 +33,9 @@ impl CapturedState {
         let guard = repo.store.gc_guard();
         let record = repo.checkpoint(label, depth)?.record;
         let mut state = Self::of_checkpoint(repo, &guard, record);
-        if let Some((live, snapshot)) = repo.live().zip(repo.working_copy().retained_snapshot()) {
+        if let Some((live, snapshot)) =
+            repo.last_capture().zip(repo.working_copy().retained_snapshot())
+        {
             state.saved.snapshot = snapshot;
             state.saved.head = live.git_state().map(|git| git.head.clone());
             state.live = Some(live.root.clone());

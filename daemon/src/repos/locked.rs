@@ -88,8 +88,7 @@ impl<'a> LockedRepo<'a> {
         &self.state.history
     }
 
-    /// The last capture.
-    pub fn live(&self) -> Option<&Arc<Capture>> {
+    pub fn last_capture(&self) -> Option<&Arc<Capture>> {
         self.state.working_copy.last_capture()
     }
 
@@ -100,22 +99,17 @@ impl<'a> LockedRepo<'a> {
     /// Opens the repo's directory. None if it is gone.
     pub fn open_root(&self) -> Result<Option<DirHandle>> {
         if self.repo.row().replaced {
-            return Err(Error::new(
-                Code::RootMissing,
-                format!("another project is at {} now", self.root.display()),
-                "Get this repo's files with `ckptctl restore ID --to DIR`.",
-            ));
+            let message = format!("another project is at {} now", self.root.display());
+            let hint = "Get this repo's files with `ckptctl restore ID --to DIR`.";
+            return Err(Error::new(Code::RootMissing, message, hint));
         }
         DirHandle::open_root(&self.root).cannot("open", &self.root)
     }
 
     pub fn require_root(&self) -> Result<DirHandle> {
         self.open_root()?.ok_or_else(|| {
-            Error::new(
-                Code::RootMissing,
-                format!("{} is gone", self.root.display()),
-                "Its checkpoints are kept: `ckptctl -C DIR list` shows them, and `ckptctl -C DIR restore REF` brings it back.",
-            )
+            let hint = "Its checkpoints are kept: `ckptctl -C DIR list` shows them, and `ckptctl -C DIR restore REF` brings it back.";
+            Error::new(Code::RootMissing, format!("{} is gone", self.root.display()), hint)
         })
     }
 
@@ -180,7 +174,8 @@ impl<'a> LockedRepo<'a> {
 
     /// Says whether a path was protected at the last capture.
     pub fn why(&self, path: &RelPath) -> Result<WhyReply> {
-        let live = self.live().ok_or_else(|| Error::internal("there has been no capture"))?;
+        let live =
+            self.last_capture().ok_or_else(|| Error::internal("there has been no capture"))?;
         let is_dir = path.on_disk(&self.root).symlink_metadata().ok().map(|found| found.is_dir());
         let protection = capture::why(live, self.working_copy().policy(), path, is_dir)?;
         Ok(why::reply(self.repo.to_wire(), path, is_dir, &protection))

@@ -6,7 +6,7 @@ use ckpt_api::is_alive;
 use ckpt_core::model::Order;
 use parking_lot::Mutex;
 
-use super::Repo;
+use super::repo::Repo;
 
 #[derive(Clone, Copy)]
 pub struct Reservation {

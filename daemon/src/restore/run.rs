@@ -199,7 +199,7 @@ fn save_result(
     let saved = repo.checkpoint(label, Depth::Changes)?.record;
     // A test report that was restored must not count as a new test run.
     repo.working_copy_mut().mark_observed_seen();
-    let trees = LiveTrees::new(guard, repo.live().map(|live| &live.root));
+    let trees = LiveTrees::new(guard, repo.last_capture().map(|live| &live.root));
     for Change { path, after, .. } in changes {
         let found = trees.entry_at(saved.snapshot.tree, path)?;
         // What is ignored now is not in the new tree, so only what is there can be compared.

@@ -63,7 +63,7 @@ pub async fn no_body(body: Body) -> Result<()> {
         "" | "null" => Ok(()),
         text => match parse(text) {
             Ok(NoFields {}) => Ok(()),
-            Err(error) => Err(error.within("this route takes no body")),
+            Err(error) => Err(error.context("this route takes no body")),
         },
     }
 }

@@ -127,7 +127,7 @@ pub fn finish(
         // The hook before the call was missed, so compare with the last checkpoint.
         None => changes_since(repo, last_committed, &record)?,
     };
-    let context = repo.live().map(|live| live.context.clone()).unwrap_or_default();
+    let context = repo.last_capture().map(|live| live.context.clone()).unwrap_or_default();
     let shown = show(&changes, &context);
     let mut step = ToolStep {
         tool: redact::head(&call.tool, 100),

@@ -166,7 +166,7 @@ fn read_report(
     (&file).take(MAX_REPORT_BYTES).read_to_end(&mut bytes).ok()?;
     let report = reports::parse(path.name(), &bytes)?;
     // If it has changed since the capture, the next capture reports it again.
-    if Stat::of(&file).ok()? != *stat || repo.live()?.is_as_checked_out(path, &bytes) {
+    if Stat::of(&file).ok()? != *stat || repo.last_capture()?.is_as_checked_out(path, &bytes) {
         return None;
     }
     let creation_time = |file: &std::fs::File| {

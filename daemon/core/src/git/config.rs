@@ -70,7 +70,9 @@ impl RuleFiles {
         for (text, path) in files {
             match read_patterns(git, &path) {
                 Ok(current) => *text = current,
-                Err(error) => outcome = Err(error.within("git's last known ignore rules are used")),
+                Err(error) => {
+                    outcome = Err(error.context("git's last known ignore rules are used"))
+                }
             }
         }
         outcome
@@ -115,7 +117,7 @@ pub fn require_readable_config(git: &GitDirs) -> Result<()> {
     for file in config_files(git).iter().filter(|file| file.is_file()) {
         File::open(file)
             .cannot("read", file)
-            .map_err(|error| error.within("git's last known settings are used"))?;
+            .map_err(|error| error.context("git's last known settings are used"))?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use crate::model::{Context, ObjectId, RelPath, Scope, Trees};
 use crate::store::GcGuard;
 
 #[non_exhaustive]
-pub struct ChangedFile {
+pub struct DiffEntry {
     pub shown: ShownChange,
     /// Its contents must not be shown. A rescued file may hold secrets, so it has to be named.
     pub withheld: bool,
@@ -21,7 +21,7 @@ pub fn changed_files(
     new: ObjectId,
     context: &Context,
     scope: &Scope,
-) -> Result<Vec<ChangedFile>> {
+) -> Result<Vec<DiffEntry>> {
     let named = named_rescues(trees, [old.unwrap_or(new), new], scope)?;
     let mut changes = diff::diff(trees, old, Some(new), scope)?;
     changes.retain(|change| scope.covers(&change.path));
@@ -30,7 +30,7 @@ pub fn changed_files(
     let _ = pair_similar(&|id| guard.bytes(id), &mut files);
     let files = files.into_iter().map(|shown| {
         let is_named = named.iter().any(|named| shown.change.path.is_within(named));
-        ChangedFile { withheld: shown.change.is_rescued() && !is_named, shown }
+        DiffEntry { withheld: shown.change.is_rescued() && !is_named, shown }
     });
     Ok(files.collect())
 }

@@ -2,7 +2,7 @@
 
 use ckpt_api::ChangeStatus;
 
-use super::compare::{ChangedFile, changed_files};
+use super::compare::{DiffEntry, changed_files};
 use crate::error::Result;
 use crate::model::{Entry, ObjectId, Order, Record, RelPath, RepoId, Scope, Trees};
 use crate::store::GcGuard;
@@ -41,7 +41,7 @@ pub fn versions<'a>(
 
 impl PathVersion {
     /// The files at or below `path` that this version changed.
-    pub fn changed_files(&self, guard: &GcGuard<'_>, path: &RelPath) -> Result<Vec<ChangedFile>> {
+    pub fn changed_files(&self, guard: &GcGuard<'_>, path: &RelPath) -> Result<Vec<DiffEntry>> {
         let snapshot = self.record.snapshot;
         let context = guard.json(snapshot.context)?;
         let changed_in = |scope: Scope| {
@@ -49,7 +49,7 @@ impl PathVersion {
         };
         let files = changed_in(Scope(vec![path.clone()]))?;
         // An added or deleted file may be half of a rename, which only the whole trees show.
-        if let [ChangedFile { shown: only, .. }] = &files[..]
+        if let [DiffEntry { shown: only, .. }] = &files[..]
             && self.previous_tree.is_some()
             && matches!(only.to_wire().status, ChangeStatus::Added | ChangeStatus::Deleted)
         {

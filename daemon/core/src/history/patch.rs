@@ -51,7 +51,7 @@ pub fn of(guard: &GcGuard<'_>, shown: &ShownChange, style: Style) -> Result<Patc
     for (old, new) in parts {
         patch.write_header(old, new, shown.similarity);
         if old.map(|old| old.entry.id) != new.map(|new| new.entry.id) {
-            patch.write_contents(guard, old, new, style).map_err(|error| error.within(path))?;
+            patch.write_contents(guard, old, new, style).map_err(|error| error.context(path))?;
         }
     }
     Ok(patch)

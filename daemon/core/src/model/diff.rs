@@ -85,7 +85,7 @@ fn diff_dir(
         Some((old, new)) => trees.to_compare(old, new),
         None => load(old).and_then(|old| Ok([old, load(new)?])),
     };
-    let [old, new] = both.map_err(|error| error.within(dir))?;
+    let [old, new] = both.map_err(|error| error.context(dir))?;
     for pair in old.0.iter().merge_join_by(&new.0, |(a, _), (b, _)| a.cmp(b)) {
         let (old, new) = pair.left_and_right();
         let before = old.map(|(_, entry)| *entry);

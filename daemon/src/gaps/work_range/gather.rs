@@ -37,7 +37,7 @@ pub fn gather(now: &CurrentTree<'_>, range: &WorkRange) -> Result<Gathered> {
 
     let mut warnings = Vec::new();
     let history = history(now, range).unwrap_or_else(|error| {
-        warnings.push(error.within("the commits were not looked at").message);
+        warnings.push(error.context("the commits were not looked at").message);
         History::default()
     });
     warnings.extend(history.unmerged_branches.iter().map(|branch| {
@@ -122,7 +122,7 @@ fn versions(
     let read = |change: &&Change| {
         let [before, after] =
             sides(change).map(|side| side.map(|entry| now.guard.bytes(entry.id)).transpose());
-        let located = |error: ckpt_core::Error| error.within(&change.path);
+        let located = |error: ckpt_core::Error| error.context(&change.path);
         Ok(Versions {
             path: change.path.clone(),
             before: before.map_err(located)?,

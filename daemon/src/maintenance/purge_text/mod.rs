@@ -78,7 +78,7 @@ fn apply(daemon: &Arc<Daemon>, repos: &[Arc<Repo>], secret: &Secret) -> Result<(
     for repo in repos {
         let outcome = erase_in_repo(daemon, repo, secret);
         let context = format!("the text may still be in the records of {}", repo.root().display());
-        outcomes.push(outcome.map_err(|error| error.within(context)));
+        outcomes.push(outcome.map_err(|error| error.context(context)));
     }
     outcomes.push(own_files::erase(&daemon.dirs, secret));
     daemon.publish(|| StreamEvent::Lagged);

@@ -63,7 +63,7 @@ impl<'a> Purge<'a> {
         for mut record in batch.store.all_checkpoints(history.repo())? {
             let old_tree = record.snapshot.tree;
             purge.rewrite_checkpoint(&mut record, &mut eraser, &mut walker).map_err(|error| {
-                error.within(format_args!("nothing was purged: checkpoint {:.8}", record.id))
+                error.context(format_args!("nothing was purged: checkpoint {:.8}", record.id))
             })?;
             purge.checkpoints.push(RewrittenCheckpoint { old_tree, record });
         }

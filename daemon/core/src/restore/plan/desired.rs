@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ckpt_api::Reason;
 
 use crate::error::Result;
+use crate::history::compare::named_rescues;
 use crate::model::diff::{Change, diff};
 use crate::model::{
     Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, counts_as_skipped,
@@ -75,23 +76,6 @@ impl DesiredState {
         }
         self.left_alone.insert(path.clone(), reason);
     }
-}
-
-/// The paths in a scope that are rescued files, or directories that hold only such files.
-pub fn named_rescues(
-    trees: &impl Trees,
-    roots: [ObjectId; 2],
-    scope: &Scope,
-) -> Result<Vec<RelPath>> {
-    let mut named = Vec::new();
-    for path in &scope.0 {
-        for root in roots {
-            if trees.entry_at(root, path)?.is_some_and(|entry| entry.rescued) {
-                named.push(path.clone());
-            }
-        }
-    }
-    Ok(named)
 }
 
 /// What has to change in `scope` to get from `now` to `target`.
@@ -264,7 +248,7 @@ fn dir_rules(
     let file = dir.join(IGNORE_FILE);
     let saved = trees.entry_at(target.tree, &file)?.filter(|entry| entry.kind == EntryKind::File);
     let text = if let Some(entry) = saved {
-        Some(read(entry.id).map_err(|error| error.within(&file))?.into())
+        Some(read(entry.id).map_err(|error| error.context(&file))?.into())
     } else {
         let unsaved = target.context.unsaved_ignores.iter().find(|(at, _)| at == dir);
         unsaved.map(|(_, text)| text.clone())

@@ -15,7 +15,7 @@ mod planner;
 mod restore_plan;
 mod revert;
 
-pub use desired::{Side, named_rescues, not_held};
+pub use desired::{Side, not_held};
 pub use git::GitOptions;
 pub use new_directory::{export, into_directory};
 pub use planner::{Planner, PlannerOptions};

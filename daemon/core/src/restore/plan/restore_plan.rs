@@ -141,7 +141,7 @@ impl RestorePlan {
             if let Some(entry) = side(change)
                 && let Err(error) = guard.verify(entry.id)
             {
-                first_error.get_or_insert(error.within(&change.path));
+                first_error.get_or_insert(error.context(&change.path));
             }
         }
         first_error.map_or(Ok(()), Err)
@@ -159,5 +159,5 @@ impl RestorePlan {
 
 /// Adds the checkpoint's id to an error from reading it.
 pub(super) fn in_checkpoint(target: &Record) -> impl Fn(Error) -> Error {
-    |error| error.within(format_args!("nothing was changed: checkpoint {}", target.short_id()))
+    |error| error.context(format_args!("nothing was changed: checkpoint {}", target.short_id()))
 }

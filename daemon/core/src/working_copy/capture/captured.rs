@@ -127,8 +127,8 @@ impl Findings {
         self.context.repos.push((path.clone(), git.rules.clone()));
         if let Some(error) = git.problem.clone() {
             self.git_problems.push(match &git.state {
-                _ if !path.is_root() => error.within(format_args!("in the nested repo {path}")),
-                None => error.within("only files are saved"),
+                _ if !path.is_root() => error.context(format_args!("in the nested repo {path}")),
+                None => error.context("only files are saved"),
                 Some(_) => error,
             });
         }
