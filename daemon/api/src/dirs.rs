@@ -96,8 +96,8 @@ fn no_home() -> Error {
     Error::new(Code::Io, "cannot find your home directory", "Set HOME or CKPT_HOME.")
 }
 
-/// Creates a directory that only its owner can enter. Fails if it exists and is a symlink, is
-/// is_sticky, or belongs to another user.
+/// Creates a directory that only its owner can enter. Fails if it exists and is a symlink,
+/// belongs to another user, or has the sticky bit, which marks a shared directory such as `/tmp`.
 pub fn create_private_dir(dir: &Path) -> Result<()> {
     if let Some(parent) = dir.parent() {
         fs::create_dir_all(parent).cannot("create", parent)?;

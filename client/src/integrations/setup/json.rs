@@ -1,5 +1,7 @@
 //! Adds ckpt's hooks and MCP server to an agent's JSON settings, or removes them. The rest of the
-//! file stays the same, byte for byte.
+//! file keeps its comments and layout, with two exceptions: an object or list that is on one line
+//! is spread over several when something is added to it, and one that a removal leaves empty is
+//! removed too.
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
