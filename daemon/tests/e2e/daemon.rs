@@ -47,13 +47,14 @@ fn a_directory_that_cannot_be_watched_ends_it_with_an_error() {
 fn clients_that_start_together_share_one_daemon() {
     let t = Sandbox::new();
     assert_eq!(t.attempt("ckptctl daemon status").0, 1);
-    let pids = t.sh("for n in 1 2 3 4 5 6; do (save >/dev/null && ckptctl daemon status --json | grep pid) & done; wait");
+    let pids = t.sh("for n in 1 2 3 4 5 6; do (save >/dev/null && ckptctl daemon status --json | grep pid) & jobs=\"$jobs $!\"; done
+                     for job in $jobs; do wait $job; done");
     assert_eq!(pids.lines().collect::<Vec<_>>(), [pids.lines().next().unwrap(); 6]);
     assert_eq!(t.json("status")["repos"].as_array().unwrap().len(), 1);
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn a_started_daemon_keeps_nothing_of_its_caller_but_the_choice_of_git_configuration() {
     let t = Sandbox::new();
     // This would never return if the daemon held on to the pipe.

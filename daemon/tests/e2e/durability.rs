@@ -25,7 +25,7 @@ fn every_acknowledged_save_survives_kill_9_and_git_is_untouched() {
         t.sh("touch ../stop");
         rustix::process::kill_process(pid, Signal::KILL).unwrap();
         acknowledged.extend(names);
-        saver.wait().unwrap();
+        assert!(saver.wait().unwrap().success());
         wait_for("a new daemon", || t.attempt("ckptctl daemon start").0 == 0 && t.pid() != pid);
         assert_eq!(git_dirs(), before);
     }

@@ -28,10 +28,10 @@ fn an_unreadable_directory_is_neither_lost_nor_overwritten() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs inotify")]
 fn an_overflow_of_the_event_queue_loses_no_edit() {
     let t = Sandbox::watched();
-    let queue = std::fs::read_to_string("/proc/sys/fs/inotify/max_queued_events")
-        .map_or(0, |size| size.trim().parse().unwrap());
+    let queue: usize = t.read("/proc/sys/fs/inotify/max_queued_events").parse().unwrap();
     let pid = t.pid();
     kill_process(pid, Signal::STOP).unwrap();
     for n in 0..=queue {

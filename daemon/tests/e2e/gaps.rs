@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::git_state::git_supports;
 use crate::sandbox::{Sandbox, assert_says, strings};
 
 impl Sandbox {
@@ -19,11 +20,9 @@ impl Sandbox {
 
 #[test]
 fn all_ten_categories_are_found_and_no_secret_is_shown() {
-    for format in ["", "--ref-format=reftable"] {
+    for format in ["", "--ref-format=reftable"].into_iter().filter(|flags| git_supports(flags)) {
         let t = Sandbox::empty();
-        if t.attempt(&format!("git init -q {format}")).0 != 0 {
-            continue;
-        }
+        t.sh(&format!("git init -q {format}"));
         t.sh(r#"mkdir migrations; touch migrations/001_a.sql; echo 'region = "us-east-1"' >main.tf; echo '*.bak' >.gitignore
             echo 'tls==1.0 # hard pin' >requirements.txt; git add .; git commit -qm one; ckptctl watch
             git checkout -qb side; echo 'CREATE TABLE b (x int);' >migrations/001_b.sql; git add .; git commit -qm side

@@ -28,7 +28,7 @@ fn returns_both_ways(t: &Sandbox, start: &str, flags: &str, finish: &str) {
         ("undo".into(), &before),
         (format!("restore middle {flags}"), &middle),
     ] {
-        let said = t.sh(&format!("exec 2>&1; {step}"));
+        let said = t.sh(&step);
         assert_eq!(&t.sh(STATE), expected, "{step}: {said}");
     }
     t.sh(&format!("{RESOLVE}; {finish}"));

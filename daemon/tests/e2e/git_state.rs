@@ -1,28 +1,44 @@
 //! Git's state is recorded without touching it, and put back only as asked.
 
+use std::io::Write;
+
 use crate::sandbox::{Sandbox, assert_says, describe, strings};
 
-/// Runs a test on a plain repo, and on each kind that libgit2 cannot read and this git can make.
+/// A plain repo, and each kind that libgit2 cannot read, as flags for `git init` and a later script.
+const FORMATS: [(&str, &str); 5] = [
+    ("", ":"),
+    ("--ref-format=reftable", ":"),
+    ("--object-format=sha256", ":"),
+    ("", "git update-index --split-index"),
+    (
+        "",
+        "mkdir far; echo f >far/f; git add far; git commit -qm far; git sparse-checkout set --cone --sparse-index near",
+    ),
+];
+
+/// Whether `git init` knows these flags. If not, it says so even when the test passes.
+pub fn git_supports(init_flags: &str) -> bool {
+    let is_supported = Sandbox::empty().attempt(&format!("git init -q {init_flags}")).0 == 0;
+    if !is_supported {
+        // The test harness would hide the output of `eprintln!`.
+        writeln!(std::io::stderr(), "skipped a case: this git lacks {init_flags}").unwrap();
+    }
+    is_supported
+}
+
 pub fn in_every_format(test: impl Fn(&Sandbox)) {
-    let sparse = "mkdir far; echo f >far/f; git add far; git commit -qm far; git sparse-checkout set --cone --sparse-index near";
-    let formats = [
-        ("", ":"),
-        ("--ref-format=reftable", ":"),
-        ("--object-format=sha256", ":"),
-        ("", "git update-index --split-index"),
-        ("", sparse),
-    ];
-    for (flags, then) in formats {
-        let t = Sandbox::empty();
-        if t.attempt(&format!("git init -q {flags} ../probe; cd ../probe; {then}")).0 != 0 {
-            eprintln!("this git is too old for: {flags} {then}");
-            continue;
-        }
+    for (flags, then) in FORMATS.into_iter().filter(|(flags, _)| git_supports(flags)) {
         eprintln!("format: {flags} {then}");
-        let t = t.with_repo(flags);
+        let t = Sandbox::empty().with_repo(flags);
         t.sh(then);
         test(&t);
     }
+}
+
+#[test]
+#[ignore = "needs git 2.45"]
+fn no_repo_format_is_skipped() {
+    assert!(FORMATS.iter().all(|(flags, _)| git_supports(flags)));
 }
 
 const STATE: &str = "git ls-files -st; git status --porcelain=v2 --branch; git for-each-ref; cat .git/MERGE_HEAD 2>/dev/null || :";

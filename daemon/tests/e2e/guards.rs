@@ -4,14 +4,12 @@ use std::os::unix::process::CommandExt;
 
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, assert_says, describe};
+use crate::sandbox::{Sandbox, assert_says, describe, require_root};
 
 #[test]
+#[ignore = "needs root"]
 fn another_user_can_neither_use_the_socket_nor_read_the_store() {
-    // Only root can become another user. The modes are tested for everyone, with the daemon's files.
-    if !rustix::process::geteuid().is_root() {
-        return;
-    }
+    require_root();
     let t = Sandbox::watched();
     let as_nobody = |script: &str| {
         let output = t.script(script).uid(65534).gid(65534).output().unwrap();
@@ -153,18 +151,17 @@ fn escape_sequences_in_names_and_notes_reach_the_terminal_as_text() {
 }
 
 /// A sandbox in which one directory is another user's. Only root can make one.
-fn with_another_users(dir: &str) -> Option<Sandbox> {
-    if !rustix::process::geteuid().is_root() {
-        return None;
-    }
+fn with_another_users(dir: &str) -> Sandbox {
+    require_root();
     let t = Sandbox::new();
     t.sh(&format!("git config --global safe.directory '*'; mkdir sub; chown -R 65534 {dir}"));
-    Some(t)
+    t
 }
 
 #[test]
+#[ignore = "needs root"]
 fn sudo_in_another_users_repo_is_refused_before_anything_starts() {
-    let Some(mut t) = with_another_users(".") else { return };
+    let mut t = with_another_users(".");
     t.env.push(("SUDO_UID", "65534"));
     for command in [
         "ckptctl save",
@@ -180,8 +177,9 @@ fn sudo_in_another_users_repo_is_refused_before_anything_starts() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn root_keeps_no_store_in_another_users_home() {
-    let Some(t) = with_another_users("../home") else { return };
+    let t = with_another_users("../home");
     for command in [
         "unset CKPT_HOME; ckptctl save",
         "CKPT_HOME=$HOME/new ckptd",
@@ -193,8 +191,9 @@ fn root_keeps_no_store_in_another_users_home() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn plain_root_works_in_another_users_repo_and_sudo_in_its_own() {
-    let Some(t) = with_another_users(".") else { return };
+    let t = with_another_users(".");
     let saves = "save A >/dev/null; ckptctl cat A a";
     assert_eq!(t.sh(saves), "a\n");
     let own = "ckptctl daemon stop >/dev/null; mkdir ../own; cd ../own; echo own >a; export SUDO_UID=65534";

@@ -43,13 +43,6 @@ impl Sandbox {
         self.claude(session, if status == 0 { "PostToolUse" } else { "PostToolUseFailure" }, call);
     }
 
-    /// A sandbox whose daemon is up, so that no hook's deadline goes to starting it.
-    pub fn watched() -> Self {
-        let t = Self::new();
-        t.sh("ckptctl watch");
-        t
-    }
-
     fn journal(&self, session: &str) -> Vec<Value> {
         self.json(&format!("sessions {session}"))["journal"].as_array().unwrap().clone()
     }

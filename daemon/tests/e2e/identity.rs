@@ -129,9 +129,8 @@ fn an_empty_git_directory_above_is_no_repo() {
 #[test]
 fn a_repo_whose_git_hangs_keeps_no_other_from_being_registered() {
     let t = Sandbox::new();
-    t.sh(r#"git init -q --object-format=sha256 ../stuck
-            printf '#!/bin/sh\ncase $GIT_DIR in */stuck/*) until [ -e ~/go ]; do echo $$ >>~/began; sleep 0.1; done;; esac\nexec %s "$@"\n' "$(command -v git)" >../git
-            chmod +x ../git; mv ../git ../bin/git; ckptctl daemon start"#);
+    t.wrap_git("case $GIT_DIR in */stuck/*) until [ -e ~/go ]; do echo $$ >>~/began; sleep 0.1; done;; esac");
+    t.sh("git init -q --object-format=sha256 ../stuck; ckptctl daemon start");
     let mut stuck = t.script("ckptctl -C ../stuck save >/dev/null 2>&1").spawn().unwrap();
     crate::sandbox::wait_for("git to hang", || t.has("../home/began"));
     t.sh("save; touch ~/go");

@@ -8,15 +8,48 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 use serde_json::Value;
-use sqlx::Connection;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
-/// Scripts say `save A`, `restore A` and `undo`.
-const PRELUDE: &str = r#"save() { ckptctl save "$@"; }; restore() { ckptctl restore --yes "$@"; }; undo() { ckptctl undo --yes "$@"; }"#;
+/// Lets scripts say `save A`, `restore A` and `undo`. These are aliases because the trace of a
+/// function would end up in the output of `save 2>&1`.
+const PRELUDE: &str = "umask 022; alias save='ckptctl save' restore='ckptctl restore --yes' undo='ckptctl undo --yes'";
+/// Starts each line of the shell's trace.
+const TRACE: &str = "+step: ";
 const NOBODY: u32 = 65534;
+
+/// The directory that holds the binaries under test.
+static BINARIES: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
+    // `scripts/prove` tests a release build.
+    if let Some(dir) = std::env::var_os("CKPT_BUILT") {
+        return Ok(dir.into());
+    }
+    let client = Path::new(env!("CARGO_BIN_EXE_ckptd")).with_file_name("ckptctl");
+    check_is_up_to_date(&client).map(|()| client.with_file_name(""))
+});
+
+/// `cargo test -p ckptd` does not build the client, so an old one may be left from another build.
+fn check_is_up_to_date(client: &Path) -> Result<(), String> {
+    let output = Command::new("find")
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+        .args(["client/src", "client/lib/src", "client/plugins", "client/skills", "daemon/api/src"])
+        .args(["systemd", "launchd", "-type", "f"])
+        // These are not compiled into the client, so a rebuild would not make it newer than them.
+        .args(["!", "-name", "tests.rs", "!", "-name", ".*", "!", "-name", "*~", "-newer"])
+        .arg(client)
+        .output()
+        .unwrap();
+    match String::from_utf8_lossy(&output.stdout).lines().next() {
+        Some(source) => Err(format!("ckptctl is older than {source}")),
+        None if !client.exists() => Err("ckptctl is not built".into()),
+        None => Ok(()),
+    }
+}
 
 pub struct Sandbox {
     _dir: tempfile::TempDir,
@@ -29,12 +62,25 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// A git repo with `a` and `b` committed. Nothing settles unless the test configures it to.
+    /// A git repo with `a` and `b` committed. Edits are not saved automatically, unless the test
+    /// configures `triggers.settle`.
     pub fn new() -> Self {
         Self::empty().with_repo("")
     }
 
-    /// For tests of permissions, which do not bind root.
+    /// Like `new`, with the daemon running, so that no hook spends its deadline on starting it.
+    pub fn watched() -> Self {
+        Self::watched_with("")
+    }
+
+    pub fn watched_with(settings: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.configure(settings);
+        sandbox.sh("ckptctl watch");
+        sandbox
+    }
+
+    /// For tests of file permissions, which do not restrict root.
     pub fn as_ordinary_user() -> Self {
         let mut sandbox = Self::empty();
         if rustix::process::geteuid().is_root() {
@@ -50,14 +96,12 @@ impl Sandbox {
         for name in ["home", "ckpt", "repo", "bin"] {
             fs::create_dir(top.join(name)).unwrap();
         }
-        // The long forms use a release build.
-        let own = Path::new(env!("CARGO_BIN_EXE_ckptd")).with_file_name("");
-        let built = std::env::var_os("CKPT_BUILT").map_or(own, PathBuf::from);
+        let built =
+            BINARIES.as_ref().unwrap_or_else(|why| panic!("{why}: run `cargo test --workspace`"));
         for name in ["ckptd", "ckptctl"] {
             let (built, linked) = (built.join(name), top.join("bin").join(name));
-            assert!(built.exists(), "{name} is not built: run `cargo test --workspace`");
             if fs::hard_link(&built, &linked).is_err() {
-                // By another process: a file that this one has open for writing cannot be run.
+                // `cp` copies it, because a file that this process has open for writing cannot be run.
                 assert!(Command::new("cp").args([&built, &linked]).status().unwrap().success());
             }
         }
@@ -95,7 +139,7 @@ impl Sandbox {
         self.move_clock_by_seconds(days * 86_400);
     }
 
-    /// Counted from the real time, and not from the last move.
+    /// Sets the daemon's clock to the real time plus this offset. Offsets do not add up.
     pub fn move_clock_by_seconds(&self, seconds: i64) {
         let draft = self.top.join("clock.draft");
         fs::write(&draft, seconds.to_string()).unwrap();
@@ -132,7 +176,7 @@ impl Sandbox {
 
     pub fn script(&self, script: &str) -> Command {
         let mut command = self.command("sh");
-        command.args(["-ec", &format!("umask 022; {PRELUDE}\n{script}")]);
+        command.args(["-ec", &format!("{PRELUDE}\n{script}")]);
         command
     }
 
@@ -143,11 +187,26 @@ impl Sandbox {
         (output.status.code().unwrap_or(-1), text(&output.stdout), text(&output.stderr))
     }
 
+    /// Runs a script that must succeed, and returns its stdout. A failure names the step that failed.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        let (status, stdout, stderr) = self.attempt(script);
-        assert_eq!(status, 0, "{script}\n{stdout}{stderr}");
+        let (status, stdout, stderr) = self.attempt(&format!("PS4='{TRACE}'; set -x\n{script}"));
+        let last_step = stderr.rsplit(TRACE).next().unwrap();
+        assert!(
+            status == 0,
+            "this step exited with {status}: {last_step}\nin the script: {script}\nwhich printed: {stdout}"
+        );
         stdout
+    }
+
+    /// Puts a `git` on the PATH that runs these shell commands before it runs the real git.
+    /// They can use `$TOP` for the sandbox's directory and `$GIT` for the real git.
+    pub fn wrap_git(&self, commands: &str) {
+        let (top, git) = (self.top.display(), self.sh("command -v git"));
+        let wrapper = format!("#!/bin/sh\nTOP={top}\nGIT={git}{commands}\nexec $GIT \"$@\"\n");
+        fs::write(self.top.join("wrapper"), wrapper).unwrap();
+        // `install` copies it, because a file that this process had open for writing may not run.
+        self.sh("install ../wrapper ../bin/git");
     }
 
     /// Runs a script with a terminal for its stdin, on which `typed` has been typed.
@@ -201,7 +260,7 @@ impl Sandbox {
         describe_where(&self.repo, |path| !path.ends_with(".git"))
     }
 
-    /// What a checkpoint holds, by way of a restore into a new directory.
+    /// The files of a checkpoint, found by restoring it into a new directory.
     #[track_caller]
     pub fn files_of(&self, reference: &str) -> BTreeMap<PathBuf, String> {
         let into = format!("../out-{}", fastrand::u64(..));
@@ -210,11 +269,8 @@ impl Sandbox {
     }
 
     pub fn paths_of(&self, reference: &str) -> String {
-        self.files_of(reference)
-            .keys()
-            .map(|path| path.to_string_lossy())
-            .collect::<Vec<_>>()
-            .join(" ")
+        let files = self.files_of(reference);
+        files.keys().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(" ")
     }
 
     pub fn pid(&self) -> Pid {
@@ -261,44 +317,36 @@ impl Sandbox {
         if status == 200 { Ok(reply) } else { Err(reply["error"].take()) }
     }
 
-    /// The most memory that the daemon has held, where the system says.
+    /// The most memory that the daemon has held. Only Linux records that, so on other systems it is
+    /// the memory that the daemon holds now.
     pub fn peak_mib(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid().as_raw_nonzero()))
-            .unwrap_or_default();
-        status
-            .split("VmHWM:")
-            .nth(1)
-            .map_or(0, |rest| rest.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10)
+        let pid = self.pid().as_raw_nonzero();
+        let kib = if cfg!(target_os = "linux") {
+            self.sh(&format!("grep VmHWM /proc/{pid}/status | tr -dc 0-9"))
+        } else {
+            self.sh(&format!("ps -o rss= -p {pid}"))
+        };
+        kib.trim().parse::<u64>().unwrap() / 1024
     }
 
-    /// Runs SQL on the store behind the daemon's back, and returns the first column.
+    /// Runs SQL directly on the store, and returns the first column.
     pub fn sql(&self, sql: &str) -> Vec<String> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
-            async {
-                let options = sqlx::sqlite::SqliteConnectOptions::new()
-                    .filename(self.ckpt_home.join("ckpt.db"));
-                let mut db = sqlx::SqliteConnection::connect_with(&options).await.unwrap();
-                let rows =
-                    sqlx::query_scalar(sqlx::AssertSqlSafe(sql)).fetch_all(&mut db).await.unwrap();
-                db.close().await.unwrap();
-                rows
-            },
-        )
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let options = SqliteConnectOptions::new().filename(self.ckpt_home.join("ckpt.db"));
+        let mut db = runtime.block_on(SqliteConnection::connect_with(&options)).unwrap();
+        let rows = runtime.block_on(sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(&mut db));
+        runtime.block_on(db.close()).unwrap();
+        rows.unwrap()
     }
 
-    /// Spoils the stored copy of some content.
+    /// Corrupts the stored copy of some content.
     pub fn damage(&self, content: &str) {
         let hash = blake3::hash(content.as_bytes());
-        assert_eq!(
-            self.sql(&format!(
-                "UPDATE objects SET data = x'21' WHERE hash = x'{hash}' RETURNING ''"
-            ))
-            .len(),
-            1
-        );
+        let update = format!("UPDATE objects SET data = x'21' WHERE hash = x'{hash}' RETURNING ''");
+        assert_eq!(self.sql(&update).len(), 1);
     }
 
-    /// The store on disk, with its write-ahead log.
+    /// The size of the store on disk, with its write-ahead log.
     pub fn store_size(&self) -> u64 {
         ["ckpt.db", "ckpt.db-wal", "ckpt.db-shm"]
             .iter()
@@ -325,12 +373,18 @@ impl Drop for Sandbox {
     }
 }
 
-/// The first for CI, and the second for `scripts/prove`.
+/// For a test that is marked `#[ignore = "needs root"]`. `scripts/test-integrations` runs those.
+#[track_caller]
+pub fn require_root() {
+    assert!(rustix::process::geteuid().is_root(), "this test must be run as root");
+}
+
+/// Returns `long` under `scripts/prove`, and otherwise `quick`.
 pub fn quick_or_long<T>(quick: T, long: T) -> T {
     if std::env::var_os("CKPT_LONG").is_some() { long } else { quick }
 }
 
-/// The end that a person holds, and the end for a program.
+/// Returns the end that the test types on and reads from, and the end that a program runs on.
 pub fn pseudo_terminal() -> (fs::File, fs::File) {
     use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
     let outer = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
@@ -351,20 +405,17 @@ fn describe_where(root: &Path, is_wanted: fn(&PathBuf) -> bool) -> BTreeMap<Path
     let (mut found, mut unread) = (BTreeMap::new(), vec![root.to_owned()]);
     while let Some(dir) = unread.pop() {
         for path in dir.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(is_wanted) {
-            let facts = path.symlink_metadata().unwrap();
-            let description = if facts.is_symlink() {
+            let metadata = path.symlink_metadata().unwrap();
+            let description = if metadata.is_symlink() {
                 format!("-> {:?}", path.read_link().unwrap())
-            } else if facts.is_file() {
-                format!(
-                    "{:o} {}",
-                    facts.mode(),
-                    &blake3::hash(&fs::read(&path).unwrap()).to_hex()[..12]
-                )
+            } else if metadata.is_file() {
+                let hash = blake3::hash(&fs::read(&path).unwrap()).to_hex();
+                format!("{:o} {hash:.12}", metadata.mode())
             } else {
-                format!("{:o}", facts.mode())
+                format!("{:o}", metadata.mode())
             };
             found.insert(path.strip_prefix(root).unwrap().to_owned(), description);
-            unread.extend(facts.is_dir().then_some(path));
+            unread.extend(metadata.is_dir().then_some(path));
         }
     }
     found

@@ -12,15 +12,9 @@ const READ_BY_GIT: &str = "--object-format=sha256";
 
 /// Makes the daemon's git wait while a shell condition holds. `$TOP/waiting` appears once it does.
 fn hold_git_while(t: &Sandbox, condition: &str) {
-    let real = t.sh("command -v git");
-    let wrapper = format!(
-        "#!/bin/sh\nTOP={}\nwhile [ -n \"$GIT_DIR\" ] && [ -e $TOP/armed ] && {condition}; do\n  touch $TOP/waiting; sleep 0.1\ndone\nexec {} \"$@\"\n",
-        t.top.display(),
-        real.trim()
-    );
-    std::fs::write(t.top.join("wrapper"), wrapper).unwrap();
-    // Copied by another process: a file that this one has had open for writing may not run.
-    t.sh("cp ../wrapper ../bin/git; chmod +x ../bin/git");
+    t.wrap_git(&format!(
+        r#"while [ -n "$GIT_DIR" ] && [ -e $TOP/armed ] && {condition}; do touch $TOP/waiting; sleep 0.1; done"#
+    ));
 }
 
 /// Watches `../stuck`, where git hangs from the next save on, and then the sandbox's own repo.

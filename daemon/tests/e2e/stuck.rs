@@ -1,6 +1,5 @@
 //! One repo, reader or thread in trouble holds up nothing else.
 
-use std::fs;
 use std::io::Read;
 use std::process::Stdio;
 
@@ -11,14 +10,11 @@ use crate::sandbox::{Sandbox, assert_says, wait_for};
 #[test]
 fn a_hung_git_in_one_repo_holds_up_no_delete_prune_or_check_in_another() {
     let t = Sandbox::new();
-    let git = t.sh("command -v git");
-    let wrapper = format!(
-        "#!/bin/sh\ncase $PWD in */stuck) while [ -e ../hang ]; do touch ../hung; sleep 0.1; done;; esac\nexec {} \"$@\"\n",
-        git.trim()
+    t.wrap_git(
+        "case $PWD in */stuck) while [ -e ../hang ]; do touch ../hung; sleep 0.1; done;; esac",
     );
-    fs::write(t.top.join("wrapper"), wrapper).unwrap();
     // Only git's own plumbing reads a split index.
-    t.sh("install ../wrapper ../bin/git; save old; echo 2 >a; save; git clone -q . ../stuck; cd ../stuck
+    t.sh("save old; echo 2 >a; save; git clone -q . ../stuck; cd ../stuck
           git update-index --split-index; save; echo new >new; git add new; touch ../hang");
     let mut hung = t.script("cd ../stuck; save hung").stdout(Stdio::null()).spawn().unwrap();
     wait_for("git to hang", || t.has("../hung"));

@@ -28,7 +28,7 @@ fn the_variables_that_choose_configuration_files_are_honoured() {
         t.sh("save A");
         assert_eq!(t.paths_of("A"), saved, "{variables}");
         t.sh("ckptctl daemon stop");
-        daemon.wait().unwrap();
+        assert!(daemon.wait().unwrap().success());
     }
 }
 
@@ -75,9 +75,8 @@ fn a_tracked_file_under_an_ignore_pattern_is_saved_in_another_letter_case() {
 #[test]
 fn a_hung_git_is_killed_and_the_files_are_saved_without_it() {
     let t = Sandbox::empty().with_repo("--object-format=sha256");
-    t.sh(r#"printf '#!/bin/sh\nif [ -e ~/hang ]; then sleep 600 3<>~/held & wait; fi\nexec %s "$@"\n' "$(command -v git)" >../git
-            chmod +x ../git; mv ../git ../bin/git
-            printf '*.gen\n*.key\n' >~/ignore; git config core.excludesFile ~/ignore; touch x.gen id.key; git add -f x.gen; save
+    t.wrap_git("if [ -e ~/hang ]; then sleep 600 3<>~/held & wait; fi");
+    t.sh(r#"printf '*.gen\n*.key\n' >~/ignore; git config core.excludesFile ~/ignore; touch x.gen id.key; git add -f x.gen; save
             echo precious >new; git add new; mkfifo ~/held; touch ~/hang"#);
     assert!(t.json("save hung")["git"].is_null());
     assert_eq!(t.paths_of("hung"), "a b new x.gen");
