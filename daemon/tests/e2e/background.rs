@@ -10,7 +10,7 @@ use std::time::Duration;
 
 /// Repeats an action until it is dropped.
 pub struct Background {
-    is_over: Arc<AtomicBool>,
+    should_stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -18,14 +18,14 @@ impl Background {
     /// The action has run once when this returns.
     pub fn repeat(mut action: impl FnMut() + Send + 'static) -> Self {
         action();
-        let is_over = Arc::new(AtomicBool::new(false));
-        let told = is_over.clone();
+        let should_stop = Arc::new(AtomicBool::new(false));
+        let stop = should_stop.clone();
         let thread = std::thread::spawn(move || {
-            while !told.load(SeqCst) {
+            while !stop.load(SeqCst) {
                 action();
             }
         });
-        Self { is_over, thread: Some(thread) }
+        Self { should_stop, thread: Some(thread) }
     }
 
     /// Appends a line to a log a hundred times a second, through one descriptor or a new one each time.
@@ -35,7 +35,9 @@ impl Background {
         Self::repeat(move || {
             let open = || std::fs::File::options().append(true).create(true).open(&path).unwrap();
             log.get_or_insert_with(open).write_all(b"line\n").unwrap();
-            log.take_if(|_| !keeps_it_open);
+            if !keeps_it_open {
+                log = None;
+            }
             std::thread::sleep(Duration::from_millis(10));
         })
     }
@@ -43,7 +45,7 @@ impl Background {
 
 impl Drop for Background {
     fn drop(&mut self) {
-        self.is_over.store(true, SeqCst);
+        self.should_stop.store(true, SeqCst);
         let outcome = self.thread.take().unwrap().join();
         assert!(outcome.is_ok() || std::thread::panicking(), "the background job failed");
     }

@@ -5,12 +5,13 @@ use std::process::{Child, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
+use crate::hooks::bash_call;
 use crate::sandbox::{Sandbox, assert_says, wait_for};
 
 const TEST: &str = "sh -c '! grep -q BUG n'";
 
-/// Green, and then eight steps, of which the fifth breaks the test.
-fn broken() -> Sandbox {
+/// A passing checkpoint and then eight steps, of which the fifth breaks the test.
+fn with_a_bug() -> Sandbox {
     let t = Sandbox::new();
     t.sh("echo deps >.gitignore; touch n deps; ckptctl event tests-passing
         for i in 1 2 3 4 BUG 6 7 8; do echo $i >>n; touch f$i; ckptctl event auto; done");
@@ -18,7 +19,7 @@ fn broken() -> Sandbox {
 }
 
 /// Starts a bisect in place, and returns once its command is running on an earlier state.
-fn stuck(t: &Sandbox) -> Child {
+fn start_blocked_bisect(t: &Sandbox) -> Child {
     let script = "exec ckptctl bisect --in-place -- sh -c 'test -e f8 && exit 1; touch ../running litter; while test -e ../running; do sleep 0.05; done'";
     let client = t.script(script).stderr(Stdio::null()).spawn().unwrap();
     wait_for("the command", || t.has("litter"));
@@ -26,7 +27,7 @@ fn stuck(t: &Sandbox) -> Child {
 }
 
 #[test]
-fn a_bisect_from_a_directory_that_an_end_lacks_says_so() {
+fn a_bisect_fails_if_one_end_lacks_the_current_directory() {
     let t = Sandbox::new();
     t.sh("save good; mkdir new; touch new/file; echo BUG >n");
     let bisect = |flags| t.fails(&format!("cd new; ckptctl bisect --good good {flags} -- false"));
@@ -36,12 +37,12 @@ fn a_bisect_from_a_directory_that_an_end_lacks_says_so() {
 }
 
 #[test]
-fn the_edit_that_broke_the_tests_is_found_and_reverted_and_thirty_nine_stay() {
+fn the_edit_that_broke_the_tests_is_found_and_reverted_alone() {
     let t = Sandbox::watched();
     t.sh(&format!("touch n; ckptctl run -- {TEST}"));
     for step in 1..=40 {
         let line = if step == 13 { "BUG".into() } else { step.to_string() };
-        t.claude("s", "UserPromptSubmit", json!({"prompt": format!("Add line {step}")}));
+        t.claude_prompt("s", &format!("Add line {step}"));
         t.claude_runs("s", &format!("echo {line} >>n"), &format!("echo {line} >>n"));
     }
     let stamps = t.sh("ls -il --full-time");
@@ -56,8 +57,8 @@ fn the_edit_that_broke_the_tests_is_found_and_reverted_and_thirty_nine_stay() {
 }
 
 #[test]
-fn both_ends_are_checked_and_exit_codes_are_gits() {
-    let t = broken();
+fn a_bisect_stops_if_an_end_gives_the_wrong_result() {
+    let t = with_a_bug();
     for (command, said) in [
         ("true", "does not fail at the bad end"),
         ("sh -c 'cat deps && ! grep BUG n'", "No such file"),
@@ -66,6 +67,11 @@ fn both_ends_are_checked_and_exit_codes_are_gits() {
     ] {
         assert_says(&t.fails(&format!("ckptctl bisect -- {command}")), &[said]);
     }
+}
+
+#[test]
+fn exit_status_125_skips_a_state() {
+    let t = with_a_bug();
     let skipping = |last: &str| {
         t.attempt(&format!(
             "ckptctl bisect -- sh -c 'test $(tail -1 n) = {last} && exit 125; ! grep -q BUG n'"
@@ -74,13 +80,18 @@ fn both_ends_are_checked_and_exit_codes_are_gits() {
     assert_says(&skipping("2").1, &["+BUG"]);
     let (status, said, _) = skipping("4");
     assert_says(&format!("{status}{said}"), &["1\nSome states were skipped", "A  f4", "A  fBUG"]);
+}
+
+#[test]
+fn a_bisect_needs_a_good_end_that_differs_from_the_bad_one() {
+    let t = with_a_bug();
     assert_says(&t.fails("ckptctl bisect --good latest -- false"), &["same files"]);
     assert_says(&Sandbox::watched().fails("ckptctl bisect -- false"), &["--good"]);
 }
 
 #[test]
-fn the_scratch_directory_keeps_builds_and_unchanged_files_and_mends_the_rest() {
-    let t = broken();
+fn the_scratch_directory_keeps_build_output_and_rewrites_only_changed_files() {
+    let t = with_a_bug();
     let command = "echo run >>build; echo $(wc -l <build) $(stat -c %i%y a) $(cat b) >>$HOME/seen; echo spoilt >b; ! grep -q BUG n";
     t.sh(&format!(
         "mkdir ../tmp; TMPDIR=$PWD/../tmp ckptctl bisect -- sh -c '{command}'; rmdir ../tmp"
@@ -90,7 +101,7 @@ fn the_scratch_directory_keeps_builds_and_unchanged_files_and_mends_the_rest() {
 
 #[test]
 fn in_place_it_has_the_ignored_files_and_leaves_no_trace() {
-    let t = broken();
+    let t = with_a_bug();
     t.sh("echo 2 >a; save; echo 3 >a; restore manual; git add f1");
     let (files, history, index) = (t.files(), t.list(), t.sh("git ls-files -s"));
     for _ in 0..2 {
@@ -104,9 +115,9 @@ fn in_place_it_has_the_ignored_files_and_leaves_no_trace() {
 #[test]
 fn in_place_it_puts_the_tree_back_whatever_ends_it() {
     for end in ["interrupt", "client", "daemon"] {
-        let t = broken();
+        let t = with_a_bug();
         let files = t.files();
-        let mut client = stuck(&t);
+        let mut client = start_blocked_bisect(&t);
         assert_says(&t.fails("restore latest~2"), &["a bisect is using"]);
         match end {
             "interrupt" => kill_process(Pid::from_child(&client), Signal::INT).unwrap(),
@@ -118,7 +129,7 @@ fn in_place_it_puts_the_tree_back_whatever_ends_it() {
         }
         assert!(!client.wait().unwrap().success());
         t.sh("rm -f ../running");
-        // `why` takes its turn after the work that is under way.
+        // `why` waits for the repo's lock, so it returns only after the tree has been put back.
         wait_for("the tree", || {
             t.has("f8") && !t.has("litter") && t.attempt("ckptctl why a").0 == 0
         });
@@ -129,8 +140,8 @@ fn in_place_it_puts_the_tree_back_whatever_ends_it() {
 }
 
 #[test]
-fn retention_leaves_the_range_alone_meanwhile() {
-    let t = broken();
+fn the_range_is_not_pruned_during_a_bisect() {
+    let t = with_a_bug();
     let prune = format!(
         "echo retention.max_auto = 1 >>$CKPT_HOME/config.toml; ckptctl -C {} prune --yes; sed -i /max_auto/d $CKPT_HOME/config.toml",
         t.repo.display()
@@ -142,13 +153,18 @@ fn retention_leaves_the_range_alone_meanwhile() {
 }
 
 #[test]
-fn in_place_it_names_what_was_written_and_trusts_no_run_across_a_restart() {
-    let t = broken();
+fn in_place_it_names_and_removes_files_written_during_the_bisect() {
+    let t = with_a_bug();
     assert_says(
         &t.sh("ckptctl bisect --in-place -- sh -c 'touch report; ! grep -q BUG n' 2>&1"),
         &["written meanwhile", " report\n", "+BUG"],
     );
     assert!(!t.has("report"));
+}
+
+#[test]
+fn in_place_it_fails_if_the_daemon_restarts_during_a_run() {
+    let t = with_a_bug();
     let restarts = "ckptctl bisect --in-place -- sh -c 'test -e f1 || ckptctl daemon restart; ! grep -q BUG n'";
     assert_says(&t.fails(restarts), &["the daemon restarted"]);
 }
@@ -157,8 +173,7 @@ fn in_place_it_names_what_was_written_and_trusts_no_run_across_a_restart() {
 fn in_place_keeps_every_version_that_was_written_meanwhile_even_during_a_tool_call() {
     let t = Sandbox::watched();
     t.sh("save good; for n in 1 2 3; do echo $n >a; ckptctl event auto; done");
-    let call =
-        serde_json::json!({"tool_name": "Bash", "tool_input": {"command": "ckptctl bisect"}});
+    let call = bash_call("ckptctl bisect");
     t.claude("s1", "PreToolUse", call);
     let command = "for v in 1 2; do echo $(cat a).$v >mine; ckptctl event auto; done; grep -q a a";
     assert_says(

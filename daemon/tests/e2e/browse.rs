@@ -19,7 +19,7 @@ impl Screen {
         let (keyboard, terminal) = pseudo_terminal();
         let size = rustix::termios::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
         rustix::termios::tcsetwinsize(&terminal, size).unwrap();
-        // Without a controlling terminal, it cannot ask that of whoever runs the tests for its size.
+        // `setsid` detaches it from the terminal that runs the tests, whose size it would otherwise use.
         let mut command = t.command(if cfg!(target_os = "linux") { "setsid" } else { "env" });
         let client = command
             .args(["ckptctl", "browse"])
@@ -27,8 +27,8 @@ impl Screen {
             .stdout(terminal)
             .spawn()
             .unwrap();
-        let (parser, mut output) =
-            (Arc::new(Mutex::new(vt100::Parser::new(24, 80, 0))), keyboard.try_clone().unwrap());
+        let parser = Arc::new(Mutex::new(vt100::Parser::new(24, 80, 0)));
+        let mut output = keyboard.try_clone().unwrap();
         let shared = parser.clone();
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
@@ -41,7 +41,7 @@ impl Screen {
 
     /// Types keys, and waits until the screen has all the phrases.
     #[track_caller]
-    fn after(&mut self, keys: &str, phrases: &[&str]) {
+    fn press(&mut self, keys: &str, phrases: &[&str]) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         let (began, text) = (std::time::Instant::now(), || self.parser.lock().screen().contents());
         wait_for("the screen", || {
@@ -61,28 +61,28 @@ impl Drop for Screen {
 fn it_shows_a_live_timeline_and_acts_only_after_a_plan() {
     let t = Sandbox::watched();
     t.sh("ckptctl run -- true; ckptctl note write --task Polish --next 'Edit a:1'");
-    t.claude("agent-1", "UserPromptSubmit", json!({"prompt": "Rework \u{1b}[31ma"}));
+    t.claude_prompt("agent-1", "Rework \u{1b}[31ma");
     t.claude_runs("agent-1", "rework", "echo new >a; rm b");
     assert_says(&t.fails("ckptctl browse"), &["needs a terminal"]);
     let mut screen = Screen::new(&t);
     screen
-        .after("", &["╭ agent-1 Rework \\u{1b}[31ma", "✓", "Command: rework", "D b", "-a", "+new"]);
+        .press("", &["╭ agent-1 Rework \\u{1b}[31ma", "✓", "Command: rework", "D b", "-a", "+new"]);
     t.sh("! ckptctl run -- false");
-    screen.after("", &["✗", "Tests failed: false"]);
+    screen.press("", &["✗", "Tests failed: false"]);
 
-    screen.after("v", &["Revert?", "replace a", "create  b"]);
-    screen.after("n\tjf", &["Restore?", "create  b"]);
+    screen.press("v", &["Revert?", "replace a", "create  b"]);
+    screen.press("n\tjf", &["Restore?", "create  b"]);
     assert_eq!((t.read("a"), t.has("b")), ("new".into(), false));
-    screen.after("y", &["Done: 1 path"]);
+    screen.press("y", &["Done: 1 path"]);
     assert_eq!([t.read("a"), t.read("b")], ["new", "b"]);
 
-    screen.after("x/polish\rn", &["Timeline 1/1, out of", "# TASK", "Polish"]);
-    screen.after("p", &["Pin?"]);
-    screen.after("y", &["Done", "·*"]);
-    screen.after("xr", &["Restore?", "replace a"]);
-    screen.after("y", &["Done: 1 path"]);
+    screen.press("x/polish\rn", &["Timeline 1/1, out of", "# TASK", "Polish"]);
+    screen.press("p", &["Pin?"]);
+    screen.press("y", &["Done", "·*"]);
+    screen.press("xr", &["Restore?", "replace a"]);
+    screen.press("y", &["Done: 1 path"]);
     assert_eq!((t.read("a"), &t.json("show note-polish")["pinned"]), ("a".into(), &json!(true)));
-    screen.after("xq", &[]);
+    screen.press("xq", &[]);
     assert!(screen.client.wait().unwrap().success());
     wait_for("the terminal to be given back", || !screen.parser.lock().screen().alternate_screen());
 }
@@ -95,7 +95,7 @@ fn it_reaches_all_of_ten_thousand_checkpoints() {
         INSERT INTO checkpoints (id, repo, position, name, kind, created_at, parent, tree, context, git, details)
         SELECT printf('%012x', i), repo, i, 'step' || i, kind, created_at, id, tree, context, git, details FROM n, checkpoints RETURNING ''");
     let mut screen = Screen::new(&t);
-    screen.after("", &["Timeline 1/10000", "step10000"]);
-    screen.after("G", &["10000/10000", "oldest"]);
-    screen.after("/step4321", &["1/1, out of 10000"]);
+    screen.press("", &["Timeline 1/10000", "step10000"]);
+    screen.press("G", &["10000/10000", "oldest"]);
+    screen.press("/step4321", &["1/1, out of 10000"]);
 }

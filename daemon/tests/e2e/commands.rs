@@ -1,6 +1,6 @@
 //! What the commands print.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, assert_says, strings};
 
@@ -47,6 +47,12 @@ fn a_checkpoint_has_the_documented_fields() {
         assert_eq!(&saved[field], value, "{field}");
     }
     assert_eq!((saved["id"].as_str().unwrap().len(), &saved["repo"]["path"]), (12, &json!(t.repo)));
+}
+
+#[test]
+fn json_output_is_one_object_even_for_an_error() {
+    let t = Sandbox::new();
+    t.sh("save; echo 2 >a; save A");
     for command in [
         "show A",
         "cat A a",
@@ -61,11 +67,8 @@ fn a_checkpoint_has_the_documented_fields() {
     ] {
         assert!(t.json(command).is_object(), "{command}");
     }
-    assert_eq!(
-        serde_json::from_str::<serde_json::Value>(&t.attempt("ckptctl --json show B").1).unwrap()["error"]
-            ["code"],
-        "unknown-ref"
-    );
+    let reply: Value = serde_json::from_str(&t.attempt("ckptctl --json show B").1).unwrap();
+    assert_eq!(reply["error"]["code"], "unknown-ref");
 }
 
 #[test]
@@ -87,11 +90,16 @@ fn every_form_of_ref_finds_its_checkpoint() {
     }
     assert_says(&t.fails("ckptctl show twise"), &["Did you mean `twice`"]);
     assert_says(&t.fails("ckptctl show latest~9"), &["further back"]);
-    assert_says(&t.fails("save verified"), &["cannot be named"]);
     assert_says(
         &t.fails(&format!("save {0}; ckptctl show {0}", &first[..4])),
         &["could be", &first],
     );
+}
+
+#[test]
+fn a_reserved_name_is_an_error_and_a_missing_argument_is_wrong_usage() {
+    let t = Sandbox::new();
+    assert_says(&t.fails("save verified"), &["cannot be named"]);
     assert_eq!(t.attempt("ckptctl restore").0, 2);
 }
 

@@ -1,4 +1,4 @@
-//! What each release stored and answered, which every later one must still open and satisfy.
+//! Every release must open the stores of earlier releases, and still give the replies that they gave.
 //!
 //! `tests/fixtures/releases/` has a directory for each. Never edit one. To add the current release:
 //! `cargo test --workspace -- --ignored record_this_release`.
@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::gaps::add_skipped_test;
 use crate::sandbox::{Sandbox, strings};
 
 const ROOT: &str = "/nonexistent/project";
-/// Asked of the fixture store.
+/// Commands that are run on each release's store.
 const QUESTIONS: [&str; 11] = [
     "list --all",
     "show merging",
@@ -25,7 +26,7 @@ const QUESTIONS: [&str; 11] = [
     "cat merging a --staged",
     "check --deep",
 ];
-/// Run in turn in a new repo, for the shapes of their replies.
+/// Commands that are run in order in a new repo, to compare the shapes of their replies.
 const COMMANDS: [&str; 27] = [
     "watch",
     "save A",
@@ -95,7 +96,7 @@ fn shape(value: &Value) -> Value {
 
 fn interface() -> Value {
     let t = Sandbox::new();
-    t.sh(&format!("ckptctl watch; {}", Sandbox::skip("x")));
+    t.sh(&format!("ckptctl watch; {}", add_skipped_test("x")));
     let reply = |command: &str| {
         serde_json::from_str::<Value>(&t.attempt(&format!("ckptctl --json {command}")).1)
             .expect(command)
@@ -133,79 +134,62 @@ fn description() -> Value {
     t.http("GET /v1/openapi.json", "").1
 }
 
-/// Where `new` lacks something that `old` has. It may have more, and a null may have become anything.
-fn shortfall(old: &Value, new: &Value, in_any_order: bool) -> Option<String> {
+/// Describes the first thing that `old` has and `new` lacks. `new` may have more, and a null in
+/// `old` matches anything.
+fn first_missing(old: &Value, new: &Value, in_any_order: bool) -> Option<String> {
     match (old, new) {
         (Value::Null, _) => None,
         (Value::Object(fields), Value::Object(_)) => fields.iter().find_map(|(name, value)| {
             let is_prose = in_any_order
                 && ["description", "summary", "version"].contains(&name.as_str())
                 && value.is_string();
-            shortfall(value, &new[name], in_any_order)
+            first_missing(value, &new[name], in_any_order)
                 .filter(|_| !is_prose)
                 .map(|rest| format!("/{name}{rest}"))
         }),
         (Value::Array(old), Value::Array(new)) if in_any_order => old
             .iter()
-            .find(|old| new.iter().all(|new| shortfall(old, new, true).is_some()))
+            .find(|old| new.iter().all(|new| first_missing(old, new, true).is_some()))
             .map(|old| format!(" lacks {old}")),
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
-            old.iter().zip(new).find_map(|(old, new)| shortfall(old, new, false))
+            old.iter().zip(new).find_map(|(old, new)| first_missing(old, new, false))
         }
         _ => (old != new).then(|| format!(" was {old}, and is {new}")),
     }
 }
 
-/// The schemas that requests use, where a new required field would turn old programs away.
+/// The schemas that requests use, where a new required field would break old clients.
 fn request_schemas(description: &Value) -> Vec<String> {
-    let operations = description["paths"]
-        .as_object()
-        .unwrap()
-        .values()
-        .flat_map(|methods| methods.as_object().unwrap().values());
-    operations
-        .filter_map(|operation| {
-            Some(
-                operation
-                    .pointer("/requestBody/content/application~1json/schema/$ref")?
-                    .as_str()?[1..]
-                    .into(),
-            )
-        })
-        .collect()
+    let paths = description["paths"].as_object().unwrap();
+    let operations = paths.values().flat_map(|methods| methods.as_object().unwrap().values());
+    let pointer = "/requestBody/content/application~1json/schema/$ref";
+    let references = operations.filter_map(|operation| operation.pointer(pointer)?.as_str());
+    references.map(|reference| reference[1..].into()).collect()
 }
 
 #[test]
-fn every_release_is_still_served() {
+fn the_store_and_interface_of_every_release_still_work() {
     let (interface, description, mut checked) = (interface(), description(), 0);
     for release in releases().read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let read = |name: &str| {
             serde_json::from_slice::<Value>(&fs::read(release.join(name)).unwrap()).unwrap()
         };
-        assert_eq!(
-            shortfall(&read("answers.json"), &answers(&release.join("store.sqlite")), false),
-            None,
-            "{release:?}"
-        );
-        assert_eq!(shortfall(&read("interface.json"), &interface, true), None, "{release:?}");
+        let answers = answers(&release.join("store.sqlite"));
+        assert_eq!(first_missing(&read("answers.json"), &answers, false), None, "{release:?}");
+        assert_eq!(first_missing(&read("interface.json"), &interface, true), None, "{release:?}");
         let old = read("openapi.json");
-        assert_eq!(shortfall(&old, &description, true), None, "{release:?}");
+        assert_eq!(first_missing(&old, &description, true), None, "{release:?}");
         for schema in request_schemas(&old) {
             let required = |description: &Value| {
-                description
-                    .pointer(&schema)
-                    .unwrap()
-                    .to_string()
-                    .split("\"required\":")
-                    .skip(1)
-                    .map(|rest| rest.split(']').next().unwrap().to_owned())
-                    .collect::<Vec<_>>()
+                let text = description.pointer(&schema).unwrap().to_string();
+                let lists = text.split("\"required\":").skip(1);
+                lists.map(|rest| rest.split(']').next().unwrap().to_owned()).collect::<Vec<_>>()
             };
             assert_eq!(required(&old), required(&description), "{schema}");
         }
         checked += 1;
     }
-    assert!(checked > 0 && shortfall(&json!({"a": [1]}), &json!({"a": [2]}), true).is_some());
+    assert!(checked > 0 && first_missing(&json!({"a": [1]}), &json!({"a": [2]}), true).is_some());
 }
 
 #[test]
@@ -218,8 +202,8 @@ fn record_this_release() {
         git checkout -qb side; echo side >a; git commit -qam side; git checkout -q main; echo main >a; git commit -qam main; ! git merge side; git add -N text; save conflict
         echo resolved >a; git add a; echo later >a; rm purged; save merging; ckptctl purge purged -y; git commit -qm merge
         ckptctl run -- true; ! ckptctl run -- false; for kind in pre-refactor pre-deploy verified; do ckptctl event $kind; done");
-    t.claude("s1", "UserPromptSubmit", json!({"prompt": "Edit b"}));
-    t.claude("s1", "PostToolUse", json!({"tool_name": "TodoWrite", "tool_input": {"todos": [{"content": "Test", "status": "pending"}]}}));
+    t.claude_prompt("s1", "Edit b");
+    t.claude_todo("s1", "Test");
     t.claude_runs("s1", "edit", "echo 2 >b; false");
     for event in ["Stop", "PreCompact", "SessionEnd"] {
         t.claude("s1", event, json!({"last_assistant_message": "Done."}));

@@ -1,6 +1,6 @@
 //! A crash after every durable step, and at random moments.
 
-use std::io::Read;
+use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::sandbox::{Sandbox, assert_says, quick_or_long};
+use crate::sandbox::{Sandbox, assert_says, quick_or_long, wait_for};
 
-/// Has the daemon die at its first abort point, then its second and so on, until `command` gets
-/// through. `check` runs after each, with a new daemon. Returns how many crashes there were.
-fn at_every_step<T>(
+/// Crashes the daemon at its first abort point, then at its second and so on, until `command`
+/// succeeds. `check` runs after each attempt, with a new daemon. Returns the number of crashes.
+fn crash_at_every_step<T>(
     prepare: impl Fn(&Sandbox) -> T,
     command: &str,
     check: impl Fn(&Sandbox, T),
@@ -21,14 +21,14 @@ fn at_every_step<T>(
         let t = Sandbox::new();
         let before = prepare(&t);
         t.sh("ckptctl daemon stop");
-        // In the foreground, so that no client starts another daemon with the same fate.
+        // Started directly, so that a daemon that a client starts later does not inherit the abort point.
         let mut daemon = t
             .command("ckptd")
             .env("CKPT_TEST_ABORT", format!("any:{n}"))
             .stderr(std::process::Stdio::null())
             .spawn()
             .unwrap();
-        crate::sandbox::wait_for("the daemon", || {
+        wait_for("the daemon", || {
             daemon.try_wait().unwrap().is_some() || t.attempt("ckptctl daemon status").0 == 0
         });
         let is_done = daemon.try_wait().unwrap().is_none() && t.attempt(command).0 == 0;
@@ -51,7 +51,7 @@ fn a_save_is_whole_or_absent() {
         t.sh("mkdir d; for n in $(seq 600); do echo $n >d/$n; done; git add d/1");
         first
     };
-    let crashes = at_every_step(prepare, "save B && touch ../acknowledged", |t, first| {
+    let crashes = crash_at_every_step(prepare, "save B && touch ../acknowledged", |t, first| {
         assert_eq!(t.files_of("A"), first);
         if t.has("../acknowledged") || t.attempt("ckptctl show B").0 == 0 {
             assert_eq!(t.files_of("B"), t.files());
@@ -68,7 +68,7 @@ fn a_restore_tears_no_file_and_can_be_finished_or_undone() {
         t.sh("rm -r d; echo 2 >d; echo 2 >a; git add a");
         (old, t.files())
     };
-    let crashes = at_every_step(prepare, "restore A", |t, (old, new)| {
+    let crashes = crash_at_every_step(prepare, "restore A", |t, (old, new)| {
         let found = t.files();
         let is_whole = |(path, what): (_, &String)| {
             [&old, &new].iter().any(|state| state.get(path) == Some(what)) || what.starts_with('4')
@@ -93,7 +93,7 @@ fn a_prune_loses_nothing_that_it_keeps() {
         ["A", "B"].map(|name| t.files_of(name))
     };
     let prune = "echo retention.max_auto = 0 >>$CKPT_HOME/config.toml; ckptctl prune --yes";
-    let crashes = at_every_step(prepare, prune, |t, kept| {
+    let crashes = crash_at_every_step(prepare, prune, |t, kept| {
         assert_eq!(["A", "B"].map(|name| t.files_of(name)), kept)
     });
     assert!(crashes > 5);
@@ -103,18 +103,18 @@ fn a_prune_loses_nothing_that_it_keeps() {
 fn a_purge_has_either_not_begun_or_is_finished_at_the_next_start() {
     let prepare =
         |t: &Sandbox| drop(t.sh("echo SECRET >key; save A; echo 2 >a; save B; rm key; save C"));
-    let crashes = at_every_step(prepare, "ckptctl purge key --yes", |t, ()| {
+    let crashes = crash_at_every_step(prepare, "ckptctl purge key --yes", |t, ()| {
         let held = [t.paths_of("A"), t.paths_of("B")];
         if held != ["a b key"; 2] {
             assert_eq!(held, ["a b"; 2]);
-            crate::sandbox::wait_for("the wipe", || !t.store_has("SECRET"));
+            wait_for("the wipe", || !t.store_has("SECRET"));
         }
     });
     assert!(crashes > 5);
 }
 
 #[test]
-fn a_migration_is_taken_up_again() {
+fn an_interrupted_migration_is_resumed() {
     let oldest = |t: &Sandbox| {
         t.sh("save A; ckptctl daemon stop");
         let later = t.sql("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN \
@@ -123,25 +123,22 @@ fn a_migration_is_taken_up_again() {
         t.sql("DELETE FROM _sqlx_migrations WHERE version > 1");
     };
     assert!(
-        at_every_step(oldest, "ckptctl list", |t, ()| assert_eq!(t.files_of("A"), t.files())) >= 4
+        crash_at_every_step(oldest, "ckptctl list", |t, ()| assert_eq!(t.files_of("A"), t.files()))
+            >= 4
     );
 }
 
 /// None if the daemon died before it had answered.
 fn try_post(t: &Sandbox, route: &str, mut body: Value) -> Option<Value> {
     body["path"] = t.repo.to_str().into();
-    let (mut stream, body, mut reply) = (
-        UnixStream::connect(t.ckpt_home.join("ckptd.sock")).ok()?,
-        body.to_string(),
-        String::new(),
-    );
+    let body = body.to_string();
+    let mut stream = UnixStream::connect(t.ckpt_home.join("ckptd.sock")).ok()?;
     let request = format!(
         "POST /v1/{route} HTTP/1.1\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
         body.len()
     );
-    std::io::Write::write_all(&mut stream, request.as_bytes())
-        .and_then(|()| stream.read_to_string(&mut reply))
-        .ok()?;
+    stream.write_all(request.as_bytes()).ok()?;
+    let reply = std::io::read_to_string(stream).ok()?;
     let reply: Value = serde_json::from_str(reply.split_once("\r\n\r\n")?.1).ok()?;
     assert!(reply["error"].is_null() || reply["error"]["code"] == "plan-changed", "{reply}");
     Some(reply)
@@ -152,19 +149,19 @@ fn random_kills_under_load_lose_no_acknowledged_checkpoint_and_tear_no_file() {
     let (kills, mut acknowledged) = (quick_or_long(10, 1000), 0);
     let content = |n: u32| format!("{n:08}\n").repeat(2000);
     for round in 0..kills / 10 {
-        let (t, mut random, mut saved) =
-            (Sandbox::watched(), fastrand::Rng::with_seed(round), Vec::<(String, u32)>::new());
+        let t = Sandbox::watched();
+        let mut random = fastrand::Rng::with_seed(round);
+        let mut saved = Vec::<(String, u32)>::new();
         t.configure(
             "retention.max_auto = 2\nretention.max_checkpoints = 2\ntriggers.settle = '10ms'",
         );
         for _ in 0..10 {
             let (pid, is_over) = (t.pid(), AtomicBool::new(false));
-            let (moment, mut choice) =
-                (std::time::Duration::from_micros(random.u64(..150_000)), random.fork());
+            let moment = std::time::Duration::from_micros(random.u64(..150_000));
+            let mut choice = random.fork();
             std::thread::scope(|threads| {
                 threads.spawn(|| {
-                    std::iter::repeat_with(|| try_post(&t, "prune", json!({})))
-                        .any(|reply| reply.is_none() || is_over.load(SeqCst))
+                    while try_post(&t, "prune", json!({})).is_some() && !is_over.load(SeqCst) {}
                 });
                 threads.spawn(|| {
                     loop {
@@ -174,18 +171,13 @@ fn random_kills_under_load_lose_no_acknowledged_checkpoint_and_tear_no_file() {
                         });
                         let Some(reply) = try_post(&t, "checkpoints", json!({})) else { break };
                         saved.push((reply["id"].as_str().unwrap().into(), n));
-                        if try_post(
-                            &t,
-                            "restore",
-                            json!({"ref": saved[choice.usize(..saved.len())].0}),
-                        )
-                        .is_none()
-                        {
+                        let (id, _) = &saved[choice.usize(..saved.len())];
+                        if try_post(&t, "restore", json!({"ref": id})).is_none() {
                             break;
                         }
                     }
                 });
-                // The sleep is the point: it is the random moment.
+                // This sleep picks the random moment of the kill.
                 std::thread::sleep(moment);
                 t.end_daemon(pid, Signal::KILL);
                 is_over.store(true, SeqCst);
@@ -227,7 +219,7 @@ fn a_restore_of_other_paths_does_not_finish_an_interrupted_one() {
 }
 
 #[test]
-fn a_journal_that_cannot_be_read_is_reported_and_a_whole_restore_is_the_way_out() {
+fn an_unreadable_restore_journal_is_reported_until_a_full_restore() {
     let t = interrupt_a_restore();
     t.sql("UPDATE restores SET journal = '{}'");
     assert_says(&t.sh("ckptctl status"), &["interrupted", "cannot be read", "pre-restore-safety"]);

@@ -11,28 +11,27 @@ use rustix::process::{Pid, Signal};
 use crate::sandbox::{Sandbox, assert_says};
 
 #[test]
-fn in_the_foreground_it_logs_checkpoints_feeds_systemd_and_stops_cleanly() {
+fn in_the_foreground_it_logs_checkpoints_notifies_systemd_and_stops_cleanly() {
     let t = Sandbox::new();
     let systemd = UnixDatagram::bind(t.top.join("notify")).unwrap();
     systemd.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    let hear = |wanted: &str| {
+    let wait_for_notification = |wanted: &str| {
         let mut message = [0; 64];
-        while !systemd
-            .recv(&mut message)
-            .map(|length| message[..length].starts_with(wanted.as_bytes()))
-            .unwrap()
-        {}
+        while !message.starts_with(wanted.as_bytes()) {
+            message.fill(0);
+            systemd.recv(&mut message).unwrap();
+        }
     };
     let mut daemon = t.script("WATCHDOG_PID=$$ exec ckptd --watch .");
     daemon.env("NOTIFY_SOCKET", t.top.join("notify")).env("WATCHDOG_USEC", "200000");
     let mut daemon = daemon.stderr(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(daemon.stderr.take().unwrap()).lines().map(Result::unwrap);
-    ["READY=1", "WATCHDOG=1", "WATCHDOG=1"].into_iter().for_each(hear);
+    ["READY=1", "WATCHDOG=1", "WATCHDOG=1"].into_iter().for_each(wait_for_notification);
     assert_says(&log.find(|line| line.contains("checkpoint")).unwrap(), &["auto-", "2 files"]);
 
     t.sh("echo unsettled >a");
     rustix::process::kill_process(Pid::from_child(&daemon), Signal::TERM).unwrap();
-    hear("STOPPING=1");
+    wait_for_notification("STOPPING=1");
     assert!(daemon.wait().unwrap().success());
     assert!(!t.ckpt_home.join("ckptd.sock").exists());
     assert_eq!(t.sh("rm -rf ../repo; cd ..; ckptctl -C repo cat latest a"), "unsettled\n");
@@ -51,11 +50,12 @@ fn clients_that_start_together_share_one_daemon() {
                      for job in $jobs; do wait $job; done");
     assert_eq!(pids.lines().collect::<Vec<_>>(), [pids.lines().next().unwrap(); 6]);
     assert_eq!(t.json("status")["repos"].as_array().unwrap().len(), 1);
+    assert_says(&t.fails("ckptd"), &["already running"]);
 }
 
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
-fn a_started_daemon_keeps_nothing_of_its_caller_but_the_choice_of_git_configuration() {
+fn a_started_daemon_inherits_only_gits_configuration_variables() {
     let t = Sandbox::new();
     // This would never return if the daemon held on to the pipe.
     t.sh("GIT_DIR=/nowhere GIT_CONFIG_GLOBAL=own GIT_CONFIG_SYSTEM= ckptctl daemon start 7>&1");
@@ -111,8 +111,11 @@ fn a_broken_configuration_is_reported_while_saving_goes_on() {
     assert_eq!((status, t.paths_of("B").as_str()), (0, "a"), "the last good settings hold");
     assert_says(&warning, &["config.toml, line 2"]);
     assert_eq!(t.attempt("ckptctl config").0, 1);
+}
 
-    t.configure("");
+#[test]
+fn a_repos_configuration_may_have_a_bom_crlf_and_any_letter_case() {
+    let t = Sandbox::watched();
     t.sh(r"printf '\357\273\277[Retention]\r\nMAX_AGE = \0421s\042\r\nmax_auto = 2000\r\n' >.ckpt.toml");
     assert_says(
         &t.sh("ckptctl config 2>&1"),

@@ -8,6 +8,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
 use crate::background::Background;
+use crate::hooks::bash_call;
 use crate::sandbox::{Sandbox, assert_says, strings};
 
 const THREE_ROWS: &str =
@@ -32,7 +33,7 @@ impl App {
         self.runtime.block_on(query).unwrap();
     }
 
-    /// The count of rows, and what SQLite's own check says.
+    /// The number of rows, and the result of SQLite's integrity check.
     fn rows(&mut self) -> String {
         let sql =
             "SELECT (SELECT count(*) FROM t) || ' ' || integrity_check FROM pragma_integrity_check";
@@ -46,44 +47,42 @@ impl Drop for App {
     }
 }
 
-impl Sandbox {
-    fn app(&self) -> App {
-        App::open(&self.repo.join("app.db"))
-    }
+fn open_app(t: &Sandbox) -> App {
+    App::open(&t.repo.join("app.db"))
+}
 
-    /// Leaves the files as an app that is killed after this SQL does.
-    fn crash_after(&self, sql: &str) {
-        let mut app = self.app();
-        app.run(sql);
-        self.sh("mkdir ../crash; cp app.db* ../crash");
-        drop(app);
-        self.sh("mv ../crash/* .; rmdir ../crash; test -s app.db-wal");
-    }
+/// Runs SQL, and leaves the files as they would be if the app were then killed.
+fn crash_after(t: &Sandbox, sql: &str) {
+    let mut app = open_app(t);
+    app.run(sql);
+    t.sh("mkdir ../crash; cp app.db* ../crash");
+    drop(app);
+    t.sh("mv ../crash/* .; rmdir ../crash; test -s app.db-wal");
 }
 
 #[test]
 fn a_stale_log_goes_into_the_safety_checkpoint_even_if_ignored() {
     let t = Sandbox::new();
     t.sh("echo 'app.db-*' >.gitignore");
-    t.app().run(THREE_ROWS);
+    open_app(&t).run(THREE_ROWS);
     t.sh("save good");
-    t.crash_after("CREATE TABLE u (v); PRAGMA wal_checkpoint(truncate); DELETE FROM t");
+    crash_after(&t, "CREATE TABLE u (v); PRAGMA wal_checkpoint(truncate); DELETE FROM t");
     t.sh("restore good");
-    assert_eq!(t.app().rows(), "3 ok");
+    assert_eq!(open_app(&t).rows(), "3 ok");
     t.sh("undo");
-    assert_eq!(t.app().rows(), "0 ok");
+    assert_eq!(open_app(&t).rows(), "0 ok");
 }
 
 #[test]
 fn commits_that_are_only_in_an_ignored_log_return_with_their_database() {
     let t = Sandbox::new();
     t.sh("echo 'app.db-*' >.gitignore");
-    t.crash_after(THREE_ROWS);
+    crash_after(&t, THREE_ROWS);
     t.sh("save good");
     for restore in ["restore good", "restore good -- app.db", "restore good -- app.db-wal"] {
-        t.app().run("DELETE FROM t");
+        open_app(&t).run("DELETE FROM t");
         t.sh(restore);
-        assert_eq!(t.app().rows(), "3 ok", "{restore}");
+        assert_eq!(open_app(&t).rows(), "3 ok", "{restore}");
     }
     t.sh("restore good --to ../copy -- app.db");
     assert_eq!(App::open(&t.top.join("copy/app.db")).rows(), "3 ok");
@@ -93,10 +92,10 @@ fn commits_that_are_only_in_an_ignored_log_return_with_their_database() {
 fn the_log_of_an_ignored_database_is_neither_saved_nor_deleted() {
     let t = Sandbox::new();
     t.sh("echo '*.db' >.gitignore; save before");
-    t.crash_after(THREE_ROWS);
+    crash_after(&t, THREE_ROWS);
     t.sh("save after; echo 2 >a; restore before");
     assert_eq!(t.paths_of("after"), ".gitignore a b");
-    assert_eq!(t.app().rows(), "3 ok");
+    assert_eq!(open_app(&t).rows(), "3 ok");
 }
 
 #[test]
@@ -110,7 +109,7 @@ fn a_file_that_is_only_named_like_a_log_is_an_ordinary_file() {
 fn a_running_apps_database_is_left_alone_and_keeps_its_commits() {
     for mode in ["wal", "delete"] {
         let t = Sandbox::new();
-        let mut app = t.app();
+        let mut app = open_app(&t);
         app.run(&THREE_ROWS.replace("wal", mode));
         t.sh("save first");
         app.run("INSERT INTO t VALUES (4)");
@@ -121,15 +120,15 @@ fn a_running_apps_database_is_left_alone_and_keeps_its_commits() {
         );
         app.run("INSERT INTO t VALUES (5)");
         drop(app);
-        assert_eq!(t.app().rows(), "5 ok", "{mode}");
+        assert_eq!(open_app(&t).rows(), "5 ok", "{mode}");
     }
 }
 
 #[test]
-fn a_copy_of_a_busy_database_is_sound_or_is_flagged_whole_and_not_restored() {
+fn a_copy_of_a_busy_database_is_intact_or_else_is_marked_unstable_and_not_restored() {
     for mode in ["wal", "delete"] {
         let t = Sandbox::watched();
-        let mut app = t.app();
+        let mut app = open_app(&t);
         app.run(&THREE_ROWS.replace("wal", mode));
         app.run(
             "PRAGMA synchronous = off; PRAGMA wal_autocheckpoint = 20; CREATE INDEX i ON t (v)",
@@ -158,26 +157,26 @@ fn a_copy_of_a_busy_database_is_sound_or_is_flagged_whole_and_not_restored() {
 #[test]
 fn a_revert_takes_a_database_back_whole_if_nothing_has_changed_it_since() {
     let t = Sandbox::new();
-    t.app().run(THREE_ROWS);
+    open_app(&t).run(THREE_ROWS);
     t.sh("save");
-    t.crash_after("INSERT INTO t VALUES (4)");
+    crash_after(&t, "INSERT INTO t VALUES (4)");
     t.sh("save step; echo 2 >a; ckptctl revert step --yes");
-    assert_eq!([t.app().rows(), t.read("a")], ["3 ok", "2"]);
+    assert_eq!([open_app(&t).rows(), t.read("a")], ["3 ok", "2"]);
 }
 
 #[test]
 fn any_later_change_to_a_database_is_a_conflict_for_a_revert() {
     let later_changes: [fn(&Sandbox); 4] = [
-        |t| t.app().run("INSERT INTO t VALUES (5)"),
-        |t| t.crash_after("INSERT INTO t VALUES (5)"),
-        |t| drop(t.app().rows()),
+        |t| open_app(t).run("INSERT INTO t VALUES (5)"),
+        |t| crash_after(t, "INSERT INTO t VALUES (5)"),
+        |t| drop(open_app(t).rows()),
         |t| drop(t.sh("for f in app.db*; do mv $f new${f#app}; done")),
     ];
     for later_change in later_changes {
         let t = Sandbox::new();
-        t.app().run(THREE_ROWS);
+        open_app(&t).run(THREE_ROWS);
         t.sh("save");
-        t.crash_after("INSERT INTO t VALUES (4)");
+        crash_after(&t, "INSERT INTO t VALUES (4)");
         t.sh("save step");
         later_change(&t);
         let files = t.files();
@@ -194,19 +193,19 @@ fn any_later_change_to_a_database_is_a_conflict_for_a_revert() {
 fn reverting_a_session_keeps_a_database_that_somebody_else_made_meanwhile() {
     let t = Sandbox::watched();
     t.claude_runs("s1", "edit", "echo 2 >a");
-    t.app().run(THREE_ROWS);
-    let call = json!({"tool_name": "Bash", "tool_input": {"command": "insert"}});
+    open_app(&t).run(THREE_ROWS);
+    let call = bash_call("insert");
     t.claude("s1", "PreToolUse", call.clone());
-    t.app().run("INSERT INTO t VALUES (4)");
+    open_app(&t).run("INSERT INTO t VALUES (4)");
     t.claude("s1", "PostToolUse", call);
     t.sh("ckptctl revert --session s1 --yes");
-    assert_eq!([t.app().rows(), t.read("a")], ["3 ok", "a"]);
+    assert_eq!([open_app(&t).rows(), t.read("a")], ["3 ok", "a"]);
 }
 
 #[test]
 fn a_log_is_excluded_only_with_its_database() {
     let t = Sandbox::new();
-    t.crash_after(THREE_ROWS);
+    crash_after(&t, THREE_ROWS);
     t.configure("capture.exclude = ['*-wal']");
     t.sh("save log");
     t.configure("capture.exclude = ['app.db']");
@@ -220,7 +219,7 @@ fn a_log_is_excluded_only_with_its_database() {
 #[test]
 fn a_purge_takes_a_database_with_its_log_and_never_the_log_alone() {
     let t = Sandbox::new();
-    t.crash_after(THREE_ROWS);
+    crash_after(&t, THREE_ROWS);
     t.sh("save A; rm app.db*");
     assert_says(&t.fails("ckptctl purge app.db-wal --yes"), &["`ckptctl purge app.db`"]);
     t.sh("ckptctl purge app.db --yes");
@@ -230,7 +229,7 @@ fn a_purge_takes_a_database_with_its_log_and_never_the_log_alone() {
 #[test]
 fn a_bisect_in_a_scratch_directory_removes_the_log_that_the_last_run_left() {
     let t = Sandbox::new();
-    t.app().run(THREE_ROWS);
+    open_app(&t).run(THREE_ROWS);
     t.sh("save good; echo 1 >a; save; echo 2 >a; save");
     let found = t.json("bisect --good good -- sh -c 'test ! -e app.db-wal || exit 200; echo log >app.db-wal; ! grep -q 2 a'");
     assert_eq!(found["first_bad"]["id"], t.list()[0]["id"]);

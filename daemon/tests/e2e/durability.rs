@@ -36,10 +36,9 @@ fn every_acknowledged_save_survives_kill_9_and_git_is_untouched() {
 }
 
 #[test]
-fn a_damaged_copy_stops_a_restore_before_its_first_write_and_heals() {
+fn a_damaged_object_blocks_a_restore_until_its_content_is_saved_again() {
     let t = Sandbox::new();
     t.sh("echo u >a; save A; echo v >a; echo v >b");
-    assert_says(&t.fails("ckptd"), &["already running"]);
     t.damage("u\n");
     assert_says(&t.fails("restore A"), &["nothing was changed", ": a: ", "damaged"]);
     assert_eq!([t.read("a"), t.read("b")], ["v", "v"]);
@@ -49,7 +48,7 @@ fn a_damaged_copy_stops_a_restore_before_its_first_write_and_heals() {
 }
 
 #[test]
-fn a_safety_checkpoint_never_rests_on_a_damaged_copy() {
+fn a_safety_checkpoint_never_reuses_a_damaged_object() {
     let t = Sandbox::new();
     t.sh("save A; echo precious >a; save B");
     t.damage("precious\n");
@@ -74,15 +73,24 @@ fn a_restore_cut_short_by_a_crash_can_be_finished_or_undone() {
 }
 
 #[test]
-fn a_store_that_will_not_open_is_left_as_it_is() {
+fn a_store_from_a_newer_release_is_neither_opened_nor_salvaged() {
     let t = Sandbox::new();
     let store = t.ckpt_home.join("ckpt.db");
     t.sh("save A; ckptctl daemon stop");
     t.sql("INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (9999, '', 1, x'', 0)");
     let newer = std::fs::read(&store).unwrap();
     assert_says(&t.fails("save"), &["newer release", "Upgrade"]);
+    for command in ["ckptctl check --repair", "ckptd --salvage"] {
+        assert_says(&t.fails(command), &["newer release"]);
+    }
     assert!(std::fs::read(&store).unwrap() == newer);
+}
 
+#[test]
+fn a_store_that_is_not_a_database_is_left_as_it_is() {
+    let t = Sandbox::new();
+    let store = t.ckpt_home.join("ckpt.db");
+    t.sh("save A; ckptctl daemon stop");
     let junk = "no database ".repeat(500);
     std::fs::write(&store, &junk).unwrap();
     assert_says(&t.fails("save"), &["not a database", "left as it is"]);

@@ -40,7 +40,10 @@ fn what_a_checkpoint_could_not_hold_is_not_exported_as_deleted() {
     t.sh("mkdir d e; echo 1 >d/x; echo 1 >e/x; seq 999 >big; git add .; git commit -qm two; git sparse-checkout set d; echo 2 >d/x; save A");
     assert_says(&t.sh("ckptctl export A --git-branch wip"), &["could not hold 3 files"]);
     assert_eq!(t.sh("git diff --name-status main wip"), "M\td/x\n");
+}
 
+#[test]
+fn an_export_needs_a_git_repo_but_no_commit() {
     let t = Sandbox::empty();
     assert_says(&t.fails("touch a; save A; ckptctl export A --git-tag"), &["not a git repo"]);
     assert_eq!(t.sh("git init -q; ckptctl export A --git-tag >/dev/null; git ls-tree --name-only checkpoint/A"), "a\n");

@@ -1,4 +1,4 @@
-//! GitHub, Jira and Linear on loopback, with their traps. Pages hold two tickets.
+//! Imitates GitHub, Jira and Linear on loopback, including their quirks. A page holds two tickets.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -23,7 +23,7 @@ pub struct Issue {
     pub closed: Option<String>,
     pub comments: Vec<Value>,
     pub is_pull_request: bool,
-    /// Jira's search learns of a new issue late; here, never.
+    /// The real Jira is slow to add a new issue to its search. This one never adds it.
     is_unindexed: bool,
     uuid: String,
 }
@@ -44,7 +44,7 @@ pub struct State {
     provider: &'static str,
     url: String,
     pub issues: Vec<Issue>,
-    /// Each strikes once, the next request whose line or body has the text.
+    /// Each fault applies once, to the next request whose request line or body contains the text.
     pub faults: Vec<(&'static str, Fault)>,
     pub is_down: bool,
     pub drops_labels: bool,
@@ -116,7 +116,7 @@ impl FakeTracker {
         self.state().issues.iter().map(|issue| issue.title.clone()).collect()
     }
 
-    /// What marks the request that creates a ticket.
+    /// A text that occurs only in the request that creates a ticket.
     pub fn creating(&self) -> &'static str {
         if self.state().provider == "linear" { "issueCreate" } else { "\"labels\"" }
     }

@@ -3,7 +3,7 @@
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, assert_says};
+use crate::sandbox::{Sandbox, assert_says, quick_or_long, strings, wait_for};
 
 #[test]
 fn a_read_only_store_refuses_with_its_cause_and_loses_nothing() {
@@ -47,16 +47,16 @@ fn an_overflow_of_the_event_queue_loses_no_edit() {
 }
 
 #[test]
-fn an_ignored_tree_takes_no_watches_and_a_spent_budget_means_polling() {
+fn an_ignored_tree_takes_no_watches_and_a_repo_over_the_limit_is_polled() {
     let t = Sandbox::new();
-    let count = crate::sandbox::quick_or_long(500, 20_000);
+    let count = quick_or_long(500, 20_000);
     t.sh(&format!("echo node_modules >.gitignore; mkdir node_modules src; cd node_modules; seq {count} | xargs mkdir; cd ..; ckptctl watch"));
     assert!(t.repo_status()["watches"].as_u64().unwrap() <= 2);
     t.configure(
         "capture.max_watches = 1\ncapture.poll_interval = '20ms'\ntriggers.settle = '10ms'",
     );
     t.sh("save; echo 2 >src/x");
-    crate::sandbox::wait_for("a polled edit", || t.attempt("ckptctl cat latest src/x").0 == 0);
+    wait_for("a polled edit", || t.attempt("ckptctl cat latest src/x").0 == 0);
     assert_eq!(t.repo_status()["watcher"], if cfg!(target_os = "linux") { "poll" } else { "walk" });
 }
 
@@ -73,6 +73,10 @@ fn a_root_that_is_deleted_moved_or_replaced_never_gives_a_stale_tree() {
         ));
         assert_eq!((t.files_of("C"), t.paths_of("A")), (t.files(), "a b".into()), "{change}");
     }
+}
+
+#[test]
+fn a_deleted_repo_cannot_be_saved_but_can_be_restored() {
     let t = Sandbox::new();
     t.sh("echo 2 >a; git add a; save A");
     let files = t.files();
@@ -85,7 +89,7 @@ fn a_root_that_is_deleted_moved_or_replaced_never_gives_a_stale_tree() {
 }
 
 #[test]
-fn a_clock_that_jumps_changes_no_order_and_takes_nothing_that_is_kept() {
+fn a_clock_jump_neither_reorders_checkpoints_nor_prunes_protected_ones() {
     let t = Sandbox::new();
     for (n, days) in [0, -400, 400, 0].into_iter().enumerate() {
         t.move_clock(days);
@@ -95,7 +99,7 @@ fn a_clock_that_jumps_changes_no_order_and_takes_nothing_that_is_kept() {
         assert_eq!(t.sh("ckptctl cat latest b; ckptctl cat manual a"), format!("auto{n}\n{n}\n"));
     }
     assert_eq!(
-        crate::sandbox::strings(&t.json("list --kind manual")["checkpoints"], "name"),
+        strings(&t.json("list --kind manual")["checkpoints"], "name"),
         ["S3", "S2", "S1", "S0"]
     );
     t.move_clock(-400);
@@ -106,7 +110,7 @@ fn a_clock_that_jumps_changes_no_order_and_takes_nothing_that_is_kept() {
 }
 
 #[test]
-fn one_sick_repo_stops_no_other() {
+fn a_broken_repo_does_not_affect_the_others() {
     let t = Sandbox::watched();
     t.sh("for name in damaged fifo gone config; do git init -q ../$name; mkdir ../$name/d; echo $name >../$name/d/$name; ckptctl -C ../$name save; done
         rm -rf ../gone ../damaged/d ../fifo/.git/HEAD; mkfifo ../fifo/.git/HEAD ../fifo/.git/index; echo '[' >../config/.ckpt.toml; ckptctl daemon stop");
@@ -119,16 +123,4 @@ fn one_sick_repo_stops_no_other() {
         t.sh("echo 2 >a; restore A >/dev/null; ckptctl list --all-repos >/dev/null; cat a"),
         "a\n"
     );
-}
-
-#[test]
-fn a_store_from_a_newer_release_is_not_salvaged_either() {
-    let t = Sandbox::new();
-    t.sh("save A; ckptctl daemon stop");
-    t.sql("INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (9999, '', 1, x'', 0)");
-    t.sh("cp $CKPT_HOME/ckpt.db ../before");
-    ["ckptctl check --repair", "ckptd --salvage"]
-        .iter()
-        .for_each(|command| assert_says(&t.fails(command), &["newer release"]));
-    t.sh("cmp $CKPT_HOME/ckpt.db ../before");
 }

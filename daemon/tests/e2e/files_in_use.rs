@@ -8,22 +8,18 @@ use serde_json::json;
 use crate::background::Background;
 use crate::sandbox::{Sandbox, assert_says, strings, wait_for};
 
-impl Sandbox {
-    /// Starts a log, and waits until the daemon takes it for busy.
-    fn with_busy_log(&self, keeps_it_open: bool) -> Background {
-        let log = Background::logging_to(&self.repo.join("dev.log"), keeps_it_open);
-        wait_for("status to name the log", || self.repo_status()["advice"] != json!([]));
-        log
-    }
+/// Starts a log, and waits until the daemon reports it as busy.
+fn start_busy_log(t: &Sandbox, keeps_it_open: bool) -> Background {
+    let log = Background::logging_to(&t.repo.join("dev.log"), keeps_it_open);
+    wait_for("status to name the log", || t.repo_status()["advice"] != json!([]));
+    log
 }
 
 #[test]
 fn a_busy_log_delays_no_other_files_checkpoint() {
-    let t = Sandbox::new();
-    // Without the log's edits being set apart, nothing would be saved for an hour.
-    t.configure("triggers.settle = '300ms'\ntriggers.settle_max = '1h'");
-    t.sh("ckptctl watch");
-    let _log = t.with_busy_log(true);
+    // If the log's edits restarted the settle timer, nothing would be saved for an hour.
+    let t = Sandbox::watched_with("triggers.settle = '300ms'\ntriggers.settle_max = '1h'");
+    let _log = start_busy_log(&t, true);
     for version in ["v1", "v2", "v3"] {
         t.sh(&format!("echo {version} >a"));
         wait_for("the edit to be saved", || t.sh("ckptctl cat latest a").trim() == version);
@@ -33,7 +29,7 @@ fn a_busy_log_delays_no_other_files_checkpoint() {
 #[test]
 fn status_gives_a_line_that_excludes_a_busy_log() {
     let t = Sandbox::watched();
-    let _log = t.with_busy_log(true);
+    let _log = start_busy_log(&t, true);
     let line = r#"capture.exclude = ["/dev.log"]"#;
     assert_says(&t.sh("ckptctl status"), &["always changing", line]);
     t.sh(&format!("echo '{line}' >.ckpt.toml; save A"));
@@ -43,15 +39,13 @@ fn status_gives_a_line_that_excludes_a_busy_log() {
 
 #[test]
 fn hooks_do_not_reread_a_busy_log_and_its_last_lines_are_saved() {
-    let t = Sandbox::new();
-    t.configure("triggers.settle = '2s'\ntriggers.settle_max = '1h'");
-    t.sh("ckptctl watch");
-    let log = t.with_busy_log(true);
+    let t = Sandbox::watched_with("triggers.settle = '2s'\ntriggers.settle_max = '1h'");
+    let log = start_busy_log(&t, true);
     t.claude_runs("s1", "true", "true");
     let files_read = || t.repo_status()["files_read"].as_u64().unwrap();
     let before = files_read();
     (0..10).for_each(|_| t.claude_runs("s1", "true", "true"));
-    // A writer that the machine holds up looks finished, and is then read once more.
+    // On a loaded machine the writer may pause long enough to look finished, which costs a read.
     assert!(files_read() - before < 10, "20 hooks read {} files", files_read() - before);
     drop(log);
     wait_for("the whole log", || t.attempt("ckptctl cat latest dev.log | cmp - dev.log").0 == 0);
@@ -59,7 +53,7 @@ fn hooks_do_not_reread_a_busy_log_and_its_last_lines_are_saved() {
 }
 
 #[test]
-fn a_restore_goes_around_a_busy_log_however_it_is_written() {
+fn a_restore_skips_a_busy_log_however_it_is_written() {
     for (watcher, keeps_it_open) in
         [("auto", true), ("auto", false), ("poll", true), ("poll", false)]
     {
@@ -69,7 +63,8 @@ fn a_restore_goes_around_a_busy_log_however_it_is_written() {
         let _log = Background::logging_to(&t.repo.join("dev.log"), keeps_it_open);
         let reply = t.json("restore A --yes");
         assert_eq!(t.read("a"), "a");
-        // A writer that comes and goes unseen may not be in the way. Its lines are saved then.
+        // The restore may not notice a writer that reopens the log for each line. It then replaces the
+        // log, and the lines must be in the safety checkpoint.
         if keeps_it_open || reply["plan"]["left_alone"] != json!([]) {
             assert_eq!(strings(&reply["plan"]["left_alone"], "path"), ["dev.log"]);
             assert!(t.read("dev.log").starts_with("first\nline"));
@@ -83,7 +78,7 @@ fn a_restore_goes_around_a_busy_log_however_it_is_written() {
 fn a_plan_beside_a_busy_log_can_be_approved() {
     let t = Sandbox::new();
     t.sh("echo first >dev.log; save A; echo 2 >a");
-    let _log = t.with_busy_log(false);
+    let _log = start_busy_log(&t, false);
     assert_says(
         &t.on_terminal("ckptctl restore A", "y\n"),
         &["dev.log", "Done, except for 1 file"],
@@ -125,7 +120,7 @@ fn an_open_file_keeps_its_directory_from_being_deleted_or_replaced() {
 }
 
 #[test]
-fn a_revert_goes_around_a_log_that_the_session_wrote_to() {
+fn a_revert_skips_a_log_that_the_session_wrote_to() {
     let t = Sandbox::watched();
     let _log = Background::logging_to(&t.repo.join("dev.log"), true);
     t.claude_runs("s1", "edit", "echo 2 >a; echo agent >>dev.log");

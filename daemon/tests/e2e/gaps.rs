@@ -5,17 +5,15 @@ use serde_json::json;
 use crate::git_state::git_supports;
 use crate::sandbox::{Sandbox, assert_says, strings};
 
-impl Sandbox {
-    /// A script that adds a skipped test in a file of its own.
-    pub fn skip(name: &str) -> String {
-        format!("printf '#[ignore] // TODO mend\\nfn test_{name}() {{}}\\n' >>{name}.rs")
-    }
+/// A script that adds a skipped test in a file of its own.
+pub fn add_skipped_test(name: &str) -> String {
+    format!("printf '#[ignore] // TODO mend\\nfn test_{name}() {{}}\\n' >>{name}.rs")
+}
 
-    /// The file or commit of each gap.
-    fn gaps(&self, flags: &str) -> Vec<String> {
-        let signals = strings(&self.json(&format!("gaps {flags}"))["gaps"], "signal");
-        signals.iter().map(|signal| signal.split(':').next().unwrap().into()).collect()
-    }
+/// The file or commit of each gap.
+fn gaps(t: &Sandbox, flags: &str) -> Vec<String> {
+    let signals = strings(&t.json(&format!("gaps {flags}"))["gaps"], "signal");
+    signals.iter().map(|signal| signal.split(':').next().unwrap().into()).collect()
 }
 
 #[test]
@@ -31,7 +29,7 @@ fn all_ten_categories_are_found_and_no_secret_is_shown() {
             rm key.py; cp main.tf main.tf.bak; echo 'region = "eu-west-1"' >main.tf; echo 'tls==2.0 # hard pin' >requirements.txt
             echo 'retry() # pre-existing, not introduced here' >db.py
             ckptctl note write --task Move --next 'Edit db.py:1' --thread 'Smoke test pending after the apply'"#);
-        t.sh(&Sandbox::skip("lock"));
+        t.sh(&add_skipped_test("lock"));
         let reply = t.json("gaps");
         assert_eq!(
             strings(&reply["gaps"], "category").join(" "),
@@ -70,67 +68,67 @@ fn all_ten_categories_are_found_and_no_secret_is_shown() {
 #[test]
 fn without_a_session_it_looks_back_to_the_session_end_before_this_work() {
     let t = Sandbox::new();
-    t.sh(&format!("{}; ckptctl watch; {}", Sandbox::skip("old"), Sandbox::skip("monday")));
-    assert_eq!(t.gaps(""), ["monday.rs"]);
+    t.sh(&format!("{}; ckptctl watch; {}", add_skipped_test("old"), add_skipped_test("monday")));
+    assert_eq!(gaps(&t, ""), ["monday.rs"]);
     t.sh("ckptctl event session-end; git add .; git commit -qm all");
-    assert_eq!(t.gaps(""), ["monday.rs"]);
+    assert_eq!(gaps(&t, ""), ["monday.rs"]);
     t.sh(&format!(
         "{}; git mv old.rs moved.rs; echo more >>moved.rs; ckptctl event session-end",
-        Sandbox::skip("tuesday")
+        add_skipped_test("tuesday")
     ));
-    assert_eq!(t.gaps(""), ["tuesday.rs"]);
-    assert_eq!(t.gaps("--since session-end~2"), ["monday.rs", "tuesday.rs"]);
-    assert_eq!(t.gaps("--since @2001-01-01"), ["monday.rs", "tuesday.rs"]);
+    assert_eq!(gaps(&t, ""), ["tuesday.rs"]);
+    assert_eq!(gaps(&t, "--since session-end~2"), ["monday.rs", "tuesday.rs"]);
+    assert_eq!(gaps(&t, "--since @2001-01-01"), ["monday.rs", "tuesday.rs"]);
 }
 
 #[test]
-fn a_session_answers_for_its_own_edits_and_words() {
+fn a_sessions_gaps_come_only_from_its_own_edits_and_messages() {
     let t = Sandbox::watched();
-    t.sh(&Sandbox::skip("before"));
+    t.sh(&add_skipped_test("before"));
     t.claude("one", "SessionStart", json!({}));
-    t.claude_runs("two", "edit", &Sandbox::skip("theirs"));
-    t.claude_runs("one", "edit", &Sandbox::skip("ours"));
+    t.claude_runs("two", "edit", &add_skipped_test("theirs"));
+    t.claude_runs("one", "edit", &add_skipped_test("ours"));
     t.claude_runs("one", "git commit", "echo 'gitleaks: leaks found: 1'; false");
     t.claude(
         "one",
         "Stop",
         json!({"last_assistant_message": "Done. The rollout is blocked on operator approval."}),
     );
-    t.claude("one", "UserPromptSubmit", json!({"prompt": "Now fix the pre-existing failure"}));
+    t.claude_prompt("one", "Now fix the pre-existing failure");
     t.claude("one", "Stop", json!({"last_assistant_message": "Done."}));
     let own = ["ours.rs", "the agent's reply", "the journal"];
-    assert_eq!(t.gaps(""), own);
-    assert_eq!(t.gaps("--session tw"), ["theirs.rs"]);
+    assert_eq!(gaps(&t, ""), own);
+    assert_eq!(gaps(&t, "--session tw"), ["theirs.rs"]);
     assert_says(&t.sh("CLAUDE_CODE_SESSION_ID=two ckptctl gaps"), &["theirs.rs", "1 item"]);
     t.claude("two", "SessionEnd", json!({}));
     t.claude("one", "SessionEnd", json!({}));
-    assert_eq!(t.gaps(""), own);
-    t.sh(&Sandbox::skip("after"));
+    assert_eq!(gaps(&t, ""), own);
+    t.sh(&add_skipped_test("after"));
     assert_eq!(
-        (t.gaps(""), t.gaps("--session one")),
+        (gaps(&t, ""), gaps(&t, "--session one")),
         (vec!["after.rs".into()], own.map(String::from).into())
     );
     assert_says(&t.fails("ckptctl gaps --session three"), &["no session"]);
 }
 
 #[test]
-fn what_a_checkout_or_a_pull_brings_in_is_old_debt() {
+fn what_a_checkout_or_a_pull_brings_in_is_not_a_gap() {
     let t = Sandbox::new();
-    t.sh(&format!("git checkout -qb old; {}; touch x.bak; git add .; git commit -qm old; git checkout -q main; ckptctl watch", Sandbox::skip("old")));
-    t.sh(&format!("git clone -q . ../other; cd ../other; {}; git add .; git -c user.email=ann@example.com commit -qm 'Smoke test pending'", Sandbox::skip("pulled")));
+    t.sh(&format!("git checkout -qb old; {}; touch x.bak; git add .; git commit -qm old; git checkout -q main; ckptctl watch", add_skipped_test("old")));
+    t.sh(&format!("git clone -q . ../other; cd ../other; {}; git add .; git -c user.email=ann@example.com commit -qm 'Smoke test pending'", add_skipped_test("pulled")));
     t.sh("git checkout -q old");
-    assert_eq!(t.gaps(""), [""; 0]);
+    assert_eq!(gaps(&t, ""), [""; 0]);
     t.sh(&format!(
         "git pull -q --no-rebase --no-edit ../other main; {}; git add .; git commit -qm own",
-        Sandbox::skip("own")
+        add_skipped_test("own")
     ));
-    assert_eq!(t.gaps(""), ["own.rs"]);
+    assert_eq!(gaps(&t, ""), ["own.rs"]);
 }
 
 #[test]
 fn wrap_up_does_all_but_the_tracker_steps_without_one() {
     let t = Sandbox::watched();
-    t.sh(&format!("{}; git add .; git commit -qm 'Skip it'", Sandbox::skip("lock")));
+    t.sh(&format!("{}; git add .; git commit -qm 'Skip it'", add_skipped_test("lock")));
     assert_says(&t.sh("ckptctl wrap-up --dry-run"), &["There is none yet", "Unskip test_lock"]);
     assert_says(
         &t.sh("ckptctl wrap-up"),

@@ -14,8 +14,9 @@ const DIVERGE: &str =
 const STATE: &str = "git status; git ls-files -sv; git for-each-ref; git rev-parse HEAD";
 const RESOLVE: &str = "export GIT_EDITOR=true; echo both >a; git add a";
 
-/// Stops an operation, sets it aside, resumes it, undoes both, and then finishes it.
-fn returns_both_ways(t: &Sandbox, start: &str, flags: &str, finish: &str) {
+/// Starts an operation that stops half-way. Restores and undoes between the states before it and
+/// in the middle of it, and then finishes it.
+fn assert_round_trip(t: &Sandbox, start: &str, flags: &str, finish: &str) {
     t.sh(&format!("{DIVERGE}; save before"));
     let before = t.sh(STATE);
     t.sh(&format!("{start} || :; save middle"));
@@ -36,46 +37,46 @@ fn returns_both_ways(t: &Sandbox, start: &str, flags: &str, finish: &str) {
 }
 
 #[test]
-fn a_series_of_picks_returns_both_ways() {
+fn a_series_of_picks_can_be_left_and_resumed() {
     in_every_format(|t| {
-        returns_both_ways(t, "git cherry-pick main..topic", "", "git cherry-pick --continue");
+        assert_round_trip(t, "git cherry-pick main..topic", "", "git cherry-pick --continue");
         assert_eq!(t.sh("git log -3 --format=%s"), "t2\nt1\nm\n");
     });
 }
 
 #[test]
-fn a_series_of_reverts_returns_both_ways() {
+fn a_series_of_reverts_can_be_left_and_resumed() {
     let t = Sandbox::new();
     let finish = "git revert --continue || git revert --skip";
-    returns_both_ways(&t, "git revert --no-edit topic~ main", "", finish);
+    assert_round_trip(&t, "git revert --no-edit topic~ main", "", finish);
 }
 
 #[test]
-fn a_squash_merge_returns_both_ways() {
+fn a_squash_merge_can_be_left_and_resumed() {
     let t = Sandbox::new();
-    returns_both_ways(&t, "git merge --squash topic", "", "git commit -q");
+    assert_round_trip(&t, "git merge --squash topic", "", "git commit -q");
     assert_says(&t.sh("git log -1"), &["Squashed commit"]);
 }
 
 #[test]
-fn a_rebase_returns_both_ways() {
+fn a_rebase_can_be_left_and_resumed() {
     in_every_format(|t| {
-        returns_both_ways(t, "git rebase --rebase-merges topic", "--head", "git rebase --continue");
+        assert_round_trip(t, "git rebase --rebase-merges topic", "--head", "git rebase --continue");
         assert_eq!(t.sh("git log -3 --format=%s"), "m\nt2\nt1\n");
     });
 }
 
 #[test]
-fn a_rebase_by_patches_returns_both_ways() {
+fn a_rebase_by_patches_can_be_left_and_resumed() {
     let t = Sandbox::new();
-    returns_both_ways(&t, "git rebase --apply topic", "--head", "git rebase --continue");
+    assert_round_trip(&t, "git rebase --apply topic", "--head", "git rebase --continue");
     assert_eq!(t.sh("git log -3 --format=%s"), "m\nt2\nt1\n");
 }
 
 #[test]
-fn an_am_returns_both_ways() {
+fn an_am_can_be_left_and_resumed() {
     let t = Sandbox::new();
-    returns_both_ways(
+    assert_round_trip(
         &t,
         "git format-patch --stdout main..topic | git am -3",
         "",
@@ -85,7 +86,7 @@ fn an_am_returns_both_ways() {
 }
 
 #[test]
-fn a_git_bisect_returns_both_ways() {
+fn a_git_bisect_can_be_left_and_resumed() {
     let t = Sandbox::new();
     t.sh("for n in 1 2 3 4; do git commit -q --allow-empty -m $n; done; save before");
     let before = t.sh(STATE);
@@ -97,7 +98,7 @@ fn a_git_bisect_returns_both_ways() {
 }
 
 #[test]
-fn without_head_the_rebase_is_named() {
+fn without_the_head_flag_a_rebase_is_left_as_it_is_with_a_warning() {
     let t = Sandbox::new();
     t.sh(&format!("{DIVERGE}; save before; git rebase topic || :; save middle"));
     assert_says(

@@ -86,7 +86,7 @@ fn a_conflicted_merge_is_neither_concluded_nor_lost() {
 }
 
 #[test]
-fn only_head_moves_a_branch_and_undo_moves_it_back() {
+fn only_the_head_flag_moves_a_branch_and_undo_moves_it_back() {
     in_every_format(|t| {
         t.sh("echo staged >b; git add b; save A");
         let saved = t.sh(STATE);
@@ -131,9 +131,9 @@ fn without_the_branch_the_commit_or_git_the_files_still_return() {
         ("echo junk >.git/index", "gone or unreadable"),
         ("rm -rf .git", "gone or unreadable"),
     ];
-    for (wreck, warning) in cases {
+    for (damage, warning) in cases {
         assert_says(
-            &t.sh(&format!("{wreck}; echo x >a; save; restore A")),
+            &t.sh(&format!("{damage}; echo x >a; save; restore A")),
             &[warning, "only files"],
         );
         assert_eq!(t.read("a"), "w");
@@ -152,7 +152,7 @@ fn files_outside_an_earlier_sparse_checkout_are_not_deleted() {
 }
 
 #[test]
-fn the_users_git_commands_never_meet_a_lock_of_ours() {
+fn saving_never_takes_or_removes_a_git_lock() {
     let t = Sandbox::new();
     t.configure("triggers.settle = '10ms'\ntriggers.settle_max = '10ms'");
     t.sh("ckptctl watch; for i in $(seq 200); do echo $i >a; git commit -qam $i; done; touch .git/index.lock; save A");
@@ -188,7 +188,7 @@ fn a_git_directory_by_another_name_is_never_restored() {
 }
 
 #[test]
-fn the_plan_names_a_branch_that_is_reset_from_afar() {
+fn resetting_a_branch_that_is_not_checked_out_needs_force() {
     let t = Sandbox::new();
     let tip = t.sh("save A >/dev/null; git commit -q --allow-empty -m two; git rev-parse --short=7 main; git checkout -q --detach");
     assert_says(&t.fails("restore A --head"), &["would reset the branch main", "--force"]);
@@ -199,7 +199,7 @@ fn the_plan_names_a_branch_that_is_reset_from_afar() {
 }
 
 #[test]
-fn an_intent_to_add_without_its_file_is_no_work_to_do() {
+fn an_intent_to_add_entry_without_its_file_needs_no_restore() {
     let t = Sandbox::new();
     t.sh("echo n >n; git add -N n; rm n; save A; git reset -q");
     assert_eq!(t.json("restore A --yes")["applied"], false);
@@ -237,12 +237,12 @@ fn a_damaged_index_is_reported_and_the_files_are_still_saved_and_restored() {
     let nested =
         [b"\0-1 1\n".to_vec(), b"d\0-1 1\n".repeat(300_000), b"d\0-1 0\n".to_vec()].concat();
     let size = (nested.len() as u32).to_be_bytes();
-    let endless = [b"DIRC\0\0\0\x02\0\0\0\0TREE".as_slice(), &size, &nested, &[1; 20]].concat();
-    for damaged in [&whole[..10], &whole[..100], &whole[..200], &endless] {
+    let too_deep = [b"DIRC\0\0\0\x02\0\0\0\0TREE".as_slice(), &size, &nested, &[1; 20]].concat();
+    for damaged in [&whole[..10], &whole[..100], &whole[..200], &too_deep] {
         std::fs::write(&file, damaged).unwrap();
         t.sh("echo 2 >z.gen; save; ckptctl gaps; ckptctl daemon status");
-        // Git may make something of that one.
-        if damaged != endless {
+        // Git may accept the deeply nested index, so no warning is required for it.
+        if damaged != too_deep {
             assert_says(&t.sh("ckptctl status"), &["only files are saved"]);
             assert_eq!(t.sh("ckptctl cat latest z.gen"), "2\n");
             t.sh("restore good");

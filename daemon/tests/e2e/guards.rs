@@ -1,4 +1,4 @@
-//! What other users, strangers' repos and odd names cannot do.
+//! Protection from other users, untrusted repos and malicious names.
 
 use std::os::unix::process::CommandExt;
 
@@ -19,7 +19,7 @@ fn another_user_can_neither_use_the_socket_nor_read_the_store() {
     t.sh("chmod 755 ..");
     assert_says(&as_nobody("cat $CKPT_HOME/ckpt.db"), &["Permission denied"]);
     assert_says(&as_nobody("ckptctl list"), &["Permission denied"]);
-    // Even where somebody has opened the modes up.
+    // The same holds after somebody has loosened the permissions.
     t.sh("chmod 755 $CKPT_HOME; chmod 666 $CKPT_HOME/ckptd.sock");
     assert_says(&as_nobody("cat $CKPT_HOME/ckpt.db-wal"), &["Permission denied"]);
     assert_says(&as_nobody("ckptctl list"), &["another user"]);
@@ -74,7 +74,7 @@ fn no_path_in_a_request_leaves_the_repo_or_enters_git() {
 }
 
 #[test]
-fn no_name_in_a_stored_tree_does_either() {
+fn no_name_in_a_stored_tree_leaves_the_repo_or_enters_git() {
     for name in ["..", ".git", "../x", "/x", ""] {
         let t = Sandbox::new();
         t.sh("save A; ckptctl daemon stop");
@@ -110,7 +110,7 @@ fn a_path_in_gits_index_cannot_lead_a_capture_out_of_the_repo() {
 }
 
 #[test]
-fn a_strangers_configuration_runs_nothing_whatever_is_asked() {
+fn no_command_runs_a_program_from_an_untrusted_repos_configuration() {
     for format in ["", "--object-format=sha256"] {
         let t = Sandbox::empty().with_repo(format);
         t.sh(r#"printf '#!/bin/sh\ntouch %s/ran; cat' "$HOME" >../trap; chmod +x ../trap; trap=$PWD/../trap
@@ -134,7 +134,7 @@ fn escape_sequences_in_names_and_notes_reach_the_terminal_as_text() {
     t.sh(r#"mv ../repo "../$X"; mkdir ../repo"#);
     t.repo = t.top.join(t.env[0].1);
     t.sh(r#"git checkout -qb "$(printf 'b\302\233')"; save first; echo "$X" >"$X.bak"; echo "// $X smoke test pending" >c.rs; git add .; git commit -qm "$X""#);
-    t.claude(t.env[0].1, "UserPromptSubmit", json!({"prompt": t.env[0].1}));
+    t.claude_prompt(t.env[0].1, t.env[0].1);
     t.claude_runs(t.env[0].1, t.env[0].1, r#"echo "$X" >>"$X.bak"; echo "$X"; false"#);
     let commands = r#"set +e; save "$X" -m "$X" --tag "$X"; ckptctl note write --task "$X" --next "Edit $X:1" --topic "$X" --format dated
         ckptctl sessions x; ckptctl show "$X"; ckptctl log "$X.bak" -p; ckptctl why "$X"; ckptctl cat "no$X" "$X"; ckptctl pin "$X"

@@ -13,12 +13,8 @@ impl Sandbox {
     #[track_caller]
     pub fn hook_raw(&self, arguments: &str, payload: &[u8]) -> String {
         let mut command = self.command("ckptctl");
-        command
-            .arg("hook")
-            .args(arguments.split_whitespace())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.arg("hook").args(arguments.split_whitespace());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut hook = command.spawn().unwrap();
         let _ = hook.stdin.take().unwrap().write_all(payload);
         let output = hook.wait_with_output().unwrap();
@@ -29,12 +25,14 @@ impl Sandbox {
     /// Sends one of Claude Code's events.
     #[track_caller]
     pub fn claude(&self, session: &str, event: &str, mut payload: Value) -> String {
-        (payload["session_id"], payload["cwd"], payload["hook_event_name"]) =
-            (json!(session), json!(self.repo), json!(event));
+        payload["session_id"] = json!(session);
+        payload["cwd"] = json!(self.repo);
+        payload["hook_event_name"] = json!(event);
         self.hook_raw("claude", payload.to_string().as_bytes())
     }
 
-    /// Has Claude Code report `command`, while `effect` is what really runs and gives the status.
+    /// Sends the hooks around a shell command. They name `command`, but `effect` is the script that
+    /// runs between them and gives the exit status.
     pub fn claude_runs(&self, session: &str, command: &str, effect: &str) {
         let mut call = json!({"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": fastrand::u32(..).to_string()});
         self.claude(session, "PreToolUse", call.clone());
@@ -43,9 +41,24 @@ impl Sandbox {
         self.claude(session, if status == 0 { "PostToolUse" } else { "PostToolUseFailure" }, call);
     }
 
+    pub fn claude_prompt(&self, session: &str, prompt: &str) {
+        self.claude(session, "UserPromptSubmit", json!({"prompt": prompt}));
+    }
+
+    /// Sets the session's to-do list to one pending item.
+    pub fn claude_todo(&self, session: &str, text: &str) {
+        let input = json!({"todos": [{"content": text, "status": "pending"}]});
+        self.claude(session, "PostToolUse", json!({"tool_name": "TodoWrite", "tool_input": input}));
+    }
+
     fn journal(&self, session: &str) -> Vec<Value> {
         self.json(&format!("sessions {session}"))["journal"].as_array().unwrap().clone()
     }
+}
+
+/// The payload of a call to Claude Code's shell tool.
+pub fn bash_call(command: &str) -> Value {
+    json!({"tool_name":  "Bash", "tool_input": {"command": command}})
 }
 
 #[test]
@@ -118,7 +131,7 @@ fn what_a_sweeping_command_destroys_is_in_pre_refactor() {
 }
 
 #[test]
-fn a_test_command_earns_a_label_only_with_a_status_that_proves_it() {
+fn a_test_command_gives_a_label_only_if_its_exit_status_proves_a_pass() {
     let t = Sandbox::watched();
     t.sh(
         "git init -q ../other; git worktree add -q w; echo vendor >.git/info/exclude; mkdir vendor",
@@ -157,9 +170,9 @@ fn a_test_command_earns_a_label_only_with_a_status_that_proves_it() {
 #[test]
 fn a_turn_is_one_burst_and_the_next_prompt_starts_another() {
     let t = Sandbox::watched();
-    t.claude("s", "UserPromptSubmit", json!({"prompt": "one"}));
+    t.claude_prompt("s", "one");
     t.claude_runs("s", "gen", "touch $(seq 6)");
-    t.claude("s", "UserPromptSubmit", json!({"prompt": "two"}));
+    t.claude_prompt("s", "two");
     let before = t.files();
     t.claude_runs("s", "gen", "touch $(seq 7 12)");
     assert!(!t.kinds().contains(&"pre-refactor".into()));
@@ -186,7 +199,7 @@ fn each_session_is_credited_with_its_own_edits_alone() {
 }
 
 #[test]
-fn cursor_and_copilot_are_understood_and_heard_once() {
+fn cursor_and_copilot_events_are_recorded_once_even_if_claudes_hooks_run_too() {
     let t = Sandbox::watched();
     let cursor = |event: &str| {
         let payload = json!({"conversation_id": "c", "cursor_version": "3.0.0", "workspace_roots": [t.repo], "user_email": "x@example.com",
@@ -194,17 +207,15 @@ fn cursor_and_copilot_are_understood_and_heard_once() {
             "tool_output": r#"{"exitCode": 0, "stdout": "ok"}"#});
         ["cursor", "claude"].map(|hook| t.hook_raw(hook, payload.to_string().as_bytes()))
     };
-    ["beforeSubmitPrompt", "preToolUse", "postToolUse", "sessionEnd"]
-        .map(cursor)
-        .iter()
-        .flatten()
-        .for_each(|said| assert_eq!(said, ""));
+    for event in ["beforeSubmitPrompt", "preToolUse", "postToolUse", "sessionEnd"] {
+        assert_eq!(cursor(event), ["", ""]);
+    }
     assert_eq!(
         (t.journal("c").len(), t.kinds()),
         (2, ["session-end", "tests-passing", "auto"].map(String::from).into())
     );
 
-    for (own, borrowed) in [
+    for (own, claudes) in [
         ("userPromptSubmitted", "UserPromptSubmit"),
         ("preToolUse", "PreToolUse"),
         ("postToolUse", "PostToolUse"),
@@ -212,7 +223,7 @@ fn cursor_and_copilot_are_understood_and_heard_once() {
         let payload = json!({"sessionId": "k", "timestamp": 1, "cwd": t.repo, "prompt": "go", "toolName": "bash",
             "toolArgs": r#"{"command": "rm -rf x; npm test"}"#, "toolResult": {"resultType": "success"}});
         t.hook_raw(&format!("copilot --event {own}"), payload.to_string().as_bytes());
-        t.claude("k", borrowed, json!({"timestamp": "2026-12-01T09:00:00Z", "prompt": "go", "tool_name": "Bash", "tool_input": {"command": "rm -rf x; npm test"}}));
+        t.claude("k", claudes, json!({"timestamp": "2026-12-01T09:00:00Z", "prompt": "go", "tool_name": "Bash", "tool_input": {"command": "rm -rf x; npm test"}}));
     }
     assert_eq!(
         (t.journal("k").len(), &t.kinds()[..2]),
@@ -231,7 +242,7 @@ fn to_dos_are_kept_and_secrets_are_not() {
             json!({"tool_name": name, "tool_input": input, "tool_response": response}),
         )
     };
-    t.claude("s", "UserPromptSubmit", json!({"prompt": "log in with password: hunter2x"}));
+    t.claude_prompt("s", "log in with password: hunter2x");
     tool("TaskCreate", json!({"subject": "Add index"}), json!({"task": {"id": "1"}}));
     tool("TaskCreate", json!({"subject": "Use TOKEN=hunter2x"}), json!({"task": {"id": "2"}}));
     tool("TaskUpdate", json!({"taskId": "1", "status": "completed"}), json!({"success": true}));
@@ -248,8 +259,6 @@ fn to_dos_are_kept_and_secrets_are_not() {
 #[test]
 fn whatever_it_is_given_a_hook_exits_with_0_and_says_nothing() {
     let t = Sandbox::new();
-    let start =
-        json!({"session_id": "s", "cwd": t.repo, "hook_event_name": "SessionStart"}).to_string();
     for (arguments, payload) in [
         ("", ""),
         ("nobody", "{}"),
@@ -259,28 +268,40 @@ fn whatever_it_is_given_a_hook_exits_with_0_and_says_nothing() {
     ] {
         assert_eq!(t.hook_raw(arguments, payload.as_bytes()), "");
     }
+}
+
+#[test]
+fn a_hook_exits_even_if_its_input_never_ends() {
+    let t = Sandbox::new();
     let mut never_ending =
         t.command("ckptctl").args(["hook", "claude"]).stdin(Stdio::piped()).spawn().unwrap();
     let _open = never_ending.stdin.take();
     assert!(never_ending.wait().unwrap().success());
+}
 
+#[test]
+fn a_hook_that_finds_no_daemon_is_silent_and_doctor_reports_it() {
+    let t = Sandbox::new();
+    let start = json!({"session_id": "s", "cwd": t.repo, "hook_event_name": "SessionStart"});
     t.sh("mv ../bin/ckptd ../away");
-    let mut without_daemon =
-        t.script(&format!("echo '{start}' | PATH=/usr/bin:/bin ../bin/ckptctl hook claude 2>&1"));
-    assert_eq!(
-        without_daemon.output().map(|output| (output.status.code(), output.stdout)).unwrap(),
-        (Some(0), vec![])
-    );
+    let hook = format!("echo '{start}' | PATH=/usr/bin:/bin ../bin/ckptctl hook claude 2>&1");
+    assert_eq!(t.sh(&hook), "");
     t.sh("mv ../away ../bin/ckptd");
     let (status, report, _) = t.attempt("ckptctl doctor");
     assert!(
         status == 1 && report.contains("one was missed") && report.contains("cannot find ckptd"),
         "{report}"
     );
+}
 
+#[test]
+fn a_hook_does_not_start_watching_the_home_directory() {
+    let t = Sandbox::new();
     t.sh("git init -q ~; mkdir ~/x");
-    t.hook_raw("claude", start.replace("/repo", "/home/x").as_bytes());
-    assert_eq!(t.json("status")["repos"], json!([]), "the home directory is not watched");
+    let start =
+        json!({"session_id": "s", "cwd": t.top.join("home/x"), "hook_event_name": "SessionStart"});
+    t.hook_raw("claude", start.to_string().as_bytes());
+    assert_eq!(t.json("status")["repos"], json!([]));
 }
 
 #[test]
@@ -303,11 +324,7 @@ fn a_frozen_daemon_delays_nothing_and_gives_no_false_label() {
     let t = Sandbox::watched();
     let pid = t.pid();
     rustix::process::kill_process(pid, Signal::STOP).unwrap();
-    t.claude(
-        "s",
-        "PreToolUse",
-        json!({"tool_name": "Bash", "tool_input": {"command": "rm -rf a"}}),
-    );
+    t.claude("s", "PreToolUse", bash_call("rm -rf a"));
     let tests = t.attempt("rm a; ckptctl run -- echo ran");
     rustix::process::kill_process(pid, Signal::CONT).unwrap();
     assert_eq!((tests.0, tests.1.as_str()), (0, "ran\n"));
@@ -316,25 +333,29 @@ fn a_frozen_daemon_delays_nothing_and_gives_no_false_label() {
 }
 
 #[test]
-fn a_session_ends_though_its_hook_or_its_agent_does_not_live_to_say_so() {
+fn a_session_end_is_spooled_while_the_daemon_cannot_start() {
     let t = Sandbox::watched();
     t.claude_runs("spooled", "edit", "echo 2 >a");
     t.sh("ckptctl daemon stop; mv ../bin/ckptd ../away; printf '#!/bin/sh\\nexit 1' >../bin/ckptd; chmod +x ../bin/ckptd");
     t.claude("spooled", "SessionEnd", json!({}));
     t.sh("mv ../away ../bin/ckptd");
     wait_for("the spooled end", || t.json("sessions spooled")["ended_at"].is_string());
+}
 
+#[test]
+fn a_session_ends_when_its_agent_dies() {
+    let t = Sandbox::watched();
     let mut agent = t.command("cat").stdin(Stdio::piped()).spawn().unwrap();
     let start = json!({"path": t.repo, "agent": "editor", "session": "dying", "pid": agent.id(), "event": {"type": "session-start"}});
     assert_eq!(t.http("POST /v1/hooks", &start.to_string()).0, 200);
     t.sh("echo 3 >a");
-    agent.wait().unwrap();
+    assert!(agent.wait().unwrap().success());
     wait_for("the agent's death", || t.json("show session-end")["session"] == "dying");
     assert_eq!(t.sh("ckptctl cat session-end a"), "3\n");
 }
 
 #[test]
-fn a_journal_goes_with_its_sessions_last_checkpoint() {
+fn a_journal_is_deleted_with_its_sessions_last_checkpoint() {
     let t = Sandbox::watched();
     for session in ["old", "new"] {
         t.claude_runs(session, "edit", &format!("echo {session} >a"));
@@ -347,7 +368,7 @@ fn a_journal_goes_with_its_sessions_last_checkpoint() {
 }
 
 #[test]
-fn an_edit_while_permission_is_asked_forfeits_the_label() {
+fn a_test_run_gets_no_label_if_a_file_changed_during_the_permission_prompt() {
     let t = Sandbox::watched();
     let call = json!({"tool_name": "Bash", "tool_input": {"command": "pytest"}, "duration_ms": 10});
     t.claude("s", "PreToolUse", call.clone());

@@ -1,6 +1,6 @@
 //! Which repo a path belongs to, and what becomes of a repo that moves.
 
-use crate::sandbox::{Sandbox, assert_says, strings};
+use crate::sandbox::{Sandbox, assert_says, strings, wait_for};
 
 #[test]
 fn a_linked_worktree_has_a_history_of_its_own() {
@@ -68,7 +68,7 @@ fn the_home_directory_is_refused_unless_forced() {
 }
 
 #[test]
-fn an_event_starts_a_watch_unless_the_user_said_no() {
+fn an_event_starts_a_watch_unless_that_is_disabled_or_the_repo_was_unwatched() {
     let t = Sandbox::new();
     t.configure("triggers.auto_watch = false");
     t.fails("ckptctl event pre-deploy");
@@ -89,7 +89,7 @@ fn a_sibling_clone_does_not_take_a_lost_repos_history() {
     let t = Sandbox::new();
     t.sh("git clone -q . ../older");
     let born = std::time::Instant::now();
-    crate::sandbox::wait_for("a clock tick", || born.elapsed().as_millis() > 30);
+    wait_for("a clock tick", || born.elapsed().as_millis() > 30);
     t.sh("save A; git clone -q . ../newer; cd ..; mv repo away; ckptctl -C older status");
     t.fails("ckptctl -C older show A");
     t.sh("ckptctl -C newer show A; mv away repo; ckptctl -C repo show A");
@@ -97,14 +97,14 @@ fn a_sibling_clone_does_not_take_a_lost_repos_history() {
 }
 
 #[test]
-fn the_directory_that_a_repo_was_restored_into_is_that_repo() {
+fn a_deleted_repo_that_is_restored_keeps_its_history() {
     let t = Sandbox::new();
     t.sh("chmod 700 .; save A; cd ..; rm -rf repo; restore A -C repo; ls -ld repo | grep -q '^drwx------'
           rm -rf repo; mkdir repo; cd repo; restore A; git init -q; git add .; git commit -qm again; ckptctl show A");
 }
 
 #[test]
-fn a_repo_moved_into_a_watched_directory_is_still_itself() {
+fn a_repo_moved_into_a_watched_directory_keeps_its_history() {
     Sandbox::new().sh(
         "save A; cd ..; mkdir all; ckptctl watch all; mv repo all; cd all/repo; ckptctl show A",
     );
@@ -132,9 +132,9 @@ fn a_repo_whose_git_hangs_keeps_no_other_from_being_registered() {
     t.wrap_git("case $GIT_DIR in */stuck/*) until [ -e ~/go ]; do echo $$ >>~/began; sleep 0.1; done;; esac");
     t.sh("git init -q --object-format=sha256 ../stuck; ckptctl daemon start");
     let mut stuck = t.script("ckptctl -C ../stuck save >/dev/null 2>&1").spawn().unwrap();
-    crate::sandbox::wait_for("git to hang", || t.has("../home/began"));
+    wait_for("git to hang", || t.has("../home/began"));
     t.sh("save; touch ~/go");
     assert!(stuck.wait().unwrap().success());
-    // Had the save waited for that git, it would have been killed and run again.
+    // Only one git ran. If the save had waited for it, it would have timed out and been run again.
     assert_eq!(t.sh("sort -u ~/began | wc -l").trim(), "1");
 }

@@ -7,10 +7,10 @@ use serde_json::json;
 
 use crate::sandbox::{Sandbox, quick_or_long};
 
-const MOST_MEMORY_MIB: u64 = 400;
+const MAX_MEMORY_MIB: u64 = 400;
 
 #[test]
-fn many_clients_and_repos_a_restless_writer_and_a_stalled_reader() {
+fn many_clients_and_repos_work_beside_a_busy_writer_and_a_stalled_reader() {
     let (repos, rounds) = (quick_or_long(8, 50), quick_or_long(3, 50));
     let t = Sandbox::watched();
     t.configure("retention.max_auto = 3\ntriggers.settle = '20ms'\ntriggers.settle_max = '100ms'");
@@ -18,11 +18,9 @@ fn many_clients_and_repos_a_restless_writer_and_a_stalled_reader() {
     let (_stalled, is_over) = (t.send("GET /v1/stream", ""), AtomicBool::new(false));
     let client = |n: usize| {
         for round in 0..rounds {
-            let (dir, file, text) = (
-                t.top.join((1 + (n + round) % repos).to_string()),
-                format!("file{n}"),
-                format!("{n}.{round}"),
-            );
+            let dir = t.top.join((1 + (n + round) % repos).to_string());
+            let file = format!("file{n}");
+            let text = format!("{n}.{round}");
             let post = |route: &str, mut body: serde_json::Value| {
                 body["path"] = json!(dir);
                 let (status, reply) = t.http(&format!("POST /v1/{route}"), &body.to_string());
@@ -63,7 +61,7 @@ fn many_clients_and_repos_a_restless_writer_and_a_stalled_reader() {
         32 * 3 * rounds,
         t.peak_mib()
     );
-    assert!(t.peak_mib() < MOST_MEMORY_MIB);
+    assert!(t.peak_mib() < MAX_MEMORY_MIB);
     t.sh("ckptctl check --deep; ckptctl daemon stop");
 }
 
@@ -85,9 +83,8 @@ fn a_large_checkout_is_captured_exactly_and_git_never_fails() {
     t.configure("triggers.settle = '20ms'");
     for n in 0..files {
         let dir = t.repo.join(format!("d{}", n / 100));
-        std::fs::create_dir_all(&dir)
-            .and_then(|()| std::fs::write(dir.join(n.to_string()), n.to_string()))
-            .unwrap();
+        std::fs::create_dir_all(&dir).unwrap();
+        std::fs::write(dir.join(n.to_string()), n.to_string()).unwrap();
     }
     t.sh("git checkout -qb large; git add .; git commit -qm large; git checkout -q main; ckptctl watch");
     for branch in ["large", "main", "large"] {
@@ -96,5 +93,5 @@ fn a_large_checkout_is_captured_exactly_and_git_never_fails() {
     }
     assert!(t.files_of("large") == t.files());
     println!("figure: checkouts of {files} files, {} MiB at the peak", t.peak_mib());
-    assert!(t.peak_mib() < MOST_MEMORY_MIB);
+    assert!(t.peak_mib() < MAX_MEMORY_MIB);
 }

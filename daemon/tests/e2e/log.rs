@@ -3,24 +3,19 @@
 use serde_json::json;
 
 use crate::mcp::Mcp;
-use crate::sandbox::{Sandbox, assert_says};
+use crate::sandbox::{Sandbox, assert_says, strings};
 
 #[test]
 fn log_lists_each_version_with_who_made_it() {
     let t = Sandbox::watched();
     t.sh("mkdir d; seq 20 >d/x; save one; echo 2 >a; save other");
-    t.claude("s1", "UserPromptSubmit", json!({"prompt": "Count further"}));
+    t.claude_prompt("s1", "Count further");
     t.claude_runs("s1", "seq 21 >d/x", "seq 21 >d/x");
     t.sh("chmod +x d/x; save mode; mv d/x d/y; echo 22 >>d/y; save moved; rm -r d; save gone");
     let statuses = |path: &str| {
         let versions = t.json(&format!("log {path}"))["versions"].take();
-        versions
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|version| version["files"][0]["status"].as_str().unwrap())
-            .collect::<Vec<_>>()
-            .join(" ")
+        let files = versions.as_array().unwrap().iter().map(|version| version["files"][0].clone());
+        strings(&files.collect(), "status").join(" ")
     };
     assert_eq!(statuses("d/x"), "renamed mode-changed modified added");
     assert_eq!(statuses("d"), "deleted renamed mode-changed modified added");
@@ -36,12 +31,7 @@ fn log_lists_each_version_with_who_made_it() {
         ],
     );
     let page = t.json("log d -n 2");
-    let rest = t
-        .http(
-            "POST /v1/log",
-            &json!({"path": t.repo, "file": {"path": "d"}, "cursor": page["next"]}).to_string(),
-        )
-        .1;
+    let rest = t.post("log", json!({"file": {"path": "d"}, "cursor": page["next"]})).unwrap();
     assert_eq!([&page, &rest].map(|reply| reply["versions"].as_array().unwrap().len()), [2, 3]);
     assert_says(&t.fails("ckptctl log nothing"), &["no checkpoint holds nothing"]);
     assert_says(
@@ -55,13 +45,9 @@ fn log_reads_no_subtree_that_the_path_is_not_in() {
     let t = Sandbox::new();
     t.sh("mkdir d; echo 1 >d/x; save; echo 2 >a; echo 2 >d/x; save; ckptctl daemon stop");
     // A tree object starts with its format, its count of entries and the first name.
-    assert_eq!(
-        t.sql(
-            "UPDATE objects SET data = x'21' WHERE substr(data, 1, 4) = x'01010178' RETURNING ''"
-        )
-        .len(),
-        2
-    );
+    let damage =
+        "UPDATE objects SET data = x'21' WHERE substr(data, 1, 4) = x'01010178' RETURNING ''";
+    assert_eq!(t.sql(damage).len(), 2);
     assert_eq!(t.json("log a")["versions"].as_array().unwrap().len(), 2);
 }
 

@@ -34,6 +34,7 @@ fn runs(t: &Sandbox) -> Vec<Value> {
         .collect()
 }
 
+/// The number of `tests-passing` checkpoints.
 fn labels(t: &Sandbox) -> usize {
     t.kinds().iter().filter(|kind| *kind == "tests-passing").count()
 }
@@ -142,7 +143,7 @@ fn empty_torn_stale_restored_and_checked_out_reports_count_for_nothing() {
     write(&t, "torn-junit.xml", &green[..green.len() - 5]);
     write(&t, "no-tests-junit.xml", &junit(""));
     write(&t, "interrupted-junit.xml", &junit(&format!("{GREEN}<testcase/>")));
-    // Stopping reads the reports and files their run.
+    // A daemon that stops first reads the pending reports and records their run.
     t.sh("mkdir -p .pytest_cache/v/cache; echo {} >.pytest_cache/v/cache/lastfailed; ckptctl daemon restart; ckptctl watch");
     write(
         &t,

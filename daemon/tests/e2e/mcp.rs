@@ -1,4 +1,4 @@
-//! The MCP server, spoken to by hand. `scripts/test-integrations` uses the official client.
+//! The MCP server, driven with raw JSON-RPC. `scripts/test-integrations` uses the official client.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
@@ -15,20 +15,20 @@ impl Mcp {
             t.command("ckptctl").arg("mcp").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut mcp = Self(server.unwrap());
         let client = json!({"name": "test", "version": "1"});
-        mcp.ask(
+        mcp.request(
             "initialize",
             json!({"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": client}),
         );
-        mcp.tell(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+        mcp.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         mcp
     }
 
-    fn tell(&mut self, message: Value) {
+    fn send(&mut self, message: Value) {
         writeln!(self.0.stdin.as_mut().unwrap(), "{message}").unwrap();
     }
 
-    fn ask(&mut self, method: &str, params: Value) -> Value {
-        self.tell(
+    fn request(&mut self, method: &str, params: Value) -> Value {
+        self.send(
             json!({"jsonrpc": "2.0", "id": fastrand::u32(..), "method": method, "params": params}),
         );
         let line = BufReader::new(self.0.stdout.as_mut().unwrap()).lines().next();
@@ -36,7 +36,7 @@ impl Mcp {
     }
 
     pub fn call(&mut self, name: &str, arguments: Value) -> String {
-        let result = self.ask("tools/call", json!({"name": name, "arguments": arguments}));
+        let result = self.request("tools/call", json!({"name": name, "arguments": arguments}));
         let failed = if result["isError"] == false { "" } else { "failed: " };
         format!("{failed}{}", result["content"][0]["text"].as_str().unwrap_or_default())
     }
@@ -86,15 +86,12 @@ fn nothing_reaches_a_tracker_without_the_users_choice() {
 }
 
 #[test]
-fn a_restore_needs_its_plan_confirmed_and_notes_take_the_librarys_arguments() {
+fn a_restore_needs_its_plan_confirmed() {
     let t = Sandbox::new();
     let mut mcp = Mcp::new(&t);
-    let tools = mcp.ask("tools/list", json!({}));
-    let destructive = tools["tools"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|tool| tool["annotations"]["destructiveHint"] == true);
+    let tools = mcp.request("tools/list", json!({}));
+    let tools = tools["tools"].as_array().unwrap();
+    let destructive = tools.iter().filter(|tool| tool["annotations"]["destructiveHint"] == true);
     assert_eq!(
         destructive.map(|tool| &tool["name"]).collect::<Vec<_>>(),
         ["checkpoint_restore", "checkpoint_revert", "tracker_close"]
@@ -106,8 +103,7 @@ fn a_restore_needs_its_plan_confirmed_and_notes_take_the_librarys_arguments() {
             + &mcp.call("checkpoint_diff", json!({"ref": "A"}))),
         &[r#""name":"A""#, "-a\n+2"],
     );
-    let plan: Value =
-        serde_json::from_str(&mcp.call("checkpoint_restore", json!({"ref": "A"}))).unwrap();
+    let plan = mcp.json("checkpoint_restore", json!({"ref": "A"}));
     assert_says(
         &mcp.call("checkpoint_restore", json!({"ref": "A", "confirm": "yes"})),
         &["failed: "],
@@ -115,7 +111,12 @@ fn a_restore_needs_its_plan_confirmed_and_notes_take_the_librarys_arguments() {
     assert_eq!(t.read("a"), "2");
     mcp.call("checkpoint_restore", json!({"ref": plan["ref"], "confirm": plan["confirm"]}));
     assert_eq!(t.read("a"), "a");
+}
 
+#[test]
+fn note_write_takes_the_fields_of_a_library_note() {
+    let t = Sandbox::watched();
+    let mut mcp = Mcp::new(&t);
     assert_says(
         &mcp.call(
             "note_write",
@@ -124,7 +125,7 @@ fn a_restore_needs_its_plan_confirmed_and_notes_take_the_librarys_arguments() {
         &["failed: ", "vague"],
     );
     let note = json!({"topic": "locks", "status": "red", "next_session": "Edit a:1", "accomplished": "WAL; retry", "open_decisions": "Wait?|5 s, 30 s|slow"});
-    let written: Value = serde_json::from_str(&mcp.call("note_write", note)).unwrap();
+    let written = mcp.json("note_write", note);
     assert_says(&mcp.call("note_list", json!({})), &[r#""status":"red""#]);
     assert_says(
         &mcp.call("note_read", json!({"path": written["path"]})),

@@ -20,7 +20,7 @@ fn agent_writes(t: &Sandbox, file: &str, effect: &str) {
 }
 
 #[test]
-fn an_agents_write_through_a_link_is_that_of_the_real_file() {
+fn an_agents_write_through_a_link_is_attributed_to_the_target() {
     for (named, real) in [
         ("link.md", "docs/real.md"),
         ("linkdir/x", "docs/deep/x"),

@@ -17,6 +17,7 @@ fn tasks(t: &Sandbox) -> Vec<String> {
     notes(t).iter().map(|stored| stored["note"]["task"].as_str().unwrap().into()).collect()
 }
 
+/// The text that the session-start hook gives to the agent.
 fn injected(t: &Sandbox, session: &str) -> String {
     let reply: Value = serde_json::from_str(&t.claude(session, "SessionStart", json!({}))).unwrap();
     reply["hookSpecificOutput"]["additionalContext"].as_str().unwrap().into()
@@ -136,7 +137,7 @@ fn a_library_note_stays_in_the_reading_room() {
 }
 
 #[test]
-fn a_refused_note_is_kept_and_lesser_faults_only_warn() {
+fn a_refused_note_is_kept_as_a_draft_and_minor_problems_only_warn() {
     let t = Sandbox::new();
     let refusal = t.fails(
         "echo '# Done\n- precious' | ckptctl note write - --task t --next 'continue working on X'",
@@ -149,6 +150,11 @@ fn a_refused_note_is_kept_and_lesser_faults_only_warn() {
         [&notes(&t)[0]["note"]["done"], &notes(&t)[0]["note"]["key_context"]],
         [&json!(["precious"]), &json!(["TOKEN=[redacted]"])]
     );
+}
+
+#[test]
+fn a_note_needs_a_task_unless_forced_and_may_be_in_any_language() {
+    let t = Sandbox::new();
     assert_says(
         &t.fails("echo '{\"done\": [\"x\"]}' | ckptctl note write"),
         &["no task", "--task"],
@@ -210,7 +216,7 @@ fn a_session_that_asks_for_no_note_leaves_one_for_the_next() {
     t.claude("reader", "SessionEnd", json!({}));
     assert!(notes(&t).is_empty(), "it changed no file");
 
-    t.claude("one", "UserPromptSubmit", json!({"prompt": "Fix the lock test"}));
+    t.claude_prompt("one", "Fix the lock test");
     t.claude_runs("one", "edit", "echo 2 >a");
     t.claude_runs(
         "one",
@@ -257,21 +263,17 @@ fn a_session_that_asks_for_no_note_leaves_one_for_the_next() {
         ("copilot --event sessionStart", json!({"sessionId": "k"}), "additionalContext"),
     ] {
         start["cwd"] = json!(t.repo);
-        assert_eq!(
-            serde_json::from_str::<Value>(&t.hook_raw(agent, start.to_string().as_bytes()))
-                .unwrap()[field],
-            context
-        );
+        let reply = t.hook_raw(agent, start.to_string().as_bytes());
+        assert_eq!(serde_json::from_str::<Value>(&reply).unwrap()[field], context);
     }
 }
 
 #[test]
 fn a_session_that_is_told_to_continue_passes_the_task_on() {
     let t = Sandbox::watched();
-    let todos = json!([{"content": "Add a header row", "status": "pending"}]);
-    t.claude("0", "PostToolUse", json!({"tool_name": "TodoWrite", "tool_input": {"todos": todos}}));
+    t.claude_todo("0", "Add a header row");
     let after = |session: &str, prompt: &str| {
-        t.claude(session, "UserPromptSubmit", json!({"prompt": prompt}));
+        t.claude_prompt(session, prompt);
         t.claude_runs(session, "edit", "echo more >>a");
         t.claude(session, "SessionEnd", json!({}));
         t.sh("ckptctl resume")
@@ -305,7 +307,7 @@ fn a_derived_note_never_hides_a_written_one_and_a_long_one_fits_the_cap() {
     let t = Sandbox::watched();
     t.sh(&format!("{WRITE} Written --context \"$(seq 9000)\" --done \"$(seq 9000)\""));
     let file = t.read(".ai-session/STATE.md");
-    t.claude("s", "UserPromptSubmit", json!({"prompt": "Something else"}));
+    t.claude_prompt("s", "Something else");
     t.claude_runs("s", "edit", "echo 2 >a");
     t.claude("s", "SessionEnd", json!({}));
     let context = injected(&t, "next");
@@ -320,7 +322,7 @@ fn a_derived_note_never_hides_a_written_one_and_a_long_one_fits_the_cap() {
 #[test]
 fn a_restore_makes_its_checkpoints_note_or_to_dos_the_current_ones() {
     let t = Sandbox::watched();
-    t.claude("s", "PostToolUse", json!({"tool_name": "TodoWrite", "tool_input": {"todos": [{"content": "Early step", "status": "pending"}]}}));
+    t.claude_todo("s", "Early step");
     t.sh(&format!("save plain; echo 1 >a; {WRITE} first; echo 2 >a; {WRITE} second"));
     let current = || t.json("resume")["note"].clone();
     assert_says(&t.sh("restore note-first"), &["become the current ones: first"]);
@@ -335,13 +337,7 @@ fn a_restore_makes_its_checkpoints_note_or_to_dos_the_current_ones() {
 fn the_memory_pointer_is_one_file_and_one_line_for_all_worktrees() {
     let t = Sandbox::new();
     t.sh(&format!("{WRITE} unseen; test ! -e ~/.claude"));
-    let project: String = t
-        .repo
-        .to_str()
-        .unwrap()
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-        .collect();
+    let project = t.repo.to_str().unwrap().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let dir = format!("../home/.claude/projects/{project}/memory");
     t.sh(&format!("mkdir -p {dir}; printf '# Index\\r\\n- [Mine](mine.md)' >{dir}/MEMORY.md; echo mine >{dir}/mine.md; {WRITE} first
                    git worktree add -q ../w; cd ../w; {WRITE} 'Fix: \"it\"' --topic locks --decision 'WAL because readers'"));

@@ -2,18 +2,16 @@
 
 use serde_json::json;
 
+use crate::hooks::bash_call;
 use crate::sandbox::{Sandbox, assert_says, strings};
 
 const SECRET: &str = "plain-looking-value";
 
 #[test]
 fn the_text_leaves_every_record_of_every_repo_and_is_never_printed() {
-    let t = Sandbox::new();
-    t.configure("capture.env = ['STAGE']");
-    t.sh("ckptctl watch");
-    t.claude("s", "UserPromptSubmit", json!({"prompt": format!("use {SECRET} here")}));
-    let todos = json!({"todos": [{"content": format!("rotate {SECRET}"), "status": "pending"}]});
-    t.claude("s", "PostToolUse", json!({"tool_name": "TodoWrite", "tool_input": todos}));
+    let t = Sandbox::watched_with("capture.env = ['STAGE']");
+    t.claude_prompt("s", &format!("use {SECRET} here"));
+    t.claude_todo("s", &format!("rotate {SECRET}"));
     t.claude_runs("s", &format!("deploy {SECRET}"), &format!("echo 2 >a; echo {SECRET}; false"));
     t.claude("s", "SessionEnd", json!({}));
     t.sh(&format!(
@@ -56,8 +54,8 @@ fn the_text_leaves_every_record_of_every_repo_and_is_never_printed() {
 #[test]
 fn an_open_session_does_not_write_the_text_back() {
     let t = Sandbox::watched();
-    t.claude("s", "UserPromptSubmit", json!({"prompt": format!("use {SECRET}")}));
-    let call = json!({"tool_name": "Bash", "tool_input": {"command": format!("serve {SECRET}")}});
+    t.claude_prompt("s", &format!("use {SECRET}"));
+    let call = bash_call(&format!("serve {SECRET}"));
     t.claude("s", "PreToolUse", call);
     let purge = format!("ckptctl purge --text {SECRET} --yes");
     t.claude_runs("s", &purge, &purge);
@@ -69,11 +67,11 @@ fn an_open_session_does_not_write_the_text_back() {
 }
 
 #[test]
-fn a_text_that_was_escaped_or_cut_goes_too() {
+fn a_text_that_was_escaped_or_truncated_is_erased_too() {
     let t = Sandbox::watched();
     let text = r#"first-half"\second-half"#;
     // A checkpoint keeps the first 500 bytes of a prompt.
-    t.claude("s", "UserPromptSubmit", json!({"prompt": format!("{} {text}", "x".repeat(485))}));
+    t.claude_prompt("s", &format!("{} {text}", "x".repeat(485)));
     t.claude_runs("s", "edit", "echo 2 >a");
     assert!(t.json("show latest")["prompt"].as_str().unwrap().ends_with("\\se…"));
     t.sh(&format!("ckptctl purge --text '{text}' --yes"));

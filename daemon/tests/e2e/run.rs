@@ -23,9 +23,17 @@ fn the_tree_from_before_a_green_run_is_labelled_and_a_red_one_is_recorded() {
         [&json!("run"), &json!(false), &json!([{"path": "a"}])]
     );
     assert_eq!(t.sh("ckptctl cat tests-passing a; ckptctl cat latest a"), "2\n3\n");
+}
 
+#[test]
+fn verify_gives_the_verified_label() {
+    let t = Sandbox::new();
     assert_eq!(t.json("run --verify -- echo noise")["checkpoint"]["kind"], "verified");
-    assert_eq!(t.attempt("ckptctl run -- no-such-program").0, 127);
+}
+
+#[test]
+fn a_missing_program_exits_with_127() {
+    assert_eq!(Sandbox::watched().attempt("ckptctl run -- no-such-program").0, 127);
 }
 
 #[test]

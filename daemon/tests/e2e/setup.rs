@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{Sandbox, assert_says, describe};
+use crate::sandbox::{Sandbox, assert_says, describe, strings};
 
 const AGENTS_AND_EDITORS: &str = "claude codex gemini cursor copilot opencode nvim vim";
 
 #[test]
-fn every_target_installs_once_and_comes_off_cleanly() {
+fn every_target_is_installed_once_and_removed_cleanly() {
     for scope in ["", "--project"] {
         let t = Sandbox::new();
         let files = || {
@@ -26,15 +26,8 @@ fn every_target_installs_once_and_comes_off_cleanly() {
         assert_eq!(t.has(".claude/settings.local.json"), !scope.is_empty());
         assert_eq!(t.json(&format!("{setup} --yes"))["applied"], false);
         let doctor = t.json("doctor");
-        assert_eq!(
-            doctor["checks"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .filter(|check| check["message"] == "set up")
-                .count(),
-            9
-        );
+        let messages = strings(&doctor["checks"], "message");
+        assert_eq!(messages.iter().filter(|message| *message == "set up").count(), 9);
         t.sh(&format!("ckptctl {setup} --remove --yes"));
         assert_eq!(files(), before);
     }
@@ -82,7 +75,7 @@ fn a_settings_file_that_cannot_be_read_is_refused() {
 }
 
 #[test]
-fn the_installed_command_works_from_any_path_and_survives_its_program() {
+fn an_installed_hook_works_from_any_path_and_is_silent_once_ckptctl_is_gone() {
     let t = Sandbox::new();
     t.sh(r#"ckptctl watch; mkdir "../it's a \$dir"; cp ../bin/ckptctl ../it*; ../it*/ckptctl setup claude --yes"#);
     let settings: Value = serde_json::from_str(&t.read("../home/.claude/settings.json")).unwrap();
@@ -104,13 +97,8 @@ fn the_installed_command_works_from_any_path_and_survives_its_program() {
 fn with_no_target_it_offers_what_is_installed() {
     let t = Sandbox::new();
     let offer = t.sh("touch ../bin/gemini; ln -s $(command -v git) ../bin; PATH=$PWD/../bin ../bin/ckptctl setup --dry-run --json");
-    assert_eq!(
-        crate::sandbox::strings(
-            &serde_json::from_str::<Value>(&offer).unwrap()["targets"],
-            "target"
-        ),
-        ["gemini", "git"]
-    );
+    let offer: Value = serde_json::from_str(&offer).unwrap();
+    assert_eq!(strings(&offer["targets"], "target"), ["gemini", "git"]);
 }
 
 #[test]
@@ -152,10 +140,15 @@ fn the_users_own_servers_and_skills_stay() {
 }
 
 #[test]
-fn a_linked_plugin_is_removed_whole_and_hooks_that_are_switched_off_are_a_problem() {
+fn removing_a_symlinked_plugin_removes_the_link() {
     let t = Sandbox::new();
-    t.sh("ckptctl setup nvim -y; p=~/.config/nvim/plugin/ckpt.lua; mv $p ~/kept; ln -s ~/kept $p; ckptctl setup nvim -y --remove; test ! -L $p
-          mkdir ~/.claude; echo '{\"disableAllHooks\": true}' >~/.claude/settings.json; ckptctl setup claude -y");
+    t.sh("ckptctl setup nvim -y; p=~/.config/nvim/plugin/ckpt.lua; mv $p ~/kept; ln -s ~/kept $p; ckptctl setup nvim -y --remove; test ! -L $p");
+}
+
+#[test]
+fn doctor_reports_hooks_that_are_switched_off() {
+    let t = Sandbox::new();
+    t.sh("mkdir ~/.claude; echo '{\"disableAllHooks\": true}' >~/.claude/settings.json; ckptctl setup claude -y");
     let (status, report, _) = t.attempt("ckptctl doctor");
     assert!(status == 1 && report.contains("disableAllHooks"), "{report}");
 }

@@ -47,13 +47,9 @@ fn a_malformed_request_gets_an_error_and_changes_nothing() {
     ];
     for (line, body, status, code) in cases {
         let reply = t.http(line, &body);
-        assert_eq!(
-            (reply.0, reply.1["error"]["code"].as_str()),
-            (status, Some(code)),
-            "{line} {:.80}",
-            body
-        );
-        assert!(reply.1["error"]["message"].is_string() && reply.1["error"]["hint"].is_string());
+        let error = &reply.1["error"];
+        assert_eq!((reply.0, error["code"].as_str()), (status, Some(code)), "{line} {body:.80}");
+        assert!(error["message"].is_string() && error["hint"].is_string());
     }
     assert_eq!((t.read("a"), t.list().len()), ("2".into(), 1));
 }
@@ -95,7 +91,7 @@ fn every_route_refuses_what_it_does_not_understand() {
     assert_eq!(t.list().len(), 1);
 }
 
-/// The least value that fits a schema.
+/// The smallest value that fits a schema.
 fn example(description: &Value, schema: &Value) -> Value {
     if let Some(reference) = schema["$ref"].as_str() {
         return example(description, description.pointer(&reference[1..]).unwrap());
@@ -156,9 +152,8 @@ fn listings_come_in_pages() {
 }
 
 #[test]
-fn the_stream_tells_of_checkpoints_and_ends_with_the_daemon() {
-    let t = Sandbox::new();
-    t.sh("ckptctl watch");
+fn the_stream_reports_checkpoints_and_ends_when_the_daemon_stops() {
+    let t = Sandbox::watched();
     let mut lines = BufReader::new(t.send("GET /v1/stream", "")).lines().map(Result::unwrap);
     lines.find(|line| line.contains("listening")).unwrap();
     t.sh("save A; ckptctl delete A --yes; ckptctl daemon stop");
@@ -169,13 +164,12 @@ fn the_stream_tells_of_checkpoints_and_ends_with_the_daemon() {
 }
 
 #[test]
-fn the_description_is_whole_and_the_manual_names_every_route() {
+fn the_openapi_description_is_complete_and_the_manual_lists_every_route() {
     let t = Sandbox::new();
     t.sh("ckptctl daemon start");
     let description = t.http("GET /v1/openapi.json", "").1;
-    for reference in
-        description.to_string().split("\"#/").skip(1).filter_map(|rest| rest.split('"').next())
-    {
+    let text = description.to_string();
+    for reference in text.split("\"#/").skip(1).filter_map(|rest| rest.split('"').next()) {
         assert!(
             description.pointer(&format!("/{reference}")).is_some(),
             "{reference} is not described"

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::sandbox::{Sandbox, assert_says, wait_for};
 
-/// Only git's own program reads such a repo, so a wrapper around it can hold the daemon up.
+/// libgit2 cannot read such a repo, so the daemon runs `git`, and a wrapper around it can block.
 const READ_BY_GIT: &str = "--object-format=sha256";
 
 /// Makes the daemon's git wait while a shell condition holds. `$TOP/waiting` appears once it does.

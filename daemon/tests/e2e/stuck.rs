@@ -1,4 +1,4 @@
-//! One repo, reader or thread in trouble holds up nothing else.
+//! A hung repo, a slow reader or a panicking thread must not block anything else.
 
 use std::io::Read;
 use std::process::Stdio;

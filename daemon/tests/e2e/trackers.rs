@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::fake_tracker::{FakeTracker, Fault, PROVIDERS};
+use crate::gaps::add_skipped_test;
 use crate::sandbox::{Sandbox, assert_says, strings, wait_for};
 
 const NOTE: &str = "--task 'Mend locks' --next 'Edit a:1'";
@@ -11,7 +12,7 @@ const NOTE: &str = "--task 'Mend locks' --next 'Edit a:1'";
 pub fn with_gaps(provider: &'static str) -> (Sandbox, FakeTracker) {
     let mut t = Sandbox::watched();
     let tracker = FakeTracker::new(&mut t, provider);
-    t.sh(&["one", "two", "three"].map(Sandbox::skip).join(";"));
+    t.sh(&["one", "two", "three"].map(add_skipped_test).join(";"));
     (t, tracker)
 }
 
@@ -104,7 +105,7 @@ fn gaps_are_matched_against_every_page_of_open_tickets() {
 fn numbers_refer_to_the_table_last_shown() {
     let (t, tracker) = with_gaps("github");
     assert_says(&t.fails("ckptctl gaps --file 1"), &["no table"]);
-    t.sh(&format!("ckptctl gaps; {}", Sandbox::skip("new")));
+    t.sh(&format!("ckptctl gaps; {}", add_skipped_test("new")));
     for choice in ["1", "1", "all"] {
         assert_says(&t.fails(&format!("ckptctl gaps --file {choice}")), &["have changed"]);
     }
@@ -189,7 +190,7 @@ fn a_tracker_that_is_down_or_refuses_the_token_loses_nothing() {
         );
 
         tracker.state().is_down = false;
-        t.sh(&format!("ckptctl event session-end; {}", Sandbox::skip("next")));
+        t.sh(&format!("ckptctl event session-end; {}", add_skipped_test("next")));
         assert_says(
             &t.sh("ckptctl gaps"),
             &["4 untracked items", "from work 20", "Earlier work of the day"],
@@ -221,7 +222,7 @@ fn sync_finds_tickets_in_the_branch_the_commits_and_the_note() {
 }
 
 #[test]
-fn closing_needs_a_whole_passing_run_of_these_very_files() {
+fn closing_a_ticket_needs_a_full_passing_run_of_the_current_files() {
     for provider in PROVIDERS {
         let (t, tracker) = with_gaps(provider);
         tracker.open("Locking", "");

@@ -16,16 +16,13 @@ fn edits_that_settle_are_saved_and_an_unchanged_tree_is_not() {
 
 #[test]
 fn a_writer_that_never_pauses_still_gets_checkpoints() {
-    let t = Sandbox::new();
-    t.configure("triggers.settle = '200ms'\ntriggers.settle_max = '300ms'");
-    t.sh("ckptctl watch");
+    let t = Sandbox::watched_with("triggers.settle = '200ms'\ntriggers.settle_max = '300ms'");
     wait_for("two checkpoints", || t.sh("echo more >>a").is_empty() && t.list().len() > 2);
 }
 
 #[test]
-fn a_burst_names_the_state_from_before_it_once() {
-    let t = Sandbox::new();
-    t.sh("ckptctl watch");
+fn a_burst_labels_the_state_before_it_as_pre_refactor_once() {
+    let t = Sandbox::watched();
     let before = t.files();
     t.sh("touch 1 2 3 4 5 6; save; touch 7 8 9; save");
     assert_eq!(t.kinds(), ["manual", "manual", "auto"]);
@@ -77,9 +74,8 @@ fn each_event_makes_its_kind_and_only_an_exact_repeat_is_a_duplicate() {
 }
 
 #[test]
-fn an_event_is_finished_though_its_sender_is_gone() {
-    let t = Sandbox::new();
-    t.sh("ckptctl watch");
+fn an_event_is_handled_even_if_its_sender_disconnects() {
+    let t = Sandbox::watched();
     for n in 0..10 {
         t.sh(&format!("echo {n} >a"));
         drop(t.send(

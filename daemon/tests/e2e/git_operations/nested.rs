@@ -51,9 +51,9 @@ fn after_a_deinit_the_plan_names_the_command_that_is_left() {
 
 #[test]
 fn a_submodule_whose_git_directory_is_gone_or_in_use_elsewhere_is_named() {
-    for wreck in ["rm -rf libs .git/modules", "git mv libs/sub moved"] {
+    for damage in ["rm -rf libs .git/modules", "git mv libs/sub moved"] {
         let t = with_submodule();
-        let said = t.sh(&format!("{wreck}; restore A"));
+        let said = t.sh(&format!("{damage}; restore A"));
         assert_says(&said, &["libs/sub/.git is gone", "git submodule update --init libs/sub"]);
         assert!(t.has("libs/sub/x") && !t.has("libs/sub/.git"));
     }

@@ -44,13 +44,13 @@ fn an_include_that_depends_on_a_remote_is_honoured() {
 
 #[test]
 fn rules_that_cannot_be_read_stay_in_force_and_are_reported() {
-    for wreck in ["chmod 0 ~/ignore", "chmod 0 ~/.gitconfig", "echo '[' >>~/.gitconfig"] {
+    for damage in ["chmod 0 ~/ignore", "chmod 0 ~/.gitconfig", "echo '[' >>~/.gitconfig"] {
         let t = Sandbox::as_ordinary_user();
         t.sh("echo '*.key' >~/ignore; rm -f ~/copy; cp ~/.gitconfig ~/copy; mv ~/copy ~/.gitconfig
               git config --global core.excludesFile ~/ignore; touch id.key; save");
-        t.sh(&format!("{wreck}; save A --rescan"));
+        t.sh(&format!("{damage}; save A --rescan"));
         t.fails("ckptctl cat A id.key");
-        assert_ne!(t.repo_status()["problems"], serde_json::json!([]), "{wreck}");
+        assert_ne!(t.repo_status()["problems"], serde_json::json!([]), "{damage}");
     }
 }
 

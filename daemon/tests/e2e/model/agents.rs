@@ -6,7 +6,7 @@ use super::Model;
 
 #[derive(Default)]
 pub struct Session {
-    /// Its id is its place among the two, and this number.
+    /// The session's id is made of the agent's index and this number.
     number: u32,
     is_in_turn: bool,
     /// The checkpoint before the tool call that is under way.
@@ -25,7 +25,7 @@ impl Model {
         reply["checkpoint"]["id"].as_str().unwrap_or_default().into()
     }
 
-    /// Sends one agent's next event. What happens before the one after it is that call's work.
+    /// Sends one agent's next event. Edits between a tool call's two events count as that call's.
     pub fn act_as_an_agent(&mut self) {
         let agent = self.random.usize(..2);
         let id = self.session_id(agent);

@@ -58,7 +58,7 @@ impl Model {
         run(self, "bisect/end", json!({"pid": pid}));
         self.send_hook("bisector", json!({"type": "session-end"}));
         self.assert_held(&taken_off_the_disk);
-        // It stays where the rules of the state in place ignored it.
+        // The file stays on disk if the ignore rules of the checked-out state ignored it.
         let _ = fs::remove_file(&file);
         let mut after = self.files();
         after.retain(|path, _| before.contains_key(path) || !path.ends_with(EDITED));

@@ -1,4 +1,4 @@
-//! Random work on a tree, crossed with everything that ckpt does to it. These always hold:
+//! Random work on a tree, interleaved with everything that ckpt does to it. These always hold:
 //!
 //! - The watcher's tree equals a cold scan that asks git what is ignored.
 //! - Every checkpoint restores exactly, and undo goes back.
@@ -29,17 +29,17 @@ use crate::sandbox::{Sandbox, describe, quick_or_long};
 
 type State = BTreeMap<PathBuf, String>;
 
-/// It changes at any moment, so it is in no state that is compared.
+/// This file may change at any moment, so comparisons leave it out.
 const BUSY_LOG: &str = "busy.log";
 /// Git ignores it, and ckpt rescues it. Only the purge's own checks look at it.
 const SECRET_FILE: &str = "secret.local";
 
 struct Model {
-    /// First, so that it stops before its directory is deleted.
+    /// The first field, so that it stops before its directory is deleted.
     log: Option<Background>,
     t: Sandbox,
     random: fastrand::Rng,
-    /// By id, what each of the model's own saves must hold.
+    /// The files that each of the model's own saves must contain, by checkpoint id.
     saved: Vec<(String, State)>,
     sessions: [agents::Session; 2],
     secrets: purge::Secrets,
@@ -91,7 +91,7 @@ impl Model {
         self.saved.push((id, scanned));
     }
 
-    /// Runs a restore or a revert, sees that it destroyed nothing, and perhaps undoes it.
+    /// Runs a restore or a revert, checks that it destroyed nothing, and perhaps undoes it.
     fn go_back(&mut self, route: &str, request: Value, target: Option<&State>) {
         let before = self.files();
         let reply = match self.t.post(route, request) {

@@ -40,8 +40,8 @@ impl History {
         }
     }
 
-    /// Why no rule lets the checkpoint at `seen[n]` be gone, if none does.
-    fn fault_in_losing(&self, n: usize, now: &[Value]) -> Option<&'static str> {
+    /// If the rules do not allow pruning the checkpoint at `seen[n]`, returns the reason.
+    fn why_it_must_be_kept(&self, n: usize, now: &[Value]) -> Option<&'static str> {
         let gone = &self.seen[n];
         let kind = &gone["kind"];
         let new = now.iter().filter(|one| self.seen.iter().all(|seen| seen["id"] != one["id"]));
@@ -83,7 +83,7 @@ impl Model {
         let now = self.checkpoints();
         for (n, seen) in self.history.seen.iter().enumerate() {
             if now.iter().all(|kept| kept["id"] != seen["id"]) {
-                assert_eq!(self.history.fault_in_losing(n, &now), None, "{seen} is gone");
+                assert_eq!(self.history.why_it_must_be_kept(n, &now), None, "{seen} is gone");
             }
         }
         self.history.seen = now;
