@@ -350,7 +350,8 @@ fn a_session_ends_when_its_agent_dies() {
     assert_eq!(t.http("POST /v1/hooks", &start.to_string()).0, 200);
     t.sh("echo 3 >a");
     assert!(agent.wait().unwrap().success());
-    wait_for("the agent's death", || t.json("show session-end")["session"] == "dying");
+    wait_for("the agent's death", || t.kinds().contains(&"session-end".into()));
+    assert_eq!(t.json("show session-end")["session"], "dying");
     assert_eq!(t.sh("ckptctl cat session-end a"), "3\n");
 }
 
