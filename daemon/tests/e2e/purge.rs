@@ -39,20 +39,10 @@ fn a_purged_path_leaves_the_store_and_all_else_restores_as_before() {
 }
 
 #[test]
-fn content_that_another_path_holds_stays_and_is_reported() {
+fn a_purge_names_other_copies_and_refuses_a_path_that_it_cannot_erase() {
     let t = Sandbox::new();
-    t.sh("mkdir d; echo SHARED >d/one; echo ALONE >d/two; head -c 3M /dev/urandom >d/big; cat a d/big >longer; save A; rm -r d
-        mkdir ../other; cd ../other; echo SHARED >copy; save B");
-    let reply = t.json("purge d --yes");
-    assert_eq!(strings(&reply["also_held_by"], "path"), ["longer", "copy"]);
-    assert!(t.store_has("SHARED") && !t.store_has("ALONE"));
-    assert_eq!(
-        (
-            t.paths_of("A"),
-            t.sh("ckptctl -C ../other cat B copy; ckptctl cat A longer | cmp - longer")
-        ),
-        ("a b longer".into(), "SHARED\n".into())
-    );
+    t.sh("mkdir d; echo SHARED >d/one; cp d/one copy; save; rm -r d");
+    assert_eq!(strings(&t.json("purge d --yes")["also_held_by"], "path"), ["copy"]);
     assert_says(&t.fails("ckptctl purge d --yes"), &["no checkpoint holds d"]);
     assert_says(&t.fails("ckptctl purge . --yes"), &["whole repo"]);
 }

@@ -93,13 +93,6 @@ fn what_must_be_kept_may_exceed_the_cap_and_status_says_so() {
 }
 
 #[test]
-fn a_sweep_spares_what_only_a_stat_cache_knows() {
-    let t = Sandbox::new();
-    t.sh("save A; echo unsaved >new; ckptctl diff; ckptctl delete A --yes; ckptctl prune --yes; ckptctl daemon stop; ckptctl prune --yes; save B");
-    assert_eq!(t.files_of("B"), t.files());
-}
-
-#[test]
 fn saves_that_race_with_sweeps_lose_nothing() {
     let t = Sandbox::new();
     // The same few contents keep becoming garbage and being needed again.
@@ -117,41 +110,6 @@ fn a_repos_limits_outlive_their_file_by_a_week() {
     t.move_clock(8);
     t.sh("ckptctl prune -y");
     assert_eq!(t.list().len(), 2);
-}
-
-#[test]
-fn work_that_lay_untouched_outlives_being_overwritten() {
-    let t = Sandbox::new();
-    t.sh("echo precious >a; ckptctl event auto");
-    t.move_clock(30);
-    t.sh("echo clobbered >a; ckptctl event auto; ckptctl prune --yes");
-    assert_eq!(t.every_version("a"), ["clobbered", "precious"]);
-    t.move_clock(38);
-    t.sh("ckptctl prune --yes");
-    assert_eq!(t.every_version("a"), ["clobbered"]);
-}
-
-#[test]
-fn only_the_repo_that_is_over_its_share_gives_way() {
-    let t = Sandbox::new();
-    t.configure("retention.max_store_size = '4MiB'");
-    t.sh(
-        "for n in $(seq 10); do echo $n >a; ckptctl event auto; done; git init -q ../big; cd ../big
-          for n in $(seq 6); do head -c 1000000 /dev/urandom >data; ckptctl event auto; done",
-    );
-    t.move_clock(1);
-    t.sh("ckptctl prune --all-repos --yes");
-    assert_eq!(t.list().len(), 10);
-    assert_eq!(t.json("-C ../big list --all")["checkpoints"].as_array().unwrap().len(), 3);
-}
-
-#[test]
-fn nothing_is_evicted_where_that_cannot_reach_the_cap() {
-    let t = Sandbox::new();
-    t.configure("retention.max_store_size = '1MiB'");
-    t.sh("head -c 2000000 /dev/urandom >data; for n in $(seq 5); do echo $n >a; ckptctl event auto; done");
-    t.move_clock(1);
-    assert_says(&t.sh("ckptctl prune --yes"), &["0 to drop", "data is the largest file"]);
 }
 
 #[test]

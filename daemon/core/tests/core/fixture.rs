@@ -9,10 +9,12 @@ use ckpt_api::Kind;
 use ckpt_core::cancellation::Cancellation;
 use ckpt_core::fs::DirHandle;
 use ckpt_core::history::{Committed, History, Label, NewCommit};
+use ckpt_core::maintenance::delete::delete;
 use ckpt_core::model::diff::diff;
-use ckpt_core::model::{Origin, Record, RepoId, RepoRow, Scope};
-use ckpt_core::store::{Batch, Filter, HistoryLock, HistoryMutex, Store};
+use ckpt_core::model::{ObjectId, Origin, Record, RepoId, RepoRow, Scope};
+use ckpt_core::store::{Batch, HistoryLock, HistoryMutex, Store, Swept};
 use ckpt_core::working_copy::{Depth, ScanRequest, Scanned, WorkingCopy, WorkingCopyConfig};
+use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 use tempfile::TempDir;
 
 pub struct Fixture {
@@ -29,16 +31,25 @@ pub struct Fixture {
 impl Fixture {
     pub fn new() -> Self {
         let temp = TempDir::new().unwrap();
+        let store = Store::open(&temp.path().join("store.db")).unwrap();
+        Self::with_store(temp, Arc::new(store))
+    }
+
+    /// A second directory that shares the store.
+    pub fn another_repo(&self) -> Self {
+        Self::with_store(TempDir::new().unwrap(), self.store.clone())
+    }
+
+    fn with_store(temp: TempDir, store: Arc<Store>) -> Self {
         let root = temp.path().canonicalize().unwrap().join("repo");
         std::fs::create_dir(&root).unwrap();
-        let store = Store::open(&temp.path().join("store.db")).unwrap();
         let row = RepoRow::new(root.clone());
         store.put_repo(&row).unwrap();
         let mut working_copy = WorkingCopy::new(row.id.clone(), Arc::default(), Arc::default());
         working_copy.configure(WorkingCopyConfig { root: root.clone(), ..Default::default() });
         Self {
             root,
-            store: Arc::new(store),
+            store,
             working_copy,
             history: History::new(row.id.clone()),
             history_mutex: HistoryMutex::new(row.id.clone()),
@@ -94,9 +105,38 @@ impl Fixture {
         self.history_mutex.try_lock_for(Duration::ZERO).unwrap()
     }
 
+    pub fn delete(&self, checkpoint: &Record) {
+        delete(&self.store, &self.lock_history(), std::slice::from_ref(&checkpoint.id)).unwrap();
+    }
+
+    pub fn sweep(&self) -> Swept {
+        let cancellation = Cancellation::default();
+        let mut sweep = self.store.begin_sweep().unwrap();
+        sweep.mark(&cancellation).unwrap().unwrap().delete(&cancellation).unwrap()
+    }
+
+    /// Runs a statement on a connection of its own. Returns how many rows it gave.
+    pub fn sql(&self, sql: &str) -> usize {
+        futures_executor::block_on(async {
+            let path = self.temp.path().join("store.db");
+            let mut db = SqliteConnection::connect(path.to_str().unwrap()).await.unwrap();
+            sqlx::query(AssertSqlSafe(sql)).fetch_all(&mut db).await.unwrap().len()
+        })
+    }
+
+    /// Whether the store has an object with this content.
+    pub fn stores(&self, content: &str) -> bool {
+        let id = ObjectId::of(content.as_bytes());
+        self.sql(&format!("SELECT 1 FROM objects WHERE hash = x'{id}'")) == 1
+    }
+
+    pub fn damage(&self, id: ObjectId) {
+        self.sql(&format!("UPDATE objects SET data = x'00' WHERE hash = x'{id}'"));
+    }
+
     /// Newest first.
     pub fn checkpoints(&self) -> Vec<Record> {
-        self.store.checkpoints(Filter::repo(&self.id), u32::MAX).unwrap()
+        self.store.all_checkpoints(&self.id).unwrap()
     }
 
     /// Reads every file of a checkpoint from the store, as text.

@@ -4,4 +4,6 @@
 
 mod fixture;
 mod history;
+mod maintenance;
 mod save;
+mod sweep;
