@@ -139,42 +139,11 @@ fn an_owner_that_cannot_be_kept_is_reported() {
 }
 
 #[test]
-fn hard_links_stay_linked_through_a_restore_and_its_undo() {
-    let t = Sandbox::new();
-    t.sh("mkdir d; ln a d/twin; save A; echo 2 >a; restore A");
-    assert!(t.read("a") == "a" && are_linked(&t, "a", "d/twin"));
-    t.sh("undo");
-    assert!(t.read("a") == "2" && are_linked(&t, "a", "d/twin"));
-}
-
-#[test]
-fn hard_links_stay_linked_with_thousands_of_files_between_them() {
-    let t = Sandbox::new();
-    t.sh("ln a z; mkdir many; (cd many; seq 2100 | xargs touch); save A; rm -r many; echo 2 >a; restore A");
-    assert!(t.read("z") == "a" && are_linked(&t, "a", "z"));
-}
-
-#[test]
-fn hard_links_that_get_different_bytes_are_split() {
-    let t = Sandbox::new();
-    t.sh("save A; echo 2 >a; ln -f a b; restore A");
-    assert_eq!([t.read("a"), t.read("b")], ["a", "b"]);
-}
-
-#[test]
 fn a_rollback_links_again_what_was_split_or_deleted() {
     let t = Sandbox::as_ordinary_user();
     t.sh("echo c >c; save A; echo 2 >a; ln -f a c; ln a new");
     restore_and_roll_back(&t);
     assert!(t.read("a") == "2" && are_linked(&t, "a", "c") && are_linked(&t, "a", "new"));
-}
-
-#[test]
-fn a_hard_link_that_is_not_in_the_plan_keeps_its_content() {
-    let t = Sandbox::new();
-    t.sh("echo ignored >.gitignore; ln a ignored; ln a unnamed; ln a ../outside; save A; echo 2 >a; restore A -- a");
-    let contents = ["a", "ignored", "unnamed", "../outside"].map(|path| t.read(path));
-    assert_eq!(contents, ["a", "2", "2", "2"]);
 }
 
 #[cfg(target_os = "linux")]

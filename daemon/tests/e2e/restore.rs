@@ -64,32 +64,6 @@ fn output_that_no_checkpoint_holds_is_left_alone() {
 }
 
 #[test]
-fn files_shielded_by_an_ignore_rule_outlive_that_rule() {
-    let t = Sandbox::new();
-    t.sh("save A; echo data/ >.gitignore; mkdir data; echo k >data/x; restore A");
-    assert!(t.has("data/x") && !t.has(".gitignore"));
-    t.sh("restore A; undo");
-    assert_eq!(t.read("data/x"), "k");
-
-    t.sh("echo data/ >.gitignore; save B; rm .gitignore; restore B");
-    assert_eq!(t.read("data/x"), "k", "the target's own rules ignored it");
-}
-
-#[test]
-fn what_is_now_ignored_or_too_large_is_saved_before_it_is_replaced() {
-    let t = Sandbox::new();
-    t.configure("capture.max_file_size = '1KiB'");
-    t.sh("echo 1 >gen; echo 1 >grown; echo 1 >swap; save A");
-    let saved = t.files();
-    t.sh("printf 'gen\\n*.o\\n' >.gitignore; echo precious >gen; head -c 5000 /dev/urandom >grown; rm swap; mkdir -p swap/d; echo o >swap/d/x.o");
-    let before = t.files();
-    t.sh("restore A");
-    assert_eq!(t.files(), saved);
-    t.sh("undo");
-    assert_eq!(t.files(), before);
-}
-
-#[test]
 fn a_git_directory_in_the_way_refuses_before_the_first_write() {
     let t = Sandbox::new();
     t.sh("save A; echo 2 >a; rm b; mkdir b; git init -q b/inner");

@@ -59,13 +59,6 @@ fn on_a_conflict_nothing_is_written_unless_markers_are_asked_for() {
 }
 
 #[test]
-fn a_revert_spares_what_only_a_change_of_ignore_rules_added_or_removed() {
-    let t = Sandbox::new();
-    t.sh("echo x >.gitignore; echo x >x; echo y >y; save; echo y >.gitignore; save step; echo later >y; ckptctl revert step --yes");
-    assert_eq!([".gitignore", "x", "y"].map(|file| t.read(file)), ["x", "x", "later"]);
-}
-
-#[test]
 fn the_plan_says_when_pruning_has_merged_steps() {
     let t = Sandbox::new();
     t.sh("save; echo 1 >a; save one; save same; echo 1 >b; save two; ckptctl delete one --yes");
@@ -131,20 +124,6 @@ fn a_session_that_needs_a_file_and_a_directory_at_one_path_is_in_conflict() {
     let before = t.files();
     assert_says(&t.fails("ckptctl revert --session one --yes"), &["a directory is in its place"]);
     assert_eq!(t.files(), before);
-}
-
-#[test]
-fn a_later_rename_is_followed_unless_a_copy_makes_it_a_guess() {
-    let t = Sandbox::new();
-    t.sh("mkdir src; seq 20 >src/f; save; echo new >src/new; sed -i s/^3/three/ src/f; save step; mv src lib");
-    assert_says(
-        &t.sh("ckptctl revert step --yes"),
-        &["src/f is taken to be lib/f now", "delete  lib/new"],
-    );
-    assert_says(
-        &t.fails("undo; cp lib/f f.bak; echo 21 >>lib/f; ckptctl revert step --yes"),
-        &["two files could be it"],
-    );
 }
 
 #[test]

@@ -5,5 +5,6 @@
 mod fixture;
 mod history;
 mod maintenance;
+mod restore;
 mod save;
 mod sweep;
