@@ -1,16 +1,12 @@
 //! What a file keeps when a restore replaces it: owner, attributes, ACL and hard links.
 //!
-//! Only root can give a file away, so as another user the tests of owners have nothing to set up.
+//! Only root can give a file away, so the tests of owners need root.
 
 use std::os::unix::fs::{MetadataExt, lchown};
 
-use crate::sandbox::{Sandbox, assert_says};
+use crate::sandbox::{Sandbox, assert_says, require_root};
 
 const OTHER: u32 = 4242;
-
-fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
-}
 
 fn facts(t: &Sandbox, path: &str) -> std::fs::Metadata {
     t.repo.join(path).symlink_metadata().unwrap()
@@ -71,10 +67,9 @@ fn a_rollback_returns_deleted_paths_with_their_attributes() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn files_and_symlinks_keep_their_owner_and_setuid_bit() {
-    if !is_root() {
-        return;
-    }
+    require_root();
     let t = Sandbox::new();
     t.sh("chmod 4755 a; ln -s a link; save A; echo 2 >a; ln -sf b link");
     give_away(&t, "a");
@@ -85,10 +80,9 @@ fn files_and_symlinks_keep_their_owner_and_setuid_bit() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn what_root_creates_belongs_to_the_owner_of_its_directory() {
-    if !is_root() {
-        return;
-    }
+    require_root();
     let t = Sandbox::new();
     t.sh("mkdir -p d/e; echo 1 >d/e/f; ln -s f d/e/link; save A; rm -r d/e");
     give_away(&t, "d");
@@ -97,10 +91,9 @@ fn what_root_creates_belongs_to_the_owner_of_its_directory() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn another_users_writable_file_is_written_in_place() {
-    if !is_root() {
-        return;
-    }
+    require_root();
     let t = Sandbox::as_ordinary_user();
     t.sh("chmod 666 a; ln a twin; save A; echo longer >a");
     give_away(&t, "a");
@@ -112,10 +105,9 @@ fn another_users_writable_file_is_written_in_place() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_file_in_another_users_directory_is_written_in_place() {
-    if !is_root() {
-        return;
-    }
+    require_root();
     let t = Sandbox::as_ordinary_user();
     t.sh("mkdir d; echo 1 >d/x; save A; echo 2 >d/x");
     give_away(&t, "d");
@@ -124,10 +116,9 @@ fn a_file_in_another_users_directory_is_written_in_place() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn an_owner_that_cannot_be_kept_is_reported() {
-    if !is_root() {
-        return;
-    }
+    require_root();
     // The first may not be written, and writing the second would change a file outside.
     for prepare in ["chmod 644 a", "chmod 666 a; ln a ../outside"] {
         let t = Sandbox::as_ordinary_user();
@@ -189,10 +180,9 @@ mod linux {
     }
 
     #[test]
+    #[ignore = "needs root"]
     fn a_capability_outlives_the_change_of_owner() {
-        if !is_root() {
-            return;
-        }
+        require_root();
         // Revision 2, with `cap_net_bind_service` permitted.
         let capability = [0x0200_0000_u32, 1 << 10, 0, 0, 0].map(u32::to_le_bytes).concat();
         let t = Sandbox::new();
