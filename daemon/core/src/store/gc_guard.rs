@@ -18,11 +18,17 @@ pub(super) struct GcState {
     pub guards: Mutex<Vec<Weak<()>>>,
     /// Set during a sweep, which locks it while it deletes a group of objects.
     pub used_during_sweep: Mutex<Option<UsedDuringSweep>>,
-    /// The last row that existed when a sweep first met a damaged tree. That tree may refer to any
-    /// row up to this one.
-    pub keep_rows_up_to: Mutex<Option<i64>>,
+    pub known_damage: Mutex<KnownDamage>,
     /// Snapshots that may have no checkpoint: those of live trees, test runs and slow readers.
     retained: Mutex<Vec<(RepoId, Weak<Snapshot>)>>,
+}
+
+/// The trees and git states that the last sweep could not read.
+#[derive(Default)]
+pub(super) struct KnownDamage {
+    pub objects: HashSet<ObjectId>,
+    /// The store's last row when the latest of them was found. They may refer to any row up to it.
+    pub last_row: i64,
 }
 
 /// What has come into use since a sweep began, and must not be deleted by it.

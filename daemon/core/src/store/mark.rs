@@ -18,8 +18,8 @@ pub(super) struct Marks {
     followed: HashSet<Object>,
     /// What each object takes on disk. Empty unless usage is being measured.
     sizes: HashMap<ObjectId, u64>,
-    /// A tree or a git state could not be read, so some objects that are needed have no mark.
-    pub is_incomplete: bool,
+    /// The trees and git states that could not be read. What only they refer to has no mark.
+    pub unreadable: HashSet<ObjectId>,
 }
 
 /// One repo's checkpoints, as the size cap sees them.
@@ -48,7 +48,7 @@ impl Marks {
             }
             let references = match guard.references(object) {
                 Err(error) if error.is_lost() => {
-                    self.is_incomplete = true;
+                    self.unreadable.insert(object.id);
                     // Its own chunks can still be found.
                     guard.references(Object::new(object.id, Role::Opaque))?
                 }

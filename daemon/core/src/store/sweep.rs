@@ -84,13 +84,14 @@ impl Sweep<'_> {
 
     /// The rows up to this one stay even without a mark, since a damaged tree may refer to them.
     fn last_row_to_keep(&self, marks: &Marks) -> Result<i64> {
-        let mut keep_up_to = self.store.gc.keep_rows_up_to.lock();
-        if !marks.is_incomplete {
-            *keep_up_to = None;
-        } else if keep_up_to.is_none() {
-            *keep_up_to = Some(self.store.scalar("SELECT coalesce(max(rowid), 0) FROM objects")?);
+        let mut damage = self.store.gc.known_damage.lock();
+        if marks.unreadable.is_empty() {
+            damage.last_row = 0;
+        } else if !marks.unreadable.is_subset(&damage.objects) {
+            damage.last_row = self.store.scalar("SELECT coalesce(max(rowid), 0) FROM objects")?;
         }
-        Ok(keep_up_to.unwrap_or(0))
+        damage.objects.clone_from(&marks.unreadable);
+        Ok(damage.last_row)
     }
 
     fn list_unmarked(&self, marks: &Marks, after_row: i64) -> Result<Vec<ObjectId>> {
@@ -137,7 +138,7 @@ impl Garbage<'_> {
         }
         self.forget_unneeded_damage()?;
         self.shrink_file(cancellation)?;
-        Ok(if self.marks.is_incomplete { Swept::AroundDamage } else { Swept::Fully })
+        Ok(if self.marks.unreadable.is_empty() { Swept::Fully } else { Swept::AroundDamage })
     }
 
     fn forget_unneeded_damage(&self) -> Result<()> {

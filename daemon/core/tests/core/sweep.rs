@@ -167,3 +167,19 @@ fn a_sweep_keeps_what_a_damaged_tree_may_refer_to() {
 
     assert!(repo.stores("behind the damage"));
 }
+
+#[test]
+fn a_sweep_keeps_what_a_second_damaged_tree_may_refer_to() {
+    let mut repo = Fixture::new();
+    for content in ["behind the first damage", "behind the second damage"] {
+        repo.write("a", content);
+        let damaged = repo.save();
+        repo.remove("a");
+        repo.save();
+        repo.damage(damaged.snapshot.tree);
+
+        assert_eq!(repo.sweep(), Swept::AroundDamage);
+
+        assert!(repo.stores(content), "{content}");
+    }
+}
