@@ -43,21 +43,11 @@ fn an_unreadable_path_is_skipped_and_left_alone() {
 }
 
 #[test]
-fn ignore_rules_are_gits_and_a_change_to_any_takes_effect() {
+fn the_users_global_ignore_file_applies_and_why_names_a_rule() {
     let t = Sandbox::new();
-    t.sh(r"printf '\357\273\277*.log\r\nbuild/\r\n{x,y}\r\n' >.gitignore; mkdir build sub; echo '!keep.log' >sub/.gitignore
-           touch x 1.log sub/2.log sub/keep.log build/out build/tracked tracked.log info.tmp global.bak
-           git add -f build/tracked tracked.log; save A");
-    assert_eq!(
-        t.paths_of("A"),
-        ".gitignore a b build build/tracked global.bak info.tmp sub sub/.gitignore sub/keep.log tracked.log x"
-    );
-
-    t.sh("echo '*.tmp' >>.git/info/exclude; save B; echo '*.bak' >~/ignore; git config --global core.excludesFile ~/ignore; save C
-          : >~/ignore; save D; git rm -q --cached build/tracked; git add -f 1.log; rm sub/.gitignore; save E");
-    assert!(!t.paths_of("B").contains("info.tmp") && t.paths_of("B").contains("global.bak"));
-    assert!(!t.paths_of("C").contains("global.bak"));
-    assert_eq!(t.paths_of("E"), ".gitignore 1.log a b global.bak sub tracked.log x");
+    t.sh(r"printf '\357\273\277*.log\r\nbuild/\r\n' >.gitignore; mkdir build; touch build/out global.bak; save A
+           echo '*.bak' >~/ignore; git config --global core.excludesFile ~/ignore; save B");
+    assert!(t.paths_of("A").contains("global.bak") && !t.paths_of("B").contains("global.bak"));
     assert_says(
         &t.sh("ckptctl why build/out"),
         &["not protected", "`build/` in .gitignore, line 2", "build/**"],
@@ -83,11 +73,8 @@ fn caches_excluded_paths_and_our_own_directory_are_left_out() {
 #[test]
 fn rescued_files_survive_a_clean() {
     let t = Sandbox::new();
-    t.sh(r"printf '.env\nnotes/\n*.local\n' >.gitignore; echo K=1 >.env; mkdir notes; echo n >notes/n; echo hidden >notes/.env
-           head -c 1100000 /dev/zero >big.local; save A");
+    t.sh(r"printf '.env\nnotes/\n' >.gitignore; echo K=1 >.env; mkdir notes; echo n >notes/n; save A");
     assert_says(&t.sh("ckptctl why notes/n"), &["not protected", r#"rescue = ["notes/**"]"#]);
-    assert_eq!(strings(&t.json("show A")["skipped"], "path"), ["big.local"]);
-    assert_eq!(t.paths_of("A"), ".env .gitignore a b");
 
     t.configure("capture.rescue = ['notes/**']");
     t.sh("save B; git clean -qfdx; restore B");
@@ -186,24 +173,6 @@ fn no_filter_runs_and_no_line_ending_changes() {
     assert!(!cfg!(target_os = "linux") || t.repo_status()["files_read"] == before + 1);
     t.sh("git add a 2>/dev/null; rm -f m big.lfs ~/filter.log; restore A; test ! -e ~/filter.log");
     assert_eq!(t.files(), files);
-}
-
-#[test]
-fn a_write_through_another_hard_link_is_seen() {
-    let t = Sandbox::new();
-    t.sh(
-        "ln a ../outside; save A; echo far >../outside; save B; ln b twin; echo near >twin; save C",
-    );
-    assert_eq!(t.sh("ckptctl cat B a; ckptctl cat C b"), "far\nnear\n");
-}
-
-#[test]
-fn a_small_edit_to_a_large_file_stores_little() {
-    let t = Sandbox::new();
-    t.sh("head -c 20000000 /dev/urandom >../big; cp ../big big; save A");
-    let before = t.json("status")["store_bytes"].as_u64().unwrap();
-    t.sh("{ echo inserted; cat ../big; } >big; save B; ckptctl cat B big | cmp - big");
-    assert!(t.json("status")["store_bytes"].as_u64().unwrap() - before < 1 << 20);
 }
 
 #[test]
