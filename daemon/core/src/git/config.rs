@@ -112,7 +112,7 @@ fn read_patterns(git: &GitDirs, path: &Path) -> Result<Vec<u8>> {
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
-/// Git and libgit2 silently skip a configuration file that they may not read, which loses its rules.
+/// Git and libgit2 silently skip an unreadable configuration file, which loses its rules.
 pub fn require_readable_config(git: &GitDirs) -> Result<()> {
     for file in config_files(git).iter().filter(|file| file.is_file()) {
         File::open(file)

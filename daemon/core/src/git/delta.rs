@@ -67,26 +67,14 @@ mod tests {
 
     #[test]
     fn holds_only_what_differs_from_head() {
-        let entry = |path, stage, oid| IndexEntry {
-            path: RelPath::new(path),
-            stage,
-            oid: vec![oid],
-            ..IndexEntry::default()
+        let entry = |(path, stage, oid)| {
+            let path = RelPath::new(path);
+            IndexEntry { path, stage, oid: vec![oid], ..IndexEntry::default() }
         };
-        let head = vec![
-            entry("same", 0, 1),
-            entry("edited", 0, 1),
-            entry("gone", 0, 1),
-            entry("both", 0, 1),
-        ];
-        let index = vec![
-            entry("same", 0, 1),
-            entry("edited", 0, 2),
-            entry("new", 0, 1),
-            entry("both", 3, 2),
-            entry("both", 2, 1),
-        ];
-        let delta = index_delta(head, index);
+        let head = [("same", 0, 1), ("edited", 0, 1), ("gone", 0, 1), ("both", 0, 1)];
+        let index =
+            [("same", 0, 1), ("edited", 0, 2), ("new", 0, 1), ("both", 3, 2), ("both", 2, 1)];
+        let delta = index_delta(head.map(entry).into(), index.map(entry).into());
         let shown: Vec<_> =
             delta.iter().map(|s| format!("{} {}", s.to_wire().status.letter(), s.path)).collect();
         assert_eq!(shown, ["U both", "M edited", "D gone", "A new"]);

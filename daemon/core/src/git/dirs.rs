@@ -32,7 +32,7 @@ impl GitDirs {
         Some(Self { worktree: worktree.to_owned(), own, common })
     }
 
-    pub fn index_lock(&self) -> PathBuf {
+    pub(crate) fn index_lock(&self) -> PathBuf {
         self.own.join("index.lock")
     }
 

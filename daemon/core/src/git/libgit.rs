@@ -28,9 +28,8 @@ impl Libgit {
     pub fn open(git: &GitDirs) -> Result<Self> {
         set_up_libgit();
         let no_ceilings = std::iter::empty::<&std::ffi::OsStr>();
-        Repository::open_ext(&git.worktree, RepositoryOpenFlags::NO_SEARCH, no_ceilings)
-            .map(Self)
-            .map_err(libgit_error)
+        let repo = Repository::open_ext(&git.worktree, RepositoryOpenFlags::NO_SEARCH, no_ceilings);
+        repo.map(Self).map_err(libgit_error)
     }
 
     fn commit(&self, id: &str) -> Result<git2::Commit<'_>, git2::Error> {
@@ -146,9 +145,8 @@ impl Reader for Libgit {
                 walk.hide(Oid::from_str(from)?)?;
                 walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::TIME)?;
             }
-            walk.take(limit)
-                .map(|id| self.0.find_commit(id?).map(describe))
-                .collect::<Result<_, _>>()
+            let commits = walk.take(limit).map(|id| self.0.find_commit(id?).map(describe));
+            commits.collect::<Result<_, _>>()
         };
         list().map_err(libgit_error)
     }

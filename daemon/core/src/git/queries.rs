@@ -49,7 +49,7 @@ impl GitDirs {
     }
 
     /// The blobs among `oids` that git lacks, or has only a damaged copy of.
-    pub fn lost_blobs<'a>(&self, oids: &[&'a str]) -> Result<HashSet<&'a str>> {
+    pub(crate) fn lost_blobs<'a>(&self, oids: &[&'a str]) -> Result<HashSet<&'a str>> {
         let mut lost: HashSet<&str> = oids.iter().copied().collect();
         if !oids.is_empty() {
             self.read(|git| {
@@ -102,7 +102,11 @@ impl GitDirs {
     }
 
     /// The paths whose entries differ between two commits.
-    pub fn paths_between(&self, from: Option<&str>, to: Option<&str>) -> Result<Vec<RelPath>> {
+    pub(crate) fn paths_between(
+        &self,
+        from: Option<&str>,
+        to: Option<&str>,
+    ) -> Result<Vec<RelPath>> {
         self.read(|git| {
             let staged = delta::index_delta(files_at(git, from)?, files_at(git, to)?);
             Ok(staged.into_iter().map(|staged| staged.path).collect())

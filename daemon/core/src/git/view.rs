@@ -13,9 +13,9 @@ use super::fingerprint::{Fingerprint, fingerprint};
 use super::index::{self, Index, IndexEntry};
 use super::reader::Reader;
 use super::time_budget::TimeBudget;
-use super::tracked::Spelling;
+use super::tracked::{Spelling, Tracked};
 use super::worker::read_with_timeout;
-use super::{Tracked, delta, libgit, operation};
+use super::{delta, libgit, operation};
 use crate::error::{Error, Result};
 use crate::model::{
     Flagged, GITLINK, GitState, IndexFlags, ObjectId, Operation, RepoRules, Staged, StagedEntry,

@@ -116,6 +116,7 @@ pub fn worth_showing(changes: &[Change]) -> impl Iterator<Item = &Change> {
 
 /// A change as it is shown to users, with a deletion and an addition paired as a rename.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ShownChange {
     pub change: Change,
     /// The old path of a renamed file.
@@ -189,11 +190,8 @@ mod tests {
         let trees = Memory::default();
         let scope = Scope(scope.iter().map(RelPath::new).collect());
         let changes = diff(&trees, Some(trees.build(old)), Some(trees.build(new)), &scope).unwrap();
-        show(&changes, &Context::default())
-            .iter()
-            .map(ShownChange::to_wire)
-            .map(|c| format!("{} {}", c.status.letter(), c.path))
-            .collect()
+        let files = show(&changes, &Context::default()).into_iter().map(|shown| shown.to_wire());
+        files.map(|file| format!("{} {}", file.status.letter(), file.path)).collect()
     }
 
     #[test]
@@ -205,9 +203,7 @@ mod tests {
 
     #[test]
     fn a_scope_takes_names_literally() {
-        assert_eq!(
-            summary(&[("[x]", "1"), ("x", "1")], &[("[x]", "2"), ("x", "2")], &["[x]"]),
-            ["M [x]"]
-        );
+        let shown = summary(&[("[x]", "1"), ("x", "1")], &[("[x]", "2"), ("x", "2")], &["[x]"]);
+        assert_eq!(shown, ["M [x]"]);
     }
 }

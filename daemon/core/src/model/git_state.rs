@@ -12,9 +12,10 @@ use super::id::ObjectId;
 use super::path::RelPath;
 
 /// The mode of a submodule in git's index.
-pub const GITLINK: u32 = 0o160000;
+pub(crate) const GITLINK: u32 = 0o160000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct GitState {
     pub head: Head,
     /// Where the index differs from HEAD, sorted by path.
@@ -30,6 +31,7 @@ pub struct GitState {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Staged {
     pub path: RelPath,
     pub in_head: bool,
@@ -38,6 +40,7 @@ pub struct Staged {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct StagedEntry {
     pub stage: u8,
     pub mode: u32,
@@ -50,10 +53,6 @@ pub struct StagedEntry {
 }
 
 impl GitState {
-    pub fn staged_contents(&self) -> impl Iterator<Item = ObjectId> {
-        self.index.iter().flat_map(|staged| &staged.entries).filter_map(|entry| entry.content)
-    }
-
     pub fn staged_at(&self, path: &RelPath) -> Option<&Staged> {
         self.index.get(self.index.binary_search_by(|staged| staged.path.cmp(path)).ok()?)
     }
@@ -70,7 +69,7 @@ impl GitState {
 
     /// False for a state from release 0.1, which did not record a rebase, `am`, bisect, squash or
     /// series of picks.
-    pub fn knows_all_operations(&self) -> bool {
+    pub(crate) fn knows_all_operations(&self) -> bool {
         self.flags.is_some()
     }
 

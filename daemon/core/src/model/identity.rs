@@ -55,6 +55,7 @@ pub struct DirStamp {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Lineage {
     /// Commits that any clone of the project is likely to have.
     pub commits: Vec<String>,

@@ -69,7 +69,7 @@ impl RelPath {
     }
 
     /// The rest of the path, if it is `dir` or lies under it.
-    pub fn strip(&self, dir: &Self) -> Option<&[u8]> {
+    pub(crate) fn strip(&self, dir: &Self) -> Option<&[u8]> {
         match self.0.strip_prefix(dir.as_bytes())? {
             rest if dir.is_root() || rest.is_empty() => Some(rest),
             rest => rest.strip_prefix(b"/"),

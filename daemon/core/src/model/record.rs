@@ -32,6 +32,7 @@ pub struct Record {
 
 /// A checkpoint's place in its repo's history. Greater is newer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct Order {
     pub position: i64,
     pub seq: i64,
@@ -39,6 +40,7 @@ pub struct Order {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Details {
     pub description: Option<String>,
     pub tags: Vec<String>,
@@ -115,12 +117,12 @@ impl Record {
 }
 
 /// The name of a checkpoint that nobody named, before any suffix.
-pub fn default_name(kind: Kind, at: DateTime<Utc>) -> String {
+pub(crate) fn default_name(kind: Kind, at: DateTime<Utc>) -> String {
     format!("{kind}-{}", at.format("%Y%m%dT%H%M%SZ"))
 }
 
 /// Adds `-2`, `-3` and so on to a name that is taken.
-pub fn unique_name(base: &str, taken: &[String]) -> String {
+pub(crate) fn unique_name(base: &str, taken: &[String]) -> String {
     let suffix = |name: &String| match name.strip_prefix(base)? {
         "" => Some(1),
         rest => rest.strip_prefix('-')?.parse::<u32>().ok(),

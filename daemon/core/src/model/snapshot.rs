@@ -39,6 +39,7 @@ pub struct Context {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct RepoRules {
     pub head: Head,
     /// `core.excludesFile`, then `info/exclude`.
@@ -58,7 +59,7 @@ pub struct RepoRules {
 }
 
 impl Context {
-    pub fn repo_at(&self, path: &RelPath) -> Option<&RepoRules> {
+    pub(crate) fn repo_at(&self, path: &RelPath) -> Option<&RepoRules> {
         self.repos.iter().find(|(at, _)| at == path).map(|(_, rules)| rules)
     }
 
@@ -74,15 +75,9 @@ impl Context {
 }
 
 /// Whether a path that is omitted for this reason should have been saved, and could not be.
-pub fn counts_as_skipped(reason: Reason) -> bool {
-    matches!(
-        reason,
-        Reason::TooLarge
-            | Reason::TooDeep
-            | Reason::Unreadable
-            | Reason::SpecialFile
-            | Reason::Damaged
-    )
+pub(crate) fn counts_as_skipped(reason: Reason) -> bool {
+    use Reason::{Damaged, SpecialFile, TooDeep, TooLarge, Unreadable};
+    matches!(reason, TooLarge | TooDeep | Unreadable | SpecialFile | Damaged)
 }
 
 pub fn skipped_to_wire((path, reason): &(RelPath, Reason)) -> Skipped {

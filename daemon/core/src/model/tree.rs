@@ -43,7 +43,7 @@ impl Entry {
         self.kind == EntryKind::Dir
     }
 
-    pub fn file_count(&self) -> u64 {
+    pub(crate) fn file_count(&self) -> u64 {
         if self.is_dir() { self.size } else { 1 }
     }
 
@@ -93,7 +93,7 @@ impl Tree {
         self.0.get(at).map(|(_, entry)| entry)
     }
 
-    pub fn file_count(&self) -> u64 {
+    pub(crate) fn file_count(&self) -> u64 {
         self.0.iter().map(|(_, entry)| entry.file_count()).sum()
     }
 }
@@ -129,13 +129,7 @@ mod tests {
 
     #[test]
     fn a_tree_that_would_escape_is_refused() {
-        let entry = Entry {
-            kind: EntryKind::File,
-            mode: 0,
-            rescued: false,
-            size: 0,
-            id: ObjectId::of(b""),
-        };
+        let entry = Entry { kind: EntryKind::File, ..Entry::directory(ObjectId::of(b"")) };
         let reads =
             |name: &[u8]| Tree::decode(&Tree(vec![(name.into(), entry)]).encode().unwrap()).is_ok();
         assert!(reads(b"\xff\n"));

@@ -2,6 +2,7 @@
 
 /// In bytes.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Usage {
     /// The size of what the size cap may not evict.
     pub required: u64,

@@ -29,8 +29,10 @@ const SAVE_STAT_CACHE_AFTER: u64 = 1000;
 
 /// How thoroughly a scan looks for changes.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Depth {
-    /// Like `Changes`, but a file that is written all the time keeps its last copy if that is recent.
+    /// Like `Changes`, but a file that is written all the time keeps its last copy if that is
+    /// recent.
     Quick,
     /// Read only what the watcher reported, if the watcher can be trusted.
     Changes,
@@ -58,7 +60,8 @@ pub struct ScanRequest<'a> {
     pub cancellation: &'a Cancellation,
 }
 
-/// A capture whose objects may still be in a batch. Pass it to [`WorkingCopy::adopt`] once they are stored.
+/// A capture whose objects may still be in a batch. Pass it to [`WorkingCopy::adopt`] once they are
+/// stored.
 #[must_use]
 pub struct Scanned {
     pub capture: Arc<Capture>,
@@ -96,7 +99,7 @@ pub struct WorkingCopy {
     policy: Policy,
     watcher: Option<Watcher>,
     root_inode: Option<u64>,
-    /// What the next scan must look at. Only `adopt` clears these two, so a failed scan loses nothing.
+    /// What the next scan must look at. Only `adopt` clears them, so a failed scan loses nothing.
     dirty: Dirty,
     must_walk: bool,
     last_capture: Option<Arc<Capture>>,
@@ -254,8 +257,9 @@ impl WorkingCopy {
         Policy::new(&settings.exclude, &settings.rescue, &settings.context_files, left_out)
     }
 
-    /// Forgets what it knows of these paths, so that a purge can free their objects. If one is still
-    /// on disk, the next scan reads it again. Without a `request`, it forgets the whole live tree.
+    /// Forgets what it knows of these paths, so that a purge can free their objects. If one is
+    /// still on disk, the next scan reads it again. Without a `request`, it forgets the whole live
+    /// tree.
     pub fn forget(
         &mut self,
         store: &Store,

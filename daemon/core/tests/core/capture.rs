@@ -4,7 +4,7 @@ use std::process::Command;
 
 use ckpt_api::Kind;
 use ckpt_core::cancellation::Cancellation;
-use ckpt_core::fs::Folder;
+use ckpt_core::fs::DirHandle;
 use ckpt_core::history::Label;
 use ckpt_core::model::diff::diff;
 use ckpt_core::model::{Origin, Record, RelPath, Scope, Trees};
@@ -32,7 +32,7 @@ fn git(repo: &Fixture, args: &str) {
 fn save(repo: &mut Fixture) -> Record {
     let store = repo.store.clone();
     let batch = store.batch();
-    let root = Folder::open_root(&repo.root).unwrap();
+    let root = DirHandle::open_root(&repo.root).unwrap();
     let request = ScanRequest {
         root: root.as_ref(),
         depth: Depth::Changes,

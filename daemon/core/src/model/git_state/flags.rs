@@ -9,6 +9,7 @@ use crate::model::path::RelPath;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct IndexFlags {
     #[serde(skip_serializing_if = "Flagged::is_empty")]
     pub assume_unchanged: Flagged,

@@ -14,6 +14,7 @@ pub type OperationFiles = BTreeMap<String, Bytes>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Operation {
     Merge,
     SquashMerge,
@@ -128,24 +129,24 @@ impl<'a> OperationFacts<'a> {
     }
 
     /// Whether continuing it runs shell commands.
-    pub fn has_exec_steps(self) -> bool {
+    pub(crate) fn has_exec_steps(self) -> bool {
         self.steps().iter().any(|step| matches!(step[..], [b"exec" | b"x", ..]))
     }
 
     /// The branch that a rebase moves when it ends, and the commit that it expects there.
-    pub fn rebased_branch(self) -> Option<(&'a str, &'a str)> {
+    pub(crate) fn rebased_branch(self) -> Option<(&'a str, &'a str)> {
         let branch = self.rebase_text("head-name")?.strip_prefix("refs/heads/")?;
         Some((branch, as_object_id(self.rebase_text("orig-head")?.as_bytes())?))
     }
 
     /// The commit that holds the edits which `--autostash` took away.
-    pub fn autostash(self) -> Option<&'a str> {
+    pub(crate) fn autostash(self) -> Option<&'a str> {
         let id = self.rebase_text("autostash").or_else(|| self.text("MERGE_AUTOSTASH"))?;
         as_object_id(id.as_bytes())
     }
 
     /// Whether a stored patch may hold lines of `path`, or of a file below it.
-    pub fn has_patch_of(self, path: &RelPath) -> bool {
+    pub(crate) fn has_patch_of(self, path: &RelPath) -> bool {
         let spellings = [path.as_bytes().to_vec(), quoted(path, true), quoted(path, false)];
         let patches = self.0.iter().filter(|(name, _)| name.starts_with("rebase-apply/"));
         patches.flat_map(|(_, text)| text.lines()).any(|line| {

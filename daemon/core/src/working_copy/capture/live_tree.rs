@@ -54,7 +54,8 @@ pub struct Dir {
     pub(super) excluded_by_parent: Option<Reason>,
     /// Sorted by name. Ignored paths are not here.
     pub(super) children: Vec<Child>,
-    /// Whether every capture must record something at or below it, such as a repo or an omitted path.
+    /// Whether every capture must record something at or below it, such as a repo or an omitted
+    /// path.
     pub(super) notable: bool,
     #[serde(skip)]
     pub(super) ignore_file: Option<Arc<Patterns>>,

@@ -1,7 +1,7 @@
 //! Reads one file or symlink into the store.
 
 use std::io::{self, Read};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use ckpt_api::Reason;
 
@@ -10,14 +10,15 @@ use crate::error::{IoContext, Result};
 use crate::fs::{DirHandle, Stat};
 use crate::model::{Entry, EntryKind, RelPath};
 use crate::store::Batch;
+use crate::working_copy::watch::dirty::now_ns;
 
 /// Linux stamps files from a clock that ticks every 10 ms at worst.
 pub const CLOCK_TICK: Duration = Duration::from_millis(25);
 const ATTEMPTS: usize = 3;
 const SECOND: i64 = 1_000_000_000;
 
-/// Reads `path`, which is directly inside `folder`. A file that changes meanwhile
-/// is read again, and after the last attempt flagged as unstable. None if no file or symlink is there.
+/// Reads `path`, which is directly inside `folder`. A file that changes meanwhile is read again,
+/// and after the last attempt flagged as unstable. None if no file or symlink is there.
 pub(crate) fn read_node(
     batch: &Batch<'_>,
     folder: &DirHandle,
@@ -83,10 +84,6 @@ fn is_racy(stat: &Stat, read_at: i64) -> bool {
     // An mtime can be set to any time. One far in the future is not from a write, and the next
     // write will change it.
     is_recent(stat.ctime_ns) || (is_recent(stat.mtime_ns) && stat.mtime_ns < read_at + 60 * SECOND)
-}
-
-fn now_ns() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Tracks which files are being written to, and finds the busy ones, which never settle.
 //!
-//! A log that grows all day must not delay the checkpoints of other files, nor be read at every hook.
+//! A log that grows all day must not delay checkpoints of other files, nor be read at every hook.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use crate::working_copy::edits::Edits;
 
 /// A file is forgotten after this long without a write.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// Events that are closer together than this come from one write, such as a truncation and the data.
+/// Events closer together than this come from one write, such as a truncation and the data.
 const SAME_WRITE: Duration = Duration::from_millis(8);
 /// A pause shorter than this never shows that a writer has finished.
 const SHORTEST_BREAK: Duration = Duration::from_millis(500);
@@ -89,7 +89,8 @@ impl Writes {
         if gap >= pause {
             self.unsettled_since = now;
         }
-        // After an unusually long pause the writer has finished, and this write is an ordinary edit.
+        // After an unusually long pause the writer has finished, and this write is an ordinary
+        // edit.
         if gap >= LONGEST_PAUSE || gap > SHORTEST_BREAK.max(self.longest_gap * 3) {
             self.count = 0;
             self.scans = 0;

@@ -10,7 +10,8 @@ pub enum Hint {
     /// Compare its metadata.
     #[default]
     Stat,
-    /// Read it whatever its metadata says: a write through a memory mapping can leave that unchanged.
+    /// Read it whatever its metadata says: a write through a memory mapping can leave that
+    /// unchanged.
     Written,
     /// It was created, removed or renamed. If it is a directory, its watches are gone.
     Replaced,
@@ -25,9 +26,13 @@ pub struct Dirty {
     pub children: BTreeMap<Box<[u8]>, Dirty>,
 }
 
+pub fn now_ns() -> i64 {
+    chrono::Utc::now().timestamp_nanos_opt().unwrap_or_default()
+}
+
 /// The current time, made comparable with file timestamps, whose clock lags by up to 10 ms.
 pub fn event_time_ns() -> i64 {
-    chrono::Utc::now().timestamp_nanos_opt().unwrap_or_default() - 10_000_000
+    now_ns() - 10_000_000
 }
 
 impl Dirty {

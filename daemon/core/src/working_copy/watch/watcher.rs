@@ -147,7 +147,8 @@ impl Watcher {
         }
     }
 
-    /// Returns once every finished write is in the queue, or the queue is marked as having lost events.
+    /// Returns once every finished write is in the queue, or the queue is marked as having lost
+    /// events.
     pub(crate) fn wait_for_pending_events(&self) {
         if self.mode() == WatchMode::Events {
             // Closing a file that was open for writing is an event, and costs no write to the disk.
