@@ -173,5 +173,5 @@ pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
     };
     let mut locked = repo.lock(daemon)?;
     locked.refresh(Depth::Changes)?;
-    locked.why(&paths::find_path(&daemon.store, &repo, &path)?)
+    locked.why(&paths::find_path(&daemon.store, repo, &path)?)
 }

@@ -49,7 +49,7 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
             let hint = format!("Run `ckptctl unpin {id}` first.");
             return Err(Error::new(Code::Protected, message, hint));
         }
-        if reserved_from(&owner).is_some_and(|from| record.order >= from) {
+        if reserved_from(owner).is_some_and(|from| record.order >= from) {
             let message = format!("a bisect is using {id}; nothing was deleted");
             return Err(Error::new(Code::Bisect, message, "Wait for it to end."));
         }

@@ -20,7 +20,7 @@ const FORMATS: [(&str, &str); 5] = [
 pub fn git_supports(init_flags: &str) -> bool {
     let is_supported = Sandbox::empty().attempt(&format!("git init -q {init_flags}")).0 == 0;
     if !is_supported {
-        // The test harness would hide the output of `eprintln!`.
+        #[expect(clippy::explicit_write, reason = "the test harness would hide an `eprintln!`")]
         writeln!(std::io::stderr(), "skipped a case: this git lacks {init_flags}").unwrap();
     }
     is_supported
