@@ -199,9 +199,9 @@ fn record_this_release() {
     t.configure("capture.max_file_size = '2MiB'\ncapture.env = ['TZ']");
     t.sh(r"mkdir -p empty d; ln -s a link; echo x >d/$(printf '\377'); chmod 750 d; yes | head -c 1100K >large; truncate -s 3M huge; seq 999 >text
         printf '.env\n' >.gitignore; echo K=1 >.env; git init -q nested; echo n >nested/n; echo gone >purged; save first -m Hello --tag one; ckptctl pin first
-        git checkout -qb side; echo side >a; git commit -qam side; git checkout -q main; echo main >a; git commit -qam main; ! git merge side; git add -N text; save conflict
+        git checkout -qb side; echo side >a; git commit -qam side; git checkout -q main; echo main >a; git commit -qam main; fails git merge side; git add -N text; save conflict
         echo resolved >a; git add a; echo later >a; rm purged; save merging; ckptctl purge purged -y; git commit -qm merge
-        ckptctl run -- true; ! ckptctl run -- false; for kind in pre-refactor pre-deploy verified; do ckptctl event $kind; done");
+        ckptctl run -- true; fails ckptctl run -- false; for kind in pre-refactor pre-deploy verified; do ckptctl event $kind; done");
     t.claude_prompt("s1", "Edit b");
     t.claude_todo("s1", "Test");
     t.claude_runs("s1", "edit", "echo 2 >b; false");

@@ -200,7 +200,12 @@ mod linux {
         let open = || std::fs::File::open(t.repo.join("a")).unwrap();
         match ioctl_getflags(open()) {
             // A container's file system may have no flags.
-            Err(rustix::io::Errno::NOTTY | rustix::io::Errno::NOTSUP) => return,
+            Err(rustix::io::Errno::NOTTY | rustix::io::Errno::NOTSUP) => {
+                // Unlike `eprintln!`, this is shown for a test that passes.
+                let notice = b"the_nodump_flag_is_kept is skipped: TMPDIR has no inode flags\n";
+                std::io::Write::write_all(&mut std::io::stderr(), notice).unwrap();
+                return;
+            }
             flags => ioctl_setflags(open(), flags.unwrap() | IFlags::NODUMP).unwrap(),
         }
         t.sh("restore A");

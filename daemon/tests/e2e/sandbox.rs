@@ -18,7 +18,10 @@ use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
 /// Lets scripts say `save A`, `restore A` and `undo`. These are aliases because the trace of a
 /// function would end up in the output of `save 2>&1`.
-const PRELUDE: &str = "umask 022; alias save='ckptctl save' restore='ckptctl restore --yes' undo='ckptctl undo --yes'";
+/// `sh -e` goes on after a `! command` whatever its status, but not after `fails command`.
+const PRELUDE: &str =
+    "umask 022; alias save='ckptctl save' restore='ckptctl restore --yes' undo='ckptctl undo --yes'
+fails() { ! \"$@\"; }";
 /// Starts each line of the shell's trace.
 const TRACE: &str = "+step: ";
 const NOBODY: u32 = 65534;

@@ -231,7 +231,7 @@ fn closing_a_ticket_needs_a_full_passing_run_of_the_current_files() {
             "true",
             "ckptctl run -- pytest -k lock",
             "ckptctl run -- pytest; echo 2 >a",
-            "ckptctl run -- pytest; touch ../red; ! ckptctl run -- pytest",
+            "ckptctl run -- pytest; touch ../red; fails ckptctl run -- pytest",
         ];
         for before in refused {
             assert_says(

@@ -85,7 +85,7 @@ fn a_nested_repos_index_and_operation_are_named_where_they_differ() {
     t.sh(
         "git clone -q . inner; cd inner; git checkout -qb side; echo side >a; git commit -qam side
           git checkout -q main; echo main >a; git commit -qam main; cd ..; save before
-          ! git -C inner merge side; save during",
+          fails git -C inner merge side; save during",
     );
     assert_says(
         &t.sh("restore before"),
