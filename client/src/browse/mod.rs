@@ -12,13 +12,13 @@ use std::io::IsTerminal;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use app::{App, Message};
 use ckpt_api::{Code, Error, ListQuery, Result, endpoints};
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::context::Context;
 use crate::ui::Out;
-use app::{App, Message};
 
 /// How often the screen is redrawn when nothing happens, to update times such as "5s ago".
 const REDRAW_INTERVAL: Duration = Duration::from_secs(1);

@@ -3,7 +3,8 @@
 use ckpt_api::{EventRequest, Kind, Result, endpoints};
 
 use crate::context::Context;
-use crate::ui::{self, checkpoint::show_saved};
+use crate::ui::checkpoint::show_saved;
+use crate::ui::{self};
 
 #[derive(clap::Args)]
 #[command(

@@ -6,7 +6,8 @@ use ckpt_api::text::count;
 use ckpt_api::{Result, WatchReply, WatchRequest, endpoints};
 
 use crate::context::Context;
-use crate::ui::{self, checkpoint::show_incomplete};
+use crate::ui::checkpoint::show_incomplete;
+use crate::ui::{self};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl watch\n  ckptctl watch ~/src/project")]

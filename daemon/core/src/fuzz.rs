@@ -1,9 +1,10 @@
 //! Fuzzes the parsers of REFs, trees and git's index.
 
 use crate::history::reference;
-use crate::model::testing::Memory;
-use crate::model::{RelPath, Tree, is_safe_name};
+use crate::model::{RelPath, is_safe_name};
 use crate::test_hooks::fuzz::fuzz;
+use crate::tree::Tree;
+use crate::tree::testing::Memory;
 
 #[test]
 fn every_allowed_name_parses_as_a_ref() {

@@ -7,7 +7,8 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | [`model`] | Ids, paths, trees, checkpoints, and the graph of objects |
+//! | [`model`] | Ids, paths, changes and checkpoints |
+//! | [`tree`] | Reads, compares and edits directory listings |
 //! | [`store`] | The SQLite database that holds them |
 //! | [`working_copy`] | Watches a directory and reads its files into the store |
 //! | [`git`] | Reads and writes git's own state |
@@ -25,8 +26,9 @@
 //! use ckpt_core::cancellation::Cancellation;
 //! use ckpt_core::fs::DirHandle;
 //! use ckpt_core::history::{History, Label, NewCommit};
-//! use ckpt_core::model::{Origin, RelPath, RepoRow, Trees};
+//! use ckpt_core::model::{Origin, RelPath, RepoRow};
 //! use ckpt_core::store::Store;
+//! use ckpt_core::tree::Trees;
 //! use ckpt_core::working_copy::{Depth, ScanRequest, WorkingCopy, WorkingCopyConfig};
 //!
 //! let (project, state) = (tempfile::tempdir()?, tempfile::tempdir()?);
@@ -75,6 +77,7 @@ pub mod progress;
 pub mod restore;
 pub mod store;
 pub mod test_hooks;
+pub mod tree;
 pub mod working_copy;
 
 pub use error::{DatabaseFault, Error, Result};

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use ckpt_api::{BisectStep, Checkpoint, Code, Consent, RestorePlan, Skipped};
-use ckpt_core::model::Record;
-use ckpt_core::model::diff::Change;
+use ckpt_core::model::{Change, Record};
 
 use super::state::{self, Location, bisects};
 use crate::error::{Error, Result};

@@ -5,8 +5,7 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use ckpt_api::{BisectEnd, BisectEnded, Holder, Skipped, text};
-use ckpt_core::model::diff::Change;
-use ckpt_core::model::{Record, RelPath};
+use ckpt_core::model::{Change, Record, RelPath};
 use ckpt_core::store::{Filter, GcGuard, HistoryLock};
 
 use super::checkout::{check_out, files_in_use, reset};

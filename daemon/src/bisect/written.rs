@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use ckpt_core::model::diff::diff;
 use ckpt_core::model::{CheckpointId, Entry, ObjectId, Order, Record, RelPath, Scope};
 use ckpt_core::store::{Filter, GcGuard};
+use ckpt_core::tree::diff;
 
 use crate::error::Result;
 

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use ckpt_core::model::diff::Change;
-use ckpt_core::model::{CheckpointId, RelPath};
+use ckpt_core::model::{Change, CheckpointId, RelPath};
 use ckpt_core::working_copy::Edits;
 
 /// A pause this long ends a burst.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ckpt_api::{Code, Commit, Place, WorkNoteReply, WorkNoteRequest, WorkQuery, WorkReply};
-use ckpt_core::model::diff::ShownChange;
+use ckpt_core::model::ShownChange;
 
 use super::evidence::WorkCommit;
 use super::rules;

@@ -7,6 +7,7 @@ use ckpt_core::history::compare::{DiffEntry, changed_files};
 use ckpt_core::history::patch::{self, Style};
 use ckpt_core::model::CheckpointId;
 use ckpt_core::store::GcGuard;
+use ckpt_core::tree::require_paths;
 use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::LiveTrees;
 
@@ -51,7 +52,7 @@ fn compare<'a>(daemon: &'a Arc<Daemon>, request: &DiffRequest) -> Result<Compari
         }
     };
     let trees = LiveTrees::new(guard, &live_tree);
-    scope.require_in(&trees, &[old.tree, new.tree])?;
+    require_paths(&trees, &scope, &[old.tree, new.tree])?;
     let mut files = changed_files(guard, &trees, Some(old.tree), new.tree, &context, &scope)?;
     if request.conceal_rescued {
         for file in &mut files {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use ckpt_api::{Code, ExportReply, ExportRequest, NestedRepo, NoteFormat};
 use ckpt_core::git::GitDirs;
-use ckpt_core::model::diff::Change;
-use ckpt_core::model::{Context, Record, RelPath, Scope, Trees};
+use ckpt_core::model::{Change, Context, Record, RelPath, Scope};
 use ckpt_core::restore::directory::Destination;
 use ckpt_core::restore::plan::{self, Side, not_held};
+use ckpt_core::tree::Trees;
 use ckpt_core::working_copy::capture::LiveTrees;
 
 use super::read::git_state;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use ckpt_api::{
     Code, FileRequest, Kind, ListQuery, ListReply, NestedRepo, Place, RefQuery, ShowReply,
 };
-use ckpt_core::model::diff::{self, ShownChange};
-use ckpt_core::model::{Context, GitState, ObjectId, Record, RelPath, Scope, Staged, Trees};
+use ckpt_core::model::{
+    self, Context, GitState, ObjectId, Record, RelPath, Scope, ShownChange, Staged,
+};
 use ckpt_core::store::{Filter, GcGuard};
+use ckpt_core::tree::{Trees, diff};
 
 use crate::error::{Error, Result};
 use crate::repos::resolve::{self, Found, resolve};
@@ -58,13 +60,13 @@ pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowR
         Some(id) => guard.checkpoint(id)?.map(|parent| parent.snapshot.tree),
         None => None,
     };
-    let changes = diff::diff(guard, parent_tree, Some(record.snapshot.tree), &Scope::default())?;
+    let changes = diff(guard, parent_tree, Some(record.snapshot.tree), &Scope::default())?;
     let nested = context.repos.iter().filter(|(path, _)| !path.is_root());
     let mut checkpoint = record.to_wire(owner.to_wire());
     checkpoint.skipped = context.skipped().collect();
     Ok(ShowReply {
         checkpoint,
-        modified: diff::show(&changes, &context).iter().map(ShownChange::to_wire).collect(),
+        modified: model::show(&changes, &context).iter().map(ShownChange::to_wire).collect(),
         staged: git.index.iter().map(Staged::to_wire).collect(),
         merging: git.is_merging(),
         operation: git.operation().map(|operation| operation.to_string()),

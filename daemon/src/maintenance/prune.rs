@@ -9,8 +9,9 @@ use ckpt_api::{Code, Consent, PruneReply, Verdict, text};
 use ckpt_core::clock;
 use ckpt_core::maintenance::prune::{Decision, PrunePlan, apply_size_cap};
 use ckpt_core::maintenance::retention::Circumstances;
-use ckpt_core::model::{ObjectId, Record, RelPath, Trees};
+use ckpt_core::model::{ObjectId, Record, RelPath};
 use ckpt_core::store::GcGuard;
+use ckpt_core::tree::Trees;
 
 use super::delete::delete_checkpoints;
 use super::state::Maintenance;

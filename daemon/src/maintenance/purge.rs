@@ -6,7 +6,8 @@ use std::sync::Arc;
 use ckpt_api::{Code, Holder, LogRequest, PurgeReply, PurgeRequest, StreamEvent};
 use ckpt_core::history::Label;
 use ckpt_core::maintenance::purge::Purge;
-use ckpt_core::model::{ObjectId, Origin, RelPath, Trees, sqlite};
+use ckpt_core::model::{ObjectId, Origin, RelPath, sqlite};
+use ckpt_core::tree::Trees;
 use ckpt_core::working_copy::Depth;
 
 use super::sweep::finish_purge;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ckpt_api::{Kind, TestRun};
-use ckpt_core::model::diff::{Change, diff};
-use ckpt_core::model::{CheckpointId, ObjectId, Record, RelPath, RepoId, Scope};
+use ckpt_core::model::{Change, CheckpointId, ObjectId, Record, RelPath, RepoId, Scope};
 use ckpt_core::store::{Filter, GcGuard, Store};
+use ckpt_core::tree::diff;
 use ckpt_core::working_copy::capture::{Capture, LiveTrees};
 use ckpt_core::working_copy::{Depth, ObservedPaths};
 

@@ -1,8 +1,7 @@
 //! Finds the note to resume from, and what has changed since it was written.
 
 use ckpt_api::{Drift, Note, ResumeReply};
-use ckpt_core::model::diff::{ShownChange, show};
-use ckpt_core::model::{CheckpointId, NoteRow, Record};
+use ckpt_core::model::{CheckpointId, NoteRow, Record, ShownChange, show};
 
 use super::brief::brief;
 use super::current_tree::CurrentTree;

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use chrono::{DateTime, Utc};
 use ckpt_core::history::{Committed, Label, SavedState};
-use ckpt_core::model::diff::{Change, diff};
-use ckpt_core::model::{CheckpointId, Record, Scope};
+use ckpt_core::model::{Change, CheckpointId, Record, Scope};
 use ckpt_core::store::{GcGuard, Store};
+use ckpt_core::tree::diff;
 use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::{Dir, LiveTrees};
 use ckpt_core::working_copy::watch::event_time_ns;

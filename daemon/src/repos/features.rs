@@ -1,4 +1,7 @@
 //! The points at which a repo calls the features that are built on it.
+//!
+//! This module, `daemon` and `locked` refer to each other, as any callback and its caller do: a
+//! repo calls the features through the daemon, and hands itself to them.
 
 use std::sync::Arc;
 

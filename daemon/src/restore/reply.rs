@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use ckpt_api::{HeadMove, RevertFacts, Skipped, Snag};
-use ckpt_core::model::diff::{Change, worth_showing};
-use ckpt_core::model::{GitFileChange, GitState, RelPath};
+use ckpt_core::model::{Change, GitFileChange, GitState, RelPath, worth_showing};
 use ckpt_core::restore::WorkTree;
 use ckpt_core::restore::plan::{Obstacle, RestorePlan, Warning};
 

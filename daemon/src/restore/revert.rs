@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use ckpt_api::text::count;
 use ckpt_api::{Code, Kind, RestoreReply, RevertRequest, Snag};
-use ckpt_core::model::diff::{diff, worth_showing};
-use ckpt_core::model::{Record, RepoId, Scope};
+use ckpt_core::model::{Record, RepoId, Scope, worth_showing};
 use ckpt_core::restore::plan::{Planner, RevertStep};
 use ckpt_core::store::GcGuard;
+use ckpt_core::tree::{diff, require_paths};
 
 use super::reply::snag;
 use super::run::{Restore, run};
@@ -80,7 +80,7 @@ fn select_checkpoint(guard: &GcGuard<'_>, record: &Record, scope: &Scope) -> Res
         let hint = "Pick a later checkpoint from `ckptctl list --all`.";
         return Err(Error::new(Code::NothingToUndo, message, hint));
     };
-    scope.require_in(guard, &[before.snapshot.tree, after.snapshot.tree])?;
+    require_paths(guard, &scope, &[before.snapshot.tree, after.snapshot.tree])?;
     let id = after.short_id();
     let mut warnings = Vec::new();
     if after.id != record.id {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use ckpt_api::{Code, Consent, Kind, RestoreReply, StreamEvent};
 use ckpt_core::history::{Label, NewCommit};
-use ckpt_core::model::diff::Change;
-use ckpt_core::model::{CheckpointId, Origin, Record, RelPath, Trees, same_on_disk};
+use ckpt_core::model::{Change, CheckpointId, Origin, Record, RelPath, same_on_disk};
 use ckpt_core::restore::plan::{Planner, PlannerOptions, RestorePlan};
 use ckpt_core::restore::{Host, Originals, Outcome, WorkTree, execute};
 use ckpt_core::store::{Batch, GcGuard};
+use ckpt_core::tree::Trees;
 use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::LiveTrees;
 

@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use ckpt_api::{Happening, HookEvent, JournalEntry, Kind, ToolCall, redact};
 use ckpt_core::history::Label;
-use ckpt_core::model::diff::Change;
-use ckpt_core::model::{Origin, SessionRow};
+use ckpt_core::model::{Change, Origin, SessionRow};
 use ckpt_core::working_copy::ObservedPaths;
 
 use crate::error::Result;

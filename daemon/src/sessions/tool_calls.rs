@@ -8,8 +8,8 @@ use ckpt_api::{
 };
 use ckpt_core::clock;
 use ckpt_core::history::Label;
-use ckpt_core::model::diff::{Change, ShownChange, diff, show};
-use ckpt_core::model::{Origin, Record, RelPath, Scope};
+use ckpt_core::model::{Change, Origin, Record, RelPath, Scope, ShownChange, show};
+use ckpt_core::tree::diff;
 use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::{Dir, LiveTrees};
 

@@ -9,7 +9,6 @@ mod jira;
 mod linear;
 
 use ckpt_api::{Code, Error, Result};
-
 pub use destination::{Destination, Provider};
 pub use document::{Block, Document};
 pub use interface::{NewTicket, Ticket, Tracker, WriteId};

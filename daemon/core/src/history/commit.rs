@@ -9,11 +9,11 @@ use super::label::Label;
 use super::mass_deletion::{continues, is_mass_deletion};
 use crate::clock;
 use crate::error::Result;
-use crate::model::diff::{Change, diff};
 use crate::model::{
-    ChangeSummary, Details, Order, Origin, Record, RelPath, RepoId, Scope, Snapshot,
+    Change, ChangeSummary, Details, Order, Origin, Record, RelPath, RepoId, Scope, Snapshot,
 };
 use crate::store::{Batch, Filter, NewCheckpoint, Retained, Store};
+use crate::tree::diff;
 use crate::working_copy::Edits;
 use crate::working_copy::capture::{Capture, Dir, LiveTrees};
 

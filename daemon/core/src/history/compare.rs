@@ -2,9 +2,9 @@
 
 use super::renames::pair_similar;
 use crate::error::Result;
-use crate::model::diff::{self, ShownChange};
-use crate::model::{Context, ObjectId, RelPath, Scope, Trees};
+use crate::model::{Context, ObjectId, RelPath, Scope, ShownChange, show};
 use crate::store::GcGuard;
+use crate::tree::{Trees, diff};
 
 #[non_exhaustive]
 pub struct DiffEntry {
@@ -23,9 +23,9 @@ pub fn changed_files(
     scope: &Scope,
 ) -> Result<Vec<DiffEntry>> {
     let named = named_rescues(trees, [old.unwrap_or(new), new], scope)?;
-    let mut changes = diff::diff(trees, old, Some(new), scope)?;
+    let mut changes = diff(trees, old, Some(new), scope)?;
     changes.retain(|change| scope.covers(&change.path));
-    let mut files = diff::show(&changes, context);
+    let mut files = show(&changes, context);
     // A damaged file is reported when its contents are asked for.
     let _ = pair_similar(&|id| guard.bytes(id), &mut files);
     let files = files.into_iter().map(|shown| {

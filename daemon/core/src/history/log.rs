@@ -4,8 +4,9 @@ use ckpt_api::ChangeStatus;
 
 use super::compare::{DiffEntry, changed_files};
 use crate::error::Result;
-use crate::model::{Entry, ObjectId, Order, Record, RelPath, RepoId, Scope, Trees};
+use crate::model::{Entry, ObjectId, Order, Record, RelPath, RepoId, Scope};
 use crate::store::GcGuard;
+use crate::tree::Trees;
 
 #[non_exhaustive]
 pub struct PathVersion {

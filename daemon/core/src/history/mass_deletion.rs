@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::diff::Change;
+use crate::model::Change;
 use crate::working_copy::Edits;
 
 const MANY_FILES: u64 = 20;

@@ -4,8 +4,7 @@ use bstr::ByteSlice;
 
 use crate::error::{Error, Result};
 use crate::history::lines::{self, MAX_TEXT};
-use crate::model::diff::ShownChange;
-use crate::model::{Entry, EntryKind, RelPath};
+use crate::model::{Entry, EntryKind, RelPath, ShownChange};
 use crate::store::GcGuard;
 
 #[derive(Clone, Copy)]

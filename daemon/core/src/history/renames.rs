@@ -8,8 +8,7 @@ use bstr::ByteSlice;
 use super::Read;
 use super::lines::hash_line;
 use crate::error::Result;
-use crate::model::diff::ShownChange;
-use crate::model::{Entry, EntryKind};
+use crate::model::{Entry, EntryKind, ShownChange};
 
 /// Beyond these limits, a deletion and an addition are shown as such.
 const MAX_FILES: usize = 400;

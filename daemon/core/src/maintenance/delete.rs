@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use crate::error::Result;
-use crate::model::diff::diff;
 use crate::model::{ChangeSummary, CheckpointId, Record, Scope};
 use crate::store::{GcGuard, HistoryLock, NewParent, Store};
+use crate::tree::diff;
 
 /// A checkpoint whose parent is deleted gets the one before that as its parent. The objects stay
 /// until a sweep.

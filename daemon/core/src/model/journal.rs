@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::diff::Change;
+use super::change::Change;
 use super::{CheckpointId, GitChange};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

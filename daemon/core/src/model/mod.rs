@@ -1,8 +1,8 @@
 //! The values that everything else passes around. Nothing here touches the disk.
 
 mod bytes;
-pub mod diff;
-pub mod edit;
+mod change;
+mod entry;
 mod git_change;
 mod git_state;
 mod id;
@@ -15,14 +15,12 @@ mod record;
 mod scope;
 mod session;
 mod snapshot;
-mod spellings;
 pub mod sqlite;
-#[cfg(test)]
-pub(crate) mod testing;
-mod tree;
 mod usage;
 
 pub use bytes::*;
+pub use change::*;
+pub use entry::*;
 pub use git_change::*;
 pub use git_state::*;
 pub use id::*;
@@ -35,6 +33,4 @@ pub use record::*;
 pub use scope::*;
 pub use session::*;
 pub use snapshot::*;
-pub use spellings::*;
-pub use tree::*;
 pub use usage::*;

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use ckpt_api::{FileChange, Head, Kind, Skipped, TestResult, Todo, WirePath};
 use serde::{Deserialize, Serialize};
 
-use super::diff::{Change, ShownChange, show};
+use super::change::{Change, ShownChange, show};
 use super::id::{CheckpointId, RepoId};
 use super::origin::Origin;
 use super::snapshot::{Context, Snapshot};

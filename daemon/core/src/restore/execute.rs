@@ -13,9 +13,9 @@ use super::plan::RestorePlan;
 use super::work_tree::WorkTree;
 use crate::error::{Error, Result};
 use crate::history::NewCommit;
-use crate::model::edit::overlay;
 use crate::model::{Record, RelPath, RestoreJournal, Snapshot};
 use crate::store::Batch;
+use crate::tree::overlay;
 use crate::working_copy::capture::LiveTrees;
 use crate::{git, test_hooks};
 

@@ -8,11 +8,11 @@ use super::directory::open_root;
 use super::plan::desired::{Desired, DesiredState, Side};
 use super::plan::disk::DiskResolver;
 use crate::error::Result;
-use crate::model::diff::diff;
-use crate::model::{Context, ObjectId, Scope, Tree, Trees, sqlite};
+use crate::model::{Context, ObjectId, Scope, sqlite};
 use crate::progress::Progress;
 use crate::restore::dir_cache::DirCache;
 use crate::store::GcGuard;
+use crate::tree::{Tree, Trees, diff};
 
 #[derive(Clone)]
 pub struct Scratch {

@@ -5,7 +5,8 @@
 
 use super::{CHUNKED_ABOVE, GcGuard};
 use crate::error::Result;
-use crate::model::{Bytes, Entry, GitState, ObjectId, Snapshot, Tree};
+use crate::model::{Bytes, Entry, GitState, ObjectId, Snapshot};
+use crate::tree::Tree;
 
 /// An object, with what it is used as. The id alone does not say, since a file may have the same
 /// bytes as a tree.

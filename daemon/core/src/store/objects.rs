@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::{GcGuard, Store};
 use crate::error::{Error, Result};
-use crate::model::{Entry, EntryKind, ObjectId, Tree, Trees, sqlite};
+use crate::model::{Entry, EntryKind, ObjectId, sqlite};
+use crate::tree::{Tree, Trees};
 
 /// Longer content is cut into chunks. A sweep looks for chunks only above this
 /// size, so it is part of the stored format.

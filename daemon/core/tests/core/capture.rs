@@ -6,8 +6,8 @@ use ckpt_api::Kind;
 use ckpt_core::cancellation::Cancellation;
 use ckpt_core::fs::DirHandle;
 use ckpt_core::history::Label;
-use ckpt_core::model::diff::diff;
-use ckpt_core::model::{Origin, Record, RelPath, Scope, Trees};
+use ckpt_core::model::{Origin, Record, RelPath, Scope};
+use ckpt_core::tree::{Trees, diff};
 use ckpt_core::working_copy::{Depth, ScanRequest};
 
 use crate::fixture::Fixture;

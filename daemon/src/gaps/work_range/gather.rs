@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use ckpt_api::text;
-use ckpt_core::model::diff::{Change, ShownChange, show};
-use ckpt_core::model::{Entry, EntryKind, NoteRow, RelPath, SessionRow, Trees};
+use ckpt_core::model::{Change, Entry, EntryKind, NoteRow, RelPath, SessionRow, ShownChange, show};
+use ckpt_core::tree::Trees;
 
 use super::commits::{self, History};
 use super::{MAX_ROWS, WorkRange};

@@ -5,8 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ckpt_api::text::escape;
-use ckpt_core::model::{EntryKind, ObjectId, RelPath, Scope, Trees};
+use ckpt_core::model::{EntryKind, ObjectId, RelPath, Scope};
 use ckpt_core::store::{GcGuard, Store};
+use ckpt_core::tree::Trees;
 
 use super::on_disk::{follow_links, real_spelling};
 use crate::error::Result;

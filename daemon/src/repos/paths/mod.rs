@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use ckpt_api::{Code, WirePath, real_path};
-use ckpt_core::model::diff::Change;
-use ckpt_core::model::{ObjectId, RelPath, Scope, Spellings, Trees, folded};
+use ckpt_core::model::{Change, ObjectId, RelPath, Scope, folded};
 use ckpt_core::store::{GcGuard, Store};
+use ckpt_core::tree::{Spellings, Trees};
 
 pub use self::links::add_link_targets;
 use self::links::symlink_warning;

@@ -11,8 +11,9 @@ use crate::error::Result;
 use crate::fs::DirHandle;
 use crate::git::{GitDirs, Reader};
 use crate::maintenance::purge::erase::Eraser;
-use crate::model::{EntryKind, GitState, ObjectId, RelPath, Trees, skipped_to_wire};
+use crate::model::{EntryKind, GitState, ObjectId, RelPath, skipped_to_wire};
 use crate::store::{GcGuard, HistoryLock, Rewrite, RewrittenCheckpoint, Store};
+use crate::tree::Trees;
 
 /// How many of the checkpoints' commits are searched, and also how many of the latest.
 const MAX_COMMITS: usize = 50;

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use ckpt_api::Reason;
 
 use crate::error::Result;
-use crate::model::{Context, Entry, ObjectId, RelPath, Tree};
+use crate::model::{Context, Entry, ObjectId, RelPath};
 use crate::store::Batch;
+use crate::tree::Tree;
 use crate::working_copy::capture::rules::IGNORE_FILE;
 
 /// Rewrites many trees that share most of their directories, and each directory only once.

@@ -11,8 +11,7 @@ use super::original::FileId;
 use super::{Applier, SYNC_ALL_FROM, set_mode};
 use crate::error::{IoContext, Result};
 use crate::fs::{DirHandle, Stat};
-use crate::model::diff::Change;
-use crate::model::{Entry, EntryKind, RelPath, folded};
+use crate::model::{Change, Entry, EntryKind, RelPath, folded};
 
 /// The changes that create a directory, by their [`folded`] paths.
 pub(super) type NewDirs<'s> = HashMap<Vec<u8>, &'s Change>;

@@ -1,38 +1,23 @@
-//! Writes files and symlinks under temporary names, and renames them into place.
+//! Writes files and symlinks under temporary names, and renames them into place. A file that
+//! cannot be replaced is overwritten instead.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
+use super::in_place::{can_write_in_place, must_write_in_place, open_for_writing};
+use super::new_file::{Name, NewFile};
 use super::{Applier, SYNC_ALL_FROM, set_mode, temporary_prefix};
 use crate::error::{IoContext, Result};
+use crate::fs::Stat;
 use crate::fs::attributes::Losses;
-use crate::model::diff::Change;
-use crate::model::{Entry, EntryKind, RelPath};
+use crate::model::{Change, Entry, EntryKind, RelPath};
 
 /// Files are written, synced and renamed a group at a time, so that one sync serves many.
 const GROUP_FILES: usize = 2048;
 const GROUP_BYTES: u64 = 64 << 20;
-
-/// One file to write. It has several names where hard links get the same contents.
-pub(super) struct NewFile<'s> {
-    pub entry: Entry,
-    pub first: Name<'s>,
-    others: Vec<Name<'s>>,
-}
-
-pub(super) struct Name<'s> {
-    pub change: &'s Change,
-    temporary: String,
-}
-
-impl<'s> NewFile<'s> {
-    pub fn names(&self) -> impl Iterator<Item = &Name<'s>> {
-        std::iter::once(&self.first).chain(&self.others)
-    }
-}
 
 enum Staged {
     /// Each name has its temporary file, and these properties of the old file could not be kept.
@@ -107,6 +92,44 @@ impl Applier<'_> {
         Ok(())
     }
 
+    fn write_in_place(&mut self, file: &NewFile<'_>) -> Result<()> {
+        for name in file.names() {
+            let path = &name.change.path;
+            let handle = self.dir_cache.open(&path.parent()).cannot("reach", path.to_string())?;
+            self.recheck(&handle, path, name.change.file_before())?;
+        }
+        let path = &file.first.change.path;
+        let shown = path.to_string();
+        let handle = self.dir_cache.open(&path.parent()).cannot("reach", &shown)?;
+        let mut open = open_for_writing(&handle, path.name()).cannot("write", &shown)?;
+        // From the first byte on, a rollback has to put the old contents back.
+        for name in file.names() {
+            self.record_done(name.change, Some(file.entry));
+            self.half_written.insert(name.change.path.clone());
+        }
+        // It is cut to length last, so that on a full disk the old contents still have room.
+        self.write_content(&mut open, &file.entry, path)?;
+        let length = open.stream_position().cannot("write", &shown)?;
+        open.set_len(length).cannot("write", &shown)?;
+
+        let mut losses = Losses::new();
+        if let Some(attributes) = self.attributes_for(path, EntryKind::File) {
+            losses = attributes.apply_extended(&open).cannot("write", &shown)?;
+        }
+        if let Err(cause) = set_mode(&open, file.entry.mode) {
+            losses.push(format!("mode {:o} ({cause})", file.entry.mode));
+        }
+        open.sync_all().cannot("write", &shown)?;
+        let mode = Stat::of(&open).cannot("inspect", &shown)?.mode;
+        for name in file.names() {
+            self.record_done(name.change, Some(Entry { mode, ..file.entry }));
+            self.half_written.remove(&name.change.path);
+        }
+        self.record_losses(path, &losses);
+        crate::test_hooks::point("restore-file");
+        Ok(())
+    }
+
     /// Writes a file under its temporary names, unless it has to be overwritten in place.
     fn stage(&mut self, file: &NewFile<'_>, sync: bool) -> Result<Staged> {
         let original = self.originals.get(&file.first.change.path);
@@ -114,12 +137,12 @@ impl Applier<'_> {
             return Ok(Staged::InPlace);
         }
         let mut losses = match self.write_temporary(&file.first, &file.entry, sync) {
-            Err(_) if self.is_in_unwritable_dir(file) && self.can_write_in_place(file) => {
+            Err(_) if must_write_in_place(&mut self.dir_cache, file) => {
                 return Ok(Staged::InPlace);
             }
             written => written?,
         };
-        if !losses.is_empty() && self.can_write_in_place(file) {
+        if !losses.is_empty() && can_write_in_place(&mut self.dir_cache, file) {
             self.remove_temporary(&file.first)?;
             return Ok(Staged::InPlace);
         }

@@ -6,6 +6,7 @@
 mod directories;
 mod files;
 mod in_place;
+mod new_file;
 mod original;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -22,8 +23,7 @@ pub use self::original::Originals;
 use crate::error::{Error, IoContext, Result};
 use crate::fs::attributes::{Attributes, Losses, Owner};
 use crate::fs::{DirHandle, Stat};
-use crate::model::diff::Change;
-use crate::model::{Entry, EntryKind, ObjectId, RelPath, is_safe_name};
+use crate::model::{Change, Entry, EntryKind, ObjectId, RelPath, is_safe_name};
 use crate::progress::Progress;
 use crate::restore::dir_cache::DirCache;
 use crate::store::GcGuard;

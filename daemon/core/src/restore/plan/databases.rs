@@ -10,8 +10,9 @@ use ckpt_api::Reason;
 use super::desired::{Desired, DesiredState};
 use crate::error::Result;
 use crate::fs::DirHandle;
-use crate::model::{Entry, ObjectId, RelPath, Scope, Trees, sqlite};
+use crate::model::{Entry, ObjectId, RelPath, Scope, sqlite};
 use crate::store::GcGuard;
+use crate::tree::Trees;
 use crate::working_copy::capture::is_database_on_disk;
 
 pub struct Databases<'a, T> {

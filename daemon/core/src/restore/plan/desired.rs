@@ -7,11 +7,11 @@ use ckpt_api::Reason;
 
 use crate::error::Result;
 use crate::history::compare::named_rescues;
-use crate::model::diff::{Change, diff};
 use crate::model::{
-    Context, Entry, EntryKind, ObjectId, RelPath, Scope, Trees, counts_as_skipped,
+    Change, Context, Entry, EntryKind, ObjectId, RelPath, Scope, counts_as_skipped,
     is_other_vcs_name,
 };
+use crate::tree::{Trees, diff};
 use crate::working_copy::capture::Patterns;
 use crate::working_copy::capture::rules::{DirRules, IGNORE_FILE, Policy, RuleCache, Verdict};
 
@@ -264,7 +264,7 @@ fn dir_rules(
 mod tests {
     use super::*;
     use crate::model::RepoRules;
-    use crate::model::testing::Memory;
+    use crate::tree::testing::Memory;
 
     fn decide(now: (&[(&str, &str)], Context), target: (&[(&str, &str)], Context)) -> Vec<String> {
         let trees = Memory::default();

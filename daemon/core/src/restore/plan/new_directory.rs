@@ -8,15 +8,15 @@ use super::databases::Databases;
 use super::in_use::unstable_copies;
 use super::restore_plan::{RestorePlan, in_checkpoint};
 use crate::error::Result;
-use crate::model::diff::{Change, diff};
-use crate::model::{Record, RelPath, Scope, Trees};
+use crate::model::{Change, Record, RelPath, Scope};
 use crate::store::GcGuard;
+use crate::tree::{Trees, diff, require_paths};
 
 /// Plans a copy of the named paths, with the other files of each database among them. A file whose
 /// stored copy may be inconsistent is left out unless it is named.
 pub fn into_directory(guard: &GcGuard<'_>, target: &Record, named: &Scope) -> Result<RestorePlan> {
     let tree = target.snapshot.tree;
-    named.require_in(guard, &[tree])?;
+    require_paths(guard, &named, &[tree])?;
     let databases = Databases { trees: guard, guard, root: None, now: tree, source: tree };
     let with_database_files = |paths: &Scope| -> Result<Vec<RelPath>> {
         let mut held = Vec::new();
@@ -45,7 +45,7 @@ pub fn export(
     is_wanted: impl Fn(&Change) -> bool,
 ) -> Result<RestorePlan> {
     let tree = target.snapshot.tree;
-    scope.require_in(guard, &[tree])?;
+    require_paths(guard, &scope, &[tree])?;
     let mut changes = diff(guard, None, Some(tree), scope).map_err(in_checkpoint(target))?;
     changes.retain(is_wanted);
     Ok(RestorePlan { changes, ..RestorePlan::new(target) })

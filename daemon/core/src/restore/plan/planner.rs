@@ -12,12 +12,12 @@ use super::in_use::{files_in_use, leave_out, unstable_copies};
 use super::restore_plan::{RestorePlan, in_checkpoint};
 use super::revert::{RevertStep, revert};
 use crate::error::Result;
-use crate::model::diff::Change;
 use crate::model::{
-    Context, ObjectId, Record, RelPath, RestoreJournal, Scope, same_on_disk, sqlite,
+    Change, Context, ObjectId, Record, RelPath, RestoreJournal, Scope, same_on_disk, sqlite,
 };
 use crate::restore::work_tree::WorkTree;
 use crate::store::Batch;
+use crate::tree::require_paths;
 use crate::working_copy::ObservedPaths;
 use crate::working_copy::capture::LiveTrees;
 use crate::working_copy::watch::EventQueue;
@@ -77,7 +77,7 @@ impl<'a> Planner<'a> {
     /// Makes the paths in `scope` as they were at `target`.
     pub fn restore(self, target: &Record, scope: &Scope, git: GitOptions) -> Result<RestorePlan> {
         let git = git::plan_restore(self.work_tree, target, scope, git)?;
-        scope.require_in(&self.trees, &[target.snapshot.tree, self.now().tree])?;
+        require_paths(&self.trees, &scope, &[target.snapshot.tree, self.now().tree])?;
         let mut draft = self.draft_towards(target, scope).map_err(in_checkpoint(target))?;
         draft.named = scope.clone();
         draft.plan.git = git.change;

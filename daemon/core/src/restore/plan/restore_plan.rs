@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use ckpt_api::{Head, Reason};
 
 use crate::error::{Error, Result};
-use crate::model::diff::{Change, worth_showing};
-use crate::model::{CheckpointId, Entry, GitChange, ObjectId, Operation, Record, RelPath};
+use crate::model::{
+    Change, CheckpointId, Entry, GitChange, ObjectId, Operation, Record, RelPath, worth_showing,
+};
 use crate::progress::Progress;
 use crate::restore::journal::JournalPolicy;
 use crate::store::GcGuard;

@@ -16,8 +16,9 @@ use super::rules::{DirRules, IGNORE_FILE};
 use crate::error::Result;
 use crate::fs::Stat;
 use crate::git::GitView;
-use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree, Trees};
+use crate::model::{Entry, EntryKind, ObjectId, RelPath};
 use crate::store::GcGuard;
+use crate::tree::{Tree, Trees};
 
 /// Most names are stored inline, so that copying a directory allocates only once.
 type Name = smallvec::SmallVec<[u8; 24]>;

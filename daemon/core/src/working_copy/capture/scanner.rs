@@ -16,9 +16,10 @@ use super::rules::Policy;
 use crate::cancellation::Cancellation;
 use crate::error::{Error, Result};
 use crate::fs::{DirHandle, Stat};
-use crate::model::{Entry, EntryKind, ObjectId, RelPath, Tree};
+use crate::model::{Entry, EntryKind, ObjectId, RelPath};
 use crate::progress::Progress;
 use crate::store::Batch;
+use crate::tree::Tree;
 use crate::working_copy::watch::dirty::{Dirty, Hint};
 use crate::working_copy::watch::{BusyFiles, Watcher};
 

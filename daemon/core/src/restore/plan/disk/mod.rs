@@ -14,12 +14,12 @@ use ckpt_api::Reason;
 use super::desired::{Desired, DesiredState, Side};
 use crate::error::{Error, IoContext, Result};
 use crate::fs::DirHandle;
-use crate::model::diff::Change;
 use crate::model::{
-    Entry, MAX_DEPTH, ObjectId, RelPath, Trees, is_git_name, is_other_vcs_name, same_on_disk,
+    Change, Entry, MAX_DEPTH, ObjectId, RelPath, is_git_name, is_other_vcs_name, same_on_disk,
 };
 use crate::restore::dir_cache::DirCache;
 use crate::store::Batch;
+use crate::tree::Trees;
 use crate::working_copy::capture::{Node, read_node};
 
 pub struct Resolved {

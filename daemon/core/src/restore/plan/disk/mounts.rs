@@ -7,8 +7,8 @@ use ckpt_api::Reason;
 use super::DiskResolver;
 use crate::error::{IoContext, Result};
 use crate::fs::is_read_only;
-use crate::model::diff::Change;
-use crate::model::{EntryKind, RelPath, Trees};
+use crate::model::{Change, EntryKind, RelPath};
+use crate::tree::Trees;
 
 impl<T: Trees> DiskResolver<'_, T> {
     /// `not_emptied` are the directories that would be deleted if they held no other files.
@@ -121,8 +121,8 @@ fn only_changes_mode_of_dir(change: &Change) -> bool {
 mod tests {
     use super::*;
     use crate::model::Scope;
-    use crate::model::diff::diff;
-    use crate::model::testing::Memory;
+    use crate::tree::diff;
+    use crate::tree::testing::Memory;
 
     /// The changes that remain, and the paths that are listed.
     fn outcome(now: &[(&str, &str)], target: &[(&str, &str)], blocked: &str) -> [String; 2] {

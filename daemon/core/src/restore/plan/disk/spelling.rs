@@ -7,9 +7,9 @@ use ckpt_api::Reason;
 
 use super::{DiskResolver, bare_dir};
 use crate::error::{IoContext, Result};
-use crate::model::diff::Change;
-use crate::model::{Entry, ObjectId, RelPath, Trees, folded};
+use crate::model::{Change, Entry, ObjectId, RelPath, folded};
 use crate::restore::plan::desired::{Desired, DesiredState};
+use crate::tree::Trees;
 
 /// Where a wanted path goes.
 #[derive(Clone)]

@@ -10,9 +10,10 @@ use super::rules::{
 };
 use crate::error::Result;
 use crate::git::{self, GitDirs};
-use crate::model::{Context, GitChange, GitState, OperationFacts, Record, RelPath, Scope, Trees};
+use crate::model::{Context, GitChange, GitState, OperationFacts, Record, RelPath, Scope};
 use crate::restore::plan::restore_plan::{Obstacle, Warning};
 use crate::restore::work_tree::WorkTree;
+use crate::tree::Trees;
 
 pub fn plan_restore(
     work_tree: WorkTree<'_>,

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reverting;
 use crate::error::Result;
-use crate::model::{Entry, ObjectId, RelPath, Trees, sqlite};
+use crate::model::{Entry, ObjectId, RelPath, sqlite};
+use crate::tree::Trees;
 
 impl<T: Trees> Reverting<'_, T> {
     /// Takes back each database that the step changed, and removes its files from `wanted`.

@@ -11,12 +11,12 @@ use super::desired::{Desired, DesiredState, Side, desired_state};
 use crate::error::Result;
 use crate::history::lines::{self, MAX_TEXT};
 use crate::history::renames::pair_similar;
-use crate::model::diff::{Change, diff, show};
 use crate::model::{
-    Context, Entry, EntryKind, ObjectId, Record, RelPath, Scope, Trees, counts_as_skipped,
-    same_on_disk, sqlite,
+    Change, Context, Entry, EntryKind, ObjectId, Record, RelPath, Scope, counts_as_skipped,
+    same_on_disk, show, sqlite,
 };
 use crate::store::GcGuard;
+use crate::tree::{Trees, diff};
 
 /// The edits between two checkpoints.
 pub struct RevertStep {

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::edit::overlay;
-use super::id::ObjectId;
-use super::path::RelPath;
-use super::tree::{Entry, EntryKind, Tree, Trees};
+use super::listing::{Tree, Trees};
 use crate::error::Result;
+use crate::model::{Entry, EntryKind, ObjectId, RelPath};
 
 #[derive(Default)]
 pub struct Memory(pub RefCell<HashMap<ObjectId, Vec<u8>>>);

@@ -1,11 +1,10 @@
-//! Finds the other spellings of a path in stored trees.
+//! Finds paths in stored trees, under any of their spellings.
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::id::ObjectId;
-use super::path::{RelPath, folded};
-use super::tree::Trees;
-use crate::error::Result;
+use super::listing::Trees;
+use crate::error::{Error, Result};
+use crate::model::{ObjectId, RelPath, Scope, folded};
 
 /// Collects the spellings that trees have for a path: those that are the same when [`folded`].
 pub struct Spellings {
@@ -44,13 +43,30 @@ impl Spellings {
     }
 }
 
+/// Fails on a path that none of the trees has, which is most likely a typo. Of several
+/// spellings of one path, one is enough.
+pub fn require_paths(trees: &impl Trees, scope: &Scope, roots: &[ObjectId]) -> Result<()> {
+    let mut held = HashSet::new();
+    for path in &scope.0 {
+        for &root in roots {
+            if path.is_root() || trees.entry_at(root, path)?.is_some() {
+                held.insert(folded(path.as_bytes()));
+            }
+        }
+    }
+    match scope.0.iter().find(|path| !held.contains(&folded(path.as_bytes()))) {
+        Some(path) => Err(Error::NotInCheckpoint { path: path.clone() }),
+        None => Ok(()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn spellings_differ_only_in_case_and_unicode_form() {
-        let trees = crate::model::testing::Memory::default();
+        let trees = crate::tree::testing::Memory::default();
         let mut spellings = Spellings::of(&RelPath::new("src/\u{e9}"));
         let first = trees.build(&[("Src/e\u{301}", ""), ("Src/e", ""), ("src", "")]);
         let second = trees.build(&[("SRC/\u{c9}/x", ""), ("lib/\u{e9}", "")]);

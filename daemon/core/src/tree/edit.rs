@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::bytes::Bytes;
-use super::id::ObjectId;
-use super::path::RelPath;
-use super::tree::{Entry, Tree, Trees};
+use super::listing::{Tree, Trees};
 use crate::error::Result;
+use crate::model::{Bytes, Entry, ObjectId, RelPath};
 
 /// Stores an encoded tree.
 pub type Put<'a> = dyn FnMut(Vec<u8>) -> Result<ObjectId> + 'a;
