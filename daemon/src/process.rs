@@ -30,11 +30,9 @@ pub fn lock(dirs: &Dirs) -> Result<File> {
             Err(TryLockError::Error(cause)) => return Err(cause).cannot("lock", &path),
         }
     }
-    Err(Error::new(
-        Code::AlreadyRunning,
-        format!("another ckptd is already running for {}", dirs.state.display()),
-        "Give it a repo with `ckptctl watch DIR`, or stop it with `ckptctl daemon stop`.",
-    ))
+    let message = format!("another ckptd is already running for {}", dirs.state.display());
+    let hint = "Give it a repo with `ckptctl watch DIR`, or stop it with `ckptctl daemon stop`.";
+    Err(Error::new(Code::AlreadyRunning, message, hint))
 }
 
 /// Starts a thread. If that fails, the daemon exits rather than silently stop saving or pruning.

@@ -30,17 +30,13 @@ pub struct Delay {
 }
 
 impl StopSignal {
-    /// Asks the daemon to stop. Work under way goes on until [`StopSignal::cancel_jobs`].
+    /// Asks the daemon to stop. Work under way goes on until `cancellation` ends it.
     pub fn request(&self) {
         self.advance_to(Phase::Requested);
     }
 
     pub fn begin_final_save(&self) {
         self.advance_to(Phase::FinalSave);
-    }
-
-    pub fn cancel_jobs(&self) {
-        self.cancellation.cancel();
     }
 
     fn advance_to(&self, next: Phase) {
@@ -101,7 +97,7 @@ mod tests {
         stop.begin_final_save();
         stop.request();
         assert_eq!(allowed(), [true, false, true]);
-        stop.cancel_jobs();
+        stop.cancellation.cancel();
         assert_eq!(allowed(), [false, false, false]);
     }
 }

@@ -89,11 +89,9 @@ impl Client {
 
     pub(crate) fn connection_lost(&self, cause: hyper::Error) -> Error {
         let log = self.dirs.log();
-        Error::new(
-            Code::Unreachable,
-            format!("lost the daemon before its reply was complete: {cause}"),
-            format!("Run the command again. If that fails too, read {}.", log.display()),
-        )
+        let message = format!("lost the daemon before its reply was complete: {cause}");
+        let hint = format!("Run the command again. If that fails too, read {}.", log.display());
+        Error::new(Code::Unreachable, message, hint)
     }
 
     fn check_version(&self, response: &Response<Incoming>) {
@@ -111,11 +109,9 @@ impl Client {
         let body = response.into_body().collect().await;
         let bytes = body.map_err(|cause| self.connection_lost(cause))?.to_bytes();
         serde_json::from_slice(&bytes).map_err(|cause| {
-            Error::new(
-                Code::Internal,
-                format!("cannot read the daemon's reply: {cause}"),
-                "The daemon may be of another release. Run `ckptctl daemon restart`.",
-            )
+            let message = format!("cannot read the daemon's reply: {cause}");
+            let hint = "The daemon may be of another release. Run `ckptctl daemon restart`.";
+            Error::new(Code::Internal, message, hint)
         })
     }
 }
@@ -148,11 +144,9 @@ impl<Reply> Call<'_, Reply> {
         self.client.runtime.block_on(async {
             let Some(timeout) = self.timeout else { return work.await };
             tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| {
-                Err(Error::new(
-                    Code::Timeout,
-                    format!("the daemon did not answer within {timeout:?}"),
-                    "Look for a stopped or stuck ckptd with `ps`, and end it.",
-                ))
+                let message = format!("the daemon did not answer within {timeout:?}");
+                let hint = "Look for a stopped or stuck ckptd with `ps`, and end it.";
+                Err(Error::new(Code::Timeout, message, hint))
             })
         })
     }

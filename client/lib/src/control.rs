@@ -55,11 +55,9 @@ impl Client {
             return Ok(salvaged);
         }
         let error = launch::startup_failure(child).unwrap_or_else(|| {
-            Error::new(
-                Code::AlreadyRunning,
-                "something started the daemon again",
-                "Close your agents and editors, then try again.",
-            )
+            let message = "something started the daemon again";
+            let hint = "Close your agents and editors, then try again.";
+            Error::new(Code::AlreadyRunning, message, hint)
         });
         Err(error.within("nothing was salvaged"))
     }

@@ -9,11 +9,9 @@ use ckpt_api::{Code, Error, Result};
 pub fn daemon_program() -> Result<PathBuf> {
     let beside = std::env::current_exe().ok().map(|own| own.with_file_name("ckptd"));
     beside.filter(|program| program.is_file()).or_else(|| find_on_path("ckptd")).ok_or_else(|| {
-        Error::new(
-            Code::Unreachable,
-            "cannot find ckptd beside ckptctl or on PATH",
-            "Install both programs, as the README shows.",
-        )
+        let message = "cannot find ckptd beside ckptctl or on PATH";
+        let hint = "Install both programs, as the README shows.";
+        Error::new(Code::Unreachable, message, hint)
     })
 }
 

@@ -49,9 +49,9 @@ pub fn browse(context: &Context) -> Result<()> {
             terminal.draw(|frame| view::draw(frame, &mut app))?;
             // Handle what has queued up before drawing again, but not so much that the screen freezes.
             let next = messages.recv_timeout(REDRAW_INTERVAL);
-            next.into_iter()
-                .chain(messages.try_iter().take(256))
-                .for_each(|message| app.update(message));
+            for message in next.into_iter().chain(messages.try_iter().take(256)) {
+                app.update(message);
+            }
         }
         terminal.show_cursor()
     });

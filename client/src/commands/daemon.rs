@@ -43,10 +43,8 @@ pub fn run(context: &Context, action: DaemonAction) -> Result<ExitCode> {
         return Ok(if was_stopped { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     };
     context.print(&info, |out, DaemonInfo { version, pid, started_at, .. }| {
-        out.line(format!(
-            "ckptd {version} is running: pid {pid}, started {}.",
-            time::ago(*started_at)
-        ));
+        let started = time::ago(*started_at);
+        out.line(format!("ckptd {version} is running: pid {pid}, started {started}."));
         out.line(format!("  socket {}", escape(&info.socket)));
         out.line(format!("  store  {}", escape(&info.store)));
         out.line(format!("  log    {}", escape(&info.log)));

@@ -65,12 +65,10 @@ fn show_table(out: &mut Out, reply: &ListReply, folds: bool, with_repo: bool) {
     let width = out.width;
     let group_row = |group: &&[Checkpoint]| match group {
         [only] => row(only, width, with_repo),
-        run => table::dimmed(&[
-            "⋮",
-            &time::ago(run[0].created_at),
-            &format!("{} × auto", run.len()),
-            "",
-        ]),
+        run => {
+            let age = time::ago(run[0].created_at);
+            table::dimmed(&["⋮", &age, &format!("{} × auto", run.len()), ""])
+        }
     };
     table::print_fitted(out, &titles, &groups, group_row, |group, room| match group {
         [only] => (PLAIN, changes_column(only, room)),

@@ -23,11 +23,8 @@ pub fn run(context: &Context, WhyArgs { path }: WhyArgs) -> Result<()> {
             if reply.protected { (GREEN, "protected") } else { (RED, "not protected") };
         let verdict = out.paint(style, verdict);
         let path = if reply.path.path.is_empty() { ".".into() } else { reply.path.to_string() };
-        out.line(format!(
-            "{} is {verdict}: {}.",
-            out.paint(BOLD, path),
-            escape(&reply.explanation)
-        ));
+        let path = out.paint(BOLD, path);
+        out.line(format!("{path} is {verdict}: {}.", escape(&reply.explanation)));
         if let Some(hint) = &reply.hint {
             out.line(escape(hint));
         }

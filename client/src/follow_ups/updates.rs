@@ -63,11 +63,9 @@ pub fn update(
 ) -> Result<Updates> {
     let close = purpose == Purpose::Close;
     if close && cx.connection.is_some() && cx.work.evidence.is_none() {
-        return Err(Error::new(
-            Code::NoEvidence,
-            "nothing was closed: no `verified` or full `tests-passing` checkpoint matches the files as they are now",
-            "Run the whole suite with `ckptctl run -- COMMAND`, then try again.",
-        ));
+        let message = "nothing was closed: no `verified` or full `tests-passing` checkpoint matches the files as they are now";
+        let hint = "Run the whole suite with `ckptctl run -- COMMAND`, then try again.";
+        return Err(Error::new(Code::NoEvidence, message, hint));
     }
     if message.is_some_and(|message| message.len() > MAX_MESSAGE) {
         return Err(Error::new(Code::Limit, "the message is over 10,000 bytes", "Shorten it."));

@@ -117,7 +117,7 @@ impl Error {
     }
 
     /// Whether something that is stored is there, but corrupt.
-    pub fn is_damaged(&self) -> bool {
+    pub(crate) fn is_damaged(&self) -> bool {
         matches!(
             self.without_context(),
             Self::ObjectDamaged { .. }
@@ -127,7 +127,7 @@ impl Error {
         )
     }
 
-    pub fn is_missing(&self) -> bool {
+    pub(crate) fn is_missing(&self) -> bool {
         matches!(self.without_context(), Self::ObjectMissing { .. })
     }
 
@@ -137,7 +137,7 @@ impl Error {
     }
 
     /// Whether git failed, and not the store or the file system.
-    pub fn is_from_git(&self) -> bool {
+    pub(crate) fn is_from_git(&self) -> bool {
         matches!(
             self.without_context(),
             Self::Git { .. }

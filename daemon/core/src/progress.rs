@@ -25,17 +25,17 @@ pub struct JobStatus {
 pub struct Job<'a>(&'a Progress);
 
 impl Progress {
-    pub fn start(&self, activity: &'static str, total: Option<u64>) -> Job<'_> {
+    pub(crate) fn start(&self, activity: &'static str, total: Option<u64>) -> Job<'_> {
         self.done.store(0, Relaxed);
         *self.job.lock() = Some(JobStatus { activity, done: 0, total });
         Job(self)
     }
 
-    pub fn advance(&self, by: usize) {
+    pub(crate) fn advance(&self, by: usize) {
         self.done.fetch_add(by as u64, Relaxed);
     }
 
-    pub fn count_read(&self) {
+    pub(crate) fn count_read(&self) {
         self.files_read.fetch_add(1, Relaxed);
     }
 

@@ -44,7 +44,7 @@ pub async fn shut_down(daemon: &Arc<Daemon>, mut server: JoinSet<()>) {
     }
 
     let is_in_time = timeout(FINAL_SAVE_TIMEOUT, &mut saved).await.is_ok();
-    daemon.stop.cancel_jobs();
+    daemon.stop.cancellation.cancel();
     if !is_in_time && !wait_unless_stalled(daemon, saved, FINAL_STALL_TIMEOUT, deadline).await {
         tracing::warn!("stopping although a repo is stuck and has no last checkpoint");
     }

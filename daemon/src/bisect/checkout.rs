@@ -37,12 +37,8 @@ pub fn step(daemon: &Arc<Daemon>, request: BisectStep) -> Result<Checkpoint> {
             let tree = daemon.store.reload(&target)?.snapshot.tree;
             ckpt_api::create_private_dir(scratch.dir())?;
             scratch.update(&guard, &repo.progress, tree)?;
-            state::register(
-                &repo,
-                request.pid,
-                bisect.reservation.from,
-                Location::Scratch(scratch),
-            );
+            let location = Location::Scratch(scratch);
+            state::register(&repo, request.pid, bisect.reservation.from, location);
         }
     }
     Ok(target.to_wire(repo.to_wire()))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ckpt_api::{BisectEnd, BisectEnded, Holder, Skipped, text};
 use ckpt_core::model::{Change, Record, RelPath};
-use ckpt_core::store::{Filter, GcGuard, HistoryLock};
+use ckpt_core::store::{Filter, HistoryLock};
 
 use super::checkout::{check_out, files_in_use, reset};
 use super::state::{self, Location, bisects};
@@ -62,7 +62,7 @@ fn leave_work_tree(
     if bisect.saw_tool_call {
         kept = bring_back_new_files(repo, &start, &newest_versions)?;
     }
-    delete_step_checkpoints(repo, history_lock, &guard, &start, &written)?;
+    delete_step_checkpoints(repo, history_lock, &start, &written)?;
     let holder = |version: Written| Holder {
         repo: repo.repo.to_wire(),
         checkpoint: version.holder.0,
@@ -147,11 +147,10 @@ fn bring_back_new_files(
 fn delete_step_checkpoints(
     repo: &LockedRepo<'_>,
     history_lock: &HistoryLock<'_>,
-    guard: &GcGuard<'_>,
     start: &Record,
     written: &[Written],
 ) -> Result<()> {
-    let history = guard.checkpoints(Filter::repo(repo.id), u32::MAX)?;
+    let history = repo.store.checkpoints(Filter::repo(repo.id), u32::MAX)?;
     let later = &history[..history.partition_point(|record| record.order > start.order)];
     let mut unneeded = Vec::new();
     for record in later.iter().filter(|record| record.is_bisect_checkout() && !record.pinned) {

@@ -33,11 +33,8 @@ pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> 
         || (scratch.is_none() && store.unfinished_restore(&repo.id)?.is_some())
     {
         let hint = "Wait for it. If it was interrupted, run `ckptctl undo`.";
-        return Err(Error::new(
-            Code::Bisect,
-            "a bisect or a restore is using this work tree",
-            hint,
-        ));
+        let message = "a bisect or a restore is using this work tree";
+        return Err(Error::new(Code::Bisect, message, hint));
     }
     let now = locked.checkpoint(Label::auto(Origin::Run), Depth::Walk)?.record;
     let bad = bad.unwrap_or_else(|| now.clone());

@@ -21,23 +21,17 @@ pub fn describe(daemon: &Arc<Daemon>, place: Place, query: WorkQuery) -> Result<
     let (now, range) = find_range(daemon, &repo, &place, &query)?;
     let Gathered { changes, note, evidence, warnings } = gather(&now, &range)?;
     let branch = now.capture.git_state().and_then(|git| git.head.branch.as_deref());
+    let earlier = range.start_of_day(&now)?.filter(|_| query.since.is_none());
+    let own_commits = evidence.commits.iter().filter(|commit| commit.is_own);
     Ok(WorkReply {
         repo: repo.to_wire(),
         session: range.session_id().map(String::from),
         since: range.base.to_wire(repo.to_wire()),
-        earlier: range
-            .start_of_day(&now)?
-            .filter(|_| query.since.is_none())
-            .map(|record| record.id.0),
+        earlier: earlier.map(|record| record.id.0),
         branch: branch.map(ckpt_api::redact::redact),
         files_changed: changes.len() as u64,
         files: changes.iter().take(MAX_FILES).map(ShownChange::to_wire).collect(),
-        commits: evidence
-            .commits
-            .iter()
-            .filter(|commit| commit.is_own)
-            .map(commit_to_wire)
-            .collect(),
+        commits: own_commits.map(commit_to_wire).collect(),
         note: note.map(|row| row.to_wire(repo.to_wire())),
         evidence: now.proof_of_passing()?.map(|record| record.to_wire(repo.to_wire())),
         gaps: rules::find(&evidence),
@@ -74,10 +68,8 @@ pub fn note(daemon: &Arc<Daemon>, request: WorkNoteRequest) -> Result<WorkNoteRe
         }
     };
     let warning = notes::add_tickets(&locked, &mut row, &request.filed)?;
-    Ok(WorkNoteReply {
-        stored: row.to_wire(repo.to_wire()),
-        warnings: warning.into_iter().collect(),
-    })
+    let warnings = warning.into_iter().collect();
+    Ok(WorkNoteReply { stored: row.to_wire(repo.to_wire()), warnings })
 }
 
 fn find_range<'a>(

@@ -31,11 +31,8 @@ struct Comparison<'a> {
 fn compare<'a>(daemon: &'a Arc<Daemon>, request: &DiffRequest) -> Result<Comparison<'a>> {
     let place = &request.place;
     let from = request.from.as_deref().unwrap_or("latest");
-    resolve::ensure_startup_checkpoint_for(
-        daemon,
-        place,
-        request.to.as_deref().into_iter().chain([from]),
-    );
+    let refs = request.to.as_deref().into_iter().chain([from]);
+    resolve::ensure_startup_checkpoint_for(daemon, place, refs);
     let guard = &daemon.store.gc_guard();
     let Found { record: from, owner, here } = resolve(daemon, place, from)?;
     let to = request.to.as_ref().map(|to| resolve(daemon, place, to)).transpose()?;

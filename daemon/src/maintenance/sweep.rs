@@ -96,9 +96,7 @@ pub fn finish_purge(daemon: &Daemon) -> Result<()> {
 }
 
 pub fn postponed() -> Error {
-    Error::new(
-        Code::Busy,
-        "space is not freed yet, because a job in some repo is still using the store",
-        "It is freed when that job ends. If that takes long, run `ckptctl daemon restart`.",
-    )
+    let message = "space is not freed yet, because a job in some repo is still using the store";
+    let hint = "It is freed when that job ends. If that takes long, run `ckptctl daemon restart`.";
+    Error::new(Code::Busy, message, hint)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ckpt_api::{Kind, TestRun};
 use ckpt_core::model::{Change, CheckpointId, ObjectId, Record, RelPath, RepoId, Scope};
-use ckpt_core::store::{Filter, GcGuard, Store};
+use ckpt_core::store::{Filter, GcGuard};
 use ckpt_core::tree::diff;
 use ckpt_core::working_copy::capture::{Capture, LiveTrees};
 use ckpt_core::working_copy::{Depth, ObservedPaths};
@@ -17,7 +17,6 @@ use crate::repos::LockedRepo;
 const MAX_RUNS: u32 = 20;
 
 pub struct CurrentTree<'a> {
-    pub store: &'a Store,
     pub guard: GcGuard<'a>,
     pub repo: RepoId,
     pub root: PathBuf,
@@ -31,7 +30,7 @@ impl<'a> CurrentTree<'a> {
         Ok(Self {
             guard: repo.store.gc_guard(),
             capture: repo.refresh(Depth::Changes)?,
-            store: repo.store,
+
             repo: repo.id.clone(),
             root: repo.root.clone(),
             observed: repo.observed_paths(),
@@ -67,7 +66,7 @@ impl<'a> CurrentTree<'a> {
         let mut green = Vec::new();
         for kind in [Kind::TestsPassing, Kind::Verified] {
             let filter = Filter { kind: Some(kind), ..Filter::repo(&self.repo) };
-            green.extend(self.store.checkpoints(filter, MAX_RUNS)?);
+            green.extend(self.guard.checkpoints(filter, MAX_RUNS)?);
         }
         green.sort_by_key(|record| std::cmp::Reverse(record.order));
         Ok(green)
@@ -85,11 +84,11 @@ impl<'a> CurrentTree<'a> {
                 result: record.details.test?,
             })
         });
-        let recorded = self.store.test_runs(&self.repo, MAX_RUNS)?;
+        let recorded = self.guard.test_runs(&self.repo, MAX_RUNS)?;
         let mut runs = Vec::new();
         for run in recorded.into_iter().map(|(_, run)| run).chain(asserted) {
             let Some(id) = run.checkpoint.clone() else { continue };
-            if let Some(tested) = self.store.checkpoint(&CheckpointId(id))?
+            if let Some(tested) = self.guard.checkpoint(&CheckpointId(id))?
                 && self.edits_since(&tested)?.is_empty()
             {
                 runs.push(run);

@@ -60,10 +60,8 @@ pub fn carry_over(note: &mut Note, session: &SessionState, earlier: &Note) {
 }
 
 fn next_todo(open: &[Todo]) -> Option<String> {
-    open.iter()
-        .find(|todo| todo.status.as_deref() == Some("in_progress"))
-        .or(open.first())
-        .map(|todo| todo.text.clone())
+    let begun = open.iter().find(|todo| todo.status.as_deref() == Some("in_progress"));
+    begun.or(open.first()).map(|todo| todo.text.clone())
 }
 
 /// The last failure of each command that failed, oldest first.

@@ -179,16 +179,14 @@ impl Field {
         match self {
             Self::Decisions => note.decisions.drain(..).map(|item| item.text).collect(),
             Self::Failed => note.failed.drain(..).map(|item| item.text).collect(),
-            Self::OpenDecisions => note
-                .open_decisions
-                .drain(..)
-                .map(|item| row([&item.question, &item.options, &item.impact]))
-                .collect(),
-            Self::MemoryUpdates => note
-                .memory_updates
-                .drain(..)
-                .map(|item| row([&item.file, &item.kind, &item.content]))
-                .collect(),
+            Self::OpenDecisions => {
+                let items = note.open_decisions.drain(..);
+                items.map(|item| row([&item.question, &item.options, &item.impact])).collect()
+            }
+            Self::MemoryUpdates => {
+                let items = note.memory_updates.drain(..);
+                items.map(|item| row([&item.file, &item.kind, &item.content])).collect()
+            }
             _ => note.todos.drain(..).map(|todo| checklist_item(&todo)).collect(),
         }
     }

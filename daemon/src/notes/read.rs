@@ -41,11 +41,8 @@ pub fn apply_fields(note: &mut Note, fields: &BTreeMap<String, Vec<String>>) -> 
             let headings = FIELDS.iter().map(|(field, _)| field.heading());
             let hint =
                 format!("Did you mean `{}`?", text::nearest(name, headings).unwrap_or_default());
-            return Err(Error::new(
-                Code::BadRequest,
-                format!("a note has no field `{name}`"),
-                hint,
-            ));
+            let message = format!("a note has no field `{name}`");
+            return Err(Error::new(Code::BadRequest, message, hint));
         };
         set_field(note, field, items);
     }
@@ -247,22 +244,16 @@ fn json_item(field: Field, item: &Value) -> String {
     let Some(mut keys) = item.as_object().cloned() else { return json_to_text(item) };
     keys.retain(|_, value| !json_to_text(value).is_empty());
     let mut take = |names: &[&str]| {
-        names
-            .iter()
-            .find_map(|name| keys.remove(*name))
-            .as_ref()
-            .map(json_to_text)
-            .unwrap_or_default()
+        json_to_text(&names.iter().find_map(|name| keys.remove(*name)).unwrap_or_default())
     };
     let (text, second, third) = match field {
         Field::OpenDecisions => (take(&["question"]), take(&["options"]), take(&["impact"])),
         Field::MemoryUpdates => (take(&["file"]), take(&["type"]), take(&["content"])),
         Field::Todos => (take(&["text", "content"]), take(&["status"]), take(&["id"])),
-        Field::Decisions | Field::Failed => (
-            take(&["text", "decision", "choice", "approach", "what"]),
-            take(&["reason", "cause", "why"]),
-            String::new(),
-        ),
+        Field::Decisions | Field::Failed => {
+            let text = take(&["text", "decision", "choice", "approach", "what"]);
+            (text, take(&["reason", "cause", "why"]), String::new())
+        }
         _ => return json_to_text(item),
     };
     let rest = json_to_text(&keys.into());

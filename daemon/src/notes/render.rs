@@ -189,23 +189,19 @@ impl Page {
             [("Status", Field::Status), ("Blocked", Field::Blocker), ("Done", Field::Done)];
         self.combined_list("## Where we are", progress);
         self.fields(&[("## Next step (resume here)", Field::NextAction)]);
-        self.combined_list(
-            "## Loaded context that matters",
-            [
-                ("Decision", Field::Decisions),
-                ("Tried", Field::Failed),
-                ("Context", Field::KeyContext),
-            ],
-        );
+        let context = [
+            ("Decision", Field::Decisions),
+            ("Tried", Field::Failed),
+            ("Context", Field::KeyContext),
+        ];
+        self.combined_list("## Loaded context that matters", context);
         if self.unprinted.files_not_written.is_empty() {
             self.unprinted.files_not_written.push(NOTHING_UNWRITTEN.into());
         }
+        let unwritten = "## Files modified this session (NOT YET WRITTEN — flush before resuming)";
         self.fields(&[
             ("## Files modified this session (durable)", Field::FilesChanged),
-            (
-                "## Files modified this session (NOT YET WRITTEN — flush before resuming)",
-                Field::FilesNotWritten,
-            ),
+            (unwritten, Field::FilesNotWritten),
             ("## Open threads", Field::OpenThreads),
         ]);
     }

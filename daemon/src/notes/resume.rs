@@ -44,16 +44,14 @@ pub fn resume(
 fn drift(repo: &mut LockedRepo<'_>, since: &Record) -> Result<Drift> {
     let now = CurrentTree::capture(repo)?;
     let edits = show(&now.edits_since(since)?, &now.capture.context);
+    let to_wire = |record: &Record| record.to_wire(repo.repo.to_wire());
     Ok(Drift {
         commits: commits_since(&now, since).unwrap_or_default(),
         git: now.capture.git_state().map(|git| git.head.clone()),
         files_changed: edits.len() as u64,
         files: edits.iter().take(MAX_FILES).map(ShownChange::to_wire).collect(),
         tests: now.test_runs()?.into_iter().next(),
-        last_green: now
-            .green_checkpoints()?
-            .first()
-            .map(|record| record.to_wire(repo.repo.to_wire())),
+        last_green: now.green_checkpoints()?.first().map(to_wire),
     })
 }
 

@@ -116,10 +116,8 @@ impl Repo {
     }
 
     fn busy(&self, cause: &str) -> Error {
-        Error::new(
-            Code::Busy,
-            format!("{} is busy: {cause}; nothing was done", self.root().display()),
-            "Try again in a minute. If it stays busy, check its disk and run `ckptctl daemon restart`.",
-        )
+        let message = format!("{} is busy: {cause}; nothing was done", self.root().display());
+        let hint = "Try again in a minute. If it stays busy, check its disk and run `ckptctl daemon restart`.";
+        Error::new(Code::Busy, message, hint)
     }
 }

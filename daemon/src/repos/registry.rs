@@ -72,9 +72,7 @@ impl Registry {
         identity: Identity,
         watched: bool,
     ) -> Result<Arc<Repo>> {
-        let id = RepoId::random();
-        let root = root.into();
-        let row = RepoRow { id, root, watched, replaced: false, identity, missing_since: None };
+        let row = RepoRow { watched, identity, ..RepoRow::new(root.into()) };
         store.put_repo(&row)?;
         let repo = Repo::new(row);
         self.repos.write().push(repo.clone());

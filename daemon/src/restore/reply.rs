@@ -16,16 +16,14 @@ pub const EARLIER_IS_UNFINISHED: &str = "an earlier restore is still unfinished:
 pub fn describe(repo: &Repo, plan: &RestorePlan, into: &Path) -> ckpt_api::RestorePlan {
     let git = plan.git.as_ref();
     let git_files = git.iter().flat_map(|git| &git.git_files).map(GitFileChange::to_wire);
-    let left_alone = plan.left_alone.iter();
+    let skipped = |(path, &reason): (&RelPath, _)| Skipped { path: path.to_wire(), reason };
     let conflicts: Vec<Snag> = plan.conflicts.iter().map(|(path, why)| snag(path, why)).collect();
     ckpt_api::RestorePlan {
         id: plan.id(),
         target: plan.target.to_wire(repo.to_wire()),
         into: into.into(),
         changes: worth_showing(&plan.changes).map(Change::to_wire).chain(git_files).collect(),
-        left_alone: left_alone
-            .map(|(path, &reason)| Skipped { path: path.to_wire(), reason })
-            .collect(),
+        left_alone: plan.left_alone.iter().map(skipped).collect(),
         edited_since: plan.edited_since.iter().map(RelPath::to_wire).collect(),
         index: git.iter().flat_map(|git| &git.index).map(RelPath::to_wire).collect(),
         merging: None,

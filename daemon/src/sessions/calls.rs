@@ -1,7 +1,5 @@
 //! A session's tool calls, placed in the history.
 
-use std::collections::HashMap;
-
 use ckpt_api::Happening;
 use ckpt_core::model::{RelPath, RepoId};
 use ckpt_core::store::Store;
@@ -16,8 +14,8 @@ pub struct Calls {
 }
 
 pub fn calls(store: &Store, repo: &RepoId, session: &str) -> Result<Calls> {
-    let (order, mut calls): (HashMap<_, _>, _) =
-        (store.orders(repo)?, Calls { known: Vec::new(), lost: Vec::new() });
+    let order = store.orders(repo)?;
+    let mut calls = Calls { known: Vec::new(), lost: Vec::new() };
     for entry in store.journal(repo, session, u32::MAX)? {
         let Happening::Step(call) = entry.what else { continue };
         let [before, after] =

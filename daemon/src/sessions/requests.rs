@@ -37,11 +37,9 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
         }
         (_, Some(session)) => handle_hook(&mut repo.lock(daemon)?, session, &request)?,
         (_, None) => {
-            return Err(Error::new(
-                Code::BadRequest,
-                "the event has no `session`",
-                "Give it an id of up to 200 bytes.",
-            ));
+            let message = "the event has no `session`";
+            let hint = "Give it an id of up to 200 bytes.";
+            return Err(Error::new(Code::BadRequest, message, hint));
         }
     };
     let context = match request.context_bytes {
@@ -58,10 +56,8 @@ fn repo_of_hook(daemon: &Arc<Daemon>, request: &HookRequest) -> Result<Arc<Repo>
     if let HookEvent::BeforeTool { call } | HookEvent::AfterTool { call, .. } = &request.event {
         let intent = shell::intent_of(call, &daemon.settings().config.triggers);
         let dir = intent.test.filter(|_| !intent.refactors).map(|(_, dir)| dir).or(intent.dir);
-        if let Some(repo) = daemon
-            .find_repo(&Place::at(&target_path(request, call, dir.as_deref())?))?
-            .filter(|repo| repo.is_watched())
-        {
+        let place = Place::at(&target_path(request, call, dir.as_deref())?);
+        if let Some(repo) = daemon.find_repo(&place)?.filter(|repo| repo.is_watched()) {
             return Ok(repo);
         }
     }
@@ -71,16 +67,13 @@ fn repo_of_hook(daemon: &Arc<Daemon>, request: &HookRequest) -> Result<Arc<Repo>
 pub fn list(daemon: &Arc<Daemon>, place: Place, query: SessionsQuery) -> Result<SessionsReply> {
     let repo = daemon.repo(&place)?;
     let rows = daemon.store.sessions(&repo.id, "", query.limit.unwrap_or(20))?;
-    Ok(SessionsReply {
-        sessions: rows.into_iter().map(|row| row.to_wire(repo.to_wire())).collect(),
-    })
+    let sessions = rows.into_iter().map(|row| row.to_wire(repo.to_wire())).collect();
+    Ok(SessionsReply { sessions })
 }
 
 pub fn journal(daemon: &Arc<Daemon>, place: Place, query: SessionQuery) -> Result<JournalReply> {
     let repo = daemon.repo(&place)?;
     let row = resolve::known_session(&daemon.store, &repo.id, &query.session)?;
-    Ok(JournalReply {
-        journal: daemon.store.journal(&repo.id, &row.id, MAX_ENTRIES)?,
-        session: row.to_wire(repo.to_wire()),
-    })
+    let journal = daemon.store.journal(&repo.id, &row.id, MAX_ENTRIES)?;
+    Ok(JournalReply { journal, session: row.to_wire(repo.to_wire()) })
 }

@@ -67,14 +67,12 @@ pub fn begin(
     if clock::is_past(request.deadline_ms) {
         repo.repo.health.lock().missed_hooks += 1;
     } else {
+        let labelled = |kind| Label { kind, ..open.label.clone() };
         if intent.refactors {
-            record = before
-                .commit(repo, Label { kind: Kind::PreRefactor, ..open.label.clone() })?
-                .record;
+            record = before.commit(repo, labelled(Kind::PreRefactor))?.record;
         }
         if intent.deploys {
-            record =
-                before.commit(repo, Label { kind: Kind::PreDeploy, ..open.label.clone() })?.record;
+            record = before.commit(repo, labelled(Kind::PreDeploy))?.record;
         }
         open.before = Some(before);
         open.test = test;
@@ -201,11 +199,8 @@ fn depth_for(repo: &LockedRepo<'_>, call: &ToolCall) -> Depth {
         return Depth::Quick;
     };
     let busy = repo.repo.event_queue.busy_files();
-    if busy.iter().any(|path| path.name() == name.as_encoded_bytes()) {
-        Depth::Changes
-    } else {
-        Depth::Quick
-    }
+    let is_busy = busy.iter().any(|path| path.name() == name.as_encoded_bytes());
+    if is_busy { Depth::Changes } else { Depth::Quick }
 }
 
 /// The file that an editing tool has really written, or else the path that it was given.

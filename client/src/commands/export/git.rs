@@ -71,18 +71,15 @@ impl Git {
         let with_paths = |args: &[&str], paths: &[WirePath]| {
             let paths: Vec<_> = paths.iter().map(nul_terminated).collect::<Result<_>>()?;
             if paths.is_empty() {
-                Ok(())
-            } else {
-                scratch.run_with_input(args, &paths.concat()).map(drop)
+                return Ok(());
             }
+            scratch.run_with_input(args, &paths.concat()).map(drop)
         };
         scratch.run(&["read-tree", parent(export).unwrap_or("--empty")])?;
         with_paths(&["update-index", "--skip-worktree", "-z", "--stdin"], &export.not_held)?;
         scratch.run(&["add", "--all"])?;
-        with_paths(
-            &["add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"],
-            &export.added,
-        )?;
+        let force_add = ["add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"];
+        with_paths(&force_add, &export.added)?;
         for nested in &export.nested_repos {
             let Some(commit) = &nested.git.head else { continue };
             let line =

@@ -25,18 +25,18 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn of(stat: &rustix::fs::Stat) -> Self {
+    pub(crate) fn of(stat: &rustix::fs::Stat) -> Self {
         Self { user: stat.st_uid, group: stat.st_gid }
     }
 
-    pub fn of_this_process() -> Self {
+    pub(crate) fn of_this_process() -> Self {
         let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
         Self { user: user.as_raw(), group: group.as_raw() }
     }
 
     /// Sets the owner of `name`, without following a symlink. That clears setuid bits and
     /// capabilities, so it has to come before those are set.
-    pub fn apply(self, handle: &DirHandle, name: &[u8]) -> io::Result<Losses> {
+    pub(crate) fn apply(self, handle: &DirHandle, name: &[u8]) -> io::Result<Losses> {
         let flags = AtFlags::SYMLINK_NOFOLLOW;
         let current = Self::of(&rustix::fs::statat(&handle.0, name, flags)?);
         let chown = |user, group| rustix::fs::chownat(&handle.0, name, user, group, flags);
@@ -66,7 +66,7 @@ pub struct Attributes {
 }
 
 impl Attributes {
-    pub fn read(file: &File) -> Self {
+    pub(crate) fn read(file: &File) -> Self {
         let names = match list_names(file) {
             Ok(names) => names,
             Err(cause) => return Self::unreadable(&cause),
@@ -86,16 +86,16 @@ impl Attributes {
         attributes
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.extended.is_empty() && self.flags.unwrap_or(0) == 0
     }
 
-    pub fn unreadable(cause: &io::Error) -> Self {
+    pub(crate) fn unreadable(cause: &io::Error) -> Self {
         Self { unreadable: vec![format!("any extended attributes ({cause})")], ..Self::default() }
     }
 
     /// Call it while the file is empty: some flags have no effect later.
-    pub fn apply_flags(&self, file: impl AsFd) -> Losses {
+    pub(crate) fn apply_flags(&self, file: impl AsFd) -> Losses {
         if let Some(wanted) = self.flags
             && let Err(cause) = flags::write(file, wanted)
         {
@@ -106,7 +106,7 @@ impl Attributes {
 
     /// Call it after writing, which clears capabilities, and before setting the mode, which an
     /// ACL overwrites. The mode's group bits then become the ACL's mask, as they were when saved.
-    pub fn apply_extended(&self, file: impl AsFd) -> io::Result<Losses> {
+    pub(crate) fn apply_extended(&self, file: impl AsFd) -> io::Result<Losses> {
         let mut losses = self.unreadable.clone();
         let present = list_names(&file)?;
         for name in &present {

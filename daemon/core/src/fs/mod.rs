@@ -17,6 +17,7 @@ const DIR_FLAGS: OFlags =
 
 /// The fields of `lstat` that show whether a file has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Stat {
     /// None for a socket, device or FIFO.
     pub kind: Option<EntryKind>,
@@ -57,7 +58,7 @@ impl Stat {
         Ok(rustix::fs::fstat(file)?.into())
     }
 
-    pub fn is_dir(&self) -> bool {
+    pub(crate) fn is_dir(&self) -> bool {
         self.kind == Some(EntryKind::Dir)
     }
 }
@@ -95,7 +96,7 @@ impl DirHandle {
         if_present(rustix::fs::openat(&self.0, name, flags, Mode::empty()).map(Into::into))
     }
 
-    pub fn read_link(&self, name: &[u8]) -> io::Result<Option<Vec<u8>>> {
+    pub(crate) fn read_link(&self, name: &[u8]) -> io::Result<Option<Vec<u8>>> {
         match rustix::fs::readlinkat(&self.0, name, Vec::new()) {
             Err(rustix::io::Errno::INVAL) => Ok(None),
             target => if_present(target.map(std::ffi::CString::into_bytes)),
@@ -121,7 +122,7 @@ impl DirHandle {
 
     /// The entry of the listing `names` that opening `name` would reach. It differs from `name`
     /// only on a file system that ignores letter case or Unicode form.
-    pub fn listed_as<'n>(
+    pub(crate) fn listed_as<'n>(
         &self,
         name: &[u8],
         names: &'n [Box<[u8]>],
@@ -157,7 +158,7 @@ impl DirHandle {
     }
 
     /// Whether something is mounted on `name`. A mounted file is noticed from Linux 5.8 on.
-    pub fn is_mount_point(&self, name: &[u8]) -> io::Result<bool> {
+    pub(crate) fn is_mount_point(&self, name: &[u8]) -> io::Result<bool> {
         #[cfg(target_os = "linux")]
         {
             use rustix::fs::{StatxAttributes, StatxFlags};
@@ -176,7 +177,7 @@ impl DirHandle {
 }
 
 /// Whether an open file or directory is on a read-only mount.
-pub fn is_read_only(file: impl AsFd) -> io::Result<bool> {
+pub(crate) fn is_read_only(file: impl AsFd) -> io::Result<bool> {
     Ok(rustix::fs::fstatvfs(file)?.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
 }
 

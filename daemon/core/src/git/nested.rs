@@ -34,7 +34,7 @@ struct Planner<'a> {
     plan: NestedPlan,
 }
 
-pub fn plan_nested(root: &Path, now: &Context, then: &Context, scope: &Scope) -> NestedPlan {
+pub(crate) fn plan_nested(root: &Path, now: &Context, then: &Context, scope: &Scope) -> NestedPlan {
     let mut planner = Planner { root, now, then, plan: NestedPlan::default() };
     for (dir, rules) in then.repos.iter().filter(|(dir, _)| scope.reaches(dir)) {
         if dir.is_root() {

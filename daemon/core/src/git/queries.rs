@@ -42,7 +42,7 @@ impl GitDirs {
     }
 
     /// Whether all of these commits are in the repo. Their ids may be abbreviated.
-    pub fn has_commits<'a>(&self, ids: impl IntoIterator<Item = &'a str>) -> Result<bool> {
+    pub(crate) fn has_commits<'a>(&self, ids: impl IntoIterator<Item = &'a str>) -> Result<bool> {
         let names: Vec<String> = ids.into_iter().map(|id| format!("{id}^{{commit}}")).collect();
         let found = Plumbing::new(self, &TimeBudget::for_reading(self)).resolve_all(&names)?;
         Ok(found.iter().all(Option::is_some))

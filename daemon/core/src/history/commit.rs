@@ -29,6 +29,7 @@ pub struct History {
 }
 
 /// The files to commit.
+#[non_exhaustive]
 pub struct NewCommit<'a> {
     pub capture: &'a Capture,
     /// The capture's own snapshot or, before a restore, that plus the ignored files in the way.

@@ -10,10 +10,11 @@ use itertools::Itertools;
 use crate::error::{Error, Result};
 
 /// Comparing longer files line by line could stall, so they count as binary.
-pub const MAX_TEXT: u64 = 16 << 20;
+pub(crate) const MAX_TEXT: u64 = 16 << 20;
 
 /// Lines of the old text, counted from 0, and the lines of the new text that replace them.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Hunk {
     pub old: Range<usize>,
     pub new: Range<usize>,
@@ -26,13 +27,13 @@ pub struct Merged {
 }
 
 /// The same test as git's: a NUL byte near the start.
-pub fn is_binary(bytes: &[u8]) -> bool {
+pub(crate) fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(8000).any(|&byte| byte == 0)
 }
 
 /// Whether two texts can be compared line by line quickly. The time grows with how much of them
 /// differs, which is estimated by counting the runs of lines that only one of them has.
-pub fn are_comparable(old: &[u8], new: &[u8]) -> bool {
+pub(crate) fn are_comparable(old: &[u8], new: &[u8]) -> bool {
     const MAX_UNMATCHED: usize = 100_000;
     if old.is_empty() || new.is_empty() || line_count(old) + line_count(new) <= MAX_UNMATCHED {
         return true;

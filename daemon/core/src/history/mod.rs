@@ -8,7 +8,7 @@ pub mod log;
 mod mass_deletion;
 pub mod patch;
 pub mod reference;
-pub mod renames;
+pub(crate) mod renames;
 mod resolve;
 
 pub use commit::{Committed, History, NewCommit, SavedState, Transition};

@@ -27,7 +27,7 @@ struct Candidate {
 }
 
 /// Pairs each added file with the deleted one that is most like it.
-pub fn pair_similar(read: &Read<'_>, shown: &mut Vec<ShownChange>) -> Result<()> {
+pub(crate) fn pair_similar(read: &Read<'_>, shown: &mut Vec<ShownChange>) -> Result<()> {
     let mut deleted = Vec::new();
     let mut added = Vec::new();
     for (index, ShownChange { change, skipped, .. }) in shown.iter().enumerate() {

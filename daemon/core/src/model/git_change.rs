@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Bytes, ObjectId, RelPath};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct GitChange {
     /// The stored [`super::GitState`] before and after.
     pub before: ObjectId,
@@ -29,6 +30,7 @@ pub struct GitChange {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct GitFileChange {
     /// The submodule's directory.
     pub dir: RelPath,
@@ -48,7 +50,7 @@ impl GitFileChange {
 
 impl GitChange {
     /// A change that leaves the state `id` as it is.
-    pub fn none(id: ObjectId, head: Head) -> Self {
+    pub(crate) fn none(id: ObjectId, head: Head) -> Self {
         Self {
             before: id,
             after: id,
@@ -63,12 +65,12 @@ impl GitChange {
     }
 
     /// Whether it changes the repo's own index, operation or refs.
-    pub fn changes_state(&self) -> bool {
+    pub(crate) fn changes_state(&self) -> bool {
         !self.index.is_empty() || self.merge || self.from != self.to || !self.branches.is_empty()
     }
 
     /// The rollback of this change.
-    pub fn inverted(&self) -> Self {
+    pub(crate) fn inverted(&self) -> Self {
         let back = |moved: &BranchMove| BranchMove {
             name: moved.name.clone(),
             from: moved.to.clone(),

@@ -75,7 +75,7 @@ impl GitState {
 
     /// Removes every trace of a path or directory, and returns the ids of the removed staged blobs.
     /// An operation with a patch of the path is removed too, since it cannot continue without that.
-    pub fn purge(&mut self, path: &RelPath) -> Vec<ObjectId> {
+    pub(crate) fn purge(&mut self, path: &RelPath) -> Vec<ObjectId> {
         if let Some(flags) = &mut self.flags {
             flags.assume_unchanged.remove_within(path);
             flags.skip_worktree.remove_within(path);
@@ -96,7 +96,7 @@ impl StagedEntry {
     }
 
     /// The fields that git's index holds, which leaves out our copy of the blob.
-    pub fn comparison_key(&self) -> (u8, u32, String, bool) {
+    pub(crate) fn comparison_key(&self) -> (u8, u32, String, bool) {
         (self.stage, self.mode, self.oid.clone(), self.intent_to_add)
     }
 }

@@ -8,6 +8,7 @@ use super::change::Change;
 use super::{CheckpointId, GitChange};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct RestoreJournal {
     pub target: CheckpointId,
     /// The safety checkpoints, which together hold every file that is replaced. There are several
@@ -30,7 +31,7 @@ pub struct RestoreJournal {
 impl RestoreJournal {
     /// Merges in a restore that a crash cut short, so that undo still returns to
     /// the state before that one.
-    pub fn after_interrupted(self, interrupted: Self) -> Self {
+    pub(crate) fn after_interrupted(self, interrupted: Self) -> Self {
         let mut changes: BTreeMap<_, _> =
             interrupted.changes.into_iter().map(|change| (change.path.clone(), change)).collect();
         for change in self.changes {

@@ -14,7 +14,7 @@ use super::bytes::Bytes;
 
 /// Directories nested deeper than this are listed as skipped. It bounds every
 /// recursion over a tree.
-pub const MAX_DEPTH: usize = 200;
+pub(crate) const MAX_DEPTH: usize = 200;
 
 /// Names joined by `/`, relative to a repo's root, which is the empty path.
 /// A directory sorts before everything in it.

@@ -15,6 +15,7 @@ use super::snapshot::{Context, Snapshot};
 const MAX_PREVIEW: usize = 8;
 
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Record {
     pub id: CheckpointId,
     pub repo: RepoId,
@@ -62,6 +63,7 @@ pub struct Details {
 /// What changed since the parent, worked out once so that `list` reads no trees.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct ChangeSummary {
     pub files_changed: u64,
     pub preview: Vec<FileChange>,
@@ -73,7 +75,7 @@ pub struct ChangeSummary {
 }
 
 impl ChangeSummary {
-    pub fn of(changes: &[Change], newer: &Context) -> Self {
+    pub(crate) fn of(changes: &[Change], newer: &Context) -> Self {
         let shown = show(changes, newer);
         Self {
             files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
@@ -83,7 +85,7 @@ impl ChangeSummary {
     }
 
     /// For a checkpoint that has no parent.
-    pub fn first(files: u64) -> Self {
+    pub(crate) fn first(files: u64) -> Self {
         Self { files_changed: files, ..Self::default() }
     }
 }

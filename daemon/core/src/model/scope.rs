@@ -16,7 +16,7 @@ impl Scope {
     }
 
     /// Whether anything that it covers is, or lies under, `dir`.
-    pub fn reaches(&self, dir: &RelPath) -> bool {
+    pub(crate) fn reaches(&self, dir: &RelPath) -> bool {
         self.covers(dir) || self.0.iter().any(|named| named.is_within(dir))
     }
 }

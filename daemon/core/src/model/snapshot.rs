@@ -9,6 +9,7 @@ use super::id::ObjectId;
 use super::path::RelPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Snapshot {
     pub tree: ObjectId,
     /// A [`Context`], as JSON.
@@ -21,6 +22,7 @@ pub struct Snapshot {
 /// held a path. It is kept apart so that the tree's id depends on the files alone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Context {
     /// Paths that were there and not ignored, and yet are not in the tree.
     pub omitted: Vec<(RelPath, Reason)>,
@@ -80,6 +82,6 @@ pub(crate) fn counts_as_skipped(reason: Reason) -> bool {
     matches!(reason, TooLarge | TooDeep | Unreadable | SpecialFile | Damaged)
 }
 
-pub fn skipped_to_wire((path, reason): &(RelPath, Reason)) -> Skipped {
+pub(crate) fn skipped_to_wire((path, reason): &(RelPath, Reason)) -> Skipped {
     Skipped { path: path.to_wire(), reason: *reason }
 }

@@ -3,14 +3,14 @@
 use super::RelPath;
 
 /// Every database file starts with these bytes.
-pub const HEADER: &[u8; 16] = b"SQLite format 3\0";
+pub(crate) const HEADER: &[u8; 16] = b"SQLite format 3\0";
 /// An index into the write-ahead log, which SQLite builds again when it is out of date.
-pub const SHARED_MEMORY: &[u8] = b"-shm";
+pub(crate) const SHARED_MEMORY: &[u8] = b"-shm";
 const SUFFIXES: [&[u8]; 3] = [b"-journal", b"-wal", SHARED_MEMORY];
 const SMALLEST_PAGE: u64 = 512;
 
 /// Rules out nearly every other file without reading it.
-pub fn has_database_size(size: u64) -> bool {
+pub(crate) fn has_database_size(size: u64) -> bool {
     size > 0 && size.is_multiple_of(SMALLEST_PAGE)
 }
 
@@ -20,7 +20,7 @@ pub fn database_of(path: &RelPath) -> Option<RelPath> {
 }
 
 /// The same for a file name.
-pub fn database_name(name: &[u8]) -> Option<&[u8]> {
+pub(crate) fn database_name(name: &[u8]) -> Option<&[u8]> {
     SUFFIXES
         .iter()
         .find_map(|suffix| name.strip_suffix(*suffix))

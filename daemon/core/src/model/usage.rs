@@ -11,7 +11,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn total(&self) -> u64 {
+    pub(crate) fn total(&self) -> u64 {
         self.required + self.optional.iter().sum::<u64>()
     }
 }

@@ -60,7 +60,7 @@ impl Store {
 }
 
 impl Batch<'_> {
-    pub fn put(&self, content: Vec<u8>) -> Result<ObjectId> {
+    pub(crate) fn put(&self, content: Vec<u8>) -> Result<ObjectId> {
         if content.len() as u64 > CHUNKED_ABOVE {
             let (id, _) = self.put_chunked(content.as_slice())?.map_err(Error::internal)?;
             return Ok(id);
@@ -70,13 +70,13 @@ impl Batch<'_> {
         Ok(id)
     }
 
-    pub fn put_json(&self, value: &impl serde::Serialize) -> Result<ObjectId> {
+    pub(crate) fn put_json(&self, value: &impl serde::Serialize) -> Result<ObjectId> {
         self.put(serde_json::to_vec(value).map_err(Error::internal)?)
     }
 
     /// Stores a stream of any length in bounded memory, and returns its id and size.
     /// The inner error is the reader's, and affects only this file. The outer is the store's.
-    pub fn put_stream(
+    pub(crate) fn put_stream(
         &self,
         mut reader: impl Read,
         expected_size: u64,

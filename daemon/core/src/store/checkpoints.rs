@@ -121,11 +121,9 @@ impl Store {
             sql.push(if filter.id_prefix.is_some() { " AND +repo = " } else { " AND repo = " })
                 .push_bind(repo);
         }
-        for (column, value) in [
-            ("name", filter.name),
-            ("kind", filter.kind.map(Kind::as_str)),
-            ("session", filter.session),
-        ] {
+        let kind = filter.kind.map(Kind::as_str);
+        for (column, value) in [("name", filter.name), ("kind", kind), ("session", filter.session)]
+        {
             if let Some(value) = value {
                 sql.push(format_args!(" AND {column} = ")).push_bind(value);
             }

@@ -38,7 +38,7 @@ pub use gc_guard::{GcGuard, Retained};
 pub use graph::{Object, Reference, Role};
 pub use history_lock::{HistoryLock, HistoryMutex};
 pub(crate) use mark::RepoSnapshots;
-pub use objects::CHUNKED_ABOVE;
+pub(crate) use objects::CHUNKED_ABOVE;
 use parking_lot::{Mutex, RwLock};
 use readers::Readers;
 pub use rewrite::PendingVacuum;

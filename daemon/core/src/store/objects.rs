@@ -12,7 +12,7 @@ use crate::tree::{Tree, Trees};
 
 /// Longer content is cut into chunks. A sweep looks for chunks only above this
 /// size, so it is part of the stored format.
-pub const CHUNKED_ABOVE: u64 = 1 << 20;
+pub(crate) const CHUNKED_ABOVE: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
 #[repr(i32)]
@@ -73,7 +73,7 @@ impl GcGuard<'_> {
         serde_json::from_slice(bytes).map_err(|_| self.found_damaged(id))
     }
 
-    pub fn verify(&self, id: ObjectId) -> Result<()> {
+    pub(crate) fn verify(&self, id: ObjectId) -> Result<()> {
         self.content(id)?.try_for_each(|piece| piece.map(drop))
     }
 
@@ -108,7 +108,7 @@ impl Store {
         self.damaged.read().contains(&id)
     }
 
-    pub fn has_objects_to_heal(&self) -> bool {
+    pub(crate) fn has_objects_to_heal(&self) -> bool {
         !self.damaged.read().is_empty()
     }
 
@@ -120,7 +120,7 @@ impl Store {
     }
 
     /// Grows whenever damage is found, so that scans know to read the affected files again.
-    pub fn damage_count(&self) -> u64 {
+    pub(crate) fn damage_count(&self) -> u64 {
         self.damage_count.load(Ordering::SeqCst)
     }
 

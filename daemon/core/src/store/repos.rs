@@ -54,14 +54,19 @@ impl Store {
     }
 
     /// The persisted stat cache, and the tree that it describes.
-    pub fn stat_cache(&self, repo: &RepoId) -> Result<Option<(ObjectId, ObjectId)>> {
+    pub(crate) fn stat_cache(&self, repo: &RepoId) -> Result<Option<(ObjectId, ObjectId)>> {
         let sql = "SELECT stat_cache, stat_tree FROM repos WHERE id = ? AND stat_cache IS NOT NULL";
         self.read(async |db| sqlx::query_as(sql).bind(repo).fetch_optional(db).await)
     }
 }
 
 impl Batch<'_> {
-    pub fn set_stat_cache(&self, repo: &RepoId, cache: ObjectId, tree: ObjectId) -> Result<()> {
+    pub(crate) fn set_stat_cache(
+        &self,
+        repo: &RepoId,
+        cache: ObjectId,
+        tree: ObjectId,
+    ) -> Result<()> {
         let sql = "UPDATE repos SET stat_cache = ?, stat_tree = ? WHERE id = ? AND watched";
         self.commit(async |db| {
             sqlx::query(sql).bind(cache).bind(tree).bind(repo).execute(db).await.map(drop)

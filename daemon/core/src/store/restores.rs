@@ -29,11 +29,11 @@ impl Store {
         self.read(async |db| sqlx::query_scalar(sql).bind(repo).fetch_all(db).await)
     }
 
-    pub fn begin_restore(&self, repo: &RepoId, journal: &RestoreJournal) -> Result<()> {
+    pub(crate) fn begin_restore(&self, repo: &RepoId, journal: &RestoreJournal) -> Result<()> {
         self.put_journal(repo, journal, false)
     }
 
-    pub fn finish_restore(&self, repo: &RepoId, journal: &RestoreJournal) -> Result<()> {
+    pub(crate) fn finish_restore(&self, repo: &RepoId, journal: &RestoreJournal) -> Result<()> {
         self.put_journal(repo, journal, true)
     }
 

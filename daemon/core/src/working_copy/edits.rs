@@ -6,6 +6,7 @@ use ckpt_api::config::Triggers;
 
 /// When the edits that no checkpoint holds yet were made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Edits {
     pub first: Instant,
     pub last: Instant,
@@ -16,7 +17,7 @@ impl Edits {
         Self { first: moment, last: moment }
     }
 
-    pub fn join(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+    pub(crate) fn join(a: Option<Self>, b: Option<Self>) -> Option<Self> {
         let (Some(a), Some(b)) = (a, b) else { return a.or(b) };
         Some(Self { first: a.first.min(b.first), last: a.last.max(b.last) })
     }

@@ -172,8 +172,8 @@ fn finding(edit: &Edit, changes: &[PinChange]) -> Finding {
         format!("{} from {} to {to}", old.name, old.version)
     });
     let described = quoted(&described.collect::<Vec<_>>().join(", "), 1000);
-    let more =
-        if changes.len() > 1 { format!(" and {} more", changes.len() - 1) } else { String::new() };
+    let others = changes.len() - 1;
+    let more = if others > 0 { format!(" and {others} more") } else { String::new() };
     let was = quoted(&first.old.version, 60);
     Finding {
         at: first.at.clone(),

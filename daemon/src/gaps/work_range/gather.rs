@@ -27,7 +27,7 @@ pub struct Gathered {
 }
 
 pub fn gather(now: &CurrentTree<'_>, range: &WorkRange) -> Result<Gathered> {
-    let mut sessions = now.store.sessions(&now.repo, "", MAX_ROWS)?;
+    let mut sessions = now.guard.sessions(&now.repo, "", MAX_ROWS)?;
     sessions.retain(|row| row.active_at > range.began || Some(&*row.id) == range.session_id());
     let (ours, others): (Vec<_>, Vec<_>) =
         sessions.into_iter().partition(|row| range.session_id().is_none_or(|id| id == row.id));
@@ -53,7 +53,7 @@ pub fn gather(now: &CurrentTree<'_>, range: &WorkRange) -> Result<Gathered> {
     evidence.commits = history.commits;
     evidence.note = note.as_ref().filter(|row| !row.derived).map(|row| row.note.clone());
     for session in ours {
-        let journal = now.store.journal(&now.repo, &session.id, MAX_JOURNAL_ENTRIES)?;
+        let journal = now.guard.journal(&now.repo, &session.id, MAX_JOURNAL_ENTRIES)?;
         evidence.journal.extend(journal.into_iter().filter(|entry| entry.at >= range.began));
         evidence.sessions.push(session.state);
     }

@@ -33,7 +33,7 @@ impl WorkRange {
     }
 
     pub fn of_session(now: &CurrentTree<'_>, session: SessionRow) -> Result<Self> {
-        let store = now.store;
+        let store = &now.guard;
         let first = session.state.first_checkpoint.clone().map(CheckpointId);
         let base = match first.map(|id| store.checkpoint(&id)).transpose()?.flatten() {
             Some(first) => first,
@@ -58,16 +58,16 @@ impl WorkRange {
     /// The session of the agent that is at work. If there is none, the last work that changed files:
     /// either a session, or the edits made since one ended.
     pub fn latest(now: &CurrentTree<'_>) -> Result<Self> {
-        let open = now.store.open_sessions(&now.repo)?.into_iter().filter(is_agent);
+        let open = now.guard.open_sessions(&now.repo)?.into_iter().filter(is_agent);
         if let Some(session) = open.max_by_key(|row| (row.state.editing_steps > 0, row.active_at)) {
             return Self::of_session(now, session);
         }
         let ends = Filter { kind: Some(Kind::SessionEnd), ..Filter::repo(&now.repo) };
-        for end in now.store.checkpoints(ends, MAX_ROWS)? {
+        for end in now.guard.checkpoints(ends, MAX_ROWS)? {
             if !now.edits_since(&end)?.is_empty() {
                 return Ok(Self::since(end));
             }
-            let session = end.session.map(|id| now.store.session(&now.repo, &id)).transpose()?;
+            let session = end.session.map(|id| now.guard.session(&now.repo, &id)).transpose()?;
             if let Some(session) = session.flatten().filter(is_agent) {
                 let range = Self::of_session(now, session)?;
                 if !now.edits_since(&range.base)?.is_empty() {
@@ -104,7 +104,7 @@ impl WorkRange {
                     && self.end.as_ref().is_none_or(|end| row.record.order < end.order)
             }
         };
-        let notes = now.store.notes(&now.repo, MAX_ROWS)?;
+        let notes = now.guard.notes(&now.repo, MAX_ROWS)?;
         Ok(notes.into_iter().filter(is_ours).max_by_key(|row| (!row.derived, row.record.order)))
     }
 }
@@ -116,12 +116,12 @@ fn is_agent(session: &SessionRow) -> bool {
 
 /// The newest checkpoint made by this time, or else the oldest of all.
 fn state_at(now: &CurrentTree<'_>, time: DateTime<Utc>) -> Result<Record> {
-    let newest = now.store.newest(Filter { made_by: Some(time), ..Filter::repo(&now.repo) })?;
+    let newest = now.guard.newest(Filter { made_by: Some(time), ..Filter::repo(&now.repo) })?;
     newest.map_or_else(|| oldest(now), Ok)
 }
 
 fn oldest(now: &CurrentTree<'_>) -> Result<Record> {
-    now.store.oldest(&now.repo)?.ok_or_else(|| {
+    now.guard.oldest(&now.repo)?.ok_or_else(|| {
         Error::new(Code::UnknownRef, "this repo has no checkpoints", "Run `ckptctl watch` first.")
     })
 }

@@ -182,9 +182,7 @@ fn saved_spellings(
 }
 
 fn outside(root: &Path, path: &Path) -> Error {
-    Error::new(
-        Code::OutsideRepo,
-        format!("{} is outside the repo {}", path.display(), root.display()),
-        "Give a path inside it, or name another repo with `-C DIR`.",
-    )
+    let message = format!("{} is outside the repo {}", path.display(), root.display());
+    let hint = "Give a path inside it, or name another repo with `-C DIR`.";
+    Error::new(Code::OutsideRepo, message, hint)
 }

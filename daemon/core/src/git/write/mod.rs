@@ -26,22 +26,19 @@ use crate::model::GitChange;
 use crate::store::GcGuard;
 
 /// Whether git can be run on this repo.
-pub fn can_write(git: &GitDirs) -> Result<()> {
+pub(crate) fn can_write(git: &GitDirs) -> Result<()> {
     Plumbing::new(git, &TimeBudget::for_reading(git)).run(&["rev-parse", "--git-dir"]).map(drop)
 }
 
-pub fn branch_is_checked_out_elsewhere(git: &GitDirs, branch: &str) -> Result<bool> {
-    let listing = Plumbing::new(git, &TimeBudget::for_reading(git)).run(&[
-        "worktree",
-        "list",
-        "--porcelain",
-    ])?;
+pub(crate) fn branch_is_checked_out_elsewhere(git: &GitDirs, branch: &str) -> Result<bool> {
+    let budget = TimeBudget::for_reading(git);
+    let listing = Plumbing::new(git, &budget).run(&["worktree", "list", "--porcelain"])?;
     Ok(listing.lines().any(|line| line == format!("branch refs/heads/{branch}").as_bytes()))
 }
 
 /// Sets the parts of git's state that `change` names to `change.after`. It is idempotent.
 /// `root` need not be a git repo, since one below it may have submodules.
-pub fn apply(guard: &GcGuard<'_>, root: &Path, change: &GitChange) -> Result<()> {
+pub(crate) fn apply(guard: &GcGuard<'_>, root: &Path, change: &GitChange) -> Result<()> {
     for file in &change.git_files {
         git_files::write(root, file)?;
     }

@@ -28,7 +28,7 @@ pub struct Flagged(BTreeSet<RelPath>);
 
 impl Flagged {
     /// Takes every path in the index, with whether it has the flag.
-    pub fn new<'a>(entries: impl Iterator<Item = (&'a RelPath, bool)> + Clone) -> Self {
+    pub(crate) fn new<'a>(entries: impl Iterator<Item = (&'a RelPath, bool)> + Clone) -> Self {
         if entries.clone().all(|(_, is_set)| !is_set) {
             return Self::default();
         }
@@ -44,12 +44,12 @@ impl Flagged {
         Self(tops.into_iter().map(RelPath::new).collect())
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Only meaningful for a path that was in the index.
-    pub fn contains(&self, path: &RelPath) -> bool {
+    pub(crate) fn contains(&self, path: &RelPath) -> bool {
         !self.is_empty()
             && (self.0.contains(path) || path.ancestors().any(|dir| self.0.contains(&dir)))
     }

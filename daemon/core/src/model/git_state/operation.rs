@@ -27,7 +27,7 @@ pub enum Operation {
 
 impl Operation {
     /// The outermost one: a rebase that has stopped at a merge is a rebase.
-    pub fn of(files: &OperationFiles) -> Option<Self> {
+    pub(crate) fn of(files: &OperationFiles) -> Option<Self> {
         let has = |name: &str| files.contains_key(name);
         let has_dir = |dir: &str| files.keys().any(|name| name.starts_with(dir));
         let is_reverting = |todo: &Bytes| todo.starts_with(b"revert");
@@ -105,7 +105,7 @@ impl<'a> OperationFacts<'a> {
     }
 
     /// The commits that it needs in order to continue. Some ids may be abbreviated.
-    pub fn commits(self) -> BTreeSet<&'a str> {
+    pub(crate) fn commits(self) -> BTreeSet<&'a str> {
         let mut words: Vec<&[u8]> = Vec::new();
         for (name, content) in self.0 {
             let last = name.rsplit('/').next().unwrap_or_default();

@@ -66,7 +66,7 @@ pub struct Applier<'a> {
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(
+    pub(crate) fn new(
         guard: &'a GcGuard<'a>,
         root: &'a DirHandle,
         progress: &'a Progress,
@@ -96,13 +96,13 @@ impl<'a> Applier<'a> {
     }
 
     /// Files that come back get the owners, attributes and links that they had before earlier restores.
-    pub fn reuse_originals(&mut self, earlier: Originals) {
+    pub(crate) fn reuse_originals(&mut self, earlier: Originals) {
         self.originals = earlier.0;
     }
 
     /// What a later undo cannot read from the disk. A replaced file has kept its owner and
     /// attributes, so it is included only if it had hard links.
-    pub fn into_originals(mut self) -> Originals {
+    pub(crate) fn into_originals(mut self) -> Originals {
         self.originals.retain(|path, original| {
             let is_replaced = self.done.get(path).is_some_and(|change| change.after.is_some());
             original.is_worth_remembering() && (!is_replaced || original.linked_as.is_some())
@@ -111,7 +111,7 @@ impl<'a> Applier<'a> {
     }
 
     /// When it returns, all that it did is on disk.
-    pub fn apply(&mut self, changes: &[Change]) -> Result<()> {
+    pub(crate) fn apply(&mut self, changes: &[Change]) -> Result<()> {
         let _job = self.progress.start("restoring", Some(changes.len() as u64));
         let outcome = self.run(changes);
         if outcome.is_err() || self.first_failure.is_some() {
@@ -124,7 +124,7 @@ impl<'a> Applier<'a> {
     }
 
     /// Takes back what [`Self::apply`] did, except for paths that have been edited since.
-    pub fn roll_back(&mut self) -> Result<()> {
+    pub(crate) fn roll_back(&mut self) -> Result<()> {
         let changes: Vec<Change> =
             std::mem::take(&mut self.done).values().map(Change::inverted).collect();
         self.continue_on_error = true;

@@ -14,6 +14,7 @@ use crate::store::GcGuard;
 
 const MAX_CONFLICTS_IN_ERROR: usize = 10;
 
+#[non_exhaustive]
 pub struct RestorePlan {
     pub target: Record,
     /// Sorted by path.
@@ -89,7 +90,7 @@ impl RestorePlan {
         self.warnings.push(Warning::Text(text));
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         let changes_git = self.git.as_ref().is_some_and(|git| {
             !git.index.is_empty() || git.merge || git.from != git.to || !git.git_files.is_empty()
         });

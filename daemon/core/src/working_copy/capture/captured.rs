@@ -14,6 +14,7 @@ use crate::model::{Context, GitState, RelPath, Snapshot};
 use crate::store::Batch;
 
 /// A repo as one scan found it.
+#[non_exhaustive]
 pub struct Capture {
     pub root: Arc<Dir>,
     pub snapshot: Snapshot,

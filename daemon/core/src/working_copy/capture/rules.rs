@@ -11,7 +11,7 @@ use crate::git::Tracked;
 use crate::model::{MAX_DEPTH, RelPath, RepoRules, is_git_name, is_other_vcs_name};
 use crate::working_copy::observed::ObservedPaths;
 
-pub const IGNORE_FILE: &[u8] = b".gitignore";
+pub(crate) const IGNORE_FILE: &[u8] = b".gitignore";
 /// A directory that holds one of these is a cache.
 pub(super) const CACHE_TAG_FILES: [&[u8]; 2] = [b"CACHEDIR.TAG", b"pyvenv.cfg"];
 
@@ -58,7 +58,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn new(
+    pub(crate) fn new(
         exclude: &[String],
         rescue: &[String],
         context_files: &[String],

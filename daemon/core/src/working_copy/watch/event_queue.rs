@@ -193,7 +193,7 @@ impl EventQueue {
         self.pending.lock().activity.busy_files(Instant::now())
     }
 
-    pub fn next_writes_due(&self) -> HashMap<RelPath, Instant> {
+    pub(crate) fn next_writes_due(&self) -> HashMap<RelPath, Instant> {
         self.pending.lock().activity.next_writes_due()
     }
 
