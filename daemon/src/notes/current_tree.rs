@@ -30,7 +30,6 @@ impl<'a> CurrentTree<'a> {
         Ok(Self {
             guard: repo.store.gc_guard(),
             capture: repo.refresh(Depth::Changes)?,
-
             repo: repo.id.clone(),
             root: repo.root.clone(),
             observed: repo.observed_paths(),

@@ -80,7 +80,7 @@ fn select_checkpoint(guard: &GcGuard<'_>, record: &Record, scope: &Scope) -> Res
         let hint = "Pick a later checkpoint from `ckptctl list --all`.";
         return Err(Error::new(Code::NothingToUndo, message, hint));
     };
-    require_paths(guard, &scope, &[before.snapshot.tree, after.snapshot.tree])?;
+    require_paths(guard, scope, &[before.snapshot.tree, after.snapshot.tree])?;
     let id = after.short_id();
     let mut warnings = Vec::new();
     if after.id != record.id {

@@ -1,7 +1,7 @@
 //! Git's state: read for every capture, and written only by a restore.
 //!
 //! A [`Reader`] answers questions about a repo, through libgit2 or else git's plumbing commands.
-//! [`GitView`] keeps the answers that a capture needs, and [`apply`] writes a saved state back.
+//! [`GitView`] keeps the answers that a capture needs, and `apply` writes a saved state back.
 
 mod command;
 mod config;

@@ -16,7 +16,7 @@ use crate::tree::{Trees, diff, require_paths};
 /// stored copy may be inconsistent is left out unless it is named.
 pub fn into_directory(guard: &GcGuard<'_>, target: &Record, named: &Scope) -> Result<RestorePlan> {
     let tree = target.snapshot.tree;
-    require_paths(guard, &named, &[tree])?;
+    require_paths(guard, named, &[tree])?;
     let databases = Databases { trees: guard, guard, root: None, now: tree, source: tree };
     let with_database_files = |paths: &Scope| -> Result<Vec<RelPath>> {
         let mut held = Vec::new();
@@ -45,7 +45,7 @@ pub fn export(
     is_wanted: impl Fn(&Change) -> bool,
 ) -> Result<RestorePlan> {
     let tree = target.snapshot.tree;
-    require_paths(guard, &scope, &[tree])?;
+    require_paths(guard, scope, &[tree])?;
     let mut changes = diff(guard, None, Some(tree), scope).map_err(in_checkpoint(target))?;
     changes.retain(is_wanted);
     Ok(RestorePlan { changes, ..RestorePlan::new(target) })

@@ -77,7 +77,7 @@ impl<'a> Planner<'a> {
     /// Makes the paths in `scope` as they were at `target`.
     pub fn restore(self, target: &Record, scope: &Scope, git: GitOptions) -> Result<RestorePlan> {
         let git = git::plan_restore(self.work_tree, target, scope, git)?;
-        require_paths(&self.trees, &scope, &[target.snapshot.tree, self.now().tree])?;
+        require_paths(&self.trees, scope, &[target.snapshot.tree, self.now().tree])?;
         let mut draft = self.draft_towards(target, scope).map_err(in_checkpoint(target))?;
         draft.named = scope.clone();
         draft.plan.git = git.change;
