@@ -13,6 +13,7 @@ use ckpt_core::working_copy::Depth;
 
 use crate::error::Result;
 use crate::maintenance::Maintenance;
+use crate::repos::reservations::has_unfinished_bisect;
 use crate::repos::{Daemon, Repo, paths};
 use crate::wire::{self, ToWire};
 
@@ -81,7 +82,10 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
         None => RepoState::Watched,
     };
     let mut problems = Vec::new();
-    if health.restore_interrupted {
+    if health.restore_interrupted && has_unfinished_bisect(&daemon.store, repo) {
+        let message = "a bisect was interrupted, so the work tree has files of an older state";
+        problems.push(Problem::new(message, "Run `ckptctl undo` to get your own files back."));
+    } else if health.restore_interrupted {
         let hint = "Run the restore again to finish it, or `ckptctl undo` to go back to before it.";
         let message = "a restore was interrupted, so the files are partly old and partly new";
         problems.push(Problem::new(message, hint));

@@ -10,7 +10,7 @@ use ckpt_api::{
 use super::delete::delete_checkpoints;
 use super::state::Maintenance;
 use crate::error::{Error, Result};
-use crate::repos::reservations::reserved_from;
+use crate::repos::reservations::{has_unfinished_bisect, reserved_from};
 use crate::repos::resolve::{self, Found, resolve};
 use crate::repos::{Daemon, Repo};
 use crate::wire::ToWire;
@@ -82,11 +82,16 @@ pub fn unwatch(daemon: &Arc<Daemon>, request: UnwatchRequest) -> Result<UnwatchR
     let repo = daemon.repo(&request.place)?;
     let was_watched = repo.is_watched();
     let checkpoints = daemon.store.count_checkpoints(&repo.id)?;
+    if request.forget {
+        require_no_bisect(daemon, &repo)?;
+    }
     if !request.dry_run {
         daemon.stop_watching(&repo)?;
         let history_lock = repo.lock_history(daemon)?;
         let _locked = repo.lock(daemon)?;
         if request.forget {
+            // One may have begun before the locks were taken.
+            require_no_bisect(daemon, &repo)?;
             daemon.store.forget_history(&history_lock)?;
             Maintenance::of(daemon).request_sweep();
         }
@@ -98,4 +103,14 @@ pub fn unwatch(daemon: &Arc<Daemon>, request: UnwatchRequest) -> Result<UnwatchR
         forget: request.forget,
         checkpoints,
     })
+}
+
+/// While a bisect has an older state in the work tree, the user's own files are only in the history.
+fn require_no_bisect(daemon: &Daemon, repo: &Repo) -> Result<()> {
+    if reserved_from(repo).is_none() && !has_unfinished_bisect(&daemon.store, repo) {
+        return Ok(());
+    }
+    let message = "a bisect is using this history; nothing was deleted";
+    let hint = "Wait for it to end. If it was interrupted, run `ckptctl undo`.";
+    Err(Error::new(Code::Bisect, message, hint))
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 
 use ckpt_api::is_alive;
 use ckpt_core::model::Order;
+use ckpt_core::store::Store;
 use parking_lot::Mutex;
 
 use super::repo::Repo;
@@ -40,6 +41,11 @@ pub fn reserved_from(repo: &Repo) -> Option<Order> {
 /// The process that has reserved the work tree.
 pub fn work_tree_holder(repo: &Repo) -> Option<u32> {
     all(repo).into_iter().find(|one| one.has_work_tree).map(|one| one.pid)
+}
+
+/// Whether the work tree has an older state, from a bisect that is under way or that a crash ended.
+pub fn has_unfinished_bisect(store: &Store, repo: &Repo) -> bool {
+    matches!(store.unfinished_restore(&repo.id), Ok(Some(journal)) if journal.is_bisect)
 }
 
 fn all(repo: &Repo) -> Vec<Reservation> {

@@ -231,3 +231,29 @@ fn after_a_crash_the_work_tree_returns_even_if_the_checkpoint_of_its_start_is_go
     t.post("bisect/end", json!({"pid": pid})).unwrap();
     assert_eq!(t.read("a"), "start");
 }
+
+/// Leaves a bisect with the older of two states in the work tree. Only the newer one has `work`.
+fn paused_at_the_older_state() -> Sandbox {
+    let t = Sandbox::watched();
+    t.sh("save good; echo precious >work; save");
+    let pid = std::process::id();
+    let states =
+        t.post("bisect/start", json!({"pid": pid, "good": "good"})).unwrap()["states"].take();
+    t.post("bisect/step", json!({"pid": pid, "checkpoint": states[0]})).unwrap();
+    assert!(!t.has("work"));
+    t
+}
+
+#[test]
+fn history_cannot_be_forgotten_until_the_work_tree_is_back() {
+    let t = paused_at_the_older_state();
+    assert_says(&t.fails("ckptctl unwatch --forget --yes"), &["a bisect is using"]);
+    assert_eq!(t.repo_status()["state"], "watched");
+
+    t.end_daemon(t.pid(), Signal::KILL);
+    assert_says(&t.fails("ckptctl unwatch --forget --yes"), &["a bisect is using"]);
+    assert_says(&t.sh("ckptctl status"), &["a bisect was interrupted", "ckptctl undo"]);
+
+    t.sh("undo; ckptctl unwatch --forget --yes");
+    assert_eq!(t.read("work"), "precious");
+}
