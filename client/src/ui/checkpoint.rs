@@ -56,7 +56,7 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
         "marker" => "automatically when a test report was written",
         "restore" => "automatically as part of a restore, revert or undo",
         "purge" => "automatically before a purge",
-        "bisect" => "automatically during a bisect",
+        "bisect" => "while a bisect had an older state in the work tree",
         other => &format!("by {other}"),
     };
     match checkpoint.kind {

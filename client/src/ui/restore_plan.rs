@@ -37,6 +37,8 @@ impl Planned for RestoreReply {
             });
             let verb = if self.question().is_some() {
                 "Taking back"
+            } else if !revert.unattributed.is_empty() {
+                "No change can safely be taken back of"
             } else {
                 "There is nothing left to take back of"
             };

@@ -9,7 +9,7 @@ use ckpt_core::model::{Change, Record, RelPath};
 use ckpt_core::store::{Filter, HistoryLock};
 
 use super::checkout::{check_out, files_in_use, reset};
-use super::state::{self, Location, bisects};
+use super::state::{self, Location, bisects, is_step_kind};
 use super::written::{Written, written_since};
 use crate::error::{Error, Result};
 use crate::maintenance::delete::delete_checkpoints;
@@ -153,8 +153,9 @@ fn delete_step_checkpoints(
     let history = repo.store.checkpoints(Filter::repo(repo.id), u32::MAX)?;
     let later = &history[..history.partition_point(|record| record.order > start.order)];
     let mut unneeded = Vec::new();
-    for record in later.iter().filter(|record| record.is_bisect_checkout() && !record.pinned) {
-        if written.iter().all(|version| version.holder != record.id) {
+    for record in later {
+        let is_step = record.is_bisect_checkout() && is_step_kind(record.kind);
+        if is_step && !record.pinned && written.iter().all(|version| version.holder != record.id) {
             unneeded.push(record.id.clone());
         }
     }

@@ -52,8 +52,7 @@ pub fn register(repo: &Repo, pid: u32, from: Order, location: Location) {
 
 /// Marks the checkpoints that are made while a bisect has an older state in the work tree.
 pub fn relabel(repo: &LockedRepo<'_>, label: Label) -> Label {
-    let is_automatic = matches!(label.kind, Kind::Auto | Kind::PreRestoreSafety);
-    if !is_automatic || work_tree_holder(repo.repo).is_none() {
+    if work_tree_holder(repo.repo).is_none() {
         return label;
     }
     if sessions::has_open_tool_call(repo) {
@@ -61,5 +60,11 @@ pub fn relabel(repo: &LockedRepo<'_>, label: Label) -> Label {
             bisect.saw_tool_call = true;
         }
     }
-    Label { origin: Origin::Bisect, session: None, ..label }
+    let session = if is_step_kind(label.kind) { None } else { label.session };
+    Label { origin: Origin::Bisect, session, ..label }
+}
+
+/// The kinds that a bisect's own checkouts make. Somebody asked for the others, so those stay.
+pub fn is_step_kind(kind: Kind) -> bool {
+    matches!(kind, Kind::Auto | Kind::PreRestoreSafety)
 }

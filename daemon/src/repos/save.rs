@@ -87,6 +87,9 @@ fn save_checkpoint(
     let mut locked = repo.lock(daemon)?;
     let Committed { record, duplicate, .. } = locked.checkpoint(label, depth)?;
     let mut warnings = daemon.warnings(repo);
+    if record.is_bisect_checkout() {
+        warnings.push("a bisect has an older state in the work tree, and that was saved".into());
+    }
     // Whoever saves from inside an ignored directory believes that it is being saved.
     if let Ok(dir) = place.absolute_path()
         && dir.is_dir()

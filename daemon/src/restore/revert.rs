@@ -113,7 +113,7 @@ fn select_session(
     let Calls { known: calls, lost } = calls(guard, repo, session)?;
     let mut unattributed = BTreeMap::new();
     for path in lost.into_iter().filter(|path| scope.covers(path)) {
-        unattributed.insert(path, "the checkpoints of that tool call have been pruned");
+        unattributed.insert(path, "the checkpoints of that tool call are no longer in the history");
     }
     let is_labelled = |record: &Record| record.session.as_deref() == Some(session);
     let mut steps = Vec::new();

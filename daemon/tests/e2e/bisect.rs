@@ -257,3 +257,15 @@ fn history_cannot_be_forgotten_until_the_work_tree_is_back() {
     t.sh("undo; ckptctl unwatch --forget --yes");
     assert_eq!(t.read("work"), "precious");
 }
+
+#[test]
+fn a_checkpoint_that_is_asked_for_during_a_bisect_stays_but_is_nobodys_edit() {
+    let t = paused_at_the_older_state();
+    assert_says(&t.sh("echo mine >new; ckptctl save meanwhile 2>&1"), &["an older state"]);
+    t.sh("ckptctl event session-end");
+    let ended = t.post("bisect/end", json!({"pid": std::process::id()})).unwrap();
+
+    assert_eq!(ended["written"][0]["path"], "new");
+    assert_eq!(t.sh("ckptctl cat meanwhile new; cat work"), "mine\nprecious\n");
+    assert_eq!(t.json("log work")["versions"].as_array().unwrap().len(), 1);
+}
