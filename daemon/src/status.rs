@@ -171,7 +171,7 @@ pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
             repo: repo.map(|repo| repo.to_wire()),
             protected: false,
             reason: None,
-            explanation: "it is in no watched repo".into(),
+            explanation: "it is not in a watched repo".into(),
             hint: Some("Run `ckptctl watch` in its project.".into()),
         });
     };

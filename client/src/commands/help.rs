@@ -44,7 +44,8 @@ const RECOVERY: &str = "\
                    ckptctl restore REF -- PATH   brings one back
   A prompt's work  ckptctl sessions [ID]         lists prompts and checkpoints
                    ckptctl restore REF           brings all the files back
-  A commit         ckptctl restore REF --head    moves the branch back too";
+  A commit         ckptctl restore REF --head    if REF was saved after it
+                   git reflog                    finds one that no REF has";
 
 const REFS: &str = "\
 A REF is a checkpoint's id (4 characters are enough), its name, a kind such as

@@ -108,7 +108,7 @@ pub enum Command {
     Bisect(bisect::BisectArgs),
     /// Make a git commit of a checkpoint, as a tag or a branch
     Export(export::ExportArgs),
-    /// Erase a path or a text from all history, and from the disk
+    /// Erase a path or a text from all history, and its bytes from the store
     Purge(purge::PurgeArgs),
     /// Reverse the last restore or revert; run it again to redo
     Undo(undo::UndoArgs),

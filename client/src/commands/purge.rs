@@ -66,7 +66,7 @@ impl Planned for PurgeReply {
         let versions = count(self.versions, "version");
         let checkpoints = count(self.checkpoints, "checkpoint");
         out.line(format!(
-            "To erase: {}, in {versions} in {checkpoints}, pinned ones too.",
+            "To erase: {}. It has {versions} in {checkpoints}, counting pinned ones.",
             self.path
         ));
         let heading = "These paths hold the same content, or a part of it, so those bytes stay until they are purged too:";

@@ -8,7 +8,7 @@ use ckpt_api::config::{self, Config, REPO_FILE, Source};
 use ckpt_api::{Code, Consent, PruneReply, Verdict, text};
 use ckpt_core::clock;
 use ckpt_core::maintenance::prune::{Decision, PrunePlan, apply_size_cap};
-use ckpt_core::maintenance::retention::Circumstances;
+use ckpt_core::maintenance::retention::RetentionInput;
 use ckpt_core::model::{ObjectId, Record, RelPath};
 use ckpt_core::store::GcGuard;
 use ckpt_core::tree::Trees;
@@ -116,7 +116,7 @@ fn plan_repo(daemon: &Daemon, guard: &GcGuard<'_>, repo: &Repo) -> Result<PruneP
     // In this order: a tool call is written to the journal before it stops using its checkpoint.
     let in_use = repo.checkpoints_in_use();
     let needed_by_sessions = guard.needed_by_sessions(&repo.id)?;
-    let circumstances = Circumstances {
+    let input = RetentionInput {
         now: clock::now(),
         policy: &deleted_config.as_ref().unwrap_or(&settings.config).retention,
         needed_by_undo: &guard.needed_by_undo(&repo.id)?,
@@ -126,7 +126,7 @@ fn plan_repo(daemon: &Daemon, guard: &GcGuard<'_>, repo: &Repo) -> Result<PruneP
         missing_since: repo.row().missing_since,
         config_is_broken: settings.broken.is_some(),
     };
-    Ok(PrunePlan::new(repo.id.clone(), records, &circumstances))
+    Ok(PrunePlan::new(repo.id.clone(), records, &input))
 }
 
 /// Returns a warning if the cap cannot be met.

@@ -33,7 +33,7 @@ impl Daemon {
     /// The known repo that a request is about.
     pub fn repo(self: &Arc<Self>, place: &Place) -> Result<Arc<Repo>> {
         self.find_repo(place)?.ok_or_else(|| {
-            not_watched(&place.absolute_path().unwrap_or_default(), "is in no watched repo")
+            not_watched(&place.absolute_path().unwrap_or_default(), "is not in a watched repo")
         })
     }
 
@@ -91,7 +91,7 @@ impl Daemon {
             match (&known, top) {
                 (Some(repo), _) => return Err(not_watched(&repo.root(), "was unwatched")),
                 (None, Some(_)) if self.settings().config.triggers.auto_watch => {}
-                (None, _) => return Err(not_watched(&path, "is in no watched repo")),
+                (None, _) => return Err(not_watched(&path, "is not in a watched repo")),
             }
         }
         // A nested git repo gets its own history if it is named, or if the outer one is unwatched.

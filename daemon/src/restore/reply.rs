@@ -17,7 +17,8 @@ pub fn describe(repo: &Repo, plan: &RestorePlan, into: &Path) -> ckpt_api::Resto
     let git = plan.git.as_ref();
     let git_files = git.iter().flat_map(|git| &git.git_files).map(GitFileChange::to_wire);
     let skipped = |(path, &reason): (&RelPath, _)| Skipped { path: path.to_wire(), reason };
-    let conflicts: Vec<Snag> = plan.conflicts.iter().map(|(path, why)| snag(path, why)).collect();
+    let conflicts: Vec<Snag> =
+        plan.conflicts.iter().map(|(path, why)| path_with_reason(path, why)).collect();
     ckpt_api::RestorePlan {
         id: plan.id(),
         target: plan.target.to_wire(repo.to_wire()),
@@ -55,7 +56,7 @@ pub fn describe_in_work_tree(
     Ok(shown)
 }
 
-pub fn snag(path: &RelPath, why: &str) -> Snag {
+pub fn path_with_reason(path: &RelPath, why: &str) -> Snag {
     Snag { path: path.to_wire(), why: why.into() }
 }
 

@@ -10,7 +10,7 @@ use ckpt_core::restore::plan::{Planner, RevertStep};
 use ckpt_core::store::GcGuard;
 use ckpt_core::tree::{diff, require_paths};
 
-use super::reply::snag;
+use super::reply::path_with_reason;
 use super::run::{Restore, run};
 use crate::error::{Error, Result};
 use crate::repos::resolve::{self, resolve};
@@ -149,7 +149,7 @@ fn select_session(
         target: target.clone(),
         steps,
         session: Some(session.into()),
-        unattributed: unattributed.iter().map(|(path, why)| snag(path, why)).collect(),
+        unattributed: unattributed.iter().map(|(path, why)| path_with_reason(path, why)).collect(),
         warnings: Vec::new(),
     })
 }

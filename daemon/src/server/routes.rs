@@ -158,7 +158,7 @@ api! {
     post DELETE delete() [body: DeleteRequest] -> DeleteReply = history::delete;
     /// Plan or run a prune.
     post PRUNE prune() [body: PruneRequest] -> PruneReply = history::prune;
-    /// Verify the store, and mend it.
+    /// Verify the store, and repair it.
     post CHECK check() [body: CheckRequest] -> CheckReply = crate::maintenance::check::check;
     /// Report on the store and the repos.
     get STATUS status(place: Place) -> StatusReply = status::status;

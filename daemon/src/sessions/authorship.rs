@@ -16,7 +16,7 @@ pub struct Call {
 pub enum Author {
     Session,
     Other,
-    /// It may be the session's, for all that is known.
+    /// It may or may not be the session's. The text says why that is unknown.
     Unknown(&'static str),
 }
 

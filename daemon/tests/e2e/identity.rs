@@ -47,7 +47,7 @@ fn an_unrelated_project_at_an_old_path_starts_its_own_history() {
 fn a_plain_directory_works_without_git() {
     let t = Sandbox::empty();
     t.sh("mkdir d; echo 1 >d/x; echo '*.o' >.gitignore; touch y.o");
-    assert_says(&t.fails("ckptctl event pre-deploy"), &["no watched repo", "ckptctl watch"]);
+    assert_says(&t.fails("ckptctl event pre-deploy"), &["not in a watched repo", "ckptctl watch"]);
     assert!(t.json("save A")["git"].is_null());
     assert_eq!(t.paths_of("A"), ".gitignore d d/x");
     t.sh("cd ..; mv repo moved; rm moved/d/x; cd moved/d; restore A; test -f x");

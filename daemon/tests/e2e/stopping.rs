@@ -142,5 +142,8 @@ fn a_spooled_hook_that_can_never_run_is_logged_and_dropped() {
     let t = Sandbox::watched();
     spool_session_end(&t, "lost", "home");
     wait_for("the hook to go", || !t.has("../ckpt/spool/lost"));
-    assert_says(&t.read("../ckpt/ckptd.log"), &["dropped the spooled hook", "no watched repo"]);
+    assert_says(
+        &t.read("../ckpt/ckptd.log"),
+        &["dropped the spooled hook", "not in a watched repo"],
+    );
 }

@@ -6,7 +6,7 @@ use ckpt_api::Fate;
 
 use super::file_walker::FileWalker;
 use super::retention::size_cap::{eviction_rank, may_evict, share_out};
-use super::retention::{self, Circumstances};
+use super::retention::{self, RetentionInput};
 use crate::error::Result;
 use crate::model::{CheckpointId, Record, RelPath, RepoId, Usage};
 use crate::store::{GcGuard, RepoSnapshots, Role};
@@ -39,9 +39,9 @@ pub struct OverCap {
 
 impl PrunePlan {
     /// Applies the repo's own limits.
-    pub fn new(repo: RepoId, newest_first: Vec<Record>, circumstances: &Circumstances<'_>) -> Self {
-        let fates = retention::plan(&newest_first, circumstances);
-        let ages = retention::ages(&newest_first, circumstances.now);
+    pub fn new(repo: RepoId, newest_first: Vec<Record>, input: &RetentionInput<'_>) -> Self {
+        let fates = retention::plan(&newest_first, input);
+        let ages = retention::ages(&newest_first, input.now);
         let mut decisions = Vec::new();
         for ((record, fate), age) in newest_first.into_iter().zip(fates).zip(ages) {
             decisions.push(Decision { record, fate, is_evictable: may_evict(fate, age) });

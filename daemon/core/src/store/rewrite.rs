@@ -58,7 +58,7 @@ impl Batch<'_> {
     }
 }
 
-/// The requests for a vacuum up to some moment. A sweep that begins then covers no later request.
+/// The vacuums that had been requested when a sweep began. A later request needs another sweep.
 #[derive(Clone, Copy)]
 pub struct PendingVacuum {
     requests: u64,

@@ -12,7 +12,7 @@ use ckpt_core::history::Label;
 use ckpt_core::maintenance::check::{Lost, drop_lost, find_lost, repair_from};
 use ckpt_core::maintenance::prune::{PrunePlan, apply_size_cap};
 use ckpt_core::maintenance::purge::Purge;
-use ckpt_core::maintenance::retention::Circumstances;
+use ckpt_core::maintenance::retention::RetentionInput;
 use ckpt_core::model::{ObjectId, Origin, Record, RelPath};
 
 use crate::fixture::{Fixture, files};
@@ -28,7 +28,7 @@ fn random_bytes(count: usize) -> Vec<u8> {
 
 /// What a prune with the default settings would do, that many days from now.
 fn plan_in_days(repo: &Fixture, days: i64) -> PrunePlan {
-    let circumstances = Circumstances {
+    let input = RetentionInput {
         now: clock::now() + TimeDelta::days(days),
         policy: &Retention::default(),
         needed_by_undo: &[],
@@ -38,7 +38,7 @@ fn plan_in_days(repo: &Fixture, days: i64) -> PrunePlan {
         missing_since: None,
         config_is_broken: false,
     };
-    PrunePlan::new(repo.id.clone(), repo.checkpoints(), &circumstances)
+    PrunePlan::new(repo.id.clone(), repo.checkpoints(), &input)
 }
 
 fn lost(repo: &Fixture) -> Vec<Lost> {

@@ -287,7 +287,9 @@ fn a_revert_follows_a_later_rename_unless_a_copy_makes_it_a_guess() {
     let after = repo.save_after("echo new >src/new; seq 20 | sed s/^3/three/ >src/f");
     repo.sh("mv src lib");
     let plan = repo.revert(&before, &after).unwrap();
-    assert!(plan.warnings.contains(&Warning::Text("src/f is taken to be lib/f now".into())));
+    assert!(
+        plan.warnings.contains(&Warning::Text("src/f seems to have been renamed to lib/f".into()))
+    );
     assert!(!repo.path("lib/new").exists());
 
     repo.undo();

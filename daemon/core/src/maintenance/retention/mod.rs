@@ -15,7 +15,7 @@ use ckpt_api::{Fate, Kind};
 use crate::model::{CheckpointId, Order, Record};
 
 /// What the planner needs to know of a repo, beside its checkpoints.
-pub struct Circumstances<'a> {
+pub struct RetentionInput<'a> {
     pub now: DateTime<Utc>,
     pub policy: &'a Retention,
     pub needed_by_undo: &'a [CheckpointId],
@@ -28,7 +28,7 @@ pub struct Circumstances<'a> {
 }
 
 /// Applies the per-repo limits, and gives each checkpoint its fate.
-pub(super) fn plan(newest_first: &[Record], repo: &Circumstances<'_>) -> Vec<Fate> {
+pub(super) fn plan(newest_first: &[Record], repo: &RetentionInput<'_>) -> Vec<Fate> {
     if repo.config_is_broken {
         return vec![Fate::BrokenConfig; newest_first.len()];
     }

@@ -32,9 +32,9 @@ fn autos(minutes: impl IntoIterator<Item = i64>) -> Vec<Record> {
     history(minutes.into_iter().map(|minutes| (Kind::Auto, minutes)))
 }
 
-fn repo(policy: &Retention) -> Circumstances<'_> {
+fn repo(policy: &Retention) -> RetentionInput<'_> {
     static NONE: LazyLock<HashSet<CheckpointId>> = LazyLock::new(HashSet::new);
-    Circumstances {
+    RetentionInput {
         now: DateTime::UNIX_EPOCH,
         policy,
         needed_by_undo: &[],
@@ -63,7 +63,7 @@ fn age_spares_only_the_protected() {
     records[5].before_mass_deletion = true;
     let (policy, undo) = (Retention::default(), [records[9].id.clone()]);
     assert_eq!(
-        plan(&records, &Circumstances { needed_by_undo: &undo, ..repo(&policy) }),
+        plan(&records, &RetentionInput { needed_by_undo: &undo, ..repo(&policy) }),
         [
             NewestOfKind,
             RecentSafety,
@@ -79,7 +79,7 @@ fn age_spares_only_the_protected() {
         ]
     );
 
-    let missing_for = |days| Circumstances {
+    let missing_for = |days| RetentionInput {
         missing_since: Some(DateTime::UNIX_EPOCH - TimeDelta::days(days)),
         ..repo(&policy)
     };
@@ -154,6 +154,6 @@ fn what_a_session_needs_is_not_thinned_or_counted_until_it_is_too_old() {
     policy.max_auto = 2;
     let records = autos([0, 1, 2, 3, 4, YEAR, YEAR]);
     let needed = [1, 3, 6].map(|n| records[n].id.clone()).into();
-    let fates = plan(&records, &Circumstances { needed_by_sessions: &needed, ..repo(&policy) });
+    let fates = plan(&records, &RetentionInput { needed_by_sessions: &needed, ..repo(&policy) });
     assert_eq!(kept(&fates), [0, 1, 3, 5]);
 }

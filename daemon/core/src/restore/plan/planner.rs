@@ -134,7 +134,7 @@ impl<'a> Planner<'a> {
             draft.unstable.extend(step.before().context.unstable.iter().cloned());
         }
         for (old, new) in reverted.followed_renames {
-            draft.plan.warn(format!("{old} is taken to be {new} now"));
+            draft.plan.warn(format!("{old} seems to have been renamed to {new}"));
         }
         self.spare_note_files(&mut draft);
         // A revert has kept each database's files together already, step by step.

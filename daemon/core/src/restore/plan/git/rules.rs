@@ -66,9 +66,7 @@ pub fn extent(
         Ok(Extent::Head)
     } else if now.branch.is_none() || then.branch.is_none() {
         let verb = if now.branch.is_none() { "is" } else { "was" };
-        files_only(format!(
-            "HEAD {verb} detached, which leaves the index and any conflicts as they are"
-        ))
+        files_only(format!("HEAD {verb} detached"))
     } else {
         Ok(Extent::FilesOnly(Some(Warning::HeadMoved { then: then.clone(), now: now.clone() })))
     }
