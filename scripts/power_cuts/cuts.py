@@ -105,7 +105,7 @@ def work_until_cut(guest: Guest, shell: Terminal, cut: Cut) -> str:
         printed += before + match[0]
         if match[1] != awaited:
             break
-    time.sleep(cut.delay)
+    shell.read_for(cut.delay)
     guest.cut_power()
     printed += shell.read_to_end()
     if "FAIL" in printed or "Traceback" in printed:

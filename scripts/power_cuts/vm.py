@@ -7,9 +7,11 @@ had handed to its disks.
 import contextlib
 import os
 import re
+import select
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -71,6 +73,18 @@ class Terminal:
         before = self.unread[: match.start()]
         self.unread = self.unread[match.end() :]
         return before, match
+
+    def read_for(self, seconds: float) -> None:
+        """Waits, and keeps reading meanwhile.
+
+        qemu sends one byte at a time, so the socket is full after some 280 unread bytes. The guest
+        would then work on, and a cut would lose what it has printed since.
+        """
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            is_readable = select.select([self.our_end], [], [], left)[0]
+            if is_readable and not self.receive(MAX_SILENCE):
+                return
 
     def read_to_end(self) -> str:
         """After a cut, returns what the guest printed that has not been read."""
