@@ -186,6 +186,7 @@ impl Drop for Model {
 
 #[test]
 fn no_mix_of_operations_loses_work() {
+    retention::assert_the_clock_can_move();
     let (seeds, steps) = quick_or_long((3, 300), (100, 1000));
     let first = std::env::var("CKPT_SEED").map_or(0, |seed| seed.parse().unwrap());
     let threads = std::thread::available_parallelism().map_or(1, usize::from);

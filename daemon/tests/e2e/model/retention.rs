@@ -71,6 +71,14 @@ impl History {
     }
 }
 
+/// A daemon without test hooks ignores the clock. It would never prune by age, and so pass untested.
+pub fn assert_the_clock_can_move() {
+    let t = Sandbox::watched();
+    t.move_clock(10);
+    let saved_at: DateTime<Utc> = t.json("save")["created_at"].as_str().unwrap().parse().unwrap();
+    assert!(saved_at > Utc::now() + TimeDelta::days(9), "ckptd was built without test hooks");
+}
+
 impl Model {
     /// Newest first.
     pub fn checkpoints(&self) -> Vec<Value> {
