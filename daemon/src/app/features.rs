@@ -1,15 +1,12 @@
 //! Which features a repo calls, and in what order.
 
-use std::sync::Arc;
-
 use ckpt_api::config::Config;
 use ckpt_core::history::{Committed, Label};
 use ckpt_core::working_copy::ObservedPaths;
 
-use super::scheduler;
 use crate::error::Result;
 use crate::maintenance::Maintenance;
-use crate::repos::{Daemon, Features, LockedRepo, Repo};
+use crate::repos::{Features, LockedRepo};
 use crate::{bisect, bursts, notes, sessions, test_runs};
 
 pub struct AllFeatures;
@@ -26,7 +23,7 @@ impl Features for AllFeatures {
     }
 
     fn after_commit(&self, repo: &mut LockedRepo<'_>, committed: &Committed) -> Result<()> {
-        Maintenance::of(repo.daemon).after_commit(repo.store);
+        Maintenance::of(repo.services).after_commit(repo.store);
         sessions::after_commit(repo, committed);
         let is_in_turn = sessions::open_sessions(repo).any(|session| session.in_turn);
         bursts::after_commit(repo, committed, is_in_turn);
@@ -44,9 +41,5 @@ impl Features for AllFeatures {
         max_bytes: usize,
     ) -> Result<Option<String>> {
         Ok(notes::resume(repo, None, session, max_bytes)?.map(|resume| resume.text))
-    }
-
-    fn start_scheduler(&self, daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
-        scheduler::start(daemon, repo);
     }
 }

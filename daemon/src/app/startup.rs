@@ -8,14 +8,19 @@ use ckpt_core::restore::remove_temporaries;
 use ckpt_core::store::Store;
 
 use super::features::AllFeatures;
+use super::scheduler;
 use crate::error::{IoContext, Result};
-use crate::repos::{Daemon, Repo};
+use crate::repos::{Daemon, Repo, Services};
 use crate::{maintenance, sessions};
 
 /// Opens the store, loads the known repos, and starts their schedulers and the maintenance thread.
 pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
     let store = Store::open(&dirs.store())?;
-    let daemon = Daemon::new(dirs, store, &AllFeatures)?;
+    let daemon = Arc::new(Daemon {
+        services: Services::new(dirs, store)?,
+        features: &AllFeatures,
+        spawn_scheduler: scheduler::start,
+    });
     for repo in daemon.registry.all() {
         if let Err(error) = resume(&daemon, &repo) {
             let error = error.context("what was under way when the daemon stopped cannot be read");

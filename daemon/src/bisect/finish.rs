@@ -165,5 +165,5 @@ fn delete_step_checkpoints(
     {
         unneeded.retain(|id| *id != newest.id);
     }
-    delete_checkpoints(repo.daemon, history_lock, &unneeded)
+    delete_checkpoints(repo.services, history_lock, &unneeded)
 }

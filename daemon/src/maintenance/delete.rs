@@ -9,18 +9,18 @@ use ckpt_core::store::HistoryLock;
 
 use super::state::Maintenance;
 use crate::error::Result;
-use crate::repos::Daemon;
+use crate::repos::Services;
 
 pub fn delete_checkpoints(
-    daemon: &Daemon,
+    services: &Services,
     history: &HistoryLock<'_>,
     ids: &[CheckpointId],
 ) -> Result<()> {
     if !ids.is_empty() {
-        delete(&daemon.store, history, ids)?;
-        Maintenance::of(daemon).has_garbage.store(true, Relaxed);
+        delete(&services.store, history, ids)?;
+        Maintenance::of(services).has_garbage.store(true, Relaxed);
         let checkpoints = ids.iter().map(|id| id.0.clone()).collect();
-        daemon.publish(|| StreamEvent::Deleted { checkpoints });
+        services.publish(|| StreamEvent::Deleted { checkpoints });
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use ckpt_core::store::Store;
 use parking_lot::{Condvar, Mutex};
 
 use crate::error::Error;
-use crate::repos::Daemon;
+use crate::repos::Services;
 
 #[derive(Default)]
 pub struct Maintenance {
@@ -26,8 +26,8 @@ pub struct Maintenance {
 }
 
 impl Maintenance {
-    pub fn of(daemon: &Daemon) -> Arc<Self> {
-        daemon.shared_state()
+    pub fn of(services: &Services) -> Arc<Self> {
+        services.shared_state()
     }
 
     /// Wakes the thread if the store may have reached its cap.

@@ -33,7 +33,7 @@ impl<'a> CurrentTree<'a> {
             repo: repo.id.clone(),
             root: repo.root.clone(),
             observed: repo.observed_paths(),
-            note_dirs: NoteDirs::of(repo.daemon, repo.repo),
+            note_dirs: NoteDirs::of(repo.services, repo.repo),
         })
     }
 

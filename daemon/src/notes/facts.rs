@@ -45,7 +45,7 @@ pub fn add_facts(repo: &LockedRepo<'_>, mut note: Note, session: Option<&Session
 fn git_facts(repo: &LockedRepo<'_>) -> Option<GitFacts> {
     let live = repo.last_capture()?;
     let head = live.git_state()?.head.clone();
-    let dirs = NoteDirs::of(repo.daemon, repo.repo);
+    let dirs = NoteDirs::of(repo.services, repo.repo);
     let changed = live.git()?.dirs.uncommitted().into_iter();
     let work = changed.filter(|path| !dirs.contains(&path.on_disk(&repo.root)));
     let uncommitted = work.take(MAX_UNCOMMITTED).map(|path| path.to_wire()).collect();

@@ -12,7 +12,7 @@ use yaml_rust2::{Yaml, YamlLoader};
 
 use super::render::{STATE_FILE, file_name, render};
 use crate::error::{Error, IoContext, Result};
-use crate::repos::{Daemon, Repo};
+use crate::repos::{Repo, Services};
 
 const STATE_DIR: &str = ".ai-session";
 const STATE_BACKUP: &str = "STATE.backup.md";
@@ -34,9 +34,9 @@ pub struct NoteFile {
 }
 
 impl NoteDirs {
-    pub fn of(daemon: &Daemon, repo: &Repo) -> Self {
+    pub fn of(services: &Services, repo: &Repo) -> Self {
         let root = repo.root();
-        let (user_settings, settings) = (daemon.settings(), daemon.repo_settings(repo));
+        let (user_settings, settings) = (services.settings(), services.repo_settings(repo));
         let room = &settings.config.notes.reading_room;
         let is_set_by_repo = *room != user_settings.config.notes.reading_room;
         Self { library: library_dir(&root, room, is_set_by_repo), root }

@@ -46,11 +46,11 @@ fn has_changed_files(daemon: &Daemon, repo: &Repo) -> bool {
 }
 
 pub fn import(repo: &mut LockedRepo<'_>) -> Result<()> {
-    let files = NoteDirs::of(repo.daemon, repo.repo).list();
+    let files = NoteDirs::of(repo.services, repo.repo).list();
     let seen = repo.repo.shared_state::<SeenFiles>();
     let seen_before = seen.0.lock().clone();
     // A note in a shared reading room most likely belongs to the repo that is being worked in.
-    let watched = repo.daemon.registry.all().iter().filter(|repo| repo.is_watched()).count();
+    let watched = repo.services.registry.all().iter().filter(|repo| repo.is_watched()).count();
     let owns_shared_notes = sessions::is_active(repo) || watched == 1;
     for (n, file) in files.iter().enumerate() {
         let is_recent = n + MAX_IMPORTED >= files.len() || is_state_file(&file.path);

@@ -47,7 +47,7 @@ pub fn write(daemon: &Arc<Daemon>, request: NoteWrite) -> Result<NoteWritten> {
 }
 
 fn write_and_save(repo: &mut LockedRepo<'_>, note: Note, request: NoteWrite) -> Result<NoteRow> {
-    let dirs = NoteDirs::of(repo.daemon, repo.repo);
+    let dirs = NoteDirs::of(repo.services, repo.repo);
     dirs.dir(request.format)?;
     repo.require_root()?;
     // The file that is about to be moved aside may hold a note that is stored nowhere else.

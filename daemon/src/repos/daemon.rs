@@ -1,123 +1,32 @@
-//! What every part of the running daemon shares.
+//! The running daemon: its services, and the features that it connects to each repo.
 
-use std::any::Any;
-use std::path::PathBuf;
+use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use chrono::{DateTime, Utc};
-use ckpt_api::config::{Config, REPO_FILE, Source};
-use ckpt_api::{DaemonInfo, Dirs, Problem, StreamEvent};
-use ckpt_core::clock;
-use ckpt_core::store::Store;
-use parking_lot::Mutex;
-use tokio::sync::broadcast;
-
-use super::features::Features;
-use super::registry::Registry;
+use super::locked::Features;
 use super::repo::Repo;
-use crate::error::Result;
-use crate::settings::{ConfigFile, Loaded, Location};
-use crate::stop::StopSignal;
+use super::services::Services;
 
-/// How far a reader of the event stream may fall behind before it misses events.
-const STREAM_BACKLOG: usize = 256;
-
+/// Taking a lock needs this type. A locked repo leads only to the [`Services`], so code that is
+/// handed one cannot take a second lock by mistake.
 pub struct Daemon {
-    pub dirs: Dirs,
-    /// Where watchers write the files that show when all earlier events have arrived.
-    pub cookie_dir: PathBuf,
-    pub store: Store,
+    pub services: Services,
     pub features: &'static dyn Features,
-    pub registry: Registry,
-    pub stop: StopSignal,
-    pub events: broadcast::Sender<StreamEvent>,
-    /// How many scans have begun, in all repos.
-    pub scans: AtomicU64,
-    /// How many threads wait for a lock of any repo.
-    pub waiting: AtomicUsize,
-    config: Mutex<ConfigFile>,
-    shared_state: Mutex<anymap3::Map<dyn Any + Send>>,
-    started_at: DateTime<Utc>,
+    /// Starts the thread that makes a repo's automatic checkpoints.
+    pub spawn_scheduler: fn(&Arc<Self>, &Arc<Repo>),
 }
 
 impl Daemon {
-    /// Loads the known repos. It starts no thread.
-    pub fn new(dirs: Dirs, store: Store, features: &'static dyn Features) -> Result<Arc<Self>> {
-        let cookie_dir = dirs.state.join("cookies");
-        // If this fails, repos are polled, and `status` says so.
-        let _ = std::fs::remove_dir_all(&cookie_dir);
-        let _ = std::fs::create_dir(&cookie_dir);
-        Ok(Arc::new(Self {
-            registry: Registry::new(store.repos()?),
-            dirs,
-            cookie_dir,
-            store,
-            features,
-            stop: StopSignal::default(),
-            events: broadcast::channel(STREAM_BACKLOG).0,
-            scans: AtomicU64::default(),
-            waiting: AtomicUsize::default(),
-            config: Mutex::default(),
-            shared_state: Mutex::default(),
-            started_at: clock::now(),
-        }))
-    }
-
-    /// A feature's state that belongs to no one repo. There is one value of each type.
-    pub fn shared_state<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.shared_state.lock().entry::<Arc<T>>().or_default().clone()
-    }
-
-    /// The user's settings, as the file has them now.
-    pub fn settings(&self) -> Arc<Loaded> {
-        let location = Location {
-            file: self.dirs.config_file(),
-            copy: self.dirs.last_good_config(None),
-            source: Source::User,
-        };
-        self.config.lock().load(&location, &Config::default())
-    }
-
-    /// The user's settings, overridden by the repo's own.
-    pub fn repo_settings(&self, repo: &Repo) -> Arc<Loaded> {
-        let location = Location {
-            file: repo.root().join(REPO_FILE),
-            copy: self.dirs.last_good_config(Some(&repo.id.0)),
-            source: Source::Repo,
-        };
-        let user = self.settings();
-        repo.config.lock().load(&location, &user.config)
-    }
-
-    /// The problems to mention to someone who has just saved.
-    pub fn warnings(&self, repo: &Repo) -> Vec<String> {
-        let user_config = self.settings().broken.clone();
-        let repo_config = self.repo_settings(repo).broken.clone();
-        let errors = [user_config, repo_config, repo.health().git].into_iter().flatten();
-        errors.map(|error| Problem::from(error).to_string()).collect()
-    }
-
     /// Does nothing if the repo's scheduler runs already.
     pub fn start_scheduler(self: &Arc<Self>, repo: &Arc<Repo>) {
-        repo.scheduler_started.call_once(|| self.features.start_scheduler(self, repo));
+        repo.scheduler_started.call_once(|| (self.spawn_scheduler)(self, repo));
     }
+}
 
-    pub fn publish(&self, event: impl FnOnce() -> StreamEvent) {
-        if self.events.receiver_count() > 0 {
-            let _ = self.events.send(event());
-        }
-    }
+impl Deref for Daemon {
+    type Target = Services;
 
-    pub fn info(&self) -> DaemonInfo {
-        DaemonInfo {
-            running: true,
-            pid: std::process::id(),
-            version: ckpt_api::VERSION.into(),
-            started_at: self.started_at,
-            socket: self.dirs.socket().display().to_string(),
-            store: self.dirs.store().display().to_string(),
-            log: self.dirs.log().display().to_string(),
-        }
+    fn deref(&self) -> &Services {
+        &self.services
     }
 }

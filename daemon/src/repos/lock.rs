@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 
 use ckpt_api::Code;
 use ckpt_core::store::HistoryLock;
+use parking_lot::MutexGuard;
 
 use super::daemon::Daemon;
 use super::locked::LockedRepo;
-use super::repo::Repo;
+use super::repo::{Repo, State};
 use crate::error::{Error, Result};
 
 /// A request gives up after waiting this long, unless a scan or a restore is making progress.
@@ -47,12 +48,12 @@ impl Repo {
     /// Waits for the exclusive right to scan, checkpoint and restore.
     pub fn lock<'a>(self: &'a Arc<Self>, daemon: &'a Arc<Daemon>) -> Result<LockedRepo<'a>> {
         let state = self.wait_for(daemon, MAX_WAIT, |wait| self.state.try_lock_for(wait))?;
-        Ok(LockedRepo::new(daemon, self, state))
+        Ok(self.locked(daemon, state))
     }
 
     /// For a loop over all repos, which must not wait for any one of them.
     pub fn try_lock<'a>(self: &'a Arc<Self>, daemon: &'a Arc<Daemon>) -> Option<LockedRepo<'a>> {
-        Some(LockedRepo::new(daemon, self, self.state.try_lock()?))
+        Some(self.locked(daemon, self.state.try_lock()?))
     }
 
     /// Waits for the right to pin, delete and rewrite this repo's checkpoints.
@@ -75,6 +76,15 @@ impl Repo {
             // History stays readable even if nothing can be saved. The scheduler reports why.
             let _ = self.lock(daemon).and_then(|mut repo| repo.ensure_startup_checkpoint());
         }
+    }
+
+    fn locked<'a>(
+        self: &'a Arc<Self>,
+        daemon: &'a Arc<Daemon>,
+        state: MutexGuard<'a, State>,
+    ) -> LockedRepo<'a> {
+        let start_scheduler = Box::new(|| daemon.start_scheduler(self));
+        LockedRepo::new(&daemon.services, daemon.features, self, state, start_scheduler)
     }
 
     fn wait_for_history(&self, daemon: &Daemon, max_wait: Duration) -> Result<HistoryLock<'_>> {

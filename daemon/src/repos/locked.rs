@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use ckpt_api::config::Config;
 use ckpt_api::{Code, StreamEvent, WhyReply, text};
 use ckpt_core::fs::DirHandle;
 use ckpt_core::history::{Committed, History, Label, NewCommit};
@@ -15,8 +16,8 @@ use ckpt_core::working_copy::watch::Watcher;
 use ckpt_core::working_copy::{Depth, ObservedPaths, ScanRequest, WorkingCopy, WorkingCopyConfig};
 use parking_lot::MutexGuard;
 
-use super::daemon::Daemon;
 use super::repo::{Repo, State};
+use super::services::Services;
 use super::why;
 use crate::error::{Error, IoContext, Result};
 use crate::settings::Loaded;
@@ -27,25 +28,53 @@ thread_local! {
     static LOCKED_REPOS: Cell<usize> = const { Cell::new(0) };
 }
 
+/// The points at which a repo calls the features that are built on it. `app/features.rs`
+/// implements this, and lists the calls in their order.
+pub trait Features: Send + Sync {
+    /// The files that scans must report, even where they are ignored.
+    fn observed_paths(&self, config: &Config) -> ObservedPaths;
+
+    /// Completes the label of a checkpoint that is about to be made.
+    fn before_commit(&self, repo: &mut LockedRepo<'_>, label: Label) -> Label;
+
+    /// Runs after each checkpoint of the current files, also if it was a duplicate.
+    fn after_commit(&self, repo: &mut LockedRepo<'_>, committed: &Committed) -> Result<()>;
+
+    /// Runs when an agent's turn or a session ends, before the checkpoint of that is made.
+    fn before_turn_ends(&self, repo: &mut LockedRepo<'_>) -> Result<()>;
+
+    /// The text to hand to a session that has just started, if there is any.
+    fn session_context(
+        &self,
+        repo: &mut LockedRepo<'_>,
+        session: Option<&str>,
+        max_bytes: usize,
+    ) -> Result<Option<String>>;
+}
+
 /// The exclusive right to scan, checkpoint and restore a repo.
 pub struct LockedRepo<'a> {
-    pub daemon: &'a Arc<Daemon>,
+    pub services: &'a Services,
+    pub features: &'a dyn Features,
     pub store: &'a Store,
     pub repo: &'a Arc<Repo>,
     pub id: &'a RepoId,
     pub root: PathBuf,
     pub settings: Arc<Loaded>,
     pub(super) state: MutexGuard<'a, State>,
+    start_scheduler: Box<dyn Fn() + 'a>,
 }
 
 impl<'a> LockedRepo<'a> {
     pub(super) fn new(
-        daemon: &'a Arc<Daemon>,
+        services: &'a Services,
+        features: &'a dyn Features,
         repo: &'a Arc<Repo>,
         mut state: MutexGuard<'a, State>,
+        start_scheduler: Box<dyn Fn() + 'a>,
     ) -> Self {
         let root = repo.root();
-        let settings = daemon.repo_settings(repo);
+        let settings = services.repo_settings(repo);
         let is_configured = matches!(&state.configured_with, Some((old_root, old_settings))
             if *old_root == root && Arc::ptr_eq(old_settings, &settings));
         if !is_configured {
@@ -53,13 +82,14 @@ impl<'a> LockedRepo<'a> {
                 root: root.clone(),
                 capture: settings.config.capture.clone(),
                 triggers: settings.config.triggers.clone(),
-                observed: Arc::new(daemon.features.observed_paths(&settings.config)),
-                own_dirs: RelPath::below(&root, &daemon.dirs.state).into_iter().collect(),
+                observed: Arc::new(features.observed_paths(&settings.config)),
+                own_dirs: RelPath::below(&root, &services.dirs.state).into_iter().collect(),
             });
             state.configured_with = Some((root.clone(), settings.clone()));
         }
         LOCKED_REPOS.set(LOCKED_REPOS.get() + 1);
-        Self { daemon, store: &daemon.store, repo, id: &repo.id, root, settings, state }
+        let (store, id) = (&services.store, &repo.id);
+        Self { services, features, store, repo, id, root, settings, state, start_scheduler }
     }
 
     pub(super) fn exists_on_this_thread() -> bool {
@@ -146,7 +176,7 @@ impl<'a> LockedRepo<'a> {
         let committed = self.write_commit(&batch, NewCommit::of(&scanned.capture), label())?;
         self.state.working_copy.adopt(&batch, scanned);
         self.repo.needs_startup_checkpoint.store(false, SeqCst);
-        self.daemon.features.after_commit(self, &committed)?;
+        self.features.after_commit(self, &committed)?;
         Ok(committed)
     }
 
@@ -158,7 +188,7 @@ impl<'a> LockedRepo<'a> {
         label: Label,
     ) -> Result<Committed> {
         let committed = self.write_commit(batch, new, label)?;
-        self.daemon.features.after_commit(self, &committed)?;
+        self.features.after_commit(self, &committed)?;
         Ok(committed)
     }
 
@@ -193,13 +223,13 @@ impl<'a> LockedRepo<'a> {
     where
         'a: 'r,
     {
-        let daemon = self.daemon;
-        daemon.scans.fetch_add(1, Relaxed);
+        let services = self.services;
+        services.scans.fetch_add(1, Relaxed);
         ScanRequest {
             root,
             depth,
-            cookie_dir: self.repo.is_watched().then_some(&daemon.cookie_dir),
-            cancellation: &daemon.stop.cancellation,
+            cookie_dir: self.repo.is_watched().then_some(&services.cookie_dir),
+            cancellation: &services.stop.cancellation,
         }
     }
 
@@ -229,7 +259,7 @@ impl<'a> LockedRepo<'a> {
 
     pub(super) fn complete_label(&mut self, mut label: Label) -> Label {
         label.env.retain(|name, _| self.settings.config.capture.env.contains(name));
-        self.daemon.features.before_commit(self, label)
+        self.features.before_commit(self, label)
     }
 
     /// Tells the log and the event stream of a new checkpoint.
@@ -238,7 +268,7 @@ impl<'a> LockedRepo<'a> {
         let root = text::escape(self.root.as_os_str().as_encoded_bytes());
         let changed = text::count(record.details.step.files_changed, "file");
         tracing::info!("checkpoint {} {name} in {root}: {changed} changed", record.short_id());
-        self.daemon.publish(|| StreamEvent::Checkpoint {
+        self.services.publish(|| StreamEvent::Checkpoint {
             checkpoint: Box::new(record.to_wire(self.repo.to_wire())),
         });
     }
@@ -254,7 +284,7 @@ impl Drop for LockedRepo<'_> {
         }
         if repo.is_watched() {
             // Not earlier, so that the request which starts a watch makes its first checkpoint.
-            self.daemon.start_scheduler(repo);
+            (self.start_scheduler)();
         } else {
             *self.state = State::new(&repo.id, &repo.event_queue, &repo.progress);
             repo.health.lock().watcher = None;

@@ -6,7 +6,6 @@
 
 mod captured_state;
 mod daemon;
-mod features;
 pub mod identity;
 mod lock;
 mod locked;
@@ -18,11 +17,12 @@ mod repo;
 pub mod reservations;
 pub mod resolve;
 pub mod save;
+mod services;
 mod why;
 
 pub use captured_state::CapturedState;
 pub use daemon::Daemon;
-pub use features::Features;
-pub use locked::LockedRepo;
+pub use locked::{Features, LockedRepo};
 pub use lookup::WatchCause;
 pub use repo::Repo;
+pub use services::Services;

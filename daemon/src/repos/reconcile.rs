@@ -76,7 +76,7 @@ impl Daemon {
 
     /// Checks that a repo is still at its path. Returns the repo that is there now.
     pub fn reconcile(self: &Arc<Self>, repo: &Arc<Repo>) -> Result<Arc<Repo>> {
-        let Self { registry, store, .. } = &**self;
+        let (registry, store) = (&self.registry, &self.store);
         let row = repo.row();
         if is_up_to_date(&row) {
             return Ok(repo.clone());

@@ -112,7 +112,7 @@ fn attempt(
         progress,
     };
     let make_plan = |repo: &LockedRepo<'_>, work_tree: WorkTree<'_>| {
-        let note_dirs = NoteDirs::of(repo.daemon, repo.repo);
+        let note_dirs = NoteDirs::of(repo.services, repo.repo);
         let options = PlannerOptions {
             dry_run: consent.dry_run,
             events: &repo.repo.event_queue,
@@ -176,7 +176,7 @@ fn attempt(
     }
     if safety.is_some() {
         tracing::info!("restored {} in {}", target.short_id(), path.display());
-        repo.daemon.publish(|| StreamEvent::Restored {
+        repo.services.publish(|| StreamEvent::Restored {
             repo: repo.repo.to_wire(),
             checkpoint: target.id.0.clone(),
         });

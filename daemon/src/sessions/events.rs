@@ -116,7 +116,7 @@ fn apply_event(
         }
         HookEvent::TurnEnd { .. } => {
             store_session(repo, id, happening)?;
-            repo.daemon.features.before_turn_ends(repo)?;
+            repo.features.before_turn_ends(repo)?;
             let record = if is_repeat { None } else { Some(checkpoint_between_turns(repo)?) };
             set_in_turn(repo, id, false);
             return Ok(record);

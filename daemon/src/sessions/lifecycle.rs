@@ -67,7 +67,7 @@ pub(super) fn mark_active<'a>(
 /// Ends a session with a `session-end` checkpoint.
 pub(super) fn end(repo: &mut LockedRepo<'_>, id: &str, origin: Origin) -> Result<Record> {
     let label = Label { origin, ..session_label(repo, id, Kind::SessionEnd) };
-    repo.daemon.features.before_turn_ends(repo)?;
+    repo.features.before_turn_ends(repo)?;
     // Edits that the session's hooks have not accounted for are not its own.
     repo.checkpoint(Label::auto(origin), Depth::Changes)?;
     let record = repo.checkpoint(label, Depth::Changes)?.record;

@@ -59,7 +59,7 @@ pub fn record_run(
         (None, None) => None,
     };
     if let Some(record) = &checkpoint {
-        repo.daemon.publish(|| StreamEvent::Updated {
+        repo.services.publish(|| StreamEvent::Updated {
             checkpoint: Box::new(record.to_wire(repo.repo.to_wire())),
         });
     }
