@@ -131,6 +131,22 @@ fn a_session_can_be_reverted_after_any_thinning_until_it_is_too_old() {
 }
 
 #[test]
+fn a_session_that_no_checkpoint_names_can_still_be_reverted() {
+    let t = Sandbox::watched();
+    t.configure("retention.max_auto = 1\nretention.max_checkpoints = 1");
+    // The save takes the call's edit, so the call makes no checkpoint of its own.
+    t.claude_runs("s1", "edit", "echo 1 >mine; ckptctl save");
+    t.claude("s1", "SessionEnd", json!({}));
+    t.sh("echo 2 >theirs");
+    t.claude("s2", "SessionEnd", json!({}));
+    t.sh("ckptctl prune --yes");
+    assert!(t.list().iter().all(|checkpoint| checkpoint["session"] != "s1"));
+
+    t.sh("ckptctl prune --yes; ckptctl revert --session s1 --yes");
+    assert_eq!(["mine", "theirs"].map(|file| t.has(file)), [false, true]);
+}
+
+#[test]
 fn both_ends_of_a_turn_and_the_start_of_an_open_call_outlast_thinning() {
     let t = Sandbox::watched();
     t.configure("retention.max_auto = 1");

@@ -101,7 +101,8 @@ impl Store {
     }
 
     /// Drops the sessions that have ended and have no checkpoint left, and the test runs from
-    /// before `cutoff` that have none.
+    /// before `cutoff` that have none. A checkpoint at either end of a tool call that changed something
+    /// counts as the session's too, even if it was saved by hand or by another session.
     pub fn prune_sessions_and_test_runs(
         &self,
         repo: &RepoId,
@@ -110,7 +111,11 @@ impl Store {
         let sessions = [
             "INSERT OR REPLACE INTO pruned_sessions
              SELECT repo, id, ended_at FROM sessions WHERE repo = ?1 AND ended_at IS NOT NULL
-             AND id NOT IN (SELECT session FROM checkpoints WHERE repo = ?1 AND session IS NOT NULL)",
+             AND id NOT IN (SELECT session FROM checkpoints WHERE repo = ?1 AND session IS NOT NULL)
+             AND NOT EXISTS (SELECT 1 FROM journal JOIN checkpoints
+                             ON checkpoints.id IN (entry ->> 'before', entry ->> 'after')
+                             WHERE journal.repo = ?1 AND journal.session = sessions.id
+                             AND json_array_length(entry, '$.changes') > 0)",
             "DELETE FROM sessions WHERE repo = ?1 AND (id, ended_at) IN
              (SELECT id, ended_at FROM pruned_sessions WHERE repo = ?1)",
             "DELETE FROM pruned_sessions WHERE repo = ?1 AND id NOT IN
