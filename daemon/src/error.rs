@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use ckpt_api::text::escape;
+use ckpt_api::text::{self, escape};
 use ckpt_api::{Code, Problem};
 use ckpt_core::{DatabaseFault, Error as Core};
 
@@ -116,7 +116,7 @@ impl From<Core> for Error {
             }
             Core::InvalidRef { .. } => (
                 Code::UnknownRef,
-                "Use an id or a name from `ckptctl list`, a kind, `latest`, `latest~2`, `@10m` or `@14:30`.",
+                "Use an id or a name from `ckptctl list`, a kind, `latest`, `latest^`, `latest~2`, `@10m` or `@14:30`.",
             ),
             Core::AmbiguousRef { .. } => (Code::AmbiguousRef, "Give the whole id."),
             Core::RefTooFarBack { .. } => (Code::UnknownRef, "See `ckptctl list --all`."),
@@ -140,6 +140,22 @@ impl From<Core> for Error {
             }
             Core::StagedVersionLost { .. } => {
                 (Code::Git, "Add --keep-index to restore the files alone.")
+            }
+            Core::CommitsMissing { .. } => {
+                message += "; nothing was changed";
+                (
+                    Code::Missing,
+                    "`ckptctl restore REF` gives the files without it. In a clone that has it, or after `git init`, `ckptctl recover NAME` brings back single branches.",
+                )
+            }
+            Core::NotLost { name, lost } => {
+                let nearest = text::nearest(&name, lost.iter().map(String::as_str));
+                let nearest = nearest.filter(|nearest| text::is_near(&name, nearest));
+                let guess = nearest
+                    .map(|nearest| format!("Did you mean `{nearest}`? "))
+                    .unwrap_or_default();
+                let hint = format!("{guess}`ckptctl recover --dry-run` lists what is lost.");
+                return Self::new(Code::UnknownRef, message, hint);
             }
             Core::InTheWay { .. } => (
                 Code::InTheWay,

@@ -3,6 +3,7 @@
 mod app;
 mod bisect;
 mod bursts;
+mod commits;
 mod error;
 #[cfg(test)]
 mod fuzz;

@@ -11,6 +11,7 @@ use ckpt_core::model::RelPath;
 use ckpt_core::store::Filter;
 use ckpt_core::working_copy::Depth;
 
+use crate::commits::report;
 use crate::error::Result;
 use crate::maintenance::Maintenance;
 use crate::repos::reservations::has_unfinished_bisect;
@@ -38,7 +39,11 @@ pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
     daemon.reconcile_all();
     let mut repos = Vec::new();
     for repo in daemon.registry.all() {
-        repos.push(repo_status(daemon, &repo)?);
+        repos.push(repo_status(
+            daemon,
+            &repo,
+            here.as_ref().is_some_and(|here| here.id == repo.id),
+        )?);
     }
     let settings = daemon.settings();
     let store_bytes = daemon.store.used_bytes()?;
@@ -72,7 +77,7 @@ pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
     Ok(StatusReply { daemon: daemon.info(), repo, repos, store_bytes, max_store_bytes, problems })
 }
 
-fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
+fn repo_status(daemon: &Daemon, repo: &Repo, is_here: bool) -> Result<RepoStatus> {
     let row = repo.row();
     let health = repo.health();
     let state = match row.missing_since {
@@ -95,11 +100,15 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
         let hint = "Its checkpoints are kept for 30 days: `ckptctl -C DIR list`, then `ckptctl -C DIR restore REF`.";
         problems.push(Problem::new("its directory is gone", hint));
     }
+    let mut advice = Vec::from_iter(advise_on_busy_files(&repo.busy_files()));
     if state == RepoState::Watched {
         problems.extend(daemon.repo_settings(repo).problems());
         problems.extend(health.capture.into_iter().chain(health.git).map(Problem::from));
         let poll_reason = health.watcher.as_ref().and_then(|report| report.poll_reason.clone());
         problems.extend(poll_reason.map(wire::polling_problem));
+        let commits = report::status(daemon, repo, is_here)?;
+        problems.extend(commits.problems);
+        advice.extend(commits.advice);
     }
     let latest = daemon.store.newest(Filter::repo(&repo.id))?;
     Ok(RepoStatus {
@@ -113,7 +122,7 @@ fn repo_status(daemon: &Daemon, repo: &Repo) -> Result<RepoStatus> {
         last_test: daemon.store.test_runs(&repo.id, 1)?.pop().map(|(_, run)| run),
         missed_hooks: health.missed_hooks,
         problems,
-        advice: advise_on_busy_files(&repo.busy_files()).into_iter().collect(),
+        advice,
     })
 }
 
@@ -177,5 +186,8 @@ pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
     };
     let mut locked = repo.lock(daemon)?;
     locked.refresh(Depth::Changes)?;
-    locked.why(&paths::find_path(&daemon.store, repo, &path)?)
+    let path = paths::find_path(&daemon.store, repo, &path)?;
+    let of_files = locked.why(&path);
+    drop(locked);
+    report::why(daemon, repo, &path).map_or(of_files, Ok)
 }

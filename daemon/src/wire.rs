@@ -1,6 +1,6 @@
 //! Turns core's values into the parts of replies.
 
-use ckpt_api::{Checkpoint, Problem, ProgressReply, RepoRef, Salvaged, Session, StoredNote};
+use ckpt_api::{Checkpoint, Kind, Problem, ProgressReply, RepoRef, Salvaged, Session, StoredNote};
 use ckpt_core::model::{NoteRow, Record, SessionRow};
 use ckpt_core::progress::Progress;
 use ckpt_core::store::Salvage;
@@ -21,12 +21,13 @@ impl ToWire for Record {
 
     fn to_wire(&self, repo: RepoRef) -> Checkpoint {
         let details = self.details.clone();
+        let git_action = details.git_action.clone().filter(|_| self.kind == Kind::Auto);
         Checkpoint {
             id: self.id.0.clone(),
             name: self.name.clone(),
             kind: self.kind,
             created_at: self.created_at,
-            description: details.description,
+            description: details.description.or(git_action),
             tags: details.tags,
             created_by: details.origin.to_string(),
             session: self.session.clone(),
@@ -37,6 +38,8 @@ impl ToWire for Record {
             repo,
             tree: self.snapshot.tree.to_string(),
             git: details.head,
+            git_action: details.git_action,
+            git_operation: details.operation.map(|operation| operation.to_string()),
             test: details.test,
             files: details.files,
             files_changed: details.step.files_changed,

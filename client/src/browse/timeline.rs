@@ -25,6 +25,9 @@ impl Entry {
         let mut texts = vec![id.as_str(), name, kind.as_str()];
         texts
             .extend([description, prompt, command, session].into_iter().flat_map(Option::as_deref));
+        texts.extend(
+            checkpoint.git_action.iter().chain(&checkpoint.git_operation).map(String::as_str),
+        );
         texts.extend(checkpoint.tags.iter().map(String::as_str));
         texts.extend(checkpoint.changes.iter().map(|change| change.path.path.as_str()));
         if let Some(test) = &checkpoint.test {

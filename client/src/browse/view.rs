@@ -132,6 +132,10 @@ fn row(checkpoint: &Checkpoint, width: usize) -> Line<'static> {
             if is_generated { checkpoint.kind.to_string() } else { escape(&checkpoint.name) };
         spans.push(span(if checkpoint.test.is_some() { mark_style } else { BOLD }, name + " "));
     }
+    if let Some(git) = ui::checkpoint::git_summary(checkpoint) {
+        let room = width.saturating_sub(spans.iter().map(Span::width).sum());
+        spans.push(span(CYAN, table::cut(&format!("{git} "), room)));
+    }
     let room = width.saturating_sub(spans.iter().map(Span::width).sum());
     let changed = match checkpoint.parent {
         Some(_) => changes::summary(&checkpoint.changes, checkpoint.files_changed, room),

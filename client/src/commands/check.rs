@@ -96,7 +96,7 @@ fn salvaged_nothing(salvaged: &Salvaged) -> bool {
 }
 
 fn can_be_dropped(damage: &Damage) -> bool {
-    matches!(damage.part, Part::File | Part::Directory) && damage.path.path != "."
+    matches!(damage.part, Part::File | Part::Directory | Part::Commits) && damage.path.path != "."
 }
 
 fn damage_line(_: &Out, damage: &Damage) -> String {
@@ -104,6 +104,7 @@ fn damage_line(_: &Out, damage: &Damage) -> String {
         Part::Directory if damage.path.path == "." => "the top directory".into(),
         Part::Directory => format!("the directory {}", damage.path),
         Part::Staged => format!("what was staged for {}", damage.path),
+        Part::Commits => format!("saved commits of {}", damage.path),
         Part::Record => "git's state, or the list of what was left out".into(),
         _ => damage.path.to_string(),
     };

@@ -109,6 +109,8 @@ fn daemon_checks(status: &StatusReply) -> Vec<Check> {
             checks.push(check("repo", message, &problem.hint));
         }
     }
+    let advice = status.repo.iter().flat_map(|repo| &repo.advice);
+    checks.extend(advice.map(|advice| Check::note("repo", &advice.message, &advice.hint)));
     checks.extend(watch_limit(status.repos.iter().map(|repo| repo.watches).sum()));
     for problem in &status.problems {
         checks.push(Check::problem("store", &problem.message, &problem.hint));

@@ -12,13 +12,13 @@ type Group = (&'static str, &'static [&'static str]);
 const EVERYDAY: [Group; 3] = [
     ("Save", &["watch", "setup", "save"]),
     ("Look", &["status", "list", "diff", "browse"]),
-    ("Go back", &["restore", "revert", "undo"]),
+    ("Go back", &["restore", "revert", "recover", "undo"]),
 ];
 
 pub const GROUPS: [Group; 6] = [
     ("Save", &["watch", "unwatch", "save", "event", "run"]),
     ("Look", &["list", "show", "cat", "diff", "log", "browse", "why", "sessions"]),
-    ("Go back", &["restore", "revert", "undo", "bisect"]),
+    ("Go back", &["restore", "revert", "recover", "undo", "bisect"]),
     ("Hand over", &["note", "resume", "wrap-up", "gaps", "tracker", "export"]),
     ("Manage history", &["pin", "unpin", "delete", "prune", "purge"]),
     (
@@ -44,12 +44,12 @@ const RECOVERY: &str = "\
                    ckptctl restore REF -- PATH   brings one back
   A prompt's work  ckptctl sessions [ID]         lists prompts and checkpoints
                    ckptctl restore REF           brings all the files back
-  A commit         ckptctl restore REF --head    if REF was saved after it
-                   git reflog                    finds one that no REF has";
+  A commit         ckptctl restore 'latest^' --head   after a reset or rebase
+  A branch, .git   ckptctl recover               also tags and stashes";
 
 const REFS: &str = "\
-A REF is a checkpoint's id (4 characters are enough), its name, a kind such as
-tests-passing, latest, REF~N (N checkpoints earlier), or a time: @10m, @14:30.";
+A REF is a checkpoint's id or name, a kind such as tests-passing, latest, REF^
+(before its last change), REF~N (N checkpoints earlier), @10m or @14:30.";
 
 const MORE_HELP: &str =
     "`ckptctl help --all` lists every command. `ckptctl help COMMAND` explains one.";

@@ -8,12 +8,13 @@ use ckpt_api::{ChangeStatus, Checkpoint, Kind, ListQuery, ListReply, Result};
 use unicode_width::UnicodeWidthStr;
 
 use crate::context::Context;
-use crate::ui::checkpoint::what_changed;
+use crate::ui::checkpoint::{git_summary, what_changed};
 use crate::ui::table::{self, Row};
 use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, YELLOW, changes, first_line, short, time};
 
 /// The newest checkpoints are never folded: someone who has just lost work needs one of them.
 const RECENT_UNFOLDED: usize = 5;
+const MIN_CHANGES_WIDTH: usize = 10;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ckptctl list\n  ckptctl list --kind tests-passing -n 5")]
@@ -80,11 +81,13 @@ fn show_table(out: &mut Out, reply: &ListReply, folds: bool, with_repo: bool) {
 }
 
 /// Groups consecutive `auto` checkpoints into one row. These keep a row of their own: the newest
-/// few, the first of each run, and the last one before a file was deleted.
+/// few, the first of each run, those of git commands, and the last one before such a command or
+/// before a file was deleted.
 fn fold(checkpoints: &[Checkpoint]) -> Vec<&[Checkpoint]> {
     let can_fold = |n: usize| {
-        let is_plain_auto =
-            |checkpoint: &Checkpoint| checkpoint.kind == Kind::Auto && !checkpoint.pinned;
+        let is_plain_auto = |checkpoint: &Checkpoint| {
+            checkpoint.kind == Kind::Auto && !checkpoint.pinned && checkpoint.git_action.is_none()
+        };
         let deletes = |checkpoint: &Checkpoint| {
             checkpoint.changes.iter().any(|change| change.status == ChangeStatus::Deleted)
         };
@@ -147,7 +150,11 @@ fn changes_column(checkpoint: &Checkpoint, room: usize) -> String {
         [only] => remarks.push(format!("[unstable: {only}]")),
         [first, rest @ ..] => remarks.push(format!("[unstable: {first} and {} more]", rest.len())),
     }
-    remarks.extend(checkpoint.description.as_deref().map(first_line));
+    // What git did says more than the agent's command that did it.
+    let Checkpoint { description, command, git_action, .. } = checkpoint;
+    let is_replaced = git_action.is_some() && [command, git_action].contains(&description);
+    remarks.extend(description.as_deref().filter(|_| !is_replaced).map(first_line));
+    remarks.extend(git_summary(checkpoint));
     remarks.extend(checkpoint.tags.iter().map(|tag| format!("#{}", escape(tag))));
     let remarks = remarks.join(" ");
     if remarks.is_empty() {
@@ -155,8 +162,13 @@ fn changes_column(checkpoint: &Checkpoint, room: usize) -> String {
     } else if checkpoint.changes.is_empty() {
         table::cut(&remarks, room)
     } else {
-        let changed =
-            what_changed(checkpoint, (room / 2).max(room.saturating_sub(remarks.width() + 2)));
+        // A commit's subject matters more than the names of its files.
+        let least = if git_action.is_some() { 0 } else { room / 2 };
+        let rest = least.max(room.saturating_sub(remarks.width() + 2));
+        if git_action.is_some() && rest < MIN_CHANGES_WIDTH {
+            return table::cut(&remarks, room);
+        }
+        let changed = what_changed(checkpoint, rest);
         format!("{}: {changed}", table::cut(&remarks, room.saturating_sub(changed.width() + 2)))
     }
 }

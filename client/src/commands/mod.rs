@@ -23,6 +23,7 @@ mod note;
 mod pin;
 mod prune;
 mod purge;
+mod recover;
 mod restore;
 mod resume;
 mod revert;
@@ -104,6 +105,8 @@ pub enum Command {
     Restore(restore::RestoreArgs),
     /// Take back one checkpoint's or session's edits, keep later ones
     Revert(revert::RevertArgs),
+    /// Bring back lost branches, tags, stashes, commits or .git
+    Recover(recover::RecoverArgs),
     /// Find the edit that made a command fail
     Bisect(bisect::BisectArgs),
     /// Make a git commit of a checkpoint, as a tag or a branch
@@ -200,6 +203,7 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Why(args) => why::run(context, args)?,
         Command::Restore(args) => restore::run(context, args)?,
         Command::Revert(args) => revert::run(context, args)?,
+        Command::Recover(args) => return recover::run(context, args),
         Command::Bisect(args) => return bisect::run(context, args),
         Command::Export(args) => export::run(context, args)?,
         Command::Purge(args) => purge::run(context, args)?,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ckpt_api::text::{count, escape};
+use ckpt_api::text::{count, escape, short_commit};
 use ckpt_api::{
     Holder, PurgeReply, PurgeRequest, PurgeTextReply, PurgeTextRequest, Result, endpoints,
 };
@@ -71,6 +71,16 @@ impl Planned for PurgeReply {
         ));
         let heading = "These paths hold the same content, or a part of it, so those bytes stay until they are purged too:";
         out.section(heading, &self.also_held_by, item_limit(in_full), |_, holder| location(holder));
+        let heading = "These saved commits hold it, and are dropped:";
+        out.section(heading, &self.commits, item_limit(in_full), |out, saved| {
+            let place = if saved.repo.path.is_empty() {
+                String::new()
+            } else {
+                format!(" (in {})", saved.repo)
+            };
+            let subject = escape(saved.subject.as_deref().unwrap_or_default());
+            format!("{} {subject}{place}", out.paint(ui::YELLOW, short_commit(&saved.commit)))
+        });
         show_warnings(out, &self.warnings);
     }
 

@@ -10,7 +10,7 @@ use crate::context::Context;
 #[derive(clap::Args)]
 #[command(
     after_help = "What it overwrites or deletes is saved first, and `ckptctl undo` brings that back.\n\n\
-        Examples:\n  ckptctl restore latest~1\n  ckptctl restore @10m -- src/db.rs\n  ckptctl restore tests-passing --to ../green"
+        Examples:\n  ckptctl restore 'latest^'\n  ckptctl restore 'latest^' --head\n  ckptctl restore @10m -- src/db.rs\n  ckptctl restore tests-passing --to ../green"
 )]
 pub struct RestoreArgs {
     /// The checkpoint to go back to
@@ -19,7 +19,7 @@ pub struct RestoreArgs {
     /// Leave git's index and merge state as they are
     #[arg(long)]
     keep_index: bool,
-    /// Move the branch and HEAD back too
+    /// Move the branch and HEAD back too, even to commits that git has dropped
     #[arg(long, conflicts_with_all = ["to", "paths"])]
     head: bool,
     /// Restore even if the checkpoint is from another branch

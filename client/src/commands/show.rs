@@ -40,6 +40,7 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
         ("Time", Some(time::exact(checkpoint.created_at))),
         ("Repo", Some(checkpoint.repo.root.to_string())),
         ("Git", checkpoint.git.as_ref().map(|head| format!("{head}{merging}"))),
+        ("Git did", checkpoint.git_action.clone()),
         ("Parent", checkpoint.parent.clone()),
         ("Session", checkpoint.session.clone()),
         ("Prompt", prompt),
@@ -51,7 +52,9 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
     let known =
         facts.into_iter().chain(env).filter_map(|(label, fact)| Some((label, escape(fact?))));
     table::print_facts(out, known);
-    if let Some(description) = &checkpoint.description {
+    if let Some(description) = &checkpoint.description
+        && checkpoint.description != checkpoint.git_action
+    {
         out.line(format!("\n    {}", escape_lines(description).replace('\n', "\n    ")));
     }
 

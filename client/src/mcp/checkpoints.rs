@@ -59,6 +59,13 @@ arguments! {
         /// The `confirm` value of the plan that the user has agreed to. Without it nothing changes.
         confirm: Option<String>,
     }
+    struct Recover {
+        /// Only these branches, tags or commit ids; `stash` means every lost stash.
+        #[serde(default)]
+        names: Vec<String>,
+        /// The `confirm` value of the plan that the user has agreed to. Without it nothing changes.
+        confirm: Option<String>,
+    }
     struct Restore {
         /// An id, a name, a kind, `latest~2` or `@10m`.
         #[serde(rename = "ref")]
@@ -149,6 +156,28 @@ impl Server {
     }
 
     #[tool(
+        description = "List the branches, tags, stashes and commits that git has lost, or a deleted .git, and bring them back. \
+            The first call only returns the plan: show it to the user. Once they agree, call again with the `confirm` that it gives. \
+            It fetches nothing: for what is `incomplete`, ask the user to run `ckptctl recover`.",
+        annotations(destructive_hint = false)
+    )]
+    async fn checkpoint_recover(&self, Parameters(args): Parameters<Recover>) -> CallToolResult {
+        self.run(args.dir, move |context| {
+            let request = RecoverRequest::new(context.place(), consent(args.confirm), args.names);
+            let reply = context.send(endpoints::RECOVER, &request)?;
+            Ok(json!({
+                "applied": reply.applied,
+                "confirm": request.consent.dry_run.then_some(&reply.id),
+                "lost": reply.lost.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
+                "files_from": reply.files.map(|checkpoint| checkpoint.id),
+                "left_out": reply.left_out.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
+                "warnings": reply.warnings,
+            }))
+        })
+        .await
+    }
+
+    #[tool(
         description = "List the versions of a file or directory, newest first, each with the session, prompt and command behind it.",
         annotations(read_only_hint = true)
     )]
@@ -218,6 +247,7 @@ fn restore_json(RestoreReply { applied, plan, safety }: RestoreReply, consent: &
         "git_index_changes": plan.index.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
         "merging": plan.merging,
         "operation": plan.operation,
+        "git_directories_rebuilt": plan.rebuilt,
         "revert": plan.revert,
         "left_alone": plan.left_alone.iter().take(MAX_ITEMS).collect::<Vec<_>>(),
         "warnings": plan.warnings,
@@ -228,5 +258,6 @@ fn restore_json(RestoreReply { applied, plan, safety }: RestoreReply, consent: &
 fn checkpoint_json(checkpoint: &Checkpoint) -> Value {
     let Checkpoint { id, name, kind, created_at, description, changes, .. } = checkpoint;
     json!({"id": id, "name": name, "kind": kind, "created_at": created_at, "description": description,
+           "git_action": checkpoint.git_action, "git_operation": checkpoint.git_operation,
            "files_changed": checkpoint.files_changed, "changes": changes, "skipped": checkpoint.skipped.len()})
 }

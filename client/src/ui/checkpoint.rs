@@ -16,13 +16,24 @@ pub fn title(out: &Out, checkpoint: &Checkpoint) -> String {
 /// Prints the prompt and the command that led to a checkpoint, and its message if that differs.
 pub fn show_cause(out: &mut Out, checkpoint: &Checkpoint) {
     let Checkpoint { prompt, command, description, .. } = checkpoint;
-    let is_repeated = description == prompt || description == command;
+    let is_repeated = [prompt, command, &checkpoint.git_action].contains(&description);
+    let git = &git_summary(checkpoint);
     let message = if is_repeated { &None } else { description };
-    for (label, text) in [("Prompt: ", prompt), ("Command:", command), ("Message:", message)] {
+    for (label, text) in
+        [("Prompt: ", prompt), ("Command:", command), ("Git:    ", git), ("Message:", message)]
+    {
         if let Some(text) = text {
             out.line(format!("  {} {}", out.paint(DIM, label), first_line(text)));
         }
     }
+}
+
+/// What git had just done, and which of its operations was in progress.
+pub fn git_summary(checkpoint: &Checkpoint) -> Option<String> {
+    let operation =
+        checkpoint.git_operation.as_ref().map(|operation| format!("[{operation} in progress]"));
+    let parts: Vec<String> = operation.into_iter().chain(checkpoint.git_action.clone()).collect();
+    (!parts.is_empty()).then(|| first_line(&parts.join(" ")))
 }
 
 /// Summarises a checkpoint's changes in at most `room` columns.
@@ -47,6 +58,7 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
         "note" => "with a handoff note",
         "import" => "automatically when a note's file was written",
         "hook" => "by a hook of an agent, an editor or git",
+        "settle" if checkpoint.git_action.is_some() => "automatically after a git command",
         "settle" => "automatically after edits paused",
         "rescan" => "automatically after a full scan of the files",
         "shutdown" => "automatically when the daemon stopped",
@@ -55,6 +67,7 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
         "burst" => "automatically, from just before many files changed",
         "marker" => "automatically when a test report was written",
         "restore" => "automatically as part of a restore, revert or undo",
+        "recover" => "automatically before or after `ckptctl recover`",
         "purge" => "automatically before a purge",
         "bisect" => "while a bisect had an older state in the work tree",
         other => &format!("by {other}"),

@@ -80,6 +80,14 @@ impl Planned for RestoreReply {
                 out.line(format!("The branch {} {what}.", escape(&branch.name)));
             }
         }
+        for repo in &plan.rebuilt {
+            let dir =
+                if repo.path.path.is_empty() { String::new() } else { format!("{}/", repo.path) };
+            out.line(format!(
+                "{dir}.git is rebuilt with its branches, tags and stashes, on {}.",
+                repo.git
+            ));
+        }
         if let Some(task) = &plan.note {
             out.line(format!("Its note and to-dos become the current ones: {}", escape(task)));
         }

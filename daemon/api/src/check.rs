@@ -49,6 +49,8 @@ wire! {
         Directory,
         /// What git's index held for the path.
         Staged,
+        /// Saved commits of the git repo at the path.
+        Commits,
         /// The record of git's state, or of what the checkpoint left out.
         Record,
         #[serde(other)]

@@ -31,6 +31,13 @@ wire! {
         pub tree: String,
         /// Null in a plain directory, or where git's state could not be read.
         pub git: Option<Head>,
+        /// What git did since the checkpoint before, such as `commit: Fix the parser`. It is also
+        /// the `description` of an `auto` checkpoint that has no other.
+        #[serde(default)]
+        pub git_action: Option<String>,
+        /// The name of git's operation that was in progress, such as `rebase`.
+        #[serde(default)]
+        pub git_operation: Option<String>,
         pub test: Option<TestResult>,
         /// How many files it holds.
         pub files: u64,
@@ -213,7 +220,7 @@ query! {
     }
 
     pub struct RefQuery {
-        /// An id, a name, a kind, `latest`, `REF~N` or `@TIME`.
+        /// An id, a name, a kind, `latest`, `REF~N`, `REF^` or `@TIME`.
         #[serde(rename = "ref")]
         pub reference: String,
     }

@@ -125,6 +125,8 @@ pub const RESTORE: Endpoint<RestoreRequest, RestoreReply> = post("/v1/restore");
 pub const UNDO: Endpoint<UndoRequest, RestoreReply> = post("/v1/undo");
 /// Plan or run a revert of one checkpoint's changes, or of one session's.
 pub const REVERT: Endpoint<RevertRequest, RestoreReply> = post("/v1/revert");
+/// Plan or run the recovery of what git has lost.
+pub const RECOVER: Endpoint<RecoverRequest, RecoverReply> = post("/v1/recover");
 /// List the checkpoints to bisect, and keep them from being pruned.
 pub const BISECT_START: Endpoint<BisectStart, BisectRange> = post("/v1/bisect/start");
 /// Check out one of those checkpoints.

@@ -145,6 +145,9 @@ wire! {
         /// The first 100 other paths that have one of those contents. Such content stays in the
         /// store.
         pub also_held_by: Vec<Holder>,
+        /// The saved commits that hold the path. They are dropped, and are not saved again.
+        #[serde(default)]
+        pub commits: Vec<crate::SavedCommit>,
         pub warnings: Vec<String>,
     }
 

@@ -17,7 +17,7 @@
 //! A new release may add fields to a reply and values to an enum, but never removes any. Each enum
 //! in a reply has an `Other` variant, which stands for the values that a newer daemon added.
 //!
-//! A *REF* is any way to name a checkpoint: an id, a name, a kind, `latest`, `REF~N` or `@TIME`. A
+//! A *REF* is any way to name a checkpoint: an id, a name, a kind, `latest`, `REF~N`, `REF^` or `@TIME`. A
 //! *rescued* file is one that git ignores but that is saved anyway, such as `.env`.
 
 /// Declares types that are sent over the socket as JSON.
@@ -52,6 +52,7 @@ mod history;
 mod kind;
 mod note;
 mod place;
+mod recover;
 #[doc(hidden)]
 pub mod redact;
 mod restore;
@@ -72,6 +73,7 @@ pub use history::*;
 pub use kind::*;
 pub use note::*;
 pub use place::*;
+pub use recover::*;
 pub use restore::*;
 pub use session::*;
 pub use status::*;

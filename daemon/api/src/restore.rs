@@ -1,7 +1,8 @@
 //! Restoring and undoing.
 
 use crate::{
-    Checkpoint, Code, Error, FileChange, Head, Place, Result, RevertFacts, Skipped, WirePath,
+    Checkpoint, Code, Error, FileChange, Head, NestedRepo, Place, Result, RevertFacts, Skipped,
+    WirePath,
 };
 
 wire! {
@@ -74,6 +75,9 @@ wire! {
         #[serde(default)]
         pub operation: Option<String>,
         pub head: Option<HeadMove>,
+        /// The git repos whose git directories are gone, and are made again. An undo leaves them.
+        #[serde(default)]
+        pub rebuilt: Vec<NestedRepo>,
         /// The task of the note that becomes current. That note's to-dos become current too.
         pub note: Option<String>,
         /// Set only for a revert. `target` is then the checkpoint of the step that is reverted.
@@ -101,6 +105,7 @@ impl RestorePlan {
             && self.index.is_empty()
             && self.merging.is_none()
             && self.head.is_none()
+            && self.rebuilt.is_empty()
     }
 }
 

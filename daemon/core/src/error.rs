@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ckpt_api::text::escape;
+use ckpt_api::text::{escape, short_commit};
 use ckpt_api::{Head, Reason};
 
 use crate::model::{CheckpointId, ObjectId, Operation, RelPath};
@@ -68,6 +68,10 @@ pub enum Error {
     GitTimedOut { limit: Duration },
     #[error("git: the staged version of {path} was not kept, and git has dropped it")]
     StagedVersionLost { path: RelPath },
+    #[error("the history needs {}, which {}", name_commits(commits), if *are_purged { "a purge has dropped" } else { "the store does not hold" })]
+    CommitsMissing { commits: Vec<String>, are_purged: bool },
+    #[error("git has lost nothing that is called `{}`", escape(name))]
+    NotLost { name: String, lost: Vec<String> },
 
     #[error(
         "{path} is in the way, and no checkpoint can hold it: it is {}; nothing was changed",
@@ -176,6 +180,14 @@ impl DatabaseFault {
             Some(READ_ONLY) => Self::ReadOnly,
             _ => Self::Other,
         }
+    }
+}
+
+fn name_commits(commits: &[String]) -> String {
+    match commits {
+        [] => "a commit".into(),
+        [only] => format!("commit {}", short_commit(only)),
+        [first, rest @ ..] => format!("commit {} and {} more", short_commit(first), rest.len()),
     }
 }
 

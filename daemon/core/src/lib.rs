@@ -12,6 +12,7 @@
 //! | [`store`] | The SQLite database that holds them |
 //! | [`working_copy`] | Watches a directory and reads its files into the store |
 //! | [`git`] | Reads and writes git's own state |
+//! | [`commits`] | Saves git's refs and commits, and puts them back |
 //! | [`history`] | Adds checkpoints and compares them |
 //! | [`restore`] | Puts a checkpoint's files back |
 //! | [`maintenance`] | Prunes, purges and checks the store |
@@ -65,6 +66,7 @@
 
 pub mod cancellation;
 pub mod clock;
+pub mod commits;
 mod error;
 pub mod fs;
 #[cfg(test)]

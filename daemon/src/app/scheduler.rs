@@ -146,9 +146,17 @@ fn settle_time(repo: &LockedRepo<'_>, now: Instant) -> Option<Instant> {
     let triggers = &repo.settings.config.triggers;
     let scanned = repo.working_copy().unsaved_edits();
     let edits = repo.repo.event_queue.edits_to_settle(scanned, triggers)?;
-    let settled = edits.settled_at(triggers);
+    let git = repo.last_capture()?.git();
+    // A rebase moves HEAD at each step, and pauses between them.
+    let ends_git_command =
+        repo.repo.event_queue.has_git_change() && !git.is_some_and(|git| git.dirs.is_rebasing());
+    let settled = if ends_git_command {
+        edits.settled_after_git_at(triggers)
+    } else {
+        edits.settled_at(triggers)
+    };
     // Nobody wants half a checkout back, so wait for git.
-    if settled <= now && repo.last_capture()?.git().is_some_and(|git| git.dirs.is_busy()) {
+    if settled <= now && git.is_some_and(|git| git.dirs.is_busy()) {
         return Some((now + GIT_BUSY_RETRY).min(edits.overdue_at(triggers)));
     }
     Some(settled)

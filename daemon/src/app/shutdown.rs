@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ckpt_core::fs::timestamps::CLOCK_TICK;
 use ckpt_core::history::Label;
 use ckpt_core::model::Origin;
 use ckpt_core::working_copy::Depth;
-use ckpt_core::working_copy::capture::CLOCK_TICK;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -24,6 +24,8 @@ const RESTORE_STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(12);
 /// How long they may then go without progress. One may be putting a bisect's work tree back.
 const FINAL_STALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long new commits get to be copied. The next start copies those that were not.
+const COMMITS_TIMEOUT: Duration = Duration::from_secs(3);
 const REPLIES_TIMEOUT: Duration = Duration::from_secs(2);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -115,5 +117,6 @@ fn save_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<()> {
         test_runs::record_reported_run(&mut locked)?;
     }
     drop(locked);
+    daemon.wait_for_new_commits(repo, COMMITS_TIMEOUT);
     repo.save_stat_cache(&daemon.store)
 }

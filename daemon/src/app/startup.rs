@@ -11,7 +11,7 @@ use super::features::AllFeatures;
 use super::scheduler;
 use crate::error::{IoContext, Result};
 use crate::repos::{Daemon, Repo, Services};
-use crate::{maintenance, sessions};
+use crate::{commits, maintenance, sessions};
 
 /// Opens the store, loads the known repos, and starts their schedulers and the maintenance thread.
 pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
@@ -28,6 +28,7 @@ pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
             repo.health.lock().resume = Some(error);
         }
     }
+    commits::copier::start(&daemon);
     maintenance::thread::start(&daemon);
     Ok(daemon)
 }

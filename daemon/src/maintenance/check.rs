@@ -44,7 +44,8 @@ pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> 
         && consent.allows(&reply.id)?
     {
         for lost in &report.lost {
-            if matches!(lost.part, Part::File | Part::Directory) && !lost.path.is_root() {
+            let can_drop = matches!(lost.part, Part::File | Part::Directory | Part::Commits);
+            if can_drop && !lost.path.is_root() {
                 drop_from_history(daemon, lost)?;
                 reply.dropped.push(to_wire(daemon, lost)?);
             }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use ckpt_api::{Code, Holder, LogRequest, PurgeReply, PurgeRequest, StreamEvent};
+use ckpt_api::{Code, Holder, LogRequest, PurgeReply, PurgeRequest, SavedCommit, StreamEvent};
 use ckpt_core::history::Label;
-use ckpt_core::maintenance::purge::Purge;
+use ckpt_core::maintenance::purge::{CommitPurge, Purge, PurgedCommit};
 use ckpt_core::model::{ObjectId, Origin, RelPath, sqlite};
 use ckpt_core::tree::Trees;
 use ckpt_core::working_copy::Depth;
@@ -16,6 +17,8 @@ use crate::history::log::log;
 use crate::repos::reservations::reserved_from;
 use crate::repos::{Daemon, LockedRepo, Repo, paths};
 use crate::{sessions, test_runs};
+
+const COPY_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> {
     let reply = rewrite_history(daemon, &request)?;
@@ -47,8 +50,26 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
     }
     let mut warnings = other_name_warnings(daemon, request, &path);
     warnings.extend(paths::purge_warnings(store, &repo, &path)?);
+    let is_live = repo.is_watched() && repo.row().missing_since.is_none();
+    if is_live {
+        repo.lock(daemon)?.checkpoint(Label::auto(Origin::Purge), Depth::Changes)?;
+    }
+    // A copy that ended later could bring the path back.
+    daemon.copies.wait_for_all_commits(&repo.git_keys(), Instant::now() + COPY_TIMEOUT);
+    if repo.git_keys().iter().any(|&key| daemon.copies.is_copying(key)) {
+        let message = "git's history is still being copied; nothing was purged";
+        return Err(Error::new(
+            Code::Busy,
+            message,
+            "Try again when `ckptctl why .git` says that it is held.",
+        ));
+    }
+    // This reads every saved commit, so it comes before the lock that hooks wait for.
+    let guard = store.gc_guard();
+    let commits = CommitPurge::plan(&guard, &history, &paths)?;
+    warnings.extend(commit_warnings(&commits));
     let mut locked = repo.lock(daemon)?;
-    if repo.is_watched() && repo.row().missing_since.is_none() {
+    if is_live {
         // This puts what the live tree has among the checkpoints, so that it is purged too.
         locked.checkpoint(Label::auto(Origin::Purge), Depth::Changes)?;
         warnings.extend(saved_again_warnings(&mut locked, &path)?);
@@ -56,12 +77,13 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
 
     let batch = if request.consent.dry_run { store.hashing_only() } else { store.batch() };
     let purge = Purge::plan(&batch, &history, &paths)?;
-    if purge.checkpoint_count() == 0 {
+    if purge.checkpoint_count() == 0 && commits.commits.is_empty() {
         let hint = "Check the spelling: `ckptctl log .` lists what has changed here.";
         return Err(Error::new(Code::NoSuchPath, format!("no checkpoint holds {path}"), hint));
     }
     let contents = purge.contents();
-    let plan = serde_json::to_vec(&(&path, &contents)).map_err(Error::internal)?;
+    let dropped: Vec<SavedCommit> = commits.commits.iter().map(commit_to_wire).collect();
+    let plan = serde_json::to_vec(&(&path, &contents, &dropped)).map_err(Error::internal)?;
     let id = format!("{:.16}", ObjectId::of(&plan));
     let reply = PurgeReply {
         applied: request.consent.allows(&id)?,
@@ -70,17 +92,40 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
         checkpoints: purge.checkpoint_count() as u64,
         versions: contents.len() as u64,
         also_held_by: holders(daemon, &purge)?,
+        commits: dropped,
         warnings,
     };
     if reply.applied {
         // Wait for a stat cache that is being saved, or it would bring the path back afterwards.
         drop(repo.saving_stat_cache.lock());
+        commits.apply(&guard, &daemon.stop.cancellation)?;
         purge.apply()?;
         test_runs::forget_captured_states(&mut locked);
         sessions::forget_captured_states(&mut locked);
         locked.forget_paths(&paths)?;
     }
     Ok(reply)
+}
+
+fn commit_to_wire(commit: &PurgedCommit) -> SavedCommit {
+    SavedCommit {
+        repo: commit.dir.to_wire(),
+        commit: commit.id.clone(),
+        subject: commit.subject.clone(),
+    }
+}
+
+fn commit_warnings(commits: &CommitPurge) -> Vec<String> {
+    let other_path = |path| {
+        format!(
+            "other saved commits have the same content at {path}, where it stays until that is purged too"
+        )
+    };
+    let mut warnings: Vec<String> = commits.other_paths.iter().map(other_path).collect();
+    if !commits.commits.is_empty() {
+        warnings.push("git keeps its own copy of those commits, and ckpt does not save them again. A branch that has one in its history can be recovered only while git or a remote has that commit.".into());
+    }
+    warnings
 }
 
 /// A SQLite database's rows may be in its log or journal, so those go with it, and never alone.

@@ -18,7 +18,7 @@ use parking_lot::MutexGuard;
 
 use super::repo::{Repo, State};
 use super::services::Services;
-use super::why;
+use super::{identity, why};
 use crate::error::{Error, IoContext, Result};
 use crate::settings::Loaded;
 use crate::wire::ToWire;
@@ -84,6 +84,8 @@ impl<'a> LockedRepo<'a> {
                 triggers: settings.config.triggers.clone(),
                 observed: Arc::new(features.observed_paths(&settings.config)),
                 own_dirs: RelPath::below(&root, &services.dirs.state).into_iter().collect(),
+                copies: Some(services.copies.clone()),
+                max_store_size: settings.config.retention.max_store_size,
             });
             state.configured_with = Some((root.clone(), settings.clone()));
         }
@@ -219,6 +221,18 @@ impl<'a> LockedRepo<'a> {
         Ok(self.state.working_copy.forget(self.store, paths, request)?)
     }
 
+    /// Call it after `.git` has been made again, so that it is not taken for another project's.
+    pub fn accept_rebuilt_git(&self) -> Result<()> {
+        if self.open_root()?.is_none() {
+            return Ok(());
+        }
+        let found = identity::read(&self.root);
+        self.repo.update(self.store, |row| {
+            row.identity = identity::updated(&row.identity, found);
+            row.missing_since = None;
+        })
+    }
+
     fn begin_scan<'r>(&self, root: Option<&'r DirHandle>, depth: Depth) -> ScanRequest<'r>
     where
         'a: 'r,
@@ -236,6 +250,7 @@ impl<'a> LockedRepo<'a> {
     fn update_health(&self, capture: &Capture) {
         let mut health = self.repo.health.lock();
         health.watcher = self.working_copy().watcher().map(Watcher::status);
+        health.git_repos = self.working_copy().git_repos();
         health.git = capture.git_problems.first().cloned().map(Error::from);
     }
 

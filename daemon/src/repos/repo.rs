@@ -10,7 +10,7 @@ use std::time::Duration;
 use ckpt_api::RepoRef;
 use ckpt_core::fs::DirHandle;
 use ckpt_core::history::History;
-use ckpt_core::model::{CheckpointId, RelPath, RepoId, RepoRow, sqlite};
+use ckpt_core::model::{CheckpointId, GitRepoKey, RelPath, RepoId, RepoRow, sqlite};
 use ckpt_core::progress::Progress;
 use ckpt_core::store::{HistoryMutex, Store};
 use ckpt_core::working_copy::WorkingCopy;
@@ -69,6 +69,8 @@ impl State {
 pub struct Health {
     pub watcher: Option<WatcherStatus>,
     pub git: Option<Error>,
+    /// The git repos that the last scan found, by their directories.
+    pub git_repos: Vec<(RelPath, GitRepoKey)>,
     /// Why the last automatic checkpoint failed.
     pub capture: Option<Error>,
     /// Why an unfinished restore or the open sessions could not be read at start-up.
@@ -115,6 +117,10 @@ impl Repo {
 
     pub fn health(&self) -> Health {
         self.health.lock().clone()
+    }
+
+    pub fn git_keys(&self) -> Vec<GitRepoKey> {
+        self.health.lock().git_repos.iter().map(|(_, key)| *key).collect()
     }
 
     pub fn to_wire(&self) -> RepoRef {

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use chrono::Local;
 use ckpt_api::{Code, Kind, Place, WirePath, text};
-use ckpt_core::history::reference::{self, Base, Reference};
-use ckpt_core::model::{Order, Record, RepoId, SessionRow};
+use ckpt_core::history::Label;
+use ckpt_core::history::reference::{self, Base, Reference, Step};
+use ckpt_core::model::{Order, Origin, Record, RepoId, SessionRow};
 use ckpt_core::store::{Filter, Store};
+use ckpt_core::working_copy::Depth;
 use ckpt_core::{clock, history};
 
 use super::daemon::Daemon;
@@ -43,7 +45,8 @@ fn parse(text: &str) -> Result<Reference> {
     Ok(reference::parse(text, &clock::now().with_timezone(&Local))?)
 }
 
-/// Makes the start-up checkpoint if it is still due and one of these REFs is based on `latest`.
+/// Brings `latest` up to date if one of these REFs is based on it: makes the start-up checkpoint if
+/// that is still due, and for `latest^` saves the changes that have not settled.
 /// A request calls this before [`resolve`], and before it locks the repo.
 pub fn ensure_startup_checkpoint_for(
     daemon: &Arc<Daemon>,
@@ -51,10 +54,18 @@ pub fn ensure_startup_checkpoint_for(
     refs: impl IntoIterator<Item: AsRef<str>>,
 ) {
     // `resolve` reports a REF or a place that is not valid.
-    if refs.into_iter().any(|text| parse(text.as_ref()).is_ok_and(|it| it.base == Base::Latest))
+    let mut refs: Vec<Reference> =
+        refs.into_iter().filter_map(|text| parse(text.as_ref()).ok()).collect();
+    refs.retain(|reference| reference.base == Base::Latest);
+    if !refs.is_empty()
         && let Ok(repo) = daemon.repo(place)
     {
         repo.ensure_startup_checkpoint(daemon);
+        if repo.is_watched() && refs.iter().any(|it| it.steps.contains(&Step::BeforeLastChange)) {
+            // History stays readable even if nothing can be saved. The scheduler reports why.
+            let label = Label::auto(Origin::Settle);
+            let _ = repo.lock(daemon).and_then(|mut repo| repo.checkpoint(label, Depth::Quick));
+        }
     }
 }
 
@@ -72,7 +83,8 @@ pub fn resolve(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Found>
 
 /// Like [`resolve`], but a time before the first checkpoint means that checkpoint.
 pub fn since(daemon: &Arc<Daemon>, place: &Place, text: &str) -> Result<Record> {
-    if let Reference { base: Base::Time(time), back: 0, .. } = parse(text)?
+    if let Reference { base: Base::Time(time), steps, .. } = parse(text)?
+        && steps.is_empty()
         && let Some(first) = daemon.store.oldest(&daemon.repo(place)?.id)?
         && time < first.created_at
     {

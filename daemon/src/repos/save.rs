@@ -1,6 +1,7 @@
 //! Requests that make a checkpoint.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ckpt_api::{
     Code, EventRequest, Evidence, Kind, Place, SaveRequest, Saved, TestResult, WatchReply,
@@ -20,6 +21,7 @@ use crate::wire::ToWire;
 
 /// The limit on a label's message, session, tags and variables together. Every listing includes them.
 const MAX_LABEL_BYTES: usize = 64 << 10;
+const COMMITS_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn watch(daemon: &Arc<Daemon>, request: WatchRequest) -> Result<WatchReply> {
     let Watching { repo, already_watched } =
@@ -84,6 +86,7 @@ fn save_checkpoint(
     label: Label,
     depth: Depth,
 ) -> Result<Saved> {
+    let waits_for_commits = label.kind != Kind::Auto || label.origin == Origin::Watch;
     let mut locked = repo.lock(daemon)?;
     let Committed { record, duplicate, .. } = locked.checkpoint(label, depth)?;
     let mut warnings = daemon.warnings(repo);
@@ -99,6 +102,12 @@ fn save_checkpoint(
         let root = repo.to_wire().root;
         let hint = "If it is a git repo, `ckptctl watch` at its top gives it a history of its own.";
         warnings.push(format!("{path} is not saved with {root}: {explanation}. {hint}"));
+    }
+    drop(locked);
+    if waits_for_commits && !daemon.wait_for_new_commits(repo, COMMITS_TIMEOUT) {
+        let hint = "`ckptctl why .git` says how far that has come.";
+        warnings
+            .push(format!("the files are saved, but new commits have not been copied yet. {hint}"));
     }
     Ok(Saved { checkpoint: record.to_wire(repo.to_wire()), duplicate, warnings })
 }

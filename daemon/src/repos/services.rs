@@ -4,11 +4,13 @@ use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use ckpt_api::config::{Config, REPO_FILE, Source};
 use ckpt_api::{DaemonInfo, Dirs, Problem, StreamEvent};
 use ckpt_core::clock;
+use ckpt_core::commits::copy::CopyQueue;
 use ckpt_core::store::Store;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
@@ -27,6 +29,8 @@ pub struct Services {
     /// Where watchers write the files that show when all earlier events have arrived.
     pub cookie_dir: PathBuf,
     pub store: Store,
+    /// The commits that are to be copied into the store.
+    pub copies: Arc<CopyQueue>,
     pub registry: Registry,
     pub stop: StopSignal,
     pub events: broadcast::Sender<StreamEvent>,
@@ -51,6 +55,7 @@ impl Services {
             dirs,
             cookie_dir,
             store,
+            copies: Arc::default(),
             stop: StopSignal::default(),
             events: broadcast::channel(STREAM_BACKLOG).0,
             scans: AtomicU64::default(),
@@ -93,6 +98,12 @@ impl Services {
         let repo_config = self.repo_settings(repo).broken.clone();
         let errors = [user_config, repo_config, repo.health().git].into_iter().flatten();
         errors.map(|error| Problem::from(error).to_string()).collect()
+    }
+
+    /// Returns whether the commits that the repo's last scan found are stored by then. It does not
+    /// wait for the first copy of a large history. The caller should not hold the repo's lock.
+    pub fn wait_for_new_commits(&self, repo: &Repo, max_wait: Duration) -> bool {
+        self.copies.wait_for_new_commits(&repo.git_keys(), Instant::now() + max_wait)
     }
 
     pub fn publish(&self, event: impl FnOnce() -> StreamEvent) {

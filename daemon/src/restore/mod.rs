@@ -6,4 +6,4 @@ pub mod requests;
 pub mod revert;
 mod run;
 
-pub use run::{MakePlan, Restore, run_in_reserved_work_tree};
+pub use run::{MakePlan, Restore, run, run_in_reserved_work_tree};

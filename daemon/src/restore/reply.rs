@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ckpt_api::{HeadMove, RevertFacts, Skipped, Snag};
+use ckpt_api::{HeadMove, NestedRepo, RevertFacts, Skipped, Snag};
 use ckpt_core::model::{Change, GitFileChange, GitState, RelPath, worth_showing};
 use ckpt_core::restore::WorkTree;
 use ckpt_core::restore::plan::{Obstacle, RestorePlan, Warning};
@@ -27,6 +27,11 @@ pub fn describe(repo: &Repo, plan: &RestorePlan, into: &Path) -> ckpt_api::Resto
         left_alone: plan.left_alone.iter().map(skipped).collect(),
         edited_since: plan.edited_since.iter().map(RelPath::to_wire).collect(),
         index: git.iter().flat_map(|git| &git.index).map(RelPath::to_wire).collect(),
+        rebuilt: plan
+            .rebuilds
+            .iter()
+            .map(|rebuild| NestedRepo { path: rebuild.dir.to_wire(), git: rebuild.head.clone() })
+            .collect(),
         merging: None,
         operation: None,
         note: None,
@@ -85,6 +90,13 @@ fn describe_warning(warning: &Warning) -> String {
         Warning::HeadMoved { then, now } => format!(
             "HEAD has moved since the checkpoint (then {then}, now {now}) and --head was not given, so only files are restored"
         ),
+        Warning::GitDirectoryNotHeld(dir) => format!(
+            "{} is gone, and the store holds only a part of its history, so only files are restored; `ckptctl recover` fetches the rest and brings it back",
+            dir.join(b".git")
+        ),
+        Warning::LaterRefsLeftOut => {
+            "git returns as it was at this checkpoint; `ckptctl recover` then brings back later branches and commits".into()
+        }
         Warning::OperationStays(operation, obstacle) => {
             let quit = operation.quit_command();
             format!("the {operation} stays in progress (`{quit}` ends it){}", why(obstacle))

@@ -174,7 +174,9 @@ fn attempt(
     if let Some(row) = &note {
         guard.put_note(row, None)?;
     }
-    if safety.is_some() {
+    shown.warnings.extend(rebuild_git_directories(repo, guard, &plan)?);
+    let applied = safety.is_some() || !plan.rebuilds.is_empty();
+    if applied {
         tracing::info!("restored {} in {}", target.short_id(), path.display());
         repo.services.publish(|| StreamEvent::Restored {
             repo: repo.repo.to_wire(),
@@ -185,7 +187,27 @@ fn attempt(
         shown.warnings.extend(warning.unwrap_or_else(|error| Some(error.message)));
     }
     let safety = safety.map(|record| record.to_wire(repo.repo.to_wire()));
-    Ok(RestoreReply { applied: safety.is_some(), plan: shown, safety })
+    Ok(RestoreReply { applied, plan: shown, safety })
+}
+
+/// The files are in place by now, so a failure is only a warning.
+fn rebuild_git_directories(
+    repo: &LockedRepo<'_>,
+    guard: &GcGuard<'_>,
+    plan: &RestorePlan,
+) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for rebuild in &plan.rebuilds {
+        let git_dir = rebuild.dir.join(b".git");
+        match rebuild.gather(guard, None).and_then(|objects| rebuild.apply(guard, &objects)) {
+            Ok(_) if rebuild.dir.is_root() => repo.accept_rebuilt_git()?,
+            Ok(_) => {}
+            Err(error) => warnings.push(format!(
+                "{git_dir} could not be rebuilt: {error}; `ckptctl recover` tries again"
+            )),
+        }
+    }
+    Ok(warnings)
 }
 
 /// Checkpoints the result. Returns a warning if it is not what was written.

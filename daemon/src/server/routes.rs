@@ -15,6 +15,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{reply, request, stream};
+use crate::commits::recover;
 use crate::error::Error;
 use crate::gaps::requests as gaps;
 use crate::history::{diff, export, log, read};
@@ -138,6 +139,8 @@ api! {
     post UNDO undo() [body: UndoRequest] -> RestoreReply = restore::undo, delays_stop;
     /// Plan or run the taking back of one step, or of one session's.
     post REVERT revert() [body: RevertRequest] -> RestoreReply = revert::revert, delays_stop;
+    /// Plan or run the recovery of what git has lost.
+    post RECOVER recover() [body: RecoverRequest] -> RecoverReply = recover::recover, delays_stop;
     /// List the versions of a file or directory, newest first.
     post LOG log() [body: LogRequest] -> LogReply = log::log;
     /// List the states to bisect, and keep them from being pruned.

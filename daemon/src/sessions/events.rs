@@ -60,7 +60,7 @@ pub fn checkpoint_by_deadline(
 }
 
 fn set_first_checkpoint(repo: &mut LockedRepo<'_>, id: &str, first: &Record) -> Result<()> {
-    // A commit makes no `auto` checkpoint, so the checkpoint's own HEAD may be an older one.
+    // The checkpoint may be from before the last commit, if that had not settled yet.
     let git = repo.last_capture().and_then(|live| live.git_state());
     let head = git.map(|git| &git.head).or(first.details.head.as_ref());
     let commit = head.and_then(|head| head.head.clone());

@@ -1,6 +1,7 @@
 //! Requests from hooks, and about sessions.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ckpt_api::{
     Code, HookEvent, HookReply, HookRequest, JournalReply, Kind, Place, SessionQuery,
@@ -19,6 +20,8 @@ use crate::wire::ToWire;
 
 const MAX_ID: usize = 200;
 const MAX_ENTRIES: u32 = 5000;
+const MAX_COMMITS_WAIT: Duration = Duration::from_secs(30);
+const TIME_TO_ANSWER: Duration = Duration::from_millis(200);
 
 pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
     let session = request.session.as_deref().filter(|id| (1..=MAX_ID).contains(&id.len()));
@@ -42,6 +45,9 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
             return Err(Error::new(Code::BadRequest, message, hint));
         }
     };
+    if comes_before_destruction(daemon, &repo, &request.event) {
+        daemon.wait_for_new_commits(&repo, time_to_wait(request.deadline_ms));
+    }
     let context = match request.context_bytes {
         Some(max_bytes) if request.event == HookEvent::SessionStart => {
             daemon.features.session_context(&mut repo.lock(daemon)?, session, max_bytes as usize)?
@@ -49,6 +55,25 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
         _ => None,
     };
     Ok(HookReply { checkpoint: record.map(|record| record.to_wire(repo.to_wire())), context })
+}
+
+fn comes_before_destruction(daemon: &Daemon, repo: &Repo, event: &HookEvent) -> bool {
+    match event {
+        HookEvent::BeforeTool { call } => {
+            let intent = shell::intent_of(call, &daemon.repo_settings(repo).config.triggers);
+            intent.refactors || intent.deploys
+        }
+        HookEvent::Trigger { kind, .. } => Kind::parse(kind) != Some(Kind::Auto),
+        _ => false,
+    }
+}
+
+/// How long a hook can wait for commits to be copied, and still answer in time.
+fn time_to_wait(deadline_ms: Option<i64>) -> Duration {
+    let Some(deadline_ms) = deadline_ms else { return MAX_COMMITS_WAIT };
+    let left_ms = deadline_ms.saturating_sub(chrono::Utc::now().timestamp_millis());
+    let left = Duration::from_millis(left_ms.try_into().unwrap_or(0));
+    left.saturating_sub(TIME_TO_ANSWER).min(MAX_COMMITS_WAIT)
 }
 
 /// A tool call that reaches into another watched repo belongs to that repo.

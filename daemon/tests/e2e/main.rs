@@ -7,6 +7,7 @@ mod browse;
 mod capture;
 mod check;
 mod commands;
+mod commits;
 mod compatibility;
 mod crashes;
 mod daemon;

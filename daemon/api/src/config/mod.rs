@@ -83,6 +83,7 @@ impl Default for Notes {
 pub struct Capture {
     pub max_file_size: u64,
     pub max_files: u64,
+    pub max_git_size: u64,
     pub exclude: Vec<String>,
     pub rescue: Vec<String>,
     pub context_files: Vec<String>,
@@ -131,6 +132,7 @@ impl Default for Capture {
         Self {
             max_file_size: 100 << 20,
             max_files: 2_000_000,
+            max_git_size: 1 << 30,
             exclude: Vec::new(),
             rescue: [".env", ".env.*", ".envrc", "*.local", "*.local.*"].map(String::from).into(),
             context_files: vec![".claude/tasks/context_session_latest.md".into()],

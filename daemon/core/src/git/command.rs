@@ -24,7 +24,7 @@ pub struct Plumbing<'a> {
     pub dirs: &'a GitDirs,
     pub budget: &'a TimeBudget,
     overrides: Vec<(OsString, &'static str)>,
-    index_file: Option<&'a Path>,
+    env: Vec<(&'static str, OsString)>,
 }
 
 impl<'a> Plumbing<'a> {
@@ -37,7 +37,7 @@ impl<'a> Plumbing<'a> {
             ("core.fsyncMethod", "fsync"),
         ];
         let overrides = overrides.map(|(key, value)| (key.into(), value)).into();
-        Self { dirs, budget, overrides, index_file: None }
+        Self { dirs, budget, overrides, env: Vec::new() }
     }
 
     /// Blanks every configured filter and hook. Writing the index, or comparing it with the files,
@@ -53,8 +53,18 @@ impl<'a> Plumbing<'a> {
     }
 
     /// Makes git use another file as its index.
-    pub fn with_index(&self, file: &'a Path) -> Self {
-        Self { index_file: Some(file), ..self.clone() }
+    pub fn with_index(&self, file: &Path) -> Self {
+        self.clone().with_env("GIT_INDEX_FILE", file)
+    }
+
+    pub fn with_env(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name, value.as_ref().into()));
+        self
+    }
+
+    pub fn with_config(mut self, key: &str, value: &'static str) -> Self {
+        self.overrides.push((key.into(), value));
+        self
     }
 
     fn command(&self, args: &[&str]) -> Command {
@@ -65,9 +75,7 @@ impl<'a> Plumbing<'a> {
                 command.env_remove(name);
             }
         }
-        if let Some(file) = self.index_file {
-            command.env("GIT_INDEX_FILE", file);
-        }
+        command.envs(self.env.iter().cloned());
         // Through the environment, since `-c` cannot take a key with `=` in it.
         command.env("GIT_CONFIG_COUNT", self.overrides.len().to_string());
         for (n, (key, value)) in self.overrides.iter().enumerate() {

@@ -32,6 +32,12 @@ impl GitDirs {
         Some(Self { worktree: worktree.to_owned(), own, common })
     }
 
+    /// Whether it has the parts without which git takes it for no repo at all.
+    pub fn is_whole(&self) -> bool {
+        self.own.join("HEAD").is_file()
+            && ["objects", "refs"].iter().all(|name| self.common.join(name).is_dir())
+    }
+
     pub(crate) fn index_lock(&self) -> PathBuf {
         self.own.join("index.lock")
     }
@@ -53,7 +59,7 @@ impl GitDirs {
         self.loose_object(oid)?.metadata().ok()?.modified().ok()
     }
 
-    pub(super) fn uses_reftable(&self) -> bool {
+    pub(crate) fn uses_reftable(&self) -> bool {
         self.common.join("reftable").is_dir()
     }
 

@@ -15,7 +15,7 @@ pub type Fingerprint = blake3::Hash;
 /// Hashes the content of small files, since two writes can share a timestamp. Git replaces the
 /// others by renaming, so their metadata is enough.
 pub fn fingerprint(git: &GitDirs, settings: &Settings) -> Fingerprint {
-    let mut hasher = FileHasher(blake3::Hasher::new());
+    let mut hasher = FileHasher::default();
     let head = hasher.content(&git.own.join("HEAD"));
     if let Some(branch) = str::from_utf8(&head).ok().and_then(|head| head.strip_prefix("ref: ")) {
         hasher.content(&git.common.join(branch.trim_end()));
@@ -38,23 +38,28 @@ pub fn fingerprint(git: &GitDirs, settings: &Settings) -> Fingerprint {
         hasher.metadata(&file);
     }
     hasher.index(&git.own.join("index"));
-    hasher.0.finalize()
+    hasher.finish()
 }
 
-struct FileHasher(blake3::Hasher);
+#[derive(Default)]
+pub struct FileHasher(blake3::Hasher);
 
 impl FileHasher {
+    pub fn finish(&self) -> Fingerprint {
+        self.0.finalize()
+    }
+
     fn add(&mut self, bytes: &[u8]) {
         self.0.update(&bytes.len().to_le_bytes()).update(bytes);
     }
 
-    fn content(&mut self, path: &Path) -> Vec<u8> {
+    pub fn content(&mut self, path: &Path) -> Vec<u8> {
         let bytes = read_small_file(path).unwrap_or_else(|error| error.to_string().into_bytes());
         self.add(&bytes);
         bytes
     }
 
-    fn metadata(&mut self, path: &Path) {
+    pub fn metadata(&mut self, path: &Path) {
         let facts =
             path.metadata().map(|m| [m.ino(), m.size(), m.ctime() as u64, m.ctime_nsec() as u64]);
         self.add(facts.unwrap_or_default().map(u64::to_le_bytes).as_flattened());

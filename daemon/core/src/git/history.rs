@@ -15,8 +15,8 @@ pub struct Commit {
     pub authored_at: i64,
 }
 
-/// An entry of HEAD's reflog.
-#[derive(Clone, Debug)]
+/// An entry of a reflog.
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ReflogEntry {
     pub to: String,

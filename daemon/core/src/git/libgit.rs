@@ -226,6 +226,21 @@ pub fn value_in_file(file: &Path, key: &str) -> Result<Option<String>> {
     if_found(Config::open(file).and_then(|config| config.get_string(key)))
 }
 
+/// The keys and values in one configuration file and in those that it includes.
+pub fn config_entries(file: &Path) -> Result<Vec<(String, String)>> {
+    set_up_libgit();
+    let mut found = Vec::new();
+    if file.is_file() {
+        let config = Config::open(file).map_err(libgit_error)?;
+        let add = |entry: &git2::ConfigEntry<'_>| {
+            let value = if entry.has_value() { lossy(entry.value_bytes()) } else { "true".into() };
+            found.push((lossy(entry.name_bytes()), value));
+        };
+        config.entries(None).and_then(|entries| entries.for_each(add)).map_err(libgit_error)?;
+    }
+    Ok(found)
+}
+
 fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }

@@ -1,7 +1,7 @@
 //! What a restore does, and cannot do, for the repos inside a tree.
 //!
-//! A checkpoint holds their files and not their history. A submodule's history is in the outer
-//! repo and outlives its directory, so its `.git` file can be put back. Any other difference
+//! A submodule's git directory is in the outer repo and outlives its files, so its `.git` file can
+//! be put back. A nested repo that exists keeps its HEAD and its index, and a difference in those
 //! only gets a warning.
 
 use std::ffi::OsStr;
@@ -34,9 +34,18 @@ struct Planner<'a> {
     plan: NestedPlan,
 }
 
-pub(crate) fn plan_nested(root: &Path, now: &Context, then: &Context, scope: &Scope) -> NestedPlan {
+/// The repos in `skipped` have lost their git directories, and are dealt with elsewhere.
+pub(crate) fn plan_nested(
+    root: &Path,
+    now: &Context,
+    then: &Context,
+    scope: &Scope,
+    skipped: &[&RelPath],
+) -> NestedPlan {
     let mut planner = Planner { root, now, then, plan: NestedPlan::default() };
-    for (dir, rules) in then.repos.iter().filter(|(dir, _)| scope.reaches(dir)) {
+    for (dir, rules) in
+        then.repos.iter().filter(|(dir, _)| scope.reaches(dir) && !skipped.contains(&dir))
+    {
         if dir.is_root() {
             planner.check_root(rules);
         } else if !planner.is_left_alone(dir)

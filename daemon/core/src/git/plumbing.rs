@@ -58,6 +58,15 @@ impl Plumbing<'_> {
         Ok(entries.collect())
     }
 
+    /// Newest first.
+    pub(crate) fn reflog_of(&self, name: &str, limit: usize) -> Result<Vec<ReflogEntry>> {
+        let options = ["--walk-reflogs", "--date=unix", "--format=%H%n%gd%n%gs"];
+        self.log(&options, name, limit, |[to, selector, message]| {
+            let at = selector.split(['{', '}']).nth(1)?.parse().ok()?;
+            Some(ReflogEntry { to: to.into(), at, message: message.into() })
+        })
+    }
+
     fn list_tree(&self, tree: &str, under: &RelPath, flags: &str) -> Result<Vec<IndexEntry>> {
         parse_listing(&self.run(&["ls-tree", flags, "--full-tree", tree])?, |fields, path| {
             let [mode, _, oid] = fields else { return None };
@@ -219,11 +228,7 @@ impl Reader for Plumbing<'_> {
     }
 
     fn reflog(&self, limit: usize) -> Result<Vec<ReflogEntry>> {
-        let options = ["--walk-reflogs", "--date=unix", "--format=%H%n%gd%n%gs"];
-        self.log(&options, "HEAD", limit, |[to, selector, message]| {
-            let at = selector.split(['{', '}']).nth(1)?.parse().ok()?;
-            Some(ReflogEntry { to: to.into(), at, message: message.into() })
-        })
+        self.reflog_of("HEAD", limit)
     }
 
     fn commits(&self, from: Option<&str>, to: &str, limit: usize) -> Result<Vec<Commit>> {

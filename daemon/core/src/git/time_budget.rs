@@ -13,6 +13,8 @@ use crate::error::{Error, Result};
 
 const READ_LIMIT: Duration = Duration::from_secs(10);
 const WRITE_LIMIT: Duration = Duration::from_secs(60);
+/// Git sends nothing while it looks for the objects of a large pack.
+const COPY_LIMIT: Duration = Duration::from_secs(20 * 60);
 /// After a timeout each answer gets only this long, so that queued requests do not each wait
 /// out the whole budget. A git that has recovered still gets through.
 const SHORT_WAIT: Duration = Duration::from_millis(250);
@@ -43,6 +45,11 @@ impl TimeBudget {
     /// The limit is for each command, since a restore may need any number of them.
     pub fn for_writing(git: &GitDirs) -> Self {
         Self { waits_add_up: Cell::new(false), ..Self::new(git, WRITE_LIMIT) }
+    }
+
+    /// For making or reading a pack. The limit is for each wait.
+    pub fn for_copying(git: &GitDirs) -> Self {
+        Self { waits_add_up: Cell::new(false), ..Self::new(git, COPY_LIMIT) }
     }
 
     /// For a last try after a timeout.

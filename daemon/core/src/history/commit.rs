@@ -10,7 +10,8 @@ use super::mass_deletion::{continues, is_mass_deletion};
 use crate::clock;
 use crate::error::Result;
 use crate::model::{
-    Change, ChangeSummary, Details, Order, Origin, Record, RelPath, RepoId, Scope, Snapshot,
+    Change, ChangeSummary, Details, GitState, Order, Origin, Record, RelPath, RepoId, Scope,
+    Snapshot,
 };
 use crate::store::{Batch, Filter, NewCheckpoint, Retained, Store};
 use crate::tree::diff;
@@ -46,7 +47,7 @@ impl<'a> NewCommit<'a> {
 /// An earlier state, which a checkpoint's tree holds already.
 #[derive(Clone)]
 pub struct SavedState {
-    /// The newest checkpoint at the time. It has the same tree, but may have an older git state.
+    /// The newest checkpoint at the time. It has the same tree, but may have an older index.
     pub record: Record,
     pub snapshot: Retained,
     pub head: Option<Head>,
@@ -58,7 +59,7 @@ pub struct Committed {
     pub record: Record,
     /// Nothing was added: `record` is an earlier checkpoint that is equivalent.
     pub duplicate: bool,
-    /// Whether the newest checkpoint now has the files that were committed.
+    /// Whether the newest checkpoint now has the files and the refs that were committed.
     pub is_newest_tree: bool,
     /// Set if somebody changed files since the parent. A bisect's checkouts and files that are
     /// written all the time do not count.
@@ -89,12 +90,18 @@ impl History {
     ) -> Result<Committed> {
         let NewCommit { capture, snapshot, files } = new;
         let parent = batch.store.next_parent(&self.repo)?;
+        let git_action = capture.git_action.text();
         if !parent.as_ref().is_some_and(|parent| busy_file_has_settled(parent, capture))
             && let Some(record) =
                 self.find_duplicate(batch.store, parent.as_ref(), &snapshot, &label)?
+            && has_same_refs(&record, capture.refs_digest.as_ref())
+            && git_action.is_none()
         {
             batch.flush()?;
-            let is_newest_tree = parent.is_some_and(|newest| newest.snapshot.tree == snapshot.tree);
+            let is_newest_tree = parent.is_some_and(|newest| {
+                newest.snapshot.tree == snapshot.tree
+                    && has_same_refs(&newest, capture.refs_digest.as_ref())
+            });
             return Ok(Committed { record, duplicate: true, is_newest_tree, transition: None });
         }
 
@@ -106,6 +113,7 @@ impl History {
         let step = match &changes {
             Some(changes) => ChangeSummary {
                 only_busy_files: !changes.is_empty()
+                    && git_action.is_none()
                     && changes.iter().all(|change| capture.busy.contains(&change.path)),
                 ..ChangeSummary::of(changes, &capture.context)
             },
@@ -121,6 +129,10 @@ impl History {
         let unstable = capture.context.unstable.iter().map(RelPath::to_wire);
         let details = Details {
             head: capture.git_state().map(|git| git.head.clone()),
+            git_action,
+            drops_commits: capture.git_action.drops_commits,
+            refs_digest: capture.refs_digest.clone(),
+            operation: capture.git_state().and_then(GitState::operation),
             files,
             step,
             unstable: unstable.take(MAX_LISTED_PATHS).collect(),
@@ -156,8 +168,12 @@ impl History {
         let has_same_tree = |record: &Option<Record>| {
             record.as_ref().is_some_and(|record| record.snapshot.tree == state.snapshot.tree)
         };
-        let is_newest_tree = has_same_tree(&newest);
-        if let Some(record) = self.find_duplicate(store, None, &state.snapshot, &label)? {
+        let digest = state.record.details.refs_digest.as_ref();
+        let is_newest_tree =
+            has_same_tree(&newest) && newest.iter().all(|newest| has_same_refs(newest, digest));
+        if let Some(record) = self.find_duplicate(store, None, &state.snapshot, &label)?
+            && has_same_refs(&record, digest)
+        {
             return Ok(Committed { record, duplicate: true, is_newest_tree, transition: None });
         }
         let base = &state.record;
@@ -172,7 +188,13 @@ impl History {
         } else {
             base.details.step.clone()
         };
-        let details = Details { step, head: state.head.clone(), ..base.details.clone() };
+        let details = Details {
+            step,
+            head: state.head.clone(),
+            git_action: None,
+            drops_commits: false,
+            ..base.details.clone()
+        };
         let mut row = self.new_checkpoint(label, parent.as_ref(), *state.snapshot, details);
         if !is_newest_tree {
             row.position = Some(base.order.position);
@@ -248,6 +270,11 @@ impl History {
             }
         }
     }
+}
+
+/// A state without refs adds nothing to one that has them, so losing `.git` makes no checkpoint.
+fn has_same_refs(record: &Record, digest: Option<&String>) -> bool {
+    digest.is_none() || digest == record.details.refs_digest.as_ref()
 }
 
 fn is_equivalent(record: &Record, snapshot: &Snapshot, label: &Label) -> bool {

@@ -13,8 +13,16 @@ pub struct Reference {
     /// As the user wrote it.
     pub text: String,
     pub base: Base,
-    /// How many checkpoints earlier than the base.
-    pub back: u32,
+    /// The ways back from the base, in order.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// `~N`: this many checkpoints earlier.
+    Back(u32),
+    /// `^`: the newest earlier checkpoint whose files or HEAD differ.
+    BeforeLastChange,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,12 +39,17 @@ pub enum Base {
 pub fn parse<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Result<Reference> {
     let bad = |reason| Error::InvalidRef { text: text.into(), reason };
     let mut parts = text.trim().split('~');
-    let base = parts.next().unwrap_or_default();
-    let mut back = 0_u32;
-    for part in parts {
-        let steps = if part.is_empty() { Some(1) } else { part.parse().ok() };
-        let sum = steps.and_then(|steps| back.checked_add(steps));
-        back = sum.ok_or_else(|| bad("`~` takes a number"))?;
+    let (base, carets) = split_carets(parts.next().unwrap_or_default());
+    let mut steps = vec![Step::BeforeLastChange; carets];
+    for (number, carets) in parts.map(split_carets) {
+        let earlier = match steps.pop_if(|step| matches!(step, Step::Back(_))) {
+            Some(Step::Back(earlier)) => earlier,
+            _ => 0,
+        };
+        let back = if number.is_empty() { Some(1) } else { number.parse().ok() };
+        let sum = back.and_then(|back: u32| back.checked_add(earlier));
+        steps.push(Step::Back(sum.ok_or_else(|| bad("`~` takes a number"))?));
+        steps.extend(vec![Step::BeforeLastChange; carets]);
     }
     let base = if let Some(time) = base.strip_prefix('@') {
         Base::Time(parse_time(time.trim(), now).ok_or_else(|| bad("that is not a time"))?)
@@ -45,7 +58,13 @@ pub fn parse<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Result<Reference> {
     } else {
         reserved(base).unwrap_or_else(|| Base::Word(base.into()))
     };
-    Ok(Reference { text: text.into(), base, back })
+    Ok(Reference { text: text.into(), base, steps })
+}
+
+/// The text before the carets at its end, and how many those are.
+fn split_carets(text: &str) -> (&str, usize) {
+    let start = text.trim_end_matches('^');
+    (start, text.len() - start.len())
 }
 
 fn reserved(word: &str) -> Option<Base> {
@@ -127,8 +146,11 @@ mod tests {
             ("@2026-12-01T08:00:00Z~4", at("2026-12-01T08:00:00Z"), 4),
         ];
         for (text, base, back) in cases {
-            assert_eq!(read(text).unwrap(), Reference { text: text.into(), base, back });
+            let steps = Vec::from_iter((back > 0).then_some(Step::Back(back)));
+            assert_eq!(read(text).unwrap(), Reference { text: text.into(), base, steps });
         }
+        let steps = [Step::BeforeLastChange, Step::Back(2), Step::BeforeLastChange];
+        assert_eq!(read("latest^~2^").unwrap().steps, steps);
     }
 
     #[test]

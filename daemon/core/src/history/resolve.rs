@@ -1,6 +1,6 @@
 //! Finds the checkpoint that a REF names. It takes no lock and writes nothing.
 
-use super::reference::{Base, Reference, id_prefix};
+use super::reference::{Base, Reference, Step, id_prefix};
 use crate::error::{Error, Result};
 use crate::model::{Record, RepoId};
 use crate::store::{Filter, Store};
@@ -16,17 +16,49 @@ pub fn resolve(
     reference: &Reference,
 ) -> Result<Option<Record>> {
     let in_repo = Filter { repo, ..Filter::default() };
+    let mut steps = reference.steps.as_slice();
+    // A name may end in `^`, and then wins over the meaning of that sign.
+    let word = reference.text.trim().split('~').next().unwrap_or_default();
+    let mut named = None;
+    for carets in (1..=word.len() - word.trim_end_matches('^').len()).rev() {
+        let name = &word[..word.trim_end_matches('^').len() + carets];
+        named = store.newest(Filter { name: Some(name), ..in_repo })?.filter(|_| repo.is_some());
+        if named.is_some() {
+            steps = &steps[carets..];
+            break;
+        }
+    }
     let base = match &reference.base {
+        _ if named.is_some() => named,
         Base::Word(word) => find_by_name_or_id(store, repo, word)?,
         _ if repo.is_none() => None,
         Base::Latest => store.newest(in_repo)?,
         Base::Kind(kind) => store.newest(Filter { kind: Some(*kind), ..in_repo })?,
         Base::Time(time) => store.newest(Filter { made_by: Some(*time), ..in_repo })?,
     };
-    let (Some(base), Some(skip)) = (&base, reference.back.checked_sub(1)) else { return Ok(base) };
-    match store.newest(Filter { before: Some(base.order), skip, ..Filter::repo(&base.repo) })? {
-        None => Err(Error::RefTooFarBack { text: reference.text.clone() }),
-        earlier => Ok(earlier),
+    let Some(mut record) = base else { return Ok(None) };
+    for &step in steps {
+        let earlier = go_back(store, record, step)?;
+        record = earlier.ok_or_else(|| Error::RefTooFarBack { text: reference.text.clone() })?;
+    }
+    Ok(Some(record))
+}
+
+fn go_back(store: &Store, from: Record, step: Step) -> Result<Option<Record>> {
+    let before = Some(from.order);
+    match step {
+        Step::Back(0) => Ok(Some(from)),
+        Step::Back(n) => store.newest(Filter { before, skip: n - 1, ..Filter::repo(&from.repo) }),
+        Step::BeforeLastChange => {
+            let is_same = |earlier: &Record| {
+                earlier.snapshot.tree == from.snapshot.tree
+                    && earlier.details.head == from.details.head
+            };
+            store
+                .timeline(&from.repo, before)
+                .find(|earlier| !earlier.as_ref().is_ok_and(is_same))
+                .transpose()
+        }
     }
 }
 

@@ -75,7 +75,7 @@ impl PrunePlan {
         let mut walker = FileWalker::new(guard, &[]);
         // Each content counts for the first path at which it is found.
         let mut first_paths = HashMap::new();
-        let roots = self.kept().flat_map(|kept| kept.record.snapshot.roots());
+        let roots = self.kept().flat_map(|kept| kept.record.snapshot.roots_of_files());
         for tree in roots.filter(|root| root.role == Role::Tree) {
             walker.walk(&RelPath::root(), tree, &mut |path, file| {
                 first_paths.entry(file).or_insert_with(|| path.clone());

@@ -33,6 +33,7 @@ pub enum Origin {
     Run,
     Purge,
     Restore,
+    Recover,
     /// A bisect had put an older state into the work tree.
     Bisect,
     Note,

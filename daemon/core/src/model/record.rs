@@ -7,6 +7,7 @@ use ckpt_api::{FileChange, Head, Kind, Skipped, TestResult, Todo, WirePath};
 use serde::{Deserialize, Serialize};
 
 use super::change::{Change, ShownChange, show};
+use super::git_state::Operation;
 use super::id::{CheckpointId, RepoId};
 use super::origin::Origin;
 use super::snapshot::{Context, Snapshot};
@@ -50,6 +51,17 @@ pub struct Details {
     pub prompt: Option<String>,
     pub command: Option<String>,
     pub head: Option<Head>,
+    /// What git did since the checkpoint before, such as `commit: Fix the parser`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git_action: Option<String>,
+    /// That action may have left commits that only earlier checkpoints name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drops_commits: bool,
+    /// Equal in two checkpoints if HEAD, the branches, tags, stashes and remotes are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refs_digest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
     pub test: Option<TestResult>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub todos: Vec<Todo>,

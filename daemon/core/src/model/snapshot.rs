@@ -16,6 +16,8 @@ pub struct Snapshot {
     pub context: ObjectId,
     /// A [`super::GitState`], as JSON.
     pub git: Option<ObjectId>,
+    /// A [`super::SnapshotRefs`], as JSON.
+    pub refs: Option<ObjectId>,
 }
 
 /// What a restore needs, beside the tree, to tell whether a snapshot would have

@@ -1,6 +1,6 @@
 //! Carries out a plan. The order of these steps is what keeps a restore from losing work:
 //!
-//! 1. Verify every object that is to be written.
+//! 1. Verify every object that is to be written, and give git the commits that it has dropped.
 //! 2. Commit a safety checkpoint, with the ignored files that are in the way.
 //! 3. Write the journal, from which `undo` can invert a restore that a crash cut short.
 //! 4. Write the files, and then git's state. If either fails, roll both back.
@@ -98,6 +98,10 @@ pub fn execute<H: Host>(
     }
 
     plan.verify_new_files(guard, progress)?;
+    // This only adds objects, so a restore that fails later need not take it back.
+    if let Some(commits) = plan.dropped_commits.as_ref().filter(|_| plan.git.is_some()) {
+        commits.install(work_tree.path)?;
+    }
     let safety = save_safety_checkpoint(plan, work_tree, host)?;
     let own = RestoreJournal {
         target: plan.target.id.clone(),

@@ -46,6 +46,8 @@ pub struct Filter<'a> {
     pub session: Option<&'a str>,
     pub made_by: Option<DateTime<Utc>>,
     pub before: Option<Order>,
+    /// Only those that record git's refs.
+    pub with_refs: bool,
     pub skip: u32,
 }
 
@@ -79,8 +81,8 @@ impl Batch<'_> {
             }
             // Positions come from the one sequence, so that they also order different repos.
             let sql = "INSERT INTO checkpoints
-                         (id, repo, position, name, kind, created_at, session, parent, tree, context, git, details)
-                       VALUES (?, ?, coalesce(?, (SELECT max(seq) + 1 FROM checkpoints), 1), ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                         (id, repo, position, name, kind, created_at, session, parent, tree, context, git, refs, details)
+                       VALUES (?, ?, coalesce(?, (SELECT max(seq) + 1 FROM checkpoints), 1), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
                        RETURNING *";
             let record: Record = sqlx::query_as(sql).bind(&id)
                 .bind(new.repo)
@@ -93,6 +95,7 @@ impl Batch<'_> {
                 .bind(new.snapshot.tree)
                 .bind(new.snapshot.context)
                 .bind(new.snapshot.git)
+                .bind(new.snapshot.refs)
                 .bind(to_json(&new.details)?)
                 .fetch_all(db)
                 .await?
@@ -134,6 +137,9 @@ impl Store {
         }
         if let Some(time) = filter.made_by {
             sql.push(" AND created_at <= ").push_bind(time.timestamp_millis());
+        }
+        if filter.with_refs {
+            sql.push(" AND refs IS NOT NULL");
         }
         if let Some(order) = filter.before {
             sql.push(" AND (position, seq) < (").push_bind(order.position);
@@ -241,6 +247,7 @@ impl FromRow<'_, SqliteRow> for Snapshot {
             tree: row.try_get("tree")?,
             context: row.try_get("context")?,
             git: row.try_get("git")?,
+            refs: row.try_get("refs")?,
         })
     }
 }

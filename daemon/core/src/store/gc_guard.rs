@@ -36,6 +36,8 @@ pub(super) struct KnownDamage {
 pub(super) struct UsedDuringSweep {
     pub objects: HashSet<ObjectId>,
     pub roots: Vec<Object>,
+    /// The packs in which commits were found, so that those were not copied again.
+    pub packs: HashSet<Object>,
 }
 
 /// The only way to read objects. It keeps sweeps from deleting them, and derefs to the store.
@@ -115,7 +117,7 @@ impl Store {
     pub(super) fn roots(&self) -> Result<Vec<Object>> {
         // An object passes from a stat cache to a checkpoint, so in this order none is missed.
         let mut roots: Vec<_> = self.roots_besides_checkpoints()?.into_values().flatten().collect();
-        let sql = "SELECT tree, context, git FROM checkpoints";
+        let sql = "SELECT tree, context, git, refs FROM checkpoints";
         let snapshots = self.read(async |db| sqlx::query_as(sql).fetch_all(db).await)?;
         roots.extend(snapshots.iter().flat_map(Snapshot::roots));
         Ok(roots)

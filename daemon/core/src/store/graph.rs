@@ -3,9 +3,12 @@
 //! Sweeps, the size cap, `check` and `purge` all follow the edges that are listed here. A new kind
 //! of stored data needs a [`Role`], and an edge in [`Snapshot::roots`] or [`GcGuard::references`].
 
-use super::{CHUNKED_ABOVE, GcGuard};
+use super::{CHUNKED_ABOVE, GcGuard, PackId};
 use crate::error::Result;
-use crate::model::{Bytes, Entry, GitState, ObjectId, Snapshot};
+use crate::model::{
+    Bytes, Entry, GitRepoKey, GitState, ObjectId, RefList, RelPath, RepoRefs, Snapshot,
+    SnapshotRefs,
+};
 use crate::tree::Tree;
 
 /// An object, with what it is used as. The id alone does not say, since a file may have the same
@@ -23,6 +26,11 @@ pub enum Role {
     Tree,
     Context,
     GitState,
+    SnapshotRefs,
+    RepoRefs,
+    RefList(GitRepoKey),
+    /// A pack of git's objects. It refers to the packs that hold the parents of its commits.
+    GitPack(PackId),
     /// A file's bytes or a symlink's target.
     File {
         size: u64,
@@ -37,7 +45,7 @@ pub enum Role {
 
 #[non_exhaustive]
 pub struct Reference {
-    /// The path of `object`, relative to the object that refers to it. Empty for a chunk.
+    /// The path of `object`, relative to the object that refers to it. Empty if it has none.
     pub path: Bytes,
     pub object: Object,
 }
@@ -66,7 +74,14 @@ impl Object {
 impl Snapshot {
     /// The objects through which all the others of the snapshot are reached.
     pub fn roots(&self) -> Vec<Object> {
-        let Self { tree, context, git } = *self;
+        let mut roots = self.roots_of_files();
+        roots.extend(self.refs.map(|refs| Object::new(refs, Role::SnapshotRefs)));
+        roots
+    }
+
+    /// The roots that lead to files. Those in saved commits are inside packs, and are left out.
+    pub fn roots_of_files(&self) -> Vec<Object> {
+        let Self { tree, context, git, refs: _ } = *self;
         let mut roots = vec![Object::new(tree, Role::Tree), Object::new(context, Role::Context)];
         roots.extend(git.map(|git| Object::new(git, Role::GitState)));
         roots
@@ -97,6 +112,10 @@ impl GcGuard<'_> {
                 }
                 bytes.len() as u64 > CHUNKED_ABOVE
             }
+            Role::SnapshotRefs | Role::RepoRefs | Role::RefList(_) | Role::GitPack(_) => {
+                references = self.references_towards_commits(object)?;
+                true
+            }
             Role::Context | Role::File { .. } | Role::Staged | Role::Opaque | Role::Chunk => {
                 !object.is_leaf()
             }
@@ -108,6 +127,44 @@ impl GcGuard<'_> {
             }
         }
         Ok(references)
+    }
+
+    fn references_towards_commits(&self, object: Object) -> Result<Vec<Reference>> {
+        let mut objects = Vec::new();
+        match object.role {
+            Role::SnapshotRefs => {
+                let reference = |(dir, id): (RelPath, ObjectId)| Reference {
+                    path: dir.join(b".git").as_bytes().into(),
+                    object: Object::new(id, Role::RepoRefs),
+                };
+                return Ok(self
+                    .json::<SnapshotRefs>(object.id)?
+                    .0
+                    .into_iter()
+                    .map(reference)
+                    .collect());
+            }
+            Role::RepoRefs => {
+                let refs: RepoRefs = self.json(object.id)?;
+                objects = self.packs_holding(refs.key, refs.unlisted_commits())?;
+                let lists = refs.local.iter().chain(&refs.remote);
+                objects.extend(lists.map(|&id| Object::new(id, Role::RefList(refs.key))));
+                objects.push(Object::new(refs.setup, Role::Opaque));
+            }
+            Role::RefList(key) => {
+                let list: RefList = self.json(object.id)?;
+                let tips = list.iter().filter_map(|(_, target)| target.object());
+                objects = self.packs_holding(key, tips)?;
+            }
+            Role::GitPack(id) => {
+                if let Some(pack) = self.pack(id)? {
+                    let bases = pack.bases.iter().map(|base| base.id.as_str());
+                    objects = self.packs_holding(pack.key, bases)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(objects.into_iter().map(|object| Reference { path: Bytes::default(), object }).collect())
     }
 
     /// A file's own id, after those of its chunks if it has any.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::GcGuard;
 use super::graph::{Object, Role};
 use crate::error::Result;
-use crate::model::{ObjectId, RepoId, Snapshot, Usage};
+use crate::model::{GitRepoKey, ObjectId, RepoId, Snapshot, Usage};
 
 /// What an object's row takes beside its data: a header, the hash, and that hash's index entry.
 const ROW_OVERHEAD: u64 = 90;
@@ -33,6 +33,20 @@ pub(crate) struct RepoSnapshots<'a> {
 impl Marks {
     pub fn contains(&self, id: &ObjectId) -> bool {
         self.marked.contains(id)
+    }
+
+    /// Whether an object that refers to others was reached in this role.
+    pub fn has_followed(&self, object: Object) -> bool {
+        self.followed.contains(&object)
+    }
+
+    /// The git repos whose refs were reached.
+    pub fn git_repos(&self) -> HashSet<GitRepoKey> {
+        let key = |object: &Object| match object.role {
+            Role::RefList(key) => Some(key),
+            _ => None,
+        };
+        self.followed.iter().filter_map(key).collect()
     }
 
     /// Marks all that the roots reach. Returns the size of what had no mark before.

@@ -7,6 +7,7 @@ mod batch;
 mod checkpoints;
 mod free_text;
 mod gc_guard;
+mod git_packs;
 mod graph;
 mod history_lock;
 mod integrity;
@@ -35,6 +36,8 @@ pub(crate) use checkpoints::{NewCheckpoint, NewParent};
 use futures_executor::block_on;
 use gc_guard::GcState;
 pub use gc_guard::{GcGuard, Retained};
+pub use git_packs::PackId;
+pub(crate) use git_packs::{Holder, Pack};
 pub use graph::{Object, Reference, Role};
 pub use history_lock::{HistoryLock, HistoryMutex};
 pub(crate) use mark::RepoSnapshots;
@@ -81,6 +84,11 @@ impl Store {
         let sql = "SELECT (page_count - freelist_count) * page_size
                    FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
         self.scalar(sql)
+    }
+
+    /// A directory beside the database for git's temporary files. Opening the store empties it.
+    pub(crate) fn scratch_dir(&self) -> PathBuf {
+        self.path.with_extension("tmp")
     }
 
     /// The free space on the store's file system.

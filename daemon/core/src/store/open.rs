@@ -27,7 +27,10 @@ impl Store {
     /// Creates the store if it is missing. No other process may be opening it: SQLite has no lock
     /// for migrations.
     pub fn open(path: &Path) -> Result<Self> {
-        block_on(Self::connect(path))
+        let store = block_on(Self::connect(path))?;
+        // A crash may have left files there.
+        let _ = std::fs::remove_dir_all(store.scratch_dir());
+        Ok(store)
     }
 
     pub(super) async fn connect(path: &Path) -> Result<Self> {

@@ -9,8 +9,17 @@ use super::Store;
 use crate::error::{DatabaseFault, Error, IoContext, Result};
 
 /// These have row ids, by which the readable part of a damaged table can be found.
-const TABLES: [&str; 8] =
-    ["objects", "repos", "checkpoints", "restores", "sessions", "journal", "test_runs", "notes"];
+const TABLES: [&str; 9] = [
+    "objects",
+    "repos",
+    "checkpoints",
+    "restores",
+    "sessions",
+    "journal",
+    "test_runs",
+    "notes",
+    "git_packs",
+];
 /// These are copied whole or not at all. Losing them loses no work.
 const MINOR_TABLES: [&str; 4] = ["chores", "note_files", "turn_boundaries", "pruned_sessions"];
 const ROWS_AT_ONCE: i64 = 256;
@@ -32,6 +41,8 @@ const MAKE_CONSISTENT: &str = "
     DELETE FROM sessions WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(state);
     DELETE FROM journal WHERE (repo, session) NOT IN (SELECT repo, id FROM sessions) OR NOT json_valid(entry);
     DELETE FROM test_runs WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(run);
+    DELETE FROM git_packs WHERE NOT json_valid(bases);
+    DELETE FROM git_commits WHERE pack NOT IN (SELECT id FROM git_packs);
     DELETE FROM restores WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(journal);";
 
 #[non_exhaustive]
@@ -98,6 +109,9 @@ async fn copy(mut db: SqliteConnection, old: &Path) -> sqlx::Result<(u64, Vec<St
             incomplete.push(table.into());
         }
     }
+    if is_readable && !copy_git_commits(&mut db).await? {
+        incomplete.push("git_commits".into());
+    }
     for table in MINOR_TABLES {
         let sql = format!("INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table}");
         let _ = sqlx::query(AssertSqlSafe(sql)).execute(&mut db).await;
@@ -111,14 +125,33 @@ async fn copy(mut db: SqliteConnection, old: &Path) -> sqlx::Result<(u64, Vec<St
     db.close().await.map(|()| (checkpoints, incomplete))
 }
 
+/// The table has no row ids, so it is copied pack by pack. Returns whether all of it could be read.
+async fn copy_git_commits(db: &mut SqliteConnection) -> sqlx::Result<bool> {
+    let packs: Vec<i64> =
+        sqlx::query_scalar("SELECT id FROM main.git_packs").fetch_all(&mut *db).await?;
+    let mut is_whole = true;
+    for pack in packs {
+        let sql =
+            "INSERT OR IGNORE INTO main.git_commits SELECT * FROM old.git_commits WHERE pack = ?";
+        is_whole &= sqlx::query(sql).bind(pack).execute(&mut *db).await.is_ok();
+    }
+    Ok(is_whole)
+}
+
 /// Goes through the row ids, and steps over those that cannot be read. Returns whether all could.
 async fn copy_table(db: &mut SqliteConnection, table: &str) -> sqlx::Result<bool> {
+    // A store of an earlier release lacks some tables and columns.
+    let sql = "SELECT group_concat(name) FROM pragma_table_info(?, 'old')";
+    let columns: String = match sqlx::query_scalar(sql).bind(table).fetch_one(&mut *db).await {
+        Ok(Some(columns)) => columns,
+        outcome => return Ok(outcome.is_ok()),
+    };
     let mut from = 0;
     let mut rows = ROWS_AT_ONCE;
     let mut misses = 0;
     let mut is_whole = true;
     loop {
-        let next = match copy_rows(db, table, from, rows).await {
+        let next = match copy_rows(db, table, &columns, from, rows).await {
             Ok(None) => None,
             Ok(Some(last)) => {
                 rows = ROWS_AT_ONCE.min(rows * 2);
@@ -147,6 +180,7 @@ async fn copy_table(db: &mut SqliteConnection, table: &str) -> sqlx::Result<bool
 async fn copy_rows(
     db: &mut SqliteConnection,
     table: &str,
+    columns: &str,
     from: i64,
     rows: i64,
 ) -> sqlx::Result<Option<i64>> {
@@ -154,7 +188,9 @@ async fn copy_rows(
     let sql = format!("SELECT max(n) FROM (SELECT rowid n {source} >= ? ORDER BY rowid LIMIT ?)");
     let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(from).bind(rows);
     let Some(last) = query.fetch_one(&mut *db).await? else { return Ok(None) };
-    let sql = format!("INSERT OR IGNORE INTO main.{table} SELECT * {source} BETWEEN ? AND ?");
+    let sql = format!(
+        "INSERT OR IGNORE INTO main.{table} ({columns}) SELECT {columns} {source} BETWEEN ? AND ?"
+    );
     sqlx::query(AssertSqlSafe(sql)).bind(from).bind(last).execute(db).await?;
     Ok(Some(last))
 }

@@ -3,15 +3,16 @@
 //! A sweep has three steps: [`Store::begin_sweep`], [`Sweep::mark`] and [`Garbage::delete`]. Other
 //! work goes on during and between them, and whatever it stores or comes to need is kept.
 
+use std::collections::BTreeSet;
 use std::sync::Weak;
 
 use parking_lot::MutexGuard;
 use sqlx::QueryBuilder;
 
-use super::Store;
 use super::gc_guard::UsedDuringSweep;
 use super::graph::Object;
 use super::mark::Marks;
+use super::{PackId, Store};
 use crate::cancellation::Cancellation;
 use crate::error::Result;
 use crate::model::ObjectId;
@@ -26,6 +27,8 @@ pub struct Sweep<'a> {
     /// The roots at the start. A checkpoint that is deleted later may still be being read.
     first_roots: Vec<Object>,
     older_guards: Vec<Weak<()>>,
+    /// The newest pack at the start. A later one may be for a checkpoint that is yet to come.
+    last_pack: Option<PackId>,
 }
 
 /// The objects that nothing needed when they were marked.
@@ -33,6 +36,7 @@ pub struct Garbage<'a> {
     store: &'a Store,
     marks: Marks,
     unmarked: Vec<ObjectId>,
+    last_pack: Option<PackId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,8 +50,10 @@ pub enum Swept {
 impl Store {
     /// Only one sweep may exist at a time.
     pub fn begin_sweep(&self) -> Result<Sweep<'_>> {
+        let last_pack = self.all_packs()?.last().map(|pack| pack.id);
         *self.gc.used_during_sweep.lock() = Some(UsedDuringSweep::default());
-        let mut sweep = Sweep { store: self, first_roots: Vec::new(), older_guards: Vec::new() };
+        let mut sweep =
+            Sweep { store: self, first_roots: Vec::new(), older_guards: Vec::new(), last_pack };
         sweep.first_roots = self.roots()?;
         sweep.older_guards = self.gc.guards.lock().clone();
         Ok(sweep)
@@ -79,7 +85,7 @@ impl Sweep<'_> {
             marks.add(&guard, vec![root])?;
         }
         let unmarked = self.list_unmarked(&marks, self.last_row_to_keep(&marks)?)?;
-        Ok(Some(Garbage { store, marks, unmarked }))
+        Ok(Some(Garbage { store, marks, unmarked, last_pack: self.last_pack }))
     }
 
     /// The rows up to this one stay even without a mark, since a damaged tree may refer to them.
@@ -121,7 +127,9 @@ impl Drop for Sweep<'_> {
 
 impl Garbage<'_> {
     /// Deletes the objects that have not been stored again since, and shrinks the file.
-    pub fn delete(self, cancellation: &Cancellation) -> Result<Swept> {
+    pub fn delete(mut self, cancellation: &Cancellation) -> Result<Swept> {
+        let retired = self.retire_unneeded_packs()?;
+        self.store.delete_pack_rows(&retired)?;
         for ids in self.unmarked.chunks(ROWS_PER_DELETE) {
             cancellation.check()?;
             let used = self.store.gc.used_during_sweep.lock();
@@ -139,6 +147,30 @@ impl Garbage<'_> {
         self.forget_unneeded_damage()?;
         self.shrink_file(cancellation)?;
         Ok(if self.marks.unreadable.is_empty() { Swept::Fully } else { Swept::AroundDamage })
+    }
+
+    /// A pack must be impossible to find before its data goes, or its commits would count as saved.
+    fn retire_unneeded_packs(&mut self) -> Result<BTreeSet<PackId>> {
+        let store = self.store;
+        let guard = store.guard_retained(Vec::new());
+        let used = store.gc.used_during_sweep.lock();
+        let mut packs = store.all_packs()?;
+        let mut needed: Vec<Object> = used.iter().flat_map(|used| &used.packs).copied().collect();
+        // What cannot be read may name any commit.
+        let has_damage = !self.marks.unreadable.is_empty();
+        let unjudged = packs.extract_if(.., |pack| has_damage || Some(pack.id) > self.last_pack);
+        needed.extend(unjudged.filter_map(|pack| pack.object()));
+        self.marks.add(&guard, needed)?;
+        self.unmarked.retain(|id| !self.marks.contains(id));
+
+        let git_repos = self.marks.git_repos();
+        packs.retain(|pack| match pack.object() {
+            Some(object) => !self.marks.has_followed(object),
+            None => !git_repos.contains(&pack.key),
+        });
+        let unneeded = packs.iter().map(|pack| pack.id).collect();
+        store.retire_packs(&unneeded, false)?;
+        Ok(unneeded)
     }
 
     fn forget_unneeded_damage(&self) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use chrono::{DateTime, Utc};
+
 use super::{Filter, Store};
 use crate::error::Result;
 use crate::model::{Order, Record, RepoId};
@@ -30,6 +32,25 @@ impl Store {
             })
         });
         pages.flatten()
+    }
+
+    /// For each different state of git's refs, the newest checkpoint that has it. Newest first,
+    /// and none from before `position`.
+    pub fn checkpoints_by_refs(&self, repo: &RepoId, position: i64) -> Result<Vec<Record>> {
+        // With `max`, SQLite takes the other columns from the row that has the maximum.
+        let sql = "SELECT *, max(position) FROM checkpoints
+                   WHERE repo = ? AND position >= ? AND refs IS NOT NULL
+                   GROUP BY refs ORDER BY position DESC, seq DESC";
+        self.read(async |db| sqlx::query_as(sql).bind(repo).bind(position).fetch_all(db).await)
+    }
+
+    /// When the checkpoint after this one was made.
+    pub fn time_of_next(&self, record: &Record) -> Result<Option<DateTime<Utc>>> {
+        let sql = "SELECT created_at FROM checkpoints WHERE repo = ? AND position > ?
+                   ORDER BY position LIMIT 1";
+        let query = sqlx::query_scalar(sql).bind(&record.repo).bind(record.order.position);
+        let millis = self.read(async |db| query.fetch_optional(db).await)?;
+        Ok(millis.and_then(DateTime::from_timestamp_millis))
     }
 
     /// Each checkpoint's place, by its id.

@@ -1,6 +1,6 @@
 //! When edits were made, and when they count as settled.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ckpt_api::config::Triggers;
 
@@ -27,6 +27,14 @@ impl Edits {
         (self.last + config.settle).min(self.overdue_at(config))
     }
 
+    /// The same, if they include a change to git's refs. That is the end of a command and not a pause
+    /// in typing, and the next command may undo it, so it is saved sooner. It still waits long
+    /// enough for one command to give one checkpoint.
+    pub fn settled_after_git_at(self, config: &Triggers) -> Instant {
+        const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+        (self.last + (config.settle / 8).max(SHORTEST_PAUSE)).min(self.overdue_at(config))
+    }
+
     pub fn overdue_at(self, config: &Triggers) -> Instant {
         self.first + config.settle_max.max(config.settle)
     }
@@ -34,8 +42,6 @@ impl Edits {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

@@ -18,9 +18,11 @@ use super::observed::ObservedPaths;
 use super::watch::dirty::{Dirty, Hint};
 use super::watch::{BusyFiles, EventQueue, Watcher};
 use crate::cancellation::Cancellation;
+use crate::commits::copy::{CopyQueue, Limits};
+use crate::commits::refs::{CopySettings, RefsTracker};
 use crate::error::{IoContext, Result};
 use crate::fs::{DirHandle, Stat};
-use crate::model::{ObjectId, RelPath, RepoId};
+use crate::model::{GitRepoKey, ObjectId, RelPath, RepoId};
 use crate::progress::Progress;
 use crate::store::{Batch, GcGuard, Retained, Store};
 
@@ -48,6 +50,9 @@ pub struct WorkingCopyConfig {
     pub observed: Arc<ObservedPaths>,
     /// Directories that are never captured, such as the one that holds the store.
     pub own_dirs: Vec<RelPath>,
+    /// Takes the commits to copy. Without it, refs are recorded and no commit is saved.
+    pub copies: Option<Arc<CopyQueue>>,
+    pub max_store_size: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -97,6 +102,7 @@ pub struct WorkingCopy {
     /// Set until a scan has rebuilt `policy` from `config`.
     rules_changed: bool,
     policy: Policy,
+    refs: RefsTracker,
     watcher: Option<Watcher>,
     root_inode: Option<u64>,
     /// What the next scan must look at. Only `adopt` clears them, so a failed scan loses nothing.
@@ -120,6 +126,7 @@ impl WorkingCopy {
     /// Call [`Self::configure`] before the first scan.
     pub fn new(repo: RepoId, events: Arc<EventQueue>, progress: Arc<Progress>) -> Self {
         Self {
+            refs: RefsTracker::new(repo.clone()),
             repo,
             events,
             progress,
@@ -147,6 +154,11 @@ impl WorkingCopy {
         self.rules_changed |= old.root != config.root
             || old.capture != config.capture
             || old.observed != config.observed;
+        let limits = Limits {
+            max_git_size: config.capture.max_git_size,
+            max_store_size: config.max_store_size,
+        };
+        self.refs.configure(config.copies.clone().map(|queue| CopySettings { queue, limits }));
         self.config = config;
     }
 
@@ -168,6 +180,13 @@ impl WorkingCopy {
             self.saved_stat_cache = Some(self.stat_cache_version(entry.id));
         }
         let damage_count = store.damage_count();
+        if damage_count != self.damage_count {
+            self.refs.forget();
+        }
+        let watcher = self.watcher.as_ref();
+        let watch_git = |dir: &Path| watcher.iter().for_each(|watcher| watcher.watch_git(dir));
+        let is_new_watcher = watcher.is_some_and(|watcher| !watcher.watches_git());
+        self.refs.before_scan(request.depth == Depth::Walk || is_new_watcher, &watch_git);
         let began = Instant::now();
         let _job = self.progress.start("scanning", None);
         let input = ScanInput {
@@ -184,7 +203,9 @@ impl WorkingCopy {
             healing: damage_count != self.damage_count || (is_first && store.has_objects_to_heal()),
             busy,
         };
-        let (capture, ignored) = scan(input, request.root, &mut self.dirty)?;
+        let (mut capture, ignored) = scan(input, request.root, &mut self.dirty)?;
+        let refs = self.refs.after_scan(batch, capture.git_repos(), &watch_git)?;
+        capture.add_refs(refs);
 
         let changed =
             self.last_capture.as_ref().is_none_or(|last| last.snapshot != capture.snapshot);
@@ -200,6 +221,7 @@ impl WorkingCopy {
     pub fn adopt(&mut self, batch: &Batch<'_>, scanned: Scanned) -> Arc<Capture> {
         let capture = scanned.capture;
         self.retained = Some(batch.guard.retain(&self.repo, capture.snapshot));
+        self.refs.mark_stored();
         self.last_capture = Some(capture.clone());
         self.last_edit = self.last_edit.max(capture.last_edit);
         self.dirty = Dirty::default();
@@ -267,6 +289,7 @@ impl WorkingCopy {
         request: Option<ScanRequest<'_>>,
     ) -> Result<()> {
         self.retained = None;
+        self.refs.forget();
         self.saved_stat_cache = None;
         let Some(request) = request.filter(|_| !self.rules_changed) else {
             self.last_capture = None;
@@ -327,6 +350,12 @@ impl WorkingCopy {
 
     pub fn mark_edits_saved(&mut self) {
         self.unsaved_edits = None;
+        self.refs.mark_saved();
+    }
+
+    /// The git repos of the last scan, by their directories.
+    pub fn git_repos(&self) -> Vec<(RelPath, GitRepoKey)> {
+        self.refs.keys()
     }
 
     /// The observed files of the last capture that were written since the last call. Those that the

@@ -119,7 +119,16 @@ fn erase_in_column(secret: &Secret, table: &str, column: &str, value: &mut Strin
             "files_changed",
             "unsaved_buffers",
         ]),
-        _ => Fields::Only(&["description", "tags", "prompt", "command", "env", "text", "failing"]),
+        _ => Fields::Only(&[
+            "description",
+            "git_action",
+            "tags",
+            "prompt",
+            "command",
+            "env",
+            "text",
+            "failing",
+        ]),
     };
     secret.erase_in_document(value, fields)
 }

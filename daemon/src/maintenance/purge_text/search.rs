@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use bstr::Finder;
 use ckpt_api::{Code, Holder, TextHolder, text};
-use ckpt_core::model::{GitState, ObjectId, Record, RelPath};
+use ckpt_core::commits::pack_contents::{PackContents, TextMatches, git_repos_in};
+use ckpt_core::model::{GitRepoKey, GitState, ObjectId, Record, RelPath, RepoRefs, SnapshotRefs};
 use ckpt_core::store::{GcGuard, Object, Role};
 
 use super::secret::Secret;
@@ -37,18 +38,54 @@ pub fn files_holding(daemon: &Daemon, secret: &Secret) -> Result<(Vec<TextHolder
     for repo in daemon.registry.all() {
         let mut seen = HashSet::new();
         let mut in_git_state = Vec::new();
-        for record in daemon.store.all_checkpoints(&repo.id)? {
-            for root in record.snapshot.roots() {
+        let records = daemon.store.all_checkpoints(&repo.id)?;
+        for record in &records {
+            for root in record.snapshot.roots_of_files() {
                 for path in search.paths_below(root)?.iter() {
                     if files.len() <= MAX_LISTED && seen.insert(path.clone()) {
-                        files.push(holder(&repo, &record, path, secret));
+                        files.push(holder(&repo, record, path, secret));
                     }
                 }
             }
-            if let Some(git) = record.snapshot.git
-                && search.is_in_git_state(git)?
+            if search.is_in_git_state(record.snapshot.git)?
+                || search.is_in_refs(record.snapshot.refs)?
             {
                 in_git_state.push(record.short_id().to_owned());
+            }
+        }
+        let git_repos = match git_repos_in(&search.guard, &records) {
+            // The search of those refs has counted them as unreadable.
+            Err(error) if error.is_lost() => Default::default(),
+            found => found?,
+        };
+        for ((dir, key), record) in git_repos {
+            let matches = match search.in_saved_commits(key) {
+                Err(error) if error.is_lost() => {
+                    warnings.push(format!(
+                        "the saved commits of {} could not be searched. Run `ckptctl check`.",
+                        repo.root().display()
+                    ));
+                    continue;
+                }
+                matches => matches?,
+            };
+            for path in matches.paths.iter().map(|path| dir.join(path.as_bytes())) {
+                if files.len() <= MAX_LISTED && seen.insert(path.clone()) {
+                    files.push(holder(&repo, record, &path, secret));
+                }
+            }
+            if !matches.messages.is_empty() {
+                let commits: Vec<&str> = matches
+                    .messages
+                    .iter()
+                    .take(MAX_LISTED)
+                    .map(|id| text::short_commit(id))
+                    .collect();
+                warnings.push(format!(
+                    "it stays in the message of the saved commit {} of {}. That goes with the last checkpoint whose history has it, or when a file of that commit is purged.",
+                    commits.join(", "),
+                    dir.on_disk(&repo.root()).display()
+                ));
             }
         }
         if !in_git_state.is_empty() {
@@ -144,7 +181,33 @@ impl<'a> Search<'a> {
         Ok(self.paths.entry(object).or_insert(paths.into()).clone())
     }
 
-    fn is_in_git_state(&mut self, id: ObjectId) -> Result<bool> {
+    fn in_saved_commits(&self, key: GitRepoKey) -> ckpt_core::Result<TextMatches> {
+        match PackContents::of_repo(&self.guard, key)? {
+            Some(contents) => contents.search(self.longest_form(), &|bytes| self.is_in(bytes)),
+            None => Ok(TextMatches::default()),
+        }
+    }
+
+    fn longest_form(&self) -> usize {
+        self.finders.iter().map(|finder| finder.needle().len()).max().unwrap_or(0)
+    }
+
+    /// Searches the names of refs, the messages of stashes and the URLs of remotes.
+    fn is_in_refs(&mut self, id: Option<ObjectId>) -> Result<bool> {
+        let Some(id) = id else { return Ok(false) };
+        let mut records = Vec::new();
+        for (_, repo) in self.unless_damaged(id, self.guard.json::<SnapshotRefs>(id))?.0 {
+            if let Some(refs) =
+                self.unless_damaged(repo, self.guard.json::<RepoRefs>(repo).map(Some))?
+            {
+                records.extend([repo, refs.setup].into_iter().chain(refs.local).chain(refs.remote));
+            }
+        }
+        records.into_iter().try_fold(false, |found, id| Ok(found || self.is_in_file(id)?))
+    }
+
+    fn is_in_git_state(&mut self, id: Option<ObjectId>) -> Result<bool> {
+        let Some(id) = id else { return Ok(false) };
         if let Some(known) = self.git_states.get(&id) {
             return Ok(*known);
         }
@@ -165,7 +228,7 @@ impl<'a> Search<'a> {
     }
 
     fn search_file(&self, id: ObjectId) -> Result<bool> {
-        let longest = self.finders.iter().map(|finder| finder.needle().len()).max().unwrap_or(0);
+        let longest = self.longest_form();
         let mut window = Vec::new();
         for chunk in self.guard.content(id)? {
             // Nothing has been changed yet, so a stop need not wait for the search.

@@ -101,6 +101,13 @@ impl<'a> WrittenPaths<'a> {
         Ok(())
     }
 
+    /// Call it before git writes files in `dir` whose names it chooses itself.
+    pub fn will_write_in(&mut self, dir: &Path) -> Result<()> {
+        self.will_write(dir)?;
+        self.listed.insert(dir.into());
+        self.list()?.iter().try_for_each(|path| self.will_write(path))
+    }
+
     /// A replaced file gets its attributes back, and a new one the owner of its directory.
     pub fn finish(mut self) -> Result<()> {
         for path in self.list()? {
@@ -125,6 +132,18 @@ impl<'a> WrittenPaths<'a> {
         }
         Ok(())
     }
+}
+
+/// Gives a new file or directory and all in it the owner of the directory above, and syncs them.
+pub fn sync_new_tree(path: &Path) -> Result<()> {
+    let Some(file) = open(path)? else { return Ok(()) };
+    fix_attributes_and_sync(&file, None, &path.with_file_name("")).cannot("write", path)?;
+    if path.is_dir() {
+        for entry in path.read_dir().cannot("list", path)? {
+            sync_new_tree(&entry.cannot("list", path)?.path())?;
+        }
+    }
+    Ok(())
 }
 
 /// Returns whether the file was written.

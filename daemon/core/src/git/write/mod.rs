@@ -14,7 +14,7 @@ mod writer;
 use std::path::Path;
 
 use bstr::ByteSlice;
-use metadata::WrittenPaths;
+pub(crate) use metadata::{WrittenPaths, sync_new_tree};
 use writer::{Writer, changed_meanwhile};
 
 use super::command::Plumbing;
@@ -45,7 +45,11 @@ pub(crate) fn apply(guard: &GcGuard<'_>, root: &Path, change: &GitChange) -> Res
     if !change.changes_state() {
         return Ok(());
     }
-    let dirs = &GitDirs::find(root).ok_or_else(|| Error::git(".git is gone"))?;
+    apply_in(guard, &GitDirs::find(root).ok_or_else(|| Error::git(".git is gone"))?, change)
+}
+
+/// The same for the index, the operation and the refs of one git directory.
+pub(crate) fn apply_in(guard: &GcGuard<'_>, dirs: &GitDirs, change: &GitChange) -> Result<()> {
     let budget = TimeBudget::for_writing(dirs);
     let git = Plumbing::new(dirs, &budget).without_filters()?;
     let before = guard.json(change.before)?;

@@ -1,14 +1,15 @@
 //! Finds each object that a checkpoint needs and the store cannot give.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use ckpt_api::Part;
+use itertools::Itertools;
 
 use crate::cancellation::Cancellation;
 use crate::error::Result;
 use crate::model::{Context, MAX_DEPTH, ObjectId, Record, RelPath, RepoId};
-use crate::store::{Filter, GcGuard, Object, Role};
+use crate::store::{Filter, GcGuard, Object, PackId, Role};
 
 #[non_exhaustive]
 pub struct Report {
@@ -41,6 +42,8 @@ struct Checker<'a> {
     files: HashMap<ObjectId, bool>,
     /// The results for the other objects so far.
     others: HashMap<Object, LostBelow>,
+    /// The lost packs that each pack leads to, itself included.
+    packs: HashMap<Object, BTreeSet<(ObjectId, PackId)>>,
 }
 
 /// Checks every checkpoint of every repo. Unless `deep` is set, a file is read only if a piece of
@@ -49,8 +52,14 @@ pub fn find_lost(guard: &GcGuard<'_>, deep: bool, cancellation: &Cancellation) -
     // Checkpoints before objects, or the objects of one that is made in between would seem missing.
     let records = guard.checkpoints(Filter::default(), u32::MAX)?;
     let stored = guard.object_ids()?;
-    let mut checker =
-        Checker { guard, deep, stored, files: HashMap::new(), others: HashMap::new() };
+    let mut checker = Checker {
+        guard,
+        deep,
+        stored,
+        files: HashMap::new(),
+        others: HashMap::new(),
+        packs: HashMap::new(),
+    };
     let mut needed_by: BTreeMap<_, Vec<Record>> = BTreeMap::new();
     for record in &records {
         cancellation.check()?;
@@ -74,7 +83,9 @@ fn part_of(role: Role) -> Part {
         Role::Tree => Part::Directory,
         Role::File { .. } => Part::File,
         Role::Staged => Part::Staged,
+        Role::GitPack(_) => Part::Commits,
         Role::Context | Role::GitState | Role::Opaque | Role::Chunk => Part::Record,
+        Role::SnapshotRefs | Role::RepoRefs | Role::RefList(_) => Part::Record,
     }
 }
 
@@ -86,6 +97,7 @@ impl Checker<'_> {
         let read = match object.role {
             // Listing its references would not read it.
             Role::Context => self.guard.json::<Context>(object.id).map(|_| Vec::new()),
+            Role::Opaque => self.guard.verify(object.id).map(|()| Vec::new()),
             _ => self.guard.references(object),
         };
         let references = self.unless_lost(object.id, read)?.filter(|_| depth <= MAX_DEPTH + 1);
@@ -98,6 +110,11 @@ impl Checker<'_> {
             match reference.object {
                 // Reading the object has checked its chunks.
                 Object { role: Role::Chunk, .. } => {}
+                pack @ Object { role: Role::GitPack(_), .. } => {
+                    for (id, pack) in self.lost_packs(pack)? {
+                        lost.push((RelPath::root(), Object::new(id, Role::GitPack(pack))));
+                    }
+                }
                 file if file.is_file() => {
                     if !self.is_intact(file)? {
                         lost.push((path, file));
@@ -110,7 +127,31 @@ impl Checker<'_> {
                 }
             }
         }
-        Ok(self.others.entry(object).or_insert(lost.into()).clone())
+        let lost = lost.into_iter().unique().collect();
+        Ok(self.others.entry(object).or_insert(lost).clone())
+    }
+
+    /// Packs form chains of thousands, which may even loop, so this does not recurse.
+    fn lost_packs(&mut self, first: Object) -> Result<BTreeSet<(ObjectId, PackId)>> {
+        let mut lost = BTreeSet::new();
+        let mut visited = HashSet::new();
+        let mut pending = vec![first];
+        while let Some(pack) = pending.pop() {
+            let Role::GitPack(id) = pack.role else { continue };
+            if let Some(known) = self.packs.get(&pack) {
+                lost.extend(known);
+            } else if visited.insert(pack) {
+                if !self.is_intact(Object::new(pack.id, Role::Opaque))? {
+                    lost.insert((pack.id, id));
+                }
+                pending.extend(self.guard.references(pack)?.iter().map(|base| base.object));
+            }
+        }
+        if lost.is_empty() {
+            self.packs.extend(visited.into_iter().map(|pack| (pack, BTreeSet::new())));
+        }
+        self.packs.insert(first, lost.clone());
+        Ok(lost)
     }
 
     fn is_intact(&mut self, file: Object) -> Result<bool> {

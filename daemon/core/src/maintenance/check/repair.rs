@@ -7,6 +7,7 @@ use std::path::Path;
 use ckpt_api::{Part, Reason};
 
 use super::find::Lost;
+use super::packs;
 use crate::error::Result;
 use crate::fs::DirHandle;
 use crate::git::{GitDirs, Reader};
@@ -22,6 +23,13 @@ const MAX_FILE_SIZE: u64 = 512 << 20;
 /// Looks for one repo's lost files in its directory and in its git objects. A copy is used only if
 /// it has the right hash. `guard` must be the one under which they were found.
 pub fn repair_from(guard: &GcGuard<'_>, root: &Path, lost: &[Lost]) -> Result<()> {
+    for pack in lost.iter().filter(|lost| lost.part == Part::Commits) {
+        match packs::copy_again(guard, root, pack) {
+            // The pack stays lost, and the next check reports it.
+            Err(error) if error.is_from_git() => {}
+            outcome => outcome?,
+        }
+    }
     let mut files: Vec<&Lost> = lost.iter().collect();
     files.retain(|lost| matches!(lost.part, Part::File | Part::Staged));
     for file in &files {
@@ -89,9 +97,12 @@ fn repair_from_git(guard: &GcGuard<'_>, git: &dyn Reader, lost: &[&Lost]) -> Res
     git.blobs(&blobs, MAX_FILE_SIZE, &mut |_, bytes| store_if_lost(guard, bytes))
 }
 
-/// Takes a lost file or directory out of the checkpoints that have it, so that the rest of them
+/// Takes a lost file, directory or pack out of the checkpoints that have it, so that the rest of them
 /// can be restored. No checkpoint may be added to the repo meanwhile.
 pub fn drop_lost(store: &Store, history: &HistoryLock<'_>, lost: &Lost) -> Result<()> {
+    if lost.part == Part::Commits {
+        return packs::forget(store, lost);
+    }
     let batch = store.batch();
     let mut eraser = Eraser::new(&batch, std::slice::from_ref(&lost.path));
     let mut rewrite = Rewrite::default();

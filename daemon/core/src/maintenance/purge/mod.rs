@@ -1,10 +1,12 @@
 //! Erases a path from every checkpoint of a repo.
 
+mod commits;
 pub(super) mod erase;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use ckpt_api::Reason;
+pub use commits::{CommitPurge, PurgedCommit};
 use erase::Eraser;
 
 use super::delete::step_between;
@@ -106,7 +108,7 @@ impl<'a> Purge<'a> {
                     }
                     Ok(())
                 };
-                for root in record.snapshot.roots() {
+                for root in record.snapshot.roots_of_files() {
                     walker.walk(&RelPath::root(), root, &mut visit)?;
                 }
             }
@@ -135,7 +137,7 @@ impl<'a> Purge<'a> {
         eraser: &mut Eraser<'_>,
         walker: &mut FileWalker<'_>,
     ) -> Result<()> {
-        let Snapshot { mut tree, mut context, git } = record.snapshot;
+        let Snapshot { mut tree, mut context, git, refs } = record.snapshot;
         let mut entries = Vec::new();
         if let Some(erased) = eraser.erase(tree)? {
             tree = erased.tree;
@@ -150,7 +152,7 @@ impl<'a> Purge<'a> {
             })?;
         }
         let git = git.map(|git| self.rewrite_git_state(git)).transpose()?;
-        let snapshot = Snapshot { tree, context, git };
+        let snapshot = Snapshot { tree, context, git, refs };
         if snapshot != record.snapshot {
             record.snapshot = snapshot;
             self.erased_entries.insert(record.id.clone(), entries);

@@ -1,4 +1,4 @@
-//! How long ago each checkpoint's files were replaced.
+//! How long ago each checkpoint's files or refs were replaced.
 //!
 //! Retention goes by that, and not by when a checkpoint was made. Work that lay untouched for a
 //! month is needed most on the day that it is overwritten.
@@ -16,7 +16,7 @@ pub fn ages(newest_first: &[Record], now: DateTime<Utc>) -> Vec<TimeDelta> {
     let mut work_replaced_at = now;
     let mut newer: Option<&Record> = None;
     for record in newest_first {
-        if let Some(newer) = newer.filter(|newer| newer.snapshot.tree != record.snapshot.tree) {
+        if let Some(newer) = newer.filter(|newer| replaces(newer, record)) {
             replaced_at = newer.created_at;
             if !newer.details.step.only_busy_files {
                 work_replaced_at = newer.created_at;
@@ -28,6 +28,12 @@ pub fn ages(newest_first: &[Record], now: DateTime<Utc>) -> Vec<TimeDelta> {
         newer = Some(record);
     }
     ages
+}
+
+/// Commits that a checkpoint names must expire too, even if the files stay as they are.
+fn replaces(newer: &Record, older: &Record) -> bool {
+    newer.snapshot.tree != older.snapshot.tree
+        || newer.details.refs_digest != older.details.refs_digest
 }
 
 /// Whether it was made only because a file such as a log had grown.

@@ -21,7 +21,7 @@ fn history(entries: impl IntoIterator<Item = (Kind, i64)>) -> Vec<Record> {
             parent: None,
             pinned: false,
             before_mass_deletion: false,
-            snapshot: Snapshot { tree: id, context: id, git: None },
+            snapshot: Snapshot { tree: id, context: id, git: None, refs: None },
             details: Details::default(),
         }
     };

@@ -13,6 +13,8 @@ use crate::model::Record;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Worth {
     adds_work: bool,
+    /// It, or the next one, was made when git dropped commits that only the earlier may name.
+    is_beside_dropped_commits: bool,
     /// The bits of a positive float, which sort as the float does.
     gap_for_its_age: u64,
     index: Reverse<usize>,
@@ -45,6 +47,9 @@ pub fn thin(newest_first: &[Record], ages: &[TimeDelta], fates: &mut [Fate], max
         };
         Worth {
             adds_work: !adds_no_work(&newest_first[n]),
+            is_beside_dropped_commits: newest_first[n.saturating_sub(1)..=n]
+                .iter()
+                .any(|record| record.details.drops_commits),
             gap_for_its_age: gap_for_its_age.to_bits(),
             index: Reverse(n),
         }

@@ -81,6 +81,8 @@ impl<'a> Planner<'a> {
         let mut draft = self.draft_towards(target, scope).map_err(in_checkpoint(target))?;
         draft.named = scope.clone();
         draft.plan.git = git.change;
+        draft.plan.dropped_commits = git.dropped_commits;
+        draft.plan.rebuilds = git.rebuilds;
         draft.plan.warnings.splice(..0, git.warnings);
         draft.plan.journal.overrides = Some(scope.clone());
         self.spare_note_files(&mut draft);
@@ -89,12 +91,13 @@ impl<'a> Planner<'a> {
 
     /// Inverts a restore. `safety` is the first safety checkpoint that its journal names.
     pub fn undo(self, safety: &Record, journal: &RestoreJournal) -> Result<RestorePlan> {
-        let git = git::plan_undo(self.work_tree, journal.git.as_ref())?;
+        let git = git::plan_undo(self.work_tree, &safety.snapshot, journal.git.as_ref())?;
         let mut draft = Draft::new(safety, DesiredState::before(&journal.changes));
         let context: Context = self.work_tree.guard.json(safety.snapshot.context)?;
         let purged = context.omitted.into_iter().filter(|(_, reason)| *reason == Reason::Purged);
         draft.desired.left_alone.extend(purged);
         draft.plan.git = git.change;
+        draft.plan.dropped_commits = git.dropped_commits;
         draft.plan.warnings = git.warnings;
         draft.plan.journal.overrides = Some(Scope::default());
         draft.plan.journal.is_undo = true;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ckpt_api::{Head, Reason};
 
+use crate::commits::recover::{DroppedCommits, Rebuild};
 use crate::error::{Error, Result};
 use crate::model::{
     Change, CheckpointId, Entry, GitChange, ObjectId, Operation, Record, RelPath, worth_showing,
@@ -21,6 +22,8 @@ pub struct RestorePlan {
     pub changes: Vec<Change>,
     pub left_alone: BTreeMap<RelPath, Reason>,
     pub git: Option<GitChange>,
+    /// The git directories to make again. The caller does that, once the files are in place.
+    pub rebuilds: Vec<Rebuild>,
     pub warnings: Vec<Warning>,
     /// For an undo: the paths that have been edited since the restore.
     pub edited_since: Vec<RelPath>,
@@ -29,6 +32,7 @@ pub struct RestorePlan {
     /// The checkpoint of the current note. Set it if the restore makes another note current, so
     /// that an undo can bring this one back.
     pub replaced_note: Option<CheckpointId>,
+    pub(in crate::restore) dropped_commits: Option<DroppedCommits>,
     pub(super) allows_conflicts: bool,
     /// The files in the way that the capture lacks. The safety checkpoint must hold them too.
     pub(in crate::restore) uncaptured: BTreeMap<RelPath, Entry>,
@@ -46,6 +50,10 @@ pub enum Warning {
         then: Head,
         now: Head,
     },
+    /// The git repo in this directory is gone, and the store does not hold all of its history.
+    GitDirectoryNotHeld(RelPath),
+    /// A git directory is made as the target saw it, and later checkpoints saw other refs.
+    LaterRefsLeftOut,
     /// The git operation in progress is not ended.
     OperationStays(Operation, Obstacle),
     /// The git operation that was in progress at the checkpoint is not resumed.
@@ -75,6 +83,8 @@ impl RestorePlan {
             changes: Vec::new(),
             left_alone: BTreeMap::new(),
             git: None,
+            rebuilds: Vec::new(),
+            dropped_commits: None,
             warnings: Vec::new(),
             edited_since: Vec::new(),
             conflicts: BTreeMap::new(),
@@ -110,7 +120,9 @@ impl RestorePlan {
             let GitChange { index, merge, from, to, branches, git_files, .. } = change;
             (index, merge, from, to, branches, git_files)
         });
-        let json = serde_json::to_vec(&(&self.target.id, effects, git_effects)).unwrap_or_default();
+        let rebuilds: Vec<_> = self.rebuilds.iter().map(|rebuild| &rebuild.dir).collect();
+        let json = serde_json::to_vec(&(&self.target.id, effects, git_effects, rebuilds))
+            .unwrap_or_default();
         format!("{:.16}", ObjectId::of(&json))
     }
 

@@ -7,6 +7,7 @@ use ckpt_api::Reason;
 use ckpt_api::config::Capture as CaptureSettings;
 
 use super::live_tree::{Dir, Node};
+use crate::commits::refs::{GitAction, RecordedRefs};
 use crate::error::{Error, Result};
 use crate::fs::Stat;
 use crate::git::GitView;
@@ -28,6 +29,10 @@ pub struct Capture {
     pub last_edit: DateTime<Utc>,
     /// What could not be read of each git repo, the outermost first.
     pub git_problems: Vec<Error>,
+    /// What git has done since the last checkpoint.
+    pub git_action: GitAction,
+    /// See [`crate::model::Details::refs_digest`].
+    pub refs_digest: Option<String>,
     /// Paths that every scan must look at, since they can change without an event: git repos, and
     /// files that are unstable or have other hard links.
     pub(super) unwatched: Vec<RelPath>,
@@ -62,19 +67,39 @@ impl Capture {
         let git = root.git.as_ref().and_then(|git| git.state.as_ref()).map(|(_, id)| *id);
         Ok(Self {
             root,
-            snapshot: Snapshot { tree: entry.id, context: batch.put_json(&context)?, git },
+            snapshot: Snapshot {
+                tree: entry.id,
+                context: batch.put_json(&context)?,
+                git,
+                refs: None,
+            },
             busy: context.unstable.clone(),
             context,
             files: entry.size,
             observed,
             last_edit,
             git_problems,
+            git_action: GitAction::default(),
+            refs_digest: None,
             unwatched,
         })
     }
 
+    pub(crate) fn add_refs(&mut self, refs: RecordedRefs) {
+        self.snapshot.refs = refs.id;
+        self.refs_digest = refs.digest;
+        self.git_action = refs.action;
+        self.git_problems.extend(refs.problems);
+    }
+
     pub fn git(&self) -> Option<&GitView> {
         self.root.git.as_deref()
+    }
+
+    /// The git repo at the root, if there is one, and those nested in it.
+    pub(crate) fn git_repos(&self) -> impl Iterator<Item = (&RelPath, &GitView)> {
+        let view = |path| self.root.dir_at(path)?.git.as_deref();
+        self.context.repos.iter().filter_map(move |(path, _)| Some((path, view(path)?)))
     }
 
     pub fn git_state(&self) -> Option<&GitState> {

@@ -20,7 +20,6 @@ pub use databases::is_database_on_disk;
 pub(crate) use live_tree::Node;
 pub use live_tree::{Dir, LiveTrees};
 pub(crate) use patterns::Patterns;
-pub use read::CLOCK_TICK;
 pub(crate) use read::read_node;
 pub use scanner::MAX_RESCUED_SIZE;
 pub use why::{LeftOut, Protection, why};

@@ -1,21 +1,17 @@
 //! Reads one file or symlink into the store.
 
 use std::io::{self, Read};
-use std::time::Duration;
 
 use ckpt_api::Reason;
 
 use super::live_tree::{File, Node};
 use crate::error::{IoContext, Result};
+use crate::fs::timestamps::{is_racy, now_ns};
 use crate::fs::{DirHandle, Stat};
 use crate::model::{Entry, EntryKind, RelPath};
 use crate::store::Batch;
-use crate::working_copy::watch::dirty::now_ns;
 
-/// Linux stamps files from a clock that ticks every 10 ms at worst.
-pub const CLOCK_TICK: Duration = Duration::from_millis(25);
 const ATTEMPTS: usize = 3;
-const SECOND: i64 = 1_000_000_000;
 
 /// Reads `path`, which is directly inside `folder`. A file that changes meanwhile is read again,
 /// and after the last attempt flagged as unstable. None if no file or symlink is there.
@@ -72,42 +68,4 @@ pub(super) fn omit_as_unreadable(cause: io::Error, path: &RelPath) -> Result<Nod
         return Err(cause).cannot("read", path.to_string());
     }
     Ok(Node::Omitted(Reason::Unreadable))
-}
-
-/// Whether a later write could leave the same timestamps, having fallen in the
-/// same tick of the file system's clock.
-fn is_racy(stat: &Stat, read_at: i64) -> bool {
-    // Whole seconds mean a coarse clock, such as FAT's, which ticks every two seconds.
-    let tick =
-        |stamp: i64| if stamp % SECOND == 0 { 2 * SECOND } else { CLOCK_TICK.as_nanos() as i64 };
-    let is_recent = |stamp: i64| stamp > read_at - tick(stamp);
-    // An mtime can be set to any time. One far in the future is not from a write, and the next
-    // write will change it.
-    is_recent(stat.ctime_ns) || (is_recent(stat.mtime_ns) && stat.mtime_ns < read_at + 60 * SECOND)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_stamp_within_one_tick_of_the_read_is_racy() {
-        let read_at = 1000 * SECOND + SECOND / 2;
-        let racy = |mtime_ns, ctime_ns| {
-            let stat = Stat {
-                kind: None,
-                mode: 0,
-                has_other_links: false,
-                size: 0,
-                inode: 0,
-                mtime_ns,
-                ctime_ns,
-            };
-            is_racy(&stat, read_at)
-        };
-        assert!(racy(1, read_at - 1_000_000), "an mtime that was put back hides nothing");
-        assert!(racy(999 * SECOND, 999 * SECOND), "whole seconds mean a coarse clock");
-        assert!(!racy(read_at - SECOND / 10, read_at - SECOND / 10));
-        assert!(!racy(9999 * SECOND, 1));
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::fs::timestamps::now_ns;
 use crate::model::RelPath;
 
 /// How much a scan must do for a path. Each variant implies those before it.
@@ -24,10 +25,6 @@ pub struct Dirty {
     /// When it was last created, removed or renamed.
     pub replaced_at_ns: Option<i64>,
     pub children: BTreeMap<Box<[u8]>, Dirty>,
-}
-
-pub fn now_ns() -> i64 {
-    chrono::Utc::now().timestamp_nanos_opt().unwrap_or_default()
 }
 
 /// The current time, made comparable with file timestamps, whose clock lags by up to 10 ms.

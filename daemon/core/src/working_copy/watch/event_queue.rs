@@ -33,6 +33,8 @@ struct PendingEvents {
     /// Events were missed, so no watch can be trusted.
     lost: bool,
     edits: Option<Edits>,
+    /// Git's refs may have changed since the last scan.
+    has_git_change: bool,
     activity: Activity,
     /// Paths known to be ignored. A log that grows all day must not keep edits from settling.
     ignored: HashSet<RelPath>,
@@ -110,6 +112,21 @@ impl EventQueue {
         }
     }
 
+    pub(super) fn push_git_change(&self) {
+        let pending = &mut *self.pending.lock();
+        let now = Instant::now();
+        if !std::mem::replace(&mut pending.has_git_change, true) {
+            self.wake(pending);
+        }
+        pending.activity.record_untracked_edit(now);
+        self.record_edit(pending);
+    }
+
+    /// Whether git's refs may have changed since the last scan.
+    pub fn has_git_change(&self) -> bool {
+        self.pending.lock().has_git_change
+    }
+
     pub fn mark_events_lost(&self) {
         let mut pending = self.pending.lock();
         pending.lost = true;
@@ -152,6 +169,7 @@ impl EventQueue {
     pub(crate) fn take(&self, triggers: &Triggers, may_reuse: bool) -> Events {
         let mut pending = self.pending.lock();
         pending.dirty_paths = 0;
+        pending.has_git_change = false;
         pending.activity.configure(triggers);
         let (busy, unsaved) = pending.activity.begin_scan(Instant::now(), may_reuse);
         Events {

@@ -4,7 +4,7 @@
 //! directory. One inotify instance is one ordered queue: once the cookie's event has arrived, so
 //! has that of every earlier write.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +30,8 @@ pub struct Watcher {
     id: u64,
     cookie: PathBuf,
     event_queue: Arc<EventQueue>,
+    /// The directories inside git directories in which a change to the refs shows.
+    git_dirs: Arc<Mutex<HashSet<PathBuf>>>,
     state: Mutex<State>,
 }
 
@@ -73,6 +75,7 @@ impl Watcher {
             id,
             cookie: cookie_dir.join(format!("{id:016x}")),
             event_queue,
+            git_dirs: Arc::default(),
             state: Mutex::new(State {
                 mode: WatchMode::Poll,
                 backend: None,
@@ -107,9 +110,15 @@ impl Watcher {
         let cookie = self.cookie.clone();
         let id = self.id;
         let event_queue = self.event_queue.clone();
+        let git_dirs = self.git_dirs.clone();
         let handler = move |event: notify::Result<notify::Event>| match event {
             Ok(event) if event.paths == [cookie.as_path()] => event_queue.cookie_seen(id),
-            Ok(event) if !event.need_rescan() => enqueue(&event, &root, &event_queue),
+            Ok(event) if !event.need_rescan() => {
+                if event.paths.iter().any(|path| may_change_refs(path, &git_dirs.lock())) {
+                    event_queue.push_git_change();
+                }
+                enqueue(&event, &root, &event_queue);
+            }
             _ => event_queue.mark_events_lost(),
         };
         let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
@@ -175,6 +184,22 @@ impl Watcher {
         }
     }
 
+    /// Reports changes to the refs in a directory. They only start a scan, which finds out for itself
+    /// what has changed, so a directory that cannot be watched is skipped.
+    pub(crate) fn watch_git(&self, dir: &Path) {
+        let Ok(dir) = dir.canonicalize() else { return };
+        self.git_dirs.lock().insert(dir.clone());
+        let state = &mut *self.state.lock();
+        let is_covered = state.mode == WatchMode::Walk && dir.starts_with(&self.root);
+        if let Some(backend) = state.backend.as_mut().filter(|_| !is_covered) {
+            let _ = backend.watch(&dir, RecursiveMode::NonRecursive);
+        }
+    }
+
+    pub(crate) fn watches_git(&self) -> bool {
+        !self.git_dirs.lock().is_empty()
+    }
+
     /// Stops watching a directory and all below it.
     pub(crate) fn unwatch(&self, dir: &RelPath) {
         let state = &mut *self.state.lock();
@@ -231,6 +256,16 @@ fn enqueue(event: &notify::Event, root: &Path, event_queue: &EventQueue) {
             event_queue.push(&path, hint, file_event);
         }
     }
+}
+
+/// A git directory also has files that change with every `git status`, such as the index.
+fn may_change_refs(path: &Path, git_dirs: &HashSet<PathBuf>) -> bool {
+    const REF_FILES: [&str; 5] = ["HEAD", "packed-refs", "config", "tables.list", "worktrees"];
+    let Some(dir) = path.parent().filter(|dir| git_dirs.contains(*dir)) else { return false };
+    let mut watched_above = dir.ancestors().take_while(|dir| git_dirs.contains(*dir));
+    let is_ref = watched_above.any(|dir| dir.ends_with("refs"))
+        && path.extension().is_none_or(|end| end != "lock");
+    is_ref || dir.ends_with("worktrees") || REF_FILES.iter().any(|name| path.ends_with(name))
 }
 
 fn is_transient(cause: &notify::Error) -> bool {

@@ -3,6 +3,7 @@
 use ckpt_api::Head;
 
 use super::operation::operations_differ;
+use crate::commits::recover::{DroppedCommits, Rebuild};
 use crate::error::{Error, Result};
 use crate::git::{self, GitDirs};
 use crate::model::{GitChange, GitFileChange, GitState, Operation};
@@ -13,12 +14,15 @@ use crate::restore::work_tree::WorkTree;
 pub struct GitPlan {
     pub change: Option<GitChange>,
     pub warnings: Vec<Warning>,
+    /// The commits that `change` needs, and that git has dropped.
+    pub dropped_commits: Option<DroppedCommits>,
+    pub rebuilds: Vec<Rebuild>,
 }
 
 impl GitPlan {
     /// Leaves git as it is.
     pub fn files_only(warnings: impl IntoIterator<Item = Warning>) -> Self {
-        Self { change: None, warnings: warnings.into_iter().collect() }
+        Self { warnings: warnings.into_iter().collect(), ..Self::default() }
     }
 
     /// If git failed or hung while `plan` was being made, the files are still restored.
@@ -61,7 +65,7 @@ impl GitPlan {
                 return Err(Error::BranchCheckedOutElsewhere { branch: branch.clone() });
             }
         }
-        Ok(Self { change: Some(change), warnings })
+        Ok(Self { change: Some(change), warnings, ..Self::default() })
     }
 
     /// Adds changes to the `.git` files of submodules.

@@ -2,6 +2,7 @@
 
 mod git_plan;
 mod operation;
+mod rebuild;
 mod restore;
 mod rules;
 mod undo;

@@ -4,15 +4,20 @@ use ckpt_api::BranchMove;
 
 use super::git_plan::GitPlan;
 use super::operation::{can_replace_operation, unchanged_operation_warnings};
+use super::rebuild::plan_rebuilds;
 use super::rules::{
     Extent, GitOptions, extent, flag_differences, index_differences, require_force_for_others,
     sparse_warning,
 };
+use crate::commits::recover::{DroppedCommits, Rebuild, SavedObjects};
 use crate::error::Result;
 use crate::git::{self, GitDirs};
-use crate::model::{Context, GitChange, GitState, OperationFacts, Record, RelPath, Scope};
+use crate::model::{
+    Context, GitChange, GitState, OperationFacts, Record, RelPath, Scope, Snapshot,
+};
 use crate::restore::plan::restore_plan::{Obstacle, Warning};
 use crate::restore::work_tree::WorkTree;
+use crate::store::Filter;
 use crate::tree::Trees;
 
 pub fn plan_restore(
@@ -22,15 +27,31 @@ pub fn plan_restore(
     options: GitOptions,
 ) -> Result<GitPlan> {
     let context: Context = work_tree.guard.json(target.snapshot.context)?;
-    let mut plan = GitPlan::or_files_only(plan_top_repo(work_tree, target, options))?;
+    let (rebuilds, incomplete): (Vec<_>, Vec<_>) =
+        plan_rebuilds(work_tree, target, scope)?.into_iter().partition(Rebuild::is_complete);
+    let lost_dirs: Vec<&RelPath> = rebuilds.iter().chain(&incomplete).map(|it| &it.dir).collect();
+    let mut plan = GitPlan::default();
+    if !lost_dirs.contains(&&RelPath::root()) {
+        plan = GitPlan::or_files_only(plan_top_repo(work_tree, target, options))?;
+    }
+    plan.warnings.extend(incomplete.iter().map(|it| Warning::GitDirectoryNotHeld(it.dir.clone())));
     let was_unread = target.snapshot.git.is_none() && context.repo_at(&RelPath::root()).is_some();
     if was_unread && !options.names_paths && !options.head {
         let text = "git's state could not be read for this checkpoint, so only files are restored";
         plan.warnings.insert(0, Warning::Text(text.into()));
     }
-    let nested = git::plan_nested(work_tree.path, &work_tree.capture.context, &context, scope);
+    let now = &work_tree.capture.context;
+    let nested = git::plan_nested(work_tree.path, now, &context, scope, &lost_dirs);
     plan.warnings.extend(nested.warnings.into_iter().map(Warning::Text));
     plan.add_git_files(work_tree, nested.git_files)?;
+    let newest =
+        work_tree.guard.newest(Filter { with_refs: true, ..Filter::repo(&target.repo) })?;
+    let has_later_refs = newest.is_some_and(|newest| {
+        newest.order > target.order && newest.details.refs_digest != target.details.refs_digest
+    });
+    plan.warnings
+        .extend((has_later_refs && !rebuilds.is_empty()).then_some(Warning::LaterRefsLeftOut));
+    plan.rebuilds = rebuilds;
     Ok(plan)
 }
 
@@ -40,7 +61,15 @@ fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) 
     let head_then = target.details.head.as_ref();
     let head_now = capture.git_state().map(|state| &state.head);
     let commit = head_then.and_then(|head| head.head.as_deref());
+    let then: GitState =
+        target.snapshot.git.map(|id| guard.json(id)).transpose()?.unwrap_or_default();
+    let dropped_commits = match capture.git().filter(|_| head_now.is_some() && !options.names_paths)
+    {
+        Some(git) => dropped_commits(work_tree, &git.dirs, &target.snapshot, &then)?,
+        None => None,
+    };
     let commit_exists = match (commit, capture.git()) {
+        _ if dropped_commits.is_some() => true,
         (None, _) => !options.head,
         (Some(_), _) if head_now.is_none() || head_now == head_then => true,
         (Some(commit), Some(git)) => git.dirs.read(|git| git.has_commit(commit))?,
@@ -53,8 +82,6 @@ fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) 
             _ => GitPlan::default(),
         });
     }
-    let then: GitState =
-        target.snapshot.git.map(|id| guard.json(id)).transpose()?.unwrap_or_default();
     let unread = GitState::default();
     let now = capture.git_state().unwrap_or(&unread);
     if let Extent::FilesOnly(warning) = extent {
@@ -73,11 +100,12 @@ fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) 
     let mut change =
         GitChange { after, to: then.head.clone(), ..GitChange::none(before, now.head.clone()) };
     let mut warnings = Vec::new();
+    let commits = dropped_commits.as_ref().map_or(&git.dirs, |dropped| dropped.objects.dirs());
     if options.keep_index {
         warnings = unchanged_operation_warnings(now, &then, Obstacle::KeepIndex);
     } else {
-        change.merge = can_replace_operation(&git.dirs, now, &then, &mut warnings)?;
-        change.index = index_changes(&git.dirs, now, &then)?;
+        change.merge = can_replace_operation(commits, now, &then, &mut warnings)?;
+        change.index = index_changes(&git.dirs, commits, now, &then)?;
         // Git can mark a path as intent-to-add only if there is a file.
         let is_intent_to_add = |path: &RelPath| {
             then.staged_at(path)
@@ -114,14 +142,33 @@ fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) 
         }
     }
     require_force_for_others(&change, options)?;
-    GitPlan::checked(&git.dirs, change, now, &then, warnings)
+    Ok(GitPlan { dropped_commits, ..GitPlan::checked(&git.dirs, change, now, &then, warnings)? })
+}
+
+/// Gets the commits of HEAD and of the operation in `then` from the store, if git has dropped one.
+pub(super) fn dropped_commits(
+    work_tree: WorkTree<'_>,
+    git: &GitDirs,
+    snapshot: &Snapshot,
+    then: &GitState,
+) -> Result<Option<DroppedCommits>> {
+    let mut commits = OperationFacts(&then.merge).commits();
+    let current = work_tree.capture.git_state().and_then(|now| now.head.head.as_deref());
+    commits.extend(then.head.head.as_deref().filter(|commit| Some(*commit) != current));
+    SavedObjects::for_restore(work_tree.guard, git, snapshot, &commits)
 }
 
 /// The paths whose entries or flags differ, or whose staged blobs git has lost.
-fn index_changes(git: &GitDirs, now: &GitState, then: &GitState) -> Result<Vec<RelPath>> {
+/// `commits` is a repo that has the commits of both states.
+fn index_changes(
+    git: &GitDirs,
+    commits: &GitDirs,
+    now: &GitState,
+    then: &GitState,
+) -> Result<Vec<RelPath>> {
     let mut paths = index_differences(now, then);
     if now.head.head != then.head.head {
-        paths.extend(git.paths_between(now.head.head.as_deref(), then.head.head.as_deref())?);
+        paths.extend(commits.paths_between(now.head.head.as_deref(), then.head.head.as_deref())?);
     }
     if now.flags != then.flags && then.flags.is_some() {
         let entries = git.read(|git| git.index())?.entries;

@@ -2,18 +2,23 @@
 
 use super::git_plan::GitPlan;
 use super::operation::{can_replace_operation, unchanged_operation_warnings};
+use super::restore::dropped_commits;
 use super::rules::{flag_differences, index_differences};
 use crate::error::Result;
-use crate::model::{GitChange, GitState};
+use crate::model::{GitChange, GitState, Snapshot};
 use crate::restore::plan::restore_plan::{Obstacle, Warning};
 use crate::restore::work_tree::WorkTree;
 
 /// Inverts what a restore did to git.
-pub fn plan_undo(work_tree: WorkTree<'_>, done: Option<&GitChange>) -> Result<GitPlan> {
+pub fn plan_undo(
+    work_tree: WorkTree<'_>,
+    safety: &Snapshot,
+    done: Option<&GitChange>,
+) -> Result<GitPlan> {
     let mut plan = GitPlan::default();
     let Some(done) = done else { return Ok(plan) };
     if done.changes_state() {
-        plan = GitPlan::or_files_only(plan_top_repo(work_tree, done))?;
+        plan = GitPlan::or_files_only(plan_top_repo(work_tree, safety, done))?;
     }
     let mut files = done.inverted().git_files;
     files.retain(|file| work_tree.capture.context.repo_at(&file.dir).is_some() != file.present);
@@ -22,10 +27,8 @@ pub fn plan_undo(work_tree: WorkTree<'_>, done: Option<&GitChange>) -> Result<Gi
 }
 
 /// Git is left as it is unless HEAD is where the restore left or found it.
-fn plan_top_repo(
-    WorkTree { guard, capture, .. }: WorkTree<'_>,
-    done: &GitChange,
-) -> Result<GitPlan> {
+fn plan_top_repo(work_tree: WorkTree<'_>, safety: &Snapshot, done: &GitChange) -> Result<GitPlan> {
+    let WorkTree { guard, capture, .. } = work_tree;
     let (Some(git), Some(now), Some(before)) =
         (capture.git(), capture.git_state(), capture.snapshot.git)
     else {
@@ -71,6 +74,8 @@ fn plan_top_repo(
         change.index.retain(|path| differing.contains(path));
     }
     let mut warnings = Vec::new();
-    change.merge = change.merge && can_replace_operation(&git.dirs, now, &then, &mut warnings)?;
-    GitPlan::checked(&git.dirs, change, now, &then, warnings)
+    let dropped_commits = dropped_commits(work_tree, &git.dirs, safety, &then)?;
+    let commits = dropped_commits.as_ref().map_or(&git.dirs, |dropped| dropped.objects.dirs());
+    change.merge = change.merge && can_replace_operation(commits, now, &then, &mut warnings)?;
+    Ok(GitPlan { dropped_commits, ..GitPlan::checked(&git.dirs, change, now, &then, warnings)? })
 }

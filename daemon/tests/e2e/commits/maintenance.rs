@@ -1,0 +1,107 @@
+//! Saved commits are pruned, capped, checked and purged like all else in the store.
+
+use super::*;
+use crate::sandbox::assert_says;
+
+/// Commits a megabyte on the branch `big`, which is never in a checkpoint's files.
+const BIG_BRANCH: &str = "git switch -qc big; head -c 1500000 /dev/urandom >big; git add big; git commit -qm big; git switch -q main";
+
+fn stored_bytes(t: &Sandbox) -> u64 {
+    t.sql("SELECT sum(length(data)) || '' FROM objects")[0].parse().unwrap()
+}
+
+#[test]
+fn saved_commits_expire_with_the_last_checkpoint_that_names_them() {
+    let t = Sandbox::watched();
+    t.git_sh(&format!(
+        "commit kept; {BIG_BRANCH}; save A; git branch -qD big; expire; save B; ckptctl prune -y"
+    ));
+    assert!(stored_bytes(&t) > 1_500_000);
+    assert_eq!(t.lost(), ["branch big"]);
+    t.sh("ckptctl delete A -y; ckptctl prune -y; ckptctl check --deep");
+    assert!(stored_bytes(&t) < 100_000);
+    assert_eq!((t.lost(), t.repo_status()["problems"].to_string()), (vec![], "[]".into()));
+    let before = t.git_facts();
+    t.git_sh("rm -rf .git; recover");
+    assert_eq!(t.git_facts(), before);
+}
+
+#[test]
+fn age_and_the_size_cap_free_the_commits_of_a_deleted_branch() {
+    for (settings, days) in [("", 8), ("retention.max_store_size = '1MiB'", 1)] {
+        let t = Sandbox::watched_with(settings);
+        t.git_sh(&format!("{BIG_BRANCH}; ckptctl event auto; ckptctl why .git; git branch -qD big; ckptctl event auto; ckptctl prune -y"));
+        assert_eq!(t.lost(), ["branch big"]);
+        t.move_clock(days);
+        t.sh("ckptctl prune -y");
+        assert!(stored_bytes(&t) < 100_000, "{settings}");
+    }
+}
+
+#[test]
+fn check_finds_a_damaged_pack_and_copies_it_again() {
+    let t = Sandbox::watched();
+    t.git_sh("git switch -qc topic; commit t; git switch -q main; save");
+    let before = t.git_facts();
+    let damage = |pack: &str| {
+        t.sql(&format!("UPDATE objects SET data = x'21' WHERE hash = (SELECT data FROM git_packs ORDER BY id {pack} LIMIT 1) RETURNING ''"))
+    };
+    damage("ASC");
+    assert_says(&t.sh("fails ckptctl check --deep"), &["saved commits of .git"]);
+    t.git_sh("ckptctl check --repair; ckptctl check --deep; rm -rf .git; recover");
+    assert_eq!(t.git_facts(), before);
+
+    t.git_sh("git switch -qc lost; commit l; git switch -q main; save; git branch -qD lost; expire; save");
+    damage("DESC");
+    assert_says(&t.fails("ckptctl recover -y"), &["damaged"]);
+    t.sh("fails ckptctl check --repair; ckptctl check --repair --drop-lost --yes; ckptctl check --deep");
+    assert_eq!(t.git_facts(), before);
+}
+
+#[test]
+fn purge_names_and_drops_only_the_commits_that_hold_the_path() {
+    let t = Sandbox::new();
+    // These all go into one pack, and the secret into no checkpoint's files.
+    let leak = t.git_sh("git switch -qc topic; commit before; git tag clean; echo hunter2 >key; git add key; git commit -qm Leak
+        git rev-parse --short=7 HEAD; git rm -q key; git commit -qm after; git switch -q main");
+    t.git_sh("save; git branch -qD topic; git tag -d clean; expire");
+    assert_says(&t.sh("ckptctl purge --text hunter2 --dry-run"), &["ckptctl purge key"]);
+    let said = t.sh("ckptctl purge key --yes");
+    assert_says(&said, &[leak.trim(), "Leak"]);
+    assert!(!said.contains("before") && !said.contains("after"), "{said}");
+    assert!(!t.sh("ckptctl purge --text hunter2 --dry-run").contains("key"));
+    t.git_sh(
+        "ckptctl check --deep; rm -rf .git; recover; recover clean; fails recover topic; git fsck",
+    );
+    assert_eq!(t.sh("git log --all --format=%s"), "before\none\n");
+    assert!(!t.sh("git cat-file --batch-all-objects --batch").contains("hunter2"));
+}
+
+#[test]
+fn purged_commits_that_git_still_has_are_not_saved_again() {
+    let t = Sandbox::watched();
+    t.git_sh("echo hunter2 >key; git add key; git commit -qm leak; git rm -q key; git commit -qm fix; save
+        ckptctl purge key --yes; ckptctl daemon restart; git switch -qc topic; commit t; git switch -q main; save");
+    assert!(!t.sh("ckptctl purge --text hunter2 --dry-run").contains("key"));
+    assert_says(&t.sh("ckptctl status"), &["commits that `purge` dropped"]);
+    let before = t.git_facts();
+    t.git_sh("git branch -qD topic; expire; recover");
+    assert_eq!(t.git_facts(), before);
+    assert_says(&t.fails("rm -rf .git; ckptctl recover -y"), &["a purge has dropped"]);
+}
+
+#[test]
+fn a_store_of_the_first_release_starts_to_hold_commits() {
+    let t = Sandbox::new();
+    let fixture =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/releases/0.1.0/store.sqlite");
+    t.configure("retention.max_age = '100years'");
+    std::fs::copy(fixture, t.ckpt_home.join("ckpt.db")).unwrap();
+    t.sql(&format!(
+        "UPDATE repos SET root = CAST('{}' AS BLOB), identity = '{{}}' RETURNING ''",
+        t.repo.display()
+    ));
+    let before = t.git_facts();
+    t.git_sh("save; ckptctl show first; rm -rf .git; recover; ckptctl check --deep");
+    assert_eq!(t.git_facts(), before);
+}
