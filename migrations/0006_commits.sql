@@ -9,7 +9,7 @@ CREATE TABLE git_packs (
     git_repo INTEGER NOT NULL,
     -- The hash of the pack file. Null for commits that were purged, and are never copied again.
     data     BLOB,
-    -- JSON: the parents and tagged objects that the pack needs and does not hold.
+    -- JSON: the parents and tagged objects that its commits need and it does not hold.
     bases    TEXT    NOT NULL,
     -- 0 while its rows in `git_commits` are being added or deleted, which takes many transactions.
     active   INTEGER NOT NULL

@@ -14,12 +14,12 @@ from typing import TypeVar
 
 sys.dont_write_bytecode = True
 
-from benchmark import measures, trees
-from benchmark.tools import Ckpt, Jujutsu, Restic, ShadowGit, Stash, Tool
+from benchmark import commits, measures, trees
+from benchmark.tools import Ckpt, CkptWithoutCommits, Jujutsu, Restic, ShadowGit, Stash, Tool
 from benchmark.trees import Tree
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-PARTS = ["small", "linux", "busy", "large", "listings"]
+PARTS = ["small", "linux", "commits", "busy", "large", "listings"]
 AnyTool = TypeVar("AnyTool", bound=Tool)
 
 
@@ -77,10 +77,22 @@ class Bench:
         measures.restart("78,000 files", tree, ckpt)
         measures.second_worktree(tree, ckpt)
 
+    def commits(self, stack: contextlib.ExitStack) -> None:
+        tree = self.linux_tree
+        ckpt = stack.enter_context(self.running(Ckpt, tree))
+        without = stack.enter_context(self.running(CkptWithoutCommits, tree))
+        stack.callback(tree.git, "reset", "-q", "--hard", "first")
+        commits.first_copy(tree, ckpt, without)
+        commits.cost_of_a_commit("1 tag", tree, ckpt, without, self.rounds)
+        with commits.many_tags(tree):
+            commits.cost_of_a_commit("50,000 tags", tree, ckpt, without, self.rounds)
+        commits.recovery(tree, ckpt)
+
     def busy(self, stack: contextlib.ExitStack) -> None:
         tree = Tree(self.dir / "other", partial(trees.copy_of, self.linux_tree.root / "net"))
         ckpt = stack.enter_context(self.running(Ckpt, tree))
         ckpt.save()
+        ckpt.wait_for_history()
         measures.saves_during_bulk_work(tree, ckpt, self.linux_tree.root)
 
     def large(self, stack: contextlib.ExitStack) -> None:

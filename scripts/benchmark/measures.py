@@ -71,6 +71,8 @@ def first_saves(tools: list[Tool]) -> None:
     for tool in (tool for tool in tools if not isinstance(tool, Stash)):
         os.sync()
         row(f"First capture: {tool.name}", f"{tool.save() / 1000:.1f} s")
+        if isinstance(tool, Ckpt) and (tool.tree / ".git").exists():
+            tool.wait_for_history()
     os.sync()
 
 

@@ -83,6 +83,15 @@ class Ckpt(Tool):
         # Delay automatic checkpoints, which would do the work of the saves that are timed.
         (self.store / "config.toml").write_text("[triggers]\nsettle = '1h'\nsettle_max = '1h'\n")
 
+    def history_state(self) -> str:
+        """What the store holds of git's history, in the words of `ckptctl why`."""
+        return str(self.ask("why", ".git")["explanation"])
+
+    def wait_for_history(self) -> None:
+        """Waits for the first copy of git's history, which runs in the background."""
+        while "still being copied" in self.history_state():
+            time.sleep(0.2)
+
     def ask(self, *arguments: str) -> Any:
         return json.loads(self.output("ckptctl", "--json", *arguments))
 
@@ -101,6 +110,7 @@ class Ckpt(Tool):
 
     def stored_bytes(self) -> int:
         """Measures after a prune and a stop, which drop the old stat cache and SQLite's log."""
+        self.wait_for_history()
         self.stop()
         # Only a store that has been written to is swept.
         self.save()
@@ -119,6 +129,17 @@ class Ckpt(Tool):
         fields = dict(row.split(":", 1) for row in rows)
         now, peak = (int(fields[key].split()[0]) * 1024 / 1e6 for key in ("VmRSS", "VmHWM"))
         return now, peak
+
+
+class CkptWithoutCommits(Ckpt):
+    """Saves files and refs, but copies no commits. It shows what those copies cost."""
+
+    name = "no-commits ckptctl save"
+
+    def set_up(self) -> None:
+        super().set_up()
+        with (self.store / "config.toml").open("a") as config:
+            config.write("[capture]\nmax_git_size = 0\n")
 
 
 class Git(Tool):

@@ -73,7 +73,7 @@ impl Planned for PurgeReply {
         out.section(heading, &self.also_held_by, item_limit(in_full), |_, holder| location(holder));
         let heading = "These saved commits hold it, and are dropped:";
         out.section(heading, &self.commits, item_limit(in_full), |out, saved| {
-            let place = if saved.repo.path.is_empty() {
+            let place = if saved.repo.path == "." {
                 String::new()
             } else {
                 format!(" (in {})", saved.repo)

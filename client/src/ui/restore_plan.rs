@@ -81,8 +81,7 @@ impl Planned for RestoreReply {
             }
         }
         for repo in &plan.rebuilt {
-            let dir =
-                if repo.path.path.is_empty() { String::new() } else { format!("{}/", repo.path) };
+            let dir = if repo.path.path == "." { String::new() } else { format!("{}/", repo.path) };
             out.line(format!(
                 "{dir}.git is rebuilt with its branches, tags and stashes, on {}.",
                 repo.git

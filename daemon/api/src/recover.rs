@@ -51,7 +51,7 @@ wire! {
         pub commit: String,
         /// The first line of the commit's message. For a repository, where its HEAD was.
         pub subject: Option<String>,
-        /// The directory of its git repo, which is empty unless that is a nested one.
+        /// The directory of its git repo, which is `.` unless that is a nested one.
         pub repo: WirePath,
         /// The newest checkpoint that has it, and when that was made.
         pub checkpoint: String,
@@ -97,7 +97,7 @@ wire! {
 
     /// A saved commit that a purge drops.
     pub struct SavedCommit {
-        /// The directory of its git repo, which is empty unless that is a nested one.
+        /// The directory of its git repo, which is `.` unless that is a nested one.
         pub repo: WirePath,
         pub commit: String,
         /// Only the first 100 have one.

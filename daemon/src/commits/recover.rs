@@ -5,7 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ckpt_api::{Code, Consent, Fetched, LostKind, RecoverReply, RecoverRequest, Remote};
+use ckpt_api::{
+    Code, Consent, Fetched, LostKind, RecoverReply, RecoverRequest, Remote, without_dots,
+};
 use ckpt_core::commits::recover::{self as core, Recovery, RecoveryInput, shares_git_repo};
 use ckpt_core::git::GitDirs;
 use ckpt_core::history::Label;
@@ -77,7 +79,8 @@ fn fetched_objects(fetched: &[Fetched]) -> Result<BTreeMap<RelPath, PathBuf>> {
             let hint = "Give the `objects` directory of the repo that you fetched into.";
             return Err(Error::new(Code::BadRequest, message, hint));
         }
-        by_repo.insert(RelPath::new(repo.to_path()?.as_os_str().as_bytes()), objects);
+        by_repo
+            .insert(RelPath::new(without_dots(&repo.to_path()?).as_os_str().as_bytes()), objects);
     }
     Ok(by_repo)
 }
@@ -128,7 +131,7 @@ fn unfinished(error: ckpt_core::Error) -> Error {
 
 fn describe(repo: &Repo, recovery: &Recovery, files_from: Option<&Record>) -> RecoverReply {
     let fetch = |fetch: core::Fetch| ckpt_api::Fetch {
-        repo: fetch.dir.to_wire(),
+        repo: fetch.dir.to_wire_with_dot(),
         root: repo.to_wire().root,
         remotes: fetch.remotes.into_iter().map(|(name, url)| Remote { name, url }).collect(),
         commits: fetch.commits.into_iter().take(MAX_COMMITS_TO_FETCH).collect(),
@@ -159,7 +162,7 @@ fn lost_to_wire(lost: &core::Lost) -> ckpt_api::Lost {
         name: lost.name.clone(),
         commit: lost.id.clone(),
         subject: lost.subject.clone(),
-        repo: lost.dir.to_wire(),
+        repo: lost.dir.to_wire_with_dot(),
         checkpoint: lost.last_seen.id.0.clone(),
         last_seen: lost.last_seen.created_at,
         incomplete: lost.is_incomplete,

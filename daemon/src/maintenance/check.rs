@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ckpt_api::{CheckReply, CheckRequest, Code, Damage, Part};
 use ckpt_core::maintenance::check::{Lost, drop_lost, find_lost, repair_from};
-use ckpt_core::model::{ObjectId, RelPath};
+use ckpt_core::model::ObjectId;
 use ckpt_core::store::GcGuard;
 use ckpt_core::working_copy::Depth;
 
@@ -84,11 +84,10 @@ fn drop_from_history(daemon: &Arc<Daemon>, lost: &Lost) -> Result<()> {
 }
 
 fn to_wire(daemon: &Daemon, lost: &Lost) -> Result<Damage> {
-    let path = if lost.path.is_root() { &RelPath::new(".") } else { &lost.path };
     Ok(Damage {
         repo: daemon.registry.by_id(&lost.repo.0)?.to_wire(),
         part: lost.part,
-        path: path.to_wire(),
+        path: lost.path.to_wire_with_dot(),
         checkpoints: lost.needed_by.iter().map(|record| record.id.0.clone()).collect(),
     })
 }

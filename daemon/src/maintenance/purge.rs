@@ -109,7 +109,7 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
 
 fn commit_to_wire(commit: &PurgedCommit) -> SavedCommit {
     SavedCommit {
-        repo: commit.dir.to_wire(),
+        repo: commit.dir.to_wire_with_dot(),
         commit: commit.id.clone(),
         subject: commit.subject.clone(),
     }

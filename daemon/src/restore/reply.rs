@@ -30,7 +30,10 @@ pub fn describe(repo: &Repo, plan: &RestorePlan, into: &Path) -> ckpt_api::Resto
         rebuilt: plan
             .rebuilds
             .iter()
-            .map(|rebuild| NestedRepo { path: rebuild.dir.to_wire(), git: rebuild.head.clone() })
+            .map(|rebuild| NestedRepo {
+                path: rebuild.dir.to_wire_with_dot(),
+                git: rebuild.head.clone(),
+            })
             .collect(),
         merging: None,
         operation: None,

@@ -121,6 +121,7 @@ fn another_branch_is_refused_unless_forced() {
 #[test]
 fn without_the_branch_the_commit_or_git_the_files_still_return() {
     let t = Sandbox::new();
+    t.configure("capture.max_git_size = 0");
     t.sh("echo s >a; git add a; echo w >a; save A");
     let cases = [
         ("git checkout -q --detach", "detached"),
@@ -129,7 +130,7 @@ fn without_the_branch_the_commit_or_git_the_files_still_return() {
             "not in the repo",
         ),
         ("echo junk >.git/index", "gone or unreadable"),
-        ("rm -rf .git", "gone or unreadable"),
+        ("rm -rf .git", ".git is gone"),
     ];
     for (damage, warning) in cases {
         assert_says(

@@ -100,7 +100,7 @@ fn a_sibling_clone_does_not_take_a_lost_repos_history() {
 fn a_deleted_repo_that_is_restored_keeps_its_history() {
     let t = Sandbox::new();
     t.sh("chmod 700 .; save A; cd ..; rm -rf repo; restore A -C repo; ls -ld repo | grep -q '^drwx------'
-          rm -rf repo; mkdir repo; cd repo; restore A; git init -q; git add .; git commit -qm again; ckptctl show A");
+          rm -rf repo; mkdir repo; cd repo; restore A; rm -rf .git; git init -q; git add .; git commit -qm again; ckptctl show A");
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn kind_name(kind: LostKind) -> &'static str {
 
 fn name(lost: &Lost) -> String {
     let name = escape(&lost.name);
-    if lost.repo.path.is_empty() || lost.kind == LostKind::Repository {
+    if lost.repo.path == "." || lost.kind == LostKind::Repository {
         name
     } else {
         format!("{name} in {}", lost.repo)

@@ -34,7 +34,7 @@ macro_rules! keys {
 pub(super) const KEYS: &[Key] = keys! {
     capture.max_file_size: Size, Lower, "Larger files are listed as skipped.";
     capture.max_files: Count, Lower, "A repo with more files is refused.";
-    capture.max_git_size: Size, Lower, "The most of a git history that is copied; 0 saves no commits.";
+    capture.max_git_size: SizeOrZero, Lower, "The most of a git history that is copied; 0 saves no commits.";
     capture.exclude: List, Set, "Patterns never captured, even if tracked.";
     capture.rescue: List, Set, "Ignored files worth keeping, up to 1 MiB each.";
     capture.context_files: Paths, Set, "Files captured and restored even if ignored.";

@@ -16,6 +16,7 @@ const MAX_DURATION: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
 /// A reference to one field of the configuration, with the kind of value that it takes.
 pub(super) enum Slot<'a> {
     Size(&'a mut u64),
+    SizeOrZero(&'a mut u64),
     Count(&'a mut u64),
     Duration(&'a mut Duration),
     Flag(&'a mut bool),
@@ -35,7 +36,15 @@ impl Slot<'_> {
         let word = scalar_text(value);
         let word = word.as_deref();
         match self {
-            Self::Size(slot) => **slot = word.and_then(size).ok_or(r#"a size such as "100MiB""#)?,
+            Self::Size(slot) => {
+                **slot = word
+                    .and_then(size)
+                    .filter(|&bytes| bytes > 0)
+                    .ok_or(r#"a size such as "100MiB""#)?;
+            }
+            Self::SizeOrZero(slot) => {
+                **slot = word.and_then(size).ok_or(r#"a size such as "1GiB", or 0"#)?
+            }
             Self::Count(slot) => {
                 **slot =
                     word.and_then(|word| word.parse().ok()).ok_or("a whole number, 0 or more")?;
@@ -78,7 +87,7 @@ impl Slot<'_> {
     /// directory it is 1 if the path is outside the repo, and otherwise 0.
     pub fn magnitude(&self) -> u128 {
         match self {
-            Self::Size(n) | Self::Count(n) => (**n).into(),
+            Self::Size(n) | Self::SizeOrZero(n) | Self::Count(n) => (**n).into(),
             Self::Duration(duration) => duration.as_nanos(),
             Self::Flag(flag) => (**flag).into(),
             Self::Dir(path) => {
@@ -96,7 +105,7 @@ impl Slot<'_> {
 
     pub fn to_toml(&self) -> String {
         match self {
-            Self::Size(bytes) => {
+            Self::Size(bytes) | Self::SizeOrZero(bytes) => {
                 let units = [("GiB", 30), ("MiB", 20), ("KiB", 10)];
                 let exact = units.into_iter().find(|(_, shift)| **bytes % (1 << shift) == 0);
                 let (unit, shift) = exact.unwrap_or(("B", 0));
@@ -131,7 +140,7 @@ fn scalar_text(value: &DeValue<'_>) -> Option<String> {
 }
 
 fn size(word: &str) -> Option<u64> {
-    word.parse::<bytesize::ByteSize>().ok().map(|size| size.0).filter(|&bytes| bytes > 0)
+    word.parse::<bytesize::ByteSize>().ok().map(|size| size.0)
 }
 
 fn strings(value: &DeValue<'_>) -> Option<Vec<String>> {

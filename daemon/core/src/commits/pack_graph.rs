@@ -22,6 +22,8 @@ pub(crate) struct Needs {
     pub missing: BTreeSet<String>,
     /// Those among them that were purged.
     pub purged: BTreeSet<String>,
+    /// The parents of purged commits. Nothing that can be recovered may lead to them.
+    pub below_purged: BTreeSet<String>,
     /// The bases that no pack holds, also those that a shallow clone did without.
     pub open_bases: Vec<PackBase>,
 }
@@ -59,10 +61,18 @@ impl PackGraph {
                 continue;
             }
             let pack = self.holders.get(id).and_then(|holder| self.packs.get(&holder.pack));
-            if let Some(pack) = pack.filter(|pack| pack.data.is_some()) {
-                if needs.packs.insert(pack.id) {
-                    pending.extend(pack.bases.iter().map(|base| (base.id.as_str(), Some(base))));
+            if let Some(pack) = pack
+                && needs.packs.insert(pack.id)
+            {
+                let bases = pack.bases.iter();
+                if pack.data.is_some() {
+                    pending.extend(bases.map(|base| (base.id.as_str(), Some(base))));
+                } else {
+                    needs.below_purged.extend(bases.clone().map(|base| base.id.clone()));
+                    pending.extend(bases.map(|base| (base.id.as_str(), None)));
                 }
+            }
+            if pack.is_some_and(|pack| pack.data.is_some()) {
                 continue;
             }
             needs.open_bases.extend(base.cloned());

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 use crate::cancellation::Cancellation;
 use crate::error::{Error, IoContext, Result};
 use crate::git::{GitDirs, Plumbing, TimeBudget};
-use crate::model::{GitSetup, ObjectId};
+use crate::model::{GitSetup, ObjectId, PackBase};
 use crate::store::{GcGuard, Store};
 
 /// Keeps git's memory small, and overrides the user's settings that would change its output.
@@ -182,8 +182,23 @@ impl ScratchRepo {
         Ok(found.into_iter().filter_map(subject).collect())
     }
 
+    /// The parents that these commits name, even if git lacks them or hides them.
+    pub fn parents_of(
+        &self,
+        commits: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Vec<PackBase>> {
+        let mut links = Vec::new();
+        self.read_objects(commits, |child, text| {
+            let header = text.lines().take_while(|line| !line.is_empty());
+            for parent in header.filter_map(|line| line.strip_prefix(b"parent ")?.to_str().ok()) {
+                links.push(PackBase { id: parent.into(), child: child.into(), is_optional: false });
+            }
+        })?;
+        Ok(links)
+    }
+
     /// Passes on the text of each commit or tag that git has.
-    pub fn read_objects(
+    fn read_objects(
         &self,
         ids: impl IntoIterator<Item: AsRef<str>>,
         mut each: impl FnMut(&str, &[u8]),

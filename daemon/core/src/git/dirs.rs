@@ -49,7 +49,7 @@ impl GitDirs {
     }
 
     /// The file that holds an object until git packs it.
-    pub(super) fn loose_object(&self, oid: &str) -> Option<PathBuf> {
+    pub(crate) fn loose_object(&self, oid: &str) -> Option<PathBuf> {
         let is_id = oid.len() >= 40 && oid.bytes().all(|digit| digit.is_ascii_hexdigit());
         is_id.then(|| self.common.join("objects").join(&oid[..2]).join(&oid[2..]))
     }

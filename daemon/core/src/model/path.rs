@@ -87,6 +87,11 @@ impl RelPath {
     pub fn to_wire(&self) -> WirePath {
         WirePath::from_bytes(&self.0)
     }
+
+    /// The same, but the root is `.` and not empty.
+    pub fn to_wire_with_dot(&self) -> WirePath {
+        WirePath::from_bytes(if self.is_root() { b"." } else { &self.0 })
+    }
 }
 
 impl fmt::Display for RelPath {

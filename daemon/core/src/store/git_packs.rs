@@ -1,6 +1,6 @@
 //! The packs of git objects that the store holds, and which commit is in which.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 use sqlx::sqlite::SqliteRow;
@@ -73,8 +73,25 @@ impl GcGuard<'_> {
         key: GitRepoKey,
         ids: impl IntoIterator<Item = &'a str>,
     ) -> Result<Vec<Object>> {
-        let holders = self.holders(key, ids)?.into_values();
-        Ok(holders.filter_map(Holder::object).unique().collect())
+        let mut pending: Vec<Holder> = self.holders(key, ids)?.into_values().collect();
+        let mut visited = HashSet::new();
+        let mut packs = Vec::new();
+        while let Some(holder) = pending.pop() {
+            if !visited.insert(holder.pack) {
+                continue;
+            }
+            match holder.object() {
+                Some(pack) => packs.push(pack),
+                // The history below purged commits is still needed.
+                None => {
+                    let bases = self.pack(holder.pack)?.map(|pack| pack.bases).unwrap_or_default();
+                    pending.extend(
+                        self.holders(key, bases.iter().map(|base| base.id.as_str()))?.into_values(),
+                    );
+                }
+            }
+        }
+        Ok(packs)
     }
 
     /// Of several packs with a commit, the oldest intact one counts, so that the others are swept.

@@ -50,9 +50,9 @@ fn a_damaged_git_directory_gets_what_it_lacks() {
 fn a_project_that_an_agent_deletes_after_a_commit_returns() {
     let t = Sandbox::cloned("", "");
     t.claude_prompt("s1", "Commit, then clean up");
-    t.claude_runs("s1", "commit", "echo work >work; git add work; git commit -qm work");
+    t.claude_runs("s1", "git commit", "echo work >work; git add work; git commit -qm work");
     let (before, files) = (t.git_facts(), t.files());
-    t.claude_runs("s1", "delete", "rm -rf ../repo ../origin");
+    t.claude_runs("s1", "rm -rf ../repo", "rm -rf ../repo ../origin");
     t.sh("ckptctl -C repo restore --yes pre-refactor");
     assert_eq!((t.git_facts(), t.files()), (before, files));
     assert_eq!(t.repo_status()["problems"], serde_json::json!([]));

@@ -62,18 +62,20 @@ fn check_finds_a_damaged_pack_and_copies_it_again() {
 fn purge_names_and_drops_only_the_commits_that_hold_the_path() {
     let t = Sandbox::new();
     // These all go into one pack, and the secret into no checkpoint's files.
-    let leak = t.git_sh("git switch -qc topic; commit before; git tag clean; echo hunter2 >key; git add key; git commit -qm Leak
-        git rev-parse --short=7 HEAD; git rm -q key; git commit -qm after; git switch -q main");
-    t.git_sh("save; git branch -qD topic; git tag -d clean; expire");
+    let leak = t.git_sh(
+        "git switch -qc topic; commit before; echo hunter2 >key; git add key; git commit -qm Leak
+        git rev-parse --short=7 HEAD; git rm -q key; git commit -qm after; git switch -q main",
+    );
+    t.git_sh("save; git branch -qD topic; expire");
     assert_says(&t.sh("ckptctl purge --text hunter2 --dry-run"), &["ckptctl purge key"]);
     let said = t.sh("ckptctl purge key --yes");
     assert_says(&said, &[leak.trim(), "Leak"]);
     assert!(!said.contains("before") && !said.contains("after"), "{said}");
     assert!(!t.sh("ckptctl purge --text hunter2 --dry-run").contains("key"));
     t.git_sh(
-        "ckptctl check --deep; rm -rf .git; recover; recover clean; fails recover topic; git fsck",
+        "ckptctl check --deep; ckptctl prune -y; rm -rf .git; recover; fails recover; git fsck",
     );
-    assert_eq!(t.sh("git log --all --format=%s"), "before\none\n");
+    assert_eq!(t.sh("git log --all --topo-order --format=%s"), "before\none\n");
     assert!(!t.sh("git cat-file --batch-all-objects --batch").contains("hunter2"));
 }
 
@@ -102,6 +104,6 @@ fn a_store_of_the_first_release_starts_to_hold_commits() {
         t.repo.display()
     ));
     let before = t.git_facts();
-    t.git_sh("save; ckptctl show first; rm -rf .git; recover; ckptctl check --deep");
+    t.git_sh("mv .git ..; ckptctl watch; mv ../.git .; save; ckptctl show first; rm -rf .git; recover; ckptctl check --deep");
     assert_eq!(t.git_facts(), before);
 }

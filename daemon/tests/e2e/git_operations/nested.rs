@@ -50,13 +50,16 @@ fn after_a_deinit_the_plan_names_the_command_that_is_left() {
 }
 
 #[test]
-fn a_submodule_whose_git_directory_is_gone_or_in_use_elsewhere_is_named() {
-    for damage in ["rm -rf libs .git/modules", "git mv libs/sub moved"] {
-        let t = with_submodule();
-        let said = t.sh(&format!("{damage}; restore A"));
-        assert_says(&said, &["libs/sub/.git is gone", "git submodule update --init libs/sub"]);
-        assert!(t.has("libs/sub/x") && !t.has("libs/sub/.git"));
-    }
+fn a_submodule_whose_git_directory_is_gone_is_rebuilt() {
+    with_submodule().sh(&format!("rm -rf libs .git/modules; restore A; {IS_A_REPO}"));
+}
+
+#[test]
+fn a_submodule_whose_git_directory_is_in_use_elsewhere_is_named() {
+    let t = with_submodule();
+    let said = t.sh("git mv libs/sub moved; restore A");
+    assert_says(&said, &["libs/sub/.git is gone", "git submodule update --init libs/sub"]);
+    assert!(t.has("libs/sub/x") && !t.has("libs/sub/.git"));
 }
 
 #[test]

@@ -6,9 +6,11 @@
 //! - Nothing is pruned against the rules.
 //! - `check` is clean.
 //! - What was purged stays gone.
+//! - Every commit that a checkpoint saw can be recovered.
 
 mod agents;
 mod bisect;
+mod commits;
 mod files;
 mod purge;
 mod retention;
@@ -43,6 +45,7 @@ struct Model {
     saved: Vec<(String, State)>,
     sessions: [agents::Session; 2],
     secrets: purge::Secrets,
+    commits: commits::Commits,
     history: retention::History,
     trail: Vec<String>,
 }
@@ -65,6 +68,7 @@ impl Model {
             log: None,
             sessions: Default::default(),
             secrets: Default::default(),
+            commits: Default::default(),
             history,
             trail: Vec::new(),
         }
@@ -88,6 +92,7 @@ impl Model {
         let id = self.t.post("checkpoints", json!({})).unwrap()["id"].as_str().unwrap().to_owned();
         let scanned = self.cold_scan();
         assert_eq!(self.held_by(&id).as_ref(), Some(&scanned), "the watcher's tree");
+        self.note_commits(&id);
         self.saved.push((id, scanned));
     }
 
@@ -140,7 +145,7 @@ impl Model {
 
     fn step(&mut self) {
         let kind = self.random.u16(..1000);
-        if kind >= 260 {
+        if kind >= 330 {
             return drop(self.touch_files());
         }
         let recent = self.saved.len().saturating_sub(30)..self.saved.len();
@@ -149,7 +154,9 @@ impl Model {
         match kind {
             0..70 => self.save(),
             70..100 => self.run_git(),
-            100..125 => self.go_back("restore", json!({"ref": id}), Some(&state)),
+            100..125 => {
+                self.go_back("restore", json!({"ref": id, "head": kind % 2 == 0}), Some(&state))
+            }
             125..145 => {
                 let markers = self.random.bool();
                 self.go_back("revert", json!({"ref": id, "markers": markers}), None)
@@ -166,7 +173,10 @@ impl Model {
             233..241 => self.revert_a_session(),
             241..249 => self.bisect_in_place(&id),
             249..257 => self.start_or_stop_the_log(),
-            _ => self.check(),
+            257..260 => self.check(),
+            260..315 => self.have_a_git_accident(),
+            315..325 => self.recover_every_commit(),
+            _ => self.lose_the_git_directory(),
         }
     }
 }
@@ -215,6 +225,7 @@ fn run(seed: u64, steps: u64) {
         assert!(model.held_by(id).is_none_or(|held| held == *state), "{id} has changed");
     }
     model.prune();
+    model.recover_every_commit();
     model.assert_secrets_stay_gone();
     model.check();
 }

@@ -17,7 +17,8 @@ impl Model {
     pub fn purge_a_path(&mut self) {
         let path = self.path();
         match self.t.post("purge", json!({"file": {"path": path}})) {
-            Ok(_) => {
+            Ok(reply) => {
+                self.commits.note_purge(&reply);
                 for (_, state) in &mut self.saved {
                     state.retain(|held, _| !held.starts_with(&path));
                 }

@@ -85,8 +85,8 @@ impl Copier<'_> {
             held.get(id)
                 .is_none_or(|holder| holder.data.is_some_and(|data| self.store.is_damaged(data)))
         });
-        let room = room_for_all.unwrap_or(self.source.limits.max_git_size);
-        let fits = self.copy(&wanted, &excluded, room)?;
+        let mut room = room_for_all.unwrap_or(self.source.limits.max_git_size);
+        let fits = self.copy(&wanted, &excluded, &mut room)?;
         Ok(match coverage {
             None => false,
             Some(Coverage::Whole) => {
@@ -101,23 +101,42 @@ impl Copier<'_> {
     pub fn copy_missing(&self, other_tips: &BTreeSet<String>) -> Result<(Coverage, bool)> {
         let state = &self.source.state;
         let others = || other_tips.iter().map(String::as_str);
-        let graph =
-            PackGraph::load(&self.store.gc_guard(), state.key, state.all_tips().chain(others()))?;
-        let all = graph.needs(state.all_tips().chain(others()), &BTreeSet::new());
-        let has_purged = !graph.needs(state.own_tips(), &BTreeSet::new()).purged.is_empty();
-        let missing = self.copyable(all);
-        let fits_whole = match self.source.room_for_whole_history() {
-            Some(room) => self.copy(&missing, &[], room)?,
-            None => missing.is_empty(),
-        };
-        if fits_whole {
-            return Ok((Coverage::Whole, has_purged));
-        }
+        let all: Vec<&str> = state.all_tips().chain(others()).collect();
+        let own: Vec<&str> = state.own_tips().chain(others()).collect();
         let pushed = state.remote_default_tips();
-        let own = self.copyable(graph.needs(state.own_tips().chain(others()), &BTreeSet::new()));
-        let fits =
-            !pushed.is_empty() && self.copy(&own, &pushed, self.source.limits.max_git_size)?;
-        Ok((if fits { Coverage::Unpushed } else { Coverage::SinceWatching }, has_purged))
+        let room_for_all = self.source.room_for_whole_history().unwrap_or(0);
+        let coverage = if self.copy_history(&all, &[], room_for_all)? {
+            Coverage::Whole
+        } else if !pushed.is_empty()
+            && self.copy_history(&own, &pushed, self.source.limits.max_git_size)?
+        {
+            Coverage::Unpushed
+        } else {
+            Coverage::SinceWatching
+        };
+        Ok((coverage, !self.needs(&state.own_tips().collect_vec())?.purged.is_empty()))
+    }
+
+    /// Copies all that `tips` need and `excluded` do not reach. Returns false if it does not fit.
+    fn copy_history(&self, tips: &[&str], excluded: &[&str], mut room: u64) -> Result<bool> {
+        let mut tried = BTreeSet::new();
+        // A new pack can end at an older one whose own parents are missing, so this repeats.
+        loop {
+            let missing = self.copyable(self.needs(tips)?);
+            if missing.is_empty() || missing == tried {
+                return Ok(true);
+            }
+            if !self.copy(&missing, excluded, &mut room)? {
+                return Ok(false);
+            }
+            tried = missing;
+        }
+    }
+
+    fn needs(&self, tips: &[&str]) -> Result<Needs> {
+        let tips = || tips.iter().copied();
+        let graph = PackGraph::load(&self.store.gc_guard(), self.source.state.key, tips())?;
+        Ok(graph.needs(tips(), &BTreeSet::new()))
     }
 
     /// What is missing and was not purged. That includes what a shallow clone has fetched since.
@@ -134,9 +153,9 @@ impl Copier<'_> {
         Ok(ids.iter().all(|id| held.contains_key(*id)))
     }
 
-    /// Returns false if the commits do not fit in `room`.
-    fn copy(&self, tips: &BTreeSet<String>, excluded: &[&str], room: u64) -> Result<bool> {
-        if tips.is_empty() || room == 0 {
+    /// Takes what it stores from `room`. Returns false if the commits do not fit.
+    fn copy(&self, tips: &BTreeSet<String>, excluded: &[&str], room: &mut u64) -> Result<bool> {
+        if tips.is_empty() || *room == 0 {
             return Ok(tips.is_empty());
         }
         let Source { objects, state, .. } = self.source;
@@ -149,7 +168,10 @@ impl Copier<'_> {
         let ordered = first.filter(|id| tips.contains(*id)).chain(tips.iter().map(String::as_str));
         let git = &ScratchRepo::new(self.store, &state.setup, std::slice::from_ref(objects))?;
         let (store, cancellation) = (self.store, self.cancellation);
-        Packer { store, key: state.key, git, shallow: &state.setup.shallow, room, cancellation }
-            .copy(&ordered.unique().collect_vec(), excluded)
+        let shallow = &state.setup.shallow;
+        let mut packer = Packer { store, key: state.key, git, shallow, room: *room, cancellation };
+        let fits = packer.copy(&ordered.unique().collect_vec(), excluded)?;
+        *room = packer.room;
+        Ok(fits)
     }
 }

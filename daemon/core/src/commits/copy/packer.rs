@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use bstr::ByteSlice;
-
 use crate::cancellation::Cancellation;
 use crate::commits::scratch::{PackInput, ScratchRepo, range};
 use crate::error::{Error, IoContext, Result};
@@ -46,10 +44,15 @@ impl Packer<'_> {
         let mut excluded: Vec<String> = excluded.iter().map(|id| id.to_string()).collect();
         let (first, rest) = tips.split_at(tips.len().min(MAX_SEPARATE_PACKS));
         for group in first.chunks(1).chain([rest]).filter(|group| !group.is_empty()) {
-            if !self.copy_group(group, &mut excluded)? {
+            let mut ends = excluded.clone();
+            let listing = self.list_new_commits(group, &mut ends)?;
+            if !self.copy_group(group, &listing)? {
                 return Ok(false);
             }
-            excluded.extend(group.iter().filter_map(|tip| tip.commit.clone()));
+            // The ancestors of a commit that was held already may be missing, and be a later tip.
+            if ends.len() == excluded.len() {
+                excluded.extend(group.iter().filter_map(|tip| tip.commit.clone()));
+            }
         }
         Ok(true)
     }
@@ -61,8 +64,7 @@ impl Packer<'_> {
         Ok(holders.into_keys().collect())
     }
 
-    fn copy_group(&mut self, tips: &[Tip], excluded: &mut Vec<String>) -> Result<bool> {
-        let listing = self.list_new_commits(tips, excluded)?;
+    fn copy_group(&mut self, tips: &[Tip], listing: &str) -> Result<bool> {
         let commits: HashSet<&str> =
             listing.lines().filter_map(|line| line.split(' ').next()).collect();
         let mut bases = Vec::new();
@@ -75,12 +77,9 @@ impl Packer<'_> {
             parents.split_whitespace().for_each(|parent| add_base(parent, commit, false));
         }
         let cut_off = self.shallow.iter().filter(|commit| commits.contains(commit.as_str()));
-        self.git.read_objects(cut_off, |commit, text| {
-            let header = text.lines().take_while(|line| !line.is_empty());
-            for parent in header.filter_map(|line| line.strip_prefix(b"parent ")) {
-                add_base(&parent.to_str_lossy(), commit, true);
-            }
-        })?;
+        for hidden in self.git.parents_of(cut_off)? {
+            add_base(&hidden.id, &hidden.child, true);
+        }
         let mut others: Vec<&Tip> =
             tips.iter().filter(|tip| tip.commit.as_ref() != Some(&tip.id)).collect();
         let known = self.known(others.iter().map(|tip| tip.id.as_str()))?;
@@ -102,7 +101,7 @@ impl Packer<'_> {
         }
     }
 
-    /// Each line has a commit and its parents. `excluded` need not have every commit that is held.
+    /// Each line has a commit and its parents. It adds the held commits that it meets to `excluded`.
     fn list_new_commits(&self, tips: &[Tip], excluded: &mut Vec<String>) -> Result<String> {
         loop {
             self.cancellation.check()?;

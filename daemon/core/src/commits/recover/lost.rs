@@ -143,6 +143,11 @@ pub(super) fn find(
             None,
         ));
     }
+    if let Some(any) = unnamed.commits.first().cloned() {
+        let below_purged =
+            objects.below_purged.iter().map(|id| Seen { id: id.clone(), ..any.clone() });
+        unnamed.commits.extend(below_purged);
+    }
     items.retain(|item| !objects.purged.contains(&item.seen.id));
 
     let reached = now.all_tips().chain(items.iter().map(|item| item.seen.id.as_str()));

@@ -24,6 +24,7 @@ pub struct SavedObjects {
     /// The commits that are needed and are nowhere.
     pub(super) missing: BTreeSet<String>,
     pub(super) purged: BTreeSet<String>,
+    pub(super) below_purged: BTreeSet<String>,
     /// Commits whose whole history git or the fetch has.
     complete: BTreeSet<String>,
 }
@@ -43,6 +44,7 @@ impl SavedObjects {
             broken_links: Vec::new(),
             missing: BTreeSet::new(),
             purged: BTreeSet::new(),
+            below_purged: BTreeSet::new(),
             complete: BTreeSet::new(),
         })
     }
@@ -110,6 +112,7 @@ impl SavedObjects {
                     self.broken_links.push(base);
                 }
             }
+            self.below_purged.extend(needs.below_purged);
             self.missing.extend(needs.missing.difference(&present).cloned());
             self.purged.extend(needs.purged.difference(&present).cloned());
         }

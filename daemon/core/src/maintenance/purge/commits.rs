@@ -37,6 +37,8 @@ struct RepoPurge {
     key: GitRepoKey,
     /// The commits, and the annotated tags of those.
     dropped: HashSet<String>,
+    /// Their parents that stay.
+    parents: Vec<PackBase>,
     /// The packs that have one of them.
     packs: Vec<(Pack, Vec<String>)>,
 }
@@ -93,22 +95,28 @@ impl CommitPurge {
         for id in commits {
             self.commits.push(PurgedCommit { dir: dir.clone(), subject: subjects.remove(&id), id });
         }
+        let parents = links(&contents, &dropped, |parent| !dropped.contains(parent))?;
         let mut packs = contents.packs;
         packs.retain(|(_, commits)| commits.iter().any(|id| dropped.contains(id)));
-        self.repos.push(RepoPurge { key, dropped, packs });
+        self.repos.push(RepoPurge { key, dropped, parents, packs });
         Ok(())
     }
 
     /// Replaces each pack with one of its other commits. The bytes leave the store with the next
     /// sweep and vacuum. `guard` must be the plan's.
     pub fn apply(self, guard: &GcGuard<'_>, cancellation: &Cancellation) -> Result<()> {
-        for RepoPurge { key, dropped, packs } in self.repos {
+        for RepoPurge { key, dropped, parents, packs } in self.repos {
             let old = packs.iter().map(|(pack, _)| pack.id).collect();
             for pack in packs {
                 repack_without(guard, pack, &dropped, cancellation)?;
             }
             // Git may still have them, and they must not be copied again.
-            guard.add_pack(key, None, &dropped.iter().map(String::as_str).collect_vec(), &[])?;
+            guard.add_pack(
+                key,
+                None,
+                &dropped.iter().map(String::as_str).collect_vec(),
+                &parents,
+            )?;
             crate::test_hooks::point("purge-repacked");
             guard.retire_packs(&old, true)?;
         }
@@ -127,6 +135,17 @@ fn path_in_repo(path: &RelPath, dir: &RelPath) -> Option<RelPath> {
     Some(names.fold(RelPath::root(), |path, name| path.join(name)))
 }
 
+/// The links from these commits to those of their parents that `is_wanted` selects.
+fn links<'a>(
+    contents: &PackContents,
+    commits: impl IntoIterator<Item = &'a String>,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<PackBase>> {
+    let mut links = contents.git.parents_of(commits)?;
+    links.retain(|link| is_wanted(&link.id));
+    Ok(links)
+}
+
 fn repack_without(
     guard: &GcGuard<'_>,
     pack: (Pack, Vec<String>),
@@ -142,14 +161,7 @@ fn repack_without(
     let kept_set: HashSet<&str> = kept.iter().map(String::as_str).collect();
     let mut bases: Vec<PackBase> =
         old_bases.into_iter().filter(|base| kept_set.contains(base.child.as_str())).collect();
-    contents.git.read_objects(&kept, |child, text| {
-        let header = text.lines().take_while(|line| !line.is_empty());
-        for parent in header.filter_map(|line| line.strip_prefix(b"parent ")?.to_str().ok()) {
-            if dropped.contains(parent) {
-                bases.push(PackBase { id: parent.into(), child: child.into(), is_optional: false });
-            }
-        }
-    })?;
+    bases.extend(links(&contents, &kept, |parent| dropped.contains(parent))?);
     let kept: Vec<&str> = kept_set.into_iter().collect();
     let files = contents.objects_of(kept.iter().copied())?;
     let objects = lines(kept.iter().copied().chain(files.keys().map(String::as_str)));

@@ -53,10 +53,28 @@ pub fn set_up(
         }
         Ok(())
     })?;
-    match saved.filter(|_| !has_index) {
+    match saved {
+        Some((guard, id)) if has_index => restore_staged_blobs(guard, git, id),
         Some((guard, id)) => restore_state(guard, git, id, now),
         None => Ok(()),
     }
+}
+
+/// An index that has survived needs the contents of its staged files, which may not have.
+fn restore_staged_blobs(guard: &GcGuard<'_>, git: &GitDirs, id: ObjectId) -> Result<()> {
+    let saved: GitState = guard.json(id)?;
+    Adder::run(git, |adder| {
+        for entry in saved.index.iter().flat_map(|staged| &staged.entries) {
+            if let Some(content) = entry.content
+                && let Some(file) = git.loose_object(&entry.oid)
+            {
+                adder.written.will_write(&file)?;
+                let write = ["hash-object", "-w", "--no-filters", "--stdin"];
+                adder.git.run_with_input(&write, &guard.bytes(content)?)?;
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Stages what was staged, and resumes the operation. The index must match HEAD.
