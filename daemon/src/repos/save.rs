@@ -1,7 +1,7 @@
 //! Requests that make a checkpoint.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ckpt_api::{
     Code, EventRequest, Evidence, Kind, Place, SaveRequest, Saved, TestResult, WatchReply,
@@ -104,10 +104,20 @@ fn save_checkpoint(
         warnings.push(format!("{path} is not saved with {root}: {explanation}. {hint}"));
     }
     drop(locked);
-    if waits_for_commits && !daemon.wait_for_new_commits(repo, COMMITS_TIMEOUT) {
-        let hint = "`ckptctl why .git` says how far that has come.";
+    if waits_for_commits && !wait_for_commits(daemon, repo, record.parent.is_none()) {
+        let hint = "`ckptctl why .git` says when they are.";
         warnings
-            .push(format!("the files are saved, but new commits have not been copied yet. {hint}"));
+            .push(format!("the files are saved, but git's commits are not all copied yet. {hint}"));
     }
     Ok(Saved { checkpoint: record.to_wire(repo.to_wire()), duplicate, warnings })
+}
+
+/// Returns whether every unpushed commit is stored. A first checkpoint does not wait for a long history.
+fn wait_for_commits(daemon: &Daemon, repo: &Repo, is_first: bool) -> bool {
+    let mut deadline = Instant::now() + COMMITS_TIMEOUT;
+    if is_first {
+        daemon.wait_for_new_commits(repo, COMMITS_TIMEOUT);
+        deadline = Instant::now();
+    }
+    daemon.copies.wait_for_unpushed_commits(&repo.git_keys(), deadline)
 }

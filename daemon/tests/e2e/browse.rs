@@ -88,6 +88,13 @@ fn it_shows_a_live_timeline_and_acts_only_after_a_plan() {
 }
 
 #[test]
+fn it_says_what_git_did() {
+    let t = Sandbox::watched();
+    t.sh("git commit -q --allow-empty -m Polish; ckptctl event auto");
+    Screen::new(&t).press("/polish", &["1/1, out of 2", "now commit: Polish"]);
+}
+
+#[test]
 fn it_reaches_all_of_ten_thousand_checkpoints() {
     let t = Sandbox::new();
     t.sh("save oldest; ckptctl daemon stop");

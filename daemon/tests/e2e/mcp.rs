@@ -114,6 +114,20 @@ fn a_restore_needs_its_plan_confirmed() {
 }
 
 #[test]
+fn a_recovery_needs_its_plan_confirmed() {
+    let t = Sandbox::new();
+    t.sh("git branch topic; save; git branch -qD topic");
+    let mut mcp = Mcp::new(&t);
+    let plan = mcp.json("checkpoint_recover", json!({}));
+    assert_eq!(
+        (&plan["lost"][0]["name"], t.sh("git branch -l topic")),
+        (&json!("topic"), "".into())
+    );
+    mcp.call("checkpoint_recover", json!({"confirm": plan["confirm"]}));
+    assert_eq!(t.sh("git branch -l topic"), "  topic\n");
+}
+
+#[test]
 fn note_write_takes_the_fields_of_a_library_note() {
     let t = Sandbox::watched();
     let mut mcp = Mcp::new(&t);

@@ -25,7 +25,7 @@ impl Plumbing<'_> {
         Ok(self.try_run(args)?.map(|output| output.to_str_lossy().trim_end().to_owned()))
     }
 
-    fn resolve(&self, name: &str) -> Result<Option<String>> {
+    pub(crate) fn resolve(&self, name: &str) -> Result<Option<String>> {
         self.line(&["rev-parse", "--verify", "--quiet", "--end-of-options", name])
     }
 

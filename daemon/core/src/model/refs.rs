@@ -62,6 +62,7 @@ pub enum RefTarget {
 #[non_exhaustive]
 pub struct Stash {
     pub commit: String,
+    /// Empty if `git reflog expire` has emptied the list, so that only `refs/stash` names it.
     pub message: String,
 }
 

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod capture;
+mod commits;
 mod fixture;
 mod history;
 mod maintenance;

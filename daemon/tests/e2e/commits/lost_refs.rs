@@ -40,6 +40,13 @@ fn a_stash_returns_to_its_place() {
 }
 
 #[test]
+fn a_stash_that_only_its_ref_names_is_saved() {
+    let t = Sandbox::new();
+    t.git_sh("echo 2 >a; git stash -q; git reflog expire --expire=now --all; git gc -q; save; rm -rf .git; recover");
+    assert_eq!(t.sh("git stash pop -q; cat a"), "2\n");
+}
+
+#[test]
 fn commits_without_a_ref_get_a_branch() {
     let t = Sandbox::watched();
     // No checkpoint is made while HEAD is detached.

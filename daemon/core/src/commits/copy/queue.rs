@@ -48,6 +48,8 @@ struct Entry {
     full_copy: Option<BTreeSet<String>>,
     is_copying_all: bool,
     is_small: bool,
+    /// No remote has a part of the history.
+    is_all_unpushed: bool,
     /// When to try again after a failure, and how long that pause is.
     retry: Option<(Instant, Duration)>,
 }
@@ -112,6 +114,7 @@ impl CopyQueue {
         entry.new_tips.merge(tips);
         if let Some(is_small) = is_small {
             entry.is_small = is_small;
+            entry.is_all_unpushed = state.remote_default_tips().is_empty();
             entry.add_full_copy(state.unlisted_commits().map(String::from));
         }
         // Whatever made the last copy fail may be over.
@@ -150,7 +153,15 @@ impl CopyQueue {
         })
     }
 
-    /// The same, and for the first copy of a large repo too.
+    /// The same, and for the first copy of a large repo that has no remote.
+    pub fn wait_for_unpushed_commits(&self, keys: &[GitRepoKey], deadline: Instant) -> bool {
+        self.wait(keys, deadline, |entry| {
+            entry.has_new_to_copy()
+                || ((entry.is_small || entry.is_all_unpushed) && entry.has_all_to_copy())
+        })
+    }
+
+    /// The same, for the first copy of any repo.
     pub fn wait_for_all_commits(&self, keys: &[GitRepoKey], deadline: Instant) -> bool {
         self.wait(keys, deadline, |entry| entry.has_new_to_copy() || entry.has_all_to_copy())
     }

@@ -75,8 +75,6 @@ impl Unnamed {
         let mut unnamed = Self::default();
         let mut lists = HashSet::new();
         let mut commits = HashSet::new();
-        let mut stashes: HashSet<&str> =
-            now.stashes.iter().map(|stash| stash.commit.as_str()).collect();
         // After `git init` with another hash function, the old objects cannot be put back.
         let is_usable = |id: &str| (id.len() == 64) == now.setup.sha256;
         for sighting in newest_first {
@@ -96,20 +94,31 @@ impl Unnamed {
                     }
                 }
             }
-            let dropped = refs
-                .stashes
-                .iter()
-                .filter(|stash| is_usable(&stash.commit) && stashes.insert(&stash.commit));
-            unnamed.stashes.extend(dropped.map(|stash| seen(&stash.commit)));
             tips.extend(refs.unlisted_commits().filter(|id| is_usable(id)).map(String::from));
             unnamed.commits.extend(
                 tips.into_iter().filter(|id| commits.insert(id.clone())).map(|id| seen(&id)),
             );
         }
+        unnamed.stashes = dropped_stashes(newest_first, now);
+        unnamed.stashes.retain(|seen| is_usable(&seen.id));
         Ok(unnamed)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Seen> {
         self.refs.values().chain(&self.stashes).chain(&self.commits)
     }
+}
+
+fn dropped_stashes(newest_first: &[Rc<Sighting>], now: &RefsState) -> Vec<Seen> {
+    let mut all = Vec::new();
+    for sighting in newest_first {
+        all.extend(sighting.refs.stashes.iter().map(|stash| (stash, sighting)));
+    }
+    // A checkpoint that saw a stash in the list knows its message and its place.
+    all.sort_by_key(|(stash, _)| stash.message.is_empty());
+    let mut known: HashSet<&str> = now.stashes.iter().map(|stash| stash.commit.as_str()).collect();
+    all.retain(|(stash, _)| known.insert(&stash.commit));
+    all.into_iter()
+        .map(|(stash, sighting)| Seen { id: stash.commit.clone(), sighting: sighting.clone() })
+        .collect()
 }

@@ -44,7 +44,11 @@ impl GitAction {
                 (_, None) => action.add(format!("{kind} {short} deleted"), true),
                 _ if is_in_reflog => {}
                 (None, _) => action.add(format!("{kind} {short} created"), false),
-                _ => action.add(format!("{kind} {short} moved"), false),
+                // In another worktree that is most likely a commit.
+                _ => action.add(
+                    format!("{kind} {short} moved"),
+                    !after.worktrees.iter().any(|tree| is_on(&tree.head)),
+                ),
             }
         }
         action.add_stashes(&before.stashes, &after.stashes);
@@ -93,10 +97,12 @@ impl GitAction {
     }
 
     fn add_stashes(&mut self, before: &[Stash], after: &[Stash]) {
-        for stash in after.iter().filter(|stash| !before.contains(stash)) {
+        let is_in =
+            |list: &[Stash], stash: &Stash| list.iter().any(|other| other.commit == stash.commit);
+        for stash in after.iter().filter(|stash| !is_in(before, stash)) {
             self.add(format!("stash: {}", stash.message), false);
         }
-        match before.iter().filter(|stash| !after.contains(stash)).collect_vec()[..] {
+        match before.iter().filter(|stash| !is_in(after, stash)).collect_vec()[..] {
             [] => {}
             [only] => self.add(format!("stash dropped: {}", only.message), true),
             ref several => self.add(format!("{} stashes dropped", several.len()), true),

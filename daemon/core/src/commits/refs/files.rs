@@ -15,7 +15,9 @@ use ckpt_api::config::read_small_file;
 use crate::error::{IoContext, Result};
 use crate::fs::timestamps::{is_racy, now_ns};
 use crate::fs::{DirHandle, Stat};
-use crate::model::{BRANCH_PREFIX, Bytes, REMOTE_PREFIX, RefTarget, TAG_PREFIX, is_git_id};
+use crate::model::{
+    BRANCH_PREFIX, Bytes, REMOTE_PREFIX, RefTarget, STASH_REF, TAG_PREFIX, is_git_id,
+};
 
 /// The refs that are saved. Tools keep their own state under other prefixes, and change it often.
 pub const SAVED_PREFIXES: [&str; 4] = [BRANCH_PREFIX, TAG_PREFIX, "refs/notes/", REMOTE_PREFIX];
@@ -23,6 +25,7 @@ pub const SAVED_PREFIXES: [&str; 4] = [BRANCH_PREFIX, TAG_PREFIX, "refs/notes/",
 #[derive(Default)]
 pub struct RefFiles {
     packed: BTreeMap<Bytes, RefTarget>,
+    packed_stash: Option<RefTarget>,
     packed_stat: Option<Stat>,
     /// By their names, which end in a slash.
     dirs: HashMap<Bytes, LooseDir>,
@@ -76,6 +79,12 @@ impl RefFiles {
         loose.map(|loose| &loose.target).or_else(|| self.packed.get(name))
     }
 
+    /// The commit that `refs/stash` names. Git keeps the older stashes in that ref's reflog.
+    pub fn stash(&self, common: &Path) -> Option<String> {
+        let loose = parse_target(&read_small_file(&common.join(STASH_REF)).ok()?);
+        loose.as_ref().or(self.packed_stash.as_ref())?.object().map(String::from)
+    }
+
     fn update_packed(&mut self, file: &Path, changed: &mut BTreeSet<Bytes>) -> io::Result<()> {
         let stat = stat_of(file)?;
         if stat == self.packed_stat {
@@ -86,8 +95,9 @@ impl RefFiles {
             Some(_) => std::fs::read(file)?,
             None => Vec::new(),
         };
-        let packed: BTreeMap<Bytes, RefTarget> =
+        let mut packed: BTreeMap<Bytes, RefTarget> =
             text.lines().filter_map(parse_packed_line).collect();
+        self.packed_stash = packed.remove(&STASH_REF.into());
         for (one, other) in [(&packed, &self.packed), (&self.packed, &packed)] {
             let differing = one.iter().filter(|(name, target)| other.get(name) != Some(target));
             changed.extend(differing.map(|(name, _)| name.clone()));
@@ -163,6 +173,7 @@ pub fn parse_target(text: &[u8]) -> Option<RefTarget> {
 
 fn parse_packed_line(line: &[u8]) -> Option<(Bytes, RefTarget)> {
     let (id, name) = line.split_once_str(" ")?;
-    let is_saved = SAVED_PREFIXES.iter().any(|prefix| name.starts_with_str(prefix));
+    let is_saved = name == STASH_REF.as_bytes()
+        || SAVED_PREFIXES.iter().any(|prefix| name.starts_with_str(prefix));
     Some((name.into(), parse_target(id).filter(|_| is_saved)?))
 }

@@ -54,9 +54,11 @@ impl RefsReader {
         }
     }
 
+    /// For a recovery, to which a stash that `git stash list` does not show counts as lost.
     pub fn read_once(git: &GitDirs) -> Result<RefsState> {
         let mut reader = Self::new(git.clone());
         reader.update(false, &|_| {})?;
+        reader.state.stashes.retain(|stash| !stash.message.is_empty());
         Ok(reader.state)
     }
 
@@ -159,9 +161,7 @@ impl RefsReader {
         let git = &self.git;
         self.state.head = self.head_in(&git.own)?;
         self.head_moves = reflog::read(git, &git.own, "HEAD", MAX_MOVES)?;
-        let stashes = reflog::read(git, &git.common, STASH_REF, MAX_STASHES)?.into_iter();
-        self.state.stashes =
-            stashes.map(|entry| Stash { commit: entry.to, message: entry.message }).collect();
+        self.state.stashes = self.read_stashes()?;
 
         let mut worktrees = Vec::new();
         let dirs = self.worktree_dirs();
@@ -179,6 +179,23 @@ impl RefsReader {
         }
         self.state.worktrees = worktrees;
         Ok(())
+    }
+
+    fn read_stashes(&self) -> Result<Vec<Stash>> {
+        let git = &self.git;
+        let top = if self.state.setup.reftable {
+            Plumbing::new(git, &TimeBudget::for_reading(git)).resolve(STASH_REF)?
+        } else {
+            self.files.stash(&git.common)
+        };
+        // The list is read even without the ref, which is all that a damaged repo may have lost.
+        let entries = reflog::read(git, &git.common, STASH_REF, MAX_STASHES)?.into_iter();
+        let mut stashes: Vec<Stash> =
+            entries.map(|entry| Stash { commit: entry.to, message: entry.message }).collect();
+        if stashes.is_empty() {
+            stashes.extend(top.map(|commit| Stash { commit, message: String::new() }));
+        }
+        Ok(stashes)
     }
 
     fn head_in(&self, dir: &Path) -> Result<Head> {

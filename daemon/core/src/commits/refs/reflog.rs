@@ -18,7 +18,7 @@ pub fn read(git: &GitDirs, dir: &Path, name: &str, limit: usize) -> Result<Vec<R
     if git.uses_reftable() {
         let budget = TimeBudget::for_reading(git);
         let plumbing = Plumbing::new(git, &budget);
-        let exists = plumbing.try_run(&["rev-parse", "--verify", "--quiet", name])?.is_some();
+        let exists = plumbing.resolve(name)?.is_some();
         return if exists { plumbing.reflog_of(name, limit) } else { Ok(Vec::new()) };
     }
     let file = dir.join("logs").join(name);
