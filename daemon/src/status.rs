@@ -97,7 +97,11 @@ fn repo_status(daemon: &Daemon, repo: &Repo, is_here: bool) -> Result<RepoStatus
     }
     problems.extend(health.resume.map(Problem::from));
     if state == RepoState::Missing {
-        let hint = "Its checkpoints are kept for 30 days: `ckptctl -C DIR list`, then `ckptctl -C DIR restore REF`.";
+        let dir = text::escape(text::shell_word(&row.root.to_string_lossy()));
+        let command = if row.identity.git.is_some() { "recover" } else { "restore latest" };
+        let hint = format!(
+            "Its checkpoints are kept for 30 days, and `ckptctl -C {dir} {command}` brings it back."
+        );
         problems.push(Problem::new("its directory is gone", hint));
     }
     let mut advice = Vec::from_iter(advise_on_busy_files(&repo.busy_files()));
@@ -189,5 +193,5 @@ pub fn why(daemon: &Arc<Daemon>, place: Place) -> Result<WhyReply> {
     let path = paths::find_path(&daemon.store, repo, &path)?;
     let of_files = locked.why(&path);
     drop(locked);
-    report::why(daemon, repo, &path).map_or(of_files, Ok)
+    report::why(daemon, repo, &path)?.map_or(of_files, Ok)
 }

@@ -65,10 +65,13 @@ impl Planned for PurgeReply {
     fn show_plan(&self, out: &mut Out, in_full: bool) {
         let versions = count(self.versions, "version");
         let checkpoints = count(self.checkpoints, "checkpoint");
-        out.line(format!(
-            "To erase: {}. It has {versions} in {checkpoints}, counting pinned ones.",
-            self.path
-        ));
+        out.line(match self.checkpoints {
+            0 => format!("To erase: {}. Only saved commits hold it.", self.path),
+            _ => format!(
+                "To erase: {}. It has {versions} in {checkpoints}, counting pinned ones.",
+                self.path
+            ),
+        });
         let heading = "These paths hold the same content, or a part of it, so those bytes stay until they are purged too:";
         out.section(heading, &self.also_held_by, item_limit(in_full), |_, holder| location(holder));
         let heading = "These saved commits hold it, and are dropped:";

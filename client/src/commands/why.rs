@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ckpt_api::text::escape;
+use ckpt_api::text::{escape, escape_lines};
 use ckpt_api::{Place, Result, endpoints};
 
 use crate::context::Context;
@@ -26,7 +26,7 @@ pub fn run(context: &Context, WhyArgs { path }: WhyArgs) -> Result<()> {
         let path = out.paint(BOLD, path);
         out.line(format!("{path} is {verdict}: {}.", escape(&reply.explanation)));
         if let Some(hint) = &reply.hint {
-            out.line(escape(hint));
+            out.line(escape_lines(hint));
         }
     });
     Ok(())

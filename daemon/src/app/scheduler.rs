@@ -147,9 +147,9 @@ fn settle_time(repo: &LockedRepo<'_>, now: Instant) -> Option<Instant> {
     let scanned = repo.working_copy().unsaved_edits();
     let edits = repo.repo.event_queue.edits_to_settle(scanned, triggers)?;
     let git = repo.last_capture()?.git();
-    // A rebase moves HEAD at each step, and pauses between them.
-    let ends_git_command =
-        repo.repo.event_queue.has_git_change() && !git.is_some_and(|git| git.dirs.is_rebasing());
+    // A rebase moves HEAD at each step, and `rm -rf` deletes refs long before it is done.
+    let ends_git_command = repo.repo.event_queue.has_git_change()
+        && !git.is_some_and(|git| git.dirs.is_rebasing() || !git.dirs.is_whole());
     let settled = if ends_git_command {
         edits.settled_after_git_at(triggers)
     } else {

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use ckpt_api::{
     Code, Consent, Fetched, LostKind, RecoverReply, RecoverRequest, Remote, without_dots,
 };
+use ckpt_core::clock;
 use ckpt_core::commits::recover::{self as core, Recovery, RecoveryInput, shares_git_repo};
 use ckpt_core::git::GitDirs;
-use ckpt_core::history::Label;
+use ckpt_core::history::{Label, last_before_deletion};
 use ckpt_core::model::{Origin, Record, RelPath, RepoId, Scope};
 use ckpt_core::restore::plan::{GitOptions, Planner, Warning};
 use ckpt_core::working_copy::Depth;
@@ -43,7 +44,7 @@ pub fn recover(daemon: &Arc<Daemon>, request: RecoverRequest) -> Result<RecoverR
         fetched: &fetched,
         files_from: files_from.as_ref(),
     };
-    let mut recovery = Recovery::plan(&guard, &repo.progress, &input)?;
+    let mut recovery = Recovery::plan(&guard, &repo.progress, &input).map_err(cannot_read)?;
     let mut reply = describe(&repo, &recovery, files_from.as_ref());
     if reply.lost.is_empty() || !request.consent.allows(&reply.id)? {
         return Ok(reply);
@@ -52,7 +53,7 @@ pub fn recover(daemon: &Arc<Daemon>, request: RecoverRequest) -> Result<RecoverR
     recovery.gather(&guard, &repo.progress, &fetched)?;
     reply = describe(&repo, &recovery, files_from.as_ref());
     if let Some(record) = &files_from {
-        reply.warnings = restore_files(&mut locked, record)?;
+        reply.warnings.extend(restore_files(&mut locked, record)?);
     }
     let applied = recovery.apply(&guard, &repo.progress);
     locked.accept_rebuilt_git()?;
@@ -76,7 +77,7 @@ fn fetched_objects(fetched: &[Fetched]) -> Result<BTreeMap<RelPath, PathBuf>> {
         let objects = resolve::directory(objects)?;
         if !objects.is_dir() {
             let message = format!("{} is not a directory", objects.display());
-            let hint = "Give the `objects` directory of the repo that you fetched into.";
+            let hint = "If the daemon has just restarted, which deletes downloads, run `ckptctl recover` again.";
             return Err(Error::new(Code::BadRequest, message, hint));
         }
         by_repo
@@ -107,8 +108,8 @@ fn files_to_restore(repo: &LockedRepo<'_>) -> Result<Option<Record>> {
     if repo.root.read_dir().is_ok_and(|mut names| names.next().is_some()) {
         return Ok(None);
     }
-    let mut records = repo.store.timeline(repo.id, None);
-    Ok(records.find(|record| !record.as_ref().is_ok_and(|it| it.details.files == 0)).transpose()?)
+    let gone_at = repo.repo.row().missing_since.unwrap_or_else(clock::now);
+    Ok(last_before_deletion(&repo.store.gc_guard(), repo.id, gone_at)?)
 }
 
 /// Returns the restore's warnings.
@@ -116,15 +117,21 @@ fn restore_files(repo: &mut LockedRepo<'_>, record: &Record) -> Result<Vec<Strin
     let without_git = |planner: Planner<'_>, target: &Record| {
         let mut plan = planner.restore(target, &Scope::default(), GitOptions::default())?;
         plan.rebuilds.clear();
-        plan.warnings.retain(|warning| !matches!(warning, Warning::GitDirectoryNotHeld(_)));
+        plan.warnings.retain(|warning| !matches!(warning, Warning::GitDirectoryNotRebuilt { .. }));
         Ok(plan)
     };
     let restore = Restore::new(record, "before a recovery", &without_git);
     Ok(restore::run(repo, &restore, &Consent::default())?.plan.warnings)
 }
 
+fn cannot_read(error: ckpt_core::Error) -> Error {
+    let hint = "If .git is damaged, move it out of the project, and run `ckptctl recover` again.";
+    let error = Error::from(error);
+    if error.code == Code::Git { Error { hint: hint.into(), ..error } } else { error }
+}
+
 fn unfinished(error: ckpt_core::Error) -> Error {
-    let hint = "Nothing that git had was changed. Fix that, then run `ckptctl recover` again.";
+    let hint = "Nothing that git had was changed. Fix that, or move a damaged .git out of the project, then run `ckptctl recover` again.";
     let error = Error::from(error).context("the recovery did not finish");
     if error.code == Code::Git { Error { hint: hint.into(), ..error } } else { error }
 }
@@ -138,6 +145,13 @@ fn describe(repo: &Repo, recovery: &Recovery, files_from: Option<&Record>) -> Re
         object_format: if fetch.sha256 { "sha256" } else { "sha1" }.into(),
         filter: fetch.filter,
     };
+    let root = repo.root();
+    let outside = recovery.made_outside(&root).into_iter().map(|dir| {
+        format!(
+            "this makes {} again, without the files beside it. If that repo was only moved, run `git worktree repair` in its new place instead",
+            dir.display()
+        )
+    });
     let lost: Vec<_> = recovery.lost().into_iter().map(lost_to_wire).collect();
     RecoverReply {
         applied: false,
@@ -146,7 +160,7 @@ fn describe(repo: &Repo, recovery: &Recovery, files_from: Option<&Record>) -> Re
         files: files_from.filter(|_| !lost.is_empty()).map(|record| record.to_wire(repo.to_wire())),
         lost,
         left_out: Vec::new(),
-        warnings: Vec::new(),
+        warnings: outside.collect(),
     }
 }
 

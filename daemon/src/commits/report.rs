@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use chrono::TimeDelta;
-use ckpt_api::text::{escape, shell_word, size};
+use ckpt_api::text::{escape, shell_word, short_commit, size};
 use ckpt_api::{Problem, Reason, WhyReply};
 use ckpt_core::clock;
 use ckpt_core::commits::copy::{CopyStatus, Coverage};
 use ckpt_core::commits::recover::{VanishedBranch, VanishedBranches};
 use ckpt_core::git::GitDirs;
-use ckpt_core::model::{GitRepoKey, RelPath, is_git_name};
+use ckpt_core::model::{Record, RelPath, is_git_name};
 use ckpt_core::store::Filter;
 use parking_lot::Mutex;
 
@@ -21,7 +21,7 @@ const RECENT_LOSS: TimeDelta = TimeDelta::days(1);
 const MAX_BRANCHES_NAMED: usize = 5;
 /// How long `why` waits for a small repo's first copy.
 const FIRST_COPY_WAIT: Duration = Duration::from_secs(10);
-const NOT_HELD: &str = "Hooks, other settings, reflogs and Git LFS objects are not saved";
+const RECOVER_HINT: &str = "`ckptctl recover` brings back what is held.";
 
 #[derive(Default)]
 pub struct Report {
@@ -55,12 +55,10 @@ pub fn status(services: &Services, repo: &Repo, in_full: bool) -> Result<Report>
         Some(git) if in_full => add_vanished_branches(services, repo, &git, &mut report)?,
         Some(_) => {}
         None if row.identity.git.is_some() => {
-            if let Some(last) =
-                services.store.newest(Filter { with_refs: true, ..Filter::repo(&repo.id) })?
-            {
+            if let Some(last) = last_with_git(services, repo)? {
                 let message =
                     format!("its .git is gone or damaged; checkpoint {} has it", last.short_id());
-                report.problems.push(Problem::new(message, "`ckptctl recover` brings it back."));
+                report.problems.push(Problem::new(message, RECOVER_HINT));
             }
         }
         None => {}
@@ -113,9 +111,16 @@ fn add_vanished_branches(
 fn shortfall(status: &CopyStatus, max_git_size: u64) -> Option<(String, &'static str)> {
     if status.coverage == Some(Coverage::SinceWatching) {
         let limit = size(max_git_size);
-        let why = format!(
-            "it is too large (`capture.max_git_size` is {limit}), so only the commits made since watching began are held"
-        );
+        let why = match &status.too_large {
+            _ if max_git_size == 0 => "`capture.max_git_size` is 0".into(),
+            Some(commit) => format!(
+                "commit {} is larger than `capture.max_git_size` ({limit})",
+                short_commit(commit)
+            ),
+            None => format!(
+                "it is too large (`capture.max_git_size` is {limit}), so only the commits made since watching began are held"
+            ),
+        };
         Some((
             why,
             "Push it to a remote, or raise that limit. It may also take at most half of `retention.max_store_size`.",
@@ -129,45 +134,56 @@ fn shortfall(status: &CopyStatus, max_git_size: u64) -> Option<(String, &'static
 }
 
 /// The answer for a `.git`, or for a path inside one. None for any other path.
-pub fn why(services: &Services, repo: &Repo, path: &RelPath) -> Option<WhyReply> {
-    let is_its_git_dir = |(dir, _): &(RelPath, GitRepoKey)| {
-        let git_dir = std::iter::once(path.clone())
-            .chain(path.ancestors())
-            .find(|above| is_git_name(above.name()));
-        git_dir.is_some_and(|git_dir| git_dir.parent() == *dir)
-    };
-    let (dir, key) = repo.health().git_repos.into_iter().find(is_its_git_dir)?;
-    services.copies.wait_for_new_commits(&[key], Instant::now() + FIRST_COPY_WAIT);
-    let status = services.copies.status(key);
-    let shortfall = shortfall(&status, services.repo_settings(repo).config.capture.max_git_size);
-    let commits = match (&status.error, &shortfall, status.coverage) {
-        (Some(error), ..) => format!("Commits are not being saved: {error}"),
-        (_, Some((why, _)), _) => format!("The history is not saved in full: {why}"),
-        (.., Some(Coverage::Whole)) => "The whole history is held, so it can be rebuilt offline".into(),
-        (.., Some(_)) => "The history is large, so only the unpushed commits are held: those that no remote's default branch has. A recovery fetches the rest".into(),
-        (.., None) => "The history is still being copied".into(),
+pub fn why(services: &Services, repo: &Repo, path: &RelPath) -> Result<Option<WhyReply>> {
+    let mut upwards = std::iter::once(path.clone()).chain(path.ancestors());
+    let Some(dir) = upwards.find(|above| is_git_name(above.name())).map(|git_dir| git_dir.parent())
+    else {
+        return Ok(None);
     };
     let is_whole_dir = path.parent() == dir;
-    let parts = if dir.is_root() { "HEAD, the index," } else { "HEAD," };
-    let what = if is_whole_dir {
-        "checkpoints hold its"
-    } else {
-        "the file itself is not saved, but checkpoints hold the repo's"
-    };
-    let protected =
-        is_whole_dir && status.error.is_none() && shortfall.is_none() && status.coverage.is_some();
-    Some(WhyReply {
+    let reply = |protected: bool, explanation: String, hint: String| WhyReply {
         path: path.to_wire(),
         repo: Some(repo.to_wire()),
         protected,
         reason: (!protected).then_some(Reason::GitDirectory),
-        explanation: format!(
-            "{what} branches, tags, stashes, {parts} remotes and tracking. {commits}. {NOT_HELD}"
-        ),
-        hint: Some(
-            shortfall
-                .map_or("`ckptctl recover` brings back what git has lost.", |(_, hint)| hint)
-                .into(),
-        ),
-    })
+        explanation,
+        hint: Some(hint),
+    };
+    let Some((_, key)) = repo.health().git_repos.into_iter().find(|(known, _)| *known == dir)
+    else {
+        let last = last_with_git(services, repo)?.filter(|_| dir.is_root());
+        return Ok(last.map(|last| {
+            let explanation =
+                format!("it is gone or damaged, but checkpoint {} has it", last.short_id());
+            reply(is_whole_dir, explanation, RECOVER_HINT.into())
+        }));
+    };
+    services.copies.wait_for_new_commits(&[key], Instant::now() + FIRST_COPY_WAIT);
+    let status = services.copies.status(key);
+    let shortfall = shortfall(&status, services.repo_settings(repo).config.capture.max_git_size);
+    let (is_held, history) = match (&status.error, &shortfall, status.coverage) {
+        (Some(error), ..) => (false, format!("commits are not being saved: {error}")),
+        (_, Some((why, _)), _) => (false, format!("the history is not saved in full: {why}")),
+        (.., Some(Coverage::Whole)) => (true, "the whole history is held".into()),
+        (.., Some(_)) => {
+            (true, "only the unpushed commits are held, and a recovery fetches the rest".into())
+        }
+        (.., None) => (false, "the history is still being copied".into()),
+    };
+    let explanation = if is_whole_dir {
+        history
+    } else {
+        format!("no single file of .git is saved, but {history}")
+    };
+    let index = if dir.is_root() { " the index," } else { "" };
+    let hint = format!(
+        "Held: branches, tags, stashes, HEAD,{index} remotes and tracking.\n\
+        Not held: hooks, other settings, reflogs and Git LFS objects.\n{}",
+        shortfall.map_or(RECOVER_HINT, |(_, hint)| hint)
+    );
+    Ok(Some(reply(is_held && is_whole_dir, explanation, hint)))
+}
+
+fn last_with_git(services: &Services, repo: &Repo) -> Result<Option<Record>> {
+    Ok(services.store.newest(Filter { with_refs: true, ..Filter::repo(&repo.id) })?)
 }

@@ -54,26 +54,21 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
     if is_live {
         repo.lock(daemon)?.checkpoint(Label::auto(Origin::Purge), Depth::Changes)?;
     }
-    // A copy that ended later could bring the path back.
-    daemon.copies.wait_for_all_commits(&repo.git_keys(), Instant::now() + COPY_TIMEOUT);
-    if repo.git_keys().iter().any(|&key| daemon.copies.is_copying(key)) {
-        let message = "git's history is still being copied; nothing was purged";
-        return Err(Error::new(
-            Code::Busy,
-            message,
-            "Try again when `ckptctl why .git` says that it is held.",
-        ));
-    }
+    wait_for_copies(daemon, &repo)?;
     // This reads every saved commit, so it comes before the lock that hooks wait for.
     let guard = store.gc_guard();
-    let commits = CommitPurge::plan(&guard, &history, &paths)?;
-    warnings.extend(commit_warnings(&commits));
+    let mut commits = CommitPurge::plan(&guard, &history, &paths)?;
     let mut locked = repo.lock(daemon)?;
     if is_live {
         // This puts what the live tree has among the checkpoints, so that it is purged too.
         locked.checkpoint(Label::auto(Origin::Purge), Depth::Changes)?;
         warnings.extend(saved_again_warnings(&mut locked, &path)?);
     }
+    wait_for_copies(daemon, &repo)?;
+    if !commits.is_current(&guard)? {
+        commits = CommitPurge::plan(&guard, &history, &paths)?;
+    }
+    warnings.extend(commit_warnings(&commits));
 
     let batch = if request.consent.dry_run { store.hashing_only() } else { store.batch() };
     let purge = Purge::plan(&batch, &history, &paths)?;
@@ -107,6 +102,21 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
     Ok(reply)
 }
 
+/// A copy that ended after the purge could bring the path back.
+fn wait_for_copies(daemon: &Daemon, repo: &Repo) -> Result<()> {
+    let keys = repo.git_keys();
+    let is_idle = daemon.copies.wait_for_all_commits(&keys, Instant::now() + COPY_TIMEOUT);
+    if !is_idle && keys.iter().any(|&key| daemon.copies.is_copying(key)) {
+        let message = "git's history is still being copied; nothing was purged";
+        return Err(Error::new(
+            Code::Busy,
+            message,
+            "Try again when `ckptctl why .git` says that it is held.",
+        ));
+    }
+    Ok(())
+}
+
 fn commit_to_wire(commit: &PurgedCommit) -> SavedCommit {
     SavedCommit {
         repo: commit.dir.to_wire_with_dot(),
@@ -123,7 +133,7 @@ fn commit_warnings(commits: &CommitPurge) -> Vec<String> {
     };
     let mut warnings: Vec<String> = commits.other_paths.iter().map(other_path).collect();
     if !commits.commits.is_empty() {
-        warnings.push("git keeps its own copy of those commits, and ckpt does not save them again. A branch that has one in its history can be recovered only while git or a remote has that commit.".into());
+        warnings.push("git keeps its own copy of those commits, and ckpt does not save them again. A branch that has one in its history, as the current one may, then no longer survives the loss of .git, unless a remote has that commit. To avoid that, rewrite the history first.".into());
     }
     warnings
 }

@@ -109,6 +109,18 @@ fn save_checkpoint(
         warnings
             .push(format!("the files are saved, but git's commits are not all copied yet. {hint}"));
     }
+    let is_copying = daemon.repo_settings(repo).config.capture.max_git_size > 0;
+    for commit in repo
+        .git_keys()
+        .into_iter()
+        .filter_map(|key| daemon.copies.status(key).too_large)
+        .filter(|_| is_copying)
+    {
+        let commit = ckpt_api::text::short_commit(&commit);
+        warnings.push(format!(
+            "commit {commit} is not saved: it is larger than `capture.max_git_size`."
+        ));
+    }
     Ok(Saved { checkpoint: record.to_wire(repo.to_wire()), duplicate, warnings })
 }
 

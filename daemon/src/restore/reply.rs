@@ -93,7 +93,14 @@ fn describe_warning(warning: &Warning) -> String {
         Warning::HeadMoved { then, now } => format!(
             "HEAD has moved since the checkpoint (then {then}, now {now}) and --head was not given, so only files are restored"
         ),
-        Warning::GitDirectoryNotHeld(dir) => format!(
+        Warning::RebaseBeganAfter(id) => format!(
+            "this checkpoint is from the middle of a rebase; `ckptctl restore {id:.8} --head` goes back to before the rebase"
+        ),
+        Warning::GitDirectoryNotRebuilt { outside: Some(path), .. } => format!(
+            "the git directory {} is gone, so only files are restored; if it was moved, run `git worktree repair` in its new place, and otherwise `ckptctl recover`",
+            path.display()
+        ),
+        Warning::GitDirectoryNotRebuilt { dir, outside: None } => format!(
             "{} is gone, and the store holds only a part of its history, so only files are restored; `ckptctl recover` fetches the rest and brings it back",
             dir.join(b".git")
         ),

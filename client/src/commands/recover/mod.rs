@@ -99,10 +99,16 @@ impl Planned for RecoverReply {
                 false => format!("The history from commit {first} back is not saved, and has to be fetched from {}.", urls.join(" or ")),
             });
         }
+        show_warnings(out, &self.warnings);
+    }
+
+    fn show_differences(&self, out: &mut Out, approved: &Self) {
+        let mut warnings = self.warnings.clone();
+        warnings.retain(|warning| !approved.warnings.contains(warning));
+        show_warnings(out, &warnings);
     }
 
     fn show_outcome(&self, out: &mut Out) {
-        show_warnings(out, &self.warnings);
         let (failed, done): (Vec<&Lost>, Vec<&Lost>) =
             self.lost.iter().partition(|lost| lost.incomplete);
         let missing: Vec<String> =
@@ -114,6 +120,12 @@ impl Planned for RecoverReply {
         );
         match done[..] {
             [] => {}
+            [only] if only.kind == LostKind::Commit => {
+                out.line(format!("Recovered it as the branch {}.", name(only)))
+            }
+            [only] if self.files.is_some() => {
+                out.line(format!("Recovered the files and {}.", name(only)))
+            }
             [only] => out.line(format!("Recovered {}.", name(only))),
             _ => out.line(format!("Recovered {}.", summary(&done))),
         }

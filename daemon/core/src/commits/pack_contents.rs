@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::model::{GitRepoKey, GitSetup, Record, RelPath, RepoRefs, SnapshotRefs};
 use crate::store::{GcGuard, Pack};
 
-/// Some packs, in a scratch repo that has no other objects.
+/// The packs, in a scratch repo that has no other objects.
 pub struct PackContents {
     pub(crate) git: ScratchRepo,
     /// Each pack, with its commits and annotated tags.
@@ -53,14 +53,13 @@ impl PackContents {
             let commits = guard.commits_in(pack.id)?;
             packs.push((pack, commits));
         }
-        if packs.is_empty() { Ok(None) } else { Self::of(guard, packs).map(Some) }
-    }
-
-    pub(crate) fn of(guard: &GcGuard<'_>, packs: Vec<(Pack, Vec<String>)>) -> Result<Self> {
+        if packs.is_empty() {
+            return Ok(None);
+        }
         let sha256 = packs.iter().flat_map(|(_, commits)| commits).any(|id| id.len() == 64);
         let git = ScratchRepo::new(guard, &GitSetup { sha256, ..GitSetup::default() }, &[])?;
         git.import(guard, &Vec::from_iter(packs.iter().filter_map(|(pack, _)| pack.data)))?;
-        Ok(Self { git, packs })
+        Ok(Some(Self { git, packs }))
     }
 
     pub(crate) fn commits(&self) -> impl Iterator<Item = &str> {

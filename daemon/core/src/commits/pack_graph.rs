@@ -22,7 +22,7 @@ pub(crate) struct Needs {
     pub missing: BTreeSet<String>,
     /// Those among them that were purged.
     pub purged: BTreeSet<String>,
-    /// The parents of purged commits. Nothing that can be recovered may lead to them.
+    /// The parents of purged commits. They may be reachable only through those.
     pub below_purged: BTreeSet<String>,
     /// The bases that no pack holds, also those that a shallow clone did without.
     pub open_bases: Vec<PackBase>,

@@ -34,7 +34,7 @@ impl GitDirs {
 
     /// Whether it has the parts without which git takes it for no repo at all.
     pub fn is_whole(&self) -> bool {
-        self.own.join("HEAD").is_file()
+        self.own.join("HEAD").metadata().is_ok_and(|head| head.is_file() && head.len() > 0)
             && ["objects", "refs"].iter().all(|name| self.common.join(name).is_dir())
     }
 

@@ -118,7 +118,15 @@ impl Planner<'_> {
                 }
             },
         };
-        if let Some(warning) = moved_head_warning(dir, &head, &then.head) {
+        if let Some(mut warning) = moved_head_warning(dir, &head, &then.head) {
+            if let (Some(git), Some(commit)) = (GitDirs::find(&top), &then.head.head)
+                && !git.has_commit(commit)
+            {
+                let commit = escape(short_commit(commit));
+                warning += &format!(
+                    ". Git has dropped that commit, so first run `ckptctl recover {commit}`"
+                );
+            }
             self.warn(warning);
         }
         if let Some(now) = self.now.repo_at(dir) {

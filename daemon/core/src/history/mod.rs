@@ -3,6 +3,7 @@
 mod commit;
 pub mod compare;
 mod label;
+mod last_whole;
 pub mod lines;
 pub mod log;
 mod mass_deletion;
@@ -13,6 +14,7 @@ mod resolve;
 
 pub use commit::{Committed, History, NewCommit, SavedState, Transition};
 pub use label::Label;
+pub use last_whole::last_before_deletion;
 pub use resolve::resolve;
 
 use crate::error::Result;

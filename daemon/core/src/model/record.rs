@@ -124,6 +124,12 @@ impl Record {
         self.details.origin == Origin::Bisect
     }
 
+    /// Whether the git repo at the root can be rebuilt from it.
+    pub fn has_commits(&self) -> bool {
+        self.snapshot.refs.is_some()
+            && self.details.head.as_ref().is_some_and(|head| head.head.is_some())
+    }
+
     /// The id as `list` prints it.
     pub fn short_id(&self) -> &str {
         self.id.0.get(..8).unwrap_or(&self.id.0)

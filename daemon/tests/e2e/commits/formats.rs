@@ -112,3 +112,13 @@ fn nested_repos_and_submodules() {
         assert_eq!(facts(), before, "{accident}");
     }
 }
+
+#[test]
+fn a_restore_makes_no_second_copy_of_a_main_repo_that_was_moved() {
+    let t = Sandbox::new();
+    let said = t.sh(
+        "git worktree add -q ../tree; cd ../tree; save A; mv ../repo ../moved; rm a; restore A",
+    );
+    crate::sandbox::assert_says(&said, &["git worktree repair"]);
+    assert!(!t.repo.exists());
+}

@@ -16,7 +16,8 @@ fn each_git_command_makes_one_described_checkpoint() {
         ("git merge -q v1", "merge v1"),
         ("git rebase -q --force-rebase main", "rebase onto main"),
         ("echo 2 >a; git stash push -qm half", "stash: On topic: half"),
-        ("git stash drop -q", "stash dropped: On topic: half"),
+        ("git stash drop -q", "stash popped or dropped: On topic: half"),
+        ("git branch -m renamed", "branch topic renamed to renamed"),
         ("git branch -qD main", "branch main deleted"),
     ];
     for (n, (command, description)) in steps.into_iter().enumerate() {
@@ -26,7 +27,7 @@ fn each_git_command_makes_one_described_checkpoint() {
         assert_eq!(t.list().len(), n + 2, "{command}");
     }
     assert_says(&t.sh("ckptctl list"), &["commit: No file changes", "amend: better"]);
-    assert_says(&t.sh("ckptctl show latest~4"), &["Git did", "merge v1"]);
+    assert_says(&t.sh("ckptctl show latest~5"), &["Git did", "merge v1"]);
 }
 
 #[test]
@@ -45,8 +46,10 @@ fn a_checkpoint_in_a_rebase_says_so_and_resumes_after_gc() {
         fails git rebase --autostash main; save middle",
     );
     assert_says(&t.sh("ckptctl list"), &["[rebase in progress] rebase onto main"]);
+    let before = &t.json("show before")["id"].as_str().unwrap()[..8].to_owned();
+    assert_says(&t.sh("git rebase --abort; ckptctl restore 'latest^' --head --dry-run"), &[before]);
     t.git_sh(
-        "git rebase --abort; git reset -q --hard main; expire; restore middle --head --force
+        " git reset -q --hard main; expire; restore middle --head --force
         echo both >a; git add a; GIT_EDITOR=true git rebase --continue; git fsck --no-dangling",
     );
     assert_eq!(t.sh("git log --format=%s; cat b"), "later\nt\nm\none\ndirty\n");

@@ -120,3 +120,38 @@ fn commits_made_while_the_daemon_was_stopped_are_saved() {
     t.git_sh("save; git branch -qD topic; expire; recover");
     assert_eq!(t.sh("git rev-parse topic"), tip);
 }
+
+#[test]
+fn head_stays_on_a_new_orphan_branch() {
+    let t = Sandbox::watched();
+    t.git_sh("git checkout -q --orphan fresh; git branch -qD main; recover; git rev-parse main");
+    assert_eq!(t.sh("git branch --show-current"), "fresh\n");
+}
+
+#[test]
+fn a_renamed_branch_raises_no_alarm() {
+    let t = Sandbox::watched();
+    t.git_sh("git switch -qc old; commit 1; save; git branch -m new; save; git commit -q --amend -m 2; save; ckptctl doctor");
+}
+
+#[test]
+fn a_stash_without_a_message_is_not_disturbed() {
+    let t = Sandbox::watched();
+    t.sh("for n in 1 2; do echo $n >a; git stash push -qm $n; done
+        echo 3 >a; git update-ref refs/stash $(git stash create); git checkout -q a; save");
+    let list = "git stash list --format=%H";
+    let before = t.sh(list);
+    t.git_sh("git stash drop -q 'stash@{2}'; recover");
+    assert_eq!(t.sh(list), before);
+}
+
+#[test]
+fn a_branch_whose_copy_was_cut_short_is_copied_after_it_is_deleted() {
+    let t = Sandbox::watched();
+    let tip = t.git_sh("ckptctl daemon stop >/dev/null; git branch topic $(git commit-tree -m t -p HEAD HEAD^{tree}); git rev-parse topic");
+    t.sh("ckptctl daemon start; save; ckptctl daemon stop");
+    // As if the daemon had died between the checkpoint and the copy.
+    t.sql("DELETE FROM git_packs WHERE id > 1 RETURNING ''");
+    t.git_sh("git branch -qD topic; save; expire; recover");
+    assert_eq!(t.sh("git rev-parse topic"), tip);
+}

@@ -115,3 +115,52 @@ fn a_recovery_that_is_killed_can_be_run_again() {
         }
     }
 }
+
+#[test]
+fn the_empty_files_of_a_power_cut_are_replaced() {
+    let t = busy_clone();
+    let before = t.git_facts();
+    let head = "$(git rev-parse HEAD | sed 's|..|.git/objects/&/|')";
+    for file in [head, ".git/HEAD", ".git/refs/heads/feature/x"] {
+        t.git_sh(&format!("git update-ref refs/heads/feature/x feature/x; file={file}; rm -f $file; : >$file; recover"));
+        assert_eq!(t.git_facts(), before, "{file}");
+    }
+    assert_says(
+        &t.fails("echo junk >.git/HEAD; ckptctl recover -y"),
+        &["move it out of the project"],
+    );
+}
+
+#[test]
+fn retention_keeps_the_last_checkpoint_that_has_git() {
+    let t = Sandbox::watched_with("retention.max_auto = 1");
+    t.git_sh("commit precious; ckptctl event auto; ckptctl why .git");
+    let before = t.sh("git rev-parse HEAD");
+    t.sh("rm -rf .git; for n in 1 2 3; do echo $n >a; ckptctl event auto; done");
+    t.move_clock(20);
+    assert_says(&t.sh("ckptctl prune -y; ckptctl why .git"), &["is protected", "ckptctl recover"]);
+    assert_eq!(t.git_sh("recover >/dev/null; git rev-parse HEAD"), before);
+}
+
+#[test]
+fn a_checkpoint_from_the_middle_of_a_deletion_is_not_what_returns() {
+    let t = Sandbox::watched();
+    t.git_sh("echo build >.gitignore; mkdir build; echo o >build/o; echo u >untracked; commit c; ckptctl event auto; ckptctl why .git");
+    t.sh("rm a untracked; ckptctl event auto; rm -rf .git .gitignore; ckptctl event auto; rm -rf ../repo");
+    t.sh("ckptctl -C repo recover --yes");
+    assert_eq!(
+        t.sh("ls; git status --porcelain"),
+        "a\nb\nc\nuntracked\n?? .gitignore\n?? untracked\n"
+    );
+}
+
+#[test]
+fn a_repo_that_was_made_again_gets_the_old_history_and_its_remote() {
+    let t = Sandbox::cloned("", "");
+    let tip = t.git_sh("commit mine; save >/dev/null; git rev-parse HEAD");
+    t.git_sh("rm -rf .git; git init -q; git add .; git commit -qm anew; recover");
+    assert_says(
+        &t.sh("git for-each-ref refs/heads/recovered; git remote"),
+        &[tip.trim(), "origin"],
+    );
+}

@@ -107,3 +107,14 @@ fn a_store_of_the_first_release_starts_to_hold_commits() {
     t.git_sh("mv .git ..; ckptctl watch; mv ../.git .; save; ckptctl show first; rm -rf .git; recover; ckptctl check --deep");
     assert_eq!(t.git_facts(), before);
 }
+
+#[test]
+fn a_commit_that_shares_a_file_with_a_purged_one_stays_whole() {
+    let t = Sandbox::watched();
+    // The merge and `sibling` go into one pack, which leaves out `shared` because `leak` has it.
+    t.git_sh("git switch -qc leak; echo hunter2 >key; git add key; commit shared; save
+        git switch -qc sibling main; commit shared; git switch -q leak; git merge -q --no-edit sibling
+        git reflog expire --expire=now --all; save; git switch -q main; git branch -qD leak
+        ckptctl purge key --yes; rm -rf .git; recover; git fsck");
+    assert_eq!(t.sh("git show sibling:shared"), "shared\n");
+}

@@ -85,3 +85,28 @@ fn commits_that_are_pulled_into_a_small_clone_are_held() {
     t.git_sh("rm -rf .git ../origin; recover");
     assert_eq!(t.git_facts(), before);
 }
+
+#[test]
+fn commits_that_a_rewound_default_branch_has_lost_are_held() {
+    let t = large_clone();
+    t.git_sh(
+        "save; (cd ../origin; git reset -q --hard HEAD~; expire); git fetch -q; commit mine; save",
+    );
+    let before = t.git_facts();
+    t.git_sh("rm -rf .git; recover");
+    assert_eq!(t.git_facts(), before);
+}
+
+#[test]
+fn a_commit_over_the_limit_is_named_and_keeps_no_other_from_being_saved() {
+    let t = Sandbox::watched_with("capture.max_git_size = '300KiB'");
+    let said = t.git_sh(&format!(
+        "git switch -qc small; commit s; git switch -q main; {LARGE_FILE}; save 2>&1"
+    ));
+    assert_says(&said, &["is not saved: it is larger than"]);
+    let tip = t.sh("git rev-parse small");
+    assert_eq!(
+        t.git_sh("git branch -qD small; expire; recover >/dev/null; git rev-parse small"),
+        tip
+    );
+}

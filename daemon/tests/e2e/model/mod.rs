@@ -154,9 +154,11 @@ impl Model {
         match kind {
             0..70 => self.save(),
             70..100 => self.run_git(),
-            100..125 => {
-                self.go_back("restore", json!({"ref": id, "head": kind % 2 == 0}), Some(&state))
-            }
+            100..125 => self.go_back(
+                "restore",
+                json!({"ref": id, "head": kind.is_multiple_of(2)}),
+                Some(&state),
+            ),
             125..145 => {
                 let markers = self.random.bool();
                 self.go_back("revert", json!({"ref": id, "markers": markers}), None)

@@ -4,61 +4,14 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::new_tips::NewTips;
 use super::packer::Packer;
 use super::source::{Coverage, Source};
 use crate::cancellation::Cancellation;
 use crate::commits::pack_graph::{Needs, PackGraph};
-use crate::commits::refs::RefsState;
-use crate::commits::scratch::ScratchRepo;
+use crate::commits::scratch::{ScratchRepo, range};
 use crate::error::Result;
-use crate::model::RefTarget;
 use crate::store::Store;
-
-/// So many earlier branches are named to git as held. That spares it a walk through their history.
-const MAX_EARLIER_BRANCHES: usize = 50;
-
-/// The tips that have appeared since some earlier state.
-#[derive(Clone, Default)]
-pub(super) struct NewTips {
-    pub own: BTreeSet<String>,
-    pub remote: BTreeSet<String>,
-    /// Tips of that state, whose history has been dealt with.
-    pub earlier: BTreeSet<String>,
-}
-
-impl NewTips {
-    pub fn between(earlier: &RefsState, now: &RefsState) -> Self {
-        let object = |target: Option<&RefTarget>| target?.object().map(String::from);
-        let mut tips = Self::default();
-        for change in now.local.changes_since(&earlier.local) {
-            tips.own.extend(object(change.after));
-            tips.earlier.extend(object(change.before));
-        }
-        let changes = now.remote.changes_since(&earlier.remote);
-        tips.remote.extend(changes.iter().filter_map(|change| object(change.after)));
-        let known: BTreeSet<&str> = earlier.unlisted_commits().collect();
-        tips.own.extend(now.unlisted_commits().filter(|id| !known.contains(id)).map(String::from));
-        if !tips.is_empty() {
-            let branches = earlier.branch_tips().take(MAX_EARLIER_BRANCHES);
-            tips.earlier.extend(branches.chain(earlier.head.head.as_deref()).map(String::from));
-        }
-        tips
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.own.is_empty() && self.remote.is_empty()
-    }
-
-    /// Adds the tips of a later change.
-    pub fn merge(&mut self, later: Self) {
-        // A tip that is still to be copied must not count as dealt with.
-        let is_pending = |id: &String| self.own.contains(id) || self.remote.contains(id);
-        let earlier: Vec<String> = later.earlier.into_iter().filter(|id| !is_pending(id)).collect();
-        self.earlier.extend(earlier);
-        self.own.extend(later.own);
-        self.remote.extend(later.remote);
-    }
-}
 
 pub(super) struct Copier<'a> {
     pub store: &'a Store,
@@ -66,71 +19,89 @@ pub(super) struct Copier<'a> {
     pub cancellation: &'a Cancellation,
 }
 
+/// What a copy of new commits has left undone.
+#[derive(Default)]
+pub(super) struct Leftover {
+    /// A commit that is over the size limit.
+    pub too_large: Option<String>,
+    /// The repo may no longer be held as its [`Coverage`] says.
+    pub needs_full_copy: bool,
+}
+
+/// How much one job may still store, and the first commit that did not fit.
+struct Room {
+    bytes: u64,
+    /// Once one commit does not fit, there is no point in trying others.
+    is_all_or_nothing: bool,
+    too_large: Option<String>,
+}
+
+impl Room {
+    fn new(bytes: u64, is_all_or_nothing: bool) -> Self {
+        Self { bytes, is_all_or_nothing, too_large: None }
+    }
+}
+
 impl Copier<'_> {
-    /// Returns whether the repo is still held as `coverage` says.
-    pub fn copy_new(&self, tips: &NewTips, coverage: Option<Coverage>) -> Result<bool> {
-        let room_for_all =
-            self.source.room_for_whole_history().filter(|_| coverage == Some(Coverage::Whole));
-        let mut wanted: BTreeSet<String> = tips.own.clone();
-        let mut excluded: Vec<&str> = tips.earlier.iter().map(String::as_str).collect();
-        match room_for_all {
-            Some(_) => wanted.extend(tips.remote.iter().cloned()),
-            None => excluded.extend(self.source.state.remote_default_tips()),
+    /// The unpushed commits come first and have a limit of their own, so that no large fetch can
+    /// keep them from being saved.
+    pub fn copy_new(&self, tips: &NewTips, coverage: Option<Coverage>) -> Result<Leftover> {
+        let state = &self.source.state;
+        let pushed = state.remote_default_tips();
+        let earlier: Vec<&str> = tips.earlier.iter().map(String::as_str).collect();
+        let mut room = Room::new(self.source.limits.max_git_size, false);
+        self.copy(&self.not_held(&tips.own)?, &[&earlier[..], &pushed].concat(), &mut room)?;
+
+        let mut is_covered = coverage.is_some() && room.too_large.is_none();
+        if coverage == Some(Coverage::Whole) {
+            let mut room = Room::new(self.source.room_for_whole_history().unwrap_or(0), true);
+            self.copy(&self.not_held(&(&tips.own | &tips.remote))?, &earlier, &mut room)?;
+            is_covered &= room.too_large.is_none() && self.not_held(&tips.earlier)?.is_empty();
+        } else if self.remote_has_lost(&tips.earlier_pushed)? {
+            // Those commits count as unpushed now, and git may be about to drop them.
+            let own = state.own_tips().chain(earlier.iter().copied()).collect_vec();
+            self.copy_history(&own, &pushed, &mut room)?;
         }
-        let held = self
-            .store
-            .gc_guard()
-            .find_commits(self.source.state.key, wanted.iter().map(String::as_str))?;
-        wanted.retain(|id| {
-            held.get(id)
-                .is_none_or(|holder| holder.data.is_some_and(|data| self.store.is_damaged(data)))
-        });
-        let mut room = room_for_all.unwrap_or(self.source.limits.max_git_size);
-        let fits = self.copy(&wanted, &excluded, &mut room)?;
-        Ok(match coverage {
-            None => false,
-            Some(Coverage::Whole) => {
-                fits && room_for_all.is_some() && self.are_all_held(&excluded)?
-            }
-            Some(_) => fits,
-        })
+        Ok(Leftover { too_large: room.too_large, needs_full_copy: !is_covered })
     }
 
-    /// Copies what the refs and `other_tips` reach, as far as the limits allow. Also returns
-    /// whether they reach commits that were purged.
-    pub fn copy_missing(&self, other_tips: &BTreeSet<String>) -> Result<(Coverage, bool)> {
+    /// Copies what the refs and `other_tips` reach, as far as the limits allow.
+    pub fn copy_missing(&self, other_tips: &BTreeSet<String>) -> Result<Coverage> {
         let state = &self.source.state;
         let others = || other_tips.iter().map(String::as_str);
-        let all: Vec<&str> = state.all_tips().chain(others()).collect();
-        let own: Vec<&str> = state.own_tips().chain(others()).collect();
+        let mut room = Room::new(self.source.room_for_whole_history().unwrap_or(0), true);
+        self.copy_history(&state.all_tips().chain(others()).collect_vec(), &[], &mut room)?;
+        if room.too_large.is_none() {
+            return Ok(Coverage::Whole);
+        }
         let pushed = state.remote_default_tips();
-        let room_for_all = self.source.room_for_whole_history().unwrap_or(0);
-        let coverage = if self.copy_history(&all, &[], room_for_all)? {
-            Coverage::Whole
-        } else if !pushed.is_empty()
-            && self.copy_history(&own, &pushed, self.source.limits.max_git_size)?
-        {
-            Coverage::Unpushed
-        } else {
-            Coverage::SinceWatching
-        };
-        Ok((coverage, !self.needs(&state.own_tips().collect_vec())?.purged.is_empty()))
+        if pushed.is_empty() {
+            return Ok(Coverage::SinceWatching);
+        }
+        let mut room = Room::new(self.source.limits.max_git_size, false);
+        self.copy_history(&state.own_tips().chain(others()).collect_vec(), &pushed, &mut room)?;
+        Ok(if room.too_large.is_none() { Coverage::Unpushed } else { Coverage::SinceWatching })
     }
 
-    /// Copies all that `tips` need and `excluded` do not reach. Returns false if it does not fit.
-    fn copy_history(&self, tips: &[&str], excluded: &[&str], mut room: u64) -> Result<bool> {
+    /// Whether the refs reach commits that were purged.
+    pub fn reaches_purged(&self) -> Result<bool> {
+        Ok(!self.needs(&self.source.state.own_tips().collect_vec())?.purged.is_empty())
+    }
+
+    /// Copies all that `tips` need and `excluded` do not reach.
+    fn copy_history(&self, tips: &[&str], excluded: &[&str], room: &mut Room) -> Result<()> {
         let mut tried = BTreeSet::new();
-        // A new pack can end at an older one whose own parents are missing, so this repeats.
-        loop {
+        // A new pack can end at an older one whose own parents are missing, so this repeats until
+        // all that is still missing is excluded, or is not in git either.
+        while room.too_large.is_none() {
             let missing = self.copyable(self.needs(tips)?);
-            if missing.is_empty() || missing == tried {
-                return Ok(true);
+            if missing == tried {
+                break;
             }
-            if !self.copy(&missing, excluded, &mut room)? {
-                return Ok(false);
-            }
+            self.copy(&missing, excluded, room)?;
             tried = missing;
         }
+        Ok(())
     }
 
     fn needs(&self, tips: &[&str]) -> Result<Needs> {
@@ -147,18 +118,39 @@ impl Copier<'_> {
         missing.filter(|id| !needs.purged.contains(id)).collect()
     }
 
-    fn are_all_held(&self, ids: &[&str]) -> Result<bool> {
-        let held =
-            self.store.gc_guard().find_commits(self.source.state.key, ids.iter().copied())?;
-        Ok(ids.iter().all(|id| held.contains_key(*id)))
+    /// Those of `ids` that are in no intact pack, and were not purged.
+    fn not_held(&self, ids: &BTreeSet<String>) -> Result<BTreeSet<String>> {
+        let key = self.source.state.key;
+        let mut holders =
+            self.store.gc_guard().find_commits(key, ids.iter().map(String::as_str))?;
+        holders.retain(|_, holder| !holder.data.is_some_and(|data| self.store.is_damaged(data)));
+        Ok(ids.iter().filter(|id| !holders.contains_key(*id)).cloned().collect())
     }
 
-    /// Takes what it stores from `room`. Returns false if the commits do not fit.
-    fn copy(&self, tips: &BTreeSet<String>, excluded: &[&str], room: &mut u64) -> Result<bool> {
-        if tips.is_empty() || *room == 0 {
-            return Ok(tips.is_empty());
+    /// Whether no remote's default branch reaches one of these commits any more.
+    fn remote_has_lost(&self, commits: &BTreeSet<String>) -> Result<bool> {
+        if commits.is_empty() {
+            return Ok(false);
         }
-        let Source { objects, state, .. } = self.source;
+        let input = range(commits, self.source.state.remote_default_tips());
+        let list = ["rev-list", "--max-count=1", "--ignore-missing", "--stdin"];
+        Ok(!self.scratch_repo()?.run(&list, &input)?.is_empty())
+    }
+
+    fn scratch_repo(&self) -> Result<ScratchRepo> {
+        ScratchRepo::new(
+            self.store,
+            &self.source.state.setup,
+            std::slice::from_ref(&self.source.objects),
+        )
+    }
+
+    fn copy(&self, tips: &BTreeSet<String>, excluded: &[&str], room: &mut Room) -> Result<()> {
+        if tips.is_empty() || room.bytes == 0 {
+            room.too_large = room.too_large.take().or(tips.first().cloned());
+            return Ok(());
+        }
+        let state = &self.source.state;
         // The first pack holds the shared history, and lives as long as any of it is needed.
         let first = state
             .long_lived_tips()
@@ -166,12 +158,18 @@ impl Copier<'_> {
             .chain(state.unlisted_commits())
             .chain(state.branch_tips());
         let ordered = first.filter(|id| tips.contains(*id)).chain(tips.iter().map(String::as_str));
-        let git = &ScratchRepo::new(self.store, &state.setup, std::slice::from_ref(objects))?;
-        let (store, cancellation) = (self.store, self.cancellation);
-        let shallow = &state.setup.shallow;
-        let mut packer = Packer { store, key: state.key, git, shallow, room: *room, cancellation };
-        let fits = packer.copy(&ordered.unique().collect_vec(), excluded)?;
-        *room = packer.room;
-        Ok(fits)
+        let mut packer = Packer {
+            store: self.store,
+            key: state.key,
+            git: &self.scratch_repo()?,
+            shallow: &state.setup.shallow,
+            room: room.bytes,
+            cancellation: self.cancellation,
+        };
+        let too_large =
+            packer.copy(&ordered.unique().collect_vec(), excluded, room.is_all_or_nothing)?;
+        room.too_large = room.too_large.take().or(too_large);
+        room.bytes = packer.room;
+        Ok(())
     }
 }

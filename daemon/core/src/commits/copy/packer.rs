@@ -31,8 +31,14 @@ struct Tip {
 
 impl Packer<'_> {
     /// Stores what `tips` reach and `excluded` do not, leaving out what the store has and what git
-    /// lacks. Returns false if that does not fit.
-    pub fn copy(&mut self, tips: &[&str], excluded: &[&str]) -> Result<bool> {
+    /// lacks. Returns the first tip that does not fit. Those after it are still tried, unless
+    /// `is_all_or_nothing`.
+    pub fn copy(
+        &mut self,
+        tips: &[&str],
+        excluded: &[&str],
+        is_all_or_nothing: bool,
+    ) -> Result<Option<String>> {
         let found =
             self.git.look_up(tips.iter().flat_map(|id| [id.to_string(), format!("{id}^{{}}")]))?;
         let mut tips = Vec::new();
@@ -43,22 +49,29 @@ impl Packer<'_> {
         }
         let mut excluded: Vec<String> = excluded.iter().map(|id| id.to_string()).collect();
         let (first, rest) = tips.split_at(tips.len().min(MAX_SEPARATE_PACKS));
+        let mut too_large = None;
         for group in first.chunks(1).chain([rest]).filter(|group| !group.is_empty()) {
-            let mut ends = excluded.clone();
-            let listing = self.list_new_commits(group, &mut ends)?;
+            let mut excluded_or_held = excluded.clone();
+            let listing = self.list_new_commits(group, &mut excluded_or_held)?;
+            let met_held_commits = excluded_or_held.len() > excluded.len();
             if !self.copy_group(group, &listing)? {
-                return Ok(false);
-            }
-            // The ancestors of a commit that was held already may be missing, and be a later tip.
-            if ends.len() == excluded.len() {
+                too_large = too_large.or_else(|| group.first().map(|tip| tip.id.clone()));
+                if is_all_or_nothing {
+                    break;
+                }
+            } else if !met_held_commits {
+                // Their whole history is dealt with now. That of a held commit may have gaps.
                 excluded.extend(group.iter().filter_map(|tip| tip.commit.clone()));
             }
         }
-        Ok(true)
+        Ok(too_large)
     }
 
     /// Those of `ids` that are in an intact pack, or that were purged.
-    pub fn known<'a>(&self, ids: impl IntoIterator<Item = &'a str>) -> Result<BTreeSet<String>> {
+    pub fn held_or_purged<'a>(
+        &self,
+        ids: impl IntoIterator<Item = &'a str>,
+    ) -> Result<BTreeSet<String>> {
         let mut holders = self.store.gc_guard().find_commits(self.key, ids)?;
         holders.retain(|_, holder| !holder.data.is_some_and(|data| self.store.is_damaged(data)));
         Ok(holders.into_keys().collect())
@@ -82,7 +95,7 @@ impl Packer<'_> {
         }
         let mut others: Vec<&Tip> =
             tips.iter().filter(|tip| tip.commit.as_ref() != Some(&tip.id)).collect();
-        let known = self.known(others.iter().map(|tip| tip.id.as_str()))?;
+        let known = self.held_or_purged(others.iter().map(|tip| tip.id.as_str()))?;
         others.retain(|tip| !known.contains(&tip.id));
         for tag in &others {
             tag.commit.iter().for_each(|commit| add_base(commit, &tag.id, false));
@@ -110,7 +123,7 @@ impl Packer<'_> {
                 self.git.run(&["rev-list", "--parents", "--ignore-missing", "--stdin"], &input)?;
             let listing = String::from_utf8(output).map_err(Error::git)?;
             let mut known =
-                self.known(listing.lines().filter_map(|line| line.split(' ').next()))?;
+                self.held_or_purged(listing.lines().filter_map(|line| line.split(' ').next()))?;
             if known.is_empty() {
                 return Ok(listing);
             }
@@ -134,13 +147,13 @@ impl Packer<'_> {
         bases: &[PackBase],
     ) -> Result<bool> {
         let base_ids = || bases.iter().map(|base| base.id.as_str());
-        let held_bases = self.known(base_ids())?;
+        let held_bases = self.held_or_purged(base_ids())?;
         let Some(file) = self.git.write_pack(input, self.room, self.cancellation)? else {
             return Ok(false);
         };
         // Taken only now, since sweeps wait for it and git may be slow.
         let batch = self.store.batch();
-        if !self.known(base_ids())?.is_superset(&held_bases) {
+        if !self.held_or_purged(base_ids())?.is_superset(&held_bases) {
             return Err(Error::git(
                 "the parents of new commits were pruned while they were copied",
             ));

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::jobs::{Copier, NewTips};
+use super::jobs::Copier;
+use super::new_tips::NewTips;
 use super::source::{Coverage, Source};
 use crate::cancellation::Cancellation;
 use crate::commits::refs::RefsState;
@@ -33,6 +34,8 @@ pub struct CopyStatus {
     pub coverage: Option<Coverage>,
     /// The history has commits that were purged, and so is not held in full.
     pub has_purged: bool,
+    /// A new commit that was not copied, because it is over the size limit.
+    pub too_large: Option<String>,
     /// Why the last copy failed. It is tried again.
     pub error: Option<Error>,
 }
@@ -101,21 +104,26 @@ impl CopyQueue {
         let is_small = is_full.then(|| source.is_small());
         let state = &source.state;
         let mut tips = earlier.map(|earlier| NewTips::between(earlier, state)).unwrap_or_default();
+        // A checkpoint names these, and the copy that was to store them may not have run.
+        let mut left_behind = tips.earlier.clone();
+        left_behind
+            .extend(earlier.into_iter().flat_map(RefsState::unlisted_commits).map(String::from));
         // In a large clone the unpushed branches matter most, and need not wait for the rest.
         if is_small == Some(false) && !state.remote_default_tips().is_empty() {
             tips.own.extend(state.unlisted_commits().chain(state.branch_tips()).map(String::from));
             tips.earlier.clear();
         }
-        if tips.is_empty() && !is_full {
-            return;
-        }
         let mut repos = self.repos.lock();
         let entry = repos.entry(state.key).or_default();
+        if is_full || entry.full_copy.is_some() {
+            entry.add_full_copy(left_behind);
+        } else if tips.is_empty() {
+            return;
+        }
         entry.new_tips.merge(tips);
         if let Some(is_small) = is_small {
             entry.is_small = is_small;
             entry.is_all_unpushed = state.remote_default_tips().is_empty();
-            entry.add_full_copy(state.unlisted_commits().map(String::from));
         }
         // Whatever made the last copy fail may be over.
         entry.retry = entry.retry.map(|(_, pause)| (Instant::now(), pause));
@@ -153,7 +161,7 @@ impl CopyQueue {
         })
     }
 
-    /// The same, and for the first copy of a large repo that has no remote.
+    /// Like [`Self::wait_for_new_commits`], but also waits for a large history that no remote has.
     pub fn wait_for_unpushed_commits(&self, keys: &[GitRepoKey], deadline: Instant) -> bool {
         self.wait(keys, deadline, |entry| {
             entry.has_new_to_copy()
@@ -161,7 +169,7 @@ impl CopyQueue {
         })
     }
 
-    /// The same, for the first copy of any repo.
+    /// Waits until no copy of these repos is due or running.
     pub fn wait_for_all_commits(&self, keys: &[GitRepoKey], deadline: Instant) -> bool {
         self.wait(keys, deadline, |entry| entry.has_new_to_copy() || entry.has_all_to_copy())
     }
@@ -199,18 +207,8 @@ impl Job {
     pub fn run(self, store: &Store, cancellation: &Cancellation) -> Result<()> {
         let copier = Copier { store, source: &self.source, cancellation };
         let outcome = match &self.work {
-            Work::New(tips, coverage) => copier.copy_new(tips, *coverage).map(|is_covered| {
-                if !is_covered {
-                    self.update(|entry| {
-                        entry.add_full_copy(tips.own.union(&tips.earlier).cloned())
-                    });
-                }
-            }),
-            Work::Full(tips) => copier.copy_missing(tips).map(|(coverage, has_purged)| {
-                self.update(|entry| {
-                    entry.status = CopyStatus { coverage: Some(coverage), has_purged, error: None }
-                });
-            }),
+            Work::New(tips, coverage) => self.copy_new(&copier, tips, *coverage),
+            Work::Full(tips) => self.copy_missing(&copier, tips),
         };
         // A repo that has been deleted is `status`'s to report, and no retry can help.
         let error = outcome.err().filter(|_| self.source.objects.is_dir());
@@ -228,6 +226,32 @@ impl Job {
             }
         });
         error.map_or(Ok(()), Err)
+    }
+
+    fn copy_new(
+        &self,
+        copier: &Copier<'_>,
+        tips: &NewTips,
+        coverage: Option<Coverage>,
+    ) -> Result<()> {
+        let leftover = copier.copy_new(tips, coverage)?;
+        self.update(|entry| {
+            entry.status.too_large = leftover.too_large.or(entry.status.too_large.take());
+            if leftover.needs_full_copy {
+                entry.add_full_copy(tips.own.union(&tips.earlier).cloned());
+            }
+        });
+        Ok(())
+    }
+
+    fn copy_missing(&self, copier: &Copier<'_>, tips: &BTreeSet<String>) -> Result<()> {
+        let (coverage, has_purged) = (copier.copy_missing(tips)?, copier.reaches_purged()?);
+        self.update(|entry| {
+            entry.status.coverage = Some(coverage);
+            entry.status.has_purged = has_purged;
+            entry.status.too_large.take_if(|_| coverage != Coverage::SinceWatching);
+        });
+        Ok(())
     }
 
     fn update(&self, change: impl FnOnce(&mut Entry)) {

@@ -6,7 +6,8 @@ use crate::commits::refs::RefsState;
 
 /// A history that a remote has too is held whole only up to this size.
 const MAX_WHOLE_WITH_REMOTE: u64 = 64 << 20;
-/// Packs may have this much in them that no ref reaches, and the rest still fit a limit.
+/// Git's packs also hold objects that no ref reaches. So a history is tried even if its packs are
+/// up to this much over a limit.
 const UNREACHABLE_ALLOWANCE: u64 = 64 << 20;
 /// A repo up to this size is copied in about a second.
 const SMALL_REPO: u64 = 16 << 20;
@@ -36,7 +37,7 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    /// The most that the whole history may take. None if its packs show that it takes more.
+    /// The most that the whole history may take. None if its packs are far larger than that.
     pub(super) fn room_for_whole_history(&self) -> Option<u64> {
         let Limits { max_git_size, max_store_size } = self.limits;
         let mut room = max_git_size.min(max_store_size / 2);

@@ -3,6 +3,7 @@
 //! A recovery only adds. It never moves or deletes a ref that exists, so it needs no undo, and one
 //! that was interrupted can simply be run again.
 
+mod empty_files;
 mod lost;
 mod objects;
 mod plan;

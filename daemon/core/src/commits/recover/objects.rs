@@ -151,8 +151,8 @@ impl SavedObjects {
         Ok(incomplete.map(|(id, _)| id.to_string()).collect())
     }
 
-    /// Writes all that `tips` reach into a repo, except what its refs in `existing` reach. It fails,
-    /// and writes nothing, if any object is absent.
+    /// Writes all that `tips` reach into a repo, except what its refs in `existing` reach. It fails
+    /// if any object is absent.
     pub(super) fn install(
         &self,
         git: &GitDirs,
@@ -162,6 +162,13 @@ impl SavedObjects {
     ) -> Result<()> {
         let ends = self.git.commits_among(&self.shallow)?;
         self.git.set_shallow(&ends)?;
+        // Before the pack, since a second run trusts the commits that it finds.
+        let known = &RefsReader::read_once(git)?.setup.shallow;
+        if ends.iter().any(|commit| !known.contains(commit)) {
+            let file = git.common.join("shallow");
+            written.will_write(&file)?;
+            write_file(&file, &lines(BTreeSet::from_iter(ends.iter().chain(known))))?;
+        }
         let excluded = self.git.present(existing.into_iter().flat_map(RefsState::all_tips))?;
         let objects = git.common.join("objects");
         written.will_write_in(&objects.join("pack"))?;
@@ -170,12 +177,6 @@ impl SavedObjects {
             if self.git.allows_missing {
                 write_file(&pack.with_extension("promisor"), b"")?;
             }
-        }
-        let known = existing.map(|state| state.setup.shallow.clone()).unwrap_or_default();
-        if ends.iter().any(|commit| !known.contains(commit)) {
-            let file = git.common.join("shallow");
-            written.will_write(&file)?;
-            write_file(&file, &lines(BTreeSet::from_iter(ends.iter().chain(&known))))?;
         }
         Ok(())
     }

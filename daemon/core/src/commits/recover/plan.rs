@@ -47,7 +47,7 @@ pub struct Recovery {
 
 enum RepoRecovery {
     Rebuild { rebuild: Box<Rebuild>, lost: Box<Lost>, objects: Option<SavedObjects> },
-    PutBack { git: GitDirs, setup: GitSetup, items: Vec<Item>, objects: SavedObjects },
+    PutBack { git: GitDirs, setup: Box<GitSetup>, items: Vec<Item>, objects: SavedObjects },
 }
 
 /// Whether the git repos at the roots of two repos were one, when each was last saved.
@@ -106,6 +106,15 @@ impl Recovery {
         format!("{:.16}", ObjectId::of(&serde_json::to_vec(&lost).unwrap_or_default()))
     }
 
+    /// The git directories that would be made outside `root`, such as a linked worktree's main repo.
+    pub fn made_outside(&self, root: &Path) -> Vec<&Path> {
+        let dirs = self.repos.iter().filter_map(|repo| match repo {
+            RepoRecovery::Rebuild { rebuild, .. } => rebuild.made_outside(root),
+            RepoRecovery::PutBack { .. } => None,
+        });
+        dirs.collect()
+    }
+
     pub fn fetches(&self) -> Vec<Fetch> {
         self.repos.iter().filter_map(RepoRecovery::fetch).collect()
     }
@@ -142,11 +151,11 @@ impl Recovery {
                     left_out.extend(rebuild.apply(guard, objects)?)
                 }
                 RepoRecovery::Rebuild { .. } => {}
-                RepoRecovery::PutBack { git, items, objects, .. } => {
+                RepoRecovery::PutBack { git, setup, items, objects } => {
                     let complete: Vec<&Item> =
                         items.iter().filter(|item| !item.lost.is_incomplete).collect();
                     if !complete.is_empty() {
-                        put_back(guard, git, objects, &complete)?;
+                        put_back(guard, git, objects, &complete, setup)?;
                     }
                 }
             }
@@ -236,21 +245,25 @@ fn plan_repo(
         true,
     )?;
     let items = lost::find(dir, unnamed, &now, &objects, input.names)?;
-    // A repo that was made again may have no remote yet.
+    // A repo that was made again with `git init` gets its remotes back, and may need to fetch.
     let mut setup = GitSetup::clone(&now.setup);
-    if let Some(item) = items.first().filter(|_| setup.remotes().is_empty()) {
-        setup = guard.json(item.seen.sighting.refs.setup)?;
+    for item in &items {
+        if setup.remotes().is_empty() {
+            setup = guard.json(item.seen.sighting.refs.setup)?;
+        }
     }
-    Ok(Some(RepoRecovery::PutBack { git, setup, items, objects }))
+    Ok(Some(RepoRecovery::PutBack { git, setup: setup.into(), items, objects }))
 }
 
-/// False if the repo has lost the commit that it is on, or is as `git init` makes it. Single refs
-/// can still be asked for in such an empty one.
+/// False if the repo has lost the commit that it is on, or is as `git init` makes it.
 fn is_working(git: &GitDirs, now: &RefsState, names: &[String]) -> Result<bool> {
-    match now.head.head.as_deref() {
-        Some(commit) => git.has_commits([commit]),
-        None => Ok(now.local.len() > 0 || names.iter().any(|name| !name.contains(".git"))),
+    if let Some(commit) = now.head.head.as_deref() {
+        return git.has_commits([commit]);
     }
+    let was_used = now.local.len() > 0 || git.own.join("logs/HEAD").exists();
+    // Single refs can be asked for in an empty repo, as when a rebuild lacks HEAD's history.
+    let names_refs = names.iter().any(|name| !Path::new(name).ends_with(".git"));
+    Ok(was_used || names_refs)
 }
 
 impl RepoRecovery {

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::lost::{Item, LostKind};
 use super::objects::SavedObjects;
-use super::stashes;
+use super::{empty_files, stashes};
 use crate::commits::refs::{RefsReader, RefsState, is_saved_setting};
 use crate::error::Result;
 use crate::git::{GitDirs, Plumbing, TimeBudget, WrittenPaths};
@@ -82,19 +82,26 @@ impl<'a> Adder<'a> {
     }
 }
 
-/// Puts back lost refs and stashes whose history is complete.
+/// Puts back lost refs and stashes whose history is complete, and the remotes of `setup`.
 pub(super) fn put_back(
     guard: &GcGuard<'_>,
     git: &GitDirs,
     objects: &SavedObjects,
     items: &[&Item],
+    setup: &GitSetup,
 ) -> Result<()> {
+    empty_files::remove(git)?;
     let now: RefsState = RefsReader::read_once(git)?;
     Adder::run(git, |adder| {
         let tips: Vec<&str> = items.iter().map(|item| item.seen.id.as_str()).collect();
         objects.install(git, &tips, Some(&now), &mut adder.written)?;
         test_hooks::point("recover-objects");
 
+        let remotes = setup
+            .config
+            .iter()
+            .filter(|(key, _)| key.starts_with("remote.") && now.setup.remotes().is_empty());
+        adder.add_settings(remotes, &now.setup)?;
         // Before the refs, since a branch that exists is not looked at again.
         for item in items.iter().filter(|item| item.lost.kind == LostKind::Branch) {
             let then: GitSetup = guard.json(item.seen.sighting.refs.setup)?;

@@ -1,6 +1,6 @@
 //! Puts stashes back, each at the place in the list that it had.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::Plumbing;
 use crate::model::{STASH_REF, Stash};
 
@@ -26,16 +26,21 @@ pub(super) fn write(git: &Plumbing<'_>, current: &[Stash], wanted: &[Stash]) -> 
     let added = &wanted[..wanted.len() - in_place];
     let Some(first) = added.last() else { return Ok(()) };
     // `git reflog expire` empties the list and leaves the ref. Git logs no update that changes nothing.
-    let top = git.try_run(&["rev-parse", "--verify", "--quiet", STASH_REF])?.unwrap_or_default();
-    if current.is_empty() && top.trim_ascii() == first.commit.as_bytes() {
+    if current.is_empty() && git.resolve(STASH_REF)?.as_ref() == Some(&first.commit) {
         git.run(&["update-ref", "-d", STASH_REF, &first.commit])?;
     }
     for stash in added.iter().rev() {
         let message = if stash.message.is_empty() { "recovered" } else { &stash.message };
         git.run(&["update-ref", "--create-reflog", "-m", message, STASH_REF, &stash.commit])?;
     }
-    for _ in in_place..current.len() {
-        git.run(&["reflog", "delete", "--rewrite", &format!("{STASH_REF}@{{{}}}", added.len())])?;
+    let first_old = format!("{STASH_REF}@{{{}}}", added.len());
+    for duplicate in &current[..current.len() - in_place] {
+        if git.resolve(&first_old)?.as_ref() != Some(&duplicate.commit) {
+            return Err(Error::git(
+                "the list of stashes changed meanwhile, and now has duplicates",
+            ));
+        }
+        git.run(&["reflog", "delete", "--rewrite", &first_old])?;
     }
     Ok(())
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use bstr::ByteSlice;
 
-use super::sightings::{self, Seen, Unnamed};
+use super::sightings::{self, Unnamed};
 use crate::commits::refs::{RefsReader, RefsState};
 use crate::commits::scratch::{ScratchRepo, range};
 use crate::error::Result;
 use crate::git::GitDirs;
-use crate::model::{BRANCH_PREFIX, GitRepoKey, Record, RefList, RelPath, RepoId};
+use crate::model::{BRANCH_PREFIX, GitRepoKey, ObjectId, Record, RefList, RelPath, RepoId};
 use crate::store::GcGuard;
 
 #[derive(Clone)]
@@ -80,7 +80,10 @@ impl VanishedBranches {
                 continue;
             };
             self.deleted.remove(&name);
-            if !was_pushed(guard, &seen)? {
+            let next = sightings.iter().take_while(|later| later.id != seen.sighting.id).last();
+            let was_pushed = has_tip(guard, &seen.sighting.refs.remote, &seen.id)?;
+            let was_renamed = has_tip(guard, next.map_or(&[], |next| &next.refs.local), &seen.id)?;
+            if !was_pushed && !was_renamed {
                 let (last_seen, key) = (seen.sighting.record.clone(), seen.sighting.refs.key);
                 self.deleted
                     .insert(name.clone(), VanishedBranch { name, last_seen, commit: seen.id, key });
@@ -93,10 +96,9 @@ impl VanishedBranches {
     }
 }
 
-fn was_pushed(guard: &GcGuard<'_>, seen: &Seen) -> Result<bool> {
-    for &list in &seen.sighting.refs.remote {
-        if guard.json::<RefList>(list)?.iter().any(|(_, target)| target.object() == Some(&seen.id))
-        {
+fn has_tip(guard: &GcGuard<'_>, lists: &[ObjectId], commit: &str) -> Result<bool> {
+    for &list in lists {
+        if guard.json::<RefList>(list)?.iter().any(|(_, target)| target.object() == Some(commit)) {
             return Ok(true);
         }
     }

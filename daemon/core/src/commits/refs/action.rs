@@ -29,35 +29,20 @@ impl GitAction {
         // `git stash` logs a reset that moves nothing.
         let has_moved = before.head != after.head || moves.iter().any(ReflogEntry::made_a_commit);
         let moves = if has_moved { moves } else { &[] };
-        for RefChange { name, before: old, after: new } in after.local.changes_since(&before.local)
-        {
-            let name = name.to_str_lossy();
-            let (kind, short) =
-                match (name.strip_prefix(BRANCH_PREFIX), name.strip_prefix(TAG_PREFIX)) {
-                    (Some(branch), _) => ("branch", branch),
-                    (_, Some(tag)) => ("tag", tag),
-                    _ => ("ref", &*name),
-                };
-            let is_on = |head: &Head| kind == "branch" && head.branch.as_deref() == Some(short);
-            let is_in_reflog = !moves.is_empty() && (is_on(&before.head) || is_on(&after.head));
-            match (old, new) {
-                (_, None) => action.add(format!("{kind} {short} deleted"), true),
-                _ if is_in_reflog => {}
-                (None, _) => action.add(format!("{kind} {short} created"), false),
-                // In another worktree that is most likely a commit.
-                _ => action.add(
-                    format!("{kind} {short} moved"),
-                    !after.worktrees.iter().any(|tree| is_on(&tree.head)),
-                ),
-            }
-        }
+        let moves: Vec<&ReflogEntry> =
+            moves.iter().filter(|entry| !is_described_by_refs(entry)).collect();
+        action.add_refs(before, after, !moves.is_empty());
         action.add_stashes(&before.stashes, &after.stashes);
-        for (is_rebase, steps) in &moves.iter().chunk_by(|entry| is_rebase_step(entry)) {
+        let first_move = action.phrases.len();
+        for (is_rebase, steps) in &moves.into_iter().chunk_by(|entry| is_rebase_step(entry)) {
             if is_rebase {
                 action.add(describe_rebase(&steps.collect_vec()), true);
             } else {
                 steps.for_each(|entry| action.add_move(entry));
             }
+        }
+        for phrase in action.phrases.iter_mut().skip(first_move + 1) {
+            phrase.insert_str(0, "earlier ");
         }
         if action.phrases.is_empty() && before.head != after.head {
             action.add(format!("HEAD moved to {}", after.head), true);
@@ -96,6 +81,35 @@ impl GitAction {
         self.drops_commits |= drops_commits;
     }
 
+    /// With `has_moves`, the reflog already says what happened to the current branch.
+    fn add_refs(&mut self, before: &RefsState, after: &RefsState, has_moves: bool) {
+        let changes = after.local.changes_since(&before.local);
+        if let [a, b] = &changes[..]
+            && (a.before, a.after) == (b.after, b.before)
+            && a.before.xor(a.after).is_some()
+        {
+            let (old, new) = if a.after.is_none() { (a, b) } else { (b, a) };
+            let ((kind, old), (new_kind, new)) = (kind_and_name(old.name), kind_and_name(new.name));
+            if kind == new_kind {
+                return self.add(format!("{kind} {old} renamed to {new}"), false);
+            }
+        }
+        for RefChange { name, before: old, after: new } in changes {
+            let (kind, name) = kind_and_name(name);
+            let is_on = |head: &Head| kind == "branch" && head.branch.as_ref() == Some(&name);
+            match (old, new) {
+                (_, None) => self.add(format!("{kind} {name} deleted"), true),
+                _ if has_moves && (is_on(&before.head) || is_on(&after.head)) => {}
+                (None, _) => self.add(format!("{kind} {name} created"), false),
+                _ => {
+                    // In another worktree that is most likely a commit.
+                    let is_checked_out = after.worktrees.iter().any(|tree| is_on(&tree.head));
+                    self.add(format!("{kind} {name} moved"), !is_checked_out);
+                }
+            }
+        }
+    }
+
     fn add_stashes(&mut self, before: &[Stash], after: &[Stash]) {
         let is_in =
             |list: &[Stash], stash: &Stash| list.iter().any(|other| other.commit == stash.commit);
@@ -104,7 +118,7 @@ impl GitAction {
         }
         match before.iter().filter(|stash| !is_in(after, stash)).collect_vec()[..] {
             [] => {}
-            [only] => self.add(format!("stash dropped: {}", only.message), true),
+            [only] => self.add(format!("stash popped or dropped: {}", only.message), true),
             ref several => self.add(format!("{} stashes dropped", several.len()), true),
         }
     }
@@ -127,6 +141,20 @@ impl GitAction {
             _ => self.add(entry.message.clone(), !entry.made_a_commit()),
         }
     }
+}
+
+fn kind_and_name(full_name: &[u8]) -> (&'static str, String) {
+    let name = full_name.to_str_lossy();
+    match (name.strip_prefix(BRANCH_PREFIX), name.strip_prefix(TAG_PREFIX)) {
+        (Some(branch), _) => ("branch", branch.into()),
+        (_, Some(tag)) => ("tag", tag.into()),
+        _ => ("notes", name.trim_start_matches("refs/notes/").into()),
+    }
+}
+
+/// For a rename and for ckpt's own changes, the refs say more than the reflog does.
+fn is_described_by_refs(entry: &ReflogEntry) -> bool {
+    entry.message.starts_with("Branch: renamed") || entry.message.starts_with("ckpt: ")
 }
 
 fn detached_worktrees(state: &RefsState) -> impl Iterator<Item = &Head> {
@@ -186,7 +214,7 @@ mod tests {
             ),
             (
                 &["commit: E", "commit: D", "commit: C", "commit: B"],
-                "commit: E; commit: D; commit: C; 1 more",
+                "commit: E; earlier commit: D; earlier commit: C; 1 more",
             ),
             (&[], "branch main moved"),
         ];

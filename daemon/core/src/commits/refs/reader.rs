@@ -190,8 +190,7 @@ impl RefsReader {
         };
         // The list is read even without the ref, which is all that a damaged repo may have lost.
         let entries = reflog::read(git, &git.common, STASH_REF, MAX_STASHES)?.into_iter();
-        let mut stashes: Vec<Stash> =
-            entries.map(|entry| Stash { commit: entry.to, message: entry.message }).collect();
+        let mut stashes: Vec<Stash> = entries.map(to_stash).collect();
         if stashes.is_empty() {
             stashes.extend(top.map(|commit| Stash { commit, message: String::new() }));
         }
@@ -213,6 +212,11 @@ impl RefsReader {
             None => Err(Error::git(format!("{} is damaged", file.display()))),
         }
     }
+}
+
+/// An empty message would mean that the stash is not in the list.
+fn to_stash(ReflogEntry { to, message, .. }: ReflogEntry) -> Stash {
+    Stash { commit: to, message: if message.is_empty() { "(no message)".into() } else { message } }
 }
 
 /// Parses `NAME ID SYMBOLIC_TARGET`, of which the last may be empty.

@@ -37,8 +37,9 @@ pub(crate) struct RefsTracker {
     repo: RepoId,
     copies: Option<CopySettings>,
     git_repos: BTreeMap<RelPath, Tracked>,
-    /// Set once a scan has given new refs, until its objects are known to be stored.
+    /// What the last scan recorded, with its id.
     recorded: Option<(SnapshotRefs, ObjectId)>,
+    /// False from the start of a scan until its batch has been committed.
     is_stored: bool,
 }
 

@@ -85,7 +85,12 @@ impl ScratchRepo {
         let name = format!("saved-{:08x}.pack", fastrand::u32(..));
         let path = self.dirs.own.join("objects/pack").join(&name);
         self.join_packs(guard, packs, &path)?;
-        self.run(&["index-pack", &format!(".git/objects/pack/{name}")], b"").map(drop)
+        // Git would compare each object with a borrowed copy, and stop at one that is damaged.
+        let alternates = self.dirs.own.join("objects/info/alternates");
+        let hidden = alternates.with_extension("hidden");
+        fs::rename(&alternates, &hidden).cannot("rename", &alternates)?;
+        self.run(&["index-pack", &format!(".git/objects/pack/{name}")], b"")?;
+        fs::rename(&hidden, &alternates).cannot("rename", &hidden)
     }
 
     /// A pack is a header with a count, the objects, and a checksum. Its deltas refer to other

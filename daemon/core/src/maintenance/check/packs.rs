@@ -30,10 +30,10 @@ pub(super) fn copy_again(guard: &GcGuard<'_>, root: &Path, lost: &Lost) -> Resul
             room: u64::MAX,
             cancellation,
         };
-        packer.copy(&commits, &bases)?;
+        packer.copy(&commits, &bases, false)?;
         // The new pack may have the same bytes, and then has healed the old one.
         if guard.is_damaged(lost.id)
-            && packer.known(commits.iter().copied())?.len() == commits.len()
+            && packer.held_or_purged(commits.iter().copied())?.len() == commits.len()
         {
             guard.retire_packs(&[pack.id].into(), false)?;
         }

@@ -1,6 +1,6 @@
 //! Drops the saved commits that hold a path.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use bstr::ByteSlice;
 use itertools::Itertools;
@@ -11,7 +11,7 @@ use crate::commits::pack_contents::{PackContents, git_repos_in};
 use crate::commits::scratch::{PackInput, lines};
 use crate::error::Result;
 use crate::model::{GitRepoKey, PackBase, RelPath};
-use crate::store::{GcGuard, HistoryLock, Pack};
+use crate::store::{GcGuard, HistoryLock, Pack, PackId};
 
 /// So many commits get their subjects looked up.
 const MAX_SUBJECTS: usize = 100;
@@ -23,6 +23,8 @@ pub struct CommitPurge {
     /// The paths under which other saved commits have the same content.
     pub other_paths: BTreeSet<RelPath>,
     repos: Vec<RepoPurge>,
+    /// The packs of each git repo that was searched.
+    searched: Vec<(GitRepoKey, Vec<PackId>)>,
 }
 
 #[non_exhaustive]
@@ -37,10 +39,11 @@ struct RepoPurge {
     key: GitRepoKey,
     /// The commits, and the annotated tags of those.
     dropped: HashSet<String>,
-    /// Their parents that stay.
-    parents: Vec<PackBase>,
-    /// The packs that have one of them.
-    packs: Vec<(Pack, Vec<String>)>,
+    /// From every saved commit to each of its parents.
+    links: Vec<PackBase>,
+    contents: PackContents,
+    /// The packs that are to be made again.
+    affected: BTreeSet<PackId>,
 }
 
 impl CommitPurge {
@@ -52,13 +55,25 @@ impl CommitPurge {
         {
             let inside: Vec<RelPath> =
                 paths.iter().filter_map(|path| path_in_repo(path, &dir)).collect();
-            if !inside.is_empty()
-                && let Some(contents) = PackContents::of_repo(guard, key)?
-            {
+            if inside.is_empty() {
+                continue;
+            }
+            purge.searched.push((key, pack_ids(guard, key)?));
+            if let Some(contents) = PackContents::of_repo(guard, key)? {
                 purge.add_repo(&dir, key, contents, &inside)?;
             }
         }
         Ok(purge)
+    }
+
+    /// False if commits have been copied since the plan was made.
+    pub fn is_current(&self, guard: &GcGuard<'_>) -> Result<bool> {
+        for (key, packs) in &self.searched {
+            if pack_ids(guard, *key)? != *packs {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn add_repo(
@@ -95,30 +110,34 @@ impl CommitPurge {
         for id in commits {
             self.commits.push(PurgedCommit { dir: dir.clone(), subject: subjects.remove(&id), id });
         }
-        let parents = links(&contents, &dropped, |parent| !dropped.contains(parent))?;
-        let mut packs = contents.packs;
-        packs.retain(|(_, commits)| commits.iter().any(|id| dropped.contains(id)));
-        self.repos.push(RepoPurge { key, dropped, parents, packs });
+        let links = contents.git.parents_of(&all)?;
+        let affected = affected_packs(&contents, &dropped, &links);
+        self.repos.push(RepoPurge { key, dropped, links, contents, affected });
         Ok(())
     }
 
     /// Replaces each pack with one of its other commits. The bytes leave the store with the next
     /// sweep and vacuum. `guard` must be the plan's.
     pub fn apply(self, guard: &GcGuard<'_>, cancellation: &Cancellation) -> Result<()> {
-        for RepoPurge { key, dropped, parents, packs } in self.repos {
-            let old = packs.iter().map(|(pack, _)| pack.id).collect();
-            for pack in packs {
-                repack_without(guard, pack, &dropped, cancellation)?;
+        for repo in &self.repos {
+            let RepoPurge { key, dropped, links, contents, affected } = repo;
+            for (pack, commits) in
+                contents.packs.iter().filter(|(pack, _)| affected.contains(&pack.id))
+            {
+                repo.repack(guard, pack, commits, cancellation)?;
             }
+            let leaves_dropped =
+                |link: &&PackBase| dropped.contains(&link.child) && !dropped.contains(&link.id);
+            let parents = links.iter().filter(leaves_dropped).cloned().collect_vec();
             // Git may still have them, and they must not be copied again.
             guard.add_pack(
-                key,
+                *key,
                 None,
                 &dropped.iter().map(String::as_str).collect_vec(),
                 &parents,
             )?;
             crate::test_hooks::point("purge-repacked");
-            guard.retire_packs(&old, true)?;
+            guard.retire_packs(affected, true)?;
         }
         Ok(())
     }
@@ -135,43 +154,66 @@ fn path_in_repo(path: &RelPath, dir: &RelPath) -> Option<RelPath> {
     Some(names.fold(RelPath::root(), |path, name| path.join(name)))
 }
 
-/// The links from these commits to those of their parents that `is_wanted` selects.
-fn links<'a>(
-    contents: &PackContents,
-    commits: impl IntoIterator<Item = &'a String>,
-    is_wanted: impl Fn(&str) -> bool,
-) -> Result<Vec<PackBase>> {
-    let mut links = contents.git.parents_of(commits)?;
-    links.retain(|link| is_wanted(&link.id));
-    Ok(links)
+fn pack_ids(guard: &GcGuard<'_>, key: GitRepoKey) -> Result<Vec<PackId>> {
+    Ok(guard.packs(Some(key))?.iter().map(|pack| pack.id).collect())
 }
 
-fn repack_without(
-    guard: &GcGuard<'_>,
-    pack: (Pack, Vec<String>),
+/// The packs with a dropped commit, and those in which only some commits descend from one. A pack
+/// leaves out the files that any of its parents has, and its other commits may need those.
+fn affected_packs(
+    contents: &PackContents,
     dropped: &HashSet<String>,
-    cancellation: &Cancellation,
-) -> Result<()> {
-    let kept: Vec<String> = pack.1.iter().filter(|id| !dropped.contains(*id)).cloned().collect();
-    if kept.is_empty() {
-        return Ok(());
+    links: &[PackBase],
+) -> BTreeSet<PackId> {
+    let children: HashMap<&str, Vec<&str>> =
+        links.iter().map(|link| (link.id.as_str(), link.child.as_str())).into_group_map();
+    let mut descendants = HashSet::new();
+    let mut pending: Vec<&str> = dropped.iter().map(String::as_str).collect();
+    while let Some(commit) = pending.pop() {
+        let unseen =
+            children.get(commit).into_iter().flatten().filter(|child| descendants.insert(**child));
+        pending.extend(unseen);
     }
-    let (key, old_bases) = (pack.0.key, pack.0.bases.clone());
-    let contents = PackContents::of(guard, vec![pack])?;
-    let kept_set: HashSet<&str> = kept.iter().map(String::as_str).collect();
-    let mut bases: Vec<PackBase> =
-        old_bases.into_iter().filter(|base| kept_set.contains(base.child.as_str())).collect();
-    bases.extend(links(&contents, &kept, |parent| dropped.contains(parent))?);
-    let kept: Vec<&str> = kept_set.into_iter().collect();
-    let files = contents.objects_of(kept.iter().copied())?;
-    let objects = lines(kept.iter().copied().chain(files.keys().map(String::as_str)));
-    let mut packer = Packer {
-        store: guard,
-        key,
-        git: &contents.git,
-        shallow: &[],
-        room: u64::MAX,
-        cancellation,
+    let is_affected = |commits: &[String]| {
+        commits.iter().any(|id| dropped.contains(id))
+            || !commits.iter().map(|id| descendants.contains(id.as_str())).all_equal()
     };
-    packer.store_pack(PackInput::Objects(objects), &kept, &bases).map(drop)
+    contents
+        .packs
+        .iter()
+        .filter(|(_, commits)| is_affected(commits))
+        .map(|(pack, _)| pack.id)
+        .collect()
+}
+
+impl RepoPurge {
+    /// Stores a pack's remaining commits with all their files, so that they rely on no dropped one.
+    fn repack(
+        &self,
+        guard: &GcGuard<'_>,
+        pack: &Pack,
+        commits: &[String],
+        cancellation: &Cancellation,
+    ) -> Result<()> {
+        let kept: HashSet<&str> =
+            commits.iter().filter(|id| !self.dropped.contains(*id)).map(String::as_str).collect();
+        if kept.is_empty() {
+            return Ok(());
+        }
+        let to_dropped = self.links.iter().filter(|link| self.dropped.contains(&link.id));
+        let bases = pack
+            .bases
+            .iter()
+            .chain(to_dropped)
+            .filter(|base| kept.contains(base.child.as_str()))
+            .cloned()
+            .collect_vec();
+        let kept = Vec::from_iter(kept);
+        let files = self.contents.objects_of(kept.iter().copied())?;
+        let objects = lines(kept.iter().copied().chain(files.keys().map(String::as_str)));
+        let git = &self.contents.git;
+        let mut packer =
+            Packer { store: guard, key: self.key, git, shallow: &[], room: u64::MAX, cancellation };
+        packer.store_pack(PackInput::Objects(objects), &kept, &bases).map(drop)
+    }
 }

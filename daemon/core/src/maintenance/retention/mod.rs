@@ -38,6 +38,7 @@ pub(super) fn plan(newest_first: &[Record], repo: &RetentionInput<'_>) -> Vec<Fa
     let policy = repo.policy;
     let max_age = TimeDelta::from_std(policy.max_age).unwrap_or(TimeDelta::MAX);
     let before_deletion = newest_first.iter().position(|record| record.before_mass_deletion);
+    let last_with_git = newest_first.iter().position(Record::has_commits);
     let ages = ages(newest_first, repo.now);
     let mut seen_of_kind: HashMap<Kind, u64> = HashMap::new();
     let mut fates = Vec::new();
@@ -51,6 +52,7 @@ pub(super) fn plan(newest_first: &[Record], repo: &RetentionInput<'_>) -> Vec<Fa
             Kind::Manual if policy.keep_named => Fate::Named,
             _ if *seen == 1 => Fate::NewestOfKind,
             _ if before_deletion == Some(n) => Fate::BeforeMassDeletion,
+            _ if last_with_git == Some(n) => Fate::LastWithGit,
             _ if repo.needed_by_undo.contains(&record.id) => Fate::NeededByUndo,
             Kind::PreRestoreSafety if is_recent => Fate::RecentSafety,
             _ if repo.bisecting_from.is_some_and(|from| record.order >= from) => Fate::Bisecting,

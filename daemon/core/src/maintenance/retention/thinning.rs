@@ -13,7 +13,8 @@ use crate::model::Record;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Worth {
     adds_work: bool,
-    /// It, or the next one, was made when git dropped commits that only the earlier may name.
+    /// It is just before or just after a git command that dropped commits. The one before may be
+    /// the last that names them, and the one after records that this is so.
     is_beside_dropped_commits: bool,
     /// The bits of a positive float, which sort as the float does.
     gap_for_its_age: u64,

@@ -1,6 +1,7 @@
 //! What a restore would do, as a value that a dry run shows and a real run executes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use ckpt_api::{Head, Reason};
 
@@ -50,8 +51,14 @@ pub enum Warning {
         then: Head,
         now: Head,
     },
-    /// The git repo in this directory is gone, and the store does not hold all of its history.
-    GitDirectoryNotHeld(RelPath),
+    /// The git repo in `dir` is gone, and a restore cannot make it again: the store does not hold
+    /// all of its history, or its git directory was `outside` the tree.
+    GitDirectoryNotRebuilt {
+        dir: RelPath,
+        outside: Option<PathBuf>,
+    },
+    /// The target is from the middle of a rebase. This checkpoint is the last from before it.
+    RebaseBeganAfter(CheckpointId),
     /// A git directory is made as the target saw it, and later checkpoints saw other refs.
     LaterRefsLeftOut,
     /// The git operation in progress is not ended.

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use crate::commits::recover::objects::{SavedObjects, write_file};
 use crate::commits::recover::put_back::Adder;
-use crate::commits::recover::stashes;
+use crate::commits::recover::{empty_files, stashes};
 use crate::commits::refs::{RefsReader, RefsState};
 use crate::error::{Error, IoContext, Result};
 use crate::git::{GitDirs, Plumbing, TimeBudget};
@@ -20,6 +20,7 @@ pub fn fill(
     saved: &RefsState,
     objects: &SavedObjects,
 ) -> Result<Vec<String>> {
+    empty_files::remove(git)?;
     if !git.is_whole() {
         init(git, real, &saved.setup)?;
     }

@@ -71,6 +71,12 @@ impl Rebuild {
         self.missing.is_empty()
     }
 
+    /// The git directory that it would make outside `root`. That may only have been moved.
+    pub(crate) fn made_outside(&self, root: &Path) -> Option<&Path> {
+        let common = self.dirs.common.as_path();
+        (!common.starts_with(root) && !common.exists()).then_some(common)
+    }
+
     pub(crate) fn git_dir_exists(&self) -> bool {
         self.dirs.own.is_dir()
     }

@@ -13,7 +13,7 @@ use crate::commits::recover::{DroppedCommits, Rebuild, SavedObjects};
 use crate::error::Result;
 use crate::git::{self, GitDirs};
 use crate::model::{
-    Context, GitChange, GitState, OperationFacts, Record, RelPath, Scope, Snapshot,
+    Context, GitChange, GitState, Operation, OperationFacts, Record, RelPath, Scope, Snapshot,
 };
 use crate::restore::plan::restore_plan::{Obstacle, Warning};
 use crate::restore::work_tree::WorkTree;
@@ -27,14 +27,19 @@ pub fn plan_restore(
     options: GitOptions,
 ) -> Result<GitPlan> {
     let context: Context = work_tree.guard.json(target.snapshot.context)?;
+    let is_possible =
+        |rebuild: &Rebuild| rebuild.is_complete() && rebuild.made_outside(work_tree.path).is_none();
     let (rebuilds, incomplete): (Vec<_>, Vec<_>) =
-        plan_rebuilds(work_tree, target, scope)?.into_iter().partition(Rebuild::is_complete);
+        plan_rebuilds(work_tree, target, scope)?.into_iter().partition(is_possible);
     let lost_dirs: Vec<&RelPath> = rebuilds.iter().chain(&incomplete).map(|it| &it.dir).collect();
     let mut plan = GitPlan::default();
     if !lost_dirs.contains(&&RelPath::root()) {
         plan = GitPlan::or_files_only(plan_top_repo(work_tree, target, options))?;
     }
-    plan.warnings.extend(incomplete.iter().map(|it| Warning::GitDirectoryNotHeld(it.dir.clone())));
+    for rebuild in &incomplete {
+        let outside = rebuild.made_outside(work_tree.path).map(Into::into);
+        plan.warnings.push(Warning::GitDirectoryNotRebuilt { dir: rebuild.dir.clone(), outside });
+    }
     let was_unread = target.snapshot.git.is_none() && context.repo_at(&RelPath::root()).is_some();
     if was_unread && !options.names_paths && !options.head {
         let text = "git's state could not be read for this checkpoint, so only files are restored";
@@ -142,6 +147,13 @@ fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) 
         }
     }
     require_force_for_others(&change, options)?;
+    // After a rebase that stopped at a conflict, `latest^` is in the middle of it.
+    if change.merge && then.operation() == Some(Operation::Rebase) && now.operation().is_none() {
+        let mut earlier = guard.timeline(&target.repo, Some(target.order));
+        let before =
+            earlier.find(|record| !record.as_ref().is_ok_and(|it| it.details.operation.is_some()));
+        warnings.extend(before.transpose()?.map(|record| Warning::RebaseBeganAfter(record.id)));
+    }
     Ok(GitPlan { dropped_commits, ..GitPlan::checked(&git.dirs, change, now, &then, warnings)? })
 }
 
