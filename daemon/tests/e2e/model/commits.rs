@@ -83,8 +83,9 @@ impl Model {
     }
 
     pub fn lose_the_git_directory(&mut self) {
-        let facts =
-            "git for-each-ref refs/heads refs/tags; git stash list --format=%H; git ls-files -s";
+        // An expired reflog leaves a stash that only the ref names. A rebuild lists it again.
+        let facts = "git for-each-ref refs/heads refs/tags refs/stash; git ls-files -s
+            (git for-each-ref --format='%(objectname)' refs/stash; git stash list --format=%H) | uniq";
         self.save();
         let (before, history) = (self.t.sh(facts), self.t.sh(HISTORY));
         self.t.sh("rm -rf ../old.git; mv .git ../old.git");
