@@ -118,3 +118,18 @@ fn a_commit_that_shares_a_file_with_a_purged_one_stays_whole() {
         ckptctl purge key --yes; rm -rf .git; recover; git fsck");
     assert_eq!(t.sh("git show sibling:shared"), "shared\n");
 }
+
+#[test]
+fn the_side_of_a_merge_that_was_not_purged_returns() {
+    let t = Sandbox::watched();
+    // No ref ever names the clean side, so only the merge leads to it.
+    let clean = t.git_sh("git commit-tree -m clean -p HEAD HEAD^{tree}");
+    t.git_sh(&format!(
+        "git switch -qc topic; commit secret
+        git reset -q --hard $(git commit-tree -m merge -p HEAD -p {} main^{{tree}}); commit later
+        git switch -q main; save; ckptctl purge secret --yes; git branch -qD topic; expire; gone {clean}",
+        clean.trim()
+    ));
+    assert_says(&t.git_sh("fails recover"), &["is missing:\n  topic"]);
+    assert_says(&t.sh("git fsck --no-dangling; git rev-list --branches"), &[clean.trim()]);
+}

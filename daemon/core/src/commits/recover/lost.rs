@@ -172,13 +172,28 @@ pub(super) fn find(
             }
         }
     }
-    for seen in commits {
+    let found: Vec<&Seen> = items.iter().map(|item| &item.seen).chain(&commits).collect();
+    let complete_parts = complete_parts(objects, &found, now)?;
+    for seen in commits.into_iter().chain(complete_parts) {
         let name = names.add_branch_for(&seen.id);
         let full_name = format!("{BRANCH_PREFIX}{name}").into();
         items.push(item(LostKind::Commit, name, seen, Some(full_name)));
     }
     items.sort_by_key(|item| item.lost.kind);
     Ok(items)
+}
+
+/// The commits that can be put back, and that only incomplete ones among `found` reach.
+fn complete_parts(objects: &SavedObjects, found: &[&Seen], now: &RefsState) -> Result<Vec<Seen>> {
+    let ids: Vec<&str> = found.iter().map(|seen| seen.id.as_str()).collect();
+    let incomplete = objects.incomplete(&ids)?;
+    let Some(&any) = found.iter().find(|seen| incomplete.contains(&seen.id)) else {
+        return Ok(Vec::new());
+    };
+    let parents = objects.complete_parents(&incomplete)?.into_iter();
+    let parents: Vec<Seen> = parents.map(|id| Seen { id, ..any.clone() }).collect();
+    let complete = ids.iter().copied().filter(|id| !incomplete.contains(*id));
+    unreachable_heads(objects, &parents, now.all_tips().chain(complete))
 }
 
 /// Those of `commits` that `reached` does not reach, and that no other of them reaches.

@@ -124,31 +124,52 @@ impl SavedObjects {
     /// Those of `tips` that are absent, or that have an ancestor which is.
     pub(super) fn incomplete(&self, tips: &[&str]) -> Result<BTreeSet<String>> {
         let peeled = self.git.look_up(tips.iter().map(|id| format!("{id}^{{}}")))?;
-        let mut broken: HashSet<String> =
-            self.broken_links.iter().map(|link| link.child.clone()).collect();
-        if !broken.is_empty() {
-            let commits =
-                peeled.iter().flatten().filter(|found| found.is_commit).map(|found| &found.id);
-            let list = [
-                "rev-list",
-                "--parents",
-                "--topo-order",
-                "--reverse",
-                "--ignore-missing",
-                "--stdin",
-            ];
-            for line in self.git.run(&list, &range(commits, &self.complete))?.to_str_lossy().lines()
-            {
-                if line.split(' ').any(|id| broken.contains(id)) {
-                    broken.extend(line.split(' ').next().map(String::from));
-                }
-            }
-        }
+        let commits = peeled.iter().flatten().filter(|found| found.is_commit);
+        let broken = self.incomplete_history(commits.map(|found| &found.id))?;
         let incomplete = tips
             .iter()
             .zip(peeled)
             .filter(|(_, peeled)| peeled.as_ref().is_none_or(|found| broken.contains(&found.id)));
         Ok(incomplete.map(|(id, _)| id.to_string()).collect())
+    }
+
+    /// The newest commits below incomplete `tips` that do have their whole history, such as one
+    /// side of a merge whose other side was purged.
+    pub(super) fn complete_parents(&self, tips: &BTreeSet<String>) -> Result<BTreeSet<String>> {
+        let peeled = self.git.look_up(tips.iter().map(|id| format!("{id}^{{commit}}")))?;
+        let tips: Vec<String> = peeled.into_iter().flatten().map(|found| found.id).collect();
+        let mut broken = self.incomplete_history(&tips)?;
+        // Git's walk stops at a commit that lacks a parent, so it misses that commit's other parents.
+        loop {
+            let links = self.git.parents_of(&broken)?;
+            let parents = self.git.present(links.iter().map(|link| link.id.as_str()))?;
+            let further = self.incomplete_history(&parents)?;
+            if further.is_subset(&broken) {
+                return Ok(parents.into_iter().filter(|id| !broken.contains(id)).collect());
+            }
+            broken.extend(further);
+        }
+    }
+
+    /// Those of `commits` and of their ancestors that lack some of their history.
+    fn incomplete_history<'a>(
+        &self,
+        commits: impl IntoIterator<Item = &'a String>,
+    ) -> Result<HashSet<String>> {
+        let mut broken = HashSet::new();
+        if self.broken_links.is_empty() {
+            return Ok(broken);
+        }
+        let ends: HashSet<&str> =
+            self.broken_links.iter().map(|link| link.child.as_str()).collect();
+        let list =
+            ["rev-list", "--parents", "--topo-order", "--reverse", "--ignore-missing", "--stdin"];
+        for line in self.git.run(&list, &range(commits, &self.complete))?.to_str_lossy().lines() {
+            if line.split(' ').any(|id| ends.contains(id) || broken.contains(id)) {
+                broken.extend(line.split(' ').next().map(String::from));
+            }
+        }
+        Ok(broken)
     }
 
     /// Writes all that `tips` reach into a repo, except what its refs in `existing` reach. It fails
