@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Model;
 
-/// Each leaves HEAD on `main`. `$N` is new every time.
+/// `$N` is new every time.
 const ACCIDENTS: [&str; 12] = [
     "git add -A; git commit -q --allow-empty -m $N",
     "git commit -q --amend --allow-empty -m $N",
@@ -21,6 +21,8 @@ const ACCIDENTS: [&str; 12] = [
     "git for-each-ref --format='delete %(refname)' | grep -v heads/main | git update-ref --stdin",
     EXPIRE,
 ];
+/// A checkout or a rebase can stop halfway, because the busy file has changed meanwhile.
+const RETURN_TO_MAIN: &str = "git symbolic-ref -q HEAD || { git rebase --quit || true; git symbolic-ref HEAD refs/heads/main; }";
 const EXPIRE: &str = "git reflog expire --expire=now --all; git gc -q --prune=now";
 /// Each line has a commit and its parents. The parents come before their children.
 const HISTORY: &str = "git rev-list --parents --topo-order --reverse --glob=heads --glob=tags $(git stash list --format=%H)";
@@ -62,6 +64,7 @@ impl Model {
         let accident = ACCIDENTS[self.random.usize(..ACCIDENTS.len())];
         self.trail.push(accident.into());
         self.t.attempt(&format!("N=n{}; {accident}", self.trail.len()));
+        self.t.sh(RETURN_TO_MAIN);
     }
 
     pub fn recover_every_commit(&mut self) {

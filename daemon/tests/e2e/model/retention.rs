@@ -50,7 +50,11 @@ impl History {
         if gone["pinned"] == true || kind == "manual" || newer_of_kind == 0 {
             return Some("it is always kept");
         }
-        let replacement = newer.iter().rev().find(|one| one["tree"] != gone["tree"]);
+        let refs_differ = |one: &Value| {
+            one.get("refs").zip(gone.get("refs")).is_some_and(|(newer, older)| newer != older)
+        };
+        let replacement =
+            newer.iter().rev().find(|one| one["tree"] != gone["tree"] || refs_differ(one));
         let age = replacement.map_or(TimeDelta::zero(), |replacement| {
             let at: DateTime<Utc> = replacement["created_at"].as_str().unwrap().parse().unwrap();
             Utc::now() + self.furthest_clock - at + SLACK
@@ -86,9 +90,22 @@ impl Model {
         self.t.http(&query, "").1["checkpoints"].as_array().unwrap().clone()
     }
 
+    /// Adds a digest of git's refs, which no reply has, to each checkpoint that is still there.
+    fn checkpoints_with_refs(&self) -> Vec<Value> {
+        let mut checkpoints = self.checkpoints();
+        let sql = "SELECT json_group_object(id, details ->> 'refs_digest') FROM checkpoints";
+        let digests: Value = serde_json::from_str(&self.t.sql(sql)[0]).unwrap();
+        for checkpoint in &mut checkpoints {
+            if let Some(digest) = digests.get(checkpoint["id"].as_str().unwrap()) {
+                checkpoint["refs"] = digest.clone();
+            }
+        }
+        checkpoints
+    }
+
     /// The daemon also prunes by itself, so this compares two listings instead of reading a plan.
     pub fn assert_pruned_by_the_rules(&mut self) {
-        let now = self.checkpoints();
+        let now = self.checkpoints_with_refs();
         for (n, seen) in self.history.seen.iter().enumerate() {
             if now.iter().all(|kept| kept["id"] != seen["id"]) {
                 assert_eq!(self.history.why_it_must_be_kept(n, &now), None, "{seen} is gone");
