@@ -29,6 +29,8 @@ fn flipped_bytes_are_named_and_mended_from_the_work_tree_and_from_git() {
     assert_says(&t.sh("ckptctl check --deep"), &["The store is sound: 3 checkpoints"]);
     let whole = t.files_of("A");
     ["IN-GIT", "ON-DISK", "STAGED", "NOWHERE"].iter().for_each(|text| flip(&t, text));
+    // Wait for the start-up scan. After `check` has found the damage, it would heal what is staged.
+    t.sh("ckptctl show latest");
     let found = failing(&t, "--deep");
     assert_eq!(strings(&found["damaged"], "path"), ["d", "g", "s", "s"]);
     assert_eq!(
