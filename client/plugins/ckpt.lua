@@ -112,6 +112,15 @@ local function on(events, action)
   })
 end
 on("VimEnter", start)
+-- Without this, a save during an agent's command would count as the agent's.
+vim.api.nvim_create_autocmd("BufWritePost", {
+  group = group,
+  callback = function(written)
+    if session_dir then
+      send_event(request, { type = "saved", file = vim.fn.fnamemodify(written.file, ":p") }, session_dir)
+    end
+  end,
+})
 on({ "TextChanged", "InsertLeave", "BufWritePost", "BufLeave", "CursorHold" }, report_buffers)
 on("VimLeavePre", function()
   report_buffers(100)

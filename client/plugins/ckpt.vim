@@ -70,6 +70,8 @@ endfunction
 augroup ckpt
   autocmd!
   autocmd VimEnter * call s:Start()
+  " Without this, a save during an agent's command would count as the agent's.
+  autocmd BufWritePost * call s:SendEvent(function('s:Request'), #{type: 'saved', file: expand('<afile>:p')})
   autocmd TextChanged,InsertLeave,BufWritePost,BufLeave,CursorHold * call s:ReportBuffers()
   autocmd VimLeavePre * call s:SendEvent(function('s:Request'), #{type: 'session-end'})
 augroup END

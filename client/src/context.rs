@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ckpt_api::config::{self, Config, Source};
-use ckpt_api::endpoints::{self, Endpoint, InRepo};
+use ckpt_api::endpoints::{self, Endpoint, Filtered, InRepo};
 use ckpt_api::{
-    Dirs, IoContext, ListQuery, ListReply, Place, Result, WirePath, real_path, without_dots,
+    Code, Dirs, Error, IoContext, ListFilter, ListQuery, ListReply, Place, Result, SearchEnd,
+    SearchEvent, SearchRequest, WirePath, real_path, without_dots,
 };
 use ckpt_client::Client;
 use serde::Serialize;
@@ -97,17 +98,42 @@ impl Context {
     }
 
     /// Lists up to `limit` checkpoints, fetching as many pages as that takes.
-    pub fn list_checkpoints(&self, mut query: ListQuery, limit: u32) -> Result<ListReply> {
+    pub fn list_checkpoints(
+        &self,
+        mut query: ListQuery,
+        filter: ListFilter,
+        limit: u32,
+    ) -> Result<ListReply> {
         let mut checkpoints = Vec::new();
         loop {
             query.limit = Some(limit - checkpoints.len() as u32);
-            let page = self.query(endpoints::LIST, query.clone())?;
+            let page = self.query(
+                endpoints::LIST,
+                Filtered { query: query.clone(), filter: filter.clone() },
+            )?;
             checkpoints.extend(page.checkpoints);
             if page.next.is_none() || checkpoints.len() >= limit as usize {
                 return Ok(ListReply { checkpoints, next: page.next });
             }
             query.cursor = page.next;
         }
+    }
+
+    /// Runs a search, and passes on each match and each report of progress.
+    pub fn search(
+        &self,
+        request: &SearchRequest,
+        mut on_event: impl FnMut(SearchEvent),
+    ) -> Result<SearchEnd> {
+        let message = "the daemon did not finish the search";
+        let mut end = Err(Error::new(Code::Unreachable, message, "Run the command again."));
+        let call = self.daemon.call(endpoints::SEARCH, request).with_progress(&request.place);
+        call.json_lines(|event| match event {
+            SearchEvent::Done(done) => end = Ok(done),
+            SearchEvent::Failed { error } => end = Err(error),
+            event => on_event(event),
+        })?;
+        end
     }
 
     /// Like [`Self::place`], for a command whose argument can name the repo.
@@ -135,6 +161,14 @@ impl Context {
 
     pub fn wire_paths(&self, paths: &[PathBuf]) -> Vec<WirePath> {
         paths.iter().map(|path| self.wire_path(path)).collect()
+    }
+
+    /// A path of the repo, as the user would type it in the current directory.
+    pub fn path_for_command(&self, path: &WirePath) -> String {
+        let status = self.send(endpoints::STATUS, &self.place());
+        let root = status.ok().and_then(|status| status.repo?.repo.root.to_path().ok());
+        let file = root.unwrap_or_default().join(&path.path);
+        file.strip_prefix(&self.cwd).unwrap_or(&file).to_string_lossy().into_owned()
     }
 
     /// Resolves a path that need not be in the repo, against the current directory.

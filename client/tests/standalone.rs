@@ -157,7 +157,7 @@ fn wrong_usage_is_an_error_in_json_too() {
 #[test]
 fn help_and_completions_need_no_daemon() {
     let home = Home::with_programs_in("bin");
-    assert!(home.ckptctl("--help").0.contains("Go back:\n  restore "));
+    assert!(home.ckptctl("--help").0.contains("Everyday commands:\n  watch "));
     assert!(home.ckptctl("completions bash").0.contains("--keep-index"));
     assert!(!home.top.join("calls").exists());
 }
@@ -169,7 +169,22 @@ fn help_fits_one_screen_and_says_how_to_recover() {
         let help = home.ckptctl(arguments).0;
         assert!(help.lines().count() <= 40, "{help}");
         assert!(help.lines().all(|line| line.chars().count() <= 80), "{help}");
-        for expected in ["A file", "A prompt's work", "A commit", "ckptctl help --all"] {
+        let losses = ["A file", "A prompt's work", "A commit", "ckptctl help --all"];
+        let commands = [
+            "rewind",
+            "--turn",
+            "A..B",
+            "'latest^'",
+            "search",
+            "log --deleted",
+            "@yesterday",
+            "restore -p",
+            "blame",
+            "log --follow",
+            "--worktree",
+            "status --disk",
+        ];
+        for expected in losses.into_iter().chain(commands) {
             assert!(help.contains(expected), "{expected} is not in {help}");
         }
     }

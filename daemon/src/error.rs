@@ -116,7 +116,7 @@ impl From<Core> for Error {
             }
             Core::InvalidRef { .. } => (
                 Code::UnknownRef,
-                "Use an id or a name from `ckptctl list`, a kind, `latest`, `latest^`, `latest~2`, `@10m` or `@14:30`.",
+                "Use an id or a name from `ckptctl list`, a kind, `latest`, `latest^`, `latest~2`, `@10m`, `@9am` or `@yesterday`.",
             ),
             Core::AmbiguousRef { .. } => (Code::AmbiguousRef, "Give the whole id."),
             Core::RefTooFarBack { .. } => (Code::UnknownRef, "See `ckptctl list --all`."),
@@ -126,8 +126,26 @@ impl From<Core> for Error {
             ),
             Core::NotInCheckpoint { .. } => (
                 Code::NoSuchPath,
-                "Check the spelling, try an earlier checkpoint, or ask `ckptctl why PATH`.",
+                "`ckptctl restore -- PATH` brings back its last version, and `ckptctl log --deleted` lists deleted files. Or check the spelling, or ask `ckptctl why PATH`.",
             ),
+            Core::InvalidPattern { .. } => (
+                Code::BadRequest,
+                "Give a text from one line. Without --regex, no character has a special meaning.",
+            ),
+            Core::NotText { .. } => (Code::BadRequest, "`ckptctl log PATH` lists its versions."),
+            Core::HunkGone => {
+                (Code::PlanChanged, "Run the command again to see the hunks as they are now.")
+            }
+            Core::NoWorktree { .. } => {
+                (Code::Git, "`ckptctl restore REF --to DIR` writes the files without git.")
+            }
+            Core::BranchDeleted { branch } => {
+                let name = escape(text::shell_word(&branch));
+                let hint = format!(
+                    "Add --force to put its files on this branch, or --head --force to make the branch again. `ckptctl recover {name}` brings back commits that only it had."
+                );
+                return Self::new(Code::OtherBranch, message, hint);
+            }
             Core::TooManyFiles { .. } => (
                 Code::Limit,
                 "Ignore some, watch a directory inside it, or raise `capture.max_files`.",

@@ -1,6 +1,7 @@
 //! Fuzzes the parsers of notes, test reports, shell lines and edits.
 
 use ckpt_core::history;
+use ckpt_core::history::lines::OnConflict;
 use ckpt_core::model::RelPath;
 use ckpt_core::test_hooks::fuzz::fuzz;
 
@@ -62,9 +63,14 @@ fn no_shell_line_panics() {
 fn edits_are_merged_and_searched_for_gaps() {
     let base: &[u8] = b"#[ignore] // TODO\nfn a() {}\n@app.get('/x')\nregion = \"a\"\n# hard pin\nb==1.0\ntoken = 'k8Jq2mZp71x'\n";
     fuzz(&[base], |bytes, _| {
-        assert_eq!(history::lines::merge(base, base, bytes).unwrap().text, bytes);
-        assert_eq!(history::lines::merge(base, bytes, bytes).unwrap().text, bytes);
-        let _ = history::lines::merge(base, &base[9..], bytes);
+        assert_eq!(history::lines::merge(base, base, bytes, OnConflict::Mark).unwrap().text, bytes);
+        assert_eq!(
+            history::lines::merge(base, bytes, bytes, OnConflict::Mark).unwrap().text,
+            bytes
+        );
+        for on_conflict in [OnConflict::Mark, OnConflict::KeepOurs] {
+            let _ = history::lines::merge(base, &base[9..], bytes, on_conflict);
+        }
         let path = RelPath::new(["a.rs", "a.py", "requirements.txt", "a.tf"][bytes.len() % 4]);
         let versions = Versions {
             path,

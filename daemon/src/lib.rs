@@ -4,6 +4,7 @@ mod app;
 mod bisect;
 mod bursts;
 mod commits;
+mod disk_usage;
 mod error;
 #[cfg(test)]
 mod fuzz;
@@ -21,6 +22,7 @@ mod shell;
 mod status;
 mod stop;
 mod test_runs;
+mod transcripts;
 mod wire;
 
 pub use app::{Options, run, salvage};

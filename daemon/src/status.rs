@@ -1,13 +1,14 @@
 //! Requests that report on the daemon, its repos and their settings.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ckpt_api::config::REPO_FILE;
 use ckpt_api::{
     ConfigReply, DaemonInfo, Place, Problem, ProgressReply, RepoState, RepoStatus, StatusReply,
-    WhyReply, text,
+    WhyReply, text, without_dots,
 };
-use ckpt_core::model::RelPath;
+use ckpt_core::model::{Context, RelPath};
 use ckpt_core::store::Filter;
 use ckpt_core::working_copy::Depth;
 
@@ -21,7 +22,7 @@ use crate::wire::{self, ToWire};
 const LOW_FREE_BYTES: u64 = 256 << 20;
 const MAX_BUSY_FILES_NAMED: usize = 5;
 
-fn named_repo(daemon: &Arc<Daemon>, place: &Place) -> Result<Option<Arc<Repo>>> {
+pub fn named_repo(daemon: &Arc<Daemon>, place: &Place) -> Result<Option<Arc<Repo>>> {
     if *place == Place::default() { Ok(None) } else { daemon.find_repo(place) }
 }
 
@@ -77,6 +78,22 @@ pub fn status(daemon: &Arc<Daemon>, place: Place) -> Result<StatusReply> {
     Ok(StatusReply { daemon: daemon.info(), repo, repos, store_bytes, max_store_bytes, problems })
 }
 
+/// Whether it was a linked worktree that git has been told to forget, as by `git worktree remove`.
+fn is_removed_worktree(daemon: &Daemon, repo: &Repo) -> bool {
+    let guard = daemon.store.gc_guard();
+    let git_dir = || {
+        let context: Context =
+            guard.json(guard.newest(Filter::repo(&repo.id)).ok()??.snapshot.context).ok()?;
+        let (_, rules) = context.repos.into_iter().find(|(path, _)| path.is_root())?;
+        let git_file = text::decode(&rules.git_file?);
+        Some(without_dots(&repo.root().join(git_file.strip_prefix("gitdir:")?.trim())))
+    };
+    // That directory is `worktrees/NAME` in the main repo's git directory.
+    let is_forgotten =
+        |dir: PathBuf| !dir.exists() && dir.ancestors().nth(2).is_some_and(Path::exists);
+    repo.row().identity.linked_worktree && git_dir().is_some_and(is_forgotten)
+}
+
 fn repo_status(daemon: &Daemon, repo: &Repo, is_here: bool) -> Result<RepoStatus> {
     let row = repo.row();
     let health = repo.health();
@@ -96,11 +113,11 @@ fn repo_status(daemon: &Daemon, repo: &Repo, is_here: bool) -> Result<RepoStatus
         problems.push(Problem::new(message, hint));
     }
     problems.extend(health.resume.map(Problem::from));
-    if state == RepoState::Missing {
+    if state == RepoState::Missing && !is_removed_worktree(daemon, repo) {
         let dir = text::escape(text::shell_word(&row.root.to_string_lossy()));
         let command = if row.identity.git.is_some() { "recover" } else { "restore latest" };
         let hint = format!(
-            "Its checkpoints are kept for 30 days, and `ckptctl -C {dir} {command}` brings it back."
+            "Its checkpoints are kept for 30 days, and `ckptctl -C {dir} {command}` brings it back. If you deleted it on purpose, run `ckptctl -C {dir} unwatch`."
         );
         problems.push(Problem::new("its directory is gone", hint));
     }

@@ -97,7 +97,7 @@ class Agent(ABC):
         """How many tool results the request carries."""
 
     @abstractmethod
-    def reply(self, body: Json, step: Step | None, n: int) -> list[Json]:
+    def reply(self, body: Json, step: Step | None, n: str) -> list[Json]:
         """The stream events for step n, or for the answer if there is no step."""
 
 
@@ -106,6 +106,8 @@ class Claude(Agent):
         argv = ["-p", "--allowedTools", "Bash,Edit,Write"]
         if self.args.model:
             argv += ["--model", self.args.model]
+        if self.args.resume:
+            argv += ["--resume", self.args.resume]
         return [*argv, "--", self.args.prompt], {
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": DUMMY_KEY,
@@ -122,7 +124,7 @@ class Claude(Agent):
         lists = [m["content"] for m in body["messages"] if isinstance(m["content"], list)]
         return sum(block.get("type") == "tool_result" for blocks in lists for block in blocks)
 
-    def reply(self, body: Json, step: Step | None, n: int) -> list[Json]:
+    def reply(self, body: Json, step: Step | None, n: str) -> list[Json]:
         block: Json
         if step is None:
             block, stop = {"type": "text", "text": ""}, "end_turn"
@@ -188,6 +190,8 @@ trust_level = "trusted"
         ]
         if self.args.model:
             argv += ["--model", self.args.model]
+        if self.args.resume:
+            argv += ["resume", self.args.resume]
         return [*argv, "--", self.args.prompt], {"MOCK_API_KEY": DUMMY_KEY}
 
     def is_turn(self, path: str, body: Json) -> bool:
@@ -213,7 +217,7 @@ trust_level = "trusted"
         source = f"text(await tools.{name}({json.dumps(value)}));"
         return {"type": "custom_tool_call", "name": "exec", "input": source}
 
-    def reply(self, body: Json, step: Step | None, n: int) -> list[Json]:
+    def reply(self, body: Json, step: Step | None, n: str) -> list[Json]:
         item: Json
         if step is None:
             item = {
@@ -244,6 +248,8 @@ class Gemini(Agent):
         )
         # Naming a model skips the requests that would choose one.
         argv = ["--approval-mode", "yolo", "--model", self.args.model or "flash"]
+        if self.args.resume:
+            argv += ["--resume", self.args.resume]
         return [*argv, f"--prompt={self.args.prompt}"], {
             "GOOGLE_GEMINI_BASE_URL": url,
             "GEMINI_API_KEY": DUMMY_KEY,
@@ -257,7 +263,7 @@ class Gemini(Agent):
     def results(self, body: Json) -> int:
         return sum("functionResponse" in part for m in body["contents"] for part in m["parts"])
 
-    def reply(self, body: Json, step: Step | None, n: int) -> list[Json]:
+    def reply(self, body: Json, step: Step | None, n: str) -> list[Json]:
         part: Json
         if step is None:
             part = {"text": self.args.answer}
@@ -287,6 +293,8 @@ class MockModel(ThreadingHTTPServer):
         self.agent, self.steps, self.log = agent, steps, log
         self.lock = threading.Lock()
         self.answered = False
+        # A resumed conversation starts with the results of its earlier tool calls.
+        self.earlier_results: int | None = None
 
     def respond(self, path: str, body: Json) -> list[Json] | None:
         """Record a request; return its events, or None if it is not a turn."""
@@ -294,10 +302,13 @@ class MockModel(ThreadingHTTPServer):
             print(json.dumps({"path": path, "body": body}), file=self.log, flush=True)
         if not self.agent.is_turn(path, body):
             return None
-        done = self.agent.results(body)
+        results = self.agent.results(body)
+        if self.earlier_results is None:
+            self.earlier_results = results
+        done = results - self.earlier_results
         step = self.steps[done] if done < len(self.steps) else None
         self.answered |= step is None
-        return self.agent.reply(body, step, done + 1)
+        return self.agent.reply(body, step, f"{os.getpid()}x{done + 1}")
 
 
 class MockHandler(BaseHTTPRequestHandler):
@@ -421,6 +432,7 @@ def parse_args() -> argparse.Namespace:
         metavar="K=V",
         help="set a variable for the agent and its hooks",
     )
+    add("--resume", metavar="ID", help="go on with this session of the agent's")
     add("--answer", default="Done.", metavar="TEXT", help="the model's last message")
     add("--model", metavar="NAME", help="model name; it decides which tools are offered")
     add("--timeout", default=120, type=float, metavar="SECONDS")

@@ -26,7 +26,7 @@
 //!
 //! let repo = Place::at(&std::env::current_dir()?);
 //! let query = ListQuery { limit: Some(5), ..ListQuery::default() };
-//! let reply = client.call(endpoints::LIST, &InRepo::new(repo, query)).send()?;
+//! let reply = client.call(endpoints::LIST, &InRepo::new(repo, query.into())).send()?;
 //! for checkpoint in &reply.checkpoints {
 //!     println!("{} {}", checkpoint.id, checkpoint.name);
 //! }

@@ -4,6 +4,7 @@ use ckpt_api::endpoints::{EventStream, RawBytes};
 use ckpt_api::{Result, StreamEvent};
 use http_body_util::BodyExt;
 use hyper::body::{Bytes, Incoming};
+use serde::de::DeserializeOwned;
 
 use crate::call::{Call, Client};
 
@@ -15,6 +16,18 @@ impl Call<'_, RawBytes> {
             on_piece(&piece?);
         }
         Ok(())
+    }
+
+    /// For a reply that has one JSON value on each line. Passes on each value as it arrives.
+    pub fn json_lines<T: DeserializeOwned>(self, mut on_value: impl FnMut(T)) -> Result<()> {
+        let mut unread = Vec::new();
+        self.stream(|piece| {
+            unread.extend(piece);
+            let whole = unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+            let lines = unread.drain(..whole);
+            let values = serde_json::Deserializer::from_slice(lines.as_slice()).into_iter();
+            values.map_while(Result::ok).for_each(&mut on_value);
+        })
     }
 
     /// Sends the request, and returns at most the first `limit` bytes of the reply.

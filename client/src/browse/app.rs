@@ -1,24 +1,29 @@
 //! The browser's state, and what each key does to it. It queues requests, and does no I/O.
 
 use anstyle::Style;
-use ckpt_api::{ChangeStatus, Checkpoint, FileChange, WirePath};
+use ckpt_api::{ChangeStatus, Checkpoint, FileChange, Hunk, WirePath};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::timeline::Timeline;
+use super::timeline::{Hits, Timeline};
+use crate::ui::hunk_picker::{self, HunkPicker};
+
+/// A shorter search looks only at what the timeline has in memory.
+const MIN_CONTENT_SEARCH: usize = 3;
 
 pub const HELP: &str = "\
 ↑ ↓ j k   move or scroll; also PgUp, PgDn, g and G
 Tab ← →   timeline, files, diff
-/         search ids, names, prompts, commands and paths
+/         search contents, paths, prompts, commands, names and ids
 n         the note instead of the diff
 r         restore this checkpoint
 f         restore the selected file
 v         revert this step, and keep the later ones
+h         revert hunks of the selected file, one at a time
 p         pin or unpin
 u         undo the last restore or revert
 q         quit
 
-✓ tests passed   ✗ tests failed   * pinned   │ one session";
+✓ tests passed   ✗ tests failed   * pinned   │ one turn";
 
 pub enum Message {
     Key(KeyEvent),
@@ -31,10 +36,16 @@ pub enum Message {
     Detail(Box<Detail>),
     Patch(PatchKey, Vec<(Style, String)>),
     Dialog(Dialog),
+    /// What the daemon found for this search.
+    Found(String, Hits),
+    Hunks(PatchKey, Vec<Hunk>),
 }
 
 pub enum Request {
-    Detail(String),
+    /// A checkpoint's id, and that of the checkpoint before its step.
+    Detail(String, Option<String>),
+    Search(String),
+    ListHunks(PatchKey),
     Patch(PatchKey),
     Plan(Action),
     Run(PlannedAction),
@@ -58,6 +69,8 @@ pub struct PatchKey {
 pub enum Action {
     Restore(String, Option<WirePath>),
     Revert(String),
+    /// The ids of the chosen hunks.
+    RevertHunks(PatchKey, Vec<String>),
     Pin(String, bool),
     Undo,
 }
@@ -89,6 +102,8 @@ pub struct App {
     pub detail: Option<Detail>,
     pub patch: Option<(PatchKey, Vec<(Style, String)>)>,
     pub dialog: Option<Dialog>,
+    /// Set while the user chooses among a file's hunks.
+    pub picker: Option<(PatchKey, HunkPicker)>,
     pub focus: Focus,
     /// The index of the selected file in `detail`.
     pub file: usize,
@@ -100,6 +115,8 @@ pub struct App {
     pub page_size: usize,
     pub shows_note: bool,
     pub is_searching: bool,
+    /// True until the daemon has searched the contents.
+    pub awaits_hits: bool,
     /// True while a plan or its outcome is awaited. Keys are ignored meanwhile, so that none
     /// answers a question that is not on the screen yet.
     pub is_waiting: bool,
@@ -137,7 +154,8 @@ impl App {
             self.file = 0;
             self.scroll = 0;
             self.requested_detail = selected.clone();
-            self.requests.extend(selected.map(Request::Detail));
+            let parent = self.timeline.selected().and_then(|checkpoint| checkpoint.parent.clone());
+            self.requests.extend(selected.map(|id| Request::Detail(id, parent)));
         }
         let file = self.selected_file();
         if file != self.requested_patch {
@@ -155,7 +173,21 @@ impl App {
             Message::Quit => self.has_quit = true,
             Message::Listed(checkpoints) => self.timeline.replace(checkpoints),
             Message::Updated(checkpoint) => self.timeline.insert_or_update(*checkpoint),
-            Message::Detail(detail) => self.detail = Some(*detail),
+            Message::Detail(detail) => {
+                self.detail = Some(*detail);
+                self.select_found_file();
+            }
+            Message::Found(search, hits) if search == self.timeline.search => {
+                self.timeline.set_hits(hits);
+                self.awaits_hits = false;
+                self.select_found_file();
+            }
+            Message::Found(..) => {}
+            Message::Hunks(key, hunks) => {
+                self.picker = Some((key, HunkPicker::new(hunks)));
+                self.dialog_scroll = 0;
+                self.is_waiting = false;
+            }
             Message::Patch(key, lines) => self.patch = Some((key, lines)),
             Message::Dialog(dialog) => {
                 self.dialog = Some(dialog);
@@ -165,12 +197,25 @@ impl App {
         }
     }
 
+    fn select_found_file(&mut self) {
+        let search = self.timeline.search.to_lowercase();
+        let is_found = |file: &FileChange| match self.timeline.selected_match() {
+            Some(found) => file.path == found.path,
+            None => !search.is_empty() && file.path.path.to_lowercase().contains(&search),
+        };
+        if let Some(index) = self.detail().and_then(|detail| detail.files.iter().position(is_found))
+        {
+            self.file = index;
+        }
+    }
+
     fn handle_key(&mut self, KeyEvent { code, modifiers, .. }: KeyEvent) {
         let has_modifier = modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
         match code {
             KeyCode::Char('c') if modifiers == KeyModifiers::CONTROL => self.has_quit = true,
             _ if self.is_waiting || has_modifier => {}
             _ if self.dialog.is_some() => self.handle_dialog_key(code),
+            _ if self.picker.is_some() => self.handle_picker_key(code),
             _ if self.is_searching => self.handle_search_key(code),
             _ => self.handle_main_key(code),
         }
@@ -199,6 +244,42 @@ impl App {
         }
     }
 
+    fn handle_picker_key(&mut self, key: KeyCode) {
+        let Some((file, mut picker)) = self.picker.take() else { return };
+        match key {
+            KeyCode::Esc => return,
+            KeyCode::Char(letter) if picker.answer(letter) => self.dialog_scroll = 0,
+            KeyCode::Char('?') => {
+                self.dialog = Some(Dialog {
+                    title: "Keys".into(),
+                    text: hunk_picker::KEYS.into(),
+                    action: None,
+                })
+            }
+            _ => {
+                self.dialog_scroll =
+                    self.dialog_scroll.saturating_add_signed(self.movement(key).unwrap_or(0))
+            }
+        }
+        if picker.current().is_some() {
+            self.picker = Some((file, picker));
+            return;
+        }
+        let chosen = picker.chosen();
+        if !chosen.is_empty() {
+            let action = Action::RevertHunks(file, chosen);
+            self.request_and_wait(Request::Run(PlannedAction { action, plan_id: None }));
+        }
+    }
+
+    fn set_search(&mut self, search: String) {
+        if search != self.timeline.search {
+            self.awaits_hits = search.trim().chars().count() >= MIN_CONTENT_SEARCH;
+            self.requests.extend(self.awaits_hits.then(|| Request::Search(search.clone())));
+        }
+        self.timeline.set_search(search);
+    }
+
     fn request_and_wait(&mut self, request: Request) {
         self.is_waiting = true;
         self.requests.push(request);
@@ -213,7 +294,7 @@ impl App {
             _ => {}
         }
         self.is_searching = matches!(key, KeyCode::Char(_) | KeyCode::Backspace);
-        self.timeline.set_search(search);
+        self.set_search(search);
     }
 
     fn handle_main_key(&mut self, key: KeyCode) {
@@ -240,7 +321,12 @@ impl App {
                 self.shows_note = !self.shows_note;
                 self.scroll = 0;
             }
-            (KeyCode::Esc, Focus::Timeline) => self.timeline.set_search(String::new()),
+            (KeyCode::Esc, Focus::Timeline) => self.set_search(String::new()),
+            (KeyCode::Char('h'), _) => {
+                if let Some(file) = self.selected_file() {
+                    self.request_and_wait(Request::ListHunks(file));
+                }
+            }
             (KeyCode::Esc, _)
             | (KeyCode::Tab, Focus::Text)
             | (KeyCode::Left | KeyCode::BackTab, Focus::Files) => self.focus = Focus::Timeline,
@@ -265,6 +351,10 @@ impl App {
             'v' => Action::Revert(id.clone()),
             'p' => Action::Pin(id.clone(), !pinned),
             'u' => Action::Undo,
+            // A line that the search found may be in a file that this checkpoint did not change.
+            'f' if self.focus == Focus::Timeline && self.timeline.selected_match().is_some() => {
+                Action::Restore(id.clone(), Some(self.timeline.selected_match()?.path.clone()))
+            }
             'f' => {
                 let PatchKey { checkpoint, parent, file } = self.selected_file()?;
                 // A file that this checkpoint deleted is restored from the one before.

@@ -8,6 +8,7 @@ use ckpt_api::text::{escape, escape_lines};
 use ckpt_api::*;
 
 use super::app::{Action, Detail, Dialog, Message, PatchKey, PlannedAction, Request};
+use super::timeline::Hits;
 use crate::context::{Context, Global};
 use crate::ui::patch::Painter;
 use crate::ui::plan::Planned;
@@ -15,19 +16,24 @@ use crate::ui::{BOLD, DIM, Out, PLAIN, RED, short};
 
 const MAX_PATCH: usize = 1 << 20;
 const MAX_LINE: usize = 1000;
+const MAX_HITS: u32 = 1000;
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 
-/// Reads and actions have a thread each, so that a slow diff does not delay a restore.
+/// Reads, searches and actions have a thread each, so that a slow one does not delay the others.
 pub struct Backend {
     reads: Sender<Request>,
+    searches: Sender<Request>,
     actions: Sender<Request>,
 }
 
 impl Backend {
     pub fn send(&self, request: Request) {
         let _ = match request {
-            Request::Detail(_) | Request::Patch(_) => self.reads.send(request),
-            Request::Plan(_) | Request::Run(_) => self.actions.send(request),
+            Request::Detail(..) | Request::Patch(_) => self.reads.send(request),
+            Request::Search(_) => self.searches.send(request),
+            Request::ListHunks(_) | Request::Plan(_) | Request::Run(_) => {
+                self.actions.send(request)
+            }
         };
     }
 }
@@ -41,7 +47,7 @@ pub fn start(global: &Global, replies: &Sender<Message>) -> Backend {
     };
     let listings = replies.clone();
     spawn(global, move |context| follow_history(context, &listings));
-    Backend { reads: worker(), actions: worker() }
+    Backend { reads: worker(), searches: worker(), actions: worker() }
 }
 
 fn spawn(global: &Global, work: impl FnOnce(&Context) + Send + 'static) {
@@ -53,18 +59,23 @@ fn serve(context: &Context, requests: &Receiver<Request>, replies: &Sender<Messa
     while let Ok(oldest) = requests.recv() {
         // Only the newest request matters: the user has scrolled past the others.
         let reply = match requests.try_iter().last().unwrap_or(oldest) {
-            Request::Detail(id) => {
+            Request::Detail(id, parent) => {
                 let failed = |error| Detail {
                     id: id.clone(),
                     files: Vec::new(),
                     note: Some(error_text(error)),
                 };
-                Message::Detail(Box::new(detail(context, &id).unwrap_or_else(failed)))
+                Message::Detail(Box::new(detail(context, &id, parent).unwrap_or_else(failed)))
             }
             Request::Patch(key) => {
                 let failed = |error| vec![(RED, error_text(error))];
                 Message::Patch(key.clone(), patch(context, key).unwrap_or_else(failed))
             }
+            // What is in memory has been searched already, so a failure only means fewer matches.
+            Request::Search(text) => {
+                Message::Found(text.clone(), search(context, text.trim()).unwrap_or_default())
+            }
+            Request::ListHunks(key) => list_hunks(context, key),
             Request::Plan(action) => {
                 Message::Dialog(act(context, action, Consent { dry_run: true, approved: None }))
             }
@@ -80,14 +91,73 @@ fn error_text(error: Error) -> String {
     escape(Problem::from(error).to_string())
 }
 
-fn detail(context: &Context, id: &str) -> Result<Detail> {
+fn detail(context: &Context, id: &str, parent: Option<String>) -> Result<Detail> {
     let shown = context.query(endpoints::SHOW, RefQuery { reference: id.into() })?;
     let mut note = None;
     if shown.note.is_some() {
         let query = NoteQuery { reference: Some(id.into()), ..NoteQuery::default() };
         note = Some(escape_lines(context.query(endpoints::NOTE_SHOW, query)?.text));
     }
-    Ok(Detail { id: id.into(), files: shown.modified, note })
+    let mut files = shown.modified;
+    // The step is made of several checkpoints.
+    if parent.is_some() && parent != shown.checkpoint.parent {
+        let request = DiffRequest {
+            place: context.place(),
+            from: parent,
+            to: Some(id.into()),
+            ..Default::default()
+        };
+        let diff = context.send(endpoints::DIFF, &request.into())?;
+        files = diff.files.into_iter().map(|file| file.change).collect();
+    }
+    Ok(Detail { id: id.into(), files, note })
+}
+
+fn search(context: &Context, text: &str) -> Result<Hits> {
+    let filter = ListFilter { changed: Some(text.into()), ..ListFilter::default() };
+    let by_path = context.list_checkpoints(ListQuery::default(), filter, MAX_HITS)?;
+    let mut hits: Hits = by_path.checkpoints.into_iter().map(|found| (found.id, None)).collect();
+    let request = SearchRequest {
+        place: context.place(),
+        text: text.into(),
+        ignore_case: true,
+        limit: Some(MAX_HITS),
+        ..SearchRequest::default()
+    };
+    context.search(&request, |event| {
+        let SearchEvent::Match(found) = event else { return };
+        for id in [&found.first].into_iter().chain((!found.present).then_some(&found.last)) {
+            hits.entry(id.clone()).or_default().get_or_insert_with(|| found.clone());
+        }
+    })?;
+    Ok(hits)
+}
+
+/// A revert of some hunks of one file's change in one step.
+fn revert_hunks(
+    context: &Context,
+    key: PatchKey,
+    choice: HunkChoice,
+    consent: Consent,
+) -> Result<RestoreReply> {
+    let base = RevertRequest {
+        place: context.place(),
+        consent,
+        reference: Some(key.checkpoint),
+        paths: key.file.from.into_iter().chain([key.file.path]).collect(),
+        ..RevertRequest::default()
+    };
+    context.send(endpoints::REVERT, &RevertRequestV2 { base, choice, turn: None })
+}
+
+fn list_hunks(context: &Context, key: PatchKey) -> Message {
+    let dry_run = Consent { dry_run: true, approved: None };
+    let text = match revert_hunks(context, key.clone(), HunkChoice::list(), dry_run) {
+        Ok(reply) if !reply.plan.hunks.is_empty() => return Message::Hunks(key, reply.plan.hunks),
+        Ok(reply) => Out::capture(|out| reply.show_plan(out, true)),
+        Err(error) => error_text(error),
+    };
+    Message::Dialog(Dialog { title: "Revert".into(), text, action: None })
 }
 
 fn patch(context: &Context, key: PatchKey) -> Result<Vec<(Style, String)>> {
@@ -105,7 +175,7 @@ fn patch(context: &Context, key: PatchKey) -> Result<Vec<(Style, String)>> {
         conceal_rescued: true,
         ..DiffRequest::default()
     };
-    let bytes = context.daemon.call(endpoints::PATCH, &request).read_up_to(MAX_PATCH)?;
+    let bytes = context.daemon.call(endpoints::PATCH, &request.into()).read_up_to(MAX_PATCH)?;
     let mut painter = Painter::default();
     let mut lines = Vec::new();
     for line in bytes.split(|&byte| byte == b'\n') {
@@ -134,12 +204,15 @@ fn act(context: &Context, action: Action, consent: Consent) -> Dialog {
         Action::Revert(id) => {
             let request =
                 RevertRequest { place, consent, reference: Some(id), ..Default::default() };
-            ("Revert", context.send(endpoints::REVERT, &request))
+            ("Revert", context.send(endpoints::REVERT, &request.into()))
+        }
+        Action::RevertHunks(key, ids) => {
+            ("Revert", revert_hunks(context, key, HunkChoice::only(ids), consent))
         }
         Action::Restore(reference, file) => {
             let paths = file.into_iter().collect();
             let request = RestoreRequest { place, consent, reference, paths, ..Default::default() };
-            ("Restore", context.send(endpoints::RESTORE, &request))
+            ("Restore", context.send(endpoints::RESTORE, &request.into()))
         }
     };
     let mut planned = None;
@@ -188,7 +261,10 @@ fn follow_history(context: &Context, replies: &Sender<Message>) {
                 _ => must_list |= repo.is_none(),
             }
         }
-        if must_list && let Ok(all) = context.list_checkpoints(ListQuery::default(), u32::MAX) {
+        if must_list
+            && let Ok(all) =
+                context.list_checkpoints(ListQuery::default(), ListFilter::default(), u32::MAX)
+        {
             repo = all.checkpoints.first().map(|checkpoint| checkpoint.repo.id.clone());
             let _ = replies.send(Message::Listed(all.checkpoints));
         }

@@ -29,7 +29,7 @@ pub fn browse(context: &Context) -> Result<()> {
         return Err(Error::new(Code::BadRequest, "`browse` needs a terminal", hint));
     }
     // Fetched before switching to the full screen, so that an error is printed normally.
-    let first = context.query(endpoints::LIST, ListQuery::default())?;
+    let first = context.query(endpoints::LIST, ListQuery::default().into())?;
     let (sender, messages) = mpsc::channel();
     let backend = backend::start(&context.global, &sender);
     let mut signals =

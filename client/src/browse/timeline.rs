@@ -1,6 +1,10 @@
 //! The checkpoints on the screen: which match the search, and which is selected.
 
-use ckpt_api::Checkpoint;
+use std::collections::HashMap;
+
+use ckpt_api::{Checkpoint, SearchMatch};
+
+use crate::ui::steps::{absorb, continues, join_steps};
 
 #[derive(Default)]
 pub struct Timeline {
@@ -11,7 +15,12 @@ pub struct Timeline {
     /// An index in `shown`.
     pub cursor: usize,
     pub search: String,
+    hits: Hits,
 }
+
+/// The checkpoints that the daemon found for the search, by id: those that changed such a path, and
+/// the first and the last that have such a line.
+pub type Hits = HashMap<String, Option<SearchMatch>>;
 
 struct Entry {
     checkpoint: Checkpoint,
@@ -56,25 +65,48 @@ impl Timeline {
 
     pub fn set_search(&mut self, search: String) {
         let selected = self.selected().map(|checkpoint| checkpoint.id.clone());
+        if search != self.search {
+            self.hits.clear();
+        }
         self.search = search;
         self.cursor = 0;
         self.apply_search(selected);
     }
 
+    pub fn set_hits(&mut self, hits: Hits) {
+        let selected = self.selection_to_keep();
+        self.hits = hits;
+        self.apply_search(selected);
+    }
+
+    /// The line that the search found in the selected checkpoint.
+    pub fn selected_match(&self) -> Option<&SearchMatch> {
+        self.hits.get(&self.selected()?.id)?.as_ref()
+    }
+
     pub fn replace(&mut self, checkpoints: Vec<Checkpoint>) {
         let selected = self.selection_to_keep();
-        self.all = checkpoints.into_iter().map(Entry::new).collect();
+        self.all = join_steps(checkpoints).into_iter().map(Entry::new).collect();
         self.apply_search(selected);
     }
 
     /// A new checkpoint goes directly above its parent.
-    pub fn insert_or_update(&mut self, checkpoint: Checkpoint) {
+    pub fn insert_or_update(&mut self, mut checkpoint: Checkpoint) {
         let selected = self.selection_to_keep();
         let index_of = |id: &String| self.all.iter().position(|entry| entry.checkpoint.id == *id);
         if let Some(index) = index_of(&checkpoint.id) {
-            self.all[index] = Entry::new(checkpoint);
+            // The entry may describe a whole step, and only these two change later.
+            let Checkpoint { pinned, test, .. } = checkpoint;
+            self.all[index] =
+                Entry::new(Checkpoint { pinned, test, ..self.all[index].checkpoint.clone() });
         } else {
             let parent = checkpoint.parent.as_ref().and_then(index_of);
+            if let Some(parent) =
+                parent.filter(|&n| continues(&checkpoint, &self.all[n].checkpoint))
+            {
+                let older = self.all.remove(parent).checkpoint;
+                absorb(&mut checkpoint, older);
+            }
             self.all.insert(parent.unwrap_or(0), Entry::new(checkpoint));
         }
         self.apply_search(selected);
@@ -88,8 +120,11 @@ impl Timeline {
     /// Recomputes `shown`, and moves the cursor to the checkpoint `selected` if that is among them.
     fn apply_search(&mut self, selected: Option<String>) {
         let search = self.search.to_lowercase();
-        let matches =
-            |&n: &usize| search.split_whitespace().all(|word| self.all[n].text.contains(word));
+        let matches = |&n: &usize| {
+            let Entry { checkpoint, text } = &self.all[n];
+            self.hits.contains_key(&checkpoint.id)
+                || search.split_whitespace().all(|word| text.contains(word))
+        };
         self.shown = (0..self.all.len()).filter(matches).collect();
         let is_selected = |&n: &usize| Some(&self.all[n].checkpoint.id) == selected.as_ref();
         let index = self.shown.iter().position(is_selected).unwrap_or(self.cursor);

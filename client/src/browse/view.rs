@@ -1,20 +1,24 @@
 //! Draws the screen. Only the visible lines are built, since the history may be very long.
 
-use ckpt_api::text::{count, escape};
+use ckpt_api::text::{count, escape, escape_lines};
 use ckpt_api::{Checkpoint, Kind};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, Padding, Paragraph};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::app::{App, Dialog, Focus};
+use crate::ui::checkpoint::name_or_kind;
+use crate::ui::patch::Painter;
+use crate::ui::steps::TurnKey;
 use crate::ui::{
-    self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW, changes, first_line, short, table, time,
+    self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW, changes, first_line, first_lines, short,
+    table, time, wrap,
 };
 
-const KEYS: &str = "/ search  r restore  f file  v revert  p pin  u undo  n note  ? help  q quit";
+const KEYS: &str = "/ search  r restore  f file  v revert  h hunk  p pin  u undo  ? help  q quit";
 
 pub fn draw(frame: &mut Frame<'_>, app: &mut App) {
     let [main, footer] =
@@ -26,7 +30,11 @@ pub fn draw(frame: &mut Frame<'_>, app: &mut App) {
         Layout::horizontal([Constraint::Length(width), Constraint::Fill(1)]).areas(main);
     draw_timeline(frame, left, app);
 
-    let facts = app.timeline.selected().map(facts).unwrap_or_default();
+    let mut facts = app.timeline.selected().map(facts).unwrap_or_default();
+    if let Some(found) = app.timeline.selected_match() {
+        facts.push(span(YELLOW, format!("{}:{}", found.path, found.line)).into());
+        facts.push(span(YELLOW, first_line(&found.text)).into());
+    }
     let files = app.detail().map_or(1, |detail| detail.files.len().max(1));
     let height = (facts.len() + files.min(usize::from(right.height) / 4) + 2) as u16;
     let [top, bottom] =
@@ -35,14 +43,18 @@ pub fn draw(frame: &mut Frame<'_>, app: &mut App) {
     draw_text(frame, bottom, app);
 
     let search = escape(&app.timeline.search);
+    let pending = if app.awaits_hits { "  searching contents…" } else { "" };
     let (style, status) = match &app.dialog {
         _ if app.is_waiting => (YELLOW, "Working…".into()),
         Some(Dialog { action: Some(_), .. }) => {
             (BOLD, "y goes ahead; any other key cancels".into())
         }
         Some(_) => (DIM, "Any key closes this".into()),
-        None if app.is_searching => (BOLD, format!("/{search}▏")),
-        None if !search.is_empty() => (PLAIN, format!("/{search}  (Esc clears)  ? help")),
+        None if let Some((_, picker)) = &app.picker => {
+            (BOLD, format!("{}  Esc cancels", picker.question()))
+        }
+        None if app.is_searching => (BOLD, format!("/{search}▏{pending}")),
+        None if !search.is_empty() => (PLAIN, format!("/{search}{pending}  (Esc clears)  ? help")),
         None => (DIM, KEYS.into()),
     };
     frame.render_widget(span(style, status), footer);
@@ -83,14 +95,16 @@ fn draw_timeline(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     }
     let inner = draw_pane(frame, area, &title, app.focus == Focus::Timeline);
     let height = usize::from(inner.height);
-    let session = |index: usize| list.get(index)?.session.as_ref();
-    // A session's heading takes a line above its first checkpoint on the screen.
-    let starts_group = |top: usize, index: usize| {
-        session(index).is_some() && (index == top || session(index - 1) != session(index))
+    let turn = |index: usize| TurnKey::of(list.get(index)?);
+    // A turn's heading stands above its first checkpoint on the screen.
+    let heading = |top: usize, index: usize| match turn(index) {
+        Some(key) if index == top || turn(index - 1) != Some(key) => {
+            turn_heading(key, inner.width.into())
+        }
+        _ => Vec::new(),
     };
-    let lines_to_cursor = |top| {
-        (top..=list.cursor).map(|index| 1 + usize::from(starts_group(top, index))).sum::<usize>()
-    };
+    let lines_to_cursor =
+        |top| (top..=list.cursor).map(|index| 1 + heading(top, index).len()).sum::<usize>();
     // Scroll as little as possible to keep the cursor on the screen.
     let earliest = app.top.clamp(list.cursor.saturating_sub(height), list.cursor);
     let top =
@@ -99,10 +113,7 @@ fn draw_timeline(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let mut lines = Vec::new();
     for index in top..top + height {
         let Some(checkpoint) = list.get(index) else { break };
-        if let Some(id) = session(index).filter(|_| starts_group(top, index)) {
-            let prompt = checkpoint.prompt.as_deref().map(first_line).unwrap_or_default();
-            lines.push(span(CYAN, format!("╭ {} ", escape(short(id)))) + span(DIM, prompt));
-        }
+        lines.extend(heading(top, index));
         let line = row(checkpoint, inner.width.into());
         lines.push(highlight_if_selected(line, inner.width, index == list.cursor));
     }
@@ -114,6 +125,16 @@ fn draw_timeline(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     app.page_size = height.saturating_sub(2).max(1);
 }
 
+fn turn_heading(turn: TurnKey<'_>, width: usize) -> Vec<Line<'static>> {
+    let prompt = first_lines(turn.prompt, width.saturating_sub(2), 2).into_iter();
+    let title = span(CYAN.bold(), format!("╭ {}", turn.title(None)));
+    [title]
+        .into_iter()
+        .chain(prompt.map(|line| span(CYAN, format!("│ {line}"))))
+        .map(Line::from)
+        .collect()
+}
+
 fn row(checkpoint: &Checkpoint, width: usize) -> Line<'static> {
     let (mark_style, mark) = match &checkpoint.test {
         Some(test) if test.passed => (GREEN.bold(), '✓'),
@@ -121,15 +142,13 @@ fn row(checkpoint: &Checkpoint, width: usize) -> Line<'static> {
         None => (DIM, '·'),
     };
     let mut spans = vec![
-        span(CYAN, if checkpoint.session.is_some() { "│" } else { " " }),
+        span(CYAN, if TurnKey::of(checkpoint).is_some() { "│" } else { " " }),
         span(mark_style, format!("{mark}{}", if checkpoint.pinned { '*' } else { ' ' })),
         span(YELLOW, format!("{:.*} ", if width < 50 { 4 } else { 8 }, checkpoint.id)),
         span(DIM, format!("{:>3} ", time::ago(checkpoint.created_at).trim_end_matches(" ago"))),
     ];
     if checkpoint.kind != Kind::Auto {
-        let is_generated = checkpoint.name.starts_with(&format!("{}-", checkpoint.kind));
-        let name =
-            if is_generated { checkpoint.kind.to_string() } else { escape(&checkpoint.name) };
+        let name = name_or_kind(checkpoint);
         spans.push(span(if checkpoint.test.is_some() { mark_style } else { BOLD }, name + " "));
     }
     if let Some(git) = ui::checkpoint::git_summary(checkpoint) {
@@ -197,10 +216,11 @@ fn draw_text(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
         _ => "Diff",
     };
     let inner = draw_pane(frame, area, title, app.focus == Focus::Text);
-    let wrapped_note: Vec<_> = wrap(note.unwrap_or("This checkpoint has no note."), inner.width)
-        .into_iter()
-        .map(|line| (if line.starts_with('#') { BOLD } else { PLAIN }, line))
-        .collect();
+    let wrapped_note: Vec<_> =
+        wrap(note.unwrap_or("This checkpoint has no note."), inner.width.into())
+            .into_iter()
+            .map(|line| (if line.starts_with('#') { BOLD } else { PLAIN }, line))
+            .collect();
     let lines = match &app.patch {
         _ if shows_note => &wrapped_note[..],
         Some((key, lines)) if Some(key) == file.as_ref() => lines,
@@ -208,7 +228,7 @@ fn draw_text(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     };
     let rows = |(style, line): &(anstyle::Style, String)| {
         let parts = if app.focus == Focus::Text && !line.is_empty() {
-            wrap(line, inner.width)
+            wrap(line, inner.width.into())
         } else {
             vec![line.clone()]
         };
@@ -226,35 +246,23 @@ fn draw_text(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     frame.render_widget(Paragraph::new(shown.collect::<Vec<_>>()), inner);
 }
 
-/// Wraps text, at a space where possible. ratatui can wrap too, but does not say how many lines
-/// result, and scrolling needs that.
-fn wrap(text: &str, width: u16) -> Vec<String> {
-    let mut lines = Vec::new();
-    for line in text.replace('\t', "    ").lines() {
-        let mut rest = line;
-        loop {
-            let mut used = 0;
-            let over = rest.char_indices().find(|(at, c)| {
-                used += c.width().unwrap_or(0);
-                used > width.into() && *at > 0
-            });
-            let Some((end, _)) = over else { break };
-            let end = match rest[..end].rfind(' ') {
-                Some(space) if space > end / 2 => space + 1,
-                _ => end,
-            };
-            lines.push(rest[..end].to_owned());
-            rest = &rest[end..];
-        }
-        lines.push(rest.to_owned());
-    }
-    lines
-}
-
 fn draw_dialog(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
-    let Some(Dialog { title, text, action }) = &app.dialog else { return };
+    let hunk = app.picker.as_ref().and_then(|(_, picker)| picker.current());
+    let (title, text) = match (&app.dialog, hunk) {
+        (Some(Dialog { title, text, action }), _) => {
+            (format!("{title}{}", if action.is_some() { "?" } else { "" }), text.clone())
+        }
+        (None, Some(hunk)) => (changes::path(&hunk.file), escape_lines(&hunk.patch)),
+        (None, None) => return,
+    };
     let width = area.width.saturating_sub(4).min(90);
-    let lines = wrap(text, width.saturating_sub(4));
+    let mut painter = Painter::default();
+    let mut lines = Vec::new();
+    for line in text.lines() {
+        let style = if app.dialog.is_some() { PLAIN } else { painter.style(line.as_bytes()) };
+        let parts = wrap(&format!("{line}\n"), width.saturating_sub(4).into());
+        lines.extend(parts.into_iter().map(|part| span(style, part)));
+    }
     let height = lines.len().saturating_add(2).min(area.height.into()) as u16;
     let area = area.centered(Constraint::Length(width), Constraint::Length(height));
     let room = usize::from(height.saturating_sub(2));
@@ -264,7 +272,7 @@ fn draw_dialog(frame: &mut Frame<'_>, area: Rect, app: &mut App) {
     let block = Block::bordered()
         .border_style(Color::Yellow)
         .padding(Padding::horizontal(1))
-        .title(span(BOLD, format!(" {title}{} ", if action.is_some() { "?" } else { "" })))
+        .title(span(BOLD, format!(" {title} ")))
         .title_bottom(more);
     let shown: Vec<Line<'_>> =
         lines.into_iter().skip(app.dialog_scroll).take(room).map(Line::from).collect();

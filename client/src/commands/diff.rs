@@ -4,23 +4,34 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use ckpt_api::text::count;
-use ckpt_api::{DiffReply, DiffRequest, FileDiff, Result, endpoints};
+use ckpt_api::{DiffReply, DiffRequest, DiffRequestV2, FileDiff, Result, Snag, TurnRef, endpoints};
 
 use crate::context::Context;
 use crate::ui::patch::Painter;
-use crate::ui::{DIM, Out, changes};
+use crate::ui::{self, DIM, Out, changes};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  ckptctl diff tests-passing --stat\n  ckptctl diff latest~1 latest -- src\n  ckptctl diff 9f3a > work.patch"
-)]
+#[command(after_help = "\
+Examples:
+  ckptctl diff --turn last            what the last prompt changed
+  ckptctl diff --session acb4 --stat  what a session changed
+  ckptctl diff 'latest^'              the last change
+  ckptctl diff 51be..9f3a -- src      the steps after 51be, up to 9f3a
+  ckptctl diff 9f3a > work.patch      a patch for `git apply`")]
 pub struct DiffArgs {
-    /// The older side [default: latest]
-    #[arg(value_name = "REF")]
+    /// The older side, or a range A..B [default: latest]
+    #[arg(value_name = "REF", conflicts_with_all = ["session", "turn"])]
     from: Option<String>,
     /// The newer side [default: the files now]
     #[arg(value_name = "REF")]
     to: Option<String>,
+    /// Show what this session's tool calls changed
+    #[arg(long, value_name = "S")]
+    session: Option<String>,
+    /// Show what one prompt changed: its number in the session, or `last`. The session is by
+    /// default the newest agent's
+    #[arg(long, value_name = "N")]
+    turn: Option<TurnRef>,
     /// Count the changed lines of each file
     #[arg(long)]
     stat: bool,
@@ -33,10 +44,10 @@ pub struct DiffArgs {
 }
 
 pub fn run(context: &Context, args: DiffArgs) -> Result<()> {
-    let DiffArgs { from, to, stat, name_status, paths } = args;
+    let DiffArgs { from, to, session, turn, stat, name_status, paths } = args;
     let patch = !stat && !name_status;
     let on_terminal = std::io::stdout().is_terminal() && !context.json;
-    let request = DiffRequest {
+    let base = DiffRequest {
         place: context.place(),
         from,
         to,
@@ -46,17 +57,21 @@ pub fn run(context: &Context, args: DiffArgs) -> Result<()> {
         binary: patch && !on_terminal,
         conceal_rescued: false,
     };
+    let request = DiffRequestV2 { base, session, turn };
     if patch && !context.json {
         return show_patch(context, &request);
     }
     let reply = context.send_with_progress(endpoints::DIFF, &request)?;
     context.page(&reply, if stat { show_stat } else { show_names });
+    for Snag { path, why } in reply.unattributed.iter().filter(|_| !context.json) {
+        ui::warn(&format!("{path} is left out. It is perhaps this session's, but {why}."));
+    }
     Ok(())
 }
 
-fn show_patch(context: &Context, request: &DiffRequest) -> Result<()> {
-    let call = context.daemon.call(endpoints::PATCH, request).with_progress(&request.place);
-    if request.binary {
+fn show_patch(context: &Context, request: &DiffRequestV2) -> Result<()> {
+    let call = context.daemon.call(endpoints::PATCH, request).with_progress(&request.base.place);
+    if request.base.binary {
         let mut out = Out::stdout();
         return call.stream(|piece| out.bytes(piece));
     }

@@ -9,16 +9,18 @@ use clap::builder::StyledStr;
 /// A heading, and the names of the commands under it.
 type Group = (&'static str, &'static [&'static str]);
 
-const EVERYDAY: [Group; 3] = [
-    ("Save", &["watch", "setup", "save"]),
-    ("Look", &["status", "list", "diff", "browse"]),
-    ("Go back", &["restore", "revert", "recover", "undo"]),
-];
+const EVERYDAY: [Group; 1] = [(
+    "Everyday commands",
+    &["watch", "setup", "save", "status", "list", "diff", "browse", "undo"],
+)];
 
 pub const GROUPS: [Group; 6] = [
     ("Save", &["watch", "unwatch", "save", "event", "run"]),
-    ("Look", &["list", "show", "cat", "diff", "log", "browse", "why", "sessions"]),
-    ("Go back", &["restore", "revert", "recover", "undo", "bisect"]),
+    (
+        "Look",
+        &["list", "show", "cat", "diff", "log", "search", "blame", "browse", "why", "sessions"],
+    ),
+    ("Go back", &["rewind", "restore", "revert", "recover", "undo", "bisect"]),
     ("Hand over", &["note", "resume", "wrap-up", "gaps", "tracker", "export"]),
     ("Manage history", &["pin", "unpin", "delete", "prune", "purge"]),
     (
@@ -40,16 +42,23 @@ pub const GROUPS: [Group; 6] = [
 ];
 
 const RECOVERY: &str = "\
-  A file           ckptctl log PATH              lists its versions
-                   ckptctl restore REF -- PATH   brings one back
-  A prompt's work  ckptctl sessions [ID]         lists prompts and checkpoints
-                   ckptctl restore REF           brings all the files back
-  A commit         ckptctl restore 'latest^' --head   after a reset or rebase
-  A branch, .git   ckptctl recover               also tags and stashes";
+  A prompt's work and its chat  ckptctl rewind [--turn N]
+  Only one turn or session      ckptctl diff|revert --turn N|--session S|A..B
+  The last change               ckptctl restore 'latest^'
+  A file                        ckptctl restore [@yesterday] -- PATH
+  A file whose name you forget  ckptctl log --deleted
+  A line, by one word of it     ckptctl search TEXT
+  Only some hunks               ckptctl restore -p REF, ckptctl revert -p REF
+  A commit, after a reset       ckptctl restore 'latest^' --head
+  A branch, a stash, or .git    ckptctl recover
+  The prompt behind a line      ckptctl blame FILE
+  A renamed file's history      ckptctl log --follow PATH
+  Two attempts side by side     ckptctl rewind|restore REF --worktree DIR
+  What is using the disk        ckptctl status --disk";
 
 const REFS: &str = "\
 A REF is a checkpoint's id or name, a kind such as tests-passing, latest, REF^
-(before its last change), REF~N (N checkpoints earlier), @10m or @14:30.";
+(before its last change), REF~N (N checkpoints earlier), @10m, @9am or @friday.";
 
 const MORE_HELP: &str =
     "`ckptctl help --all` lists every command. `ckptctl help COMMAND` explains one.";
@@ -66,7 +75,7 @@ Examples:
 /// Gives `command` a help that fits 40 lines of 80 columns.
 pub fn with_overview(command: Command) -> Command {
     let header = *command.get_styles().get_header();
-    let recovery = format!("\n{header}If you have lost:{header:#}\n  {RECOVERY}\n");
+    let recovery = format!("\n{header}To get back, take back or find:{header:#}\n  {RECOVERY}\n");
     with_groups(command, &EVERYDAY, &recovery).after_help(format!("{REFS}\n{MORE_HELP}"))
 }
 

@@ -3,6 +3,7 @@
 //! To add one, give it a variant of [`Command`], an arm in [`run`], and a group in `help`.
 
 mod bisect;
+mod blame;
 mod cat;
 mod check;
 mod completions;
@@ -27,8 +28,10 @@ mod recover;
 mod restore;
 mod resume;
 mod revert;
+mod rewind;
 mod run;
 mod save;
+mod search;
 mod service;
 mod sessions;
 mod setup;
@@ -86,25 +89,31 @@ pub enum Command {
     Doctor,
     /// Read an agent's hook payload on stdin; `setup` configures this
     Hook(hook::HookArgs),
-    /// List checkpoints, newest first
+    /// List checkpoints by turn, newest first
     #[command(visible_alias = "ls")]
     List(list::ListArgs),
     /// Describe one checkpoint
     Show(show::ShowArgs),
     /// Print a file from a checkpoint
     Cat(cat::CatArgs),
-    /// Compare a checkpoint with the files now, or with another
+    /// Show what changed since a checkpoint, or in a turn or session
     Diff(diff::DiffArgs),
-    /// List the versions of a file or directory, and who changed it
+    /// List a path's versions and who made them, or the deleted files
     Log(log::LogArgs),
+    /// Find lines in any version of any file
+    Search(search::SearchArgs),
+    /// Name the step, session and prompt behind each line of a file
+    Blame(blame::BlameArgs),
     /// Browse the history in a full-screen view, and restore from it
     Browse,
     /// Say whether a path is protected, and if not, why
     Why(why::WhyArgs),
     /// Make the files match a checkpoint
     Restore(restore::RestoreArgs),
-    /// Take back one checkpoint's or session's edits, keep later ones
+    /// Take back a step, a turn or a session, and keep later edits
     Revert(revert::RevertArgs),
+    /// Undo a prompt: go back to before it, in code and conversation
+    Rewind(rewind::RewindArgs),
     /// Bring back lost branches, tags, stashes, commits or .git
     Recover(recover::RecoverArgs),
     /// Find the edit that made a command fail
@@ -113,7 +122,7 @@ pub enum Command {
     Export(export::ExportArgs),
     /// Erase a path or a text from all history, and its bytes from the store
     Purge(purge::PurgeArgs),
-    /// Reverse the last restore or revert; run it again to redo
+    /// Reverse the last restore, revert or rewind; again to redo
     Undo(undo::UndoArgs),
     /// Write, show or list handoff notes
     #[command(subcommand)]
@@ -138,7 +147,7 @@ pub enum Command {
     /// Apply the retention limits now, as the daemon does on a timer
     Prune(prune::PruneArgs),
     /// Report on this repo, the store and the daemon
-    Status,
+    Status(status::StatusArgs),
     /// Verify the store; exits with 1 if it is damaged
     Check(check::CheckArgs),
     /// Start, stop or inspect the daemon
@@ -199,10 +208,13 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Cat(args) => cat::run(context, args)?,
         Command::Diff(args) => diff::run(context, args)?,
         Command::Log(args) => log::run(context, args)?,
+        Command::Search(args) => search::run(context, args)?,
+        Command::Blame(args) => blame::run(context, args)?,
         Command::Browse => crate::browse::browse(context)?,
         Command::Why(args) => why::run(context, args)?,
         Command::Restore(args) => restore::run(context, args)?,
         Command::Revert(args) => revert::run(context, args)?,
+        Command::Rewind(args) => rewind::run(context, args)?,
         Command::Recover(args) => return recover::run(context, args),
         Command::Bisect(args) => return bisect::run(context, args),
         Command::Export(args) => export::run(context, args)?,
@@ -218,7 +230,7 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Unpin(args) => pin::run(context, args, false)?,
         Command::Delete(args) => delete::run(context, args)?,
         Command::Prune(args) => prune::run(context, args)?,
-        Command::Status => status::run(context)?,
+        Command::Status(args) => status::run(context, args)?,
         Command::Check(args) => return check::run(context, args),
         Command::Daemon(action) => return daemon::run(context, action),
         Command::Service(args) => service::run(context, args)?,

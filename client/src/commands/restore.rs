@@ -2,20 +2,30 @@
 
 use std::path::PathBuf;
 
-use ckpt_api::{RestoreReply, RestoreRequest, Result, endpoints};
+use ckpt_api::{RestoreRequest, RestoreRequestV2, Result, endpoints};
 
-use super::shared::consent::{Confirm, with_consent};
+use super::shared::consent::Confirm;
+use super::shared::hunks::with_consent_or_hunks;
 use crate::context::Context;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "What it overwrites or deletes is saved first, and `ckptctl undo` brings that back.\n\n\
-        Examples:\n  ckptctl restore 'latest^'\n  ckptctl restore 'latest^' --head\n  ckptctl restore @10m -- src/db.rs\n  ckptctl restore tests-passing --to ../green"
-)]
+#[command(after_help = "\
+What it overwrites or deletes is saved first; `ckptctl undo` brings that back.
+
+Examples:
+  ckptctl restore 'latest^'              take back the last change
+  ckptctl restore 'latest^' --head       the same after a git reset or rebase
+  ckptctl restore -- src/db.rs           bring back a file's last other version
+  ckptctl restore @yesterday -- src      bring back a directory as it was then
+  ckptctl restore -p tests-passing       choose the hunks to bring back
+  ckptctl restore 9f3a --worktree ../b   try that state beside this one")]
 pub struct RestoreArgs {
-    /// The checkpoint to go back to
-    #[arg(value_name = "REF")]
-    reference: String,
+    /// The checkpoint to go back to. Without it, each PATH gets its newest version that differs
+    #[arg(value_name = "REF", required_unless_present = "paths")]
+    reference: Option<String>,
+    /// Ask hunk by hunk, with the keys of `git add -p`
+    #[arg(short, long, conflicts_with_all = ["head", "to", "worktree"])]
+    patch: bool,
     /// Leave git's index and merge state as they are
     #[arg(long)]
     keep_index: bool,
@@ -26,8 +36,11 @@ pub struct RestoreArgs {
     #[arg(long)]
     force: bool,
     /// Restore into a new or empty directory instead of the repo
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", requires = "reference")]
     to: Option<PathBuf>,
+    /// Restore into a new git worktree instead of the repo
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["to", "head", "keep_index", "paths"])]
+    worktree: Option<PathBuf>,
     #[command(flatten)]
     confirm: Confirm,
     /// Only these paths
@@ -36,22 +49,26 @@ pub struct RestoreArgs {
 }
 
 pub fn run(context: &Context, args: RestoreArgs) -> Result<()> {
-    let RestoreArgs { reference, keep_index, head, force, to, confirm, paths } = args;
+    let RestoreArgs { reference, patch, keep_index, head, force, to, worktree, confirm, paths } =
+        args;
     // A new directory holds nothing that could be lost.
-    let confirm = Confirm { yes: confirm.yes || to.is_some(), ..confirm };
+    let confirm = Confirm { yes: confirm.yes || to.is_some() || worktree.is_some(), ..confirm };
+    let [to, worktree] = [to, worktree].map(|dir| dir.map(|dir| (&context.absolute(&dir)).into()));
     let request = RestoreRequest {
         place: context.place(),
         paths: context.wire_paths(&paths),
-        to: to.map(|to| (&context.absolute(&to)).into()),
+        to,
         keep_index,
         head,
         force,
         ..RestoreRequest::default()
     };
-    with_consent(context, confirm, |consent, approved: Option<&RestoreReply>| {
+    with_consent_or_hunks(context, confirm, patch, |consent, choice, approved| {
         // `latest` or `@10m` may mean another checkpoint by the time the user has answered.
-        let reference = approved.map_or(&reference, |reply| &reply.plan.target.id).clone();
-        let request = RestoreRequest { consent, reference, ..request.clone() };
+        let resolved = |given| approved.map_or(given, |reply| &reply.plan.target.id).clone();
+        let reference = reference.as_ref().map(resolved).unwrap_or_default();
+        let base = RestoreRequest { consent, reference, ..request.clone() };
+        let request = RestoreRequestV2 { base, choice, worktree: worktree.clone() };
         context.send_with_progress(endpoints::RESTORE, &request)
     })
 }

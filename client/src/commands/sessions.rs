@@ -59,15 +59,27 @@ fn show_journal(out: &mut Out, JournalReply { session, journal }: &JournalReply)
     let id = out.paint(YELLOW, escape(&session.id));
     let start = time::exact(session.started_at);
     out.line(format!("{id} {}, started {start}, {end}", escape(&session.agent)));
+    // A long journal is cut at its start, so the turns are counted back from the last.
+    let prompts = journal.iter().filter(|entry| matches!(entry.what, Happening::Prompt { .. }));
+    let mut turn = session.state.prompts.saturating_sub(prompts.count() as u64);
     for entry in journal {
         let at = out.paint(DIM, entry.at.with_timezone(&chrono::Local).format("%T"));
         match &entry.what {
             Happening::Prompt { text } => {
-                out.line(format!("\n{at} {}", out.paint(BOLD, indented(&format!("> {text}")))))
+                turn += 1;
+                let is_taken_back = session.state.turns_taken_back.contains(&turn);
+                out.styled(
+                    CYAN,
+                    format!("\nTurn {turn}{}", if is_taken_back { " (taken back)" } else { "" }),
+                );
+                out.line(format!("{at} {}", out.paint(BOLD, indented(&format!("> {text}")))))
             }
             Happening::Step(step) => show_step(out, &at, step),
             Happening::Reply { text } => out.line(format!("{at} replied: {}", first_line(text))),
             Happening::Compact => out.line(format!("{at} compacted its context")),
+            Happening::Restore(notice) => {
+                out.line(format!("{at} ckpt {}", escape(&notice.description)))
+            }
             Happening::Other => {}
         }
     }

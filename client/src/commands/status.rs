@@ -1,16 +1,68 @@
 //! `ckptctl status`.
 
 use ckpt_api::text::{count, escape, size};
-use ckpt_api::{Problem, RepoState, RepoStatus, Result, StatusReply, WatchMode, endpoints};
+use ckpt_api::{
+    DiskReply, Problem, RepoState, RepoStatus, Result, StatusReply, WatchMode, endpoints,
+};
 
 use crate::context::Context;
 use crate::ui::changes::with_reason;
 use crate::ui::checkpoint::test_result;
-use crate::ui::{Out, RED, YELLOW, short, table, time};
+use crate::ui::{DIM, Out, RED, YELLOW, short, table, time};
 
-pub fn run(context: &Context) -> Result<()> {
-    context.print(&context.send(endpoints::STATUS, &context.place())?, show_status);
+/// How many of the largest paths and directories are printed.
+const LARGEST_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ckptctl status\n  ckptctl status --disk")]
+pub struct StatusArgs {
+    /// Say what takes the store's space, by repo and by path
+    #[arg(long)]
+    disk: bool,
+}
+
+#[derive(serde::Serialize)]
+struct WithDisk {
+    #[serde(flatten)]
+    status: StatusReply,
+    #[serde(flatten)]
+    usage: DiskReply,
+}
+
+pub fn run(context: &Context, args: StatusArgs) -> Result<()> {
+    let status = context.send(endpoints::STATUS, &context.place())?;
+    if args.disk {
+        let usage = context.send_with_progress(endpoints::DISK, &context.place())?;
+        context.print(&WithDisk { status, usage }, show_disk);
+    } else {
+        context.print(&status, show_status);
+    }
     Ok(())
+}
+
+fn show_disk(out: &mut Out, WithDisk { status, usage }: &WithDisk) {
+    out.line(format!(
+        "The store takes {} of {}.",
+        size(status.store_bytes),
+        size(status.max_store_bytes)
+    ));
+    out.section("\nBy repo:", &usage.disk_by_repo, usize::MAX, |_, repo| {
+        let line = format!("{:>10}  {}", size(repo.bytes), repo.repo.root);
+        match repo.transcript_bytes {
+            0 => line,
+            bytes => format!("{line} ({} of transcripts)", size(bytes)),
+        }
+    });
+    let headings =
+        ["\nThis repo's largest directories:", "\nIts largest paths, with all their versions:"];
+    for (heading, paths) in headings.into_iter().zip([&usage.disk_by_directory, &usage.disk]) {
+        out.section(heading, &paths[..paths.len().min(LARGEST_SHOWN)], usize::MAX, |_, usage| {
+            let remark = if usage.path.path == ".git" { " (saved commits)" } else { "" };
+            format!("{:>10}  {}{remark}", size(usage.bytes), usage.path)
+        });
+    }
+    let next = "\n`ckptctl purge PATH` erases a path from the history, and `capture.exclude` in .ckpt.toml keeps it out from then on.";
+    out.paragraph(DIM, next);
 }
 
 fn repo_facts(repo: &RepoStatus) -> Vec<(&'static str, String)> {

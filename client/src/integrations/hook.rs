@@ -1,18 +1,19 @@
 //! `ckptctl hook`: passes an agent's event on to the daemon.
 //!
 //! An agent waits for a hook, and acts on its exit status and output. So this always exits with 0
-//! within its time limit, and prints nothing except the note at the start of a session.
+//! within its time limit, and prints nothing except context for the agent: the note at the start of
+//! a session, and at a prompt what has been restored since the last one.
 
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ckpt_api::{Code, Dirs, HookEvent, HookRequest, Place, Result, endpoints};
+use ckpt_api::{Code, Dirs, HookEvent, HookRequest, HookRequestV2, Place, Result, endpoints};
 use ckpt_client::Client;
 use serde_json::Value;
 
-use crate::integrations::agents::{self, AgentEvent};
+use crate::integrations::agents::{self, Agent, AgentEvent};
 
 const TIMEOUT: Duration = Duration::from_millis(1900);
 /// Codex gives a hook only one second at the end of a session.
@@ -51,10 +52,10 @@ pub fn run(arguments: &[String]) -> ! {
         std::process::exit(0);
     });
     if let (Ok(dirs), Some(request)) = (Dirs::from_env(), request(arguments))
-        && !is_root_for_another_user(&dirs, &request)
+        && !is_root_for_another_user(&dirs, &request.base)
     {
         let timeout =
-            if request.event == HookEvent::SessionEnd { SESSION_END_TIMEOUT } else { TIMEOUT };
+            if request.base.event == HookEvent::SessionEnd { SESSION_END_TIMEOUT } else { TIMEOUT };
         if let Err(error) = deliver(&dirs, request, timeout.saturating_sub(began.elapsed()))
             && !is_outside_any_repo(error.code)
         {
@@ -73,9 +74,9 @@ fn is_outside_any_repo(failure: Code) -> bool {
     matches!(failure, Code::NotWatched | Code::RefusedRoot | Code::RootMissing)
 }
 
-fn request(arguments: &[String]) -> Option<HookRequest> {
+fn request(arguments: &[String]) -> Option<HookRequestV2> {
     let name = arguments.iter().find(|word| !word.starts_with('-'))?.to_lowercase();
-    let (agent, AgentEvent { mut session, cwd, event }) = match name.as_str() {
+    let (agent, AgentEvent { mut session, cwd, transcript, event }) = match name.as_str() {
         // Stdin must be left for the rest of the pre-push hook.
         "git" => ("git", trigger("pre-deploy", Some("git push".into()))),
         name => read_event(name, arguments)?,
@@ -88,21 +89,24 @@ fn request(arguments: &[String]) -> Option<HookRequest> {
     if session.is_none() && !matches!(event, HookEvent::Trigger { .. }) {
         session = Some(agent.into());
     }
-    Some(HookRequest {
+    let takes_context =
+        |agent: &&Agent| agent.prompt_event.is_some() || !matches!(event, HookEvent::Prompt { .. });
+    let base = HookRequest {
         place: Place::at(&dir),
         agent: agent.into(),
         session,
         pid: None,
         likely_pid: agent_process(),
         deadline_ms: None,
-        context_bytes: agents::named(agent).map(|agent| agent.context_bytes),
+        context_bytes: agents::named(agent).filter(takes_context).map(|agent| agent.context_bytes),
         event,
-    })
+    };
+    Some(HookRequestV2 { base, transcript })
 }
 
 fn trigger(kind: &str, message: Option<String>) -> AgentEvent {
     let event = HookEvent::Trigger { kind: kind.into(), message };
-    AgentEvent { session: None, cwd: None, event }
+    AgentEvent { session: None, cwd: None, transcript: None, event }
 }
 
 /// Reads the payload on stdin. Returns the name of the agent that sent it, and its event.
@@ -135,16 +139,28 @@ fn parse(bytes: &[u8]) -> Option<Value> {
         .ok()
 }
 
-fn deliver(dirs: &Dirs, mut request: HookRequest, timeout: Duration) -> Result<()> {
-    let spooled = (request.event == HookEvent::SessionEnd).then(|| spool(dirs, &request)).flatten();
-    request.deadline_ms = Some((chrono::Utc::now() + timeout).timestamp_millis());
+fn deliver(dirs: &Dirs, mut request: HookRequestV2, timeout: Duration) -> Result<()> {
+    let is_session_end = request.base.event == HookEvent::SessionEnd;
+    let spooled = is_session_end.then(|| spool(dirs, &request)).flatten();
+    request.base.deadline_ms = Some((chrono::Utc::now() + timeout).timestamp_millis());
     let daemon = Client::new(dirs.clone())?;
-    let reply = daemon.call(endpoints::HOOK, &request).timeout(timeout).send();
-    if let Some(agent) = agents::named(&request.agent)
+    let send =
+        |request: &HookRequestV2| daemon.call(endpoints::HOOK, request).timeout(timeout).send();
+    let mut reply = send(&request);
+    // After an upgrade, the daemon that is still running may not know that field.
+    if reply.as_ref().is_err_and(|error| error.code == Code::BadRequest)
+        && request.transcript.take().is_some()
+    {
+        reply = send(&request);
+    }
+    if let Some(agent) = agents::named(&request.base.agent)
         && let Ok(reply) = &reply
         && let Some(context) = reply.context.clone()
     {
-        crate::ui::Out::stdout().line((agent.context_reply)(context));
+        crate::ui::Out::stdout().line(match (&request.base.event, agent.prompt_event) {
+            (HookEvent::Prompt { .. }, Some(event)) => agents::context_at(event, context),
+            _ => (agent.context_reply)(context),
+        });
     }
     match (reply, spooled) {
         // The daemon retries from the spool, and logs the error if it keeps failing.
@@ -157,7 +173,7 @@ fn deliver(dirs: &Dirs, mut request: HookRequest, timeout: Duration) -> Result<(
 }
 
 /// Writes the request to the spool, where the daemon finds it even if this process is killed.
-fn spool(dirs: &Dirs, request: &HookRequest) -> Option<PathBuf> {
+fn spool(dirs: &Dirs, request: &HookRequestV2) -> Option<PathBuf> {
     ckpt_api::create_private_dir(&dirs.state).ok()?;
     ckpt_api::create_private_dir(&dirs.spool()).ok()?;
     let json = serde_json::to_vec(request).ok()?;

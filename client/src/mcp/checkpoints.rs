@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::server::{Server, arguments, consent};
 
 /// Agents cap a tool's result at about 25,000 tokens.
-const MAX_PATCH: usize = 60_000;
-const MAX_ITEMS: usize = 200;
+pub(super) const MAX_PATCH: usize = 60_000;
+pub(super) const MAX_ITEMS: usize = 200;
 
 arguments! {
     struct Save {
@@ -27,17 +27,24 @@ arguments! {
         limit: Option<u32>,
     }
     struct Diff {
-        /// An id, a name, a kind, `latest~2` or `@10m`. Default: `latest`.
+        /// An id, a name, a kind, `latest^`, `@10m` or a range `A..B`. Default: `latest`.
         #[serde(rename = "ref")]
         reference: Option<String>,
         /// A second checkpoint. Default: the files as they are now.
         to: Option<String>,
+        /// Instead of `ref`: show what this session changed.
+        session: Option<String>,
+        /// Instead of `ref`: show what this turn changed. `checkpoint_turns` lists their numbers.
+        turn: Option<u64>,
         #[serde(default)]
         paths: Vec<PathBuf>,
     }
     struct Log {
         /// A file or a directory, which may have been deleted.
         path: PathBuf,
+        /// Go on with a file's earlier name where it was renamed.
+        #[serde(default)]
+        follow: bool,
         /// Include each version's patch.
         #[serde(default)]
         patch: bool,
@@ -45,11 +52,13 @@ arguments! {
         limit: Option<u32>,
     }
     struct Revert {
-        /// The checkpoint whose change to take back. Give this or `session`.
+        /// The checkpoint whose change to take back, or a range `A..B`. Give this, `session` or `turn`.
         #[serde(rename = "ref")]
         reference: Option<String>,
         /// Take back everything that this session's tool calls changed.
         session: Option<String>,
+        /// Take back only this turn of the session, or of the newest one.
+        turn: Option<u64>,
         /// Revert only these paths.
         #[serde(default)]
         paths: Vec<PathBuf>,
@@ -67,8 +76,8 @@ arguments! {
         confirm: Option<String>,
     }
     struct Restore {
-        /// An id, a name, a kind, `latest~2` or `@10m`.
-        #[serde(rename = "ref")]
+        /// An id, a name, a kind, `latest^` or `@10m`. Without it, each path gets its last other version.
+        #[serde(rename = "ref", default)]
         reference: String,
         /// Restore only these paths.
         #[serde(default)]
@@ -106,25 +115,27 @@ impl Server {
     async fn checkpoint_list(&self, Parameters(args): Parameters<List>) -> CallToolResult {
         self.run(args.dir, move |context| {
             let query = ListQuery { kind: args.kind, limit: args.limit, ..ListQuery::default() };
-            let checkpoints = context.query(endpoints::LIST, query)?.checkpoints;
+            let checkpoints = context.query(endpoints::LIST, query.into())?.checkpoints;
             Ok(json!({"checkpoints": checkpoints.iter().map(checkpoint_json).collect::<Value>()}))
         })
         .await
     }
 
     #[tool(
-        description = "Show as a patch what differs between a checkpoint and the files now, or another checkpoint.",
+        description = "Show as a patch what differs between a checkpoint and the files now, or another checkpoint; or what a turn or a session changed.",
         annotations(read_only_hint = true)
     )]
     async fn checkpoint_diff(&self, Parameters(args): Parameters<Diff>) -> CallToolResult {
         self.run(args.dir, move |context| {
-            let request = DiffRequest {
+            let base = DiffRequest {
                 place: context.place(),
                 from: args.reference,
                 to: args.to,
                 paths: context.wire_paths(&args.paths),
                 ..DiffRequest::default()
             };
+            let request =
+                DiffRequestV2 { base, session: args.session, turn: args.turn.map(TurnRef::Number) };
             let patch = context.daemon.call(endpoints::PATCH, &request).read_up_to(MAX_PATCH)?;
             let end = match patch.len() {
                 0 => "No differences.",
@@ -150,7 +161,10 @@ impl Server {
                 paths: context.wire_paths(&args.paths),
                 ..RestoreRequest::default()
             };
-            Ok(restore_json(context.send(endpoints::RESTORE, &request)?, &request.consent))
+            Ok(restore_json(
+                context.send(endpoints::RESTORE, &request.clone().into())?,
+                &request.consent,
+            ))
         })
         .await
     }
@@ -190,7 +204,8 @@ impl Server {
                 limit: args.limit.or(Some(20)),
                 cursor: None,
             };
-            let mut reply = context.send(endpoints::LOG, &request)?;
+            let mut reply = context
+                .send(endpoints::LOG, &LogRequestV2 { base: request, follow: args.follow })?;
             drop_excess_patches(&mut reply.versions);
             let versions: Value = reply.versions.iter().map(version_json).collect();
             Ok(json!({"versions": versions, "has_more": reply.next.is_some()}))
@@ -199,7 +214,7 @@ impl Server {
     }
 
     #[tool(
-        description = "Take back one checkpoint's change, or one session's, and keep the later edits. The first call only returns the plan: \
+        description = "Take back the changes of a checkpoint, a range, a turn or a session, and keep the later edits. The first call only returns the plan: \
             show it to the user. Once they agree, call again with the `confirm` that it gives. `ckptctl undo` reverses a revert.",
         annotations(destructive_hint = true)
     )]
@@ -213,7 +228,9 @@ impl Server {
                 paths: context.wire_paths(&args.paths),
                 markers: args.markers,
             };
-            Ok(restore_json(context.send(endpoints::REVERT, &request)?, &request.consent))
+            let request =
+                RevertRequestV2 { turn: args.turn.map(TurnRef::Number), ..request.into() };
+            Ok(restore_json(context.send(endpoints::REVERT, &request)?, &request.base.consent))
         })
         .await
     }
@@ -231,9 +248,11 @@ fn drop_excess_patches(versions: &mut [Version]) {
     }
 }
 
-fn version_json(Version { checkpoint, agent, doubt, files_changed, files }: &Version) -> Value {
-    let Checkpoint { id, created_at, session, prompt, command, .. } = checkpoint;
-    json!({"ref": id, "time": created_at, "agent": agent, "doubt": doubt, "session": session,
+fn version_json(version: &Version) -> Value {
+    let Version { checkpoint, agent, session, turn, prompt, doubt, files_changed, files } = version;
+    let Checkpoint { id, created_at, .. } = checkpoint;
+    let command = checkpoint.command.as_ref().filter(|_| checkpoint.session == *session);
+    json!({"ref": id, "time": created_at, "agent": agent, "doubt": doubt, "session": session, "turn": turn,
            "prompt": prompt, "command": command, "files_changed": files_changed, "files": files})
 }
 
@@ -258,6 +277,7 @@ fn restore_json(RestoreReply { applied, plan, safety }: RestoreReply, consent: &
 fn checkpoint_json(checkpoint: &Checkpoint) -> Value {
     let Checkpoint { id, name, kind, created_at, description, changes, .. } = checkpoint;
     json!({"id": id, "name": name, "kind": kind, "created_at": created_at, "description": description,
+           "session": checkpoint.session, "turn": checkpoint.turn,
            "git_action": checkpoint.git_action, "git_operation": checkpoint.git_operation,
            "files_changed": checkpoint.files_changed, "changes": changes, "skipped": checkpoint.skipped.len()})
 }

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod follow_ups;
+mod history;
 mod notes;
 mod server;
 
@@ -32,7 +33,7 @@ fn protocol_error(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::BadRequest, format!("MCP: {cause}"), hint)
 }
 
-#[tool_handler(router = (Self::checkpoint_tools() + Self::note_tools() + Self::follow_up_tools()))]
+#[tool_handler(router = (Self::checkpoint_tools() + Self::history_tools() + Self::note_tools() + Self::follow_up_tools()))]
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())

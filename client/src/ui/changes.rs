@@ -1,7 +1,7 @@
 //! Lists of changed paths.
 
 use anstyle::Style;
-use ckpt_api::{ChangeStatus, FileChange, FileDiff, Skipped};
+use ckpt_api::{ChangeStatus, FileChange, FileDiff, Skipped, WirePath};
 use unicode_width::UnicodeWidthStr;
 
 use super::table::{self, Row};
@@ -50,16 +50,20 @@ pub fn summary(changes: &[FileChange], total: u64, width: usize) -> String {
 }
 
 fn summary_entry(change: &FileChange, whole_path: bool) -> String {
-    let sign = match change.status {
-        ChangeStatus::Added => "+",
-        ChangeStatus::Deleted => "-",
-        ChangeStatus::Renamed => ">",
-        ChangeStatus::Skipped => "!",
-        _ => "",
+    let name = |path: &WirePath| {
+        let path = path.to_string();
+        let name = if whole_path { &path } else { path.rsplit('/').next().unwrap_or(&path) };
+        format!("{name}{}", if change.directory { "/" } else { "" })
     };
-    let path = change.path.to_string();
-    let name = if whole_path { &path } else { path.rsplit('/').next().unwrap_or(&path) };
-    format!("{sign}{name}{}", if change.directory { "/" } else { "" })
+    let new = name(&change.path);
+    match (change.status, change.from.as_ref().map(name)) {
+        (ChangeStatus::Added, _) => format!("+{new}"),
+        (ChangeStatus::Deleted, _) => format!("-{new}"),
+        (ChangeStatus::Skipped, _) => format!("{new} (not saved)"),
+        (_, Some(old)) if old == new => format!("{new} (moved)"),
+        (_, Some(old)) => format!("{old}->{new}"),
+        _ => new,
+    }
 }
 
 /// Prints a row for each file, with the numbers of added and removed lines.

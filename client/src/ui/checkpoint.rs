@@ -10,7 +10,16 @@ const PATHS_SHOWN: usize = 5;
 /// The id, the name and the age.
 pub fn title(out: &Out, checkpoint: &Checkpoint) -> String {
     let id = out.short_id(&checkpoint.id);
-    format!("{id} {} ({})", escape(&checkpoint.name), time::ago(checkpoint.created_at))
+    let name =
+        if out.width.is_some() { name_or_kind(checkpoint) } else { escape(&checkpoint.name) };
+    format!("{id} {name} ({})", time::ago(checkpoint.created_at))
+}
+
+/// The name, or only the kind if the name was made from that and the time.
+pub fn name_or_kind(checkpoint: &Checkpoint) -> String {
+    let day = checkpoint.created_at.format("%Y%m%dT");
+    let is_generated = checkpoint.name.starts_with(&format!("{}-{day}", checkpoint.kind));
+    if is_generated { checkpoint.kind.to_string() } else { escape(&checkpoint.name) }
 }
 
 /// Prints the prompt and the command that led to a checkpoint, and its message if that differs.
@@ -23,9 +32,20 @@ pub fn show_cause(out: &mut Out, checkpoint: &Checkpoint) {
         [("Prompt: ", prompt), ("Command:", command), ("Git:    ", git), ("Message:", message)]
     {
         if let Some(text) = text {
-            out.line(format!("  {} {}", out.paint(DIM, label), first_line(text)));
+            out.line(format!(
+                "  {} {}",
+                out.paint(DIM, label),
+                out.fit(&first_line(text), label.len() + 3)
+            ));
         }
     }
+}
+
+/// Who made a change, such as `by claude, session acb439ad, turn 3`.
+pub fn author(agent: Option<&str>, session: Option<&str>, turn: Option<u64>) -> String {
+    let Some(session) = session else { return "by you, or outside any tool call".into() };
+    let turn = turn.map(|turn| format!(", turn {turn}")).unwrap_or_default();
+    escape(format!("by {}, session {}{turn}", agent.unwrap_or("an agent"), short(session)))
 }
 
 /// What git had just done, and which of its operations was in progress.
@@ -60,6 +80,7 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
         "hook" => "by a hook of an agent, an editor or git",
         "settle" if checkpoint.git_action.is_some() => "automatically after a git command",
         "settle" => "automatically after edits paused",
+        "lookup" => "automatically when a command needed the latest edits",
         "rescan" => "automatically after a full scan of the files",
         "shutdown" => "automatically when the daemon stopped",
         "idle" => "automatically after a period without activity",

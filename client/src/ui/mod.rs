@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod checkpoint;
+pub mod hunk_picker;
 mod messages;
 pub mod notes;
 mod out;
@@ -9,11 +10,13 @@ pub mod patch;
 pub mod plan;
 mod progress;
 mod restore_plan;
+mod rewind_plan;
+pub mod steps;
 pub mod table;
 mod text;
 pub mod time;
 
 pub use messages::*;
 pub use out::*;
-pub use progress::TerminalObserver;
+pub use progress::{TerminalObserver, progress_bar, show_progress};
 pub use text::*;

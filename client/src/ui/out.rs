@@ -104,6 +104,31 @@ impl Out {
         self.exit_on_failure(written);
     }
 
+    /// Shows what has been printed so far.
+    pub fn flush(&mut self) {
+        let flushed = self.sink.flush();
+        self.exit_on_failure(flushed);
+    }
+
+    /// Prints a sentence, and on a terminal breaks it between words.
+    pub fn paragraph(&mut self, style: Style, text: &str) {
+        for line in super::text::wrap(text, self.width.unwrap_or(usize::MAX)) {
+            self.styled(style, line.trim_end());
+        }
+    }
+
+    /// A paragraph that starts with a label in a style of its own.
+    pub fn labelled(&mut self, style: Style, label: &str, text: &str) {
+        let lines = super::text::wrap(&format!("{label} {text}"), self.width.unwrap_or(usize::MAX));
+        let lines: Vec<&str> = lines.iter().map(|line| line.trim_end()).collect();
+        self.line(lines.join("\n").replacen(label, &self.paint(style, label), 1));
+    }
+
+    /// Cuts a line to the terminal's width, less `used` columns.
+    pub fn fit(&self, text: &str, used: usize) -> String {
+        super::table::cut(text, self.width.map_or(usize::MAX, |width| width.saturating_sub(used)))
+    }
+
     /// Prints a heading and up to `limit` items. With no items it prints nothing.
     pub fn list(&mut self, heading: &str, items: &[impl Display], limit: usize) {
         self.section(heading, items, limit, |_, item| item.to_string());
@@ -147,8 +172,7 @@ impl Out {
 
 impl Drop for Out {
     fn drop(&mut self) {
-        let flushed = self.sink.flush();
-        self.exit_on_failure(flushed);
+        self.flush();
         // Closes the pager's input. It would otherwise wait for more.
         self.sink = BufWriter::with_capacity(0, Box::new(io::sink()));
         let _ = self.pager.as_mut().map(Child::wait);

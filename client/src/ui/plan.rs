@@ -29,8 +29,7 @@ pub fn item_limit(in_full: bool) -> usize {
 }
 
 pub fn show_warnings(out: &mut Out, warnings: &[String]) {
-    let label = out.paint(super::YELLOW.bold(), "Note:");
     for warning in warnings {
-        out.line(format!("{label} {}", ckpt_api::text::escape(warning)));
+        out.labelled(super::YELLOW.bold(), "Note:", &ckpt_api::text::escape(warning));
     }
 }

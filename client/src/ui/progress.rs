@@ -19,15 +19,18 @@ impl Observer for TerminalObserver {
     }
 
     fn call_is_slow(&self) -> Option<ProgressCallback> {
-        if !std::io::stderr().is_terminal() {
-            return None;
-        }
-        let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        let bar = progress_bar()?;
         Some(Box::new(move |progress| show_progress(&bar, progress)))
     }
 }
 
-fn show_progress(bar: &ProgressBar, progress: &ProgressReply) {
+/// None if stderr is not a terminal. The bar is cleared when it is dropped.
+pub fn progress_bar() -> Option<ProgressBar> {
+    let bar = || ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    std::io::stderr().is_terminal().then(bar)
+}
+
+pub fn show_progress(bar: &ProgressBar, progress: &ProgressReply) {
     let template = match progress {
         ProgressReply { activity: None, .. } => "{spinner} waiting for the daemon",
         ProgressReply { total: None, .. } => "{spinner} {msg}: {human_pos} files",

@@ -10,11 +10,13 @@ use ckpt_api::{
 use super::changes::{self, with_reason};
 use super::checkpoint::{show_cause, title};
 use super::plan::{Planned, item_limit, show_warnings};
-use super::{Out, short};
+use super::{Out, PLAIN, short, time};
 
 impl Planned for RestoreReply {
     fn question(&self) -> Option<String> {
-        (!self.plan.is_empty() || self.is_blocked())
+        // A new worktree holds nothing that could be lost.
+        let replaces_files = !self.plan.is_empty() && !self.plan.makes_worktree;
+        (replaces_files || self.is_blocked())
             .then(|| "Go ahead? What is overwritten or deleted is saved first.".into())
     }
 
@@ -29,12 +31,12 @@ impl Planned for RestoreReply {
 
     fn show_plan(&self, out: &mut Out, in_full: bool) {
         let plan = &self.plan;
-        let limit = item_limit(in_full);
         let target = title(out, &plan.target);
+        if let Some(what) = &plan.undoes {
+            let when = time::ago(plan.target.created_at).replace("now", "just now");
+            out.line(format!("Undoing what was done {when}: {}", escape(what)));
+        }
         if let Some(revert) = &plan.revert {
-            let session = revert.session.as_ref().map(|id| {
-                format!("session {} ({})", escape(short(id)), count(revert.steps, "step"))
-            });
             let verb = if self.question().is_some() {
                 "Taking back"
             } else if !revert.unattributed.is_empty() {
@@ -42,10 +44,13 @@ impl Planned for RestoreReply {
             } else {
                 "There is nothing left to take back of"
             };
-            out.line(format!("{verb} {}", session.unwrap_or(target)));
-            if revert.session.is_none() {
+            out.line(format!("{verb} {}", reverted(out, plan, revert)));
+            let is_one_step = revert.session.is_none() && revert.since.is_none();
+            if is_one_step || (revert.turn.is_some() && revert.turn == plan.target.turn) {
                 show_cause(out, &plan.target);
             }
+        } else if plan.makes_worktree {
+            out.line(format!("A new worktree with {target}, in {}", plan.into));
         } else if plan.is_empty() && plan.left_alone.iter().any(is_restored_if_named) {
             out.line(format!("Only files that are not safe to replace differ from {target}."));
         } else if plan.is_empty() {
@@ -55,46 +60,7 @@ impl Planned for RestoreReply {
         } else {
             out.line(format!("Back to {target}, in {}", plan.into));
         }
-        out.section("Files:", &plan.changes, limit, change_line);
-        let heading = "Edited since the restore (the safety checkpoint keeps those edits):";
-        out.list(heading, &plan.edited_since, limit);
-        out.list("Git's index returns to what was staged, for:", &plan.index, limit);
-        let operation = escape(plan.operation.as_deref().unwrap_or("merge"));
-        match plan.merging {
-            Some(true) => out.line(format!("The {operation} that was in progress is resumed.")),
-            Some(false) => out.line(format!("The {operation} in progress is set aside.")),
-            None => {}
-        }
-        if let Some(head) = &plan.head {
-            out.line(format!("HEAD moves from {} to {}.", head.from, head.to));
-            for branch in &head.branches {
-                let from = branch.from.as_deref().map(short_commit);
-                let to = branch.to.as_deref().map(short_commit);
-                let what = match (from, to) {
-                    (Some(from), Some(to)) => format!(
-                        "is reset from {from} to {to}; commits that only it had stay in the reflog"
-                    ),
-                    (_, Some(to)) => format!("is created at {to}"),
-                    (_, None) => "is deleted".into(),
-                };
-                out.line(format!("The branch {} {what}.", escape(&branch.name)));
-            }
-        }
-        for repo in &plan.rebuilt {
-            let dir = if repo.path.path == "." { String::new() } else { format!("{}/", repo.path) };
-            out.line(format!(
-                "{dir}.git is rebuilt with its branches, tags and stashes, on {}.",
-                repo.git
-            ));
-        }
-        if let Some(task) = &plan.note {
-            out.line(format!("Its note and to-dos become the current ones: {}", escape(task)));
-        }
-        if let Some(revert) = &plan.revert {
-            show_conflicts(out, revert, limit);
-        }
-        show_left_alone(out, plan, &plan.left_alone, limit);
-        show_warnings(out, &plan.warnings);
+        show_changes(out, plan, in_full);
     }
 
     fn show_differences(&self, out: &mut Out, approved: &Self) {
@@ -116,16 +82,84 @@ impl Planned for RestoreReply {
         match &self.safety {
             Some(safety) => {
                 let id = out.short_id(&safety.id);
-                out.line(format!(
-                    "{done} The state before is checkpoint {id}; `ckptctl undo` returns to it."
-                ));
+                out.line(done);
+                out.line(format!("The state before is checkpoint {id}; `ckptctl undo` returns to it."));
             }
+            None if self.applied && self.plan.makes_worktree => out.paragraph(
+                PLAIN,
+                "Done. The worktree has a detached HEAD, and is watched. `ckptctl restore ID` takes one of its checkpoints here, and `git worktree remove` deletes it.",
+            ),
             None if self.applied => out.line(done),
             None if self.plan.revert.is_some() => {}
-            None if self.plan.left_alone.is_empty() => out.line("`ckptctl list` shows the earlier checkpoints."),
+            None if self.plan.left_alone.is_empty() => out.paragraph(PLAIN, "`ckptctl restore 'latest^'` takes back the last change, and `ckptctl list` shows the earlier checkpoints."),
             None => out.line("`ckptctl cat REF PATH` and `ckptctl restore REF --to DIR` can get anything that a checkpoint holds."),
         }
     }
+}
+
+/// What a revert takes back.
+fn reverted(out: &Out, plan: &RestorePlan, revert: &RevertFacts) -> String {
+    match (&revert.session, &revert.since) {
+        (Some(session), _) => {
+            let turn = revert.turn.map(|turn| format!("turn {turn} of ")).unwrap_or_default();
+            format!("{turn}session {} ({})", escape(short(session)), count(revert.steps, "step"))
+        }
+        (None, Some(since)) => {
+            format!(
+                "the steps after {}, up to {}",
+                out.short_id(since),
+                out.short_id(&plan.target.id)
+            )
+        }
+        (None, None) => title(out, &plan.target),
+    }
+}
+
+/// All of a plan below its heading.
+pub(super) fn show_changes(out: &mut Out, plan: &RestorePlan, in_full: bool) {
+    let limit = item_limit(in_full);
+    if !plan.makes_worktree {
+        out.section("Files:", &plan.changes, limit, change_line);
+    }
+    let heading = "Edited since the restore (the safety checkpoint keeps those edits):";
+    out.list(heading, &plan.edited_since, limit);
+    out.list("Git's index returns to what was staged, for:", &plan.index, limit);
+    let operation = escape(plan.operation.as_deref().unwrap_or("merge"));
+    match plan.merging {
+        Some(true) => out.line(format!("The {operation} that was in progress is resumed.")),
+        Some(false) => out.line(format!("The {operation} in progress is set aside.")),
+        None => {}
+    }
+    if let Some(head) = &plan.head {
+        out.line(format!("HEAD moves from {} to {}.", head.from, head.to));
+        for branch in &head.branches {
+            let from = branch.from.as_deref().map(short_commit);
+            let to = branch.to.as_deref().map(short_commit);
+            let what = match (from, to) {
+                (Some(from), Some(to)) => format!(
+                    "is reset from {from} to {to}; commits that only it had stay in the reflog"
+                ),
+                (_, Some(to)) => format!("is created at {to}"),
+                (_, None) => "is deleted".into(),
+            };
+            out.line(format!("The branch {} {what}.", escape(&branch.name)));
+        }
+    }
+    for repo in &plan.rebuilt {
+        let dir = if repo.path.path == "." { String::new() } else { format!("{}/", repo.path) };
+        out.line(format!(
+            "{dir}.git is rebuilt with its branches, tags and stashes, on {}.",
+            repo.git
+        ));
+    }
+    if let Some(task) = &plan.note {
+        out.line(format!("Its note and to-dos become the current ones: {}", escape(task)));
+    }
+    if let Some(revert) = &plan.revert {
+        show_conflicts(out, revert, limit);
+    }
+    show_left_alone(out, plan, &plan.left_alone, limit);
+    show_warnings(out, &plan.warnings);
 }
 
 fn show_left_alone(out: &mut Out, plan: &RestorePlan, paths: &[Skipped], limit: usize) {
@@ -147,12 +181,19 @@ fn command_to_force(plan: &RestorePlan, path: &WirePath) -> String {
     let root = Path::new(&plan.target.repo.root.path);
     let file = root.join(&path.path);
     let cwd = std::env::current_dir().unwrap_or_default();
+    let facts = plan.revert.clone().unwrap_or_default();
+    let turn = facts.turn.map(|turn| turn.to_string());
+    let range = format!("{}..{}", short(&facts.since.unwrap_or_default()), short(&plan.target.id));
     let mut words = vec!["ckptctl"];
     if !cwd.starts_with(root) {
         words.extend(["-C", &plan.target.repo.root.path]);
     }
     match &plan.revert {
-        Some(RevertFacts { session: Some(id), .. }) => words.extend(["revert", "--session", id]),
+        Some(RevertFacts { session: Some(id), .. }) => {
+            words.extend(["revert", "--session", id]);
+            words.extend(turn.iter().flat_map(|turn| ["--turn", turn]));
+        }
+        Some(RevertFacts { since: Some(_), .. }) => words.extend(["revert", &range]),
         Some(_) => words.extend(["revert", short(&plan.target.id)]),
         None => words.extend(["restore", short(&plan.target.id)]),
     }
@@ -184,6 +225,6 @@ fn show_conflicts(out: &mut Out, revert: &RevertFacts, limit: usize) {
         false => "Conflicts, so nothing is written without --markers:",
     };
     out.section(heading, &revert.conflicts, limit, line);
-    let heading = "Not known to be this session's, and left as they are:";
+    let heading = "Changed perhaps by this session, but that is not known, so left as they are:";
     out.section(heading, &revert.unattributed, limit, line);
 }

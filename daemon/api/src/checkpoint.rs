@@ -18,7 +18,10 @@ wire! {
         /// `restore`.
         pub created_by: String,
         pub session: Option<String>,
-        /// The start of the prompt that an agent was working on.
+        /// The number of the session's prompt that the agent was working on, counted from 1.
+        #[serde(default)]
+        pub turn: Option<u64>,
+        /// The start of that prompt.
         pub prompt: Option<String>,
         /// The command that the agent had just run, or was about to run.
         pub command: Option<String>,
@@ -47,6 +50,10 @@ wire! {
         /// included in this one's.
         #[serde(default)]
         pub merged_steps: u64,
+        /// True if the parent was saved in the middle of one command's writes, and this holds more
+        /// of them. The two count as one step.
+        #[serde(default)]
+        pub continues_step: bool,
         /// The first few changes since the parent.
         pub changes: Vec<FileChange>,
         /// Files that kept changing while they were read.

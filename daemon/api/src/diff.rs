@@ -1,6 +1,6 @@
 //! Differences between two trees.
 
-use crate::{Place, WirePath};
+use crate::{Place, Snag, WirePath};
 
 wire! {
     #[derive(Copy)]
@@ -38,7 +38,7 @@ wire! {
     pub struct DiffRequest {
         #[serde(flatten)]
         pub place: Place,
-        /// A REF. The default is `latest`.
+        /// A REF, or a range `A..B`. The default is `latest`.
         pub from: Option<String>,
         /// A REF. The default is the current files.
         pub to: Option<String>,
@@ -63,6 +63,10 @@ wire! {
         /// True if the patches exceeded the size limit of a reply. The later files then have no
         /// patch.
         pub truncated: bool,
+        /// For a session or a turn: the changes that are left out, because someone else may have
+        /// made them.
+        #[serde(default)]
+        pub unattributed: Vec<Snag>,
     }
 
     pub struct FileDiff {

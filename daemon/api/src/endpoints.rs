@@ -39,6 +39,21 @@ impl<Query> InRepo<Query> {
     }
 }
 
+/// A query together with the filters that it gained after its release.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Filtered<Query, Filter> {
+    #[serde(flatten)]
+    pub query: Query,
+    #[serde(flatten)]
+    pub filter: Filter,
+}
+
+impl<Query, Filter: Default> From<Query> for Filtered<Query, Filter> {
+    fn from(query: Query) -> Self {
+        Self { query, filter: Filter::default() }
+    }
+}
+
 /// Marks a reply that is a stream of bytes.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -71,7 +86,7 @@ pub const EVENT: Endpoint<EventRequest, Saved> = post("/v1/events");
 // Sessions and test runs
 
 /// Report what an agent or editor is doing.
-pub const HOOK: Endpoint<HookRequest, HookReply> = post("/v1/hooks");
+pub const HOOK: Endpoint<HookRequestV2, HookReply> = post("/v1/hooks");
 /// Capture the tree that a test run is about to test.
 pub const RUN_START: Endpoint<RunStart, Checkpoint> = post("/v1/runs/start");
 /// Record a test run's result, and label the tree if it passed.
@@ -80,6 +95,8 @@ pub const RUN_FINISH: Endpoint<RunFinish, RunReply> = post("/v1/runs/finish");
 pub const SESSIONS: Endpoint<InRepo<SessionsQuery>, SessionsReply> = get("/v1/sessions");
 /// Read one session's journal.
 pub const SESSION: Endpoint<InRepo<SessionQuery>, JournalReply> = get("/v1/session");
+/// List one session's turns.
+pub const TURNS: Endpoint<InRepo<TurnsQuery>, TurnsReply> = get("/v1/turns");
 
 // Notes
 
@@ -101,17 +118,24 @@ pub const WORK_NOTE: Endpoint<WorkNoteRequest, WorkNoteReply> = post("/v1/work/n
 // Reading history
 
 /// List checkpoints, newest first.
-pub const LIST: Endpoint<InRepo<ListQuery>, ListReply> = get("/v1/checkpoints");
+pub const LIST: Endpoint<InRepo<Filtered<ListQuery, ListFilter>>, ListReply> =
+    get("/v1/checkpoints");
 /// Show one checkpoint.
 pub const SHOW: Endpoint<InRepo<RefQuery>, ShowReply> = get("/v1/checkpoint");
 /// Read one file of a checkpoint.
 pub const FILE: Endpoint<FileRequest, RawBytes> = post("/v1/file");
 /// List the files that differ.
-pub const DIFF: Endpoint<DiffRequest, DiffReply> = post("/v1/diff");
+pub const DIFF: Endpoint<DiffRequestV2, DiffReply> = post("/v1/diff");
 /// Get a patch that `git apply` accepts.
-pub const PATCH: Endpoint<DiffRequest, RawBytes> = post("/v1/patch");
+pub const PATCH: Endpoint<DiffRequestV2, RawBytes> = post("/v1/patch");
 /// List the versions of a file or directory, newest first.
-pub const LOG: Endpoint<LogRequest, LogReply> = post("/v1/log");
+pub const LOG: Endpoint<LogRequestV2, LogReply> = post("/v1/log");
+/// List the files that checkpoints hold and that are gone now.
+pub const DELETED: Endpoint<DeletedRequest, DeletedReply> = post("/v1/deleted");
+/// Find lines in every version of every file. Each line of the reply is a [`SearchEvent`].
+pub const SEARCH: Endpoint<SearchRequest, RawBytes> = post("/v1/search");
+/// Name the step, the session and the prompt behind each line of a file.
+pub const BLAME: Endpoint<BlameRequest, BlameReply> = post("/v1/blame");
 /// Fill a directory with what a commit of a checkpoint would hold.
 pub const EXPORT: Endpoint<ExportRequest, ExportReply> = post("/v1/export");
 /// Follow checkpoints, restores and deletions as they happen.
@@ -120,11 +144,13 @@ pub const STREAM: Endpoint<(), EventStream> = get("/v1/stream");
 // Changing the work tree
 
 /// Plan or run a restore.
-pub const RESTORE: Endpoint<RestoreRequest, RestoreReply> = post("/v1/restore");
+pub const RESTORE: Endpoint<RestoreRequestV2, RestoreReply> = post("/v1/restore");
 /// Plan or run the reverse of the last restore.
 pub const UNDO: Endpoint<UndoRequest, RestoreReply> = post("/v1/undo");
-/// Plan or run a revert of one checkpoint's changes, or of one session's.
-pub const REVERT: Endpoint<RevertRequest, RestoreReply> = post("/v1/revert");
+/// Plan or run a revert of a step, a range, a turn or a session.
+pub const REVERT: Endpoint<RevertRequestV2, RestoreReply> = post("/v1/revert");
+/// Plan or run a rewind of the files and the conversation to just before a prompt.
+pub const REWIND: Endpoint<RewindRequest, RewindReply> = post("/v1/rewind");
 /// Plan or run the recovery of what git has lost.
 pub const RECOVER: Endpoint<RecoverRequest, RecoverReply> = post("/v1/recover");
 /// List the checkpoints to bisect, and keep them from being pruned.
@@ -153,6 +179,8 @@ pub const CHECK: Endpoint<CheckRequest, CheckReply> = post("/v1/check");
 
 /// Report on the store and the repos.
 pub const STATUS: Endpoint<Place, StatusReply> = get("/v1/status");
+/// Report what takes the store's space.
+pub const DISK: Endpoint<Place, DiskReply> = get("/v1/disk");
 /// Report the progress of a repo's current job.
 pub const PROGRESS: Endpoint<Place, ProgressReply> = get("/v1/progress");
 /// Say whether a path is protected.

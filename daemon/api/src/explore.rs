@@ -8,7 +8,8 @@ wire! {
     pub struct LogRequest {
         #[serde(flatten)]
         pub place: Place,
-        /// A file or a directory: absolute, or relative to the repo's root.
+        /// A file or a directory: absolute, or relative to the repo's root. The default is the
+        /// whole repo.
         pub file: WirePath,
         pub patch: bool,
         /// The default is 100, and the maximum 1000. A page has fewer versions if their patches are
@@ -29,6 +30,14 @@ wire! {
         pub checkpoint: Checkpoint,
         /// The agent whose tool call made the change. Null if it was made outside any tool call.
         pub agent: Option<String>,
+        /// That agent's session, and the turn and the prompt that the call was for. They can differ
+        /// from the checkpoint's own where two agents worked at once.
+        #[serde(default)]
+        pub session: Option<String>,
+        #[serde(default)]
+        pub turn: Option<u64>,
+        #[serde(default)]
+        pub prompt: Option<String>,
         /// Set if someone other than that agent may have made the change, and says why.
         pub doubt: Option<String>,
         pub files_changed: u64,
@@ -172,7 +181,8 @@ wire! {
         /// The first 100 saved files that contain the text. It stays in them until they are purged
         /// by path.
         pub files: Vec<TextHolder>,
-        /// Note files and follow-up records on disk that contain the text. They are not changed.
+        /// Note files, follow-up records and agents' own transcripts that contain the text. They are
+        /// not changed.
         pub files_on_disk: Vec<WirePath>,
         pub warnings: Vec<String>,
     }
@@ -211,7 +221,7 @@ wire! {
         pub place: Place,
         #[serde(flatten)]
         pub consent: Consent,
-        /// Give either this or `session`.
+        /// A REF, or a range `A..B`. Give either this or `session`.
         #[serde(rename = "ref")]
         pub reference: Option<String>,
         pub session: Option<String>,
@@ -226,6 +236,12 @@ wire! {
     #[derive(Default)]
     pub struct RevertFacts {
         pub session: Option<String>,
+        /// The turn of that session, if only one is reverted.
+        #[serde(default)]
+        pub turn: Option<u64>,
+        /// For a range: the id of the checkpoint that it starts after.
+        #[serde(default)]
+        pub since: Option<String>,
         /// How many steps are reverted.
         pub steps: u64,
         pub conflicts: Vec<Snag>,

@@ -47,8 +47,10 @@ mod dirs;
 pub mod endpoints;
 mod error;
 mod explore;
+mod extended;
 mod gap;
 mod history;
+mod hunk;
 mod kind;
 mod note;
 mod place;
@@ -56,11 +58,13 @@ mod recover;
 #[doc(hidden)]
 pub mod redact;
 mod restore;
+mod search;
 mod session;
 mod status;
 mod sudo;
 mod test_run;
 pub mod text;
+mod turn;
 
 pub use check::*;
 pub use checkpoint::*;
@@ -68,17 +72,21 @@ pub use diff::*;
 pub use dirs::*;
 pub use error::*;
 pub use explore::*;
+pub use extended::*;
 pub use gap::*;
 pub use history::*;
+pub use hunk::*;
 pub use kind::*;
 pub use note::*;
 pub use place::*;
 pub use recover::*;
 pub use restore::*;
+pub use search::*;
 pub use session::*;
 pub use status::*;
 pub use sudo::*;
 pub use test_run::*;
+pub use turn::*;
 
 /// The version of both `ckptd` and `ckptctl`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

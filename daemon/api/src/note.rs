@@ -137,11 +137,23 @@ wire! {
         pub stored: StoredNote,
         /// A derived note of the session that came after this note, if there was one.
         pub later: Option<StoredNote>,
+        /// Work by hand that came after these notes, if it was on another day or another branch.
+        #[serde(default)]
+        pub later_work: Option<LaterWork>,
         pub drift: Drift,
         /// The newest note of each other thread of work in the last week.
         pub others: Vec<StoredNote>,
         /// This reply as readable text, starting with the next action.
         pub text: String,
+    }
+
+    pub struct LaterWork {
+        /// The id of its last checkpoint.
+        pub checkpoint: String,
+        pub ended_at: DateTime<Utc>,
+        pub branch: Option<String>,
+        /// The first 30 files, starting with those that were changed last.
+        pub files: Vec<FileChange>,
     }
 
     /// What has changed since a note.

@@ -1,8 +1,8 @@
 //! Restoring and undoing.
 
 use crate::{
-    Checkpoint, Code, Error, FileChange, Head, NestedRepo, Place, Result, RevertFacts, Skipped,
-    WirePath,
+    Checkpoint, Code, Error, FileChange, Head, Hunk, NestedRepo, Place, Result, RevertFacts,
+    Skipped, WirePath,
 };
 
 wire! {
@@ -22,7 +22,9 @@ wire! {
         pub place: Place,
         #[serde(flatten)]
         pub consent: Consent,
-        #[serde(rename = "ref")]
+        /// If it is empty, each of `paths` gets its newest version that differs from what is there.
+        #[serde(rename = "ref", default)]
+        #[cfg_attr(feature = "openapi", schema(required = true))]
         pub reference: String,
         /// Restore only these. Each is absolute, or relative to the repo's root.
         #[serde(default)]
@@ -82,6 +84,16 @@ wire! {
         pub note: Option<String>,
         /// Set only for a revert. `target` is then the checkpoint of the step that is reverted.
         pub revert: Option<RevertFacts>,
+        /// Set only for an undo: what it reverses, such as `reverting 9f3a1c07`. That was done when
+        /// `target` was made.
+        #[serde(default)]
+        pub undoes: Option<String>,
+        /// Whether `into` becomes a new git worktree.
+        #[serde(default)]
+        pub makes_worktree: bool,
+        /// Filled in only if the request has `list_hunks`.
+        #[serde(default)]
+        pub hunks: Vec<Hunk>,
         pub warnings: Vec<String>,
     }
 
@@ -106,6 +118,7 @@ impl RestorePlan {
             && self.merging.is_none()
             && self.head.is_none()
             && self.rebuilt.is_empty()
+            && !self.makes_worktree
     }
 }
 

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use crate::{Checkpoint, FileChange, Place, RepoRef, TestResult};
+use crate::{Checkpoint, FileChange, Place, RepoRef, TestResult, WirePath};
 
 wire! {
     /// One event from an agent or editor, in a form that is the same for all of them.
@@ -21,8 +21,8 @@ wire! {
         /// When the sender stops waiting, in milliseconds since 1970. If the capture ends after
         /// this deadline the tool may have started, so it is stored as `auto`, not `pre-*`.
         pub deadline_ms: Option<i64>,
-        /// With `session-start`, asks for the current note as the reply's `context`, in at most
-        /// this many bytes.
+        /// Asks for a `context` in the reply, of at most this many bytes. After `session-start` that
+        /// is the current note. After `prompt` it says what was restored since the last one.
         pub context_bytes: Option<u32>,
         pub event: HookEvent,
     }
@@ -43,6 +43,8 @@ wire! {
         TurnEnd { reply: Option<String> },
         /// The files that have unsaved changes in an editor.
         Buffers { unsaved: Vec<String> },
+        /// A person saved this file in an editor, so the change is not that of a running tool call.
+        Saved { file: String },
         SessionEnd,
         /// The same as `POST /v1/events`, but with a deadline.
         Trigger { kind: String, message: Option<String> },
@@ -119,6 +121,10 @@ wire! {
         pub first_checkpoint: Option<String>,
         /// The commit at HEAD at the start of the session.
         pub first_commit: Option<String>,
+        /// The turns whose changes a restore, a revert or a rewind has taken back.
+        pub turns_taken_back: Vec<u64>,
+        /// How many of the journal's last restores the agent has not been told of.
+        pub untold_restores: u64,
     }
 
     pub struct SessionsReply {
@@ -135,6 +141,9 @@ wire! {
 
     pub struct JournalEntry {
         pub at: DateTime<Utc>,
+        /// For a prompt: the checkpoint of the files when it was sent.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub checkpoint: Option<String>,
         #[serde(flatten)]
         pub what: Happening,
     }
@@ -147,8 +156,22 @@ wire! {
         /// What the agent said at the end of a turn.
         Reply { text: String },
         Compact,
+        /// A restore, a revert, a rewind or an undo changed the files.
+        Restore(Box<RestoreNotice>),
         #[serde(other)]
         Other,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    pub struct RestoreNotice {
+        /// Such as `reverted turn 2 of session acb439ad`.
+        pub description: String,
+        pub files_changed: u64,
+        /// The first 100 changed files.
+        pub changes: Vec<FileChange>,
+        /// All the turns of this session that count as taken back afterwards.
+        pub turns_taken_back: Vec<u64>,
     }
 
     #[derive(Default)]
@@ -170,6 +193,9 @@ wire! {
         /// True if another session's tool ran at the same time, so that either may have made the
         /// changes.
         pub overlapped: bool,
+        /// The files that a person saved in an editor meanwhile. They are not among `changes`.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub saved_in_editor: Vec<WirePath>,
     }
 }
 

@@ -55,6 +55,10 @@ pub enum Error {
     RefTooFarBack { text: String },
     #[error("a checkpoint cannot be named `{name}`: {reason}")]
     InvalidName { name: String, reason: &'static str },
+    #[error("cannot search for that: {reason}")]
+    InvalidPattern { reason: String },
+    #[error("{path} is a directory, or a file that is not text")]
+    NotText { path: RelPath },
     #[error("the checkpoint does not hold {path}")]
     NotInCheckpoint { path: RelPath },
     #[error("{} has more than {limit} files; nothing was saved", root.display())]
@@ -82,6 +86,10 @@ pub enum Error {
     NotAnEmptyDirectory { path: PathBuf },
     #[error("nothing was changed: later edits conflict in {}", conflicts.join(", "))]
     RevertConflicts { conflicts: Vec<String> },
+    #[error("nothing was changed: a hunk that was chosen no longer applies")]
+    HunkGone,
+    #[error("no worktree can be made: {reason}")]
+    NoWorktree { reason: &'static str },
     #[error("{} exists; nothing was changed", lock.display())]
     IndexLocked { lock: PathBuf },
     #[error("a {operation} is in progress; nothing was changed")]
@@ -94,6 +102,8 @@ pub enum Error {
     GitChangedDuringRestore { change: String },
     #[error("the checkpoint is from {saved}, and you are on {current}")]
     OtherBranch { saved: Box<Head>, current: Box<Head> },
+    #[error("the checkpoint is from the branch {}, which has been deleted", escape(branch))]
+    BranchDeleted { branch: String },
     #[error("the restore would reset the branch {}, and you are on {current}", escape(branch))]
     WouldResetOtherBranch { branch: String, current: Box<Head> },
 }

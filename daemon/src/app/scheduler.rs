@@ -7,7 +7,7 @@ use ckpt_api::{Code, WatchMode, is_alive};
 use ckpt_core::history::Label;
 use ckpt_core::model::Origin;
 use ckpt_core::test_hooks;
-use ckpt_core::working_copy::Depth;
+use ckpt_core::working_copy::{Depth, is_command_running};
 
 use crate::error::Result;
 use crate::repos::reservations::work_tree_holder;
@@ -17,7 +17,7 @@ use crate::{process, sessions, test_runs};
 const UNWATCHED_SLEEP: Duration = Duration::from_secs(3600);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(300);
-const GIT_BUSY_RETRY: Duration = Duration::from_millis(100);
+const COMMAND_RETRY: Duration = Duration::from_millis(100);
 /// How often to check that the processes of sessions, test runs and bisects still exist.
 const LIVENESS_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -155,9 +155,13 @@ fn settle_time(repo: &LockedRepo<'_>, now: Instant) -> Option<Instant> {
     } else {
         edits.settled_at(triggers)
     };
-    // Nobody wants half a checkout back, so wait for git.
-    if settled <= now && git.is_some_and(|git| git.dirs.is_busy()) {
-        return Some((now + GIT_BUSY_RETRY).min(edits.overdue_at(triggers)));
+    // Nobody wants half a checkout or half a formatter's run back, so wait for the command.
+    let is_under_way = || {
+        git.is_some_and(|git| git.dirs.is_busy())
+            || (!ends_git_command && is_command_running(&repo.root, edits.first))
+    };
+    if settled <= now && is_under_way() {
+        return Some((now + COMMAND_RETRY).min(edits.overdue_at(triggers)));
     }
     Some(settled)
 }

@@ -99,6 +99,7 @@ fn save_all_repos(daemon: &Arc<Daemon>) {
             tracing::warn!("no last checkpoint in {}: {error}", repo.root().display());
         }
     });
+    crate::transcripts::copy_waiting(daemon);
     if let Err(error) = daemon.store.flush_log() {
         tracing::warn!("{error}");
     }

@@ -29,6 +29,7 @@ pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
         }
     }
     commits::copier::start(&daemon);
+    crate::transcripts::start_copier(&daemon);
     maintenance::thread::start(&daemon);
     Ok(daemon)
 }

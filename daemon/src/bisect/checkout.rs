@@ -13,7 +13,7 @@ use crate::restore::{MakePlan, Restore, run_in_reserved_work_tree};
 use crate::wire::ToWire;
 
 pub fn step(daemon: &Arc<Daemon>, request: BisectStep) -> Result<Checkpoint> {
-    resolve::ensure_startup_checkpoint_for(daemon, &request.place, [&request.checkpoint]);
+    resolve::update_latest_for(daemon, &request.place, [&request.checkpoint]);
     let repo = daemon.repo(&request.place)?;
     let target = resolve(daemon, &request.place, &request.checkpoint)?.own()?;
     let mut locked = repo.lock(daemon)?;

@@ -19,7 +19,7 @@ use crate::repos::resolve::{self, resolve};
 pub fn start(daemon: &Arc<Daemon>, request: BisectStart) -> Result<BisectRange> {
     let repo = daemon.repo(&request.place)?;
     let refs = request.good.iter().chain(&request.bad);
-    resolve::ensure_startup_checkpoint_for(daemon, &request.place, refs);
+    resolve::update_latest_for(daemon, &request.place, refs);
     let store = &daemon.store;
     // This keeps the states from being deleted until the reservation does.
     let _history_lock = repo.lock_history(daemon)?;

@@ -76,6 +76,13 @@ impl Evidence {
         Self { edits, ..Self::default() }
     }
 
+    /// Whether an agent's tool call changed a file. An agent's skips and TODOs are reported more
+    /// readily than a person's, who knows of their own.
+    pub fn is_agents_edit(&self, edit: &Edit) -> bool {
+        let path = edit.path.to_wire();
+        self.steps().flat_map(|step| &step.changes).any(|change| change.path == path)
+    }
+
     pub fn steps(&self) -> impl Iterator<Item = &ToolStep> {
         self.journal.iter().filter_map(|entry| match &entry.what {
             Happening::Step(step) => Some(&**step),

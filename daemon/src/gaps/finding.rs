@@ -18,7 +18,7 @@ pub struct Finding {
     pub identity: String,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Location {
     File(RelPath),
     /// Counted from 0.

@@ -21,7 +21,7 @@ use crate::wire::ToWire;
 const NOTES_SEARCHED: u32 = 20;
 
 pub fn export(daemon: &Arc<Daemon>, request: ExportRequest) -> Result<ExportReply> {
-    resolve::ensure_startup_checkpoint_for(daemon, &request.place, [&request.reference]);
+    resolve::update_latest_for(daemon, &request.place, [&request.reference]);
     let guard = &daemon.store.gc_guard();
     let to = resolve::directory(&request.to)?;
     let has_parent = || to.parent().is_some_and(|parent| parent.exists());

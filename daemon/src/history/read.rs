@@ -1,14 +1,12 @@
-//! Requests that list checkpoints, show one, or read one file of one.
+//! Requests that show a checkpoint, or read one of its files.
 
 use std::sync::Arc;
 
-use ckpt_api::{
-    Code, FileRequest, Kind, ListQuery, ListReply, NestedRepo, Place, RefQuery, ShowReply,
-};
+use ckpt_api::{Code, FileRequest, NestedRepo, Place, RefQuery, ShowReply};
 use ckpt_core::model::{
     self, Context, GitState, ObjectId, Record, RelPath, Scope, ShownChange, Staged,
 };
-use ckpt_core::store::{Filter, GcGuard};
+use ckpt_core::store::GcGuard;
 use ckpt_core::tree::{Trees, diff};
 
 use crate::error::{Error, Result};
@@ -16,42 +14,8 @@ use crate::repos::resolve::{self, Found, resolve};
 use crate::repos::{Daemon, paths};
 use crate::wire::{Sink, ToWire};
 
-const DEFAULT_LIMIT: u32 = 20;
-const MAX_LIMIT: u32 = 1000;
-
-pub fn list(daemon: &Arc<Daemon>, place: Place, query: ListQuery) -> Result<ListReply> {
-    let repo = if query.all_repos { None } else { Some(daemon.repo(&place)?) };
-    let mut session = query.session;
-    if let Some(repo) = &repo {
-        repo.ensure_startup_checkpoint(daemon);
-        if let Some(prefix) = &session
-            && let Some(row) = resolve::session(&daemon.store, &repo.id, prefix)?
-        {
-            session = Some(row.id);
-        }
-    }
-    let filter = Filter {
-        repo: repo.as_ref().map(|repo| &repo.id),
-        kind: query.kind.map(|kind| resolve::kind(&kind, &Kind::ALL)).transpose()?,
-        tag: query.tag.as_deref(),
-        session: session.as_deref(),
-        before: resolve::cursor(query.cursor.as_deref())?,
-        ..Filter::default()
-    };
-    let limit = query.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
-    let mut records = daemon.store.checkpoints(filter, limit + 1)?;
-    let has_more = records.len() > limit as usize;
-    records.truncate(limit as usize);
-    let to_wire =
-        |record: &Record| Ok(record.to_wire(daemon.registry.by_id(&record.repo.0)?.to_wire()));
-    Ok(ListReply {
-        next: records.last().filter(|_| has_more).map(|last| last.order.to_cursor()),
-        checkpoints: records.iter().map(to_wire).collect::<Result<_>>()?,
-    })
-}
-
 pub fn show(daemon: &Arc<Daemon>, place: Place, query: RefQuery) -> Result<ShowReply> {
-    resolve::ensure_startup_checkpoint_for(daemon, &place, [&query.reference]);
+    resolve::update_latest_for(daemon, &place, [&query.reference]);
     let guard = &daemon.store.gc_guard();
     let Found { record, owner, .. } = resolve(daemon, &place, &query.reference)?;
     let context: Context = guard.json(record.snapshot.context)?;
@@ -85,7 +49,7 @@ pub(super) fn git_state(guard: &GcGuard<'_>, record: &Record) -> Result<GitState
 
 /// Sends one file's bytes; for a symlink, its target.
 pub fn file(daemon: &Arc<Daemon>, request: FileRequest, sink: &mut Sink<'_>) -> Result<()> {
-    resolve::ensure_startup_checkpoint_for(daemon, &request.place, [&request.reference]);
+    resolve::update_latest_for(daemon, &request.place, [&request.reference]);
     let guard = daemon.store.gc_guard();
     let Found { record, here, owner } = resolve(daemon, &request.place, &request.reference)?;
     // The reader may be slow, and the checkpoint be pruned meanwhile.

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::history::log::log;
 use crate::repos::reservations::reserved_from;
 use crate::repos::{Daemon, LockedRepo, Repo, paths};
-use crate::{sessions, test_runs};
+use crate::{sessions, test_runs, transcripts};
 
 const COPY_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -55,6 +55,7 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
         repo.lock(daemon)?.checkpoint(Label::auto(Origin::Purge), Depth::Changes)?;
     }
     wait_for_copies(daemon, &repo)?;
+    transcripts::copy_all_tails(daemon, &repo)?;
     // This reads every saved commit, so it comes before the lock that hooks wait for.
     let guard = store.gc_guard();
     let mut commits = CommitPurge::plan(&guard, &history, &paths)?;
@@ -69,6 +70,9 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
         commits = CommitPurge::plan(&guard, &history, &paths)?;
     }
     warnings.extend(commit_warnings(&commits));
+    if store.transcript_bytes(&repo.id)? > 0 {
+        warnings.push("the kept transcripts of this repo's sessions may quote it, so they are dropped, and `rewind` can then take back only those sessions' files. The agents keep their own copies.".into());
+    }
 
     let batch = if request.consent.dry_run { store.hashing_only() } else { store.batch() };
     let purge = Purge::plan(&batch, &history, &paths)?;
@@ -94,6 +98,7 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
         // Wait for a stat cache that is being saved, or it would bring the path back afterwards.
         drop(repo.saving_stat_cache.lock());
         commits.apply(&guard, &daemon.stop.cancellation)?;
+        store.drop_transcript_texts(&history)?;
         purge.apply()?;
         test_runs::forget_captured_states(&mut locked);
         sessions::forget_captured_states(&mut locked);
@@ -188,7 +193,7 @@ fn other_name_warnings(daemon: &Arc<Daemon>, purge: &PurgeRequest, path: &RelPat
         limit: Some(u32::MAX),
         ..LogRequest::default()
     };
-    let Ok(reply) = log(daemon, query) else { return Vec::new() };
+    let Ok(reply) = log(daemon, query.into()) else { return Vec::new() };
     let mut names = BTreeSet::new();
     for file in reply.versions.into_iter().flat_map(|version| version.files) {
         if let Some(from) = file.change.from {

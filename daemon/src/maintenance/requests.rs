@@ -16,7 +16,7 @@ use crate::repos::{Daemon, Repo};
 use crate::wire::ToWire;
 
 pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
-    resolve::ensure_startup_checkpoint_for(daemon, &request.place, [&request.reference]);
+    resolve::update_latest_for(daemon, &request.place, [&request.reference]);
     let Found { record, owner, .. } = resolve(daemon, &request.place, &request.reference)?;
     let history_lock = owner.lock_history(daemon)?;
     let mut record = daemon.store.reload(&record)?;
@@ -28,7 +28,7 @@ pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
 }
 
 pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteReply> {
-    resolve::ensure_startup_checkpoint_for(daemon, &request.place, &request.refs);
+    resolve::update_latest_for(daemon, &request.place, &request.refs);
     let mut found = Vec::new();
     for reference in &request.refs {
         found.push(resolve(daemon, &request.place, reference)?);

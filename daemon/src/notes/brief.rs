@@ -4,7 +4,7 @@
 
 use chrono::{DateTime, Local, Utc};
 use ckpt_api::text::count;
-use ckpt_api::{Drift, Note, ResumeReply, StoredNote, TestResult};
+use ckpt_api::{Drift, LaterWork, Note, ResumeReply, StoredNote, TestResult};
 
 use super::field::{FIELDS, Field};
 use super::markdown::bullet_list;
@@ -30,7 +30,9 @@ pub fn test_outcome(test: &TestResult) -> String {
 /// The most important part comes first. If the text is over `max_bytes`, the longest parts are cut.
 pub fn brief(resume: &ResumeReply, max_bytes: usize) -> String {
     let mut note = resume.stored.note.clone();
-    let mut parts = take_fields(&mut note, &LEADING_FIELDS);
+    let mut parts =
+        Vec::from_iter(resume.later_work.as_ref().map(|work| later_work(work, &resume.stored)));
+    parts.extend(take_fields(&mut note, &LEADING_FIELDS));
     parts.push(format!("This is from {}.", origin(&resume.stored)));
     parts.push(drift(&resume.stored, &resume.drift));
     if let Some(later) = &resume.later {
@@ -46,6 +48,19 @@ pub fn brief(resume: &ResumeReply, max_bytes: usize) -> String {
     }
     let id = &resume.stored.checkpoint.id;
     fit(&parts, max_bytes, &format!("\n\n(Cut short. `ckptctl resume {id:.8}` prints all of it.)"))
+}
+
+fn later_work(work: &LaterWork, stored: &StoredNote) -> String {
+    let on = |branch: Option<&String>| branch.map(|name| format!(" on {name}")).unwrap_or_default();
+    let files: Vec<String> = work.files.iter().map(|file| file.path.to_string()).collect();
+    format!(
+        "The last work was done by hand{}, until {} (checkpoint {:.8}), and has no note. It changed {}.\n\nThe note below is from earlier work{}.",
+        on(work.branch.as_ref()),
+        work.ended_at.with_timezone(&Local).format("%A %F %H:%M"),
+        work.checkpoint,
+        files.join(", "),
+        on(stored.checkpoint.git.as_ref().and_then(|git| git.branch.as_ref())),
+    )
 }
 
 fn all_fields(mut note: Note) -> Vec<String> {

@@ -2,18 +2,20 @@
 
 use ckpt_api::{GitFacts, Kind, Note};
 use ckpt_core::clock;
-use ckpt_core::model::{NoteRow, SessionRow};
+use ckpt_core::model::{CheckpointId, NoteRow, Record, RelPath, SessionRow};
 use ckpt_core::store::Filter;
+use ckpt_core::tree::Trees;
 
 use super::content::slug;
 use super::files::NoteDirs;
+use super::kept_work::kept_work;
 use super::{derive, filed, threads};
 use crate::error::Result;
 use crate::repos::LockedRepo;
 use crate::sessions;
 
 const MAX_UNCOMMITTED: usize = 50;
-const MAX_JOURNAL_ENTRIES: u32 = 2000;
+const MAX_JOURNAL_ENTRIES: usize = 2000;
 const MAX_EARLIER_NOTES: u32 = 50;
 
 /// Looks in memory first, because an open session's stored row may be out of date.
@@ -72,21 +74,42 @@ fn tickets_filed_so_far(
 /// A note of what a session was seen to do. None if there is no session, or it changed no file.
 pub fn derive_note(repo: &LockedRepo<'_>, session: Option<&SessionRow>) -> Result<Option<Note>> {
     let Some(session) = session else { return Ok(None) };
+    let journal = repo.store.journal(repo.id, &session.id, u32::MAX)?;
+    let kept = kept_work(&session.state, journal, |path| is_as_at_start(repo, session, path));
     let last_test = repo.store.test_runs(repo.id, 1)?.pop().map(|(_, run)| run);
-    let last_test = last_test.filter(|run| run.at >= session.started_at);
+    let last_test =
+        last_test.filter(|run| run.at >= session.started_at && !kept.last_turn_was_taken_back);
     let open = sessions::open_sessions(repo).map(|open| &open.row);
     let all = open.filter(|row| row.id != session.id).chain([session]);
     let unsaved = all.flat_map(|row| row.state.unsaved_buffers.clone()).collect();
-    let journal = repo.store.journal(repo.id, &session.id, MAX_JOURNAL_ENTRIES)?;
-    let Some(mut note) = derive::derive(&session.state, &journal, last_test.as_ref(), unsaved)
-    else {
+    let journal = &kept.journal[kept.journal.len().saturating_sub(MAX_JOURNAL_ENTRIES)..];
+    let Some(mut note) = derive::derive(&kept.state, journal, last_test.as_ref(), unsaved) else {
         return Ok(None);
     };
     let mut earlier = repo.store.notes(repo.id, MAX_EARLIER_NOTES)?;
     earlier.retain(|row| row.record.created_at <= session.started_at);
-    if let Some(resumed) = threads::choose(&earlier, None) {
+    // An editor has no task, so it does not carry on an agent's.
+    let is_agent = session.state.prompts > 0 || session.state.steps > 0;
+    if let Some(resumed) = threads::choose(&earlier, None).filter(|_| is_agent) {
         let resumed = resumed.later.unwrap_or(resumed.current);
-        derive::carry_over(&mut note, &session.state, &resumed.note);
+        derive::carry_over(&mut note, &kept.state, &resumed.note);
+    }
+    if !is_agent {
+        note.topic = Some(format!("Edits in {}", session.agent));
     }
     Ok(Some(note))
+}
+
+/// Whether a file is as it was when the session began. It is false if that cannot be read.
+fn is_as_at_start(repo: &LockedRepo<'_>, session: &SessionRow, path: &str) -> bool {
+    let guard = repo.store.gc_guard();
+    let compare = || {
+        let first = CheckpointId(session.state.first_checkpoint.clone()?);
+        let first = guard.checkpoint(&first).ok()??;
+        let newest = guard.newest(Filter::repo(repo.id)).ok()??;
+        let entry =
+            |record: &Record| guard.entry_at(record.snapshot.tree, &RelPath::new(path)).ok();
+        Some(entry(&first)? == entry(&newest)?)
+    };
+    compare() == Some(true)
 }

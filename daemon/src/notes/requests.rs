@@ -132,7 +132,7 @@ fn find_named(
             return Ok((repo, Some(row)));
         }
     }
-    resolve::ensure_startup_checkpoint_for(daemon, place, [reference]);
+    resolve::update_latest_for(daemon, place, [reference]);
     let Found { record, owner, .. } = resolve(daemon, place, reference)?;
     let Some(row) = daemon.store.note(&record.id)? else {
         let message = format!("checkpoint {} has no note", record.short_id());

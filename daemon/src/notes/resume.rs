@@ -6,6 +6,7 @@ use ckpt_core::model::{CheckpointId, NoteRow, Record, ShownChange, show};
 use super::brief::brief;
 use super::current_tree::CurrentTree;
 use super::import::import;
+use super::later_work::later_work;
 use super::threads::{self, Threads};
 use crate::error::Result;
 use crate::repos::LockedRepo;
@@ -29,10 +30,14 @@ pub fn resume(
     };
     let Some(Threads { current, later, others }) = chosen else { return Ok(None) };
     let drift = drift(repo, &current.record)?;
+    let newest_note = later.unwrap_or(current);
+    let is_chosen = named.is_some() || current.restored;
+    let later_work = if is_chosen { None } else { later_work(repo.store, &newest_note.record)? };
     let to_wire = |row: &NoteRow| row.to_wire(repo.repo.to_wire());
     let mut reply = ResumeReply {
         stored: to_wire(current),
         later: later.map(to_wire),
+        later_work,
         drift,
         others: others.into_iter().map(to_wire).collect(),
         text: String::new(),

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use ckpt_api::{Kind, Note, redact};
 use ckpt_core::history::{Committed, Label};
-use ckpt_core::model::{NoteRow, ObjectId, Origin, Record};
+use ckpt_core::model::{NoteRow, ObjectId, Origin, Record, SessionRow};
 use ckpt_core::working_copy::Depth;
 
 use super::content::slug;
 use super::facts::{add_facts, derive_note, find_session};
+use super::filed;
+use super::threads::MAX_CANDIDATES;
 use crate::error::Result;
 use crate::repos::LockedRepo;
 
@@ -64,6 +66,26 @@ pub fn after_commit(repo: &LockedRepo<'_>, committed: &Committed) -> Result<()> 
         }
     }
     Ok(())
+}
+
+/// Brings a session's newest derived note up to date, after a restore has taken back some of its
+/// work or brought that back.
+pub fn derive_again(repo: &LockedRepo<'_>, session: &SessionRow) -> Result<()> {
+    let mut notes = repo.store.notes(repo.id, MAX_CANDIDATES)?;
+    notes.retain(|row| row.derived && row.record.session.as_ref() == Some(&session.id));
+    let newest = notes.into_iter().max_by_key(|row| row.record.order);
+    // A note that a restore has made current describes the state that was restored.
+    let Some(mut row) = newest.filter(|row| !row.restored) else { return Ok(()) };
+    let derived = derive_note(repo, Some(session))?.unwrap_or_else(|| Note {
+        status: Some("All of this session's changes have been taken back.".into()),
+        ..Note::default()
+    });
+    let tickets = filed::listed(&row.note);
+    let Note { git, time, session_length, done, .. } = row.note;
+    let topic = derived.task.as_deref().map(slug);
+    row.note = Note { git, time, session_length, done, topic, ..derived };
+    filed::add(&mut row.note, tickets);
+    Ok(repo.store.amend_note(&row, None)?)
 }
 
 fn put_derived(repo: &LockedRepo<'_>, record: Record, note: Note) -> Result<NoteRow> {

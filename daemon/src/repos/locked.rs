@@ -87,6 +87,7 @@ impl<'a> LockedRepo<'a> {
                 copies: Some(services.copies.clone()),
                 max_store_size: settings.config.retention.max_store_size,
             });
+            state.history.settle = settings.config.triggers.settle;
             state.configured_with = Some((root.clone(), settings.clone()));
         }
         LOCKED_REPOS.set(LOCKED_REPOS.get() + 1);

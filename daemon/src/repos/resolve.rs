@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chrono::Local;
+use chrono::{DateTime, Local, Utc};
 use ckpt_api::{Code, Kind, Place, WirePath, text};
 use ckpt_core::history::Label;
 use ckpt_core::history::reference::{self, Base, Reference, Step};
+use ckpt_core::history::time::{self, DayMeans};
 use ckpt_core::model::{Order, Origin, Record, RepoId, SessionRow};
 use ckpt_core::store::{Filter, Store};
 use ckpt_core::working_copy::Depth;
@@ -19,6 +20,8 @@ use crate::error::{Error, Result};
 /// How many of the newest names are searched for one that resembles a misspelt REF.
 const NAMES_SEARCHED: u32 = 200;
 const MAX_SESSIONS_LISTED: u32 = 10;
+/// A shorter REF is not taken for the start of a session's id.
+const MIN_SESSION_PREFIX: usize = 4;
 
 pub struct Found {
     pub record: Record,
@@ -45,28 +48,56 @@ fn parse(text: &str) -> Result<Reference> {
     Ok(reference::parse(text, &clock::now().with_timezone(&Local))?)
 }
 
-/// Brings `latest` up to date if one of these REFs is based on it: makes the start-up checkpoint if
-/// that is still due, and for `latest^` saves the changes that have not settled.
+/// Brings `latest` up to date if one of these REFs or ranges is based on it: makes the start-up
+/// checkpoint if that is still due, and for `latest^` saves the changes that have not settled.
 /// A request calls this before [`resolve`], and before it locks the repo.
-pub fn ensure_startup_checkpoint_for(
+pub fn update_latest_for(
     daemon: &Arc<Daemon>,
     place: &Place,
     refs: impl IntoIterator<Item: AsRef<str>>,
 ) {
-    // `resolve` reports a REF or a place that is not valid.
-    let mut refs: Vec<Reference> =
-        refs.into_iter().filter_map(|text| parse(text.as_ref()).ok()).collect();
-    refs.retain(|reference| reference.base == Base::Latest);
-    if !refs.is_empty()
+    let mut parsed = Vec::new();
+    for text in refs {
+        // `resolve` reports a REF or a place that is not valid.
+        parsed.extend(text.as_ref().split("..").filter_map(|part| parse(part).ok()));
+    }
+    parsed.retain(|reference| reference.base == Base::Latest);
+    if !parsed.is_empty()
         && let Ok(repo) = daemon.repo(place)
     {
         repo.ensure_startup_checkpoint(daemon);
-        if repo.is_watched() && refs.iter().any(|it| it.steps.contains(&Step::BeforeLastChange)) {
-            // History stays readable even if nothing can be saved. The scheduler reports why.
-            let label = Label::auto(Origin::Settle);
-            let _ = repo.lock(daemon).and_then(|mut repo| repo.checkpoint(label, Depth::Quick));
+        if parsed.iter().any(|reference| reference.steps.contains(&Step::BeforeLastChange)) {
+            save_unsettled_edits(daemon, &repo);
         }
     }
+}
+
+/// Makes the history end with the files as they are now. Call it before locking the repo.
+pub fn save_unsettled_edits(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
+    if repo.is_watched() {
+        // History stays readable even if nothing can be saved. The scheduler reports why.
+        let label = Label::auto(Origin::Lookup);
+        let _ = repo.lock(daemon).and_then(|mut repo| repo.checkpoint(label, Depth::Quick));
+    }
+}
+
+/// The two REFs of a range `A..B`. `B` is None if it is left out. A name that holds `..` is no range.
+pub fn split_range<'a>(
+    daemon: &Arc<Daemon>,
+    place: &Place,
+    text: &'a str,
+) -> Option<(&'a str, Option<&'a str>)> {
+    let (from, to) = text.split_once("..").filter(|_| resolve(daemon, place, text).is_err())?;
+    Some((from, Some(to).filter(|to| !to.is_empty())))
+}
+
+/// The moment that a `--since` names. A day means its start.
+pub fn since_time(text: &str) -> Result<DateTime<Utc>> {
+    let now = clock::now().with_timezone(&Local);
+    time::parse(text.trim().trim_start_matches('@'), &now, DayMeans::Start).ok_or_else(|| {
+        let hint = "Give one such as `30m`, `2d`, `9am`, `yesterday`, `friday` or `2026-12-25`.";
+        Error::new(Code::BadRequest, format!("`{text}` is not a time"), hint)
+    })
 }
 
 /// Finds the checkpoint that a REF names. It does not lock the repo or add to its history.
@@ -100,6 +131,16 @@ fn unknown_ref(store: &Store, repo: &RepoId, reference: &Reference) -> Error {
         Base::Kind(kind) => format!("this repo has no {kind} checkpoint"),
         Base::Time(_) => format!("no checkpoint is as old as `{}`", reference.text),
         Base::Word(word) => {
+            if word.len() >= MIN_SESSION_PREFIX
+                && let Ok(Some(session)) = session(store, repo, word)
+            {
+                let message = format!("`{word}` is the id of a session, and not of a checkpoint");
+                let hint = format!(
+                    "`ckptctl diff --session {0}` shows what it changed, `ckptctl revert --session {0}` takes that back, and `ckptctl sessions {0}` shows its turns.",
+                    text::shell_word(&format!("{:.8}", session.id))
+                );
+                return Error::new(Code::UnknownRef, message, hint);
+            }
             if reference::id_prefix(word).is_some() {
                 hint += "If that was a checkpoint's id, it has been pruned or deleted. ";
             }

@@ -38,6 +38,9 @@ pub fn describe(repo: &Repo, plan: &RestorePlan, into: &Path) -> ckpt_api::Resto
         merging: None,
         operation: None,
         note: None,
+        undoes: None,
+        makes_worktree: false,
+        hunks: plan.hunks.clone(),
         revert: (!conflicts.is_empty()).then(|| RevertFacts { conflicts, ..Default::default() }),
         head: git.filter(|git| git.from != git.to).map(|git| HeadMove {
             from: git.from.clone(),
@@ -64,7 +67,7 @@ pub fn describe_in_work_tree(
     Ok(shown)
 }
 
-pub fn path_with_reason(path: &RelPath, why: &str) -> Snag {
+fn path_with_reason(path: &RelPath, why: &str) -> Snag {
     Snag { path: path.to_wire(), why: why.into() }
 }
 

@@ -1,155 +1,157 @@
-//! The revert request: finds the steps of the history to take back.
+//! The revert request: takes back a step, a range, a turn or a session, and keeps later edits.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use ckpt_api::text::count;
-use ckpt_api::{Code, Kind, RestoreReply, RevertRequest, Snag};
-use ckpt_core::model::{Record, RepoId, Scope, worth_showing};
+use ckpt_api::{Code, Consent, HunkChoice, RestoreReply, RevertRequestV2};
+use ckpt_core::model::{Record, Scope, SessionRow};
 use ckpt_core::restore::plan::{Planner, RevertStep};
 use ckpt_core::store::GcGuard;
-use ckpt_core::tree::{diff, require_paths};
 
-use super::reply::path_with_reason;
+use super::requests::check_choice;
 use super::run::{Restore, run};
 use crate::error::{Error, Result};
+use crate::history::selection::{Selection, Step};
 use crate::repos::resolve::{self, resolve};
-use crate::repos::{Daemon, paths};
-use crate::sessions::authorship::{Author, author};
-use crate::sessions::calls::{Calls, calls};
+use crate::repos::{Daemon, LockedRepo, paths};
+use crate::sessions::restores::TakenBack;
+use crate::sessions::turns::{session_or_newest, turn_number};
 
-/// What a revert takes back.
-struct Selection {
-    /// The checkpoint at the end of the newest step.
-    target: Record,
-    /// Newest first.
-    steps: Vec<RevertStep>,
-    session: Option<String>,
-    /// The changes that stay, because it is not certain that the session made them.
-    unattributed: Vec<Snag>,
-    warnings: Vec<String>,
+/// How to take a selection back.
+pub struct Revert<'a> {
+    pub scope: Scope,
+    pub markers: bool,
+    pub choice: &'a HunkChoice,
+    pub consent: &'a Consent,
 }
 
-pub fn revert(daemon: &Arc<Daemon>, request: RevertRequest) -> Result<RestoreReply> {
-    let repo = daemon.repo(&request.place)?;
+pub fn revert(daemon: &Arc<Daemon>, request: RevertRequestV2) -> Result<RestoreReply> {
+    let RevertRequestV2 { base, choice, turn } = &request;
+    check_choice(choice, base.consent.dry_run)?;
+    let place = &base.place;
+    let repo = daemon.repo(place)?;
+    repo.ensure_startup_checkpoint(daemon);
+    resolve::update_latest_for(daemon, place, &base.reference);
     let mut locked = repo.lock(daemon)?;
     let guard = &daemon.store.gc_guard();
-    // `latest` must include what changed while the daemon was stopped.
-    let _ = locked.ensure_startup_checkpoint();
-    let scope = paths::find_scope(guard, &repo, &request.paths)?;
-    let Selection { target, steps, session, unattributed, warnings } =
-        match (&request.reference, &request.session) {
-            (Some(reference), None) => {
-                let record = resolve(daemon, &request.place, reference)?.own()?;
-                select_checkpoint(guard, &record, &scope)?
+    let scope = paths::find_scope(guard, &repo, &base.paths)?;
+    let revert = Revert { scope, markers: base.markers, choice, consent: &base.consent };
+    let find = |reference| resolve(daemon, place, reference)?.own();
+
+    match (&base.reference, base.session.is_some() || turn.is_some()) {
+        (Some(reference), false) => match resolve::split_range(daemon, place, reference) {
+            Some((from, to)) => {
+                revert.range(&mut locked, guard, find(from)?, find(to.unwrap_or("latest"))?)
             }
-            (None, Some(prefix)) => {
-                let session = resolve::known_session(guard, &repo.id, prefix)?;
-                select_session(guard, &repo.id, &session.id, &scope)?
-            }
-            _ => {
-                let message = "a revert takes either a `ref` or a `session`";
-                return Err(Error::new(Code::BadRequest, message, "Give one of the two."));
-            }
+            None => revert.step(&mut locked, guard, &find(reference)?),
+        },
+        (None, true) => {
+            let session = session_or_newest(guard, &repo.id, base.session.as_deref())?;
+            let turn = turn.as_ref().map(|turn| turn_number(&session, turn)).transpose()?;
+            let turns = turn.map_or(0..=session.state.prompts, |turn| turn..=turn);
+            revert.turns(&mut locked, guard, &session, turns)
+        }
+        _ => {
+            let message = "a revert takes either a `ref`, or a `session` or a `turn`";
+            Err(Error::new(Code::BadRequest, message, "Give one of the two."))
+        }
+    }
+}
+
+impl Revert<'_> {
+    fn step(
+        &self,
+        repo: &mut LockedRepo<'_>,
+        guard: &GcGuard<'_>,
+        record: &Record,
+    ) -> Result<RestoreReply> {
+        let selection = Selection::of_checkpoint(guard, record, &self.scope)?;
+        let subject = selection.target.short_id().to_owned();
+        self.run(repo, guard, selection, &subject, TakenBack::SomeFiles)
+    }
+
+    fn range(
+        &self,
+        repo: &mut LockedRepo<'_>,
+        guard: &GcGuard<'_>,
+        from: Record,
+        to: Record,
+    ) -> Result<RestoreReply> {
+        let subject = format!("{}..{}", from.short_id(), to.short_id());
+        let since = from.id.0.clone();
+        let selection = Selection::of_range(guard, from, to, &self.scope)?;
+        let mut reply = self.run(repo, guard, selection, &subject, TakenBack::SomeFiles)?;
+        reply.plan.revert.get_or_insert_default().since = Some(since);
+        Ok(reply)
+    }
+
+    /// Takes back what a session changed in these turns. Turn 0 is what came before its first prompt.
+    pub fn turns(
+        &self,
+        repo: &mut LockedRepo<'_>,
+        guard: &GcGuard<'_>,
+        session: &SessionRow,
+        turns: RangeInclusive<u64>,
+    ) -> Result<RestoreReply> {
+        let is_whole = self.scope.is_whole() && !self.choice.is_used();
+        // Taking a turn back twice would conflict with what was taken back beside it.
+        let skipped: BTreeSet<u64> = turns
+            .clone()
+            .filter(|turn| is_whole && session.state.turns_taken_back.contains(turn))
+            .collect();
+        let is_wanted = |turn| turns.contains(&turn) && !skipped.contains(&turn);
+        let mut selection =
+            Selection::of_turns(guard, repo.id, &session.id, &is_wanted, &self.scope)?;
+        let numbers: Vec<String> =
+            skipped.iter().filter(|&&turn| turn > 0).map(u64::to_string).collect();
+        if !numbers.is_empty() {
+            selection.warnings.push(format!("already taken back: turn {}", numbers.join(", ")));
+        }
+
+        let (first, last) = (*turns.start(), *turns.end());
+        let subject = match first {
+            0 => format!("session {:.8}", session.id),
+            _ if first == last => format!("turn {first} of session {:.8}", session.id),
+            _ => format!("turns {first} to {last} of session {:.8}", session.id),
         };
-    let subject = match &session {
-        Some(session) => format!("session {session:.8}"),
-        None => target.short_id().into(),
-    };
-    let make_plan = |planner: Planner<'_>, target: &Record| {
-        planner.revert(target, &steps, &scope, request.markers)
-    };
-    let mut restore = Restore::new(&target, format!("before reverting {subject}"), &make_plan);
-    restore.after = format!("reverted {subject}");
-    let mut reply = run(&mut locked, &restore, &request.consent)?;
+        let taken_back = if is_whole {
+            TakenBack::Turns { session: &session.id, turns: turns.clone().collect() }
+        } else {
+            TakenBack::SomeFiles
+        };
+        let mut reply = self.run(repo, guard, selection, &subject, taken_back)?;
+        let facts = reply.plan.revert.get_or_insert_default();
+        facts.session = Some(session.id.clone());
+        facts.turn = (first > 0 && first == last).then_some(first);
+        Ok(reply)
+    }
 
-    reply.plan.warnings.splice(..0, warnings);
-    let facts = reply.plan.revert.get_or_insert_default();
-    facts.session = session;
-    facts.steps = steps.len() as u64;
-    facts.markers = request.markers;
-    facts.unattributed = unattributed;
-    Ok(reply)
-}
+    fn run(
+        &self,
+        repo: &mut LockedRepo<'_>,
+        guard: &GcGuard<'_>,
+        Selection { target, steps, unattributed, warnings }: Selection,
+        subject: &str,
+        taken_back: TakenBack<'_>,
+    ) -> Result<RestoreReply> {
+        let to_revert = |Step { before, after, scope }: Step| {
+            RevertStep::between(guard, &before, &after, scope)
+        };
+        let steps: Vec<RevertStep> = steps.into_iter().map(to_revert).collect::<Result<_, _>>()?;
+        let make_plan = |planner: Planner<'_>, target: &Record| {
+            planner.with_hunks(self.choice).revert(target, &steps, &self.scope, self.markers)
+        };
+        let mut restore = Restore::new(&target, format!("before reverting {subject}"), &make_plan);
+        restore.after = format!("reverted {subject}");
+        restore.taken_back = taken_back;
+        let mut reply = run(repo, &restore, self.consent)?;
 
-/// Selects the step that led to a checkpoint's files.
-fn select_checkpoint(guard: &GcGuard<'_>, record: &Record, scope: &Scope) -> Result<Selection> {
-    let asked = record.short_id();
-    let (Some(before), after) = guard.step_to(record)? else {
-        let message = format!("{asked} has the oldest files in the history, so no step led to it");
-        let hint = "Pick a later checkpoint from `ckptctl list --all`.";
-        return Err(Error::new(Code::NothingToUndo, message, hint));
-    };
-    require_paths(guard, scope, &[before.snapshot.tree, after.snapshot.tree])?;
-    let id = after.short_id();
-    let mut warnings = Vec::new();
-    if after.id != record.id {
-        warnings
-            .push(format!("{asked} changed no file, so this is the step that led to its files"));
+        reply.plan.warnings.splice(..0, warnings);
+        let facts = reply.plan.revert.get_or_insert_default();
+        facts.steps = steps.len() as u64;
+        facts.markers = self.markers;
+        facts.unattributed = unattributed;
+        Ok(reply)
     }
-    if after.details.step.merged > 0 {
-        let steps = count(after.details.step.merged + 1, "step");
-        warnings
-            .push(format!("pruning has merged {steps} into {id}, and all of them are taken back"));
-    }
-    let branch = |record: &Record| record.details.head.as_ref().map(|head| head.branch.clone());
-    if branch(&before) != branch(&after) {
-        warnings.push(format!(
-            "the step to {id} switched branches; only its changes to files are taken back"
-        ));
-    }
-    let steps = vec![RevertStep::between(guard, &before, &after, scope.clone())?];
-    Ok(Selection { target: after, steps, session: None, unattributed: Vec::new(), warnings })
-}
-
-/// Selects, from each step of the history, the changes that a session made.
-fn select_session(
-    guard: &GcGuard<'_>,
-    repo: &RepoId,
-    session: &str,
-    scope: &Scope,
-) -> Result<Selection> {
-    let history: Vec<Record> = guard.timeline(repo, None).collect::<Result<_, _>>()?;
-    let Calls { known: calls, lost } = calls(guard, repo, session)?;
-    let mut unattributed = BTreeMap::new();
-    for path in lost.into_iter().filter(|path| scope.covers(path)) {
-        unattributed.insert(path, "the checkpoints of that tool call are no longer in the history");
-    }
-    let is_labelled = |record: &Record| record.session.as_deref() == Some(session);
-    let mut steps = Vec::new();
-    let mut target = None;
-    for [after, before] in history.array_windows() {
-        let is_during_call =
-            calls.iter().any(|call| call.before < Some(after.order) && after.order <= call.after);
-        if !is_labelled(after) && !is_during_call {
-            continue;
-        }
-        let is_attributed = is_labelled(after) && after.kind == Kind::Auto;
-        let changes = diff(guard, Some(before.snapshot.tree), Some(after.snapshot.tree), scope)?;
-        let mut own = Vec::new();
-        for change in worth_showing(&changes).filter(|change| scope.covers(&change.path)) {
-            match author(&calls, after.order, is_attributed, &change.path) {
-                Author::Session => own.push(change.path.clone()),
-                Author::Unknown(why) => drop(unattributed.insert(change.path.clone(), why)),
-                Author::Other => {}
-            }
-        }
-        if !own.is_empty() {
-            let is_whole_step = own.len() == worth_showing(&changes).count();
-            let scope = if is_whole_step { scope.clone() } else { Scope(own) };
-            steps.push(RevertStep::between(guard, before, after, scope)?);
-            target.get_or_insert(after);
-        }
-    }
-    let target = target.or(history.iter().find(|record| is_labelled(record))).or(history.first());
-    let target = target.ok_or_else(|| {
-        Error::new(Code::NothingToUndo, "this repo has no checkpoints", "Run `ckptctl watch`.")
-    })?;
-    Ok(Selection {
-        target: target.clone(),
-        steps,
-        session: Some(session.into()),
-        unattributed: unattributed.iter().map(|(path, why)| path_with_reason(path, why)).collect(),
-        warnings: Vec::new(),
-    })
 }

@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::notes::{self, NoteDirs};
 use crate::repos::reservations::work_tree_holder;
 use crate::repos::{LockedRepo, identity};
+use crate::sessions::restores::{self, Restored, TakenBack};
 use crate::wire::ToWire;
 
 /// How many files may turn out to be changing, one attempt after another, before a restore gives up.
@@ -33,6 +34,7 @@ pub struct Restore<'a> {
     pub before: String,
     pub after: String,
     pub note: NoteChange<'a>,
+    pub taken_back: TakenBack<'a>,
 }
 
 /// Which note becomes the current one.
@@ -45,7 +47,14 @@ pub enum NoteChange<'a> {
 impl<'a> Restore<'a> {
     pub fn new(target: &'a Record, before: impl Into<String>, make_plan: MakePlan<'a>) -> Self {
         let after = format!("restored from {}", target.short_id());
-        Self { target, make_plan, before: before.into(), after, note: NoteChange::None }
+        Self {
+            target,
+            make_plan,
+            before: before.into(),
+            after,
+            note: NoteChange::None,
+            taken_back: TakenBack::SomeFiles,
+        }
     }
 }
 
@@ -67,7 +76,30 @@ pub fn run(
         let message = "a bisect is using this work tree; nothing was changed";
         return Err(Error::new(Code::Bisect, message, "Wait for it, or stop it with Ctrl-C."));
     }
-    run_in_reserved_work_tree(repo, restore, consent)
+    let mut reply = run_in_reserved_work_tree(repo, restore, consent)?;
+    // The restore has succeeded, so a failure here is only a warning.
+    if let Err(error) = tell_sessions(repo, restore, &reply) {
+        reply.plan.warnings.push(format!("the agents' sessions do not know of this: {error}"));
+    }
+    Ok(reply)
+}
+
+fn tell_sessions(
+    repo: &mut LockedRepo<'_>,
+    restore: &Restore<'_>,
+    reply: &RestoreReply,
+) -> Result<()> {
+    let Some(safety) = &reply.safety else { return Ok(()) };
+    let restored = Restored {
+        description: &restore.after,
+        changes: &reply.plan.changes,
+        taken_back: &restore.taken_back,
+        began_at: safety.created_at,
+    };
+    for session in restores::record(repo, &restored)? {
+        notes::derive_again(repo, &session)?;
+    }
+    Ok(())
 }
 
 /// Like [`run`], for the job that has reserved the work tree.

@@ -1,5 +1,6 @@
 //! HTTP on the Unix socket.
 
+mod openapi;
 mod reply;
 mod request;
 mod routes;

@@ -8,24 +8,24 @@ use axum::extract::State;
 use axum::http::{HeaderValue, Method, Uri};
 use axum::response::Response;
 use axum::routing::get;
-use ckpt_api::endpoints::{self, Endpoint, InRepo, RawBytes};
+use ckpt_api::endpoints::{self, Endpoint, Filtered, InRepo, RawBytes};
 use ckpt_api::*;
-use utoipa::openapi::{InfoBuilder, OpenApiBuilder};
+use utoipa::openapi::{ComponentsBuilder, InfoBuilder, OpenApiBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{reply, request, stream};
+use super::{openapi, reply, request, stream};
 use crate::commits::recover;
 use crate::error::Error;
 use crate::gaps::requests as gaps;
-use crate::history::{diff, export, log, read};
+use crate::history::{blame, deleted, diff, export, list, log, read, search};
 use crate::maintenance::{purge, purge_text, requests as history};
 use crate::notes::requests as notes;
 use crate::repos::{Daemon, save};
-use crate::restore::{requests as restore, revert};
+use crate::restore::{requests as restore, revert, rewind};
 use crate::sessions::requests as sessions;
 use crate::test_runs::requests as test_runs;
-use crate::{bisect, status};
+use crate::{bisect, disk_usage, status};
 
 /// `method ENDPOINT name(query...) [body] -> Reply = handler`
 ///
@@ -47,7 +47,9 @@ macro_rules! api {
 
         fn described() -> OpenApiRouter<Arc<Daemon>> {
             let info = InfoBuilder::new().title("ckptd").version(VERSION).description(Some("HTTP/1.1 on a Unix socket."));
-            OpenApiRouter::with_openapi(OpenApiBuilder::new().info(info).build())$(.routes(routes!($name)))*
+            // No route names this type, since it is a part of a streamed reply.
+            let components = ComponentsBuilder::new().schema_from::<SearchEvent>().schema_from::<SearchMatch>().schema_from::<SearchEnd>();
+            OpenApiRouter::with_openapi(OpenApiBuilder::new().info(info).components(Some(components.build())).build())$(.routes(routes!($name)))*
         }
     };
     (@handler $doc:literal, $method:ident $endpoint:ident $name:ident() [$body:ident: $Body:ident] -> RawBytes = $handler:path) => {
@@ -85,6 +87,7 @@ macro_rules! api {
     (@request) => { () };
     (@request $Request:ident) => { $Request };
     (@request Place $Query:ident) => { InRepo<$Query> };
+    (@request Place $Query:ident $Filter:ident) => { InRepo<Filtered<$Query, $Filter>> };
     (@get) => { endpoints::Method::Get };
     (@post) => { endpoints::Method::Post };
     (@delays_stop $daemon:ident) => { $daemon.stop.delay()? };
@@ -100,7 +103,7 @@ api! {
     /// Fire a trigger by name.
     post EVENT event() [body: EventRequest] -> Saved = save::event;
     /// Report what an agent or editor is doing.
-    post HOOK hook() [body: HookRequest] -> HookReply = sessions::hook;
+    post HOOK hook() [body: HookRequestV2] -> HookReply = sessions::hook;
     /// Capture the tree that a test run is about to test.
     post RUN_START run_start() [body: RunStart] -> Checkpoint = test_runs::start;
     /// Record a test run's result, and label the tree if it passed.
@@ -109,6 +112,8 @@ api! {
     get SESSIONS sessions(place: Place, query: SessionsQuery) -> SessionsReply = sessions::list;
     /// Read one session's journal.
     get SESSION session(place: Place, query: SessionQuery) -> JournalReply = sessions::journal;
+    /// List one session's turns.
+    get TURNS turns(place: Place, query: TurnsQuery) -> TurnsReply = sessions::turns;
     /// Write a note, with a checkpoint and a file.
     post NOTE_WRITE note_write() [body: NoteWrite] -> NoteWritten = notes::write;
     /// List notes, newest first.
@@ -124,25 +129,33 @@ api! {
     /// List filed tickets in that work's note. Where it has none, one is derived.
     post WORK_NOTE work_note() [body: WorkNoteRequest] -> WorkNoteReply = gaps::note;
     /// List checkpoints, newest first.
-    get LIST list(place: Place, query: ListQuery) -> ListReply = read::list;
+    get LIST list(place: Place, query: ListQuery, filter: ListFilter) -> ListReply = list::list;
     /// Show one checkpoint.
     get SHOW show(place: Place, query: RefQuery) -> ShowReply = read::show;
     /// Read one file of a checkpoint.
     post FILE file() [body: FileRequest] -> RawBytes = read::file;
     /// List the files that differ.
-    post DIFF diff() [body: DiffRequest] -> DiffReply = diff::diff;
+    post DIFF diff() [body: DiffRequestV2] -> DiffReply = diff::diff;
     /// Write a patch that `git apply` takes.
-    post PATCH patch() [body: DiffRequest] -> RawBytes = diff::patch;
+    post PATCH patch() [body: DiffRequestV2] -> RawBytes = diff::patch;
     /// Plan or run a restore.
-    post RESTORE restore() [body: RestoreRequest] -> RestoreReply = restore::restore, delays_stop;
+    post RESTORE restore() [body: RestoreRequestV2] -> RestoreReply = restore::restore, delays_stop;
     /// Plan or run the reverse of the last restore.
     post UNDO undo() [body: UndoRequest] -> RestoreReply = restore::undo, delays_stop;
-    /// Plan or run the taking back of one step, or of one session's.
-    post REVERT revert() [body: RevertRequest] -> RestoreReply = revert::revert, delays_stop;
+    /// Plan or run the taking back of a step, a range, a turn or a session.
+    post REVERT revert() [body: RevertRequestV2] -> RestoreReply = revert::revert, delays_stop;
+    /// Plan or run a rewind of the files and the conversation to just before a prompt.
+    post REWIND rewind() [body: RewindRequest] -> RewindReply = rewind::rewind, delays_stop;
     /// Plan or run the recovery of what git has lost.
     post RECOVER recover() [body: RecoverRequest] -> RecoverReply = recover::recover, delays_stop;
     /// List the versions of a file or directory, newest first.
-    post LOG log() [body: LogRequest] -> LogReply = log::log;
+    post LOG log() [body: LogRequestV2] -> LogReply = log::log;
+    /// List the files that checkpoints hold and that are gone now.
+    post DELETED deleted() [body: DeletedRequest] -> DeletedReply = deleted::deleted;
+    /// Find lines in every version of every file. Each line of the reply is a `SearchEvent`, as JSON.
+    post SEARCH search() [body: SearchRequest] -> RawBytes = search::search;
+    /// Name the step, the session and the prompt behind each line of a file.
+    post BLAME blame() [body: BlameRequest] -> BlameReply = blame::blame;
     /// List the states to bisect, and keep them from being pruned.
     post BISECT_START bisect_start() [body: BisectStart] -> BisectRange = bisect::start;
     /// Put one of those states in place.
@@ -165,6 +178,8 @@ api! {
     post CHECK check() [body: CheckRequest] -> CheckReply = crate::maintenance::check::check;
     /// Report on the store and the repos.
     get STATUS status(place: Place) -> StatusReply = status::status;
+    /// Report what takes the store's space.
+    get DISK disk(place: Place) -> DiskReply = disk_usage::disk;
     /// Report how far a repo's current job has come.
     get PROGRESS progress(place: Place) -> ProgressReply = status::progress;
     /// Say whether a path is protected.
@@ -183,7 +198,8 @@ pub fn router(daemon: Arc<Daemon>) -> Router {
     let describe = async move |uri: Uri, body: Body| {
         request::check_query(&uri, &[])?;
         request::no_body(body).await?;
-        Ok::<_, Error>(axum::Json(description))
+        let description = serde_json::to_value(&*description).map_err(Error::internal)?;
+        Ok::<_, Error>(axum::Json(openapi::with_released_names(description)))
     };
     let unknown = async |method: Method, uri: Uri| {
         let message = format!("ckptd {VERSION} has no route {method} {}", uri.path());

@@ -1,36 +1,139 @@
-//! A session's tool calls, placed in the history.
+//! Places sessions' tool calls in the history, so that a change can be traced to one.
 
-use ckpt_api::Happening;
-use ckpt_core::model::{RelPath, RepoId};
+use std::collections::HashMap;
+
+use ckpt_api::{Happening, Kind, ToolStep};
+use ckpt_core::model::{Order, Record, RelPath, RepoId, SessionRow};
 use ckpt_core::store::Store;
 
-use super::authorship::Call;
+use super::authorship::{Author, Call, author};
+use super::turns::{Turn, turns};
 use crate::error::Result;
 
-pub struct Calls {
-    pub known: Vec<Call>,
-    /// What the calls changed whose checkpoints have been pruned.
-    pub lost: Vec<RelPath>,
+/// A repo's tool calls. A session's journal is read when it is first needed.
+pub struct Calls<'a> {
+    store: &'a Store,
+    repo: &'a RepoId,
+    sessions: Vec<SessionRow>,
+    /// Each checkpoint's place, by its id.
+    orders: HashMap<String, Order>,
+    /// The turns of the sessions that have been read.
+    turns: HashMap<String, Vec<Turn>>,
+    known: Vec<Call>,
+    lost: Vec<LostChange>,
 }
 
-pub fn calls(store: &Store, repo: &RepoId, session: &str) -> Result<Calls> {
-    let order = store.orders(repo)?;
-    let mut calls = Calls { known: Vec::new(), lost: Vec::new() };
-    for entry in store.journal(repo, session, u32::MAX)? {
-        let Happening::Step(call) = entry.what else { continue };
-        let [before, after] =
-            [&call.before, &call.after].map(|id| order.get(id.as_deref()?).copied());
-        match after.filter(|_| before.is_some() == call.before.is_some()) {
-            Some(after) => {
-                let file = call.file.filter(|_| call.command.is_none()).map(RelPath::new);
-                calls.known.push(Call { before, after, file, overlapped: call.overlapped });
-            }
-            None => {
-                let paths =
-                    call.changes.iter().flat_map(|change| change.from.iter().chain([&change.path]));
-                calls.lost.extend(paths.map(|path| RelPath::new(&path.path)));
+/// A change of a call whose checkpoints have been pruned.
+pub struct LostChange {
+    pub session: String,
+    pub turn: u64,
+    pub path: RelPath,
+}
+
+/// Who made a change. All fields are None if no agent did.
+#[derive(Clone, Default)]
+pub struct Credit {
+    pub agent: Option<String>,
+    pub session: Option<String>,
+    pub turn: Option<u64>,
+    pub prompt: Option<String>,
+    /// Why it may have been someone else.
+    pub doubt: Option<String>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(store: &'a Store, repo: &'a RepoId) -> Result<Self> {
+        let mut sessions = store.sessions(repo, "", u32::MAX)?;
+        sessions.retain(|row| row.state.steps > 0 || row.state.prompts > 0);
+        let (orders, turns, known, lost) = Default::default();
+        Ok(Self { store, repo, sessions, orders, turns, known, lost })
+    }
+
+    /// Reads a session's journal, unless that has been done.
+    pub fn read(&mut self, session: &str) -> Result<()> {
+        if self.turns.contains_key(session) {
+            return Ok(());
+        }
+        if self.orders.is_empty() {
+            self.orders = self.store.orders(self.repo)?;
+        }
+        let turns = turns(self.store.journal(self.repo, session, u32::MAX)?);
+        for turn in &turns {
+            for entry in &turn.entries {
+                if let Happening::Step(step) = &entry.what {
+                    self.add(session, turn.number, step);
+                }
             }
         }
+        self.turns.insert(session.into(), turns);
+        Ok(())
     }
-    Ok(calls)
+
+    fn add(&mut self, session: &str, turn: u64, step: &ToolStep) {
+        let [before, after] =
+            [&step.before, &step.after].map(|id| self.orders.get(id.as_deref()?).copied());
+        let Some(after) = after.filter(|_| before.is_some() == step.before.is_some()) else {
+            let paths = step.changes.iter().flat_map(|it| it.from.iter().chain([&it.path]));
+            let lost = |path| LostChange { session: session.into(), turn, path };
+            self.lost.extend(paths.map(|path| lost(RelPath::new(&path.path))));
+            return;
+        };
+        self.known.push(Call {
+            session: session.into(),
+            turn,
+            before,
+            after,
+            file: step.file.as_ref().filter(|_| step.command.is_none()).map(RelPath::new),
+            command: step.command.clone(),
+            saved_in_editor: step.saved_in_editor.iter().map(|it| RelPath::new(&it.path)).collect(),
+            overlapped: step.overlapped,
+        });
+    }
+
+    /// The calls of the sessions that have been read.
+    pub fn known(&self) -> &[Call] {
+        &self.known
+    }
+
+    pub fn lost(&self) -> &[LostChange] {
+        &self.lost
+    }
+
+    /// Judges the change that a checkpoint made to a path.
+    pub fn author(&mut self, record: &Record, path: &RelPath) -> Result<Author<'_>> {
+        let was_active = |row: &&SessionRow| {
+            (row.started_at..=row.active_at).contains(&record.created_at)
+                && !self.turns.contains_key(&row.id)
+        };
+        let active = self.sessions.iter().filter(was_active).map(|row| row.id.clone());
+        for session in active.chain(record.session.clone()).collect::<Vec<_>>() {
+            self.read(&session)?;
+        }
+        let labelled = record.session.as_deref().filter(|_| record.kind == Kind::Auto);
+        Ok(author(&self.known, record.order, labelled, path))
+    }
+
+    /// Names the agent, the session and the prompt behind that change.
+    pub fn credit(&mut self, record: &Record, path: &RelPath) -> Result<Credit> {
+        let (call, doubt) = match self.author(record, path)? {
+            Author::NoAgent => return Ok(Credit::default()),
+            Author::Call(call) => (Some(call), None),
+            Author::Perhaps(calls, why) => (calls.first().copied(), Some(why.into())),
+        };
+        let (session, turn) = match call {
+            Some(call) => (Some(call.session.clone()), Some(call.turn).filter(|&turn| turn > 0)),
+            None => (record.session.clone(), record.details.turn),
+        };
+        let row = self.sessions.iter().find(|row| Some(&row.id) == session.as_ref());
+        let turns = session.as_ref().and_then(|session| self.turns.get(session));
+        let prompt = turns.into_iter().flatten().find(|it| Some(it.number) == turn);
+        let prompt = prompt.map(|turn| turn.prompt().to_owned());
+        Ok(Credit {
+            agent: row.map(|row| row.agent.clone()),
+            prompt: prompt.or_else(|| record.details.prompt.clone()),
+            session,
+            turn,
+            doubt,
+        })
+    }
 }

@@ -9,6 +9,7 @@ use ckpt_core::working_copy::Depth;
 
 use super::state::{
     MAX_ITEM_LENGTH, MAX_ITEMS, open_session, open_session_mut, session_label, store_session,
+    store_session_at,
 };
 use super::{lifecycle, tool_calls};
 use crate::bursts;
@@ -109,10 +110,18 @@ fn apply_event(
             // A call that was denied or interrupted has no event after it, and the edits since
             // then are the user's.
             session.calls.clear();
-            store_session(repo, id, happening)?;
-            let record = checkpoint_between_turns(repo)?;
+            let record = checkpoint_between_turns(repo);
+            // The prompt is recorded even if the files cannot be saved.
+            let checkpoint = record.as_ref().ok().map(|record| record.id.0.clone());
+            store_session_at(repo, id, happening, checkpoint)?;
+            let record = record?;
             set_in_turn(repo, id, true);
             record
+        }
+        HookEvent::Saved { file } => {
+            tool_calls::note_editor_save(repo, id, file, request)?;
+            store_session(repo, id, None)?;
+            return Ok(None);
         }
         HookEvent::TurnEnd { .. } => {
             store_session(repo, id, happening)?;

@@ -1,11 +1,12 @@
 //! Requests from hooks, and about sessions.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ckpt_api::{
-    Code, HookEvent, HookReply, HookRequest, JournalReply, Kind, Place, SessionQuery,
-    SessionsQuery, SessionsReply, redact,
+    Code, HookEvent, HookReply, HookRequest, HookRequestV2, JournalReply, Kind, Place,
+    SessionQuery, SessionsQuery, SessionsReply, TurnsQuery, TurnsReply, redact,
 };
 use ckpt_core::history::Label;
 use ckpt_core::model::Origin;
@@ -13,17 +14,20 @@ use ckpt_core::working_copy::Depth;
 
 use super::events::{checkpoint_by_deadline, handle_hook};
 use super::tool_calls::target_path;
+use super::turns::{self, Turn};
+use super::{open_session, restores};
 use crate::error::{Error, Result};
-use crate::repos::{Daemon, Repo, WatchCause, resolve};
-use crate::shell;
+use crate::repos::{Daemon, LockedRepo, Repo, WatchCause, resolve};
 use crate::wire::ToWire;
+use crate::{shell, transcripts};
 
 const MAX_ID: usize = 200;
 const MAX_ENTRIES: u32 = 5000;
 const MAX_COMMITS_WAIT: Duration = Duration::from_secs(30);
 const TIME_TO_ANSWER: Duration = Duration::from_millis(200);
 
-pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
+pub fn hook(daemon: &Arc<Daemon>, request: HookRequestV2) -> Result<HookReply> {
+    let HookRequestV2 { base: request, transcript } = request;
     let session = request.session.as_deref().filter(|id| (1..=MAX_ID).contains(&id.len()));
     let repo = repo_of_hook(daemon, &request)?;
     let record = match (&request.event, session) {
@@ -38,7 +42,14 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
             let mut locked = repo.lock(daemon)?;
             Some(checkpoint_by_deadline(&mut locked, label, Depth::Changes, request.deadline_ms)?)
         }
-        (_, Some(session)) => handle_hook(&mut repo.lock(daemon)?, session, &request)?,
+        (_, Some(session)) => {
+            let mut locked = repo.lock(daemon)?;
+            let handled = handle_hook(&mut locked, session, &request);
+            if let Some(file) = &transcript {
+                keep_transcript(&locked, session, file, &request);
+            }
+            handled?
+        }
         (_, None) => {
             let message = "the event has no `session`";
             let hint = "Give it an id of up to 200 bytes.";
@@ -48,13 +59,28 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequest) -> Result<HookReply> {
     if comes_before_destruction(daemon, &repo, &request.event) {
         daemon.wait_for_new_commits(&repo, time_to_wait(request.deadline_ms));
     }
-    let context = match request.context_bytes {
-        Some(max_bytes) if request.event == HookEvent::SessionStart => {
+    let context = match (&request.event, request.context_bytes, session) {
+        (HookEvent::SessionStart, Some(max_bytes), _) => {
             daemon.features.session_context(&mut repo.lock(daemon)?, session, max_bytes as usize)?
+        }
+        (HookEvent::Prompt { .. }, Some(max_bytes), Some(session)) => {
+            restores::take_untold(&mut repo.lock(daemon)?, session, max_bytes as usize)?
         }
         _ => None,
     };
     Ok(HookReply { checkpoint: record.map(|record| record.to_wire(repo.to_wire())), context })
+}
+
+/// Has the agent's transcript copied, at the events between turns.
+fn keep_transcript(repo: &LockedRepo<'_>, session: &str, file: &str, request: &HookRequest) {
+    let turn = match request.event {
+        HookEvent::Prompt { .. } => open_session(repo, session).map(|open| open.row.state.prompts),
+        HookEvent::TurnEnd { .. } | HookEvent::Compact | HookEvent::SessionEnd => None,
+        // At the start of a resumed session, Gemini CLI names a file that it then throws away.
+        _ => return,
+    };
+    let dir = request.place.absolute_path().unwrap_or_else(|_| repo.root.clone());
+    transcripts::keep(repo, &request.agent, session, file.as_ref(), dir, turn);
 }
 
 fn comes_before_destruction(daemon: &Daemon, repo: &Repo, event: &HookEvent) -> bool {
@@ -101,4 +127,26 @@ pub fn journal(daemon: &Arc<Daemon>, place: Place, query: SessionQuery) -> Resul
     let row = resolve::known_session(&daemon.store, &repo.id, &query.session)?;
     let journal = daemon.store.journal(&repo.id, &row.id, MAX_ENTRIES)?;
     Ok(JournalReply { journal, session: row.to_wire(repo.to_wire()) })
+}
+
+pub fn turns(daemon: &Arc<Daemon>, place: Place, query: TurnsQuery) -> Result<TurnsReply> {
+    let repo = daemon.repo(&place)?;
+    let row = turns::session_or_newest(&daemon.store, &repo.id, query.session.as_deref())?;
+    let to_wire = |turn: &Turn| {
+        let mut seen = HashSet::new();
+        let changes = turn.changes().filter(|change| seen.insert(&change.path.path));
+        Some(ckpt_api::Turn {
+            number: turn.number,
+            prompt: turn.prompt().into(),
+            reply: turn.reply().map(Into::into),
+            started_at: turn.entries.first()?.at,
+            before: turn.before().map(Into::into),
+            after: turn.steps().last().and_then(|step| step.after.clone()),
+            changes: changes.cloned().collect(),
+            taken_back: row.state.turns_taken_back.contains(&turn.number),
+        })
+    };
+    let all = turns::turns(daemon.store.journal(&repo.id, &row.id, u32::MAX)?);
+    let turns = all.iter().filter(|turn| turn.number > 0).filter_map(to_wire).collect();
+    Ok(TurnsReply { session: row.id, agent: row.agent, turns })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ckpt_api::{Code, HookRequest};
+use ckpt_api::{Code, HookRequestV2};
 
 use crate::error::Error;
 use crate::repos::Daemon;
@@ -17,7 +17,7 @@ const TIME_TO_RETRY: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub struct Spooled {
     file: PathBuf,
-    request: HookRequest,
+    request: HookRequestV2,
 }
 
 /// Reads the spool, and drops the files that will never parse.
@@ -42,7 +42,7 @@ pub fn read(dir: &Path) -> Vec<Spooled> {
 impl Spooled {
     /// Where the hook ran.
     pub fn directory(&self) -> String {
-        self.request.place.path.clone().unwrap_or_default()
+        self.request.base.place.path.clone().unwrap_or_default()
     }
 
     /// Runs the request, and only then deletes its file. To run one twice does no harm.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use ckpt_api::{Happening, HookEvent, JournalEntry, Kind, ToolCall, redact};
 use ckpt_core::history::Label;
-use ckpt_core::model::{Change, Origin, SessionRow};
+use ckpt_core::model::{Change, Origin, RelPath, SessionRow};
 use ckpt_core::working_copy::ObservedPaths;
 
 use crate::error::Result;
@@ -16,6 +16,7 @@ use crate::shell::TestCommand;
 /// The most characters in one item of a list, and the most items.
 pub(super) const MAX_ITEM_LENGTH: usize = 500;
 pub(super) const MAX_ITEMS: usize = 200;
+const DELETED: &str = " (deleted)";
 
 #[derive(Default)]
 pub(super) struct Sessions {
@@ -48,6 +49,7 @@ pub(super) struct OpenCall {
     pub test: Option<(TestCommand, PathBuf)>,
     /// Whether another session's call was open at the same time.
     pub overlapped: bool,
+    pub saved_in_editor: Vec<RelPath>,
 }
 
 impl OpenSession {
@@ -65,19 +67,25 @@ impl OpenSession {
 
     /// Adds these changes to the session's list of changed files.
     pub(super) fn add_changed_files(&mut self, changes: &[Change], observed: &ObservedPaths) {
-        let files = &mut self.row.state.files_changed;
         let is_edit =
             |change: &&Change| change.touches_file() && !observed.is_byproduct(&change.path);
         for change in changes.iter().filter(is_edit).take(MAX_ITEMS) {
-            let path = change.path.to_wire().path;
-            files.retain(|known| known.strip_suffix(" (deleted)").unwrap_or(known) != path);
-            files.push(match change.file_after() {
-                Some(_) => path,
-                None => format!("{path} (deleted)"),
-            });
+            self.add_changed_file(&change.path, change.file_after().is_some());
         }
+    }
+
+    pub(super) fn add_changed_file(&mut self, path: &RelPath, exists: bool) {
+        let files = &mut self.row.state.files_changed;
+        let path = path.to_wire().path;
+        files.retain(|known| changed_path(known) != path);
+        files.push(if exists { path } else { format!("{path}{DELETED}") });
         files.truncate(MAX_ITEMS);
     }
+}
+
+/// The path in an item of a session's `files_changed`.
+pub fn changed_path(item: &str) -> &str {
+    item.strip_suffix(DELETED).unwrap_or(item)
 }
 
 pub fn open_sessions<'a>(repo: &'a LockedRepo<'_>) -> impl Iterator<Item = &'a OpenSession> {
@@ -130,7 +138,8 @@ pub(super) fn session_label(repo: &LockedRepo<'_>, id: &str, kind: Kind) -> Labe
     let Some(session) = open_session(repo, id) else { return label };
     let prompt = session.row.state.last_prompt.as_deref();
     let prompt = prompt.map(|prompt| redact::head(prompt, MAX_ITEM_LENGTH));
-    Label { session: Some(id.into()), description: prompt.clone(), prompt, ..label }
+    let turn = Some(session.row.state.prompts).filter(|&turn| turn > 0);
+    Label { session: Some(id.into()), turn, description: prompt.clone(), prompt, ..label }
 }
 
 /// Stores a session's row, and adds `what` to its journal.
@@ -139,8 +148,18 @@ pub(super) fn store_session(
     id: &str,
     what: Option<Happening>,
 ) -> Result<()> {
+    store_session_at(repo, id, what, None)
+}
+
+/// The same, for an entry that names a checkpoint.
+pub(super) fn store_session_at(
+    repo: &LockedRepo<'_>,
+    id: &str,
+    what: Option<Happening>,
+    checkpoint: Option<String>,
+) -> Result<()> {
     let Some(session) = open_session(repo, id) else { return Ok(()) };
-    let entry = what.map(|what| JournalEntry { at: session.row.active_at, what });
+    let entry = what.map(|what| JournalEntry { at: session.row.active_at, checkpoint, what });
     Ok(repo.store.put_session(repo.id, &session.row, entry.as_ref())?)
 }
 

@@ -14,7 +14,7 @@ use ckpt_core::working_copy::Depth;
 use ckpt_core::working_copy::capture::{Dir, LiveTrees};
 
 use super::state::{
-    OpenCall, Sessions, open_session, open_session_mut, session_label, store_session,
+    MAX_ITEMS, OpenCall, Sessions, open_session, open_session_mut, session_label, store_session,
 };
 use crate::error::Result;
 use crate::repos::paths::follow_links;
@@ -63,7 +63,9 @@ pub fn begin(
     let depth = if is_risky { Depth::Changes } else { depth_for(repo, &call) };
     let before = CapturedState::capture(repo, Label::auto(Origin::Hook), depth)?;
     let mut record = before.record().clone();
-    let mut open = OpenCall { call, label, before: None, test: None, overlapped: false };
+    let saved_in_editor = Vec::new();
+    let mut open =
+        OpenCall { call, label, before: None, test: None, overlapped: false, saved_in_editor };
     if clock::is_past(request.deadline_ms) {
         repo.repo.health.lock().missed_hooks += 1;
     } else {
@@ -120,11 +122,13 @@ pub fn finish(
     }
 
     let before = open.as_ref().and_then(|open| open.before.as_ref());
-    let changes = match before {
+    let mut changes = match before {
         Some(before) => before.changes_to(repo.store, &after)?,
         // The hook before the call was missed, so compare with the last checkpoint.
         None => changes_since(repo, last_committed, &record)?,
     };
+    let saved_in_editor = open.as_ref().map_or(&[][..], |open| &open.saved_in_editor);
+    changes.retain(|change| !saved_in_editor.contains(&change.path));
     let context = repo.last_capture().map(|live| live.context.clone()).unwrap_or_default();
     let shown = show(&changes, &context);
     let mut step = ToolStep {
@@ -138,6 +142,7 @@ pub fn finish(
         files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
         changes: shown.iter().take(MAX_CHANGES).map(ShownChange::to_wire).collect(),
         overlapped: open.as_ref().is_some_and(|open| open.overlapped),
+        saved_in_editor: saved_in_editor.iter().map(RelPath::to_wire).collect(),
     };
 
     if let Some(open) = &open
@@ -159,6 +164,29 @@ pub fn finish(
     }
     store_session(repo, session, Some(Happening::Step(Box::new(step))))?;
     Ok(record)
+}
+
+/// Notes that a person saved a file, so that no running tool call is credited with it.
+pub fn note_editor_save(
+    repo: &mut LockedRepo<'_>,
+    editor: &str,
+    file: &str,
+    request: &HookRequest,
+) -> Result<()> {
+    let file = follow_links(&request.place.absolute_path()?.join(file));
+    let Some(path) = RelPath::below(&repo.root, &file) else { return Ok(()) };
+    let mut is_during_call = false;
+    for call in repo.state::<Sessions>().open.values_mut().flat_map(|session| &mut session.calls) {
+        is_during_call = true;
+        if !call.saved_in_editor.contains(&path) && call.saved_in_editor.len() < MAX_ITEMS {
+            call.saved_in_editor.push(path.clone());
+        }
+    }
+    // Any other save is credited to the editor when its checkpoint is made.
+    if let Some(editor) = open_session_mut(repo, editor).filter(|_| is_during_call) {
+        editor.add_changed_file(&path, true);
+    }
+    Ok(())
 }
 
 fn call_label(repo: &LockedRepo<'_>, session: &str, call: &ToolCall) -> Label {

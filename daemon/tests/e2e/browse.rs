@@ -65,8 +65,18 @@ fn it_shows_a_live_timeline_and_acts_only_after_a_plan() {
     t.claude_runs("agent-1", "rework", "echo new >a; rm b");
     assert_says(&t.fails("ckptctl browse"), &["needs a terminal"]);
     let mut screen = Screen::new(&t);
-    screen
-        .press("", &["╭ agent-1 Rework \\u{1b}[31ma", "✓", "Command: rework", "D b", "-a", "+new"]);
+    screen.press(
+        "",
+        &[
+            "╭ Turn 1 of session agent-1",
+            "│ Rework \\u{1b}[31ma",
+            "✓",
+            "Command: rework",
+            "D b",
+            "-a",
+            "+new",
+        ],
+    );
     t.sh("! ckptctl run -- false");
     screen.press("", &["✗", "Tests failed: false"]);
 
@@ -105,4 +115,26 @@ fn it_reaches_all_of_ten_thousand_checkpoints() {
     screen.press("", &["Timeline 1/10000", "step10000"]);
     screen.press("G", &["10000/10000", "oldest"]);
     screen.press("/step4321", &["1/1, out of 10000"]);
+}
+
+#[test]
+fn it_searches_contents_and_every_path_of_a_step() {
+    let t = Sandbox::new();
+    t.sh("save; touch f1 f2 f3 f4 f5 f6 f7 f8 zebra; save many; echo Retry_Limit >a; save had; echo other >a; save");
+    let mut screen = Screen::new(&t);
+    screen.press("/zebra\r", &["1/1, out of", "many", "file 9/9"]);
+    screen.press("/\x7f\x7f\x7f\x7f\x7fretry_\r", &["1/1, out of", "had", "a:1", "+Retry_Limit"]);
+    screen.press("f", &["Restore?", "replace a"]);
+}
+
+#[test]
+fn a_key_takes_back_single_hunks() {
+    let t = Sandbox::new();
+    t.sh("seq 30 >n; save; sed -i 's/^2$/two/; s/^25$/x/' n; save");
+    let mut screen = Screen::new(&t);
+    screen.press("", &["+two"]);
+    screen.press("h", &["(1/2) Apply this hunk", "-two"]);
+    screen.press("n", &["(2/2)", "-x"]);
+    screen.press("y", &["Done: 1 path"]);
+    assert_eq!(t.sh("echo $(sed -n '2p;25p' n)"), "two 25\n");
 }

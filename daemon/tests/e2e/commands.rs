@@ -19,16 +19,16 @@ fn list_names_files_and_folds_runs_of_auto() {
     t.sh("ckptctl watch; echo 2 >a; save first -m 'it works' --tag wip; ckptctl pin first
           for n in 1 2 3 4 5 6 7 8; do echo $n >f$n; ckptctl event auto; done; mv f8 g; rm b; ckptctl event auto");
     assert_prints!(t, "ckptctl list", @r"
-    ID WHEN NAME BRANCH CHANGES
-    ID AGO auto-TIME main -b >g
-    ID AGO auto-TIME main +f8
-    ID AGO auto-TIME main +f7
-    ID AGO auto-TIME main +f6
-    ID AGO auto-TIME main +f5
-    ⋮ AGO 4 × auto +f4 +f3 +f2 +f1
-    ID AGO first * main it works #wip: a
-    ID AGO pre-refactor-TIME main before a burst of edits to 10 files or more
-    ID AGO auto-TIME main 2 files in all
+    On main
+    ID AGO auto-TIME -b f8->g
+    ID AGO auto-TIME +f8
+    ID AGO auto-TIME +f7
+    ID AGO auto-TIME +f6
+    ID AGO auto-TIME +f5
+    ⋮ AGO 4 earlier steps: +f4 +f3 +f2 +f1
+    ID AGO first * it works #wip: a
+    ID AGO pre-refactor-TIME before a burst of edits to 10 files or more
+    ID AGO auto-TIME 2 files in all
     `ckptctl list --all` shows every checkpoint.
     ");
     assert_eq!(t.sh("ckptctl list --all").lines().count(), 13);

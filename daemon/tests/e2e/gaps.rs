@@ -147,3 +147,14 @@ fn wrap_up_does_all_but_the_tracker_steps_without_one() {
         assert_says(&t.fails(&format!("ckptctl {command}")), &["no tracker is set up"]);
     }
 }
+
+#[test]
+fn an_agents_skip_and_its_todo_are_gaps_even_when_they_are_apart() {
+    let t = Sandbox::watched();
+    t.claude_prompt("s", "Make it pass");
+    t.sh("echo '# TODO: my own reminder' >mine.py");
+    t.claude_runs("s", "edit", r"printf '@pytest.mark.skip\ndef test_size():\n    pass\n' >test_size.py; echo '# TODO: handle GiB' >size.py");
+    let gaps = t.json("gaps")["gaps"].take();
+    assert_eq!(strings(&gaps, "category"), ["skipped-test", "todo"]);
+    assert_says(&gaps.to_string(), &["Unskip test_size", "TODO: handle GiB in size.py"]);
+}

@@ -108,9 +108,16 @@ fn another_branch_is_refused_unless_forced() {
     let t = Sandbox::new();
     t.sh("git checkout -qb feature; echo f >a; git commit -qam f; save A");
     let saved = t.sh(STATE);
-    t.sh("git checkout -q main; git branch -qD feature");
+    t.sh("git checkout -q main");
+    assert_says(&t.fails("restore A"), &["from feature", "on main", "Switch", "--force"]);
+    t.sh("git branch -qD feature");
     let on_main = t.sh(STATE);
-    assert_says(&t.fails("restore A"), &["from feature", "on main", "--force"]);
+    let refusal = t.fails("restore A");
+    assert_says(
+        &refusal,
+        &["feature, which has been deleted", "--force", "ckptctl recover feature"],
+    );
+    assert!(!refusal.contains("Switch"));
     assert_eq!(t.sh("restore A --force >/dev/null; cat a; git branch --show-current"), "f\nmain\n");
     t.sh("undo; restore A --force --head");
     assert_eq!(t.sh(STATE), saved);

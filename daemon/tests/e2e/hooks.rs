@@ -111,7 +111,7 @@ fn captured_sessions_of_three_agents_give_the_same_journal() {
         assert_eq!(t.kinds(), ["session-end", "auto", "auto"]);
         assert_says(
             &t.sh(&format!("ckptctl list --session {id}; ckptctl sessions {id}")),
-            &["Add a note and run the checks.: +notes.txt", "exit 3"],
+            &["Turn 1 of ", ": Add a note and run the checks.\n", "  +notes.txt", "exit 3"],
         );
     }
 }

@@ -386,3 +386,44 @@ fn a_draft_that_is_kept_is_redacted_even_if_it_came_from_the_editor() {
     assert_says(&t.sh("cat ../ckpt/drafts/*"), &["mysql -p[redacted]"]);
     assert!(!t.store_has("MadeUp"));
 }
+
+#[test]
+fn resume_leads_with_work_by_hand_that_came_long_after_the_note() {
+    let t = Sandbox::watched();
+    t.sh("git checkout -qb old; ckptctl note write --task Locks --next 'Edit a:1'; echo 1 >a; ckptctl event auto");
+    assert!(t.sh("ckptctl resume").to_lowercase().starts_with("next action"));
+    t.move_clock(3);
+    t.sh("git checkout -q main; ckptctl event auto; echo friday >parser.rs; ckptctl event auto");
+    let resumed = t.sh("ckptctl resume");
+    assert!(resumed.starts_with("The last work was done by hand on main"), "{resumed}");
+    assert_says(&resumed, &["It changed parser.rs.", "from earlier work on old", "Locks"]);
+}
+
+#[test]
+fn an_editors_session_does_not_take_an_agents_task() {
+    let t = Sandbox::watched();
+    t.claude_prompt("agent", "Fix the locks");
+    t.claude_runs("agent", "edit", "echo 1 >a");
+    t.claude("agent", "SessionEnd", json!({}));
+    let send = |event: &str| {
+        let request = json!({"agent": "vim", "session": "vim-1", "pid": std::process::id(), "event": {"type": event}});
+        t.post("hooks", request).unwrap()
+    };
+    send("session-start");
+    t.sh("echo 2 >b");
+    send("session-end");
+    let resumed = t.json("resume");
+    assert_eq!(
+        (&resumed["note"]["task"], &resumed["note"]["topic"]),
+        (&json!(null), &json!("Edits in vim"))
+    );
+}
+
+#[test]
+fn note_write_is_brief_and_recommends_no_setup_that_has_been_run() {
+    let t = Sandbox::watched();
+    let said = t.sh(
+        "ckptctl setup claude --yes >/dev/null; ckptctl note write --task Locks --next 'Edit a:1'",
+    );
+    assert!(said.lines().count() <= 7 && !said.contains("setup"), "{said}");
+}

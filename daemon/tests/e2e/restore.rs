@@ -162,3 +162,21 @@ fn a_dry_run_stores_nothing_of_what_is_in_the_way() {
     assert_says(&t.sh("ckptctl restore A --dry-run"), &["delete  build/big"]);
     assert!(t.store_size() < 2 << 20);
 }
+
+#[test]
+fn a_restore_that_changes_nothing_points_to_the_last_change() {
+    let t = Sandbox::new();
+    t.sh("save; rm b; save; save");
+    assert_says(&t.sh("restore latest~1"), &["already match", "restore 'latest^'"]);
+}
+
+#[test]
+fn undo_says_what_it_reverses() {
+    let t = Sandbox::new();
+    t.sh("save; echo 1 >a; save step; ckptctl revert step --yes");
+    let id = t.json("show step")["id"].as_str().unwrap()[..8].to_owned();
+    assert_says(
+        &t.sh("ckptctl undo --dry-run"),
+        &["Undoing what was done", &format!("reverting {id}")],
+    );
+}

@@ -90,12 +90,13 @@ fn a_session_is_taken_back_and_others_edits_stay() {
 
     let mut mcp = Mcp::new(&t);
     let plan = mcp.json("checkpoint_revert", json!({"session": "one"}));
-    assert_eq!(strings(&plan["revert"]["unattributed"], "path"), ["meanwhile", "ours", "theirs"]);
+    assert_eq!(strings(&plan["revert"]["unattributed"], "path"), ["meanwhile", "ours"]);
     assert_says(
         &t.sh("ckptctl revert --session one --dry-run"),
         &["session one (3 steps)", "ours: another session's tool call"],
     );
     assert_says(&t.sh("ckptctl log meanwhile"), &["perhaps by claude"]);
+    assert_eq!(t.json("log theirs")["versions"][0]["session"], "two", "its call names the file");
     mcp.json("checkpoint_revert", json!({"session": "one", "confirm": plan["confirm"]}));
     assert_eq!(t.sh("echo $(cat a b n) $(ls)"), "a 2 1 two 3 user a b meanwhile n ours theirs\n");
 }

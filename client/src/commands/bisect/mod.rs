@@ -255,7 +255,7 @@ impl Runner<'_> {
             first_bad: (found.start() == found.end()).then_some(shown.checkpoint),
             last_good,
             suspects: states[found].to_vec(),
-            files: context.send(endpoints::DIFF, &request)?.files,
+            files: context.send(endpoints::DIFF, &request.into())?.files,
             runs: std::mem::take(&mut self.runs),
         })
     }

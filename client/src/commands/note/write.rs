@@ -14,29 +14,19 @@ use super::fields::Fields;
 use crate::context::Context;
 use crate::files::{read_stdin, read_text};
 use crate::integrations::handoff;
+use crate::integrations::setup::{Installation, project_around};
+use crate::integrations::targets::Target;
 use crate::ui::{self, Out, first_line};
 
 /// Above the daemon's limit, so that a note that is too long is refused and never cut short.
 const MAX_READ: u64 = 4 << 20;
 
 const HOW_TO_RESTART: &str = r#"=== CHECKPOINT SAVED ===
-
 Location: .ai-session/STATE.md
-
-To continue in a clean session, run:
-
+To continue in a clean session, use /session-init, or run:
   claude "Read .ai-session/STATE.md and continue from NEXT ACTION only. Ignore anything not in the file."
-
-Or use:
-
-  /session-init
-
-To view checkpoint:
-
-  cat .ai-session/STATE.md
-
-Tip: hooks can checkpoint for you. `ckptctl setup git` saves before each push. With `ckptctl setup`,
-each agent session leaves a note and starts from the last one."#;
+To view it:
+  cat .ai-session/STATE.md"#;
 
 #[derive(clap::Args)]
 pub struct WriteArgs {
@@ -60,8 +50,24 @@ pub fn run(context: &Context, args: WriteArgs) -> Result<()> {
     let (written, pointer) = store(context, args)?;
     context
         .print(&written, |out, written| show_written(out, written, format, pointer, context.dir()));
+    if format == NoteFormat::State && !has_hooks(context) {
+        let tip = "Tip: after `ckptctl setup`, each agent session leaves a note by itself.";
+        context.print_text(|out| out.line(tip));
+    }
     ui::warn_all(&written.warnings);
     Ok(())
+}
+
+/// Whether `setup` has connected anything, for this user or for this project.
+fn has_hooks(context: &Context) -> bool {
+    let is_set_up = |project| -> Result<bool> {
+        let installation = Installation::new(&context.dirs, project)?;
+        let removal = |target: Target| target.edits(&installation, context.dir(), false);
+        Ok(Target::all().any(|target| removal(target).is_ok_and(|edits| !edits.is_empty())))
+    };
+    [None, Some(project_around(context.dir()))]
+        .into_iter()
+        .any(|project| is_set_up(project).unwrap_or(false))
 }
 
 /// Reads the note from the flags, a file, stdin or an editor, and stores it. Also returns the path
@@ -153,5 +159,5 @@ fn show_written(
         }
     }
     let id = out.short_id(&stored.checkpoint.id);
-    out.line(format!("\nThe note is kept with checkpoint {id}; `ckptctl resume` prints it."));
+    out.line(format!("The note is kept with checkpoint {id}; `ckptctl resume` prints it."));
 }

@@ -2,4 +2,5 @@
 
 pub mod child;
 pub mod consent;
+pub mod hunks;
 pub mod work;

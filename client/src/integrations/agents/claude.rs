@@ -14,6 +14,7 @@ pub const AGENT: Agent = Agent {
     parse,
     context_bytes: 9500,
     context_reply,
+    prompt_event: Some("UserPromptSubmit"),
     components,
     after_setup: "It takes effect in sessions that start from now on.",
 };
@@ -95,7 +96,12 @@ pub(super) fn session_event(payload: &Value) -> Option<HookEvent> {
 }
 
 pub(super) fn context_reply(context: String) -> Value {
-    json!({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}})
+    context_at("SessionStart", context)
+}
+
+/// A hook's output that adds to the model's context.
+pub fn context_at(event: &str, context: String) -> Value {
+    json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}})
 }
 
 /// One hook entry for each event, in Claude Code's settings format.

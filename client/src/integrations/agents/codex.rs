@@ -17,6 +17,7 @@ pub const AGENT: Agent = Agent {
     // Codex allows 2,500 tokens.
     context_bytes: 6000,
     context_reply: claude::context_reply,
+    prompt_event: Some("UserPromptSubmit"),
     components,
     after_setup: "Codex skips new hooks until you approve them: run /hooks in it.",
 };

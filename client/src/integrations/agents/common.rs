@@ -56,6 +56,8 @@ pub struct Agent {
     pub context_bytes: u32,
     /// Builds the hook's output that gives the note to the agent.
     pub context_reply: fn(String) -> Value,
+    /// The name of the hook event at a prompt, if that hook's output can add to the model's context.
+    pub prompt_event: Option<&'static str>,
     pub components: fn(&Installation) -> Vec<Component>,
     /// What to tell the user after setup.
     pub after_setup: &'static str,
@@ -64,6 +66,8 @@ pub struct Agent {
 pub struct AgentEvent {
     pub session: Option<String>,
     pub cwd: Option<String>,
+    /// The file in which the agent keeps the conversation.
+    pub transcript: Option<String>,
     pub event: HookEvent,
 }
 
@@ -125,5 +129,6 @@ pub fn todos(list: &Value) -> Option<HookEvent> {
 /// Adds the session and the directory to an event, from the fields that Claude Code uses for them.
 pub fn agent_event(payload: &Value, event: HookEvent) -> AgentEvent {
     let session = first_text(payload, &["session_id", "sessionId"]);
-    AgentEvent { session, cwd: text(&payload["cwd"]), event }
+    let transcript = text(&payload["transcript_path"]);
+    AgentEvent { session, cwd: text(&payload["cwd"]), transcript, event }
 }

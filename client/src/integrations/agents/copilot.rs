@@ -16,6 +16,7 @@ pub const AGENT: Agent = Agent {
     parse,
     context_bytes: 9500,
     context_reply: |context| json!({"additionalContext": context}),
+    prompt_event: None,
     components,
     after_setup: "It takes effect in sessions that start from now on.",
 };

@@ -16,6 +16,7 @@ pub const AGENT: Agent = Agent {
     parse,
     context_bytes: 9500,
     context_reply: |context| json!({"additional_context": context}),
+    prompt_event: None,
     components,
     after_setup: "Restart Cursor if it does not pick the hooks up.",
 };
@@ -51,7 +52,7 @@ fn parse(payload: &Value, _: Option<&str>) -> Option<AgentEvent> {
         .or_else(|| text(&payload["workspace_roots"][0]))
         .or_else(|| std::env::var("CURSOR_PROJECT_DIR").ok())?;
     let session = first_text(payload, &["conversation_id", "session_id"]);
-    Some(AgentEvent { session, cwd: Some(cwd), event })
+    Some(AgentEvent { transcript: None, session, cwd: Some(cwd), event })
 }
 
 fn components(installation: &Installation) -> Vec<Component> {

@@ -15,6 +15,7 @@ pub const AGENT: Agent = Agent {
     parse,
     context_bytes: 9500,
     context_reply: claude::context_reply,
+    prompt_event: Some("BeforeAgent"),
     components,
     after_setup: "It takes effect in sessions that start from now on.",
 };

@@ -8,6 +8,7 @@ mod cursor;
 mod gemini;
 mod opencode;
 
+pub use claude::context_at;
 pub use common::{Agent, AgentEvent};
 use serde_json::Value;
 

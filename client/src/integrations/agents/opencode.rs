@@ -14,6 +14,7 @@ pub const AGENT: Agent = Agent {
     parse,
     context_bytes: 9500,
     context_reply: |context| json!({"context": context}),
+    prompt_event: None,
     components,
     after_setup: "Restart opencode to load the plugin.",
 };

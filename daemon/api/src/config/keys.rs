@@ -59,6 +59,7 @@ pub(super) const KEYS: &[Key] = keys! {
     retention.keep_verified: Flag, Raise, "Exempts verified checkpoints from the limits.";
     retention.keep_named: Flag, Raise, "Exempts manual checkpoints from the limits.";
     retention.max_store_size: Size, NotSet, "The cap on the store, for all repos together.";
+    sessions.transcripts: Flag, Lower, "Whether agents' conversations are kept, so that `rewind` can fork them.";
     notes.reading_room: Dir, KeepInside, "Where notes in the library format go, under checkpoints/.";
     notes.memory_pointer: Flag, NotSet, "Whether writing a note leaves a pointer in Claude Code's memory.";
     tracker.provider: Provider, Set, "github, jira, linear or none. A repo's setting applies only if you have set one too.";

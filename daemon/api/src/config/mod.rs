@@ -31,6 +31,7 @@ pub struct Config {
     pub capture: Capture,
     pub triggers: Triggers,
     pub retention: Retention,
+    pub sessions: Sessions,
     pub notes: Notes,
     pub tracker: Tracker,
 }
@@ -61,6 +62,18 @@ impl Default for Tracker {
             linear_url: "https://api.linear.app/graphql".into(),
             timeout: Duration::from_secs(20),
         }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sessions {
+    pub transcripts: bool,
+}
+
+impl Default for Sessions {
+    fn default() -> Self {
+        Self { transcripts: true }
     }
 }
 

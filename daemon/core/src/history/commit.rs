@@ -1,12 +1,13 @@
 //! Adds checkpoints to a repo's history.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ckpt_api::{Head, Kind, TestResult, WirePath};
 
 use super::label::Label;
 use super::mass_deletion::{continues, is_mass_deletion};
+use super::open_step::OpenStep;
 use crate::clock;
 use crate::error::Result;
 use crate::model::{
@@ -27,6 +28,9 @@ pub struct History {
     /// The live tree at the last commit. It saves the next commit from reading its parent's trees.
     last_committed: Option<Arc<Dir>>,
     last_mass_deletion: Option<Instant>,
+    open_step: Option<OpenStep>,
+    /// The pause in the edits that separates two steps.
+    pub settle: Duration,
 }
 
 /// The files to commit.
@@ -76,7 +80,13 @@ pub struct Transition {
 
 impl History {
     pub fn new(repo: RepoId) -> Self {
-        Self { repo, last_committed: None, last_mass_deletion: None }
+        Self {
+            repo,
+            last_committed: None,
+            last_mass_deletion: None,
+            open_step: None,
+            settle: Duration::ZERO,
+        }
     }
 
     /// Stores the batch's objects and the checkpoint in one synced transaction. `edits` says when the
@@ -91,6 +101,8 @@ impl History {
         let NewCommit { capture, snapshot, files } = new;
         let parent = batch.store.next_parent(&self.repo)?;
         let git_action = capture.git_action.text();
+        let is_timer = OpenStep::is_timer(label.origin);
+        let open_step = self.open_step.take();
         if !parent.as_ref().is_some_and(|parent| busy_file_has_settled(parent, capture))
             && let Some(record) =
                 self.find_duplicate(batch.store, parent.as_ref(), &snapshot, &label)?
@@ -98,6 +110,7 @@ impl History {
             && git_action.is_none()
         {
             batch.flush()?;
+            self.open_step = open_step.filter(|_| is_timer);
             let is_newest_tree = parent.is_some_and(|newest| {
                 newest.snapshot.tree == snapshot.tree
                     && has_same_refs(&newest, capture.refs_digest.as_ref())
@@ -110,7 +123,7 @@ impl History {
         let changes = parent.as_ref().and_then(|parent| {
             diff(&trees, Some(parent.snapshot.tree), Some(snapshot.tree), &Scope::default()).ok()
         });
-        let step = match &changes {
+        let mut step = match &changes {
             Some(changes) => ChangeSummary {
                 only_busy_files: !changes.is_empty()
                     && git_action.is_none()
@@ -123,6 +136,11 @@ impl History {
         let changes = changes.filter(|_| label.origin != Origin::Bisect).unwrap_or_default();
         let is_edit = !changes.is_empty() && !step.only_busy_files;
         let edits = edits.unwrap_or_else(|| Edits::at(Instant::now()));
+        if is_edit && git_action.is_none() && label.origin != Origin::Restore {
+            step.continues = open_step
+                .is_some_and(|open| open.is_continued_by(&label, &changes, edits, self.settle));
+            self.open_step = is_timer.then(|| OpenStep::new(&label, &changes, edits));
+        }
         let files_before = parent.as_ref().map_or(0, |parent| parent.details.files);
         let mass_deletion = is_mass_deletion(&changes, files_before);
 
@@ -235,6 +253,7 @@ impl History {
                 description: label.description,
                 tags: label.tags,
                 origin: label.origin,
+                turn: label.turn,
                 prompt: label.prompt,
                 command: label.command,
                 test: label.test,

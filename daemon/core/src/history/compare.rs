@@ -2,7 +2,7 @@
 
 use super::renames::pair_similar;
 use crate::error::Result;
-use crate::model::{Context, ObjectId, RelPath, Scope, ShownChange, show};
+use crate::model::{Change, Context, ObjectId, RelPath, Scope, ShownChange, show};
 use crate::store::GcGuard;
 use crate::tree::{Trees, diff};
 
@@ -25,14 +25,24 @@ pub fn changed_files(
     let named = named_rescues(trees, [old.unwrap_or(new), new], scope)?;
     let mut changes = diff(trees, old, Some(new), scope)?;
     changes.retain(|change| scope.covers(&change.path));
-    let mut files = show(&changes, context);
+    Ok(diff_entries(guard, &changes, context, &named))
+}
+
+/// Pairs the renames among changes. `named` are the rescued paths whose contents may be shown.
+pub fn diff_entries(
+    guard: &GcGuard<'_>,
+    changes: &[Change],
+    context: &Context,
+    named: &[RelPath],
+) -> Vec<DiffEntry> {
+    let mut files = show(changes, context);
     // A damaged file is reported when its contents are asked for.
     let _ = pair_similar(&|id| guard.bytes(id), &mut files);
     let files = files.into_iter().map(|shown| {
         let is_named = named.iter().any(|named| shown.change.path.is_within(named));
         DiffEntry { withheld: shown.change.is_rescued() && !is_named, shown }
     });
-    Ok(files.collect())
+    files.collect()
 }
 
 /// The paths of the scope that are, in either tree, rescued files or directories of nothing else.

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use bstr::ByteSlice;
-use git2::{MergeFileInput, MergeFileOptions};
+use git2::{FileFavor, MergeFileInput, MergeFileOptions};
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
@@ -20,9 +20,16 @@ pub struct Hunk {
     pub new: Range<usize>,
 }
 
+/// What a merge writes where both sides changed the same lines.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnConflict {
+    Mark,
+    KeepOurs,
+}
+
 pub struct Merged {
     pub text: Vec<u8>,
-    /// If false, the text has conflict markers, or is binary and was not merged.
+    /// If false, there was a conflict, or the text is binary and was not merged.
     pub is_clean: bool,
 }
 
@@ -88,7 +95,7 @@ pub fn hunks(old: &[u8], new: &[u8]) -> Result<Vec<Hunk>> {
 }
 
 /// Applies the change from `base` to `theirs` to `ours`.
-pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Merged> {
+pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8], on_conflict: OnConflict) -> Result<Merged> {
     // For a binary file, or one that a single side emptied, libgit2 gives a null pointer as the
     // text, and git2 would read it all the same.
     if base == ours || base == theirs {
@@ -104,16 +111,26 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Merged> {
         input.content(text);
         input
     });
-    let mut options = MergeFileOptions::new();
-    options.our_label("now").their_label("reverted");
-    let merged = git2::merge_file(&base_input, &our_input, &their_input, Some(&mut options))
-        .map_err(Error::internal)?;
-    if !merged.is_automergeable()
-        && let Some(text) = merge_neighbours(base, ours, theirs)?
-    {
+    let merge_with = |favor| {
+        let mut options = MergeFileOptions::new();
+        options.our_label("now").their_label("reverted").favor(favor);
+        git2::merge_file(&base_input, &our_input, &their_input, Some(&mut options))
+            .map_err(Error::internal)
+    };
+    let merged = merge_with(FileFavor::Normal)?;
+    if merged.is_automergeable() {
+        return Ok(Merged { text: merged.content().into(), is_clean: true });
+    }
+    if let Some(text) = merge_neighbours(base, ours, theirs)? {
         return Ok(Merged { text, is_clean: true });
     }
-    Ok(Merged { text: merged.content().into(), is_clean: merged.is_automergeable() })
+    let text = match on_conflict {
+        OnConflict::Mark => merged.content().into(),
+        // See above: libgit2 must not be asked for an empty text.
+        OnConflict::KeepOurs if ours.is_empty() || theirs.is_empty() => ours.into(),
+        OnConflict::KeepOurs => merge_with(FileFavor::Ours)?.content().into(),
+    };
+    Ok(Merged { text, is_clean: false })
 }
 
 /// Git treats changes to neighbouring lines as a conflict. Between checkpoints, which are one edit
@@ -151,7 +168,7 @@ mod tests {
     fn neighbouring_changes_merge_and_overlapping_ones_do_not() {
         let merged = |texts: [&str; 3]| {
             let [base, ours, theirs] = texts.map(|text| text.replace(' ', "\n").into_bytes());
-            let merged = merge(&base, &ours, &theirs).unwrap();
+            let merged = merge(&base, &ours, &theirs, OnConflict::Mark).unwrap();
             merged.is_clean.then(|| String::from_utf8(merged.text).unwrap().replace('\n', " "))
         };
         assert_eq!(merged(["a BAD ", "a BAD c ", "a "]).unwrap(), "a c ");

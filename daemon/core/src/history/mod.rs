@@ -1,16 +1,21 @@
 //! A repo's checkpoints: adding to them, finding them by REF, and comparing them.
 
+pub mod blame;
 mod commit;
 pub mod compare;
+pub mod deleted;
 mod label;
 mod last_whole;
 pub mod lines;
 pub mod log;
 mod mass_deletion;
+mod open_step;
 pub mod patch;
 pub mod reference;
 pub(crate) mod renames;
 mod resolve;
+pub mod search;
+pub mod time;
 
 pub use commit::{Committed, History, NewCommit, SavedState, Transition};
 pub use label::Label;

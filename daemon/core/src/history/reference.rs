@@ -1,8 +1,9 @@
 //! REFs: the ways in which people name a checkpoint.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, TimeZone, Utc};
 use ckpt_api::Kind;
 
+use super::time::{self, DayMeans};
 use crate::error::{Error, Result};
 
 const MAX_NAME_BYTES: usize = 200;
@@ -51,8 +52,9 @@ pub fn parse<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Result<Reference> {
         steps.push(Step::Back(sum.ok_or_else(|| bad("`~` takes a number"))?));
         steps.extend(vec![Step::BeforeLastChange; carets]);
     }
-    let base = if let Some(time) = base.strip_prefix('@') {
-        Base::Time(parse_time(time.trim(), now).ok_or_else(|| bad("that is not a time"))?)
+    let base = if let Some(written) = base.strip_prefix('@') {
+        let time = time::parse(written, now, DayMeans::End);
+        Base::Time(time.ok_or_else(|| bad("that is not a time"))?)
     } else if base.is_empty() {
         return Err(bad("it names nothing"));
     } else {
@@ -73,33 +75,6 @@ fn reserved(word: &str) -> Option<Base> {
     } else {
         Kind::parse(word).map(Base::Kind)
     }
-}
-
-fn parse_time<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Option<DateTime<Utc>> {
-    let local = |time: NaiveDateTime| {
-        now.timezone().from_local_datetime(&time).earliest().map(|at| at.to_utc())
-    };
-    if let Ok(exact) = DateTime::parse_from_rfc3339(text) {
-        return Some(exact.to_utc());
-    }
-    for format in ["%H:%M", "%H:%M:%S"] {
-        if let Ok(time) = NaiveTime::parse_from_str(text, format) {
-            // A time of day that is still to come means yesterday's.
-            let today = now.date_naive();
-            let day = if time > now.time() { today.pred_opt()? } else { today };
-            return local(day.and_time(time));
-        }
-    }
-    for format in ["%F %H:%M", "%F %H:%M:%S"] {
-        if let Ok(time) = NaiveDateTime::parse_from_str(&text.replace(['T', 't'], " "), format) {
-            return local(time);
-        }
-    }
-    if let Ok(day) = NaiveDate::parse_from_str(text, "%F") {
-        return local(day.and_time(NaiveTime::MIN));
-    }
-    let ago = humantime::parse_duration(&text.to_lowercase()).ok()?;
-    now.to_utc().checked_sub_signed(TimeDelta::from_std(ago).ok()?)
 }
 
 /// The word in lower case, if it could be the start of an id.

@@ -50,14 +50,8 @@ fn go_back(store: &Store, from: Record, step: Step) -> Result<Option<Record>> {
         Step::Back(0) => Ok(Some(from)),
         Step::Back(n) => store.newest(Filter { before, skip: n - 1, ..Filter::repo(&from.repo) }),
         Step::BeforeLastChange => {
-            let is_same = |earlier: &Record| {
-                earlier.snapshot.tree == from.snapshot.tree
-                    && earlier.details.head == from.details.head
-            };
-            store
-                .timeline(&from.repo, before)
-                .find(|earlier| !earlier.as_ref().is_ok_and(is_same))
-                .transpose()
+            let has_same_head = |earlier: &Record| earlier.details.head == from.details.head;
+            Ok(store.step_to_where(&from, has_same_head)?.0)
         }
     }
 }

@@ -15,6 +15,8 @@ pub enum Origin {
     Watch,
     /// Edits paused.
     Settle,
+    /// A request needed the history to end with the files as they were.
+    Lookup,
     /// The periodic walk.
     Rescan,
     /// The daemon stopped.

@@ -48,6 +48,8 @@ pub struct Details {
     pub tags: Vec<String>,
     #[serde(rename = "created_by")]
     pub origin: Origin,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u64>,
     pub prompt: Option<String>,
     pub command: Option<String>,
     pub head: Option<Head>,
@@ -84,6 +86,9 @@ pub struct ChangeSummary {
     /// Nothing changed but files that never settle, such as a log.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub only_busy_files: bool,
+    /// The parent was saved in the middle of one command's writes, and these are more of them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub continues: bool,
 }
 
 impl ChangeSummary {

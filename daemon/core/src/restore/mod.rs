@@ -14,6 +14,7 @@ mod journal;
 pub mod plan;
 pub mod scratch;
 mod work_tree;
+pub mod worktree;
 
 pub use apply::{Originals, remove_temporaries};
 pub use execute::{Host, Outcome, execute};

@@ -44,7 +44,9 @@ pub struct Filter<'a> {
     pub kind: Option<Kind>,
     pub tag: Option<&'a str>,
     pub session: Option<&'a str>,
+    pub branch: Option<&'a str>,
     pub made_by: Option<DateTime<Utc>>,
+    pub made_since: Option<DateTime<Utc>>,
     pub before: Option<Order>,
     /// Only those that record git's refs.
     pub with_refs: bool,
@@ -137,6 +139,12 @@ impl Store {
         }
         if let Some(time) = filter.made_by {
             sql.push(" AND created_at <= ").push_bind(time.timestamp_millis());
+        }
+        if let Some(time) = filter.made_since {
+            sql.push(" AND created_at >= ").push_bind(time.timestamp_millis());
+        }
+        if let Some(branch) = filter.branch {
+            sql.push(" AND details ->> '$.head.branch' = ").push_bind(branch);
         }
         if filter.with_refs {
             sql.push(" AND refs IS NOT NULL");

@@ -75,13 +75,17 @@ impl Marks {
 }
 
 impl GcGuard<'_> {
-    /// Measures what each repo takes. A shared object counts once, for the first that needs it.
-    pub(crate) fn measure_usage(&self, repos: &[RepoSnapshots<'_>]) -> Result<Vec<Usage>> {
+    /// What each object takes on disk.
+    pub(super) fn object_sizes(&self) -> Result<HashMap<ObjectId, u64>> {
         let sql = "SELECT hash, length(data) FROM objects";
         let rows: Vec<(ObjectId, u64)> =
             self.read(async |db| sqlx::query_as(sql).fetch_all(db).await)?;
-        let sizes = rows.into_iter().map(|(id, size)| (id, size + ROW_OVERHEAD)).collect();
-        let mut marks = Marks { sizes, ..Marks::default() };
+        Ok(rows.into_iter().map(|(id, size)| (id, size + ROW_OVERHEAD)).collect())
+    }
+
+    /// Measures what each repo takes. A shared object counts once, for the first that needs it.
+    pub(crate) fn measure_usage(&self, repos: &[RepoSnapshots<'_>]) -> Result<Vec<Usage>> {
+        let mut marks = Marks { sizes: self.object_sizes()?, ..Marks::default() };
         // Half-empty pages and the other tables are shared out in proportion.
         let scale = self.used_bytes()? as f64 / marks.sizes.values().sum::<u64>().max(1) as f64;
         let mut measure = |roots| marks.add(self, roots).map(|bytes| (bytes as f64 * scale) as u64);

@@ -24,6 +24,8 @@ mod sessions;
 mod sweep;
 mod test_runs;
 mod timeline;
+mod transcripts;
+mod usage_by_path;
 mod writer;
 
 use std::collections::HashSet;
@@ -51,6 +53,8 @@ use sqlx::query::Query;
 use sqlx::sqlite::{SqliteArguments, SqliteArgumentsBuffer, SqliteTypeInfo, SqliteValueRef};
 use sqlx::{Connection, Sqlite, SqliteConnection};
 pub use sweep::{Garbage, Sweep, Swept};
+pub use transcripts::{StoredPiece, TranscriptPiece};
+pub use usage_by_path::UsageByPath;
 use writer::{Newest, Writer};
 
 use crate::error::{Error, Result};

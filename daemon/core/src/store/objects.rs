@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
+use sqlx::{FromRow, QueryBuilder};
 
 use super::{GcGuard, Store};
 use crate::error::{Error, Result};
@@ -53,6 +54,35 @@ impl GcGuard<'_> {
             bytes.extend(piece?);
         }
         Ok(bytes)
+    }
+
+    /// Reads many small objects with one query, and does not check them against their hashes. It
+    /// skips those that are missing, are cut into chunks or cannot be decompressed.
+    pub(crate) fn read_unverified(
+        &self,
+        ids: &[ObjectId],
+        mut each: impl FnMut(ObjectId, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut sql = QueryBuilder::new("SELECT hash, encoding, data FROM objects WHERE hash IN (");
+        let mut list = sql.separated(", ");
+        for id in ids {
+            list.push_bind(id);
+        }
+        let query = sql.push(")").build();
+        let rows = self.read(async |db| query.fetch_all(db).await)?;
+        let mut decompressor = zstd::bulk::Decompressor::new().map_err(Error::internal)?;
+        let mut buffer = Vec::with_capacity(CHUNKED_ABOVE as usize);
+        for row in &rows {
+            let Ok((id, encoding, data)) = <(ObjectId, Encoding, &[u8])>::from_row(row) else {
+                continue;
+            };
+            if encoding == Encoding::Raw {
+                each(id, data)?;
+            } else if decompressor.decompress_to_buffer(data, &mut buffer).is_ok() {
+                each(id, &buffer)?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether an entry is a SQLite database. It is false if the entry cannot be read; the error

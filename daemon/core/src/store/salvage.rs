@@ -21,7 +21,8 @@ const TABLES: [&str; 9] = [
     "git_packs",
 ];
 /// These are copied whole or not at all. Losing them loses no work.
-const MINOR_TABLES: [&str; 4] = ["chores", "note_files", "turn_boundaries", "pruned_sessions"];
+const MINOR_TABLES: [&str; 5] =
+    ["chores", "note_files", "turn_boundaries", "pruned_sessions", "transcript_pieces"];
 const ROWS_AT_ONCE: i64 = 256;
 /// After this many unreadable row ids in a row, the search takes larger steps.
 const MAX_SINGLE_STEPS: i64 = 2000;
@@ -40,6 +41,7 @@ const MAKE_CONSISTENT: &str = "
     DELETE FROM pruned_sessions WHERE repo NOT IN (SELECT id FROM repos);
     DELETE FROM sessions WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(state);
     DELETE FROM journal WHERE (repo, session) NOT IN (SELECT repo, id FROM sessions) OR NOT json_valid(entry);
+    DELETE FROM transcript_pieces WHERE (repo, session) NOT IN (SELECT repo, id FROM sessions);
     DELETE FROM test_runs WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(run);
     DELETE FROM git_packs WHERE NOT json_valid(bases);
     DELETE FROM git_commits WHERE pack NOT IN (SELECT id FROM git_packs);

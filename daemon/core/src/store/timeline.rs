@@ -61,14 +61,30 @@ impl Store {
         Ok(rows.into_iter().map(|(id, position, seq)| (id, Order { position, seq })).collect())
     }
 
-    /// The step that led to a checkpoint's tree: the last checkpoint before it, and the first that has it.
+    /// The step that led to a checkpoint's tree: the last checkpoint before it, and the first that
+    /// has it. The checkpoints in the middle of one command's writes are a part of the step.
     pub fn step_to(&self, record: &Record) -> Result<(Option<Record>, Record)> {
+        self.step_to_where(record, |_| true)
+    }
+
+    /// The same, but the step also starts at a checkpoint that `is_unchanged` does not accept.
+    pub(crate) fn step_to_where(
+        &self,
+        record: &Record,
+        is_unchanged: impl Fn(&Record) -> bool,
+    ) -> Result<(Option<Record>, Record)> {
         let mut first = record.clone();
+        let mut newer = record.clone();
         for earlier in self.timeline(&record.repo, Some(record.order)) {
-            match earlier? {
-                earlier if earlier.snapshot.tree == record.snapshot.tree => first = earlier,
-                earlier => return Ok((Some(earlier), first)),
+            let earlier = earlier?;
+            let has_same_tree = earlier.snapshot.tree == newer.snapshot.tree;
+            if !is_unchanged(&earlier) || !(has_same_tree || newer.details.step.continues) {
+                return Ok((Some(earlier), first));
             }
+            if has_same_tree && first.id == newer.id {
+                first = earlier.clone();
+            }
+            newer = earlier;
         }
         Ok((None, first))
     }

@@ -6,9 +6,11 @@
 pub mod capture;
 mod edits;
 mod observed;
+mod running_command;
 mod state;
 pub mod watch;
 
 pub use edits::Edits;
 pub use observed::ObservedPaths;
+pub use running_command::is_command_running;
 pub use state::{Depth, PendingStatCache, ScanRequest, Scanned, WorkingCopy, WorkingCopyConfig};

@@ -34,6 +34,7 @@ fn the_versions_of_a_path_skip_changes_to_its_neighbours() {
     f.save();
     let guard = f.store.gc_guard();
     let path = RelPath::new("dir/a");
-    let ids = log::versions(&guard, &f.id, &path, None).map(|version| version.unwrap().record.id);
+    let ids =
+        log::versions(&guard, &f.id, path.clone(), None).map(|version| version.unwrap().record.id);
     assert_eq!(Vec::from_iter(ids), [deleted, added]);
 }

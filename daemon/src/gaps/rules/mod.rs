@@ -33,7 +33,7 @@ struct Rule {
 }
 
 #[rustfmt::skip]
-const RULES: [Rule; 10] = [
+const RULES: [Rule; 11] = [
     Rule { category: "skipped-test", find: skips::skipped_tests, area: "test-cleanup", themes: "skip unskip ignor disabl enabl reenabl flak" },
     Rule { category: "migration-collision", find: schema::colliding_migrations, area: "db-migration", themes: "colli renumber duplicat clash conflict" },
     Rule { category: "hot-fix", find: prose::hot_fixes, area: "merge-audit", themes: "merge hotfix regress" },
@@ -44,13 +44,19 @@ const RULES: [Rule; 10] = [
     Rule { category: "leftover-file", find: leftovers::backups, area: "cleanup", themes: "remov delet clean leftover" },
     Rule { category: "secret-near-miss", find: secrets::near_misses, area: "security-audit", themes: "secret rotat leak credential token" },
     Rule { category: "hard-pin-changed", find: pins::changed_pins, area: "dependencies", themes: "pin unpin bump upgrad downgrad" },
+    Rule { category: "todo", find: skips::agents_todos, area: "tech-debt", themes: "todo fixme" },
 ];
 
 pub fn find(evidence: &Evidence) -> Vec<Gap> {
     let mut keys = HashSet::new();
     let mut gaps = Vec::new();
+    let mut places = Vec::new();
     for rule in &RULES {
-        gaps.extend((rule.find)(evidence).into_iter().map(|finding| to_gap(rule, finding)));
+        let mut findings = (rule.find)(evidence);
+        // A TODO that another rule has explained is one gap, and not two.
+        findings.retain(|finding| rule.category != "todo" || !places.contains(&finding.at));
+        places.extend(findings.iter().map(|finding| finding.at.clone()));
+        gaps.extend(findings.into_iter().map(|finding| to_gap(rule, finding)));
     }
     gaps.retain(|gap| keys.insert(gap.key.clone()));
     gaps.into_iter().zip(1..).map(|(gap, number)| Gap { number, ..gap }).collect()

@@ -1,11 +1,11 @@
-//! Tests that were skipped with a TODO.
+//! Tests that were skipped with a TODO or by an agent, and an agent's other TODOs.
 
 use std::collections::{BTreeSet, HashMap};
 
 use ckpt_api::regex;
 use regex_lite::Regex;
 
-use crate::gaps::evidence::{Edit, Evidence, is_comment};
+use crate::gaps::evidence::{Edit, Evidence, comment, is_comment};
 use crate::gaps::finding::{Finding, MAX_QUOTE, NextStep, quoted};
 use crate::gaps::paths::Role;
 
@@ -61,9 +61,12 @@ pub fn skipped_tests(evidence: &Evidence) -> Vec<Finding> {
         };
         let candidates: BTreeSet<usize> = edit.added.iter().flat_map(near).collect();
         for skip in candidates.into_iter().filter(|&n| language.skip.is_match(&edit.new[n])) {
-            if let Some(todo) = todo_of(&edit.new, skip)
-                && (edit.added.contains(&todo) || edit.added.contains(&skip))
-            {
+            let todo = todo_of(&edit.new, skip);
+            let is_gap = match todo {
+                Some(todo) => edit.added.contains(&todo) || edit.added.contains(&skip),
+                None => edit.added.contains(&skip) && evidence.is_agents_edit(edit),
+            };
+            if is_gap {
                 findings.push(finding(edit, &language, skip, todo));
             }
         }
@@ -74,6 +77,39 @@ pub fn skipped_tests(evidence: &Evidence) -> Vec<Finding> {
         let earlier = seen.entry(finding.identity.clone()).or_default();
         finding.identity += &format!(" {earlier}");
         *earlier += 1;
+    }
+    findings
+}
+
+/// The TODO comments that an agent added, apart from those that belong to a skipped test.
+pub fn agents_todos(evidence: &Evidence) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for edit in evidence.edits_of(&[Role::Product, Role::Test]) {
+        let is_skip = |n: &usize| {
+            language(edit.extension()).is_some_and(|it| it.skip.is_match(&edit.new[*n]))
+        };
+        let belongs_to_skip = |todo: usize| {
+            let near = todo.saturating_sub(MAX_TODO_DISTANCE)
+                ..edit.new.len().min(todo + MAX_TODO_DISTANCE + 1);
+            near.filter(is_skip).any(|skip| todo_of(&edit.new, skip) == Some(todo))
+        };
+        for &n in &edit.added {
+            let Some(text) = comment(&edit.new[n]) else { continue };
+            if regex!(r"^(?:TODO|FIXME|XXX)\b").is_match(text)
+                && evidence.is_agents_edit(edit)
+                && !belongs_to_skip(n)
+            {
+                findings.push(Finding {
+                    at: edit.at(n),
+                    symptom: "An agent left a TODO".into(),
+                    title: format!("{} in {}", quoted(text, 80), edit.path),
+                    next: NextStep::Action("Do what the TODO says, and remove it.".into()),
+                    identity: format!("{} {text}", edit.path),
+                    keywords: Vec::new(),
+                    quote: quoted(&edit.new[n], MAX_QUOTE),
+                });
+            }
+        }
     }
     findings
 }
@@ -99,7 +135,7 @@ fn todo_of(lines: &[String], skip: usize) -> Option<usize> {
     std::iter::once(skip).chain(above).chain(below).find(|&n| todo.is_match(&lines[n]))
 }
 
-fn finding(edit: &Edit, language: &Language, skip: usize, todo: usize) -> Finding {
+fn finding(edit: &Edit, language: &Language, skip: usize, todo: Option<usize>) -> Finding {
     let (lines, path) = (&edit.new, &edit.path);
     let name_in = |line: &String| Some(quoted(language.test.captures(line)?.get(1)?.as_str(), 60));
     // An attribute stands before its test, and a call inside it.
@@ -108,17 +144,21 @@ fn finding(edit: &Edit, language: &Language, skip: usize, todo: usize) -> Findin
     } else {
         lines[..=skip].iter().rev().find_map(name_in)
     };
-    let quote =
-        if todo == skip { lines[skip].clone() } else { format!("{} {}", lines[skip], lines[todo]) };
+    let quote = match todo.filter(|&todo| todo != skip) {
+        Some(todo) => format!("{} {}", lines[skip], lines[todo]),
+        None => lines[skip].clone(),
+    };
+    let (symptom, first_step) = match todo {
+        Some(_) => ("A test is skipped with a TODO", "Do what the TODO says"),
+        None => ("An agent skipped a test", "Mend what made it fail"),
+    };
     let quote = quoted(&quote, MAX_QUOTE);
     let test = name.as_deref().unwrap_or("the test");
     Finding {
         at: edit.at(skip),
-        symptom: "A test is skipped with a TODO".into(),
+        symptom: symptom.into(),
         title: format!("Unskip {test} in {path}"),
-        next: NextStep::Action(format!(
-            "Do what the TODO says, remove the skip, and see {test} pass."
-        )),
+        next: NextStep::Action(format!("{first_step}, remove the skip, and see {test} pass.")),
         identity: format!("{path} {test} {quote}"),
         keywords: name.into_iter().collect(),
         quote,

@@ -6,12 +6,13 @@
 mod own_files;
 mod search;
 mod secret;
+mod transcripts;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use ckpt_api::{PurgeTextReply, PurgeTextRequest, StreamEvent, TextPlace};
+use ckpt_api::{PurgeTextReply, PurgeTextRequest, StreamEvent, TextPlace, WirePath};
 use secret::{Fields, Secret};
 
 use super::sweep::finish_purge;
@@ -26,8 +27,18 @@ pub fn purge_text(daemon: &Arc<Daemon>, request: PurgeTextRequest) -> Result<Pur
     let mut digest = blake3::Hasher::new();
     let mut erased = Vec::new();
     let mut affected = Vec::new();
+    let mut agents_files = Vec::new();
     for repo in daemon.registry.all() {
-        let places = plan_for(daemon, &repo, &secret, &mut digest)?;
+        let mut places = plan_for(daemon, &repo, &secret, &mut digest)?;
+        crate::transcripts::copy_all_tails(daemon, &repo)?;
+        let files = transcripts::files_holding(&daemon.store, &repo.id, &secret)?;
+        if !files.is_empty() {
+            places.push(TextPlace::new(Some(repo.to_wire()), "transcript", files.len() as u64));
+        }
+        for file in files {
+            digest.update(file.as_os_str().as_encoded_bytes());
+            agents_files.extend(file.exists().then(|| WirePath::from(&file)));
+        }
         // An open session may hold the text in memory alone.
         if !places.is_empty() || !daemon.store.open_sessions(&repo.id)?.is_empty() {
             affected.push(repo);
@@ -37,7 +48,8 @@ pub fn purge_text(daemon: &Arc<Daemon>, request: PurgeTextRequest) -> Result<Pur
     erased.extend(own_files::plan(&daemon.dirs, &secret, &mut digest)?);
     let id = digest.finalize().to_hex()[..16].to_owned();
     let applied = request.consent.allows(&id)?;
-    let files_on_disk = own_files::not_erased(daemon, &secret);
+    let mut files_on_disk = own_files::not_erased(daemon, &secret);
+    files_on_disk.extend(agents_files);
     if applied {
         apply(daemon, &affected, &secret)?;
     }
@@ -91,6 +103,7 @@ fn apply(daemon: &Arc<Daemon>, repos: &[Arc<Repo>], secret: &Secret) -> Result<(
 
 fn erase_in_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>, secret: &Secret) -> Result<()> {
     let history_lock = repo.lock_history(daemon)?;
+    transcripts::erase(&daemon.store, &history_lock, &repo.id, secret)?;
     let mut locked = repo.lock(daemon)?;
     crate::sessions::edit_text(&mut locked, |text| {
         secret.erase(text);

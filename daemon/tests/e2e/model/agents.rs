@@ -1,5 +1,7 @@
 //! Two agents, whose turns and tool calls overlap with each other and with everything else.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use super::Model;
@@ -8,6 +10,7 @@ use super::Model;
 pub struct Session {
     /// The session's id is made of the agent's index and this number.
     number: u32,
+    prompts: u64,
     is_in_turn: bool,
     /// The checkpoint before the tool call that is under way.
     call_began_at: Option<String>,
@@ -20,7 +23,8 @@ impl Model {
 
     /// Returns the id of the checkpoint that the event led to.
     pub fn send_hook(&self, session: &str, event: Value) -> String {
-        let request = json!({"agent": "model", "session": session, "event": event});
+        let transcript = self.t.transcript(session);
+        let request = json!({"agent": "claude", "session": session, "event": event, "transcript": transcript});
         let reply = self.t.post("hooks", request).unwrap();
         reply["checkpoint"]["id"].as_str().unwrap_or_default().into()
     }
@@ -38,6 +42,10 @@ impl Model {
                 .send_hook(&id, json!({"type": "prompt", "text": self.trail.len().to_string()}));
             self.history.needed_by_sessions.insert(start);
             self.sessions[agent].is_in_turn = true;
+            self.sessions[agent].prompts += 1;
+            let transcript = self.t.transcript(&id);
+            fs::create_dir_all(transcript.parent().unwrap()).unwrap();
+            fs::write(transcript, conversation(&id, self.sessions[agent].prompts)).unwrap();
         } else if self.random.u8(..4) > 0 {
             let before = self.send_hook(&id, json!({"type": "before-tool", "call": call}));
             self.sessions[agent].call_began_at = Some(before);
@@ -48,6 +56,7 @@ impl Model {
             if self.random.bool() {
                 self.send_hook(&id, json!({"type": "session-end"}));
                 self.sessions[agent].number += 1;
+                self.sessions[agent].prompts = 0;
             }
         }
     }
@@ -68,4 +77,27 @@ impl Model {
         let request = json!({"session": self.session_id(agent), "markers": self.random.bool()});
         self.go_back("revert", request, None);
     }
+
+    pub fn rewind_a_session(&mut self) {
+        let agent = self.random.usize(..2);
+        let id = self.session_id(agent);
+        let turn = self.random.u64(1..=self.sessions[agent].prompts.max(1));
+        let request =
+            json!({"session": id, "turn": turn, "markers": self.random.bool(), "code_only": true});
+        self.go_back("rewind", request, None);
+        // There is no fork of a first prompt, after a purge, or if a kill came before the copy.
+        let request = json!({"session": id, "turn": turn, "conversation_only": true});
+        let Ok(reply) = self.t.post("rewind", request) else { return };
+        let fork = reply["resume"]["session"].as_str().unwrap();
+        assert_eq!(
+            fs::read_to_string(self.t.transcript(fork)).unwrap(),
+            conversation(fork, turn - 1)
+        );
+    }
+}
+
+fn conversation(session: &str, turns: u64) -> String {
+    let line =
+        |turn| format!("{}\n", json!({"type": "assistant", "sessionId": session, "turn": turn}));
+    (1..=turns).map(line).collect()
 }

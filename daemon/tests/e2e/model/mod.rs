@@ -7,11 +7,13 @@
 //! - `check` is clean.
 //! - What was purged stays gone.
 //! - Every commit that a checkpoint saw can be recovered.
+//! - A fork has the conversation up to its prompt, and search finds every saved line.
 
 mod agents;
 mod bisect;
 mod commits;
 mod files;
+mod finding;
 mod purge;
 mod retention;
 
@@ -145,7 +147,7 @@ impl Model {
 
     fn step(&mut self) {
         let kind = self.random.u16(..1000);
-        if kind >= 330 {
+        if kind >= 375 {
             return drop(self.touch_files());
         }
         let recent = self.saved.len().saturating_sub(30)..self.saved.len();
@@ -178,7 +180,12 @@ impl Model {
             257..260 => self.check(),
             260..315 => self.have_a_git_accident(),
             315..325 => self.recover_every_commit(),
-            _ => self.lose_the_git_directory(),
+            325..330 => self.lose_the_git_directory(),
+            330..342 => self.rewind_a_session(),
+            342..352 => self.write_and_find_a_line(),
+            352..360 => self.restore_a_deleted_file(),
+            360..372 => self.apply_some_hunks(&id),
+            _ => self.restore_into_a_worktree(&id, &state),
         }
     }
 }

@@ -18,4 +18,5 @@ pub(crate) use objects::DroppedCommits;
 pub use objects::SavedObjects;
 pub use plan::{Fetch, Recovery, RecoveryInput, shares_git_repo};
 pub use rebuild::Rebuild;
+pub(crate) use rebuild::add_worktree;
 pub use vanished::{VanishedBranch, VanishedBranches};

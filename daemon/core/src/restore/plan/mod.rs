@@ -8,6 +8,7 @@ mod databases;
 pub(super) mod desired;
 pub(super) mod disk;
 mod git;
+mod hunks;
 mod in_use;
 mod new_directory;
 mod open_files;

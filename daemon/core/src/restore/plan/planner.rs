@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ckpt_api::Reason;
+use ckpt_api::{HunkChoice, Reason};
 
 use super::databases::Databases;
 use super::desired::{DesiredState, Side, desired_state, lost_vcs_directories};
 use super::disk::DiskResolver;
 use super::git::{self, GitOptions};
+use super::hunks::Hunks;
 use super::in_use::{files_in_use, leave_out, unstable_copies};
 use super::restore_plan::{RestorePlan, in_checkpoint};
 use super::revert::{RevertStep, revert};
 use crate::error::Result;
+use crate::history::lines::OnConflict;
 use crate::model::{
     Change, Context, ObjectId, Record, RelPath, RestoreJournal, Scope, same_on_disk, sqlite,
 };
@@ -41,6 +43,7 @@ pub struct Planner<'a> {
     trees: LiveTrees<'a>,
     /// Takes the files in the way that the capture lacks, and a revert's merged texts.
     batch: Batch<'a>,
+    choice: HunkChoice,
 }
 
 /// A plan whose changes have not been resolved against the disk yet.
@@ -53,6 +56,8 @@ struct Draft {
     unstable: BTreeSet<RelPath>,
     /// The paths that the user named. They are replaced even if they are in use.
     named: Scope,
+    /// A revert's merged contents.
+    merged: HashMap<ObjectId, Vec<u8>>,
 }
 
 impl Draft {
@@ -63,6 +68,7 @@ impl Draft {
             source: target.snapshot.tree,
             unstable: BTreeSet::new(),
             named: Scope::default(),
+            merged: HashMap::new(),
         }
     }
 }
@@ -71,7 +77,13 @@ impl<'a> Planner<'a> {
     pub fn new(work_tree: WorkTree<'a>, options: PlannerOptions<'a>) -> Self {
         let guard = work_tree.guard;
         let batch = if options.dry_run { guard.hashing_only() } else { guard.batch() };
-        Self { work_tree, options, trees: LiveTrees::new(guard, [&work_tree.capture.root]), batch }
+        let trees = LiveTrees::new(guard, [&work_tree.capture.root]);
+        Self { work_tree, options, trees, batch, choice: HunkChoice::default() }
+    }
+
+    /// Makes the plan list its hunks, or hold only the chosen ones.
+    pub fn with_hunks(self, choice: &HunkChoice) -> Self {
+        Self { choice: choice.clone(), ..self }
     }
 
     /// Makes the paths in `scope` as they were at `target`.
@@ -84,9 +96,30 @@ impl<'a> Planner<'a> {
         draft.plan.dropped_commits = git.dropped_commits;
         draft.plan.rebuilds = git.rebuilds;
         draft.plan.warnings.splice(..0, git.warnings);
-        draft.plan.journal.overrides = Some(scope.clone());
+        draft.plan.journal.overrides = (!self.choice.is_used()).then(|| scope.clone());
         self.spare_note_files(&mut draft);
         self.finish(draft)
+    }
+
+    /// Makes each path as it was at a checkpoint of its own. Git is left alone.
+    pub fn restore_each(
+        self,
+        target: &Record,
+        sources: &[(RelPath, Record)],
+    ) -> Result<RestorePlan> {
+        let mut draft = Draft::new(target, DesiredState::default());
+        let mut databases = Vec::new();
+        for (path, source) in sources {
+            let scope = Scope(vec![path.clone()]);
+            let mut one = self.draft_towards(source, &scope).map_err(in_checkpoint(source))?;
+            databases.extend(self.databases(one.source).keep_together(&mut one.desired)?);
+            draft.desired.paths.extend(one.desired.paths);
+            draft.desired.left_alone.extend(one.desired.left_alone);
+            draft.unstable.extend(one.unstable.into_iter().filter(|file| scope.covers(file)));
+            draft.named.0.push(path.clone());
+        }
+        self.spare_note_files(&mut draft);
+        self.resolve(draft, &databases)
     }
 
     /// Inverts a restore. `safety` is the first safety checkpoint that its journal names.
@@ -116,7 +149,10 @@ impl<'a> Planner<'a> {
         named: &Scope,
         allow_conflicts: bool,
     ) -> Result<RestorePlan> {
-        let reverted = revert(&self.trees, self.work_tree.guard, self.now(), steps)
+        // The hunks that still apply can be offered without those that conflict.
+        let skips_conflicts = self.choice.is_used() && !allow_conflicts;
+        let on_conflict = if skips_conflicts { OnConflict::KeepOurs } else { OnConflict::Mark };
+        let reverted = revert(&self.trees, self.work_tree.guard, self.now(), steps, on_conflict)
             .map_err(in_checkpoint(target))?;
         let mut draft = Draft::new(target, reverted.desired);
         draft.named = named.clone();
@@ -129,9 +165,10 @@ impl<'a> Planner<'a> {
                 draft.plan.conflicts.insert(path, why);
             }
         }
-        for text in reverted.texts.into_values() {
-            self.batch.put(text)?;
+        for text in reverted.texts.values() {
+            self.batch.put(text.clone())?;
         }
+        draft.merged = reverted.texts;
         for step in steps {
             draft.source = step.before().tree;
             draft.unstable.extend(step.before().context.unstable.iter().cloned());
@@ -141,7 +178,13 @@ impl<'a> Planner<'a> {
         }
         self.spare_note_files(&mut draft);
         // A revert has kept each database's files together already, step by step.
-        self.resolve(draft, &Vec::from_iter(reverted.databases))
+        let mut plan = self.resolve(draft, &Vec::from_iter(reverted.databases))?;
+        if skips_conflicts && !plan.is_empty() {
+            for (path, why) in std::mem::take(&mut plan.conflicts) {
+                plan.warn(format!("a change to {path} can no longer be taken back: {why}"));
+            }
+        }
+        Ok(plan)
     }
 
     /// Puts all of the target's files in place for a bisect. Git is left alone.
@@ -214,6 +257,20 @@ impl<'a> Planner<'a> {
         if !blocked.is_empty() {
             leave_out(&mut draft.desired, blocked, databases);
             resolved = resolve(&draft.desired)?;
+        }
+        let hunks = Hunks {
+            guard: self.work_tree.guard,
+            changes: &resolved.changes,
+            merged: &draft.merged,
+            uncaptured: &resolved.uncaptured,
+            databases,
+            named: &draft.named,
+        };
+        if self.choice.list_hunks {
+            draft.plan.hunks = hunks.list()?;
+        }
+        if let Some(ids) = &self.choice.hunks {
+            resolved = resolve(&hunks.choose(ids, &self.batch)?)?;
         }
         self.batch.flush()?;
         Ok(RestorePlan {

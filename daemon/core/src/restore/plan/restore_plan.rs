@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use ckpt_api::{Head, Reason};
+use ckpt_api::{Head, Hunk, Reason};
 
 use crate::commits::recover::{DroppedCommits, Rebuild};
 use crate::error::{Error, Result};
@@ -30,6 +30,8 @@ pub struct RestorePlan {
     pub edited_since: Vec<RelPath>,
     /// For a revert: the paths whose later edits conflict with it, and how.
     pub conflicts: BTreeMap<RelPath, &'static str>,
+    /// Empty unless they were asked for.
+    pub hunks: Vec<Hunk>,
     /// The checkpoint of the current note. Set it if the restore makes another note current, so
     /// that an undo can bring this one back.
     pub replaced_note: Option<CheckpointId>,
@@ -95,6 +97,7 @@ impl RestorePlan {
             warnings: Vec::new(),
             edited_since: Vec::new(),
             conflicts: BTreeMap::new(),
+            hunks: Vec::new(),
             replaced_note: None,
             allows_conflicts: false,
             uncaptured: BTreeMap::new(),

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use ckpt_api::{Head, real_path};
 
+pub(crate) use work_tree::add_worktree;
+
 use super::objects::{SavedObjects, write_file};
 use crate::commits::pack_graph::PackGraph;
 use crate::commits::refs::{RefsReader, RefsState};

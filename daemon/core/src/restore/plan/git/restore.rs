@@ -10,7 +10,7 @@ use super::rules::{
     sparse_warning,
 };
 use crate::commits::recover::{DroppedCommits, Rebuild, SavedObjects};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::{self, GitDirs};
 use crate::model::{
     Context, GitChange, GitState, Operation, OperationFacts, Record, RelPath, Scope, Snapshot,
@@ -29,8 +29,9 @@ pub fn plan_restore(
     let context: Context = work_tree.guard.json(target.snapshot.context)?;
     let is_possible =
         |rebuild: &Rebuild| rebuild.is_complete() && rebuild.made_outside(work_tree.path).is_none();
-    let (rebuilds, incomplete): (Vec<_>, Vec<_>) =
-        plan_rebuilds(work_tree, target, scope)?.into_iter().partition(is_possible);
+    let is_own = target.repo == *work_tree.repo;
+    let lost = if is_own { plan_rebuilds(work_tree, target, scope)? } else { Vec::new() };
+    let (rebuilds, incomplete): (Vec<_>, Vec<_>) = lost.into_iter().partition(is_possible);
     let lost_dirs: Vec<&RelPath> = rebuilds.iter().chain(&incomplete).map(|it| &it.dir).collect();
     let mut plan = GitPlan::default();
     if !lost_dirs.contains(&&RelPath::root()) {
@@ -63,11 +64,19 @@ pub fn plan_restore(
 /// The part for the repo at the root, as opposed to those nested in it.
 fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) -> Result<GitPlan> {
     let WorkTree { guard, capture, .. } = work_tree;
-    let head_then = target.details.head.as_ref();
     let head_now = capture.git_state().map(|state| &state.head);
-    let commit = head_then.and_then(|head| head.head.as_deref());
-    let then: GitState =
+    let mut head_then = target.details.head.clone();
+    let mut then: GitState =
         target.snapshot.git.map(|id| guard.json(id)).transpose()?.unwrap_or_default();
+    // Two worktrees are never on the same branch, so another one's checkpoint counts as this branch's.
+    if target.repo != *work_tree.repo
+        && let (Some(head_then), Some(head_now)) = (&mut head_then, head_now)
+    {
+        head_then.branch.clone_from(&head_now.branch);
+        then.head.branch.clone_from(&head_now.branch);
+    }
+    let head_then = head_then.as_ref();
+    let commit = head_then.and_then(|head| head.head.as_deref());
     let dropped_commits = match capture.git().filter(|_| head_now.is_some() && !options.names_paths)
     {
         Some(git) => dropped_commits(work_tree, &git.dirs, &target.snapshot, &then)?,
@@ -80,7 +89,8 @@ fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) 
         (Some(commit), Some(git)) => git.dirs.read(|git| git.has_commit(commit))?,
         (Some(_), None) => false,
     };
-    let extent = extent(head_now, head_then, commit_exists, options)?;
+    let extent = extent(head_now, head_then, commit_exists, options)
+        .map_err(|error| explain_deleted_branch(work_tree, error))?;
     if options.names_paths {
         return Ok(match extent {
             Extent::FilesOnly(warning) if head_now.is_none() => GitPlan::files_only(warning),
@@ -155,6 +165,18 @@ fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) 
         warnings.extend(before.transpose()?.map(|record| Warning::RebaseBeganAfter(record.id)));
     }
     Ok(GitPlan { dropped_commits, ..GitPlan::checked(&git.dirs, change, now, &then, warnings)? })
+}
+
+/// Nobody can switch to a branch that is gone.
+fn explain_deleted_branch(work_tree: WorkTree<'_>, error: Error) -> Error {
+    if let Error::OtherBranch { saved, .. } = &error
+        && let (Some(branch), Some(git)) = (&saved.branch, work_tree.capture.git())
+        && saved.head.is_some()
+        && git.dirs.read(|git| git.branch_tip(branch)).is_ok_and(|tip| tip.is_none())
+    {
+        return Error::BranchDeleted { branch: branch.clone() };
+    }
+    error
 }
 
 /// Gets the commits of HEAD and of the operation in `then` from the store, if git has dropped one.

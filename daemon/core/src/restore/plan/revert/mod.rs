@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::desired::{Desired, DesiredState, Side, desired_state};
 use crate::error::Result;
-use crate::history::lines::{self, MAX_TEXT};
+use crate::history::lines::{self, MAX_TEXT, OnConflict};
 use crate::history::renames::pair_similar;
 use crate::model::{
     Change, Context, Entry, EntryKind, ObjectId, Record, RelPath, Scope, counts_as_skipped,
@@ -72,18 +72,21 @@ struct Reverting<'a, T> {
     now: Side<'a>,
     /// The paths that differ from `now` by the steps taken back so far.
     changed: BTreeMap<RelPath, Option<Entry>>,
+    on_conflict: OnConflict,
     outcome: Reverted,
 }
 
-/// Takes the steps newest first. A path in conflict gets markers if it is text, and otherwise stays.
+/// Takes the steps newest first. A path in conflict is merged as `on_conflict` says if it is text,
+/// and otherwise stays.
 pub fn revert(
     trees: &impl Trees,
     guard: &GcGuard<'_>,
     now: Side<'_>,
     steps: &[RevertStep],
+    on_conflict: OnConflict,
 ) -> Result<Reverted> {
-    let mut state =
-        Reverting { trees, guard, now, changed: BTreeMap::new(), outcome: Reverted::default() };
+    let (changed, outcome) = Default::default();
+    let mut state = Reverting { trees, guard, now, changed, on_conflict, outcome };
     steps.iter().try_for_each(|step| state.take_back(step))?;
     for (path, entry) in state.changed.clone() {
         let is_log =
@@ -308,7 +311,7 @@ impl<T: Trees> Reverting<'_, T> {
             self.conflict(path, "it has been changed since, and is no text that can be merged");
             return Ok(None);
         };
-        let merged = lines::merge(base, mine, other)?;
+        let merged = lines::merge(base, mine, other, self.on_conflict)?;
         if !merged.is_clean {
             self.conflict(path, "the same lines have been changed since");
         }
