@@ -98,11 +98,11 @@ class Ckpt(Tool):
     def save(self) -> float:
         return self.timed("ckptctl save")
 
-    def hook(self, event: str) -> float:
-        """Reports a shell command as Claude Code does."""
+    def hook(self, event: str, **fields: str | None) -> float:
+        """Reports an event as Claude Code does. A tool call is a shell command."""
         call = {"tool_name": "Bash", "tool_input": {"command": "cd fs && ./generate --all"}}
         payload = {"session_id": "bench", "cwd": str(self.tree), "hook_event_name": event, **call}
-        (self.home / "payload").write_text(json.dumps(payload))
+        (self.home / "payload").write_text(json.dumps(payload | fields))
         return self.timed("ckptctl hook claude", stdin=str(self.home / "payload"))
 
     def stop(self) -> None:

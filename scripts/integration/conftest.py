@@ -67,10 +67,10 @@ class Sandbox:
     def sessions(self):
         return self.ask("sessions").get("sessions", [])
 
-    def drive(self, agent, prompt, *steps):
+    def drive(self, agent, prompt, *steps, repo=None):
         """Runs one scripted session of a real agent. Returns what it sent to its model."""
         driver, requests = Path(__file__).with_name("drive_agent.py"), self.top / "requests"
-        where = ["--bin", AGENTS[agent], "--repo", self.repo, "--home", self.home]
+        where = ["--bin", AGENTS[agent], "--repo", repo or self.repo, "--home", self.home]
         self.run(
             sys.executable,
             driver,

@@ -32,6 +32,8 @@ from typing import Any, NoReturn, TextIO
 from urllib.parse import urlsplit
 
 DUMMY_KEY = "dummy-key"
+# Gemini CLI asks for the summary of a compression without streaming.
+GEMINI_SINGLE_REPLY = ":generateContent"
 OUTER_NAMESPACE = "DRIVE_AGENT_OUTER_NETNS"
 INCOMPLETE, BAD_SETUP, NO_NAMESPACE, TIMED_OUT = 1, 2, 77, 124
 
@@ -300,6 +302,8 @@ class MockModel(ThreadingHTTPServer):
         """Record a request; return its events, or None if it is not a turn."""
         with self.lock:
             print(json.dumps({"path": path, "body": body}), file=self.log, flush=True)
+        if path.endswith(GEMINI_SINGLE_REPLY):
+            return self.agent.reply(body, None, "summary")
         if not self.agent.is_turn(path, body):
             return None
         results = self.agent.results(body)
@@ -316,11 +320,19 @@ class MockHandler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-        events = self.server.respond(urlsplit(self.path).path, body)
+        path = urlsplit(self.path).path
+        events = self.server.respond(path, body)
         if events is None:
             self.send_error(404)
             return
         self.send_response(200)
+        # Codex may otherwise send its next request on a connection that is being closed.
+        self.send_header("Connection", "close")
+        if path.endswith(GEMINI_SINGLE_REPLY):
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(events[0]).encode())
+            return
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         for event in events:

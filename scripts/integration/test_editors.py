@@ -1,5 +1,6 @@
 """Real editors, run headless."""
 
+import json
 import os
 import signal
 import sys
@@ -99,3 +100,25 @@ def test_neovim_makes_pre_refactor_before_a_rename(box):
     )
     assert box.ask("show", "pre-refactor")["description"] == "rename to new_name"
     assert box.run("ckptctl", "cat", "pre-refactor", "a") == "old_name\n"
+
+
+@pytest.mark.parametrize("editor", START)
+def test_a_save_during_an_agents_command_is_not_the_agents(box, editor):
+    def hook(event):
+        call = {"tool_name": "Bash", "tool_input": {"command": "pytest"}}
+        payload = json.dumps({"session_id": "s", "hook_event_name": event, **call})
+        box.sh(f"echo '{payload}' | ckptctl hook claude")
+
+    box.sh(f"ckptctl setup {editor} --yes; ckptctl watch")
+    hook("PreToolUse")
+    edit(
+        box,
+        editor,
+        f"""
+        call Until("system('ckptctl sessions') =~ '{editor}'")
+        call setline(1, 'written') | write
+        call Until("system('ckptctl --json sessions') =~ '\\"a\\"'")
+        """,
+    )
+    hook("PostToolUse")
+    assert box.ask("log", "a")["versions"][0]["agent"] is None

@@ -81,9 +81,8 @@ pub fn derive_again(repo: &LockedRepo<'_>, session: &SessionRow) -> Result<()> {
         ..Note::default()
     });
     let tickets = filed::listed(&row.note);
-    let Note { git, time, session_length, done, .. } = row.note;
-    let topic = derived.task.as_deref().map(slug);
-    row.note = Note { git, time, session_length, done, topic, ..derived };
+    let Note { time, session_length, done, .. } = row.note;
+    row.note = add_facts(repo, Note { time, session_length, done, ..derived }, Some(session));
     filed::add(&mut row.note, tickets);
     Ok(repo.store.amend_note(&row, None)?)
 }

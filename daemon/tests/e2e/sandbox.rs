@@ -220,6 +220,21 @@ impl Sandbox {
         String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
+    /// What a script prints on a terminal of 80 columns, without colours or a pager.
+    pub fn screen(&self, script: &str) -> String {
+        let (mut screen, terminal) = pseudo_terminal();
+        let size = rustix::termios::Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
+        rustix::termios::tcsetwinsize(&terminal, size).unwrap();
+        let script = format!("export PAGER= NO_COLOR=1; {script}");
+        let mut child =
+            self.script(&script).stdout(terminal).stderr(Stdio::null()).spawn().unwrap();
+        let mut printed = Vec::new();
+        // Linux reports the end of a terminal's output as an error.
+        let _ = screen.read_to_end(&mut printed);
+        assert!(child.wait().unwrap().success(), "{script}");
+        String::from_utf8_lossy(&printed).replace('\r', "")
+    }
+
     /// Runs a script that must fail with a cause and a hint, and returns what it said.
     #[track_caller]
     pub fn fails(&self, script: &str) -> String {
@@ -402,6 +417,11 @@ pub fn pseudo_terminal() -> (fs::File, fs::File) {
 /// Every path under a directory, with its type, mode and contents.
 pub fn describe(root: &Path) -> BTreeMap<PathBuf, String> {
     describe_where(root, |_| true)
+}
+
+/// The same for a git worktree, without its `.git`.
+pub fn describe_worktree(root: &Path) -> BTreeMap<PathBuf, String> {
+    describe_where(root, |path| !path.ends_with(".git"))
 }
 
 fn describe_where(root: &Path, is_wanted: fn(&PathBuf) -> bool) -> BTreeMap<PathBuf, String> {

@@ -30,10 +30,7 @@ fn lines_that_are_gone_come_first_with_the_checkpoints_that_had_them() {
     );
     assert_eq!(found(&t, "-i --regex 'WORD (s|n)' -- a"), ["now a:1:word stays"]);
     assert_eq!(t.json("search word -n 2")["truncated"], true);
-    assert_says(
-        &t.on_terminal("NO_COLOR=1 ckptctl search lost", ""),
-        &["Gone now:", "b, last in", "restore -p"],
-    );
+    assert_says(&t.screen("ckptctl search lost"), &["Gone now:", "b, last in", "restore -p"]);
 }
 
 #[test]
@@ -138,7 +135,7 @@ fn status_disk_adds_up_all_versions_of_each_path() {
     assert_eq!(strings(&status["disk"], "path")[..2], ["data/big", "small"]);
     assert!((3_000_000..3_200_000).contains(&status["disk"][0]["bytes"].as_u64().unwrap()));
     assert_eq!(status["disk_by_directory"][0]["path"], "data");
-    assert_eq!(status["disk_by_repo"][0]["repo"], status["repo"]["repo"]);
+    assert_eq!(status["disk_by_repo"][0]["repo"]["id"], status["repo"]["id"]);
     assert_says(
         &t.sh("ckptctl status --disk"),
         &["MiB  data/big", ".git (saved commits)", "purge"],

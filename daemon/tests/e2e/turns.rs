@@ -55,7 +55,7 @@ fn list_has_a_heading_for_each_turn_and_fits_80_columns() {
             t.claude_runs(SESSION, "make", &format!("echo {n}{step} >a"));
         }
     }
-    let list = t.on_terminal("stty cols 80; PAGER= NO_COLOR=1 ckptctl list", "").replace('\r', "");
+    let list = t.screen("ckptctl list");
     assert!(list.lines().all(|line| line.chars().count() <= 80), "{list}");
     assert_says(&list.replace('\n', " "), &[&format!("Turn 1 of claude acb439ad: {long}")]);
     assert_says(

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, assert_says, describe};
+use crate::sandbox::{Sandbox, assert_says, describe_worktree};
 
 #[test]
 fn a_new_worktree_has_the_files_the_staging_area_and_the_rescued_files() {
@@ -11,7 +11,7 @@ fn a_new_worktree_has_the_files_the_staging_area_and_the_rescued_files() {
     let (files, status) = (t.files(), t.sh("git status -s; git diff --cached"));
     t.sh("git commit -qam next; ckptctl restore A --worktree ../try --dry-run; test ! -e ../try");
     assert_says(&t.sh("ckptctl restore A --worktree ../try"), &["A new worktree", "Done"]);
-    assert_eq!(describe(&t.top.join("try")), files);
+    assert_eq!(describe_worktree(&t.top.join("try")), files);
     assert_eq!(t.sh("cd ../try; git status -s; git diff --cached; git fsck"), status);
     assert_eq!(t.json("-C ../try status")["repo"]["state"], "watched");
     assert_says(&t.fails("ckptctl restore A --worktree ../try"), &["does not exist yet"]);

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{BUSY_LOG, Model, State, comparable};
-use crate::sandbox::describe;
+use crate::sandbox::describe_worktree;
 
 const TRACKED_FILE: &str = "lines.txt";
 
@@ -65,7 +65,7 @@ impl Model {
         let dir = self.t.top.join("worktree");
         match self.t.post("restore", json!({"ref": id, "worktree": {"path": dir}})) {
             Ok(_) => {
-                assert_eq!(&comparable(describe(&dir)), state, "the worktree");
+                assert_eq!(&comparable(describe_worktree(&dir)), state, "the worktree");
                 // Its history would keep what the model later purges from the repo's.
                 self.t.sh("ckptctl unwatch ../worktree --forget --yes; chmod -R u+rwx ../worktree; rm -rf ../worktree; git worktree prune");
             }

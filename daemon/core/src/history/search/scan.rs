@@ -40,7 +40,9 @@ fn scan_on_this_thread(
     // and those that may match are read again and verified.
     let mut without_match = Vec::new();
     guard.read_unverified(&small, |id, text| {
-        if pattern.lines_in(&mut searcher, text, 1)?.is_empty() {
+        let has_its_size =
+            entries.iter().any(|entry| entry.id == id && entry.size == text.len() as u64);
+        if has_its_size && pattern.lines_in(&mut searcher, text, 1)?.is_empty() {
             without_match.push(id);
         }
         Ok(())
