@@ -307,7 +307,8 @@ class MockModel(ThreadingHTTPServer):
         if not self.agent.is_turn(path, body):
             return None
         results = self.agent.results(body)
-        if self.earlier_results is None:
+        # A compaction drops some of them.
+        if self.earlier_results is None or results < self.earlier_results:
             self.earlier_results = results
         done = results - self.earlier_results
         step = self.steps[done] if done < len(self.steps) else None
@@ -326,8 +327,6 @@ class MockHandler(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         self.send_response(200)
-        # Codex may otherwise send its next request on a connection that is being closed.
-        self.send_header("Connection", "close")
         if path.endswith(GEMINI_SINGLE_REPLY):
             self.send_header("Content-Type", "application/json")
             self.end_headers()

@@ -79,7 +79,8 @@ def test_the_resumed_agent_has_the_earlier_turns_and_none_of_the_later(box, agen
     fork = talk.rewind_to("prompt-3")
     assert files(box.repo) == ["file-1", "file-2"]
     sent = talk.resume(fork)
-    for kept in ("prompt-1", "answer-1", "prompt-2", "answer-2", "go-on"):
+    # With the quote, a prompt must be a message of its own, and not a part of ckpt's note.
+    for kept in ('"prompt-1', "answer-1", '"prompt-2', "answer-2", "go-on"):
         assert kept in sent
     for gone in ("prompt-3", "answer-3", "prompt-4", "answer-4"):
         assert gone not in sent

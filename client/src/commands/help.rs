@@ -53,7 +53,7 @@ const RECOVERY: &str = "\
   A branch, a stash, or .git    ckptctl recover
   The prompt behind a line      ckptctl blame FILE
   A renamed file's history      ckptctl log --follow PATH
-  Two attempts side by side     ckptctl rewind|restore REF --worktree DIR
+  Two attempts side by side     ckptctl rewind --worktree DIR (also restore)
   What is using the disk        ckptctl status --disk";
 
 const REFS: &str = "\

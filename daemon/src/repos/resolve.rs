@@ -144,6 +144,9 @@ fn unknown_ref(store: &Store, repo: &RepoId, reference: &Reference) -> Error {
             if reference::id_prefix(word).is_some() {
                 hint += "If that was a checkpoint's id, it has been pruned or deleted. ";
             }
+            if word.contains(['/', '.']) {
+                hint += &format!("A path goes after `--`, as in `-- {}`. ", text::shell_word(word));
+            }
             let manual = Filter { kind: Some(Kind::Manual), ..Filter::repo(repo) };
             let named = store.checkpoints(manual, NAMES_SEARCHED).unwrap_or_default();
             let names = named.iter().map(|record| record.name.as_str());

@@ -110,7 +110,7 @@ impl Fork {
             format,
             agent: session.agent.clone(),
             file: original.with_file_name(name),
-            text: text.replace(&session.id, &id),
+            text: format.make_resumable(text.replace(&session.id, &id)),
             id,
             dir: dir.into(),
             is_new_dir: false,

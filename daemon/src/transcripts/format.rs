@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use serde_json::Value;
 
 /// Each keeps a session in one file, with a JSON object on each line.
@@ -42,6 +43,27 @@ impl Format {
         }
     }
 
+    /// Mends what would keep the agent from resuming the whole conversation.
+    pub fn make_resumable(self, text: Vec<u8>) -> Vec<u8> {
+        if self != Self::Gemini {
+            return text;
+        }
+        // Gemini CLI puts a hook's context in front of the first prompt, and on resume drops each
+        // message that starts that way.
+        const KEY: &str = r#""text":""#;
+        let mut parts = text.split_str(r#""text":"<hook_context>"#);
+        let mut mended = parts.next().unwrap_or_default().to_vec();
+        for part in parts {
+            let line = part.lines().next().unwrap_or_default();
+            mended.extend(KEY.as_bytes());
+            match line.split_once_str(r"</hook_context>\n\n") {
+                Some((_, prompt)) => mended.extend(&part[line.len() - prompt.len()..]),
+                None => mended.extend([b"<hook_context>", part].concat()),
+            }
+        }
+        mended
+    }
+
     /// The name of a fork's file. None if the original is not named after its session.
     pub fn fork_name(self, original: &Path, old_id: &str, new_id: &str) -> Option<String> {
         let name = original.file_name()?.to_str()?;
@@ -65,5 +87,19 @@ impl Format {
                 project.with_file_name(slug.trim_matches('-').to_lowercase()).join("chats")
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn geminis_prompts_lose_the_context_in_front_of_them() {
+        let alone = r#"{"text":"<hook_context>only</hook_context>"}"#;
+        let text =
+            format!("{alone}\n{}\n", r#"{"text":"<hook_context>note</hook_context>\n\nFix it"}"#);
+        let mended = Format::Gemini.make_resumable(text.into());
+        assert_eq!(mended.as_bstr(), &format!("{alone}\n{{\"text\":\"Fix it\"}}\n"));
     }
 }

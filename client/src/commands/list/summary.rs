@@ -41,8 +41,12 @@ pub fn of_checkpoint(checkpoint: &Checkpoint, room: usize) -> String {
     } else if checkpoint.changes.is_empty() {
         table::cut(&remarks, room)
     } else {
-        // A commit's subject matters more than the names of its files.
-        let least = if git_action.is_some() { 0 } else { room / 2 };
+        // A commit's subject matters more than the names of its files, and a command line less.
+        let least = match (git_action, command) {
+            (Some(_), _) => 0,
+            (None, Some(_)) => room * 2 / 3,
+            (None, None) => room / 2,
+        };
         let rest = least.max(room.saturating_sub(remarks.width() + 2));
         if git_action.is_some() && rest < MIN_CHANGES_WIDTH {
             return table::cut(&remarks, room);
