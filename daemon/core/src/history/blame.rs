@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use bstr::ByteSlice;
 
-use super::lines::{MAX_TEXT, hunks, is_binary};
+use super::lines::{Hunk, MAX_TEXT, hunks, is_binary};
 use super::log::{PathVersion, versions_through_renames};
 use crate::error::{Error, Result};
 use crate::model::{Entry, Origin, Record, RelPath};
@@ -155,7 +155,7 @@ impl Returned {
 
 /// Splits lines of `newer` into those that `older` has too, with their places there, and the rest.
 fn follow(lines: &[Tracked], newer: &[u8], older: &[u8]) -> Result<(Vec<Tracked>, Vec<Tracked>)> {
-    let hunks = if lines.is_empty() { Vec::new() } else { hunks(older, newer)? };
+    let hunks = if lines.is_empty() { Vec::new() } else { hunks_between(older, newer)? };
     let mut kept = Vec::new();
     let mut added = Vec::new();
     for &line in lines {
@@ -169,6 +169,26 @@ fn follow(lines: &[Tracked], newer: &[u8], older: &[u8]) -> Result<(Vec<Tracked>
         }
     }
     Ok((kept, added))
+}
+
+/// Two versions mostly differ in a few lines. Cutting off the lines that they share at either end
+/// is far quicker than having them compared.
+fn hunks_between(older: &[u8], newer: &[u8]) -> Result<Vec<Hunk>> {
+    let is_same = |(old, new): &(&[u8], &[u8])| old == new;
+    let first_lines = older.lines_with_terminator().zip(newer.lines_with_terminator());
+    let (skipped, start) = first_lines
+        .take_while(is_same)
+        .fold((0, 0), |(lines, bytes), (line, _)| (lines + 1, bytes + line.len()));
+    let [older, newer] = [&older[start..], &newer[start..]];
+    let last_lines = older.lines_with_terminator().rev().zip(newer.lines_with_terminator().rev());
+    let end: usize = last_lines.take_while(is_same).map(|(line, _)| line.len()).sum();
+
+    let mut hunks = hunks(&older[..older.len() - end], &newer[..newer.len() - end])?;
+    for Hunk { old, new } in &mut hunks {
+        *old = old.start + skipped..old.end + skipped;
+        *new = new.start + skipped..new.end + skipped;
+    }
+    Ok(hunks)
 }
 
 #[cfg(test)]

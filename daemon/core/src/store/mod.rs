@@ -4,6 +4,7 @@
 //! a thread, so they need no async runtime.
 
 mod batch;
+mod bulk_read;
 mod checkpoints;
 mod free_text;
 mod gc_guard;
@@ -33,6 +34,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use batch::Batch;
+pub(crate) use bulk_read::{BulkReader, OBJECTS_PER_QUERY};
 pub use checkpoints::Filter;
 pub(crate) use checkpoints::{NewCheckpoint, NewParent};
 use futures_executor::block_on;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
-use sqlx::{FromRow, QueryBuilder};
 
 use super::{GcGuard, Store};
 use crate::error::{Error, Result};
@@ -56,35 +55,6 @@ impl GcGuard<'_> {
         Ok(bytes)
     }
 
-    /// Reads many small objects with one query, and does not check them against their hashes. It
-    /// skips those that are missing, are cut into chunks or cannot be decompressed.
-    pub(crate) fn read_unverified(
-        &self,
-        ids: &[ObjectId],
-        mut each: impl FnMut(ObjectId, &[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let mut sql = QueryBuilder::new("SELECT hash, encoding, data FROM objects WHERE hash IN (");
-        let mut list = sql.separated(", ");
-        for id in ids {
-            list.push_bind(id);
-        }
-        let query = sql.push(")").build();
-        let rows = self.read(async |db| query.fetch_all(db).await)?;
-        let mut decompressor = zstd::bulk::Decompressor::new().map_err(Error::internal)?;
-        let mut buffer = Vec::with_capacity(CHUNKED_ABOVE as usize);
-        for row in &rows {
-            let Ok((id, encoding, data)) = <(ObjectId, Encoding, &[u8])>::from_row(row) else {
-                continue;
-            };
-            if encoding == Encoding::Raw {
-                each(id, data)?;
-            } else if decompressor.decompress_to_buffer(data, &mut buffer).is_ok() {
-                each(id, &buffer)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Whether an entry is a SQLite database. It is false if the entry cannot be read; the error
     /// is reported when its bytes are needed.
     pub fn is_database(&self, entry: &Entry) -> bool {
@@ -107,7 +77,7 @@ impl GcGuard<'_> {
         self.content(id)?.try_for_each(|piece| piece.map(drop))
     }
 
-    pub(super) fn chunks_of(&self, id: ObjectId) -> Result<Vec<ObjectId>> {
+    pub(crate) fn chunks_of(&self, id: ObjectId) -> Result<Vec<ObjectId>> {
         let sql = "SELECT data FROM objects WHERE hash = ? AND encoding = 2";
         let list: Option<Vec<u8>> =
             self.read(async |db| sqlx::query_scalar(sql).bind(id).fetch_optional(db).await)?;

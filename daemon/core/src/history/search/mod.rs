@@ -3,6 +3,7 @@
 //! There is no index, so a purge has nothing more to erase. `versions` lists what there is to read,
 //! `scan` reads each distinct content once, and this file joins the lines of a file's versions.
 
+mod changed_files;
 mod pattern;
 mod scan;
 mod versions;
@@ -19,7 +20,7 @@ use crate::model::{Record, RelPath, Scope};
 use crate::store::GcGuard;
 
 /// How much is searched before the matches so far are reported.
-const BYTES_PER_ROUND: u64 = 32 << 20;
+const BYTES_PER_ROUND: u64 = 64 << 20;
 
 pub struct Search<'a> {
     /// The checkpoints to search, newest first.

@@ -4,10 +4,13 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
+use super::changed_files::{Pair, changed_files};
 use crate::error::Result;
 use crate::model::{Change, Entry, EntryKind, Record, RelPath, Scope};
 use crate::store::GcGuard;
-use crate::tree::diff;
+
+/// How many steps are compared at once. Their directories are in memory together.
+const PAIRS_PER_TASK: usize = 64;
 
 pub(super) struct FileVersions {
     pub path: RelPath,
@@ -28,7 +31,7 @@ pub(super) struct Listing {
     pub files: Vec<FileVersions>,
     /// How many of them changed.
     pub changed: usize,
-    /// How many steps could not be read.
+    /// How many directories could not be read.
     pub damaged: u64,
 }
 
@@ -42,18 +45,18 @@ pub(super) fn list(
 ) -> Result<Listing> {
     let tree = |n: usize| history.get(n).map(|record| record.snapshot.tree);
     let oldest = history.len().saturating_sub(1);
-    let (steps, newest_files) = rayon::join(
-        || {
-            let steps = (0..oldest).into_par_iter();
-            steps.map(|n| diff(guard, tree(n + 1), tree(n), scope)).collect::<Vec<_>>()
-        },
-        || diff(guard, None, tree(0).filter(|_| with_unchanged), scope),
-    );
+    // The last pair lists every file of the newest tree.
+    let mut pairs: Vec<Pair> = (0..oldest).map(|n| [tree(n + 1), tree(n)]).collect();
+    pairs.push([None, tree(0).filter(|_| with_unchanged)]);
+    let compared = pairs.par_chunks(PAIRS_PER_TASK).map(|pairs| changed_files(guard, pairs, scope));
+    let mut steps = compared.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect::<Vec<_>>();
 
-    let mut listing = Listing::default();
+    let mut listing =
+        Listing { damaged: steps.iter().map(|step| step.damaged).sum(), ..Listing::default() };
+    let newest_files = steps.pop().unwrap_or_default().changes;
     let mut places: HashMap<RelPath, usize> = HashMap::new();
-    for (n, changes) in steps.into_iter().enumerate() {
-        for change in listing.unless_lost(changes)?.iter().filter(|change| change.touches_file()) {
+    for (n, step) in steps.iter().enumerate() {
+        for change in &step.changes {
             let place = *places.entry(change.path.clone()).or_insert_with(|| {
                 listing.files.push(FileVersions::newest(change, oldest));
                 listing.files.len() - 1
@@ -68,25 +71,13 @@ pub(super) fn list(
     }
     listing.files.retain_mut(|file| file.keep_searchable(scope));
     listing.changed = listing.files.len();
-    for change in listing.unless_lost(newest_files)? {
+    for change in newest_files {
         let mut file = FileVersions::newest(&change, oldest);
         if !places.contains_key(&change.path) && file.keep_searchable(scope) {
             listing.files.push(file);
         }
     }
     Ok(listing)
-}
-
-impl Listing {
-    fn unless_lost(&mut self, changes: Result<Vec<Change>>) -> Result<Vec<Change>> {
-        match changes {
-            Err(error) if error.is_lost() => {
-                self.damaged += 1;
-                Ok(Vec::new())
-            }
-            changes => changes,
-        }
-    }
 }
 
 impl FileVersions {
