@@ -163,14 +163,6 @@ impl Context {
         paths.iter().map(|path| self.wire_path(path)).collect()
     }
 
-    /// A path of the repo, as the user would type it in the current directory.
-    pub fn path_for_command(&self, path: &WirePath) -> String {
-        let status = self.send(endpoints::STATUS, &self.place());
-        let root = status.ok().and_then(|status| status.repo?.repo.root.to_path().ok());
-        let file = root.unwrap_or_default().join(&path.path);
-        file.strip_prefix(&self.cwd).unwrap_or(&file).to_string_lossy().into_owned()
-    }
-
     /// Resolves a path that need not be in the repo, against the current directory.
     pub fn absolute(&self, path: &Path) -> PathBuf {
         self.cwd.join(path)

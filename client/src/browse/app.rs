@@ -7,9 +7,6 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use super::timeline::{Hits, Timeline};
 use crate::ui::hunk_picker::{self, HunkPicker};
 
-/// A shorter search looks only at what the timeline has in memory.
-const MIN_CONTENT_SEARCH: usize = 3;
-
 pub const HELP: &str = "\
 ↑ ↓ j k   move or scroll; also PgUp, PgDn, g and G
 Tab ← →   timeline, files, diff
@@ -152,6 +149,7 @@ impl App {
         let selected = self.timeline.selected().map(|checkpoint| checkpoint.id.clone());
         if selected != self.requested_detail {
             self.file = 0;
+            self.select_found_file();
             self.scroll = 0;
             self.requested_detail = selected.clone();
             let parent = self.timeline.selected().and_then(|checkpoint| checkpoint.parent.clone());
@@ -199,14 +197,13 @@ impl App {
 
     fn select_found_file(&mut self) {
         let search = self.timeline.search.to_lowercase();
-        let is_found = |file: &FileChange| match self.timeline.selected_match() {
-            Some(found) => file.path == found.path,
-            None => !search.is_empty() && file.path.path.to_lowercase().contains(&search),
-        };
-        if let Some(index) = self.detail().and_then(|detail| detail.files.iter().position(is_found))
-        {
-            self.file = index;
-        }
+        let Some(detail) = self.detail().filter(|_| !search.is_empty()) else { return };
+        let by_path =
+            detail.files.iter().position(|file| file.path.path.to_lowercase().contains(&search));
+        let found = self.timeline.selected_match();
+        let by_content =
+            found.and_then(|found| detail.files.iter().position(|file| file.path == found.path));
+        self.file = by_path.or(by_content).unwrap_or(self.file);
     }
 
     fn handle_key(&mut self, KeyEvent { code, modifiers, .. }: KeyEvent) {
@@ -274,7 +271,7 @@ impl App {
 
     fn set_search(&mut self, search: String) {
         if search != self.timeline.search {
-            self.awaits_hits = search.trim().chars().count() >= MIN_CONTENT_SEARCH;
+            self.awaits_hits = !search.trim().is_empty();
             self.requests.extend(self.awaits_hits.then(|| Request::Search(search.clone())));
         }
         self.timeline.set_search(search);

@@ -17,6 +17,8 @@ use crate::ui::{BOLD, DIM, Out, PLAIN, RED, short};
 const MAX_PATCH: usize = 1 << 20;
 const MAX_LINE: usize = 1000;
 const MAX_HITS: u32 = 1000;
+/// A shorter text is in nearly every file.
+const MIN_CONTENT_SEARCH: usize = 3;
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 
 /// Reads, searches and actions have a thread each, so that a slow one does not delay the others.
@@ -117,6 +119,9 @@ fn search(context: &Context, text: &str) -> Result<Hits> {
     let filter = ListFilter { changed: Some(text.into()), ..ListFilter::default() };
     let by_path = context.list_checkpoints(ListQuery::default(), filter, MAX_HITS)?;
     let mut hits: Hits = by_path.checkpoints.into_iter().map(|found| (found.id, None)).collect();
+    if text.chars().count() < MIN_CONTENT_SEARCH {
+        return Ok(hits);
+    }
     let request = SearchRequest {
         place: context.place(),
         text: text.into(),

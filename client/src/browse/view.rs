@@ -151,9 +151,11 @@ fn row(checkpoint: &Checkpoint, width: usize) -> Line<'static> {
         let name = name_or_kind(checkpoint);
         spans.push(span(if checkpoint.test.is_some() { mark_style } else { BOLD }, name + " "));
     }
-    if let Some(git) = ui::checkpoint::git_summary(checkpoint) {
+    let is_restore = checkpoint.created_by == "restore" && checkpoint.kind == Kind::Auto;
+    let restore = checkpoint.description.as_deref().filter(|_| is_restore).map(first_line);
+    if let Some(action) = restore.or_else(|| ui::checkpoint::git_summary(checkpoint)) {
         let room = width.saturating_sub(spans.iter().map(Span::width).sum());
-        spans.push(span(CYAN, table::cut(&format!("{git} "), room)));
+        spans.push(span(CYAN, table::cut(&format!("{action} "), room)));
     }
     let room = width.saturating_sub(spans.iter().map(Span::width).sum());
     let changed = match checkpoint.parent {
@@ -193,6 +195,10 @@ fn draw_checkpoint(frame: &mut Frame<'_>, area: Rect, app: &App, mut lines: Vec<
         title += &format!(", file {}/{}", app.file + 1, files.len());
     }
     let inner = draw_pane(frame, area, &title, app.focus == Focus::Files);
+    for line in lines.iter_mut().filter(|line| line.width() > inner.width.into()) {
+        let style = line.spans.first().map(|span| span.style).unwrap_or_default();
+        *line = Line::styled(table::cut(&line.to_string(), inner.width.into()), style);
+    }
     let room = usize::from(inner.height).saturating_sub(lines.len());
     if files.is_empty() && app.detail().is_some() {
         lines.push(span(DIM, "No file changed.").into());

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use ckpt_api::text::{escape, shell_word};
-use ckpt_api::{ProgressReply, Result, SearchEvent, SearchMatch, SearchRequest};
+use ckpt_api::text::escape;
+use ckpt_api::{
+    ProgressReply, RefQuery, Result, SearchEvent, SearchMatch, SearchRequest, endpoints,
+};
 use serde_json::json;
 
 use crate::context::Context;
@@ -78,7 +80,7 @@ pub fn run(context: &Context, args: SearchArgs) -> Result<()> {
         );
         return Ok(());
     }
-    show_next_step(&mut out, context, &matches);
+    show_next_step(&mut out, context, matches.first());
     drop(out);
     if end.truncated {
         ui::warn("there are more matches. Name a path, add --since, or raise -n.");
@@ -110,20 +112,28 @@ fn show_match(out: &mut Out, found: &SearchMatch, previous: Option<&SearchMatch>
             heading +=
                 &format!(", last in {} ({})", out.short_id(&found.last), time::ago(found.last_at));
         }
+        if let Some(branch) = &found.other_branch {
+            heading += &format!(", on {}", escape(branch));
+        }
         out.line(heading);
     }
     out.line(format!("{}  {}", out.paint(DIM, format!("{:>6}", found.line)), text.trim_start()));
 }
 
-fn show_next_step(out: &mut Out, context: &Context, matches: &[SearchMatch]) {
-    match matches.first() {
-        None if out.width.is_some() => out.line("No version of any file has that."),
-        Some(gone) if !gone.present && out.width.is_some() => {
-            let path = escape(shell_word(&context.path_for_command(&gone.path)));
-            out.styled(DIM, "\nTo get the first one back, hunk by hunk:");
-            out.styled(DIM, format!("  ckptctl restore -p {} -- {path}", short(&gone.last)));
-        }
-        None => Out::stderr().line("No version of any file has that."),
-        _ => {}
+fn show_next_step(out: &mut Out, context: &Context, first: Option<&SearchMatch>) {
+    let Some(found) = first else {
+        let nothing =
+            "Nothing matches. An ignored file such as .env is searched only if it is named.";
+        return if out.width.is_some() { out.line(nothing) } else { Out::stderr().line(nothing) };
+    };
+    if !found.present
+        && out.width.is_some()
+        && let Ok(shown) =
+            context.query(endpoints::SHOW, RefQuery { reference: found.last.clone() })
+    {
+        let mut words = vec!["restore", "-p", short(&found.last)];
+        words.extend(found.other_branch.as_ref().map(|_| "--force"));
+        let command = ui::command_with_path(&shown.checkpoint.repo.root, &words, &found.path);
+        out.styled(DIM, format!("\nTo get the first one back, hunk by hunk:\n  {command}"));
     }
 }

@@ -14,6 +14,24 @@ use super::server::{Server, arguments, consent};
 pub(super) const MAX_PATCH: usize = 60_000;
 pub(super) const MAX_ITEMS: usize = 200;
 
+/// A turn's number, or `last`.
+#[derive(serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+enum Turn {
+    Number(u64),
+    Word(String),
+}
+
+impl From<Turn> for TurnRef {
+    fn from(turn: Turn) -> Self {
+        match turn {
+            Turn::Number(number) => Self::Number(number),
+            Turn::Word(word) => Self::Word(word),
+        }
+    }
+}
+
 arguments! {
     struct Save {
         name: Option<String>,
@@ -35,7 +53,7 @@ arguments! {
         /// Instead of `ref`: show what this session changed.
         session: Option<String>,
         /// Instead of `ref`: show what this turn changed. `checkpoint_turns` lists their numbers.
-        turn: Option<u64>,
+        turn: Option<Turn>,
         #[serde(default)]
         paths: Vec<PathBuf>,
     }
@@ -58,7 +76,7 @@ arguments! {
         /// Take back everything that this session's tool calls changed.
         session: Option<String>,
         /// Take back only this turn of the session, or of the newest one.
-        turn: Option<u64>,
+        turn: Option<Turn>,
         /// Revert only these paths.
         #[serde(default)]
         paths: Vec<PathBuf>,
@@ -135,7 +153,7 @@ impl Server {
                 ..DiffRequest::default()
             };
             let request =
-                DiffRequestV2 { base, session: args.session, turn: args.turn.map(TurnRef::Number) };
+                DiffRequestV2 { base, session: args.session, turn: args.turn.map(Into::into) };
             let patch = context.daemon.call(endpoints::PATCH, &request).read_up_to(MAX_PATCH)?;
             let end = match patch.len() {
                 0 => "No differences.",
@@ -228,8 +246,7 @@ impl Server {
                 paths: context.wire_paths(&args.paths),
                 markers: args.markers,
             };
-            let request =
-                RevertRequestV2 { turn: args.turn.map(TurnRef::Number), ..request.into() };
+            let request = RevertRequestV2 { turn: args.turn.map(Into::into), ..request.into() };
             Ok(restore_json(context.send(endpoints::REVERT, &request)?, &request.base.consent))
         })
         .await

@@ -35,7 +35,8 @@ impl HunkPicker {
             ChangeStatus::Added => "Bring this back",
             ChangeStatus::Deleted => "Delete this",
             ChangeStatus::ModeChanged => "Change its permissions back",
-            _ if hunk.patch.is_empty() => "Replace all of it",
+            ChangeStatus::TypeChanged => "Put back the file, link or directory that this replaced",
+            _ if hunk.patch.is_empty() => "Put back all of its old contents",
             _ => "Apply this hunk",
         };
         let split = if hunk.parts.is_empty() { "" } else { "s," };

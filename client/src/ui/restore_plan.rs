@@ -1,8 +1,6 @@
 //! Shows the plan and the outcome of a restore, a revert or an undo.
 
-use std::path::Path;
-
-use ckpt_api::text::{count, escape, shell_word, short_commit};
+use ckpt_api::text::{count, escape, short_commit};
 use ckpt_api::{
     ChangeStatus, FileChange, RestorePlan, RestoreReply, RevertFacts, Skipped, Snag, WirePath,
 };
@@ -10,7 +8,7 @@ use ckpt_api::{
 use super::changes::{self, with_reason};
 use super::checkpoint::{show_cause, title};
 use super::plan::{Planned, item_limit, show_warnings};
-use super::{Out, PLAIN, short, time};
+use super::{Out, PLAIN, command_with_path, short, time};
 
 impl Planned for RestoreReply {
     fn question(&self) -> Option<String> {
@@ -178,16 +176,10 @@ fn is_restored_if_named(skipped: &Skipped) -> bool {
 
 /// The command that restores a path which the plan left alone, to be run in the current directory.
 fn command_to_force(plan: &RestorePlan, path: &WirePath) -> String {
-    let root = Path::new(&plan.target.repo.root.path);
-    let file = root.join(&path.path);
-    let cwd = std::env::current_dir().unwrap_or_default();
     let facts = plan.revert.clone().unwrap_or_default();
     let turn = facts.turn.map(|turn| turn.to_string());
     let range = format!("{}..{}", short(&facts.since.unwrap_or_default()), short(&plan.target.id));
-    let mut words = vec!["ckptctl"];
-    if !cwd.starts_with(root) {
-        words.extend(["-C", &plan.target.repo.root.path]);
-    }
+    let mut words = Vec::new();
     match &plan.revert {
         Some(RevertFacts { session: Some(id), .. }) => {
             words.extend(["revert", "--session", id]);
@@ -200,12 +192,7 @@ fn command_to_force(plan: &RestorePlan, path: &WirePath) -> String {
     if plan.into != plan.target.repo.root {
         words.extend(["--to", "NEW_DIR"]);
     }
-    let file = match file.strip_prefix(&cwd) {
-        Ok(relative) if cwd.starts_with(root) => relative.to_string_lossy(),
-        _ => file.to_string_lossy(),
-    };
-    words.extend(["--", &file]);
-    escape(words.into_iter().map(shell_word).collect::<Vec<_>>().join(" "))
+    command_with_path(&plan.target.repo.root, &words, path)
 }
 
 fn change_line(out: &Out, change: &FileChange) -> String {
@@ -227,4 +214,7 @@ fn show_conflicts(out: &mut Out, revert: &RevertFacts, limit: usize) {
     out.section(heading, &revert.conflicts, limit, line);
     let heading = "Changed perhaps by this session, but that is not known, so left as they are:";
     out.section(heading, &revert.unattributed, limit, line);
+    if !revert.unattributed.is_empty() {
+        out.line("`ckptctl revert ID -- PATH` takes one of those back.");
+    }
 }

@@ -1,6 +1,9 @@
 //! Shortens and wraps texts and ids for display.
 
-use ckpt_api::text::{escape, one_line};
+use std::path::Path;
+
+use ckpt_api::WirePath;
+use ckpt_api::text::{escape, one_line, shell_word};
 use unicode_width::UnicodeWidthChar;
 
 /// The first line of a text, with control characters escaped.
@@ -45,4 +48,17 @@ pub fn first_lines(text: &str, width: usize, count: usize) -> Vec<String> {
         lines.push(super::table::cut(&rest, width));
     }
     lines
+}
+
+/// A `ckptctl` command with these words and one path of the repo at `root`, as it is to be typed in
+/// the current directory.
+pub fn command_with_path(root: &WirePath, words: &[&str], path: &WirePath) -> String {
+    let cwd = std::env::current_dir().unwrap_or_default();
+    let is_in_repo = cwd.starts_with(&root.path);
+    let file = Path::new(&root.path).join(&path.path);
+    let file =
+        file.strip_prefix(&cwd).ok().filter(|_| is_in_repo).unwrap_or(&file).to_string_lossy();
+    let repo: &[&str] = if is_in_repo { &[] } else { &["-C", &root.path] };
+    let all = [&["ckptctl"], repo, words, &["--", &file]].concat();
+    escape(all.into_iter().map(shell_word).collect::<Vec<_>>().join(" "))
 }

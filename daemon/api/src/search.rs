@@ -43,12 +43,15 @@ wire! {
         pub line: u64,
         /// The line, or the part of a long line that is around the match.
         pub text: String,
-        /// The ids of the oldest and the newest checkpoint in which this path has the line.
+        /// The ids of the oldest and the newest checkpoint in which this file has the line. It
+        /// may have had another name in `first`.
         pub first: String,
         pub last: String,
         /// When `last` was made.
         pub last_at: DateTime<Utc>,
-        /// Whether this path has the line now.
+        /// The branch that `last` is from, if that is not the current one.
+        pub other_branch: Option<String>,
+        /// Whether the file has the line now.
         pub present: bool,
     }
 

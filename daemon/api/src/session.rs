@@ -125,6 +125,15 @@ wire! {
         pub turns_taken_back: Vec<u64>,
         /// How many of the journal's last restores the agent has not been told of.
         pub untold_restores: u64,
+        /// The conversations that `rewind` has forked from this one.
+        pub forks: Vec<SessionFork>,
+    }
+
+    pub struct SessionFork {
+        /// The new session's id.
+        pub session: String,
+        /// It has the conversation from before this turn.
+        pub turn: u64,
     }
 
     pub struct SessionsReply {

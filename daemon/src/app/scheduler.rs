@@ -17,7 +17,7 @@ use crate::{process, sessions, test_runs};
 const UNWATCHED_SLEEP: Duration = Duration::from_secs(3600);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const MAX_RETRY: Duration = Duration::from_secs(300);
-const COMMAND_RETRY: Duration = Duration::from_millis(100);
+const GIT_BUSY_RETRY: Duration = Duration::from_millis(100);
 /// How often to check that the processes of sessions, test runs and bisects still exist.
 const LIVENESS_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -155,13 +155,9 @@ fn settle_time(repo: &LockedRepo<'_>, now: Instant) -> Option<Instant> {
     } else {
         edits.settled_at(triggers)
     };
-    // Nobody wants half a checkout or half a formatter's run back, so wait for the command.
-    let is_under_way = || {
-        git.is_some_and(|git| git.dirs.is_busy())
-            || (!ends_git_command && is_command_running(&repo.root, edits.first))
-    };
-    if settled <= now && is_under_way() {
-        return Some((now + COMMAND_RETRY).min(edits.overdue_at(triggers)));
+    // Nobody wants half a checkout back, so wait for git.
+    if settled <= now && git.is_some_and(|git| git.dirs.is_busy()) {
+        return Some((now + GIT_BUSY_RETRY).min(edits.overdue_at(triggers)));
     }
     Some(settled)
 }
@@ -185,6 +181,9 @@ fn perform(repo: &mut LockedRepo<'_>, task: Task) -> Result<()> {
 }
 
 fn save(repo: &mut LockedRepo<'_>, origin: Origin, depth: Depth) -> Result<()> {
-    repo.checkpoint(Label::auto(origin), depth)?;
+    let committed = repo.checkpoint(Label::auto(origin), depth)?;
+    if committed.transition.is_some_and(|it| is_command_running(&repo.root, it.edits.first)) {
+        repo.history_mut().command_is_still_running();
+    }
     test_runs::read_new_reports(repo)
 }

@@ -10,6 +10,10 @@ use crate::repos::{Daemon, paths, resolve};
 
 pub fn deleted(daemon: &Arc<Daemon>, request: DeletedRequest) -> Result<DeletedReply> {
     let repo = daemon.repo(&request.place)?;
+    if repo.row().missing_since.is_some() {
+        // Every file is gone, and the error says how to get them all back.
+        repo.lock(daemon)?.require_root()?;
+    }
     resolve::save_unsettled_edits(daemon, &repo);
     let guard = &daemon.store.gc_guard();
     let scope = paths::find_scope(guard, &repo, &request.paths)?;

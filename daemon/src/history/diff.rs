@@ -16,7 +16,7 @@ use super::selection::Selection;
 use crate::error::{Error, Result};
 use crate::repos::resolve::{self, Found, resolve};
 use crate::repos::{Daemon, paths};
-use crate::sessions::turns::{session_or_newest, turn_number};
+use crate::sessions::turns::{SessionTurns, session_or_newest, turn_number};
 use crate::wire::Sink;
 
 /// The most patch text in one JSON reply. The patch route has no limit.
@@ -61,8 +61,8 @@ fn compare_turns<'a>(daemon: &'a Arc<Daemon>, request: &DiffRequestV2) -> Result
     let scope = paths::find_scope(guard, &repo, &request.base.paths)?;
     let session = session_or_newest(guard, &repo.id, request.session.as_deref())?;
     let turn = request.turn.as_ref().map(|turn| turn_number(&session, turn)).transpose()?;
-    let is_wanted = |number| turn.is_none_or(|turn| turn == number);
-    let selection = Selection::of_turns(guard, &repo.id, &session.id, &is_wanted, &scope)?;
+    let wanted = SessionTurns::one_or_all(&session, turn);
+    let selection = Selection::of_turns(guard, &repo.id, &[wanted], &scope)?;
     let context = guard.json(selection.target.snapshot.context)?;
     let mut files = diff_entries(guard, &selection.changes(guard)?, &context, &[]);
     for file in &mut files {

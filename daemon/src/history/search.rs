@@ -77,7 +77,7 @@ pub fn search(daemon: &Arc<Daemon>, request: SearchRequest, sink: &mut Sink<'_>)
 fn require_paths(guard: &GcGuard<'_>, repo: &Repo, scope: &Scope) -> Result<()> {
     for path in &scope.0 {
         if ckpt_core::history::log::versions(guard, &repo.id, path.clone(), None).next().is_none() {
-            let hint = "Check the spelling, or ask `ckptctl why PATH`.";
+            let hint = "A path is not a pattern. Check the spelling, or ask `ckptctl why PATH`.";
             return Err(Error::new(Code::NoSuchPath, format!("no checkpoint holds {path}"), hint));
         }
     }
@@ -125,6 +125,10 @@ fn to_wire(found: Match, history: &[Record], has_files: bool) -> SearchMatch {
         first: history[found.oldest].id.0.clone(),
         last: last.id.0.clone(),
         last_at: last.created_at,
+        other_branch: last
+            .branch()
+            .filter(|_| last.branch() != history[0].branch())
+            .map(Into::into),
         present: has_files && found.newest == 0,
     }
 }

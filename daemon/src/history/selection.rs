@@ -11,6 +11,7 @@ use ckpt_core::tree::{diff, require_paths};
 use crate::error::{Error, Result};
 use crate::sessions::authorship::{Author, Call};
 use crate::sessions::calls::Calls;
+use crate::sessions::turns::SessionTurns;
 
 pub struct Selection {
     /// The checkpoint at the end of the newest step.
@@ -27,6 +28,8 @@ pub struct Step {
     pub before: Record,
     pub after: Record,
     pub scope: Scope,
+    /// The session and the turn that made them, if they were selected by those.
+    pub turn: Option<(String, u64)>,
 }
 
 impl Selection {
@@ -81,62 +84,59 @@ impl Selection {
             ));
         }
         let target = after.clone();
-        let steps = vec![Step { before, after, scope: scope.clone() }];
+        let steps = vec![Step { before, after, scope: scope.clone(), turn: None }];
         Ok(Self { target, steps, unattributed: Vec::new(), warnings })
     }
 
-    /// From each step of the history, the changes that a session made in the wanted turns.
+    /// From each step of the history, the changes that were made in these turns.
     pub fn of_turns(
         guard: &GcGuard<'_>,
         repo: &RepoId,
-        session: &str,
-        is_wanted: &dyn Fn(u64) -> bool,
+        wanted: &[SessionTurns],
         scope: &Scope,
     ) -> Result<Self> {
         let history: Vec<Record> = guard.timeline(repo, None).collect::<Result<_, _>>()?;
         let mut calls = Calls::new(guard, repo)?;
-        calls.read(session)?;
+        wanted.iter().try_for_each(|turns| calls.read(&turns.session))?;
+        let is_wanted = |session: &str, turn| wanted.iter().any(|turns| turns.has(session, turn));
         let mut unattributed = BTreeMap::new();
-        for lost in
-            calls.lost().iter().filter(|lost| lost.session == session && is_wanted(lost.turn))
-        {
+        for lost in calls.lost().iter().filter(|lost| is_wanted(&lost.session, lost.turn)) {
             if scope.covers(&lost.path) {
                 let why = "the checkpoints of that tool call are no longer in the history";
-                unattributed.insert(lost.path.clone(), why);
+                unattributed.insert(lost.path.clone(), why.to_owned());
             }
         }
-        let is_ours = |call: &Call| call.session == session && is_wanted(call.turn);
-        let spans: Vec<_> = calls
-            .known()
-            .iter()
-            .filter(|call| is_ours(call))
-            .map(|call| (call.before, call.after))
-            .collect();
-        // Release 0.1.0 did not record a checkpoint's turn.
-        let is_labelled = |record: &Record| {
-            record.session.as_deref() == Some(session) && record.details.turn.is_none_or(is_wanted)
+        let is_ours = |call: &Call| is_wanted(&call.session, call.turn);
+        let ours: Vec<Call> = calls.known().iter().filter(|call| is_ours(call)).cloned().collect();
+        let is_labelled = |record: &Record| match (&record.session, record.details.turn) {
+            (Some(session), Some(turn)) => is_wanted(session, turn),
+            // Release 0.1.0 did not record a checkpoint's turn.
+            (Some(session), None) => wanted.iter().any(|turns| turns.session == *session),
+            (None, _) => false,
         };
 
         let mut steps = Vec::new();
         for [after, before] in history.array_windows() {
-            let is_during_call = spans.iter().any(|&(start, end)| {
-                after.order == end
-                    || (start.is_some_and(|start| start < after.order) && after.order < end)
-            });
+            let is_during_call = ours.iter().any(|call| call.may_cover(after.order));
             if !is_labelled(after) && !is_during_call {
                 continue;
             }
             let changes =
                 diff(guard, Some(before.snapshot.tree), Some(after.snapshot.tree), scope)?;
             let mut own = Vec::new();
+            let mut turn = None;
             for Change { path, .. } in worth_showing(&changes).filter(|it| scope.covers(&it.path)) {
                 match calls.author(after, path)? {
-                    Author::Call(call) if is_ours(call) => own.push(path.clone()),
+                    Author::Call(call) if is_ours(call) => {
+                        own.push(path.clone());
+                        turn = Some((call.session.clone(), call.turn));
+                    }
                     Author::Perhaps(suspects, why)
                         if suspects.iter().any(|call| is_ours(call))
                             || (suspects.is_empty() && is_labelled(after)) =>
                     {
-                        unattributed.insert(path.clone(), why);
+                        unattributed
+                            .insert(path.clone(), format!("{why} (in {})", after.short_id()));
                     }
                     _ => {}
                 }
@@ -144,7 +144,7 @@ impl Selection {
             if !own.is_empty() {
                 let is_whole_step = own.len() == worth_showing(&changes).count();
                 let scope = if is_whole_step { scope.clone() } else { Scope(own) };
-                steps.push(Step { before: before.clone(), after: after.clone(), scope });
+                steps.push(Step { before: before.clone(), after: after.clone(), scope, turn });
             }
         }
         let newest_step = steps.first().map(|step| &step.after);
@@ -153,8 +153,7 @@ impl Selection {
             Error::new(Code::NothingToUndo, "this repo has no checkpoints", "Run `ckptctl watch`.")
         })?;
         let unattributed = unattributed.into_iter();
-        let unattributed =
-            unattributed.map(|(path, why)| Snag { path: path.to_wire(), why: why.into() });
+        let unattributed = unattributed.map(|(path, why)| Snag { path: path.to_wire(), why });
         Ok(Self { target, steps, unattributed: unattributed.collect(), warnings: Vec::new() })
     }
 
@@ -162,7 +161,7 @@ impl Selection {
     /// it between them.
     pub fn changes(&self, guard: &GcGuard<'_>) -> Result<Vec<Change>> {
         let mut by_path: BTreeMap<_, Vec<Change>> = BTreeMap::new();
-        for Step { before, after, scope } in self.steps.iter().rev() {
+        for Step { before, after, scope, .. } in self.steps.iter().rev() {
             let changes =
                 diff(guard, Some(before.snapshot.tree), Some(after.snapshot.tree), scope)?;
             for change in worth_showing(&changes).filter(|change| scope.covers(&change.path)) {

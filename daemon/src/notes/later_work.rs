@@ -15,13 +15,11 @@ const MAX_FILES: usize = 30;
 /// The last edits by hand, if they are a piece of work of their own: later than the note at
 /// `noted` by a long pause, or on another branch.
 pub fn later_work(store: &Store, noted: &Record) -> Result<Option<LaterWork>> {
-    let branch =
-        |record: &Record| record.details.head.as_ref().and_then(|head| head.branch.clone());
     let mut edits: Vec<Record> = Vec::new();
     for record in store.timeline(&noted.repo, None).take(MAX_CHECKPOINTS) {
         let record = record?;
         let is_other_work = |newer: &Record| {
-            newer.created_at - record.created_at > PAUSE || branch(newer) != branch(&record)
+            newer.created_at - record.created_at > PAUSE || newer.branch() != record.branch()
         };
         if record.order <= noted.order || edits.last().is_some_and(is_other_work) {
             break;
@@ -31,7 +29,7 @@ pub fn later_work(store: &Store, noted: &Record) -> Result<Option<LaterWork>> {
         }
     }
     let Some(last) = edits.first() else { return Ok(None) };
-    if last.created_at - noted.created_at <= PAUSE && branch(last) == branch(noted) {
+    if last.created_at - noted.created_at <= PAUSE && last.branch() == noted.branch() {
         return Ok(None);
     }
     let mut files: Vec<FileChange> = Vec::new();
@@ -41,7 +39,12 @@ pub fn later_work(store: &Store, noted: &Record) -> Result<Option<LaterWork>> {
         }
     }
     let checkpoint = last.id.0.clone();
-    Ok(Some(LaterWork { checkpoint, ended_at: last.created_at, branch: branch(last), files }))
+    Ok(Some(LaterWork {
+        checkpoint,
+        ended_at: last.created_at,
+        branch: last.branch().map(Into::into),
+        files,
+    }))
 }
 
 /// A git command that changes files, such as a switch of branches, is no edit. A commit changes none.

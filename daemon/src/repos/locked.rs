@@ -121,6 +121,10 @@ impl<'a> LockedRepo<'a> {
         &self.state.history
     }
 
+    pub fn history_mut(&mut self) -> &mut History {
+        &mut self.state.history
+    }
+
     pub fn last_capture(&self) -> Option<&Arc<Capture>> {
         self.state.working_copy.last_capture()
     }

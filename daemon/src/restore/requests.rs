@@ -175,17 +175,28 @@ fn restore_last_versions(daemon: &Arc<Daemon>, request: &RestoreRequestV2) -> Re
     let guard = &daemon.store.gc_guard();
     let live = locked.refresh(Depth::Changes)?;
     let trees = LiveTrees::new(guard, [&live.root]);
+    let branch = live.git_state().and_then(|git| git.head.branch.as_deref());
     let mut sources = Vec::new();
     for path in named {
         let current = versions::entry_in(&trees, live.snapshot.tree, &path)?;
-        let source = versions::last_different(guard, &repo.id, &path, current)?;
+        let source = versions::last_different(guard, &repo.id, &path, current, branch)?;
         sources.push((path, source));
     }
     let newest = sources.iter().map(|(_, source)| source).max_by_key(|source| source.order);
     let target = newest.ok_or_else(|| Error::internal("a restore has no path"))?;
     let mut reply = restore_each(&mut locked, target, &sources, request)?;
-    for (path, source) in sources.iter().filter(|(_, source)| source.id != target.id) {
-        reply.plan.warnings.push(format!("{path} is restored from {}", source.short_id()));
+    for (path, source) in &sources {
+        let id = source.short_id();
+        match source.branch().filter(|&other| Some(other) != branch) {
+            Some(other) => reply
+                .plan
+                .warnings
+                .push(format!("{path} is restored from {id}, which is from the branch {other}")),
+            None if source.id != target.id => {
+                reply.plan.warnings.push(format!("{path} is restored from {id}"))
+            }
+            None => {}
+        }
     }
     Ok(reply)
 }
@@ -230,12 +241,14 @@ pub fn undo(daemon: &Arc<Daemon>, request: UndoRequest) -> Result<RestoreReply> 
 
     let make_plan = |planner: Planner<'_>, safety: &Record| planner.undo(safety, &journal);
     let mut restore = Restore::new(safety, "before an undo", &make_plan);
+    let description = safety.details.description.as_deref().unwrap_or_default();
+    let undone = description.strip_prefix("before ").unwrap_or("a restore");
+    restore.after = format!("undid {undone}");
     restore.taken_back = TakenBack::Undo(safety);
     if let Some(earlier) = &journal.note {
         restore.note = NoteChange::BackTo(earlier);
     }
     let mut reply = run(&mut locked, &restore, &request.consent)?;
-    let description = safety.details.description.as_deref().unwrap_or_default();
-    reply.plan.undoes = Some(description.strip_prefix("before ").unwrap_or("a restore").into());
+    reply.plan.undoes = Some(undone.into());
     Ok(reply)
 }

@@ -1,13 +1,12 @@
 //! The revert request: takes back a step, a range, a turn or a session, and keeps later edits.
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use ckpt_api::{Code, Consent, HunkChoice, RestoreReply, RevertRequestV2};
 use ckpt_core::model::{Record, Scope, SessionRow};
 use ckpt_core::restore::plan::{Planner, RevertStep};
-use ckpt_core::store::GcGuard;
+use ckpt_core::store::{Filter, GcGuard};
 
 use super::requests::check_choice;
 use super::run::{Restore, run};
@@ -15,8 +14,9 @@ use crate::error::{Error, Result};
 use crate::history::selection::{Selection, Step};
 use crate::repos::resolve::{self, resolve};
 use crate::repos::{Daemon, LockedRepo, paths};
-use crate::sessions::restores::TakenBack;
-use crate::sessions::turns::{session_or_newest, turn_number};
+use crate::sessions::open_session;
+use crate::sessions::restores::{TakenBack, last_taken_back};
+use crate::sessions::turns::{SessionTurns, session_or_newest, turn_number};
 
 /// How to take a selection back.
 pub struct Revert<'a> {
@@ -49,8 +49,7 @@ pub fn revert(daemon: &Arc<Daemon>, request: RevertRequestV2) -> Result<RestoreR
         (None, true) => {
             let session = session_or_newest(guard, &repo.id, base.session.as_deref())?;
             let turn = turn.as_ref().map(|turn| turn_number(&session, turn)).transpose()?;
-            let turns = turn.map_or(0..=session.state.prompts, |turn| turn..=turn);
-            revert.turns(&mut locked, guard, &session, turns)
+            revert.turns(&mut locked, guard, SessionTurns::one_or_all(&session, turn), &[])
         }
         _ => {
             let message = "a revert takes either a `ref`, or a `session` or a `turn`";
@@ -86,43 +85,32 @@ impl Revert<'_> {
         Ok(reply)
     }
 
-    /// Takes back what a session changed in these turns. Turn 0 is what came before its first prompt.
+    /// Takes back what was changed in these turns, and in all turns of the `forks`.
     pub fn turns(
         &self,
         repo: &mut LockedRepo<'_>,
         guard: &GcGuard<'_>,
-        session: &SessionRow,
-        turns: RangeInclusive<u64>,
+        turns: SessionTurns,
+        forks: &[SessionRow],
     ) -> Result<RestoreReply> {
-        let is_whole = self.scope.is_whole() && !self.choice.is_used();
-        // Taking a turn back twice would conflict with what was taken back beside it.
-        let skipped: BTreeSet<u64> = turns
-            .clone()
-            .filter(|turn| is_whole && session.state.turns_taken_back.contains(turn))
-            .collect();
-        let is_wanted = |turn| turns.contains(&turn) && !skipped.contains(&turn);
-        let mut selection =
-            Selection::of_turns(guard, repo.id, &session.id, &is_wanted, &self.scope)?;
-        let numbers: Vec<String> =
-            skipped.iter().filter(|&&turn| turn > 0).map(u64::to_string).collect();
-        if !numbers.is_empty() {
-            selection.warnings.push(format!("already taken back: turn {}", numbers.join(", ")));
-        }
+        let session = turns.session.clone();
+        let (first, last) = (*turns.turns.start(), *turns.turns.end());
+        let mut wanted = vec![turns];
+        wanted.extend(forks.iter().map(|fork| SessionTurns::one_or_all(fork, None)));
+        let mut selection = Selection::of_turns(guard, repo.id, &wanted, &self.scope)?;
+        let warnings = warnings_about_turns(repo, &wanted, &selection)?;
+        selection.warnings.extend(warnings);
 
-        let (first, last) = (*turns.start(), *turns.end());
         let subject = match first {
-            0 => format!("session {:.8}", session.id),
-            _ if first == last => format!("turn {first} of session {:.8}", session.id),
-            _ => format!("turns {first} to {last} of session {:.8}", session.id),
+            0 => format!("session {session:.8}"),
+            _ if first == last => format!("turn {first} of session {session:.8}"),
+            _ => format!("turns {first} to {last} of session {session:.8}"),
         };
-        let taken_back = if is_whole {
-            TakenBack::Turns { session: &session.id, turns: turns.clone().collect() }
-        } else {
-            TakenBack::SomeFiles
-        };
+        let is_whole = self.scope.is_whole() && !self.choice.is_used();
+        let taken_back = if is_whole { TakenBack::Turns(&wanted) } else { TakenBack::SomeFiles };
         let mut reply = self.run(repo, guard, selection, &subject, taken_back)?;
         let facts = reply.plan.revert.get_or_insert_default();
-        facts.session = Some(session.id.clone());
+        facts.session = Some(session);
         facts.turn = (first > 0 && first == last).then_some(first);
         Ok(reply)
     }
@@ -135,10 +123,7 @@ impl Revert<'_> {
         subject: &str,
         taken_back: TakenBack<'_>,
     ) -> Result<RestoreReply> {
-        let to_revert = |Step { before, after, scope }: Step| {
-            RevertStep::between(guard, &before, &after, scope)
-        };
-        let steps: Vec<RevertStep> = steps.into_iter().map(to_revert).collect::<Result<_, _>>()?;
+        let steps = revert_steps(guard, steps)?;
         let make_plan = |planner: Planner<'_>, target: &Record| {
             planner.with_hunks(self.choice).revert(target, &steps, &self.scope, self.markers)
         };
@@ -154,4 +139,58 @@ impl Revert<'_> {
         facts.unattributed = unattributed;
         Ok(reply)
     }
+}
+
+fn revert_steps(guard: &GcGuard<'_>, steps: Vec<Step>) -> Result<Vec<RevertStep>> {
+    let mut journals = HashMap::new();
+    let mut revert_steps = Vec::new();
+    for Step { before, after, scope, turn } in steps {
+        let mut step = RevertStep::between(guard, &before, &after, scope)?;
+        if let Some((session, turn)) = turn {
+            if !journals.contains_key(&session) {
+                journals.insert(session.clone(), guard.journal(&after.repo, &session, u32::MAX)?);
+            }
+            step.was_taken_back = last_taken_back(&journals[&session])
+                .is_some_and(|(at, turns)| after.created_at < at && turns.contains(&turn));
+        }
+        revert_steps.push(step);
+    }
+    Ok(revert_steps)
+}
+
+/// What a person might not expect when these turns are taken back. The first are those that they named.
+fn warnings_about_turns(
+    repo: &LockedRepo<'_>,
+    wanted: &[SessionTurns],
+    selection: &Selection,
+) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for (n, turns) in wanted.iter().enumerate() {
+        let id = &turns.session;
+        if n > 0 {
+            warnings.push(format!(
+                "session {id:.8} went on from these turns, so its changes are taken back too"
+            ));
+        }
+        if open_session(repo, id)
+            .is_some_and(|open| open.in_turn && turns.has(id, open.row.state.prompts))
+        {
+            warnings.push(format!(
+                "session {id:.8} has not finished its turn; stop the agent, or it may write more"
+            ));
+        }
+    }
+    let head = |record: &Record| record.details.head.clone();
+    let newest = repo.store.newest(Filter::repo(repo.id))?;
+    if let Some(oldest) = selection.steps.last().map(|step| &step.before)
+        && let (Some(then), Some(now)) = (head(oldest), newest.as_ref().and_then(head))
+        && then != now
+    {
+        let force = if then.branch == now.branch { "" } else { " --force" };
+        warnings.push(format!(
+            "git was on {then} before these changes, and stays on {now}; `ckptctl restore {} --head{force}` takes git and all files back instead",
+            oldest.short_id()
+        ));
+    }
+    Ok(warnings)
 }

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ckpt_api::{Code, HunkChoice, RestoreReply, RewindReply, RewindRequest, TurnRef};
+use ckpt_api::{Code, HunkChoice, RestoreReply, RewindReply, RewindRequest, SessionFork, TurnRef};
 use ckpt_core::model::{CheckpointId, Record, Scope, SessionRow};
 use ckpt_core::store::{Filter, Store};
 
@@ -12,7 +12,8 @@ use super::new_directory::into_worktree;
 use super::revert::Revert;
 use crate::error::{Error, Result};
 use crate::repos::{Daemon, Repo, resolve};
-use crate::sessions::turns::{Turn, session_or_newest, turn_number, turns};
+use crate::sessions::forks;
+use crate::sessions::turns::{SessionTurns, Turn, session_or_newest, turn_number, turns};
 use crate::transcripts::{Fork, NewRoot};
 
 pub fn rewind(daemon: &Arc<Daemon>, request: RewindRequest) -> Result<RewindReply> {
@@ -53,7 +54,11 @@ pub fn rewind(daemon: &Arc<Daemon>, request: RewindRequest) -> Result<RewindRepl
             fork.move_to(&NewRoot { old: &repo.root(), new });
         }
         match fork.write(request.place.to_path()?.as_deref()) {
-            Ok(written) => resume = Some(written),
+            Ok(written) => {
+                let fork = SessionFork { session: written.session.clone(), turn: number };
+                forks::record(&mut repo.lock(daemon)?, &session.id, fork)?;
+                resume = Some(written);
+            }
             Err(error) if request.conversation_only => return Err(error),
             Err(error) => conversation_problem = Some(error.message),
         }
@@ -94,7 +99,26 @@ fn take_files_back(
         choice: &HunkChoice::default(),
         consent: &request.consent,
     };
-    revert.turns(&mut locked, &daemon.store.gc_guard(), session, first_turn..=session.state.prompts)
+    let guard = &daemon.store.gc_guard();
+    let turns =
+        SessionTurns { session: session.id.clone(), turns: first_turn..=session.state.prompts };
+    let forks = forks::continuing_from(guard, &repo.id, session, first_turn)?;
+    let mut reply = revert.turns(&mut locked, guard, turns, &forks).map_err(|mut error| {
+        if error.code == Code::Conflict {
+            error.hint = "Add --markers to get conflict markers, or --worktree DIR to leave these files alone.".into();
+        }
+        error
+    })?;
+    if reply.plan.is_empty()
+        && first_turn > 1
+        && session.state.turns_taken_back.contains(&first_turn)
+    {
+        let earlier = first_turn - 1;
+        reply.plan.warnings.push(format!(
+            "turn {first_turn} has been taken back already; --turn {earlier} goes further back"
+        ));
+    }
+    Ok(reply)
 }
 
 /// Puts the files from before a turn into a new worktree.

@@ -90,8 +90,10 @@ fn tell_sessions(
     reply: &RestoreReply,
 ) -> Result<()> {
     let Some(safety) = &reply.safety else { return Ok(()) };
+    let has_markers = reply.plan.revert.as_ref().is_some_and(|facts| !facts.conflicts.is_empty());
+    let markers = if has_markers { " and left conflict markers" } else { "" };
     let restored = Restored {
-        description: &restore.after,
+        description: &format!("{}{markers}", restore.after),
         changes: &reply.plan.changes,
         taken_back: &restore.taken_back,
         began_at: safety.created_at,

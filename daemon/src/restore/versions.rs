@@ -9,28 +9,37 @@ use ckpt_core::tree::Trees;
 use crate::error::{Error, Result};
 
 /// The newest checkpoint in which `path` exists and is not `current`. One from the middle of a
-/// command's writes does not count, since it has only a part of a directory.
+/// command's writes does not count, since it has only a part of a directory. One from another branch
+/// than `branch`, or with an empty directory, counts only if there is no other.
 pub fn last_different(
     guard: &GcGuard<'_>,
     repo: &RepoId,
     path: &RelPath,
     current: Option<Entry>,
+    branch: Option<&str>,
 ) -> Result<Record> {
-    let content = |entry: Entry| (entry.id, (!entry.is_dir()).then_some(entry.mode));
-    let is_different =
-        |entry: Option<Entry>| entry.is_some() && entry.map(content) != current.map(content);
+    let content = |entry: &Entry| (entry.id, (!entry.is_dir()).then_some(entry.mode));
     let mut was_saved = false;
+    let mut second_best = None;
     for version in versions(guard, repo, path.clone(), None) {
-        let version = version?;
-        if !was_saved && is_different(version.entry) {
-            return Ok(version.record);
-        }
+        let record = version?.record;
+        let before = guard.step_to(&record)?.0;
+        let newest = (!was_saved).then_some(record);
         was_saved = true;
-        if let (Some(before), _) = guard.step_to(&version.record)?
-            && is_different(entry_at(guard, &before, path)?)
-        {
-            return Ok(before);
+        for candidate in newest.into_iter().chain(before) {
+            let Some(entry) = entry_at(guard, &candidate, path)? else { continue };
+            if Some(content(&entry)) == current.as_ref().map(content) {
+                continue;
+            }
+            let is_empty_dir = entry.is_dir() && entry.size == 0 && !path.is_root();
+            if !is_empty_dir && candidate.branch() == branch {
+                return Ok(candidate);
+            }
+            second_best.get_or_insert(candidate);
         }
+    }
+    if let Some(record) = second_best {
+        return Ok(record);
     }
     let (message, hint) = if was_saved {
         (

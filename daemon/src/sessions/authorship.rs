@@ -3,6 +3,7 @@
 use ckpt_core::model::{Order, RelPath};
 
 /// A tool call that has ended.
+#[derive(Clone)]
 pub struct Call {
     pub session: String,
     /// It is 0 before the session's first prompt.
@@ -10,6 +11,8 @@ pub struct Call {
     /// The checkpoints on either side. Where the hook before it was missed, there is only the second.
     pub before: Option<Order>,
     pub after: Order,
+    /// The session's last checkpoint before the call, which is known even if `before` is not.
+    pub not_before: Option<Order>,
     /// The one file that it edits, unless it is a command, which may change any.
     pub file: Option<RelPath>,
     pub command: Option<String>,
@@ -34,16 +37,30 @@ enum Mention {
     EditedFile,
 }
 
-/// Judges the change to `path` in the checkpoint at `at`. `labelled` is the session that the
-/// checkpoint was saved for.
-pub fn author<'a>(
-    calls: &'a [Call],
-    at: Order,
-    labelled: Option<&str>,
-    path: &RelPath,
-) -> Author<'a> {
+/// A checkpoint whose changes are to be judged.
+pub struct Saved<'a> {
+    pub at: Order,
+    /// The session that it was saved for.
+    pub labelled: Option<&'a str>,
+    /// It is the first since the daemon started, which then knew of no running call.
+    pub follows_restart: bool,
+}
+
+impl Call {
+    /// Whether the checkpoint at `at` may be from while it ran.
+    pub fn may_cover(&self, at: Order) -> bool {
+        let start = self.before.or(self.not_before);
+        at == self.after || (start.is_some_and(|start| start < at) && at < self.after)
+    }
+}
+
+pub fn author<'a>(calls: &'a [Call], saved: &Saved<'_>, path: &RelPath) -> Author<'a> {
+    let Saved { at, labelled, follows_restart } = *saved;
     let covers = |call: &&Call| match call.before {
         Some(before) => before < at && at <= call.after,
+        None if follows_restart => {
+            call.not_before.is_some_and(|start| start < at) && at <= call.after
+        }
         None => labelled == Some(&call.session) && at == call.after,
     };
     let during: Vec<&Call> = calls.iter().filter(covers).collect();
@@ -118,6 +135,7 @@ mod tests {
             turn: 1,
             before: Some(order(1)),
             after: order(2),
+            not_before: None,
             file: command.is_none().then(|| RelPath::new(what)),
             command: command.map(Into::into),
             saved_in_editor: Vec::new(),
@@ -126,7 +144,11 @@ mod tests {
     }
 
     fn verdict(calls: &[Call]) -> String {
-        match author(calls, order(2), Some("a"), &RelPath::new("src/db.rs")) {
+        match author(
+            calls,
+            &Saved { at: order(2), labelled: Some("a"), follows_restart: false },
+            &RelPath::new("src/db.rs"),
+        ) {
             Author::Call(call) => call.session.clone(),
             Author::Perhaps(calls, _) => format!("perhaps {}", calls.len()),
             Author::NoAgent => "no agent".into(),

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use ckpt_api::{Happening, Kind, ToolStep};
-use ckpt_core::model::{Order, Record, RelPath, RepoId, SessionRow};
+use ckpt_api::{Kind, ToolStep};
+use ckpt_core::model::{Order, Origin, Record, RelPath, RepoId, SessionRow};
 use ckpt_core::store::Store;
 
-use super::authorship::{Author, Call, author};
+use super::authorship::{Author, Call, Saved, author};
 use super::turns::{Turn, turns};
 use crate::error::Result;
 
@@ -59,17 +59,18 @@ impl<'a> Calls<'a> {
         }
         let turns = turns(self.store.journal(self.repo, session, u32::MAX)?);
         for turn in &turns {
-            for entry in &turn.entries {
-                if let Happening::Step(step) = &entry.what {
-                    self.add(session, turn.number, step);
-                }
+            let mut last_checkpoint = turn.before();
+            for step in turn.steps() {
+                let not_before = last_checkpoint.and_then(|id| self.orders.get(id)).copied();
+                self.add(session, turn.number, step, not_before);
+                last_checkpoint = step.after.as_deref();
             }
         }
         self.turns.insert(session.into(), turns);
         Ok(())
     }
 
-    fn add(&mut self, session: &str, turn: u64, step: &ToolStep) {
+    fn add(&mut self, session: &str, turn: u64, step: &ToolStep, not_before: Option<Order>) {
         let [before, after] =
             [&step.before, &step.after].map(|id| self.orders.get(id.as_deref()?).copied());
         let Some(after) = after.filter(|_| before.is_some() == step.before.is_some()) else {
@@ -83,6 +84,7 @@ impl<'a> Calls<'a> {
             turn,
             before,
             after,
+            not_before,
             file: step.file.as_ref().filter(|_| step.command.is_none()).map(RelPath::new),
             command: step.command.clone(),
             saved_in_editor: step.saved_in_editor.iter().map(|it| RelPath::new(&it.path)).collect(),
@@ -110,7 +112,8 @@ impl<'a> Calls<'a> {
             self.read(&session)?;
         }
         let labelled = record.session.as_deref().filter(|_| record.kind == Kind::Auto);
-        Ok(author(&self.known, record.order, labelled, path))
+        let follows_restart = record.details.origin == Origin::Watch;
+        Ok(author(&self.known, &Saved { at: record.order, labelled, follows_restart }, path))
     }
 
     /// Names the agent, the session and the prompt behind that change.

@@ -4,6 +4,7 @@ mod attribution;
 pub mod authorship;
 pub mod calls;
 mod events;
+pub mod forks;
 mod lifecycle;
 pub mod requests;
 pub mod restores;

@@ -15,7 +15,7 @@ use ckpt_core::working_copy::Depth;
 use super::events::{checkpoint_by_deadline, handle_hook};
 use super::tool_calls::target_path;
 use super::turns::{self, Turn};
-use super::{open_session, restores};
+use super::{forks, open_session, restores};
 use crate::error::{Error, Result};
 use crate::repos::{Daemon, LockedRepo, Repo, WatchCause, resolve};
 use crate::wire::ToWire;
@@ -60,6 +60,8 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequestV2) -> Result<HookReply> {
         daemon.wait_for_new_commits(&repo, time_to_wait(request.deadline_ms));
     }
     let context = match (&request.event, request.context_bytes, session) {
+        // A fork has the conversation itself, and a note would tell it of the turns that it lacks.
+        (HookEvent::SessionStart, _, Some(session)) if is_new_fork(daemon, &repo, session)? => None,
         (HookEvent::SessionStart, Some(max_bytes), _) => {
             daemon.features.session_context(&mut repo.lock(daemon)?, session, max_bytes as usize)?
         }
@@ -69,6 +71,12 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequestV2) -> Result<HookReply> {
         _ => None,
     };
     Ok(HookReply { checkpoint: record.map(|record| record.to_wire(repo.to_wire())), context })
+}
+
+fn is_new_fork(daemon: &Daemon, repo: &Repo, session: &str) -> Result<bool> {
+    let has_prompts =
+        daemon.store.session(&repo.id, session)?.is_some_and(|row| row.state.prompts > 0);
+    Ok(!has_prompts && forks::is_fork(&daemon.store, &repo.id, session)?)
 }
 
 /// Has the agent's transcript copied, at the events between turns.

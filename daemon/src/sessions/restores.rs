@@ -7,8 +7,8 @@ use ckpt_api::text::count;
 use ckpt_api::{FileChange, Happening, JournalEntry, RestoreNotice};
 use ckpt_core::model::{Order, Record, SessionRow};
 
-use super::state::{changed_path, open_session, open_session_mut, store_session};
-use super::turns::{Turn, turns};
+use super::state::{changed_path, open_session_mut, store_session, update_session};
+use super::turns::{SessionTurns, Turn, turns};
 use crate::error::Result;
 use crate::repos::LockedRepo;
 
@@ -23,10 +23,7 @@ const ENTRIES_SEARCHED: u32 = 500;
 pub enum TakenBack<'a> {
     /// It changes single files or steps. That may bring back a turn that was taken back.
     SomeFiles,
-    Turns {
-        session: &'a str,
-        turns: BTreeSet<u64>,
-    },
+    Turns(&'a [SessionTurns]),
     /// All files return to this checkpoint.
     AllSince(&'a Record),
     /// It undoes the restore that followed this safety checkpoint.
@@ -45,44 +42,55 @@ pub struct Restored<'a> {
 /// touched. Returns those sessions.
 pub fn record(repo: &mut LockedRepo<'_>, restored: &Restored<'_>) -> Result<Vec<SessionRow>> {
     let mut rows = repo.store.sessions(repo.id, "", MAX_SESSIONS)?;
-    if let TakenBack::Turns { session, .. } = restored.taken_back
-        && rows.iter().all(|row| row.id != *session)
-    {
-        rows.extend(repo.store.session(repo.id, session)?);
+    for named in restored.named_turns() {
+        if rows.iter().all(|row| row.id != named.session) {
+            rows.extend(repo.store.session(repo.id, &named.session)?);
+        }
     }
     rows.retain(|row| row.state.prompts > 0 && restored.may_concern(row));
     let needs_orders = matches!(restored.taken_back, TakenBack::AllSince(_)) && !rows.is_empty();
     let orders = if needs_orders { repo.store.orders(repo.id)? } else { HashMap::new() };
 
     let mut told = Vec::new();
-    for row in rows {
-        let mut row = open_session(repo, &row.id).map_or(row, |open| open.row.clone());
-        let turns = turns(repo.store.journal(repo.id, &row.id, u32::MAX)?);
-        row.state.turns_taken_back =
-            Vec::from_iter(restored.turns_taken_back(&row, &turns, &orders));
-        row.state.untold_restores += 1;
-        let notice = RestoreNotice {
-            description: restored.description.into(),
-            files_changed: restored.changes.len() as u64,
-            changes: restored.changes.iter().take(MAX_CHANGES).cloned().collect(),
-            turns_taken_back: row.state.turns_taken_back.clone(),
-        };
-        // This puts it between the safety checkpoint and the checkpoint of the result.
-        let at = restored.began_at + TimeDelta::milliseconds(1);
-        let entry = JournalEntry { at, checkpoint: None, what: Happening::Restore(notice.into()) };
-        repo.store.put_session(repo.id, &row, Some(&entry))?;
-        if let Some(open) = open_session_mut(repo, &row.id) {
-            open.row = row.clone();
-        }
-        told.push(row);
+    for SessionRow { id, .. } in rows {
+        let turns = turns(repo.store.journal(repo.id, &id, u32::MAX)?);
+        told.extend(update_session(repo, &id, |row| {
+            let taken_back = restored.turns_taken_back(row, &turns, &orders);
+            row.state.turns_taken_back = Vec::from_iter(taken_back);
+            row.state.untold_restores += 1;
+            Some(restored.journal_entry(row))
+        })?);
     }
     Ok(told)
 }
 
+/// The turns that counted as taken back after a session's last restore, and when that was.
+pub fn last_taken_back(journal: &[JournalEntry]) -> Option<(DateTime<Utc>, &[u64])> {
+    journal.iter().rev().find_map(|entry| Some((entry.at, &notice_in(entry)?.turns_taken_back[..])))
+}
+
 impl Restored<'_> {
+    fn named_turns(&self) -> &[SessionTurns] {
+        match self.taken_back {
+            TakenBack::Turns(named) => named,
+            _ => &[],
+        }
+    }
+
+    fn journal_entry(&self, row: &SessionRow) -> JournalEntry {
+        let notice = RestoreNotice {
+            description: self.description.into(),
+            files_changed: self.changes.len() as u64,
+            changes: self.changes.iter().take(MAX_CHANGES).cloned().collect(),
+            turns_taken_back: row.state.turns_taken_back.clone(),
+        };
+        // This puts it between the safety checkpoint and the checkpoint of the result.
+        let at = self.began_at + TimeDelta::milliseconds(1);
+        JournalEntry { at, checkpoint: None, what: Happening::Restore(notice.into()) }
+    }
+
     fn may_concern(&self, row: &SessionRow) -> bool {
-        let is_named =
-            matches!(self.taken_back, TakenBack::Turns { session, .. } if *session == row.id);
+        let is_named = self.named_turns().iter().any(|named| named.session == row.id);
         let changed_it = |change: &FileChange| {
             row.state.files_changed.iter().any(|file| changed_path(file) == change.path.path)
         };
@@ -98,8 +106,10 @@ impl Restored<'_> {
     ) -> BTreeSet<u64> {
         let mut taken_back = BTreeSet::from_iter(row.state.turns_taken_back.iter().copied());
         match self.taken_back {
-            TakenBack::Turns { session, turns } if *session == row.id => taken_back.extend(turns),
-            TakenBack::Turns { .. } => {}
+            TakenBack::Turns(named) => {
+                let own = named.iter().filter(|named| named.session == row.id);
+                taken_back.extend(own.flat_map(|named| named.turns.clone()));
+            }
             TakenBack::SomeFiles => {
                 let is_restored =
                     |change: &FileChange| self.changes.iter().any(|it| it.path == change.path);

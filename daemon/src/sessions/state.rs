@@ -163,6 +163,22 @@ pub(super) fn store_session_at(
     Ok(repo.store.put_session(repo.id, &session.row, entry.as_ref())?)
 }
 
+/// Changes a session, open or ended, and adds the entry that `change` returns to its journal.
+pub(super) fn update_session(
+    repo: &mut LockedRepo<'_>,
+    id: &str,
+    change: impl FnOnce(&mut SessionRow) -> Option<JournalEntry>,
+) -> Result<Option<SessionRow>> {
+    let in_memory = open_session(repo, id).map(|open| open.row.clone());
+    let Some(mut row) = in_memory.or(repo.store.session(repo.id, id)?) else { return Ok(None) };
+    let entry = change(&mut row);
+    repo.store.put_session(repo.id, &row, entry.as_ref())?;
+    if let Some(open) = open_session_mut(repo, id) {
+        open.row = row.clone();
+    }
+    Ok(Some(row))
+}
+
 /// Drops the states that open tool calls began in, because they may hold a purged path.
 pub fn forget_captured_states(repo: &mut LockedRepo<'_>) {
     for session in repo.state::<Sessions>().open.values_mut() {

@@ -161,6 +161,9 @@ pub fn finish(
         session.row.state.steps += 1;
         session.row.state.editing_steps += u64::from(step.files_changed > 0);
         session.add_changed_files(&changes, &observed);
+        // The turn was taken back while it ran, and now has changes again.
+        let state = &mut session.row.state;
+        state.turns_taken_back.retain(|&turn| turn != state.prompts || changes.is_empty());
     }
     store_session(repo, session, Some(Happening::Step(Box::new(step))))?;
     Ok(record)

@@ -1,5 +1,7 @@
 //! Cuts a session's journal into turns, and finds the turn that a request names.
 
+use std::ops::RangeInclusive;
+
 use ckpt_api::text::count;
 use ckpt_api::{Code, FileChange, Happening, JournalEntry, ToolStep, TurnRef};
 use ckpt_core::model::{RepoId, SessionRow};
@@ -16,6 +18,23 @@ pub struct Turn {
     /// It is 0 for the entries before the first prompt.
     pub number: u64,
     pub entries: Vec<JournalEntry>,
+}
+
+/// Some turns of one session. Turn 0 is what came before its first prompt.
+pub struct SessionTurns {
+    pub session: String,
+    pub turns: RangeInclusive<u64>,
+}
+
+impl SessionTurns {
+    pub fn one_or_all(session: &SessionRow, turn: Option<u64>) -> Self {
+        let turns = turn.map_or(0..=session.state.prompts, |turn| turn..=turn);
+        Self { session: session.id.clone(), turns }
+    }
+
+    pub fn has(&self, session: &str, turn: u64) -> bool {
+        self.session == session && self.turns.contains(&turn)
+    }
 }
 
 /// `journal` must be the whole of it.

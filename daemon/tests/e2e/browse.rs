@@ -120,10 +120,11 @@ fn it_reaches_all_of_ten_thousand_checkpoints() {
 #[test]
 fn it_searches_contents_and_every_path_of_a_step() {
     let t = Sandbox::new();
-    t.sh("save; touch f1 f2 f3 f4 f5 f6 f7 f8 zebra; save many; echo Retry_Limit >a; save had; echo other >a; save");
+    t.sh("save; touch f1 f2 f3 f4 f5 f6 f7 f8 zebra zq; save many; echo Retry_Limit >a; save had; echo other >a; save");
     let mut screen = Screen::new(&t);
     screen.press("", &["Timeline"]);
-    screen.press("/zebra\r", &["1/1, out of", "many", "file 9/9"]);
+    screen.press("/zq", &["1/1, out of", "many", "file 10/10"]);
+    screen.press("\x7febra\r", &["1/1, out of", "many", "file 9/10"]);
     screen.press("/\x7f\x7f\x7f\x7f\x7fretry_\r", &["1/1, out of", "had", "a:1", "+Retry_Limit"]);
     screen.press("f", &["Restore?", "replace a"]);
 }

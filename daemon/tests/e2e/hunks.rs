@@ -79,3 +79,13 @@ fn a_revert_offers_the_hunks_that_do_not_conflict() {
     assert_eq!(lines(&t), "2 4 mine");
     assert_says(&t.fails("yes | ckptctl revert -p bad"), &["later edits conflict in n"]);
 }
+
+#[test]
+fn a_file_and_a_directory_change_places_as_one_hunk() {
+    let t = Sandbox::new();
+    t.sh("mkdir -p d/e; echo x >d/e/x; save A; rm -r a d; mkdir -p a/e; echo mine >a/e/y; echo mine >d");
+    assert_says(&t.sh(r"printf 'n\ny\n' | ckptctl restore -p A"), &["(2/2)"]);
+    assert_eq!([t.read("a/e/y"), t.read("d/e/x")], ["mine", "x"]);
+    t.sh("echo y | ckptctl restore -p A");
+    assert_eq!(t.files(), t.files_of("A"));
+}

@@ -84,9 +84,13 @@ fn it_can_go_further_back_after_a_rewind_and_after_an_undo() {
     let t = three_turns();
     t.sh("ckptctl rewind --turn 2 -y; undo; ckptctl rewind -y");
     assert_eq!(t.sh("echo $(sed -n 10p n) $(ls)"), "ten a b made n\n");
+    assert_says(
+        &t.sh("ckptctl rewind -y; ckptctl list"),
+        &["--turn 2 goes further back", "(taken back): third"],
+    );
     t.sh("ckptctl rewind --turn 2 -y");
     let said = t.sh("ckptctl rewind --turn 1 -y");
-    assert_says(&said, &["already taken back: turn 2, 3", "start a new session"]);
+    assert_says(&said, &["start a new session"]);
     assert_eq!(t.sh("echo $(sed -n '1p;10p' n) $(ls)"), "1 10 a b n\n");
 }
 
@@ -232,4 +236,56 @@ fn a_worktree_gets_the_files_and_the_fork_and_this_tree_stays() {
     let id = reply["resume"]["session"].as_str().unwrap();
     assert_eq!(reply["resume"]["command"], format!("cd {other} && claude --resume {id}"));
     assert_says(&t.sh(&format!("cat ../projects/*-other/{id}.jsonl")), &[&format!("\"{other}\"")]);
+}
+
+#[test]
+fn a_turn_that_goes_on_after_a_rewind_can_be_rewound_again() {
+    let t = Sandbox::watched();
+    t.claude_prompt(SESSION, "first");
+    t.claude_runs(SESSION, "edit", "echo 1 >a");
+    t.claude_runs(SESSION, "edit", "echo 2 >a");
+    assert_says(&t.sh("ckptctl rewind --yes"), &["has not finished its turn"]);
+    t.claude_runs(SESSION, "edit", "echo late >late; echo 3 >b");
+    assert_eq!(t.json("sessions acb4")["turns_taken_back"], json!([]));
+    t.sh("ckptctl rewind --yes");
+    assert_eq!(t.sh("echo $(cat a b) $(ls)"), "a b a b\n");
+}
+
+#[test]
+fn work_that_git_has_brought_back_is_rewound_again() {
+    let t = Sandbox::watched();
+    t.turn(SESSION, "first", "echo 1 >first");
+    t.turn(SESSION, "second", "echo bad >a; git commit -qam bad");
+    assert_says(&t.sh("ckptctl rewind --yes"), &["git was on main at", "--head"]);
+    t.sh("git checkout -q .; ckptctl rewind --turn 1 --yes");
+    assert_eq!(t.sh("echo $(cat a) $(ls)"), "a a b\n");
+}
+
+#[test]
+fn a_forks_work_goes_back_with_the_turns_that_it_went_on_from() {
+    let t = three_turns();
+    t.claude(SESSION, "SessionEnd", json!({}));
+    let fork = t.json("rewind --yes")["resume"]["session"].as_str().unwrap().to_owned();
+    assert_eq!(t.claude(&fork, "SessionStart", json!({"source": "resume"})), "", "it gets no note");
+    t.turn(&fork, "again", "sed -i s/^ten$/X/ n; touch again");
+    assert_says(
+        &t.sh("ckptctl rewind --session acb4 --turn 2 --yes"),
+        &["went on from these turns"],
+    );
+    assert_eq!(t.sh("echo $(sed -n '1p;10p' n) $(ls)"), "one 10 a b n\n");
+}
+
+#[test]
+fn a_kill_during_a_tool_call_leaves_its_changes_in_doubt() {
+    let t = Sandbox::watched();
+    t.claude_prompt(SESSION, "first");
+    t.claude(SESSION, "PreToolUse", bash_call("edit"));
+    t.end_daemon(t.pid(), Signal::KILL);
+    t.sh("echo 2 >made; ckptctl show latest");
+    t.claude(SESSION, "PostToolUse", bash_call("edit"));
+    let said = t.sh("ckptctl log made; ckptctl rewind --dry-run");
+    assert_says(
+        &said,
+        &["perhaps by claude", "made: the start of the tool call", "revert ID -- PATH"],
+    );
 }

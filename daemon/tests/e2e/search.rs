@@ -141,3 +141,32 @@ fn status_disk_adds_up_all_versions_of_each_path() {
         &["MiB  data/big", ".git (saved commits)", "purge"],
     );
 }
+
+#[test]
+fn a_line_in_a_renamed_file_is_not_gone() {
+    let t = Sandbox::new();
+    t.sh("seq 100 140 >old; save first; mv old new; sed -i /120/d new; save");
+    assert_eq!(found(&t, "--regex '1[12]0'"), ["gone old:21:120", "now new:11:110"]);
+    assert_eq!(t.json("search 110")["matches"][0]["first"], t.json("show first")["id"]);
+}
+
+#[test]
+fn another_branchs_files_are_not_taken_for_this_ones() {
+    let t = Sandbox::new();
+    t.sh("save; git branch side; echo 2 >a; git commit -qam two; save
+        git checkout -q side; echo side | tee a >only; git add .; git commit -qm side; save; git checkout -q main");
+    assert_eq!(t.json("log --deleted")["files"], json!([]));
+    assert_says(&t.screen("ckptctl search side"), &[", on side", "--force"]);
+    assert_says(&t.sh("restore -- a only"), &["only is restored from", "the branch side"]);
+    assert_eq!(t.read("a"), "a");
+}
+
+#[test]
+fn a_directory_that_was_emptied_first_comes_back_with_files() {
+    let t = Sandbox::new();
+    t.sh("mkdir d; touch d/x; save; rm d/x; save; rmdir d; restore -- d; test -e d/x");
+    assert_says(
+        &t.fails("cd ..; rm -rf repo; ckptctl -C repo log --deleted"),
+        &["is gone", "restore"],
+    );
+}

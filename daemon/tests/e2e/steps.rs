@@ -51,10 +51,20 @@ fn edits_with_a_pause_between_them_are_two_steps() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_command_that_computes_between_its_writes_gets_one_checkpoint() {
+fn a_command_that_computes_between_its_writes_is_one_step_and_edits_beside_it_are_not() {
     let t = Sandbox::watched_with("triggers.settle = '100ms'");
-    let checkpoints = t.list().len();
-    t.sh("set +x; echo 1 >first; n=0; while [ $n -lt 400000 ]; do n=$((n + 1)); done; echo 2 >second");
-    wait_until_saved(&t, "second");
-    assert_eq!(t.list().len(), checkpoints + 1);
+    let script = "set +x; touch f1 f2; until [ -e ../go ]; do :; done; touch f3; until [ -e ../end ]; do :; done";
+    let mut command = t.script(script).spawn().unwrap();
+    wait_until_saved(&t, "f2");
+    std::fs::write(t.top.join("go"), "").unwrap();
+    wait_until_saved(&t, "f3");
+    let before_command = t.paths_of("latest^");
+    for name in ["first", "second"] {
+        std::fs::write(t.repo.join(name), "new").unwrap();
+        wait_until_saved(&t, name);
+    }
+    std::fs::write(t.top.join("end"), "").unwrap();
+    assert!(command.wait().unwrap().success());
+    assert_eq!(before_command, "a b");
+    assert_eq!(t.paths_of("latest^"), "a b f1 f2 f3 first");
 }

@@ -130,7 +130,7 @@ fn an_agent_finds_its_own_lost_work_over_mcp() {
         strings(&mcp.json("checkpoint_turns", json!({}))["turns"], "prompt"),
         ["second", "first"]
     );
-    assert_says(&mcp.call("checkpoint_diff", json!({"turn": 2})), &["-retry_limit"]);
+    assert_says(&mcp.call("checkpoint_diff", json!({"turn": "last"})), &["-retry_limit"]);
     let plan = mcp.json("checkpoint_revert", json!({"turn": 2}));
     mcp.json("checkpoint_revert", json!({"turn": 2, "confirm": plan["confirm"]}));
     assert_eq!(t.read("a"), "a\nretry_limit");

@@ -61,3 +61,16 @@ fn only_a_worktree_that_was_deleted_behind_gits_back_is_a_problem() {
     assert!(!problems());
     assert_eq!(t.json("-C ../try status")["repo"]["state"], json!("missing"));
 }
+
+#[test]
+fn a_merge_goes_on_in_the_worktree_and_a_rebase_does_not() {
+    let t = Sandbox::new();
+    t.sh("git checkout -qb side; echo side >a; git commit -qam side; git checkout -q main; echo main >a; git commit -qam main
+        fails git merge side; save merging; git merge --abort; fails git rebase side; save rebasing; git rebase --abort");
+    t.sh("ckptctl restore merging --worktree ../merge; cd ../merge; git commit -qam merged; git rev-parse HEAD^2");
+    assert_says(
+        &t.sh("ckptctl restore rebasing --worktree ../rebase"),
+        &["rebase that was in progress is not resumed"],
+    );
+    t.sh("cd ../rebase; fails git rebase --abort");
+}

@@ -5,7 +5,7 @@ mod summary;
 
 use std::collections::HashMap;
 
-use ckpt_api::{Kind, ListFilter, ListQuery, ListReply, Result, SessionsQuery, endpoints};
+use ckpt_api::{Kind, ListFilter, ListQuery, ListReply, Result, Session, SessionsQuery, endpoints};
 
 use crate::context::Context;
 
@@ -65,19 +65,19 @@ pub fn run(context: &Context, args: ListArgs) -> Result<()> {
         true if is_filtered => out.line("No checkpoint matches. `ckptctl list` shows them all."),
         true => out.line("No checkpoints. `ckptctl save` makes one."),
         false => {
-            let agents = agents(context, reply);
-            rows::Layout { folds, max_rows, with_repo: all_repos, agents }.print(out, reply);
+            let sessions = sessions(context, reply);
+            rows::Layout { folds, max_rows, with_repo: all_repos, sessions }.print(out, reply);
         }
     });
     Ok(())
 }
 
-/// The agent of each session. A heading can do without it, so an error is ignored.
-fn agents(context: &Context, reply: &ListReply) -> HashMap<String, String> {
+/// The sessions, by id. A heading can do without its session, so an error is ignored.
+fn sessions(context: &Context, reply: &ListReply) -> HashMap<String, Session> {
     if reply.checkpoints.iter().all(|checkpoint| checkpoint.session.is_none()) {
         return HashMap::new();
     }
     let query = SessionsQuery { limit: Some(CHECKPOINTS_TO_FOLD) };
     let sessions = context.query(endpoints::SESSIONS, query).map(|reply| reply.sessions);
-    sessions.into_iter().flatten().map(|session| (session.id, session.agent)).collect()
+    sessions.into_iter().flatten().map(|session| (session.id.clone(), session)).collect()
 }

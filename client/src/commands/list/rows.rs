@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anstyle::Style;
 use ckpt_api::text::{escape, short_commit};
-use ckpt_api::{ChangeStatus, Checkpoint, Kind, ListReply};
+use ckpt_api::{ChangeStatus, Checkpoint, Kind, ListReply, Session};
 use unicode_width::UnicodeWidthStr;
 
 use super::summary;
@@ -24,8 +24,7 @@ pub struct Layout {
     pub folds: bool,
     pub max_rows: usize,
     pub with_repo: bool,
-    /// Each session's agent.
-    pub agents: HashMap<String, String>,
+    pub sessions: HashMap<String, Session>,
 }
 
 impl Layout {
@@ -65,7 +64,14 @@ impl Layout {
 
     fn print_heading(&self, out: &mut Out, turn: Option<TurnKey<'_>>) {
         let Some(turn) = turn else { return out.styled(CYAN, "Outside any turn") };
-        let title = turn.title(self.agents.get(turn.session).map(String::as_str));
+        let session = self.sessions.get(turn.session);
+        let mut title = turn.title(session.map(|session| session.agent.as_str()));
+        if session
+            .zip(turn.number)
+            .is_some_and(|(it, number)| it.state.turns_taken_back.contains(&number))
+        {
+            title += " (taken back)";
+        }
         let width = out.width.unwrap_or(PIPE_WIDTH);
         for line in first_lines(&format!("{title}: {}", turn.prompt), width, PROMPT_LINES) {
             out.styled(CYAN, line.trim_end());

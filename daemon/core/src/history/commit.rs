@@ -222,6 +222,13 @@ impl History {
         Ok(Committed { record, duplicate: false, is_newest_tree, transition: None })
     }
 
+    /// Call it after a commit whose edits seem to be those of a command that has not ended.
+    pub fn command_is_still_running(&mut self) {
+        if let Some(step) = &mut self.open_step {
+            step.command_was_running = true;
+        }
+    }
+
     /// The live tree at the last commit.
     pub fn last_committed(&self) -> Option<&Arc<Dir>> {
         self.last_committed.as_ref()

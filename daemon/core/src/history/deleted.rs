@@ -18,7 +18,7 @@ pub struct Deletion {
 }
 
 /// Calls `found` for each file whose last change was its deletion, newest first, until that returns
-/// false. A file that was renamed does not count.
+/// false. A file that was renamed does not count, nor one that stayed behind on another branch.
 pub fn find_deleted(
     guard: &GcGuard<'_>,
     repo: &RepoId,
@@ -33,7 +33,8 @@ pub fn find_deleted(
         let mut changes = diff(guard, Some(older.snapshot.tree), Some(newer.snapshot.tree), scope)?;
         changes.retain(|change| change.touches_file() && seen.insert(change.path.clone()));
         changes.retain(|change| change.file_after().is_none() && scope.covers(&change.path));
-        if !changes.is_empty() {
+        let is_switch = older.branch().is_some() && older.branch() != newer.branch();
+        if !changes.is_empty() && !is_switch {
             let renamed = old_names(guard, &older, &newer)?;
             for change in changes.into_iter().filter(|change| !renamed.contains(&change.path)) {
                 let Some(entry) = change.before else { continue };

@@ -8,12 +8,16 @@ use super::Label;
 use crate::model::{Change, Origin, RelPath};
 use crate::working_copy::Edits;
 
+/// The longest that a running command is taken to go without a write.
+const MAX_COMMAND_PAUSE: Duration = Duration::from_secs(15);
+
 /// The last checkpoint's edits, if a timer saved them. A timer knows nothing of commands.
 pub(super) struct OpenStep {
     /// The session whose tool call was running.
     session: Option<String>,
     last_edit: Instant,
     files: HashSet<RelPath>,
+    pub command_was_running: bool,
 }
 
 impl OpenStep {
@@ -26,6 +30,7 @@ impl OpenStep {
             session: label.session.clone(),
             last_edit: edits.last,
             files: files(changes).cloned().collect(),
+            command_was_running: false,
         }
     }
 
@@ -42,8 +47,15 @@ impl OpenStep {
         if self.session.is_some() {
             return self.session == label.session;
         }
+        // A person may save one file after another while tests run, but seldom several at once.
+        let has_several_files = self.files.len() > 1 || files(changes).count() > 1;
+        let pause = if self.command_was_running && has_several_files {
+            MAX_COMMAND_PAUSE.max(settle)
+        } else {
+            settle
+        };
         // A command writes each file once. A person who types without a pause saves the same ones.
-        edits.first < self.last_edit + settle
+        edits.first < self.last_edit + pause
             && !files(changes).any(|file| self.files.contains(file))
     }
 }

@@ -135,6 +135,11 @@ impl Record {
             && self.details.head.as_ref().is_some_and(|head| head.head.is_some())
     }
 
+    /// None on a detached HEAD, and outside git.
+    pub fn branch(&self) -> Option<&str> {
+        self.details.head.as_ref()?.branch.as_deref()
+    }
+
     /// The id as `list` prints it.
     pub fn short_id(&self) -> &str {
         self.id.0.get(..8).unwrap_or(&self.id.0)

@@ -8,7 +8,7 @@ use super::plan::RestorePlan;
 use crate::commits::recover::{DroppedCommits, SavedObjects, add_worktree};
 use crate::error::{Error, Result};
 use crate::git::GitDirs;
-use crate::model::{Context, GitState, OperationFacts, Record};
+use crate::model::{Context, GitState, Operation, OperationFacts, Record};
 use crate::progress::Progress;
 use crate::store::GcGuard;
 
@@ -17,7 +17,7 @@ pub struct NewWorktree<'a> {
     main: GitDirs,
     dir: &'a Path,
     destination: Destination<'a>,
-    commit: String,
+    state: GitState,
     dropped_commits: Option<DroppedCommits>,
     pub warnings: Vec<String>,
 }
@@ -28,10 +28,17 @@ impl<'a> NewWorktree<'a> {
         let impossible = |reason| Error::NoWorktree { reason };
         let destination = Destination::new(dir)?;
         let main = GitDirs::find(root).ok_or_else(|| impossible("this is not a git repo"))?;
-        let state: GitState =
+        let mut state: GitState =
             target.snapshot.git.map(|id| guard.json(id)).transpose()?.unwrap_or_default();
         let commit = state.head.head.clone();
         let commit = commit.ok_or_else(|| impossible("the checkpoint has no commit"))?;
+        state.head.branch = None;
+        let mut warnings = Vec::new();
+        // It would end by moving a branch, which another worktree may be on.
+        if state.operation() == Some(Operation::Rebase) {
+            state.merge.clear();
+            warnings.push("the rebase that was in progress is not resumed there".into());
+        }
         let mut commits: BTreeSet<&str> = OperationFacts(&state.merge).commits();
         commits.insert(&commit);
         let dropped_commits = SavedObjects::for_restore(guard, &main, &target.snapshot, &commits)?;
@@ -40,10 +47,10 @@ impl<'a> NewWorktree<'a> {
         }
         let context: Context = guard.json(target.snapshot.context)?;
         let nested = context.repos.iter().filter(|(path, _)| !path.is_root());
-        let warnings = nested
-            .map(|(path, _)| format!("the nested repo {path} gets its files, and no .git"))
-            .collect();
-        Ok(Self { main, dir, destination, commit, dropped_commits, warnings })
+        warnings.extend(
+            nested.map(|(path, _)| format!("the nested repo {path} gets its files, and no .git")),
+        );
+        Ok(Self { main, dir, destination, state, dropped_commits, warnings })
     }
 
     /// Writes a plan from [`super::plan::into_directory`], and then registers the directory with
@@ -59,7 +66,7 @@ impl<'a> NewWorktree<'a> {
             if let Some(commits) = &self.dropped_commits {
                 commits.install(&self.main.worktree)?;
             }
-            add_worktree(guard, &self.main, self.dir, &self.commit, plan.target.snapshot.git)
+            add_worktree(guard, &self.main, self.dir, &self.state)
         };
         let dir = self.dir.display();
         register().map_err(|error| {

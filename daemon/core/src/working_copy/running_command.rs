@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// A process that started longer than this before the first edit is an editor, a server or the like.
-const MAX_TIME_TO_FIRST_EDIT: Duration = Duration::from_secs(10);
+const MAX_TIME_TO_FIRST_EDIT: Duration = Duration::from_secs(30);
 
 /// It is always false where there is no `/proc`.
 pub fn is_command_running(root: &Path, first_edit: Instant) -> bool {

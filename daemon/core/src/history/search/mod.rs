@@ -36,8 +36,8 @@ pub struct Search<'a> {
 /// A line of one file. It is one match however many versions have it.
 #[non_exhaustive]
 pub struct Match {
+    /// The file's path and the line's number in the newest version that has it.
     pub path: RelPath,
-    /// Its number in the newest version that has it.
     pub line: u64,
     pub text: String,
     /// The oldest and the newest checkpoint that have it, as indices in the history.
@@ -134,8 +134,8 @@ impl<'a> Collector<'a> {
     }
 
     fn add(&mut self, file: usize, version: &Version, lines: &[Line]) {
-        let FileVersions { path, versions } = &self.files[file];
-        let Version { newest, oldest, .. } = *version;
+        let versions = &self.files[file].versions;
+        let Version { ref path, newest, oldest, .. } = *version;
         let mut repeats: HashMap<&str, usize> = HashMap::new();
         for Line { number, text } in lines {
             let repeat = repeats.entry(text).or_default();

@@ -1,25 +1,27 @@
 //! Lists the versions of each file that a search has to read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
 use super::changed_files::{Pair, changed_files};
 use crate::error::Result;
-use crate::model::{Change, Entry, EntryKind, Record, RelPath, Scope};
+use crate::history::compare::diff_entries;
+use crate::model::{Change, Context, Entry, EntryKind, Record, RelPath, Scope, ShownChange};
 use crate::store::GcGuard;
 
 /// How many steps are compared at once. Their directories are in memory together.
 const PAIRS_PER_TASK: usize = 64;
 
+/// One file, through its renames.
 pub(super) struct FileVersions {
-    pub path: RelPath,
     /// Newest first.
     pub versions: Vec<Version>,
 }
 
 /// A content, and the run of checkpoints that have it. Those are indices in the history.
 pub(super) struct Version {
+    pub path: RelPath,
     pub entry: Entry,
     pub newest: usize,
     pub oldest: usize,
@@ -54,46 +56,57 @@ pub(super) fn list(
     let mut listing =
         Listing { damaged: steps.iter().map(|step| step.damaged).sum(), ..Listing::default() };
     let newest_files = steps.pop().unwrap_or_default().changes;
+    let mut changed_paths = HashSet::new();
+    // Each file's place in `files`, by its path at the step that has been reached.
     let mut places: HashMap<RelPath, usize> = HashMap::new();
     for (n, step) in steps.iter().enumerate() {
-        for change in &step.changes {
-            let place = *places.entry(change.path.clone()).or_insert_with(|| {
-                listing.files.push(FileVersions::newest(change, oldest));
+        for ShownChange { change, from, .. } in with_renames(guard, &step.changes) {
+            let place = places.remove(&change.path).unwrap_or_else(|| {
+                listing.files.push(FileVersions::newest(&change, oldest));
                 listing.files.len() - 1
             });
             let versions = &mut listing.files[place].versions;
             if let Some(version) = change.file_after().and(versions.last_mut()) {
                 version.oldest = n;
             }
-            let before = change.file_before();
-            versions.extend(before.map(|&entry| Version { entry, newest: n + 1, oldest }));
+            let path = from.unwrap_or_else(|| change.path.clone());
+            if let Some(&entry) = change.file_before() {
+                versions.push(Version { path: path.clone(), entry, newest: n + 1, oldest });
+            }
+            places.insert(path, place);
+            changed_paths.insert(change.path);
         }
     }
     listing.files.retain_mut(|file| file.keep_searchable(scope));
     listing.changed = listing.files.len();
     for change in newest_files {
         let mut file = FileVersions::newest(&change, oldest);
-        if !places.contains_key(&change.path) && file.keep_searchable(scope) {
+        if !changed_paths.contains(&change.path) && file.keep_searchable(scope) {
             listing.files.push(file);
         }
     }
     Ok(listing)
 }
 
+fn with_renames(guard: &GcGuard<'_>, changes: &[Change]) -> impl Iterator<Item = ShownChange> {
+    diff_entries(guard, changes, &Context::default(), &[]).into_iter().map(|file| file.shown)
+}
+
 impl FileVersions {
     /// A file as its last change left it.
     fn newest(change: &Change, oldest: usize) -> Self {
-        let version = change.file_after().map(|&entry| Version { entry, newest: 0, oldest });
-        Self { path: change.path.clone(), versions: Vec::from_iter(version) }
+        let version = |&entry| Version { path: change.path.clone(), entry, newest: 0, oldest };
+        Self { versions: Vec::from_iter(change.file_after().map(version)) }
     }
 
     /// Drops the versions that are not to be searched, and returns whether any is left. A file that
     /// was ever a rescued one may hold secrets, so it has to be named.
     fn keep_searchable(&mut self, scope: &Scope) -> bool {
         let is_rescued = self.versions.iter().any(|version| version.entry.rescued);
-        self.versions.retain(|version| version.entry.kind == EntryKind::File);
-        let is_allowed =
-            if is_rescued { scope.0.contains(&self.path) } else { scope.covers(&self.path) };
-        is_allowed && !self.versions.is_empty()
+        self.versions.retain(|Version { path, entry, .. }| {
+            let is_allowed = if is_rescued { scope.0.contains(path) } else { scope.covers(path) };
+            is_allowed && entry.kind == EntryKind::File
+        });
+        !self.versions.is_empty()
     }
 }

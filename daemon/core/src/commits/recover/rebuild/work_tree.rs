@@ -80,12 +80,8 @@ fn restore_staged_blobs(guard: &GcGuard<'_>, git: &GitDirs, id: ObjectId) -> Res
 /// Stages what was staged, and resumes the operation. The index must match HEAD.
 fn restore_state(guard: &GcGuard<'_>, git: &GitDirs, id: ObjectId, head: Head) -> Result<()> {
     let mut saved: GitState = guard.json(id)?;
-    if saved.head.head != head.head {
-        return Ok(());
-    }
-    // Such an operation would end by moving a branch that is not this worktree's.
     if saved.head != head {
-        saved.merge.clear();
+        return Ok(());
     }
     // A staged file that was too large to save is gone, and must not keep the rest from returning.
     saved.index.retain(|staged| {
@@ -119,13 +115,12 @@ fn restore_state(guard: &GcGuard<'_>, git: &GitDirs, id: ObjectId, head: Head) -
 }
 
 /// Makes `dir`, which has its files already, a worktree of `main` with a detached HEAD.
-/// `state` is the [`GitState`] to stage there.
+/// `state` has that HEAD, and what to stage there.
 pub(crate) fn add_worktree(
     guard: &GcGuard<'_>,
     main: &GitDirs,
     dir: &Path,
-    commit: &str,
-    state: Option<ObjectId>,
+    state: &GitState,
 ) -> Result<()> {
     // The name becomes a part of ref names, which allow few characters.
     let dir_name = dir.file_name().unwrap_or_default().to_string_lossy();
@@ -136,8 +131,10 @@ pub(crate) fn add_worktree(
     let git_file = dir.join(".git");
     let linked = link(main, name.as_bytes(), &git_file)?;
     write_file(&git_file, &[b"gitdir: ", linked.own.as_os_str().as_bytes(), b"\n"].concat())?;
-    let head = Head { branch: None, head: Some(commit.into()) };
-    set_up(&linked, Some(&head), None, state.map(|id| (guard, id)))
+    let batch = guard.batch();
+    let state_id = batch.put_json(state)?;
+    batch.flush()?;
+    set_up(&linked, Some(&state.head), None, Some((guard, state_id)))
 }
 
 /// Makes the directory through which `main` knows a linked worktree. `git_file` is its `.git`.

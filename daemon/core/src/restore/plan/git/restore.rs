@@ -99,7 +99,13 @@ fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) 
     }
     let unread = GitState::default();
     let now = capture.git_state().unwrap_or(&unread);
-    if let Extent::FilesOnly(warning) = extent {
+    if let Extent::FilesOnly(mut warning) = extent {
+        // Another worktree's checkpoint is described with the branch that it was really on.
+        if let (Some(Warning::HeadMoved { then, .. }), Some(saved)) =
+            (&mut warning, &target.details.head)
+        {
+            then.clone_from(saved);
+        }
         let could_move_head =
             !options.head && head_now.is_some() && commit.is_some() && commit_exists;
         let obstacle = if could_move_head { Obstacle::HeadDiffers } else { Obstacle::FilesOnly };

@@ -15,6 +15,7 @@ use crate::store::{Batch, GcGuard};
 
 pub(super) struct Hunks<'a> {
     pub guard: &'a GcGuard<'a>,
+    /// Sorted by path.
     pub changes: &'a [Change],
     /// A revert's merged contents, which a dry run has not stored.
     pub merged: &'a HashMap<ObjectId, Vec<u8>>,
@@ -111,8 +112,8 @@ impl Hunks<'_> {
 
     /// The id of a change that is chosen as a whole. For a text that is edited, that is its mode.
     fn whole_id(&self, change: &Change) -> String {
-        let hash = match self.database_with(&change.path) {
-            Some(database) => ObjectId::of(database.as_bytes()),
+        let hash = match self.unit_of(&change.path) {
+            Some(unit) => ObjectId::of(unit.as_bytes()),
             None => {
                 let [before, after] = [change.before, change.after]
                     .map(|entry| entry.map(|entry| format!("{} {}", entry.mode, entry.id)));
@@ -123,8 +124,18 @@ impl Hunks<'_> {
         format!("{hash:.16}")
     }
 
-    fn database_with(&self, path: &RelPath) -> Option<&RelPath> {
-        self.databases.iter().find(|database| sqlite::files_of(database).contains(path))
+    /// The database that a path belongs to, or the path at or above it where a file and a directory
+    /// change places. Those cannot be applied in part.
+    fn unit_of(&self, path: &RelPath) -> Option<RelPath> {
+        let is_swap = |at: &RelPath| {
+            let found = self.changes.binary_search_by(|change| change.path.cmp(at));
+            let sides = found.ok().and_then(|n| self.changes[n].before.zip(self.changes[n].after));
+            sides.is_some_and(|(before, after)| before.is_dir() != after.is_dir())
+        };
+        let database = self.databases.iter().find(|it| sqlite::files_of(it).contains(path));
+        database
+            .cloned()
+            .or_else(|| [path.clone()].into_iter().chain(path.ancestors()).find(is_swap))
     }
 
     /// The contents before and after, if both are text that may be shown. An absent file is empty.
@@ -134,7 +145,7 @@ impl Hunks<'_> {
         if !change.before.iter().chain(&change.after).all(is_readable)
             || (change.is_rescued() && !self.named.0.contains(path))
             || self.uncaptured.contains_key(path)
-            || self.database_with(path).is_some()
+            || self.unit_of(path).is_some()
         {
             return Ok(None);
         }

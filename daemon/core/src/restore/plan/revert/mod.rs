@@ -24,6 +24,9 @@ pub struct RevertStep {
     after: (ObjectId, Context),
     /// The part of them to take back.
     scope: Scope,
+    /// It has been taken back before. Where it now conflicts, that is with what was taken back
+    /// beside it, so the path stays as it is and no conflict is reported.
+    pub was_taken_back: bool,
 }
 
 impl RevertStep {
@@ -35,7 +38,7 @@ impl RevertStep {
     ) -> Result<Self> {
         let before = (before.snapshot.tree, guard.json(before.snapshot.context)?);
         let after = (after.snapshot.tree, guard.json(after.snapshot.context)?);
-        Ok(Self { before, after, scope })
+        Ok(Self { before, after, scope, was_taken_back: false })
     }
 
     pub(super) fn before(&self) -> Side<'_> {
@@ -73,6 +76,8 @@ struct Reverting<'a, T> {
     /// The paths that differ from `now` by the steps taken back so far.
     changed: BTreeMap<RelPath, Option<Entry>>,
     on_conflict: OnConflict,
+    /// Set while a step is taken back that [has been before](RevertStep::was_taken_back).
+    ignores_conflicts: bool,
     outcome: Reverted,
 }
 
@@ -86,7 +91,8 @@ pub fn revert(
     on_conflict: OnConflict,
 ) -> Result<Reverted> {
     let (changed, outcome) = Default::default();
-    let mut state = Reverting { trees, guard, now, changed, on_conflict, outcome };
+    let mut state =
+        Reverting { trees, guard, now, changed, on_conflict, ignores_conflicts: false, outcome };
     steps.iter().try_for_each(|step| state.take_back(step))?;
     for (path, entry) in state.changed.clone() {
         let is_log =
@@ -129,6 +135,7 @@ impl<T: Trees> Reverting<'_, T> {
     }
 
     fn take_back(&mut self, step: &RevertStep) -> Result<()> {
+        self.ignores_conflicts = step.was_taken_back;
         let (before, after) = (step.before(), step.after());
         // What a restore from one side to the other would leave alone, a revert leaves alone too.
         let read = |id| self.guard.bytes(id);
@@ -190,7 +197,9 @@ impl<T: Trees> Reverting<'_, T> {
     }
 
     fn conflict(&mut self, path: &RelPath, why: &'static str) {
-        self.outcome.conflicts.insert(path.clone(), why);
+        if !self.ignores_conflicts {
+            self.outcome.conflicts.insert(path.clone(), why);
+        }
     }
 
     /// The renames from `old` up to now, and also each file's second best match, which may be a copy.
@@ -312,7 +321,9 @@ impl<T: Trees> Reverting<'_, T> {
             return Ok(None);
         };
         let merged = lines::merge(base, mine, other, self.on_conflict)?;
-        if !merged.is_clean {
+        if !merged.is_clean && self.ignores_conflicts {
+            return Ok(None);
+        } else if !merged.is_clean {
             self.conflict(path, "the same lines have been changed since");
         }
         let (id, size) = (ObjectId::of(&merged.text), merged.text.len() as u64);
