@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Sender};
 
 use ckpt_api::text::count;
 use ckpt_api::{Code, SearchEnd, SearchEvent, SearchMatch, SearchRequest};
-use ckpt_core::history::search::{Event, Match, Pattern, Search};
+use ckpt_core::history::search::{Event, FilesOnDisk, Match, Pattern, Search};
 use ckpt_core::model::{Record, Scope};
 use ckpt_core::store::GcGuard;
 
@@ -23,6 +23,11 @@ pub fn search(daemon: &Arc<Daemon>, request: SearchRequest, sink: &mut Sink<'_>)
     let since = request.since.as_deref().map(resolve::since_time).transpose()?;
     let repo = daemon.repo(&request.place)?;
     resolve::save_unsettled_edits(daemon, &repo);
+    // Without these, every file is read from the store.
+    let live = repo
+        .lock(daemon)
+        .ok()
+        .and_then(|locked| locked.open_root().ok()?.zip(locked.last_capture().cloned()));
     let scope = paths::find_scope(&daemon.store, &repo, &request.paths)?;
     let guard = daemon.store.gc_guard();
     let mut history = Vec::new();
@@ -44,6 +49,9 @@ pub fn search(daemon: &Arc<Daemon>, request: SearchRequest, sink: &mut Sink<'_>)
         history: &history,
         pattern: &pattern,
         scope: &scope,
+        on_disk: live
+            .as_ref()
+            .map(|(root, capture)| FilesOnDisk { root, live_tree: &capture.root }),
         only_changed: history.last().is_some_and(is_older),
         // One more, to tell whether the limit has cut anything off.
         limit: limit + 1,

@@ -13,6 +13,7 @@ use std::ops::ControlFlow;
 
 use pattern::Line;
 pub use pattern::Pattern;
+pub use scan::FilesOnDisk;
 use versions::{FileVersions, Version};
 
 use crate::error::{Error, Result};
@@ -27,6 +28,7 @@ pub struct Search<'a> {
     pub history: &'a [Record],
     pub pattern: &'a Pattern,
     pub scope: &'a Scope,
+    pub on_disk: Option<FilesOnDisk<'a>>,
     /// Leave out the files that are the same in all of `history`.
     pub only_changed: bool,
     /// No more matches than this are kept of one file, or held back to be reported later.
@@ -84,9 +86,9 @@ impl Search<'_> {
         while done < all.len() {
             let round = first_round(&all[done..]);
             let mut seen = HashSet::new();
-            let mut entries: Vec<_> = round.iter().map(|(_, version)| version.entry).collect();
-            entries.retain(|entry| !without_match.contains(&entry.id) && seen.insert(entry.id));
-            let scanned = scan::scan(guard, self.pattern, &entries, self.limit)?;
+            let mut new: Vec<&Version> = round.iter().map(|&(_, version)| version).collect();
+            new.retain(|it| !without_match.contains(&it.entry.id) && seen.insert(it.entry.id));
+            let scanned = scan::scan(guard, self, &new)?;
             damaged += scanned.values().filter(|lines| lines.is_none()).count() as u64;
             without_match.extend(seen.into_iter().filter(|id| !scanned.contains_key(id)));
 

@@ -103,6 +103,12 @@ impl Dir {
         path.names().try_fold(self, |dir, name| dir.child(name)?.as_dir().map(Arc::as_ref))
     }
 
+    /// The metadata which proves, while it is unchanged, that the file at `path` has this content.
+    pub(crate) fn stat_of_content(&self, path: &RelPath, content: ObjectId) -> Option<Stat> {
+        let file = self.dir_at(&path.parent())?.child(path.name())?.as_file()?;
+        (file.entry.id == content && !file.racy).then_some(file.stat)
+    }
+
     /// What its stored tree lists.
     pub(super) fn entries(&self) -> impl Iterator<Item = (&[u8], Entry)> {
         self.children.iter().filter_map(|(name, node)| Some((name.as_slice(), node.entry()?)))
