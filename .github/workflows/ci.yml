@@ -28,8 +28,6 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
       - if: runner.os == 'Linux'
-        uses: mamba-org/setup-micromamba@v2
-      - if: runner.os == 'Linux'
         name: Linters and all tests
         run: |
           # Agents are run without a network, and small disks are mounted, in user namespaces.

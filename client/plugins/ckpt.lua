@@ -51,7 +51,7 @@ local function request_or_start(line, body, done)
       return done(status, reply)
     end
     vim.fn.jobstart({ paths.ckptctl, "daemon", "start" }, {
-      env = { CKPT_HOME = paths.home },
+      env = vim.tbl_extend("force", { CKPT_HOME = "" }, paths.env),
       on_exit = function()
         request(line, body, done)
       end,

@@ -37,7 +37,7 @@ endfunction
 function! s:RequestOrStart(line, body, Done) abort
   if !s:Request(a:line, a:body, a:Done)
     let s:starting = job_start([s:paths.ckptctl, 'daemon', 'start'], #{
-          \ env: #{CKPT_HOME: s:paths.home}, in_io: 'null', out_io: 'null', err_io: 'null', stoponexit: '',
+          \ env: extend(#{CKPT_HOME: ''}, s:paths.env), in_io: 'null', out_io: 'null', err_io: 'null', stoponexit: '',
           \ exit_cb: {... -> s:Request(a:line, a:body, a:Done) || a:Done(0, '')}})
   endif
 endfunction

@@ -171,12 +171,7 @@ impl Context {
     /// The user's settings. If the file is broken, these are the last valid ones, and it is left to
     /// the daemon to report that.
     pub fn user_config(&self) -> Config {
-        let read = |file: PathBuf| {
-            config::parse(&Config::default(), &config::read_file(&file)?, &file, Source::User)
-        };
-        let parsed =
-            read(self.dirs.config_file()).or_else(|_| read(self.dirs.last_good_config(None)));
-        parsed.unwrap_or_default().config
+        user_config(&self.dirs)
     }
 
     /// The environment variables that the user has chosen to record. No others go to the daemon.
@@ -202,4 +197,13 @@ impl Context {
     pub fn page<T: Serialize>(&self, reply: &T, as_text: impl FnOnce(&mut Out, &T)) {
         if self.json { ui::print_json(reply) } else { as_text(&mut Out::paged(), reply) }
     }
+}
+
+/// The user's settings, or their last good version if the file is broken.
+pub fn user_config(dirs: &Dirs) -> Config {
+    let read = |file: PathBuf| {
+        config::parse(&Config::default(), &config::read_file(&file)?, &file, Source::User)
+    };
+    let parsed = read(dirs.config_file()).or_else(|_| read(dirs.last_good_config(None)));
+    parsed.unwrap_or_default().config
 }

@@ -48,6 +48,17 @@ pub fn replace(path: &Path, bytes: &[u8], mode_if_new: u32) -> io::Result<()> {
     }
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    match file.persist(path) {
+        // A file that is mounted by itself, as into a container, can only be overwritten.
+        Err(failed) if failed.error.kind() == io::ErrorKind::ResourceBusy => overwrite(path, bytes),
+        persisted => Ok(persisted.map(drop)?),
+    }
+}
+
+/// It is cut to length last, so that the file is never empty.
+fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::options().write(true).open(path)?;
+    file.write_all(bytes)?;
+    file.set_len(bytes.len() as u64)?;
+    file.sync_all()
 }

@@ -7,7 +7,7 @@ use ckpt_core::test_hooks::fuzz::fuzz;
 
 use crate::gaps::evidence::{Evidence, Versions};
 use crate::test_runs::reports;
-use crate::{gaps, notes, shell};
+use crate::{gaps, notes};
 
 macro_rules! fixture {
     ($name:literal) => {
@@ -54,8 +54,8 @@ fn no_shell_line_panics() {
         "(timeout 5 npx vitest run || true)",
     ];
     fuzz(&lines.map(str::as_bytes), |_, text| {
-        let call = ckpt_api::ToolCall { command: Some(text.into()), ..Default::default() };
-        shell::intent_of(&call, &Default::default());
+        ckpt_api::shell::Intent::of(text, &Default::default(), &Default::default());
+        ckpt_api::shell::TestCommand::of_script(text, &Default::default(), &Default::default());
     });
 }
 

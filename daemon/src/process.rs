@@ -87,6 +87,29 @@ pub fn raise_open_file_limit() {
     }
 }
 
+/// On macOS, reading a file that iCloud has evicted would wait for its download. With this policy
+/// the read fails at once, and the file is listed as unreadable. See Apple's technote TN3150.
+#[allow(unsafe_code)]
+pub fn never_download_files() {
+    #[cfg(target_os = "macos")]
+    {
+        use libc::c_int;
+        // From <sys/resource.h>.
+        const IOPOL_TYPE_VFS_MATERIALIZE_DATALESS_FILES: c_int = 3;
+        const IOPOL_SCOPE_PROCESS: c_int = 0;
+        const IOPOL_MATERIALIZE_DATALESS_FILES_OFF: c_int = 1;
+        unsafe extern "C" {
+            /// It takes no pointer, so any call is safe.
+            safe fn setiopolicy_np(kind: c_int, scope: c_int, policy: c_int) -> c_int;
+        }
+        setiopolicy_np(
+            IOPOL_TYPE_VFS_MATERIALIZE_DATALESS_FILES,
+            IOPOL_SCOPE_PROCESS,
+            IOPOL_MATERIALIZE_DATALESS_FILES_OFF,
+        );
+    }
+}
+
 /// By default, glibc raises these limits after one large allocation, such as git's index. Each
 /// thread's heap then keeps that much permanently, and [`release_memory`] cannot free it.
 #[allow(unsafe_code)]

@@ -94,6 +94,10 @@ pub fn polling_problem(reason: PollReason) -> Problem {
             "it has more directories than `capture.max_watches`".into(),
             "Raise that, or ignore some.",
         ),
+        PollReason::CannotWatch(cause) if cfg!(target_os = "macos") => (
+            format!("it cannot be watched: {cause}"),
+            "Check that ckptd may read it, then run `ckptctl daemon restart`.",
+        ),
         PollReason::CannotWatch(cause) => (
             format!("it cannot be watched: {cause}"),
             "Raise fs.inotify.max_user_watches and max_user_instances with sysctl, then run `ckptctl daemon restart`.",

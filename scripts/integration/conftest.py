@@ -16,6 +16,8 @@ AGENTS = {
     "claude": next(NPM.glob("@anthropic-ai/claude-code-linux-*/claude")),
     "codex": NPM / ".bin/codex",
     "gemini": NPM / ".bin/gemini",
+    "copilot": NPM / ".bin/copilot",
+    "opencode": next(NPM.glob("opencode-linux-*/bin/opencode")),
 }
 
 
@@ -25,9 +27,14 @@ class Sandbox:
         programs = top / "bin"
         for directory in (self.home, self.repo, programs):
             directory.mkdir()
-        pinned = [TOOLS / "conda/bin" / name for name in ("nvim", "vim", "cargo-nextest")]
-        for program in [*pinned, TOOLS / "python/bin/pytest", NPM / ".bin/vitest"]:
-            (programs / program.name).symlink_to(program)
+        pinned = {
+            TOOLS / "conda/bin": ["nvim", "vim", "cargo-nextest", "zsh", "fish"],
+            TOOLS / "python/bin": ["pytest", "pre-commit"],
+            NPM / ".bin": ["vitest", "jest", "playwright", "husky", "lefthook"],
+        }
+        for directory, names in pinned.items():
+            for name in names:
+                (programs / name).symlink_to(directory / name)
         self.env = {
             "PATH": os.pathsep.join([os.environ["CKPT_BUILT"], str(programs), os.environ["PATH"]]),
             "HOME": str(self.home),

@@ -3,12 +3,12 @@
 
 The script moves into a loopback-only network namespace (Linux; needs `unshare`
 and `ip`), serves a mock model there and starts the agent with a clean
-environment. The mock asks for one tool call per --write or --shell, in the
-order given, and then answers.
+environment. The mock asks for one tool call per --write, --shell, --mcp or
+--subagent, in the order given, and then answers.
 
 Hooks are never installed here: the agent uses those already in --home or
---repo. Tool calls are approved in advance and run without the agent's sandbox,
-so use throw-away directories.
+--repo. Tool calls are approved in advance and, without --sandbox, run outside
+the agent's sandbox, so use throw-away directories.
 
 Exit status: 0 the agent ran the whole script, 1 it did not, 2 bad usage or
 setup, 77 no network namespace (the agent was not started), 124 timed out.
@@ -34,6 +34,7 @@ from urllib.parse import urlsplit
 DUMMY_KEY = "dummy-key"
 # Gemini CLI asks for the summary of a compression without streaming.
 GEMINI_SINGLE_REPLY = ":generateContent"
+SUBAGENT_PROMPT = "Subagent, run: "
 OUTER_NAMESPACE = "DRIVE_AGENT_OUTER_NETNS"
 INCOMPLETE, BAD_SETUP, NO_NAMESPACE, TIMED_OUT = 1, 2, 77, 124
 
@@ -49,8 +50,25 @@ class Write:
     text: str
 
 
-Step = Shell | Write
 Json = dict[str, Any]
+
+
+@dataclass
+class Mcp:
+    """A call of a tool of the MCP server `ckpt`."""
+
+    tool: str
+    arguments: Json
+
+
+@dataclass
+class Subagent:
+    """A task for a subagent, which runs one command. Only opencode's driver has this step."""
+
+    command: str
+
+
+Step = Shell | Write | Mcp | Subagent
 Launch = tuple[list[str], dict[str, str]]
 
 
@@ -102,10 +120,24 @@ class Agent(ABC):
     def reply(self, body: Json, step: Step | None, n: str) -> list[Json]:
         """The stream events for step n, or for the answer if there is no step."""
 
+    def side_reply(self, path: str, body: Json) -> list[Json] | None:
+        """The events for a request outside the main conversation, if it needs any."""
+        return None
+
+    def unsupported(self, step: Step) -> NoReturn:
+        raise ValueError(f"the driver of {self.args.agent} has no step like {step}")
+
 
 class Claude(Agent):
     def launch(self, url: str) -> Launch:
-        argv = ["-p", "--allowedTools", "Bash,Edit,Write"]
+        argv = ["-p", "--allowedTools", "Bash,Edit,Write,mcp__ckpt"]
+        if self.args.sandbox:
+            sandbox = {
+                "enabled": True,
+                "failIfUnavailable": True,
+                "allowUnsandboxedCommands": False,
+            }
+            argv += ["--settings", json.dumps({"sandbox": sandbox})]
         if self.args.model:
             argv += ["--model", self.args.model]
         if self.args.resume:
@@ -128,15 +160,20 @@ class Claude(Agent):
 
     def reply(self, body: Json, step: Step | None, n: str) -> list[Json]:
         block: Json
+        fields: Json
         if step is None:
             block, stop = {"type": "text", "text": ""}, "end_turn"
             delta = {"type": "text_delta", "text": self.args.answer}
         else:
             if isinstance(step, Shell):
                 name, fields = "Bash", {"command": step.command}
-            else:
+            elif isinstance(step, Write):
                 name = "Write"
                 fields = {"file_path": str(self.args.repo / step.path), "content": step.text}
+            elif isinstance(step, Mcp):
+                name, fields = f"mcp__ckpt__{step.tool}", step.arguments
+            else:
+                self.unsupported(step)
             block = {"type": "tool_use", "id": f"toolu_{n}", "name": name, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(fields)}
             stop = "tool_use"
@@ -187,7 +224,7 @@ trust_level = "trusted"
             "drive-agent",
             "--skip-git-repo-check",
             "--sandbox",
-            "danger-full-access",
+            "workspace-write" if self.args.sandbox else "danger-full-access",
             "--dangerously-bypass-hook-trust",
         ]
         if self.args.model:
@@ -210,6 +247,13 @@ trust_level = "trusted"
             name, value = "exec_command", {"cmd": step.command, "yield_time_ms": 30000}
             if direct:
                 return {"type": "function_call", "name": name, "arguments": json.dumps(value)}
+        elif isinstance(step, Mcp):
+            name, value = f"mcp__ckpt__{step.tool}", step.arguments
+            if direct:
+                call = {"namespace": "mcp__ckpt", "name": step.tool, "arguments": json.dumps(value)}
+                return {"type": "function_call", **call}
+        elif isinstance(step, Subagent):
+            self.unsupported(step)
         else:
             added = "".join(f"+{line}\n" for line in step.text.splitlines())
             name = "apply_patch"
@@ -262,6 +306,9 @@ class Gemini(Agent):
     def is_turn(self, path: str, body: Json) -> bool:
         return path.endswith(":streamGenerateContent")
 
+    def side_reply(self, path: str, body: Json) -> list[Json] | None:
+        return self.reply(body, None, "summary") if path.endswith(GEMINI_SINGLE_REPLY) else None
+
     def results(self, body: Json) -> int:
         return sum("functionResponse" in part for m in body["contents"] for part in m["parts"])
 
@@ -272,18 +319,113 @@ class Gemini(Agent):
         elif isinstance(step, Shell):
             fields = {"command": step.command}
             part = {"functionCall": {"name": "run_shell_command", "args": fields}}
-        else:
+        elif isinstance(step, Write):
             fields = {"file_path": step.path, "content": step.text}
             part = {"functionCall": {"name": "write_file", "args": fields}}
+        else:
+            self.unsupported(step)
         candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
         usage = {"promptTokenCount": 10, "candidatesTokenCount": 10, "totalTokenCount": 20}
         return [{"candidates": [candidate], "usageMetadata": usage}]
 
 
-AGENTS: dict[str, type[Claude | Codex | Gemini]] = {
+class ChatCompletions(Agent):
+    """An agent whose model speaks OpenAI's chat completions."""
+
+    @abstractmethod
+    def call(self, step: Step) -> tuple[str, Json]:
+        """The name and the arguments of the tool for a step."""
+
+    def is_turn(self, path: str, body: Json) -> bool:
+        return path.endswith("/chat/completions") and bool(body.get("tools"))
+
+    def results(self, body: Json) -> int:
+        return sum(message["role"] == "tool" for message in body["messages"])
+
+    def reply(self, body: Json, step: Step | None, n: str) -> list[Json]:
+        delta: Json = {"role": "assistant", "content": self.args.answer}
+        if step is not None:
+            name, arguments = self.call(step)
+            function = {"name": name, "arguments": json.dumps(arguments)}
+            call = {"index": 0, "id": f"call_{n}", "type": "function", "function": function}
+            delta = {"role": "assistant", "tool_calls": [call]}
+        chunk = {"id": f"chat_{n}", "object": "chat.completion.chunk", "created": 0, "model": "mock"}
+        last = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if step else "stop"}
+        usage = {"prompt_tokens": 10, "completion_tokens": 10, "total_tokens": 20}
+        return [
+            {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]},
+            {**chunk, "choices": [last], "usage": usage},
+        ]
+
+
+class Copilot(ChatCompletions):
+    def launch(self, url: str) -> Launch:
+        argv = ["--allow-all", "--no-auto-update"]
+        if self.args.resume:
+            argv += [f"--resume={self.args.resume}"]
+        return [*argv, "--prompt", self.args.prompt], {
+            "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
+            "COPILOT_MODEL": self.args.model or "mock",
+            "COPILOT_OFFLINE": "true",
+            # It makes the folder trusted, so that a project's hooks and servers are loaded.
+            "COPILOT_ALLOW_ALL": "true",
+        }
+
+    def call(self, step: Step) -> tuple[str, Json]:
+        if isinstance(step, Shell):
+            return "bash", {"command": step.command, "description": "A step"}
+        if isinstance(step, Write):
+            return "create", {"path": str(self.args.repo / step.path), "file_text": step.text}
+        if isinstance(step, Mcp):
+            return f"ckpt-{step.tool}", step.arguments
+        self.unsupported(step)
+
+
+class Opencode(ChatCompletions):
+    def launch(self, url: str) -> Launch:
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{url}/v1", "apiKey": DUMMY_KEY},
+            "models": {"mock": {"tool_call": True}},
+        }
+        config = {"provider": {"mock": provider}, "model": "mock/mock", "permission": "allow"}
+        argv = ["run", "--title", "scripted"]
+        if self.args.resume:
+            argv += ["--continue"] if self.args.resume == "last" else ["-s", self.args.resume]
+        return [*argv, "--", *self.args.prompt.split(" ")], {
+            "OPENCODE_CONFIG_CONTENT": json.dumps(config),
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+            "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+            "npm_config_offline": "true",
+        }
+
+    def call(self, step: Step) -> tuple[str, Json]:
+        if isinstance(step, Shell):
+            return "bash", {"command": step.command, "description": "A step"}
+        if isinstance(step, Write):
+            return "write", {"filePath": str(self.args.repo / step.path), "content": step.text}
+        if isinstance(step, Mcp):
+            return f"ckpt_{step.tool}", step.arguments
+        prompt = SUBAGENT_PROMPT + step.command
+        return "task", {"description": "A task", "prompt": prompt, "subagent_type": "general"}
+
+    def side_reply(self, path: str, body: Json) -> list[Json] | None:
+        prompts = (m["content"] for m in body.get("messages", []) if m["role"] == "user")
+        first = next(prompts, "")
+        if not (isinstance(first, str) and first.startswith(SUBAGENT_PROMPT)):
+            return None
+        step = None if self.results(body) else Shell(first.removeprefix(SUBAGENT_PROMPT))
+        return self.reply(body, step, "subagent")
+
+
+AGENTS: dict[str, type[Claude | Codex | Gemini | Copilot | Opencode]] = {
     "claude": Claude,
     "codex": Codex,
     "gemini": Gemini,
+    "copilot": Copilot,
+    "opencode": Opencode,
 }
 
 
@@ -302,8 +444,8 @@ class MockModel(ThreadingHTTPServer):
         """Record a request; return its events, or None if it is not a turn."""
         with self.lock:
             print(json.dumps({"path": path, "body": body}), file=self.log, flush=True)
-        if path.endswith(GEMINI_SINGLE_REPLY):
-            return self.agent.reply(body, None, "summary")
+        if events := self.agent.side_reply(path, body):
+            return events
         if not self.agent.is_turn(path, body):
             return None
         results = self.agent.results(body)
@@ -429,6 +571,23 @@ def parse_args() -> argparse.Namespace:
         metavar="FILE=TEXT",
         help="create FILE with the agent's own file tool",
     )
+    add(
+        "--mcp",
+        dest="steps",
+        action="append",
+        type=lambda text: Mcp(pair(text)[0], json.loads(pair(text)[1])),
+        metavar="TOOL=JSON",
+        help="call a tool of the MCP server named ckpt",
+    )
+    add(
+        "--subagent",
+        dest="steps",
+        action="append",
+        type=Subagent,
+        metavar="CMD",
+        help="have a subagent run CMD",
+    )
+    add("--sandbox", action="store_true", help="turn on the sandbox of Claude Code or Codex")
     add(
         "--requests",
         default=os.devnull,

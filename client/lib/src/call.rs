@@ -1,13 +1,14 @@
 //! Sends typed requests to the daemon, as HTTP over its Unix socket.
 
 use std::convert::Infallible;
+use std::io::Write;
 use std::marker::PhantomData;
 use std::sync::Once;
 use std::time::Duration;
 
 use ckpt_api::endpoints::{self, Endpoint, Method};
 use ckpt_api::{
-    Code, Dirs, Error, ErrorReply, Place, ProgressReply, Result, VERSION, VERSION_HEADER,
+    Code, Dirs, Error, ErrorReply, IoContext, Place, ProgressReply, Result, VERSION, VERSION_HEADER,
 };
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
@@ -138,6 +139,22 @@ impl<Reply> Call<'_, Reply> {
     /// start. For a streamed reply, it limits only the wait for the stream to open.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Writes the request and returns, without a reply. It never starts the daemon or waits for it.
+    pub fn send_without_waiting(self) -> Result<()> {
+        let (head, body) = self.request?.into_parts();
+        let socket = self.client.dirs.socket();
+        self.client.runtime.block_on(async {
+            let stream = launch::try_connect(&socket).await?.ok_or_else(launch::not_running)?;
+            let Ok(body) = body.collect().await.map(|body| body.to_bytes());
+            let (method, path, length) = (head.method, head.uri, body.len());
+            let head = format!(
+                "{method} {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length}\r\n\r\n"
+            );
+            let mut stream = stream.into_std().cannot("write to", &socket)?;
+            stream.write_all(&[head.as_bytes(), &body].concat()).cannot("write to", &socket)
+        })
     }
 
     pub(crate) fn block_on<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -14,6 +14,8 @@ use crate::service::ServiceManager;
 
 /// Long enough for the previous daemon to stop, or for a new one to migrate its store.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// The same on Linux and macOS.
+const EPERM: i32 = 1;
 
 pub async fn connect(dirs: &Dirs, start_daemon: bool) -> Result<UnixStream> {
     let socket = dirs.socket();
@@ -26,8 +28,7 @@ pub async fn connect(dirs: &Dirs, start_daemon: bool) -> Result<UnixStream> {
         }
         if !is_running(dirs) {
             if !start_daemon {
-                let hint = "Run `ckptctl daemon start`.";
-                return Err(Error::new(Code::Unreachable, "the daemon is not running", hint));
+                return Err(not_running());
             }
             if let Some(exited) = child.take_if(|child| !matches!(child.try_wait(), Ok(None)))
                 && let Some(error) = startup_failure(exited)
@@ -55,13 +56,15 @@ pub async fn connect(dirs: &Dirs, start_daemon: bool) -> Result<UnixStream> {
     }
 }
 
+pub fn not_running() -> Error {
+    Error::new(Code::Unreachable, "the daemon is not running", "Run `ckptctl daemon start`.")
+}
+
 /// Returns `None` if nothing is accepting connections on the socket.
-async fn try_connect(socket: &Path) -> Result<Option<UnixStream>> {
+pub async fn try_connect(socket: &Path) -> Result<Option<UnixStream>> {
     use io::ErrorKind::{ConnectionRefused, NotADirectory, NotFound, WouldBlock};
     match UnixStream::connect(socket).await {
-        Ok(stream) if stream.peer_cred().is_ok_and(|peer| peer.uid() == ckpt_api::own_uid()) => {
-            Ok(Some(stream))
-        }
+        Ok(stream) if ckpt_api::is_peer_own_user(&stream) => Ok(Some(stream)),
         Ok(_) => Err(Error::new(
             Code::Forbidden,
             format!("{} belongs to another user", socket.display()),
@@ -69,9 +72,17 @@ async fn try_connect(socket: &Path) -> Result<Option<UnixStream>> {
         )),
         Err(cause) => match cause.kind() {
             NotFound | NotADirectory | ConnectionRefused | WouldBlock => Ok(None),
+            // A file's permissions would give EACCES.
+            _ if cause.raw_os_error() == Some(EPERM) => Err(blocked_by_sandbox(socket)),
             _ => Err(cause).cannot("connect to", socket),
         },
     }
+}
+
+fn blocked_by_sandbox(socket: &Path) -> Error {
+    let message = format!("a sandbox keeps this command from reaching {}", socket.display());
+    let hint = "Use ckpt's MCP tools, which run outside the agent's sandbox (`ckptctl setup` installs them), or run this command outside it. Hooks still save checkpoints.";
+    Error::new(Code::Forbidden, message, hint)
 }
 
 /// Whether a daemon holds the store's lock, which it takes before it listens and keeps until it exits.
@@ -90,9 +101,19 @@ fn spawn(dirs: &Dirs) -> Result<Child> {
         .stdout(Stdio::null())
         .stderr(Stdio::piped());
     // Inside a git hook, `GIT_*` would point the daemon at that one repo for as long as it runs.
-    // Inside a systemd service, the others would make it report to systemd as that service.
+    // Inside a service, the next three would make it act as that service.
+    // A shell's hook has the text of a command in the last three.
     let must_not_inherit = |name: &[u8]| {
-        name.starts_with(b"GIT_") || name.starts_with(b"WATCHDOG_") || name == b"NOTIFY_SOCKET"
+        let prefixes = [
+            "GIT_",
+            "WATCHDOG_",
+            "NOTIFY_SOCKET",
+            "XPC_SERVICE_NAME",
+            "CKPT_COMMAND",
+            "CKPT_EXPANDED",
+            "CKPT_TRACED",
+        ];
+        prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
     };
     for (name, _) in std::env::vars_os().filter(|(name, _)| must_not_inherit(name.as_bytes())) {
         command.env_remove(name);

@@ -152,7 +152,7 @@ fn service(context: &Context) -> Check {
     }
 }
 
-/// Checks the hooks of one agent, editor or git. `None` if it is neither installed nor set up.
+/// Checks the hooks of one agent, editor, shell or git. `None` if it is neither installed nor set up.
 fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
     let name = target.name();
     let dir = context.dir();
@@ -162,22 +162,37 @@ fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
     }
     for (project, flag) in [(None, ""), (Some(project_around(dir)), " --project")] {
         let installation = Installation::new(&context.dirs, project)?;
-        let installed = target.edits(&installation, dir, false)?;
+        let fix = format!("Run `ckptctl setup {name}{flag}`.");
+        let installed = target.plan(&installation, dir, false)?;
         if installed.is_empty() {
+            if target.receipt(&context.dirs, &installation, dir)?.exists() {
+                let fix = format!("{fix} If that was meant, add `--remove`.");
+                return Ok(Some(Check::problem(
+                    name,
+                    "it was set up, but its hooks are gone",
+                    fix,
+                )));
+            }
             continue;
         }
-        for edit in &installed {
+        for edit in &installed.edits {
             if files::read_json(&edit.path)["disableAllHooks"] == true {
                 let fix = format!("Remove `disableAllHooks` from {}.", edit.path.display());
                 return Ok(Some(Check::problem(name, "its hooks are switched off", fix)));
             }
         }
-        if target.edits(&installation, dir, true)?.is_empty() {
-            return Ok(Some(Check::ok(name, "set up")));
-        }
-        let message = "its hooks are incomplete, or are those of another installation of ckpt";
-        let fix = format!("Run `ckptctl setup {name}{flag}`.");
-        return Ok(Some(Check::problem(name, message, fix)));
+        let missing = target.plan(&installation, dir, true)?;
+        return Ok(Some(match missing.manual.first() {
+            _ if !missing.edits.is_empty() => {
+                let message =
+                    "its hooks are incomplete, or are those of another installation of ckpt";
+                Check::problem(name, message, fix)
+            }
+            Some(step) => {
+                Check::note(name, format!("{} lacks ckpt's lines", step.file.display()), fix)
+            }
+            None => Check::ok(name, "set up"),
+        }));
     }
     Ok(is_present.then(|| Check::note(name, "not set up", format!("Run `ckptctl setup {name}`."))))
 }

@@ -3,7 +3,7 @@
 #[derive(clap::Args)]
 #[command(after_help = "It always exits with 0, within two seconds.")]
 pub struct HookArgs {
-    /// claude, codex, gemini, cursor, copilot, opencode or git
+    /// claude, codex, gemini, cursor, copilot, opencode, git, bash, zsh or fish
     agent: String,
     /// The event's name, for an agent whose payloads lack it
     #[arg(long)]

@@ -62,7 +62,8 @@ pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> 
         let command = child::words(&command);
         let exit_code = status.code().filter(|_| !interrupted);
         let checkpoint = before.id;
-        let env = context.recorded_env();
+        let mut env = context.recorded_env();
+        env.extend(ckpt_api::shell::runner_variables());
         let finish = RunFinish { place, pid, checkpoint, command, exit_code, verify, session, env };
         let reply = ping().and_then(|_| {
             context.daemon.call(endpoints::RUN_FINISH, &finish).timeout(CAPTURE_TIMEOUT).send()
@@ -85,7 +86,10 @@ pub fn run(context: &Context, RunArgs { verify, session, command }: RunArgs) -> 
     Ok(ExitCode::from(code as u8))
 }
 
-fn show(out: &mut Out, RunReply { test, checkpoint }: &RunReply) {
+fn show(out: &mut Out, RunReply { test, checkpoint, inconclusive }: &RunReply) {
+    if let Some(reason) = inconclusive {
+        return out.line(format!("ckpt: nothing is labelled, because {}.", escape(reason)));
+    }
     let Some(checkpoint) = checkpoint else {
         return out.line(
             "ckpt: the result is recorded, but the tree that was tested is no longer there.",

@@ -69,14 +69,21 @@ pub fn run(context: &Context, ServiceArgs { action, manager }: ServiceArgs) -> R
                 .and_then(|()| context.daemon.stop_daemon())
                 .and_then(|()| manager.enable());
         }
-        ServiceAction::Uninstall(confirm) if !confirm.dry_run && file.exists() => {
+        ServiceAction::Uninstall(confirm)
+            if !confirm.dry_run && manager.installed_file().is_some() =>
+        {
             manager_result = manager.disable();
-            std::fs::remove_file(&file).cannot("remove", &file)?;
+            // A package's unit is only disabled.
+            if file.exists() {
+                std::fs::remove_file(&file).cannot("remove", &file)?;
+            }
         }
         ServiceAction::Uninstall(_) | ServiceAction::Status => {}
     }
 
-    let installed = file.exists();
+    let installed_file = manager.installed_file();
+    let installed = installed_file.is_some();
+    let file = installed_file.unwrap_or(file);
     let warnings =
         manager_result.err().map(|error| Problem::from(error).to_string()).into_iter().collect();
     let active = installed && manager.is_active();

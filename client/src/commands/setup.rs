@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::shared::consent::Confirm;
 use crate::context::Context;
-use crate::integrations::setup::{Action, FileEdit, Installation, MARK, project_around};
+use crate::integrations::setup::{
+    Action, FileEdit, Installation, MARK, ManualStep, project_around,
+};
 use crate::integrations::targets::Target;
 use crate::ui::plan::DRY_RUN;
 use crate::ui::{self, BOLD, DIM, GREEN, Out, RED};
@@ -16,7 +18,7 @@ const LINES_SHOWN: usize = 14;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ckptctl setup                    offer what is installed\n  ckptctl setup claude --project\n  ckptctl setup git --remove"
+    after_help = "Examples:\n  ckptctl setup                    offer what is installed\n  ckptctl setup claude --project\n  ckptctl setup zsh\n  ckptctl setup git --remove"
 )]
 pub struct SetupArgs {
     /// What to connect [default: everything that is installed]
@@ -42,6 +44,16 @@ struct Reply {
 struct TargetPlan {
     target: &'static str,
     changes: Vec<Change>,
+    /// What setup leaves to the user.
+    manual: Vec<Manual>,
+}
+
+#[derive(Serialize)]
+struct Manual {
+    #[serde(flatten)]
+    path: WirePath,
+    reason: String,
+    lines: String,
 }
 
 #[derive(Serialize)]
@@ -57,42 +69,58 @@ pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
     let installation =
         Installation::new(&context.dirs, project.then(|| project_around(context.dir())))?;
     let is_wanted = |target: &Target| match targets.as_slice() {
+        [] if project && matches!(target, Target::Shell(_)) => false,
         [] => target.is_present(context.dir()) || (remove && !matches!(target, Target::Git)),
         named => named.iter().any(|name| name.eq_ignore_ascii_case(target.name())),
     };
+    let wanted: Vec<Target> = Target::all().filter(is_wanted).collect();
+    let plan_for = |target: &Target| target.plan(&installation, context.dir(), !remove);
     // Every file is read before any is written, so that nothing changes if one is broken.
-    let plans = Target::all()
-        .filter(is_wanted)
-        .map(|target| Ok((target, target.edits(&installation, context.dir(), !remove)?)));
-    let plans: Vec<(Target, Vec<FileEdit>)> = plans.collect::<Result<_>>()?;
+    wanted.iter().try_for_each(|target| plan_for(target).map(drop))?;
 
     let mut reply = Reply { applied: false, targets: Vec::new() };
     let mut done = Vec::new();
-    for (target, edits) in &plans {
-        let changes: Vec<Change> = edits.iter().map(describe).collect();
+    for target in &wanted {
+        // It is planned again, because two agents may share a file.
+        let plan = plan_for(target)?;
+        let changes: Vec<Change> = plan.edits.iter().map(describe).collect();
         if !context.json || !(confirm.yes || confirm.dry_run) {
             let mut out = if context.json { Out::stderr() } else { Out::stdout() };
             let limit = if confirm.dry_run { usize::MAX } else { LINES_SHOWN };
-            show_plan(&mut out, *target, &changes, remove, limit);
+            if plan.is_empty() {
+                let state = if remove { "not" } else { "already" };
+                out.line(format!("{} is {state} set up.", target.title()));
+            }
+            show_changes(&mut out, *target, &changes, limit);
+            plan.manual.iter().for_each(|step| show_manual(&mut out, *target, step, remove));
         }
-        reply.targets.push(TargetPlan { target: target.name(), changes });
         let question =
             format!("{} {}?", if remove { "Remove it from" } else { "Set up" }, target.title());
-        if !edits.is_empty() && !confirm.dry_run && (confirm.yes || ui::ask(&question)?) {
-            edits.iter().try_for_each(FileEdit::apply)?;
-            done.push(*target);
+        if !confirm.dry_run && (plan.edits.is_empty() || confirm.yes || ui::ask(&question)?) {
+            plan.edits.iter().try_for_each(FileEdit::apply)?;
+            let is_installed = !remove && (plan.manual.is_empty() || !plan.edits.is_empty());
+            target.receipt(&context.dirs, &installation, context.dir())?.set(is_installed)?;
+            done.extend((!plan.edits.is_empty()).then_some((*target, plan.manual.is_empty())));
         }
+        let manual = plan.manual.into_iter().map(|ManualStep { file, reason, lines }| Manual {
+            path: (&file).into(),
+            reason,
+            lines,
+        });
+        reply.targets.push(TargetPlan { target: target.name(), changes, manual: manual.collect() });
     }
     reply.applied = !done.is_empty();
     context.print(&reply, |out, _| {
-        for target in &done {
+        for (target, is_complete) in &done {
+            let (title, advice) = (target.title(), target.after_setup());
+            let rest = if *is_complete { "" } else { ", apart from the lines above" };
             out.line(if remove {
-                format!("Removed from {}.", target.title())
+                format!("Removed from {title}{rest}.")
             } else {
-                format!("{} is set up. {}", target.title(), target.after_setup())
+                format!("{title} is set up{rest}. {advice}")
             });
         }
-        if plans.is_empty() {
+        if wanted.is_empty() {
             out.line("Found no agent, editor or git repo here. Name one: `ckptctl setup claude`.");
         } else if confirm.dry_run {
             out.styled(ui::DIM, DRY_RUN);
@@ -127,11 +155,15 @@ fn describe(edit: &FileEdit) -> Change {
     Change { path: (&edit.path).into(), action, diff }
 }
 
-fn show_plan(out: &mut Out, target: Target, changes: &[Change], remove: bool, limit: usize) {
-    if changes.is_empty() {
-        let state = if remove { "not" } else { "already" };
-        return out.line(format!("{} is {state} set up.", target.title()));
-    }
+fn show_manual(out: &mut Out, target: Target, step: &ManualStep, remove: bool) {
+    let (verb, file) =
+        (if remove { "remove this from" } else { "add this to" }, step.file.display());
+    out.styled(BOLD, escape(format!("{}: {verb} {file} yourself", target.title())));
+    step.lines.lines().for_each(|line| out.line(format!("  {}", escape(line))));
+    out.styled(DIM, format!("Setup leaves that to you, because {}.", step.reason));
+}
+
+fn show_changes(out: &mut Out, target: Target, changes: &[Change], limit: usize) {
     for change in changes {
         out.styled(BOLD, format!("{}: {} {}", target.title(), change.action, change.path));
         // For a long file that ckpt writes whole, such as a plugin, the name is enough.

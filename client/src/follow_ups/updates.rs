@@ -64,7 +64,7 @@ pub fn update(
     let close = purpose == Purpose::Close;
     if close && cx.connection.is_some() && cx.work.evidence.is_none() {
         let message = "nothing was closed: no `verified` or full `tests-passing` checkpoint matches the files as they are now";
-        let hint = "Run the whole suite with `ckptctl run -- COMMAND`, then try again.";
+        let hint = "A report on disk is not enough. Run the whole suite with `ckptctl run -- COMMAND`, then try again.";
         return Err(Error::new(Code::NoEvidence, message, hint));
     }
     if message.is_some_and(|message| message.len() > MAX_MESSAGE) {
@@ -209,16 +209,15 @@ fn comment(work: &WorkReply, purpose: Purpose, done: &[String], message: Option<
         }
     }
     if message.is_none() || purpose == Purpose::Close {
-        blocks.extend(
-            work.evidence.iter().map(|passing| Block::Fact(EVIDENCE, short(&evidence(passing)))),
-        );
+        blocks.extend(work.evidence.iter().map(|passing| Block::Fact(EVIDENCE, evidence(passing))));
     }
     Document(blocks)
 }
 
 fn evidence(passing: &Checkpoint) -> String {
     let command = passing.test.as_ref().and_then(|test| test.command.as_ref());
-    let how = command.map_or("a pass was reported".into(), |command| format!("{command} passed"));
+    // Only the command can hold a secret. The rest would be mistaken for one after the word "pass".
+    let what = command.map_or("The tests".into(), |command| outgoing(command, MAX_ITEM));
     let time = passing.created_at.format("%F %H:%M UTC");
-    format!("{how} on these files ({} checkpoint {:.8}, {time})", passing.kind, passing.id)
+    format!("{what} passed on these files ({} checkpoint {:.8}, {time})", passing.kind, passing.id)
 }

@@ -7,6 +7,8 @@
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use ckpt_api::{Code, Dirs, HookEvent, HookRequest, HookRequestV2, Place, Result, endpoints};
@@ -14,14 +16,18 @@ use ckpt_client::Client;
 use serde_json::Value;
 
 use crate::integrations::agents::{self, Agent, AgentEvent};
+use crate::integrations::shells::{self, Shell};
 
-const TIMEOUT: Duration = Duration::from_millis(1900);
+pub(super) const TIMEOUT: Duration = Duration::from_millis(1900);
 /// Codex gives a hook only one second at the end of a session.
 const SESSION_END_TIMEOUT: Duration = Duration::from_millis(800);
 const MAX_PAYLOAD: u64 = 32 << 20;
 /// serde refuses JSON that is nested more than 128 deep, which takes more bytes than this. Shorter
 /// input that does not parse is not a payload at all.
 const MIN_TOO_DEEP_BYTES: usize = 256;
+
+/// Set while an agent that takes empty output for a refusal has been given none.
+static OWES_JSON: AtomicBool = AtomicBool::new(false);
 
 /// Returns the arguments after `hook`, if that is the command. They are not parsed with clap,
 /// because clap exits with 2 on a usage error, and that status blocks the agent's tool call.
@@ -43,26 +49,50 @@ pub fn arguments(all: impl Iterator<Item = OsString>) -> Option<Vec<String>> {
 }
 
 pub fn run(arguments: &[String]) -> ! {
-    std::panic::set_hook(Box::new(|_| std::process::exit(0)));
+    std::panic::set_hook(Box::new(|_| exit()));
+    if let [name, rest @ ..] = arguments
+        && Shell::ALL.iter().any(|shell| shell.name() == name)
+    {
+        if let Ok(dirs) = Dirs::from_env() {
+            record_miss(&dirs, shells::hook::run(&dirs, rest).unwrap_or(Ok(())));
+        }
+        std::process::exit(0)
+    }
     let began = std::time::Instant::now();
-    // A watchdog for anything that can block, such as a stdin that never ends or a frozen file
-    // system.
-    std::thread::spawn(|| {
-        std::thread::sleep(TIMEOUT + Duration::from_millis(50));
-        std::process::exit(0);
-    });
+    exit_after(TIMEOUT + Duration::from_millis(50));
     if let (Ok(dirs), Some(request)) = (Dirs::from_env(), request(arguments))
         && !is_root_for_another_user(&dirs, &request.base)
     {
         let timeout =
             if request.base.event == HookEvent::SessionEnd { SESSION_END_TIMEOUT } else { TIMEOUT };
-        if let Err(error) = deliver(&dirs, request, timeout.saturating_sub(began.elapsed()))
-            && !is_outside_any_repo(error.code)
-        {
-            let _ = std::fs::write(dirs.missed_hook(), error.message);
-        }
+        record_miss(&dirs, deliver(&dirs, request, timeout.saturating_sub(began.elapsed())));
+    }
+    exit()
+}
+
+/// Starts a watchdog for anything that can block, such as a stdin that never ends or a frozen
+/// file system.
+pub(super) fn exit_after(timeout: Duration) {
+    std::thread::spawn(move || {
+        std::thread::sleep(timeout);
+        exit()
+    });
+}
+
+fn exit() -> ! {
+    if OWES_JSON.swap(false, SeqCst) {
+        crate::ui::Out::stdout().line("{}");
     }
     std::process::exit(0)
+}
+
+/// Leaves the cause for `doctor` to find.
+fn record_miss(dirs: &Dirs, outcome: Result<()>) {
+    if let Err(error) = outcome
+        && !is_outside_any_repo(error.code)
+    {
+        let _ = std::fs::write(dirs.missed_hook(), error.message);
+    }
 }
 
 fn is_root_for_another_user(dirs: &Dirs, request: &HookRequest) -> bool {
@@ -89,8 +119,14 @@ fn request(arguments: &[String]) -> Option<HookRequestV2> {
     if session.is_none() && !matches!(event, HookEvent::Trigger { .. }) {
         session = Some(agent.into());
     }
-    let takes_context =
-        |agent: &&Agent| agent.prompt_event.is_some() || !matches!(event, HookEvent::Prompt { .. });
+    let takes_context = |agent: &&Agent| match event {
+        HookEvent::Prompt { .. } => agent.prompt_event.is_some(),
+        _ => agent.context_reply.is_some(),
+    };
+    let env = match event {
+        HookEvent::BeforeTool { .. } => ckpt_api::shell::runner_variables(),
+        _ => Default::default(),
+    };
     let base = HookRequest {
         place: Place::at(&dir),
         agent: agent.into(),
@@ -101,7 +137,7 @@ fn request(arguments: &[String]) -> Option<HookRequestV2> {
         context_bytes: agents::named(agent).filter(takes_context).map(|agent| agent.context_bytes),
         event,
     };
-    Some(HookRequestV2 { base, transcript })
+    Some(HookRequestV2 { base, transcript, env })
 }
 
 fn trigger(kind: &str, message: Option<String>) -> AgentEvent {
@@ -111,12 +147,14 @@ fn trigger(kind: &str, message: Option<String>) -> AgentEvent {
 
 /// Reads the payload on stdin. Returns the name of the agent that sent it, and its event.
 fn read_event(name: &str, arguments: &[String]) -> Option<(&'static str, AgentEvent)> {
+    OWES_JSON.store(agents::named(name).is_some_and(|agent| agent.needs_json_output), SeqCst);
     let mut bytes = Vec::new();
     std::io::stdin().take(MAX_PAYLOAD).read_to_end(&mut bytes).ok()?;
     if (bytes.len() as u64) < MAX_PAYLOAD
         && let Some(payload) = parse(&bytes)
     {
         let agent = agents::sender(name, &payload)?;
+        OWES_JSON.store(agent.needs_json_output, SeqCst);
         let event_name = arguments.iter().skip_while(|word| *word != "--event").nth(1);
         return Some((agent.name, (agent.parse)(&payload, event_name.map(String::as_str))?));
     }
@@ -147,20 +185,16 @@ fn deliver(dirs: &Dirs, mut request: HookRequestV2, timeout: Duration) -> Result
     let send =
         |request: &HookRequestV2| daemon.call(endpoints::HOOK, request).timeout(timeout).send();
     let mut reply = send(&request);
-    // After an upgrade, the daemon that is still running may not know that field.
-    if reply.as_ref().is_err_and(|error| error.code == Code::BadRequest)
-        && request.transcript.take().is_some()
-    {
-        reply = send(&request);
+    // After an upgrade, the daemon that is still running may not know the newer fields.
+    let released = HookRequestV2::from(request.base.clone());
+    if reply.as_ref().is_err_and(|error| error.code == Code::BadRequest) && released != request {
+        reply = send(&released);
     }
-    if let Some(agent) = agents::named(&request.base.agent)
-        && let Ok(reply) = &reply
-        && let Some(context) = reply.context.clone()
+    if let Some(context) = reply.as_ref().ok().and_then(|reply| reply.context.clone())
+        && let Some(output) = context_output(&request.base, context)
     {
-        crate::ui::Out::stdout().line(match (&request.base.event, agent.prompt_event) {
-            (HookEvent::Prompt { .. }, Some(event)) => agents::context_at(event, context),
-            _ => (agent.context_reply)(context),
-        });
+        OWES_JSON.store(false, SeqCst);
+        crate::ui::Out::stdout().line(output);
     }
     match (reply, spooled) {
         // The daemon retries from the spool, and logs the error if it keeps failing.
@@ -169,6 +203,14 @@ fn deliver(dirs: &Dirs, mut request: HookRequestV2, timeout: Duration) -> Result
             let _ = spooled.map(std::fs::remove_file);
             reply.map(drop)
         }
+    }
+}
+
+fn context_output(request: &HookRequest, context: String) -> Option<Value> {
+    let agent = agents::named(&request.agent)?;
+    match request.event {
+        HookEvent::Prompt { .. } => Some(agents::context_at(agent.prompt_event?, context)),
+        _ => Some(agent.context_reply?(context)),
     }
 }
 

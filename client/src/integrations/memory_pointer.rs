@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ckpt_api::{NoteFormat, Result, StoredNote};
 
-use super::setup::git_hook::main_checkout;
+use super::setup::git::main_checkout;
 use super::setup::{FileEdit, dir_from_env};
 
 const FILE: &str = "ckpt-checkpoint.md";

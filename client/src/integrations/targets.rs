@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use ckpt_api::Result;
+use ckpt_api::{Dirs, Result};
 
 use super::agents::{self, Agent};
-use super::setup::{Component, FileEdit, Installation, git_hook};
+use super::setup::{Component, FileEdit, Installation, Plan, Receipt, git, git_hook};
+use super::shells::Shell;
 
 const NVIM_PLUGIN: &str = include_str!("../../plugins/ckpt.lua");
 const VIM_PLUGIN: &str = include_str!("../../plugins/ckpt.vim");
@@ -16,11 +17,13 @@ pub enum Target {
     Git,
     Nvim,
     Vim,
+    Shell(Shell),
 }
 
 impl Target {
     pub fn all() -> impl Iterator<Item = Self> {
-        agents::ALL.into_iter().map(Self::Agent).chain([Self::Git, Self::Nvim, Self::Vim])
+        let agents = agents::ALL.into_iter().map(Self::Agent);
+        agents.chain([Self::Git, Self::Nvim, Self::Vim]).chain(Shell::ALL.map(Self::Shell))
     }
 
     pub fn name(self) -> &'static str {
@@ -29,6 +32,7 @@ impl Target {
             Self::Git => "git",
             Self::Nvim => "nvim",
             Self::Vim => "vim",
+            Self::Shell(shell) => shell.name(),
         }
     }
 
@@ -38,6 +42,7 @@ impl Target {
             Self::Git => "git",
             Self::Nvim => "Neovim",
             Self::Vim => "Vim",
+            Self::Shell(shell) => shell.name(),
         }
     }
 
@@ -47,29 +52,70 @@ impl Target {
             Self::Agent(agent) => agent.after_setup,
             Self::Git => "Each push that runs that hook now makes a pre-deploy checkpoint.",
             Self::Nvim | Self::Vim => "Restart it, then try :CkptSave, :CkptList and :CkptDiff.",
+            Self::Shell(shell) => shell.after_setup(),
         }
     }
 
-    /// Whether the program is installed. For git, whether `dir` is in a repo.
+    /// Whether the program is installed. For git, whether `dir` is in a repo, and for a shell,
+    /// whether it is the user's.
     pub fn is_present(self, dir: &Path) -> bool {
         match self {
             Self::Agent(agent) => {
                 agent.programs.iter().any(|program| ckpt_client::find_on_path(program).is_some())
             }
-            Self::Git => git_hook::work_tree_root(dir).is_ok(),
+            Self::Git => git::work_tree_root(dir).is_ok(),
+            Self::Shell(shell) => shell.is_in_use(),
             Self::Nvim | Self::Vim => ckpt_client::find_on_path(self.name()).is_some(),
         }
     }
 
-    /// The edits that install or remove the integration. There are none if that is already done.
-    pub fn edits(
-        self,
-        installation: &Installation,
-        dir: &Path,
-        install: bool,
-    ) -> Result<Vec<FileEdit>> {
-        let components = match self {
-            Self::Git => return git_hook::edits(installation, dir, install),
+    /// Whether `--project` makes a difference to it.
+    pub fn has_project_scope(self) -> bool {
+        !matches!(self, Self::Git | Self::Shell(_))
+    }
+
+    /// What it takes to install or remove the integration.
+    pub fn plan(self, installation: &Installation, dir: &Path, install: bool) -> Result<Plan> {
+        if matches!(self, Self::Git) {
+            return git_hook::plan(installation, dir, install);
+        }
+        let mut edits = Vec::new();
+        for component in self.components(installation) {
+            if install || !self.shares_with_another(installation, &component) {
+                edits.push(component.edit(install)?);
+            }
+        }
+        edits.retain(FileEdit::changes_something);
+        Ok(match installation.project.as_ref().filter(|_| self.has_project_scope()) {
+            Some(project) => Plan::from(edits).sparing_tracked_files(project, install),
+            None => edits.into(),
+        })
+    }
+
+    pub fn receipt(self, dirs: &Dirs, installation: &Installation, dir: &Path) -> Result<Receipt> {
+        let place = match self.components(installation).first() {
+            Some(component) => component.path().clone(),
+            None => git::common_dir(dir)?,
+        };
+        Ok(Receipt::new(dirs, self.name(), &place))
+    }
+
+    /// Whether another agent that has its hooks installed needs this component too.
+    fn shares_with_another(self, installation: &Installation, component: &Component) -> bool {
+        Self::all().filter(|other| other.name() != self.name()).any(|other| {
+            let theirs = other.components(installation);
+            let has_hooks =
+                |hooks: &Component| hooks.edit(false).is_ok_and(|it| it.changes_something());
+            theirs.iter().any(|it| it.path() == component.path())
+                && theirs.first().is_some_and(has_hooks)
+        })
+    }
+
+    /// The first is the one with the hooks.
+    fn components(self, installation: &Installation) -> Vec<Component> {
+        match self {
+            Self::Git => Vec::new(),
+            Self::Shell(shell) => shell.components(installation),
             Self::Agent(agent) => (agent.components)(installation),
             Self::Nvim => {
                 let dir = installation.config_home().join("nvim");
@@ -82,11 +128,7 @@ impl Target {
                     if !classic.exists() && xdg.join("vimrc").exists() { xdg } else { classic };
                 vec![editor_plugin(installation, &dir, "vim", VIM_PLUGIN)]
             }
-        };
-        let edits = components.into_iter().map(|component| component.edit(install));
-        let mut edits = edits.collect::<Result<Vec<_>>>()?;
-        edits.retain(FileEdit::changes_something);
-        Ok(edits)
+        }
     }
 }
 

@@ -109,7 +109,7 @@ arguments! {
 impl Server {
     #[tool(
         description = "Save a checkpoint of the repo's files.",
-        annotations(destructive_hint = false)
+        annotations(destructive_hint = false, open_world_hint = false)
     )]
     async fn checkpoint_save(&self, Parameters(args): Parameters<Save>) -> CallToolResult {
         self.run(args.dir, |context| {
@@ -128,7 +128,7 @@ impl Server {
 
     #[tool(
         description = "List checkpoints, newest first, with what changed in each.",
-        annotations(read_only_hint = true)
+        annotations(read_only_hint = true, open_world_hint = false)
     )]
     async fn checkpoint_list(&self, Parameters(args): Parameters<List>) -> CallToolResult {
         self.run(args.dir, move |context| {
@@ -141,7 +141,7 @@ impl Server {
 
     #[tool(
         description = "Show as a patch what differs between a checkpoint and the files now, or another checkpoint; or what a turn or a session changed.",
-        annotations(read_only_hint = true)
+        annotations(read_only_hint = true, open_world_hint = false)
     )]
     async fn checkpoint_diff(&self, Parameters(args): Parameters<Diff>) -> CallToolResult {
         self.run(args.dir, move |context| {
@@ -168,7 +168,7 @@ impl Server {
     #[tool(
         description = "Make the files match a checkpoint. The first call only returns the plan: show it to the user. \
                        Once they agree, call again with the `ref` and `confirm` that it gives. `ckptctl undo` reverses a restore.",
-        annotations(destructive_hint = true)
+        annotations(destructive_hint = true, open_world_hint = false)
     )]
     async fn checkpoint_restore(&self, Parameters(args): Parameters<Restore>) -> CallToolResult {
         self.run(args.dir, move |context| {
@@ -191,7 +191,7 @@ impl Server {
         description = "List the branches, tags, stashes and commits that git has lost, or a deleted .git, and bring them back. \
             The first call only returns the plan: show it to the user. Once they agree, call again with the `confirm` that it gives. \
             It fetches nothing: for what is `incomplete`, ask the user to run `ckptctl recover`.",
-        annotations(destructive_hint = false)
+        annotations(destructive_hint = false, open_world_hint = false)
     )]
     async fn checkpoint_recover(&self, Parameters(args): Parameters<Recover>) -> CallToolResult {
         self.run(args.dir, move |context| {
@@ -211,7 +211,7 @@ impl Server {
 
     #[tool(
         description = "List the versions of a file or directory, newest first, each with the session, prompt and command behind it.",
-        annotations(read_only_hint = true)
+        annotations(read_only_hint = true, open_world_hint = false)
     )]
     async fn checkpoint_log(&self, Parameters(args): Parameters<Log>) -> CallToolResult {
         self.run(args.dir, move |context| {
@@ -234,7 +234,7 @@ impl Server {
     #[tool(
         description = "Take back the changes of a checkpoint, a range, a turn or a session, and keep the later edits. The first call only returns the plan: \
             show it to the user. Once they agree, call again with the `confirm` that it gives. `ckptctl undo` reverses a revert.",
-        annotations(destructive_hint = true)
+        annotations(destructive_hint = true, open_world_hint = false)
     )]
     async fn checkpoint_revert(&self, Parameters(args): Parameters<Revert>) -> CallToolResult {
         self.run(args.dir, move |context| {

@@ -55,7 +55,7 @@ impl Server {
     #[tool(
         description = "Find lines in any saved version of any file, committed or not. Lines that are gone now come first. \
             `last` is the last checkpoint that has the line: pass it to checkpoint_diff or checkpoint_restore.",
-        annotations(read_only_hint = true)
+        annotations(read_only_hint = true, open_world_hint = false)
     )]
     async fn checkpoint_search(&self, Parameters(args): Parameters<Search>) -> CallToolResult {
         self.run(args.dir, move |context| {
@@ -83,7 +83,7 @@ impl Server {
     #[tool(
         description = "Name the checkpoint, session, turn and prompt behind the lines of a file, committed or not. \
             Neighbouring lines with one origin are given together.",
-        annotations(read_only_hint = true)
+        annotations(read_only_hint = true, open_world_hint = false)
     )]
     async fn checkpoint_blame(&self, Parameters(args): Parameters<Blame>) -> CallToolResult {
         self.run(args.dir, move |context| {
@@ -106,7 +106,7 @@ impl Server {
     #[tool(
         description = "List a session's turns, newest first: each prompt, and the files that it changed. \
             Pass a turn's number to checkpoint_diff or checkpoint_revert.",
-        annotations(read_only_hint = true)
+        annotations(read_only_hint = true, open_world_hint = false)
     )]
     async fn checkpoint_turns(&self, Parameters(args): Parameters<Turns>) -> CallToolResult {
         self.run(args.dir, move |context| {
@@ -120,7 +120,7 @@ impl Server {
 
     #[tool(
         description = "List the files that are gone, the last one first, each with the last checkpoint that holds it.",
-        annotations(read_only_hint = true)
+        annotations(read_only_hint = true, open_world_hint = false)
     )]
     async fn checkpoint_deleted(&self, Parameters(args): Parameters<Deleted>) -> CallToolResult {
         self.run(args.dir, move |context| {

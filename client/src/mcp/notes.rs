@@ -62,7 +62,7 @@ fn with_tool_hint(mut error: Error) -> Error {
 impl Server {
     #[tool(
         description = "Write a handoff note for the next session, tied to the files as they are now.",
-        annotations(destructive_hint = false)
+        annotations(destructive_hint = false, open_world_hint = false)
     )]
     async fn note_write(&self, Parameters(mut note): Parameters<Write>) -> CallToolResult {
         self.run(note.dir.take(), move |context| {
@@ -83,7 +83,10 @@ impl Server {
         .await
     }
 
-    #[tool(description = "List handoff notes, newest first.", annotations(read_only_hint = true))]
+    #[tool(
+        description = "List handoff notes, newest first.",
+        annotations(read_only_hint = true, open_world_hint = false)
+    )]
     async fn note_list(&self, Parameters(args): Parameters<Notes>) -> CallToolResult {
         self.run(args.dir, move |context| {
             let query = NoteQuery { limit: args.limit, ..NoteQuery::default() };
@@ -93,7 +96,10 @@ impl Server {
         .await
     }
 
-    #[tool(description = "Read a handoff note.", annotations(read_only_hint = true))]
+    #[tool(
+        description = "Read a handoff note.",
+        annotations(read_only_hint = true, open_world_hint = false)
+    )]
     async fn note_read(&self, Parameters(read): Parameters<Read>) -> CallToolResult {
         self.run(read.dir.clone(), |context| {
             Ok(context.query(endpoints::NOTE_SHOW, read.query())?.text.into())
@@ -103,7 +109,7 @@ impl Server {
 
     #[tool(
         description = "Get the current handoff note, what has changed since it, and the other recent notes.",
-        annotations(read_only_hint = true)
+        annotations(read_only_hint = true, open_world_hint = false)
     )]
     async fn resume(&self, Parameters(read): Parameters<Read>) -> CallToolResult {
         self.run(read.dir.clone(), |context| {

@@ -78,6 +78,7 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
         "note" => "with a handoff note",
         "import" => "automatically when a note's file was written",
         "hook" => "by a hook of an agent, an editor or git",
+        "shell" => "before or after a command in your shell",
         "settle" if checkpoint.git_action.is_some() => "automatically after a git command",
         "settle" => "automatically after edits paused",
         "lookup" => "automatically when a command needed the latest edits",
@@ -105,7 +106,7 @@ pub fn test_result(test: &TestResult) -> String {
         "{}{}{} (evidence: {})",
         test.command.as_ref().map(|command| format!("`{command}` ")).unwrap_or_default(),
         if test.passed { "passed" } else { "failed" },
-        if test.partial { ", a part of the suite only" } else { "" },
+        test.partial_remark().map(|remark| format!(", {remark}")).unwrap_or_default(),
         evidence.as_str().unwrap_or_default(),
     )
 }

@@ -113,6 +113,7 @@ wire! {
         Unstable,
         PartOfDatabase,
         Mounted,
+        SandboxPlaceholder,
         #[serde(other)]
         Other,
     }
@@ -269,6 +270,7 @@ impl Reason {
                 "saved while it was changing or without its log, so the copy may be inconsistent"
             }
             Self::PartOfDatabase => "part of a SQLite database that is left out or left alone",
+            Self::SandboxPlaceholder => "empty, and named like a placeholder of an agent's sandbox",
             Self::Mounted => "a mount point, or on a read-only file system",
             Self::Purged => "purged from the history",
             Self::Other => "for a reason that only a newer ckptctl knows",

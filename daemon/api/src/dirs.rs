@@ -62,6 +62,12 @@ impl Dirs {
         self.state.join("missed-hook")
     }
 
+    /// The file that lists the watched directories, one on each line. Shells read it, so that they
+    /// need to start no program anywhere else.
+    pub fn watched_roots(&self) -> PathBuf {
+        self.state.join("watched-roots")
+    }
+
     pub fn lock(&self) -> PathBuf {
         self.state.join("ckptd.lock")
     }

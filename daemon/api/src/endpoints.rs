@@ -91,6 +91,10 @@ pub const HOOK: Endpoint<HookRequestV2, HookReply> = post("/v1/hooks");
 pub const RUN_START: Endpoint<RunStart, Checkpoint> = post("/v1/runs/start");
 /// Record a test run's result, and label the tree if it passed.
 pub const RUN_FINISH: Endpoint<RunFinish, RunReply> = post("/v1/runs/finish");
+/// Report that a person's shell is about to run a command. It starts no watch.
+pub const COMMAND_START: Endpoint<CommandStart, CommandReply> = post("/v1/commands/start");
+/// Report that the command has ended.
+pub const COMMAND_END: Endpoint<CommandEnd, CommandReply> = post("/v1/commands/end");
 /// List sessions, most recently active first.
 pub const SESSIONS: Endpoint<InRepo<SessionsQuery>, SessionsReply> = get("/v1/sessions");
 /// Read one session's journal.

@@ -89,6 +89,11 @@ impl Error {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 (Code::DiskFull, "Free some disk space, then try again.")
             }
+            // macOS denies a background service these directories with EPERM, and asks nobody.
+            _ if cfg!(target_os = "macos") && cause.raw_os_error() == Some(libc::EPERM) => (
+                Code::Io,
+                "macOS guards Documents, Desktop, Downloads, iCloud Drive and other volumes. Add ckptd to Full Disk Access in System Settings, under Privacy & Security, then run `ckptctl daemon restart`.",
+            ),
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
                 (Code::Io, "Check its owner and permissions with `ls -ld`, then try again.")
             }

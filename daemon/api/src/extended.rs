@@ -3,6 +3,8 @@
 //! A released request struct keeps exactly its fields. Each type here holds one as `base`, and in
 //! JSON the fields of both stand side by side.
 
+use std::collections::BTreeMap;
+
 use crate::{
     DiffRequest, HookRequest, HunkChoice, LogRequest, RestoreRequest, RevertRequest, TurnRef,
     WirePath,
@@ -54,6 +56,9 @@ wire! {
         /// The absolute path of the file in which the agent keeps the conversation.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub transcript: Option<String>,
+        /// The agent's variables that give options to test runners, such as `MAKEFLAGS`.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub env: BTreeMap<String, String>,
     }
 }
 
@@ -95,6 +100,6 @@ impl From<LogRequest> for LogRequestV2 {
 
 impl From<HookRequest> for HookRequestV2 {
     fn from(base: HookRequest) -> Self {
-        Self { base, transcript: None }
+        Self { base, transcript: None, env: BTreeMap::new() }
     }
 }

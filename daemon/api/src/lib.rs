@@ -53,6 +53,7 @@ mod history;
 mod hunk;
 mod kind;
 mod note;
+mod peer;
 mod place;
 mod recover;
 #[doc(hidden)]
@@ -60,8 +61,11 @@ pub mod redact;
 mod restore;
 mod search;
 mod session;
+#[doc(hidden)]
+pub mod shell;
 mod status;
 mod sudo;
+mod terminal;
 mod test_run;
 pub mod text;
 mod turn;
@@ -78,6 +82,7 @@ pub use history::*;
 pub use hunk::*;
 pub use kind::*;
 pub use note::*;
+pub use peer::*;
 pub use place::*;
 pub use recover::*;
 pub use restore::*;
@@ -85,6 +90,7 @@ pub use search::*;
 pub use session::*;
 pub use status::*;
 pub use sudo::*;
+pub use terminal::*;
 pub use test_run::*;
 pub use turn::*;
 

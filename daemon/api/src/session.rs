@@ -22,7 +22,8 @@ wire! {
         /// this deadline the tool may have started, so it is stored as `auto`, not `pre-*`.
         pub deadline_ms: Option<i64>,
         /// Asks for a `context` in the reply, of at most this many bytes. After `session-start` that
-        /// is the current note. After `prompt` it says what was restored since the last one.
+        /// is the current note. After `prompt` it says what was restored since the last one, and
+        /// has the note if `session-start` did not ask for it.
         pub context_bytes: Option<u32>,
         pub event: HookEvent,
     }

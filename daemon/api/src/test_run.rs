@@ -11,7 +11,7 @@ wire! {
         pub command: Option<String>,
         pub passed: bool,
         pub evidence: Evidence,
-        /// Whether only a part of the suite ran.
+        /// Whether only a part of the suite ran, or nothing shows that all of it did.
         pub partial: bool,
         pub exit_code: Option<i32>,
         /// How many tests ran, if a report gives the number.
@@ -39,6 +39,8 @@ wire! {
         Marker,
         /// An event claimed the result.
         Asserted,
+        /// A person's shell reported the exit status.
+        Shell,
         #[serde(other)]
         Other,
     }
@@ -83,6 +85,9 @@ wire! {
         /// The checkpoint of the tested files. It is `tests-passing` or `verified` only if the
         /// tests passed.
         pub checkpoint: Option<Checkpoint>,
+        /// Set if the exit status of 0 proves nothing, with the reason. No run is recorded then.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub inconclusive: Option<String>,
     }
 }
 
@@ -99,5 +104,13 @@ impl TestResult {
             reports: Vec::new(),
             changed_during_run: Vec::new(),
         }
+    }
+
+    /// Says why a run counts as partial.
+    pub fn partial_remark(&self) -> Option<&'static str> {
+        self.partial.then_some(match self.evidence {
+            Evidence::Marker => "by a report, which cannot show that the whole suite ran",
+            _ => "on a part of the suite",
+        })
     }
 }

@@ -7,7 +7,7 @@ use ckpt_core::working_copy::ObservedPaths;
 use crate::error::Result;
 use crate::maintenance::Maintenance;
 use crate::repos::{Features, LockedRepo};
-use crate::{bisect, bursts, notes, sessions, test_runs};
+use crate::{bisect, bursts, notes, sessions, terminals, test_runs};
 
 pub struct AllFeatures;
 
@@ -25,6 +25,7 @@ impl Features for AllFeatures {
     fn after_commit(&self, repo: &mut LockedRepo<'_>, committed: &Committed) -> Result<()> {
         Maintenance::of(repo.services).after_commit(repo.store);
         sessions::after_commit(repo, committed);
+        terminals::forget_closed_shells(repo);
         let is_in_turn = sessions::open_sessions(repo).any(|session| session.in_turn);
         bursts::after_commit(repo, committed, is_in_turn);
         notes::after_commit(repo, committed)

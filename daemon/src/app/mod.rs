@@ -7,6 +7,7 @@ mod scheduler;
 mod shutdown;
 mod startup;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -43,8 +44,9 @@ pub fn run(options: Options) -> ckpt_api::Result<()> {
     let dirs = Dirs::from_env()?;
     refuse_sudo(&dirs, &options.watch)?;
     ckpt_api::create_private_dir(&dirs.state)?;
-    let _lock = process::lock(&dirs)?;
+    let _lock = if is_service() { take_over(&dirs)? } else { process::lock(&dirs)? };
     logging::start(dirs.log(), !options.detached);
+    process::never_download_files();
     process::raise_open_file_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
@@ -55,6 +57,20 @@ pub fn run(options: Options) -> ckpt_api::Result<()> {
     let outcome = runtime.block_on(serve_until_stopped(dirs, options.watch));
     runtime.shutdown_background();
     Ok(outcome?)
+}
+
+/// Whether systemd or launchd has started this process as ckpt's service.
+fn is_service() -> bool {
+    std::env::var_os("NOTIFY_SOCKET").is_some()
+        || std::env::var_os("XPC_SERVICE_NAME").is_some_and(|name| name == "dev.ckpt.ckptd")
+}
+
+/// Takes the store's lock from a daemon that a command started outside any login, as from cron.
+fn take_over(dirs: &Dirs) -> Result<File> {
+    process::lock(dirs).or_else(|_| {
+        ckpt_client::Client::new(dirs.clone())?.stop_daemon()?;
+        process::lock(dirs)
+    })
 }
 
 /// Refuses to run as root for another user's directories: those to watch, or else the current one.

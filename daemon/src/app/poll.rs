@@ -1,5 +1,5 @@
-//! Polls for spooled hook events and for note files. They may be in ignored directories or outside
-//! any repo, where no watcher sees them.
+//! Polls for spooled hook events, note files and new worktrees. They may be in ignored directories or
+//! outside any repo, where no watcher sees them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::notes;
-use crate::repos::Daemon;
+use crate::repos::{Daemon, new_worktrees};
 use crate::sessions::spool;
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -17,7 +17,7 @@ const MAX_WAIT: Duration = Duration::from_millis(500);
 
 pub async fn poll(daemon: Arc<Daemon>) {
     let mut spool_jobs = Jobs::default();
-    let mut note_jobs = Jobs::default();
+    let mut repo_jobs = Jobs::default();
     while !daemon.stop.is_requested() {
         let dir = daemon.dirs.spool();
         // The panic hook logs a job that panics, and the next round tries again.
@@ -28,13 +28,16 @@ pub async fn poll(daemon: Arc<Daemon>) {
         for repo in daemon.registry.all().into_iter().filter(|repo| repo.is_watched()) {
             let daemon = daemon.clone();
             let id = repo.id.0.clone();
-            let import = move || {
+            let look = move || {
+                new_worktrees::watch_new(&daemon, &repo);
                 if let Err(error) = notes::import_if_idle(&daemon, &repo) {
                     tracing::warn!("cannot import a note: {error}");
                 }
             };
-            note_jobs.run(id, import).await;
+            repo_jobs.run(id, look).await;
         }
+        let shared = daemon.clone();
+        let _ = spawn_blocking(move || shared.update_watched_roots()).await;
         tokio::time::sleep(INTERVAL).await;
     }
 }

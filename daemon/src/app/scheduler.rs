@@ -12,7 +12,7 @@ use ckpt_core::working_copy::{Depth, is_command_running};
 use crate::error::Result;
 use crate::repos::reservations::work_tree_holder;
 use crate::repos::{Daemon, LockedRepo, Repo};
-use crate::{process, sessions, test_runs};
+use crate::{process, sessions, terminals, test_runs};
 
 const UNWATCHED_SLEEP: Duration = Duration::from_secs(3600);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -107,7 +107,8 @@ fn next_task(repo: &LockedRepo<'_>, now: Instant) -> (Instant, Task) {
     let next_check = now + LIVENESS_INTERVAL;
     let check_time = |pid| if is_alive(pid) { next_check } else { now };
     let session_pids = sessions::open_sessions(repo).filter_map(|session| session.row.pid);
-    let record_run = test_runs::record_time(repo, sessions::is_running_tests(repo), next_check);
+    let expects_status = sessions::is_running_tests(repo) || terminals::is_running_tests(repo);
+    let record_run = test_runs::record_time(repo, expects_status, next_check);
     // Of two tasks that are due at the same time, the one listed first wins.
     let others = [
         (test_runs::read_time(repo), Task::ReadReports),

@@ -10,7 +10,7 @@ use ckpt_core::store::Store;
 use super::features::AllFeatures;
 use super::scheduler;
 use crate::error::{IoContext, Result};
-use crate::repos::{Daemon, Repo, Services};
+use crate::repos::{Daemon, Repo, Services, new_worktrees};
 use crate::{commits, maintenance, sessions};
 
 /// Opens the store, loads the known repos, and starts their schedulers and the maintenance thread.
@@ -28,6 +28,7 @@ pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
             repo.health.lock().resume = Some(error);
         }
     }
+    daemon.update_watched_roots();
     commits::copier::start(&daemon);
     crate::transcripts::start_copier(&daemon);
     maintenance::thread::start(&daemon);
@@ -37,6 +38,7 @@ pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
 fn resume(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<()> {
     if repo.is_watched() {
         repo.require_startup_checkpoint();
+        new_worktrees::skip_earlier(daemon, repo);
     }
     // The scheduler starts when this lock is released.
     let mut locked = repo.lock(daemon)?;

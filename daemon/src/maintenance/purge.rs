@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::history::log::log;
 use crate::repos::reservations::reserved_from;
 use crate::repos::{Daemon, LockedRepo, Repo, paths};
-use crate::{sessions, test_runs, transcripts};
+use crate::{sessions, terminals, test_runs, transcripts};
 
 const COPY_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -102,6 +102,7 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
         purge.apply()?;
         test_runs::forget_captured_states(&mut locked);
         sessions::forget_captured_states(&mut locked);
+        terminals::forget_captured_states(&mut locked);
         locked.forget_paths(&paths)?;
     }
     Ok(reply)

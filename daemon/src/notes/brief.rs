@@ -18,8 +18,8 @@ const LEADING_FIELDS: [Field; 5] =
 pub fn test_outcome(test: &TestResult) -> String {
     let mut text = test.command.as_ref().map_or(String::new(), |line| format!("(`{line}`) "));
     text += if test.passed { "passed" } else { "failed" };
-    if test.partial {
-        text += ", on a part of the suite";
+    if let Some(remark) = test.partial_remark() {
+        text += &format!(", {remark}");
     }
     if !test.failing.is_empty() {
         text += &format!(": {}", test.failing.join(", "));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ckpt_api::{Kind, TestRun};
+use ckpt_api::{Evidence, Kind, TestResult, TestRun};
 use ckpt_core::model::{Change, CheckpointId, ObjectId, Record, RelPath, RepoId, Scope};
 use ckpt_core::store::{Filter, GcGuard};
 use ckpt_core::tree::diff;
@@ -102,7 +102,9 @@ impl<'a> CurrentTree<'a> {
         let runs = self.test_runs()?;
         let passing: Vec<_> = runs.iter().take_while(|run| run.result.passed).collect();
         let is_proof = |record: &Record| {
-            let is_whole_suite = record.details.test.as_ref().is_some_and(|test| !test.partial);
+            // Anything can write a report, so one proves nothing by itself.
+            let is_whole = |test: &TestResult| !test.partial && test.evidence != Evidence::Marker;
+            let is_whole_suite = record.details.test.as_ref().is_some_and(is_whole);
             (is_whole_suite || record.kind == Kind::Verified)
                 && passing.iter().any(|run| run.checkpoint.as_ref() == Some(&record.id.0))
         };

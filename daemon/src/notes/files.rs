@@ -129,7 +129,7 @@ pub fn replace(file: &Path, content: &[u8]) -> Result<()> {
         let mut new = tempfile::NamedTempFile::with_suffix_in(".tmp", file.with_file_name(""))?;
         new.as_file().set_permissions(file.metadata()?.permissions())?;
         new.write_all(content)?;
-        new.as_file().sync_all()?;
+        ckpt_core::fs::sync::sync(new.as_file())?;
         Ok(new.into_temp_path().persist(file)?)
     };
     write().cannot("write", file)

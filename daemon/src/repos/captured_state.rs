@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
+use ckpt_api::Kind;
+use ckpt_api::shell::Intent;
 use ckpt_core::history::{Committed, Label, SavedState};
 use ckpt_core::model::{Change, CheckpointId, Record, Scope};
 use ckpt_core::store::{GcGuard, Store};
@@ -80,5 +82,20 @@ impl CapturedState {
             repo.announce(&committed.record);
         }
         Ok(committed)
+    }
+
+    /// Adds the `pre-*` checkpoints that a command calls for, and returns the last.
+    pub fn commit_before_command(
+        &self,
+        repo: &mut LockedRepo<'_>,
+        intent: &Intent,
+        label: &Label,
+    ) -> Result<Option<Record>> {
+        let kinds = [(intent.refactors, Kind::PreRefactor), (intent.deploys, Kind::PreDeploy)];
+        let mut last = None;
+        for (_, kind) in kinds.into_iter().filter(|(is_due, _)| *is_due) {
+            last = Some(self.commit(repo, Label { kind, ..label.clone() })?.record);
+        }
+        Ok(last)
     }
 }

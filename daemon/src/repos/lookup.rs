@@ -8,6 +8,7 @@ use ckpt_core::git::{GitDirs, is_linked_worktree};
 use ckpt_core::model::is_git_name;
 
 use super::daemon::Daemon;
+use super::new_worktrees;
 use super::reconcile::{inspect, reattach_moved_repo};
 use super::repo::Repo;
 use crate::error::{Error, Result};
@@ -104,13 +105,19 @@ impl Daemon {
             _ => self.register(top.unwrap_or(&path), cause == WatchCause::Watch { force: true })?,
         };
         let already_watched = repo.is_watched();
+        if !already_watched {
+            new_worktrees::skip_existing(&repo);
+        }
         repo.update(&self.store, |row| row.watched = true)?;
+        self.update_watched_roots();
         Ok(Watching { repo, already_watched })
     }
 
     pub fn stop_watching(&self, repo: &Repo) -> Result<()> {
         repo.save_stat_cache(&self.store)?;
-        repo.update(&self.store, |row| row.watched = false)
+        repo.update(&self.store, |row| row.watched = false)?;
+        self.update_watched_roots();
+        Ok(())
     }
 
     fn register(self: &Arc<Self>, root: &Path, force: bool) -> Result<Arc<Repo>> {

@@ -10,6 +10,7 @@ pub mod identity;
 mod lock;
 mod locked;
 mod lookup;
+pub mod new_worktrees;
 pub mod paths;
 mod reconcile;
 mod registry;
@@ -18,6 +19,7 @@ pub mod reservations;
 pub mod resolve;
 pub mod save;
 mod services;
+mod watched_roots;
 mod why;
 
 pub use captured_state::CapturedState;

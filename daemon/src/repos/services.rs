@@ -106,6 +106,17 @@ impl Services {
         self.copies.wait_for_new_commits(&repo.git_keys(), Instant::now() + max_wait)
     }
 
+    /// The same for a hook, which needs its answer by the deadline.
+    pub fn wait_for_new_commits_until(&self, repo: &Repo, deadline_ms: Option<i64>) {
+        const MAX_WAIT: Duration = Duration::from_secs(30);
+        const TIME_TO_ANSWER: Duration = Duration::from_millis(200);
+        let left = deadline_ms.map_or(MAX_WAIT, |deadline_ms| {
+            let left_ms = deadline_ms.saturating_sub(chrono::Utc::now().timestamp_millis());
+            Duration::from_millis(left_ms.try_into().unwrap_or(0)).saturating_sub(TIME_TO_ANSWER)
+        });
+        self.wait_for_new_commits(repo, left.min(MAX_WAIT));
+    }
+
     pub fn publish(&self, event: impl FnOnce() -> StreamEvent) {
         if self.events.receiver_count() > 0 {
             let _ = self.events.send(event());

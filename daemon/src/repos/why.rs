@@ -72,6 +72,9 @@ fn hint(path: &RelPath, is_dir: Option<bool>, left_out: &LeftOut) -> Option<Stri
         Reason::EditorFile => {
             Some("Track it with `git add`, or list it in `capture.context_files`.".into())
         }
+        Reason::Unreadable if cfg!(target_os = "macos") => Some(
+            "Make it readable with `chmod u+r`. If iCloud has evicted it, choose Keep Downloaded in the Finder.".into(),
+        ),
         Reason::Unreadable => Some("Make it readable with `chmod u+r`.".into()),
         Reason::Worktree => Some("Run `ckptctl watch` inside that worktree.".into()),
         _ => None,

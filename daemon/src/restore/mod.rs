@@ -2,6 +2,7 @@
 //! folder asks for consent, labels the checkpoints, and words the replies.
 
 mod new_directory;
+mod partial_pass;
 mod reply;
 pub mod requests;
 pub mod revert;

@@ -12,7 +12,7 @@ use ckpt_core::working_copy::capture::LiveTrees;
 
 use super::new_directory::{into_directory, into_worktree};
 use super::run::{NoteChange, Restore, run};
-use super::versions;
+use super::{partial_pass, versions};
 use crate::error::{Error, Result};
 use crate::repos::resolve::{self, Found, resolve};
 use crate::repos::{Daemon, LockedRepo, Repo, paths};
@@ -51,6 +51,7 @@ pub fn restore(daemon: &Arc<Daemon>, request: RestoreRequestV2) -> Result<Restor
         );
     }
     let mut warnings = paths::add_link_targets(&guard, &repo, &mut scope, record.snapshot.tree)?;
+    warnings.extend(partial_pass::warning(&daemon.store, &record)?);
     let sources = sources_of_deleted(&guard, &repo, &record, &scope, &mut warnings)?;
     // The wait for the repo's lock can be long, and the guard would delay sweeps meanwhile.
     drop(guard);

@@ -48,7 +48,7 @@ pub async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
                 Ok((peer, _)) => {
-                    let is_owner = peer.peer_cred().is_ok_and(|peer| peer.uid() == ckpt_api::own_uid());
+                    let is_owner = ckpt_api::is_peer_own_user(&peer);
                     let router = if is_owner { routes.clone() } else { forbidden.clone() };
                     connections.spawn(serve_connection(daemon.clone(), peer, router));
                 }

@@ -24,6 +24,7 @@ use crate::notes::requests as notes;
 use crate::repos::{Daemon, save};
 use crate::restore::{requests as restore, revert, rewind};
 use crate::sessions::requests as sessions;
+use crate::terminals::requests as terminals;
 use crate::test_runs::requests as test_runs;
 use crate::{bisect, disk_usage, status};
 
@@ -108,6 +109,10 @@ api! {
     post RUN_START run_start() [body: RunStart] -> Checkpoint = test_runs::start;
     /// Record a test run's result, and label the tree if it passed.
     post RUN_FINISH run_finish() [body: RunFinish] -> RunReply = test_runs::finish;
+    /// Report that a person's shell is about to run a command. It starts no watch.
+    post COMMAND_START command_start() [body: CommandStart] -> CommandReply = terminals::start;
+    /// Report that the command has ended.
+    post COMMAND_END command_end() [body: CommandEnd] -> CommandReply = terminals::end;
     /// List sessions, most recently active first.
     get SESSIONS sessions(place: Place, query: SessionsQuery) -> SessionsReply = sessions::list;
     /// Read one session's journal.

@@ -1,5 +1,6 @@
 //! Applies a hook's event to its session, and makes the checkpoint that the event calls for.
 
+use ckpt_api::shell::Variables;
 use ckpt_api::{Happening, HookEvent, HookRequest, Kind, SessionState, Todo, redact};
 use ckpt_core::clock;
 use ckpt_core::history::Label;
@@ -24,12 +25,13 @@ pub fn handle_hook(
     repo: &mut LockedRepo<'_>,
     id: &str,
     request: &HookRequest,
+    env: &Variables,
 ) -> Result<Option<Record>> {
     if open_session(repo, id).is_some_and(|session| session.row.state.first_checkpoint.is_some()) {
-        return apply_event(repo, id, request);
+        return apply_event(repo, id, request, env);
     }
     let earlier = repo.store.newest(Filter::repo(repo.id))?;
-    let record = apply_event(repo, id, request)?;
+    let record = apply_event(repo, id, request, env)?;
     let first = match request.event {
         // By the event after a tool call, the session's first edits have been made.
         HookEvent::AfterTool { .. } => earlier.as_ref(),
@@ -78,6 +80,7 @@ fn apply_event(
     repo: &mut LockedRepo<'_>,
     id: &str,
     request: &HookRequest,
+    env: &Variables,
 ) -> Result<Option<Record>> {
     if request.event == HookEvent::SessionEnd
         && open_session(repo, id).is_none()
@@ -92,7 +95,7 @@ fn apply_event(
         if is_repeat { None } else { update_state(&mut session.row.state, &request.event) };
 
     let record = match &request.event {
-        HookEvent::BeforeTool { call } => tool_calls::begin(repo, id, call, request)?,
+        HookEvent::BeforeTool { call } => tool_calls::begin(repo, id, call, request, env)?,
         HookEvent::AfterTool { call, outcome } => {
             tool_calls::finish(repo, id, call, outcome, request, is_repeat)?
         }
@@ -103,6 +106,7 @@ fn apply_event(
             checkpoint_by_deadline(repo, label, Depth::Quick, request.deadline_ms)?
         }
         HookEvent::SessionStart if !is_repeat => {
+            session.awaits_note = request.context_bytes.is_none();
             store_session(repo, id, None)?;
             repo.checkpoint(Label::auto(Origin::Hook), Depth::Quick)?.record
         }

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
+use ckpt_api::shell::Variables;
 use ckpt_api::{
     Code, HookEvent, HookReply, HookRequest, HookRequestV2, JournalReply, Kind, Place,
     SessionQuery, SessionsQuery, SessionsReply, TurnsQuery, TurnsReply, redact,
@@ -13,21 +13,20 @@ use ckpt_core::model::Origin;
 use ckpt_core::working_copy::Depth;
 
 use super::events::{checkpoint_by_deadline, handle_hook};
-use super::tool_calls::target_path;
+use super::state::open_session_mut;
+use super::tool_calls::{intent_of, target_path};
 use super::turns::{self, Turn};
 use super::{forks, open_session, restores};
 use crate::error::{Error, Result};
 use crate::repos::{Daemon, LockedRepo, Repo, WatchCause, resolve};
+use crate::transcripts;
 use crate::wire::ToWire;
-use crate::{shell, transcripts};
 
 const MAX_ID: usize = 200;
 const MAX_ENTRIES: u32 = 5000;
-const MAX_COMMITS_WAIT: Duration = Duration::from_secs(30);
-const TIME_TO_ANSWER: Duration = Duration::from_millis(200);
 
 pub fn hook(daemon: &Arc<Daemon>, request: HookRequestV2) -> Result<HookReply> {
-    let HookRequestV2 { base: request, transcript } = request;
+    let HookRequestV2 { base: request, transcript, env } = request;
     let session = request.session.as_deref().filter(|id| (1..=MAX_ID).contains(&id.len()));
     let repo = repo_of_hook(daemon, &request)?;
     let record = match (&request.event, session) {
@@ -44,7 +43,7 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequestV2) -> Result<HookReply> {
         }
         (_, Some(session)) => {
             let mut locked = repo.lock(daemon)?;
-            let handled = handle_hook(&mut locked, session, &request);
+            let handled = handle_hook(&mut locked, session, &request, &env);
             if let Some(file) = &transcript {
                 keep_transcript(&locked, session, file, &request);
             }
@@ -57,26 +56,51 @@ pub fn hook(daemon: &Arc<Daemon>, request: HookRequestV2) -> Result<HookReply> {
         }
     };
     if comes_before_destruction(daemon, &repo, &request.event) {
-        daemon.wait_for_new_commits(&repo, time_to_wait(request.deadline_ms));
+        daemon.wait_for_new_commits_until(&repo, request.deadline_ms);
     }
     let context = match (&request.event, request.context_bytes, session) {
-        // A fork has the conversation itself, and a note would tell it of the turns that it lacks.
-        (HookEvent::SessionStart, _, Some(session)) if is_new_fork(daemon, &repo, session)? => None,
         (HookEvent::SessionStart, Some(max_bytes), _) => {
-            daemon.features.session_context(&mut repo.lock(daemon)?, session, max_bytes as usize)?
+            note(&mut repo.lock(daemon)?, session, max_bytes as usize)?
         }
         (HookEvent::Prompt { .. }, Some(max_bytes), Some(session)) => {
-            restores::take_untold(&mut repo.lock(daemon)?, session, max_bytes as usize)?
+            context_at_prompt(&mut repo.lock(daemon)?, session, max_bytes as usize)?
         }
         _ => None,
     };
     Ok(HookReply { checkpoint: record.map(|record| record.to_wire(repo.to_wire())), context })
 }
 
-fn is_new_fork(daemon: &Daemon, repo: &Repo, session: &str) -> Result<bool> {
-    let has_prompts =
-        daemon.store.session(&repo.id, session)?.is_some_and(|row| row.state.prompts > 0);
-    Ok(!has_prompts && forks::is_fork(&daemon.store, &repo.id, session)?)
+fn note(
+    repo: &mut LockedRepo<'_>,
+    session: Option<&str>,
+    max_bytes: usize,
+) -> Result<Option<String>> {
+    match session {
+        // A fork has the conversation itself, and a note would tell it of the turns that it lacks.
+        Some(session) if is_new_fork(repo, session)? => Ok(None),
+        _ => repo.features.session_context(repo, session, max_bytes),
+    }
+}
+
+/// What has been restored since the last prompt, and the note if the session still lacks it.
+fn context_at_prompt(
+    repo: &mut LockedRepo<'_>,
+    session: &str,
+    max_bytes: usize,
+) -> Result<Option<String>> {
+    let mut parts = Vec::from_iter(restores::take_untold(repo, session, max_bytes)?);
+    if open_session_mut(repo, session).is_some_and(|open| std::mem::take(&mut open.awaits_note)) {
+        let room = max_bytes.saturating_sub(parts.concat().len() + 2);
+        parts.extend(note(repo, Some(session), room)?);
+    }
+    Ok((!parts.is_empty()).then(|| parts.join("\n\n")))
+}
+
+fn is_new_fork(repo: &LockedRepo<'_>, session: &str) -> Result<bool> {
+    let open = open_session(repo, session);
+    // A note that comes with the first prompt comes after that prompt was counted.
+    let is_new = open.is_none_or(|open| open.row.state.prompts <= u64::from(open.in_turn));
+    Ok(is_new && forks::is_fork(repo.store, repo.id, session)?)
 }
 
 /// Has the agent's transcript copied, at the events between turns.
@@ -94,28 +118,19 @@ fn keep_transcript(repo: &LockedRepo<'_>, session: &str, file: &str, request: &H
 fn comes_before_destruction(daemon: &Daemon, repo: &Repo, event: &HookEvent) -> bool {
     match event {
         HookEvent::BeforeTool { call } => {
-            let intent = shell::intent_of(call, &daemon.repo_settings(repo).config.triggers);
-            intent.refactors || intent.deploys
+            intent_of(call, &Variables::new(), &daemon.repo_settings(repo).config.triggers)
+                .is_risky()
         }
         HookEvent::Trigger { kind, .. } => Kind::parse(kind) != Some(Kind::Auto),
         _ => false,
     }
 }
 
-/// How long a hook can wait for commits to be copied, and still answer in time.
-fn time_to_wait(deadline_ms: Option<i64>) -> Duration {
-    let Some(deadline_ms) = deadline_ms else { return MAX_COMMITS_WAIT };
-    let left_ms = deadline_ms.saturating_sub(chrono::Utc::now().timestamp_millis());
-    let left = Duration::from_millis(left_ms.try_into().unwrap_or(0));
-    left.saturating_sub(TIME_TO_ANSWER).min(MAX_COMMITS_WAIT)
-}
-
 /// A tool call that reaches into another watched repo belongs to that repo.
 fn repo_of_hook(daemon: &Arc<Daemon>, request: &HookRequest) -> Result<Arc<Repo>> {
     if let HookEvent::BeforeTool { call } | HookEvent::AfterTool { call, .. } = &request.event {
-        let intent = shell::intent_of(call, &daemon.settings().config.triggers);
-        let dir = intent.test.filter(|_| !intent.refactors).map(|(_, dir)| dir).or(intent.dir);
-        let place = Place::at(&target_path(request, call, dir.as_deref())?);
+        let intent = intent_of(call, &Variables::new(), &daemon.settings().config.triggers);
+        let place = Place::at(&target_path(request, call, intent.main_dir())?);
         if let Some(repo) = daemon.find_repo(&place)?.filter(|repo| repo.is_watched()) {
             return Ok(repo);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use ckpt_api::shell::Intent;
 use ckpt_api::{Happening, HookEvent, JournalEntry, Kind, ToolCall, redact};
 use ckpt_core::history::Label;
 use ckpt_core::model::{Change, Origin, RelPath, SessionRow};
@@ -11,7 +12,6 @@ use ckpt_core::working_copy::ObservedPaths;
 
 use crate::error::Result;
 use crate::repos::{CapturedState, LockedRepo};
-use crate::shell::TestCommand;
 
 /// The most characters in one item of a list, and the most items.
 pub(super) const MAX_ITEM_LENGTH: usize = 500;
@@ -36,6 +36,8 @@ pub struct OpenSession {
     pub(super) likely_pid: Option<u32>,
     /// Some agents also run another agent's hooks, and so report everything twice.
     pub(super) last_event: Option<HookEvent>,
+    /// The hook at its start could not take the note, so its first prompt gets it.
+    pub(super) awaits_note: bool,
 }
 
 /// A tool call that has begun and not ended.
@@ -45,8 +47,9 @@ pub(super) struct OpenCall {
     pub label: Label,
     /// None if the capture ended after the call had begun.
     pub before: Option<CapturedState>,
-    /// The tests that it runs, and the directory that they run in.
-    pub test: Option<(TestCommand, PathBuf)>,
+    pub intent: Intent,
+    /// Where its command starts.
+    pub dir: PathBuf,
     /// Whether another session's call was open at the same time.
     pub overlapped: bool,
     pub saved_in_editor: Vec<RelPath>,
@@ -62,6 +65,7 @@ impl OpenSession {
             is_editor: false,
             likely_pid: None,
             last_event: None,
+            awaits_note: false,
         }
     }
 
@@ -117,7 +121,7 @@ pub fn has_open_tool_call(repo: &LockedRepo<'_>) -> bool {
 }
 
 pub fn is_running_tests(repo: &LockedRepo<'_>) -> bool {
-    open_sessions(repo).flat_map(|session| &session.calls).any(|call| call.test.is_some())
+    open_sessions(repo).flat_map(|session| &session.calls).any(|call| call.intent.test.is_some())
 }
 
 /// The newest open tool call, if exactly one session has any.

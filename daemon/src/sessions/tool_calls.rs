@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ckpt_api::{
-    Evidence, Happening, HookRequest, Kind, Outcome, TestResult, ToolCall, ToolStep, redact,
-};
+use ckpt_api::config::Triggers;
+use ckpt_api::shell::{Intent, Variables};
+use ckpt_api::{Evidence, Happening, HookRequest, Kind, Outcome, ToolCall, ToolStep, redact};
 use ckpt_core::clock;
 use ckpt_core::history::Label;
 use ckpt_core::model::{Change, Origin, Record, RelPath, Scope, ShownChange, show};
@@ -19,8 +19,7 @@ use super::state::{
 use crate::error::Result;
 use crate::repos::paths::follow_links;
 use crate::repos::{CapturedState, LockedRepo, paths};
-use crate::shell;
-use crate::test_runs::{self, FinishedRun};
+use crate::test_runs::{self, EndedCommand};
 
 const MAX_COMMAND: usize = 2000;
 const MAX_OUTPUT: usize = 1500;
@@ -35,10 +34,20 @@ pub fn comparison_key(call: &ToolCall) -> ToolCall {
     ToolCall { tool: String::new(), dir: None, ..call.clone() }
 }
 
+/// A tool call that runs no command has no intent.
+pub fn intent_of(call: &ToolCall, env: &Variables, config: &Triggers) -> Intent {
+    call.command.as_deref().map(|line| Intent::of(line, env, config)).unwrap_or_default()
+}
+
 /// Where a call does its work: the file that it edits, or the directory that its `cd`s lead to.
-pub fn target_path(request: &HookRequest, call: &ToolCall, dir: Option<&Path>) -> Result<PathBuf> {
+pub fn target_path(
+    request: &HookRequest,
+    call: &ToolCall,
+    dir: Option<&PathBuf>,
+) -> Result<PathBuf> {
     let mut path = request.place.absolute_path()?;
-    path.extend(call.dir.iter().chain(&call.file).map(Path::new).chain(dir));
+    path.extend(call.dir.iter().chain(&call.file).map(Path::new));
+    path.extend(dir);
     Ok(follow_links(&path))
 }
 
@@ -47,38 +56,35 @@ pub fn begin(
     session: &str,
     call: &ToolCall,
     request: &HookRequest,
+    env: &Variables,
 ) -> Result<Record> {
-    let intent = shell::intent_of(call, &repo.settings.config.triggers);
+    let intent = intent_of(call, env, &repo.settings.config.triggers);
     let label = call_label(repo, session, call);
-    let test = match intent.test {
-        Some((test, dir)) => Some((test, target_path(request, call, Some(&dir))?)),
-        None => None,
-    };
+    // A request that names its repo by id has no directory.
+    let dir = target_path(request, call, None).unwrap_or_else(|_| repo.root.clone());
     let call = comparison_key(call);
     if let Some(session) = open_session_mut(repo, session) {
         session.calls.retain(|open| open.call != call);
     }
     // What has changed up to here is not this call's work, so it gets a checkpoint of its own.
-    let is_risky = intent.refactors || intent.deploys;
-    let depth = if is_risky { Depth::Changes } else { depth_for(repo, &call) };
+    let depth = if intent.is_risky() { Depth::Changes } else { depth_for(repo, &call) };
     let before = CapturedState::capture(repo, Label::auto(Origin::Hook), depth)?;
     let mut record = before.record().clone();
-    let saved_in_editor = Vec::new();
-    let mut open =
-        OpenCall { call, label, before: None, test: None, overlapped: false, saved_in_editor };
-    if clock::is_past(request.deadline_ms) {
+    let is_late = clock::is_past(request.deadline_ms);
+    if is_late {
         repo.repo.health.lock().missed_hooks += 1;
-    } else {
-        let labelled = |kind| Label { kind, ..open.label.clone() };
-        if intent.refactors {
-            record = before.commit(repo, labelled(Kind::PreRefactor))?.record;
-        }
-        if intent.deploys {
-            record = before.commit(repo, labelled(Kind::PreDeploy))?.record;
-        }
-        open.before = Some(before);
-        open.test = test;
+    } else if let Some(labelled) = before.commit_before_command(repo, &intent, &label)? {
+        record = labelled;
     }
+    let mut open = OpenCall {
+        call,
+        label,
+        before: (!is_late).then_some(before),
+        intent,
+        dir,
+        overlapped: false,
+        saved_in_editor: Vec::new(),
+    };
 
     let sessions = repo.state::<Sessions>().open.values_mut();
     for other in sessions.filter(|other| other.row.id != session).flat_map(|other| &mut other.calls)
@@ -145,14 +151,12 @@ pub fn finish(
         saved_in_editor: saved_in_editor.iter().map(RelPath::to_wire).collect(),
     };
 
+    // Codex says only afterwards where a command ran.
+    let dir = call.dir.as_ref().and_then(|_| target_path(request, call, None).ok());
     if let Some(open) = &open
-        && let Some((_, dir)) = &open.test
-        && is_saved_dir(repo, dir)?
-        // Codex says only afterwards where a command ran.
-        && (call.dir.is_none() || is_saved_dir(repo, &target_path(request, call, None)?)?)
-        && let Some(run) = finished_run(open, outcome, &after)
+        && let Some(command) = ended_command(open, dir.as_deref(), outcome, &after)
+        && let Some(recorded) = test_runs::record_command(repo, &command, label)?
     {
-        let recorded = test_runs::conclude(repo, run, Label { kind: Kind::TestsPassing, ..label })?;
         step.test = Some(recorded.result);
         record = recorded.checkpoint.unwrap_or(record);
     }
@@ -250,35 +254,25 @@ fn edited_file(
     }
 }
 
-/// Tests that ran in an ignored directory or another worktree say nothing about this repo's files.
-fn is_saved_dir(repo: &LockedRepo<'_>, dir: &Path) -> Result<bool> {
-    match RelPath::below(&repo.root, dir) {
-        Some(path) if dir.is_dir() => Ok(repo.why(&path)?.protected),
-        _ => Ok(false),
-    }
-}
-
-/// The test run that a call made, if its exit status shows how the tests went.
-fn finished_run<'a>(
+/// None if the call's exit status, or the state that it began in, is not known.
+fn ended_command<'a>(
     open: &'a OpenCall,
+    dir: Option<&'a Path>,
     outcome: &Outcome,
     after: &'a CapturedState,
-) -> Option<FinishedRun<'a>> {
-    let (test, _) = open.test.as_ref()?;
+) -> Option<EndedCommand<'a>> {
     let before = open.before.as_ref()?;
-    // Where other commands share the line, a failure may be theirs.
-    let code = outcome.exit_code.filter(|&code| test.alone || code == 0)?;
-    let result = TestResult {
-        command: open.label.command.clone(),
-        exit_code: Some(code),
-        partial: test.partial,
-        ..TestResult::new(Evidence::Hook, code == 0)
-    };
-    // Those commands may also have changed files before the tests began. So may the user, while
-    // the agent waited for permission.
+    // The user may have changed files while the agent waited for permission.
     let elapsed_ms = (after.wall_time - before.wall_time).num_milliseconds();
     let waited =
         outcome.duration_ms.is_some_and(|ran| elapsed_ms > i64::from(ran) + MAX_START_DELAY_MS);
-    let tested_before = (test.alone && !waited) || after.last_edit == before.last_edit;
-    Some(FinishedRun { before, after, tested_before, result })
+    Some(EndedCommand {
+        intent: &open.intent,
+        dir: dir.unwrap_or(&open.dir),
+        exit_code: outcome.exit_code?,
+        evidence: Evidence::Hook,
+        before,
+        after,
+        began_on_before: !waited,
+    })
 }

@@ -23,8 +23,12 @@ pub fn conclude(
     run: FinishedRun<'_>,
     label: Label,
 ) -> Result<RecordedRun> {
-    // If it is unknown what was tested, the reports stay unclaimed, since they may show it.
-    let reports = if run.tested_before { claim_reports(repo, run.before)? } else { Run::default() };
+    // If it is unknown what passed, the reports stay unclaimed, since they may show it.
+    let (reports, earlier) = if run.tested_before || !run.result.passed {
+        claim_reports(repo, run.before)?
+    } else {
+        (Run::default(), None)
+    };
     let observed = repo.observed_paths();
     let mut edited = run.before.changes_to(repo.store, run.after)?;
     edited.retain(|change| change.touches_file() && !observed.is_byproduct(&change.path));
@@ -32,8 +36,9 @@ pub fn conclude(
     let result = TestResult {
         // A script can exit with 0 although its report shows a failure.
         passed: run.result.passed && !reports.failed(),
+        partial: run.result.partial || reports.ran_no_test(),
         changed_during_run: edited.iter().map(|change| change.path.to_wire()).collect(),
         ..reports.describe(run.result)
     };
-    record_run(repo, run.tested_before.then_some(run.before), result, label, None)
+    record_run(repo, run.tested_before.then_some(run.before), result, label, earlier)
 }

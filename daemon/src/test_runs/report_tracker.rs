@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use ckpt_api::{Evidence, Kind, TestResult};
 use ckpt_core::fs::{DirHandle, Stat};
 use ckpt_core::history::Label;
@@ -23,7 +23,9 @@ const READ_AFTER_QUIET: Duration = Duration::from_millis(100);
 const READ_AT_THE_LATEST: Duration = Duration::from_secs(2);
 const MAX_WAIT_FOR_MORE_REPORTS: Duration = Duration::from_secs(2);
 /// An agent's call may have been denied, and then its exit status never comes.
-const WAIT_FOR_AGENTS_STATUS: Duration = Duration::from_secs(5);
+const WAIT_FOR_STATUS: Duration = Duration::from_secs(5);
+/// A command that fails later than this after the last report, such as an editor, did not write it.
+const MAX_TIME_TO_EXIT: TimeDelta = TimeDelta::minutes(5);
 
 #[derive(Default)]
 struct ReportTracker {
@@ -54,14 +56,14 @@ pub fn read_time(repo: &LockedRepo<'_>) -> Option<Instant> {
 /// reports, the answer is `next_check`.
 pub fn record_time(
     repo: &LockedRepo<'_>,
-    agent_runs_tests: bool,
+    expects_status: bool,
     next_check: Instant,
 ) -> Option<Instant> {
     let since = repo.existing_state::<ReportTracker>()?.latest.as_ref()?.waiting_since?;
     Some(if repo.existing_state().is_some_and(OpenRuns::any_is_alive) {
         next_check
-    } else if agent_runs_tests {
-        since + WAIT_FOR_AGENTS_STATUS
+    } else if expects_status {
+        since + WAIT_FOR_STATUS
     } else {
         since + repo.settings.config.triggers.settle.min(MAX_WAIT_FOR_MORE_REPORTS)
     })
@@ -123,7 +125,8 @@ pub fn record_reported_run(repo: &mut LockedRepo<'_>) -> Result<()> {
         let passed = !reported.run.failed();
         let mut result = reported.run.describe(TestResult::new(Evidence::Marker, passed));
         // A label that was given already covers only the part that ran before the edit.
-        result.partial = reported.tested.is_none() && reported.recorded.is_some();
+        let was_split = reported.tested.is_none() && reported.recorded.is_some();
+        result.partial = was_split || !reported.run.shows_exit_status();
         let first = result.reports.first().map(|path| path.path.clone()).unwrap_or_default();
         let label = Label::new(Kind::TestsPassing, Origin::TestReport).described(first);
         let earlier = reported.recorded.take();
@@ -134,12 +137,33 @@ pub fn record_reported_run(repo: &mut LockedRepo<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Takes the reports written since `start` for the run that began then, so that it counts only once.
-pub fn claim_reports(repo: &mut LockedRepo<'_>, start: &CapturedState) -> Result<Run> {
+/// Whether a run that began after `start` has just left reports.
+pub fn has_reports_since(repo: &mut LockedRepo<'_>, start: &CapturedState) -> Result<bool> {
     read_new_reports(repo)?;
-    let own = latest_run(repo)
-        .take_if(|reported| reported.recorded.is_none() && reported.run.ended() >= start.wall_time);
-    Ok(own.map(|reported| reported.run).filter(Run::is_fresh).unwrap_or_default())
+    Ok(latest_run(repo).as_ref().is_some_and(|reported| {
+        is_run_of(&reported.run, start) && Utc::now() - reported.run.ended() < MAX_TIME_TO_EXIT
+    }))
+}
+
+/// Takes the reports written since `start` for the run that began then, so that it counts only once.
+/// If they have been recorded as a run already, that is returned too, to be corrected.
+pub fn claim_reports(
+    repo: &mut LockedRepo<'_>,
+    start: &CapturedState,
+) -> Result<(Run, Option<RecordedRun>)> {
+    read_new_reports(repo)?;
+    let own = latest_run(repo).take_if(|reported| match reported.recorded {
+        None => reported.run.ended() >= start.wall_time,
+        Some(_) => is_run_of(&reported.run, start),
+    });
+    let fresh = own.filter(|reported| reported.run.is_fresh());
+    Ok(fresh.map(|reported| (reported.run, reported.recorded)).unwrap_or_default())
+}
+
+fn is_run_of(run: &Run, start: &CapturedState) -> bool {
+    // Some reports give their start in whole seconds.
+    let earliest = start.wall_time - TimeDelta::seconds(1);
+    run.first_report_at() >= start.wall_time && run.started().is_none_or(|at| at >= earliest)
 }
 
 /// The waiting run then earns no label.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ckpt_api::shell::TestCommand;
 use ckpt_api::{
     Checkpoint, Evidence, Kind, RunFinish, RunReply, RunStart, TestResult, is_alive, redact, text,
 };
@@ -10,11 +11,12 @@ use ckpt_core::model::{CheckpointId, Origin};
 use ckpt_core::store::GcGuard;
 use ckpt_core::working_copy::Depth;
 
+use super::coverage;
 use super::exit_status::{FinishedRun, conclude};
 use super::open_runs::OpenRuns;
 use crate::error::Result;
+use crate::repos::paths::follow_links;
 use crate::repos::{CapturedState, Daemon, LockedRepo, WatchCause};
-use crate::shell;
 use crate::wire::ToWire;
 
 const MAX_COMMAND: usize = 2000;
@@ -37,6 +39,11 @@ pub fn finish(daemon: &Arc<Daemon>, request: RunFinish) -> Result<RunReply> {
     let guard = daemon.store.gc_guard();
     let before = take_start(&mut locked, &guard, &request)?;
     let command = redact::head(&text::shell_line(&request.command), MAX_COMMAND);
+    let test =
+        TestCommand::of_words(&request.command, &request.env, &locked.settings.config.triggers);
+    // A request that names its repo by id has no directory.
+    let dir = request.place.absolute_path().unwrap_or_else(|_| repo.root());
+    let dir = follow_links(&dir.join(&test.dir));
     let label = Label {
         session: request.session,
         env: request.env,
@@ -47,9 +54,18 @@ pub fn finish(daemon: &Arc<Daemon>, request: RunFinish) -> Result<RunReply> {
     let result = TestResult {
         command: Some(command),
         exit_code: request.exit_code,
-        partial: shell::is_partial(&request.command, &locked.settings.config.triggers),
+        partial: coverage::is_partial(&locked, &test, &dir),
         ..TestResult::new(Evidence::Run, request.exit_code == Some(0))
     };
+    if result.passed
+        && let Some(reason) = coverage::why_failures_are_ignored(&locked, &test, &dir)
+    {
+        return Ok(RunReply {
+            test: TestResult { passed: false, ..result },
+            checkpoint: before.map(|before| before.record().to_wire(repo.to_wire())),
+            inconclusive: Some(reason),
+        });
+    }
     let run = FinishedRun {
         before: before.as_ref().unwrap_or(&after),
         after: &after,
@@ -59,7 +75,7 @@ pub fn finish(daemon: &Arc<Daemon>, request: RunFinish) -> Result<RunReply> {
     let kind = if request.verify { Kind::Verified } else { Kind::TestsPassing };
     let recorded = conclude(&mut locked, run, Label { kind, ..label })?;
     let checkpoint = recorded.checkpoint.map(|record| record.to_wire(repo.to_wire()));
-    Ok(RunReply { test: recorded.result, checkpoint })
+    Ok(RunReply { test: recorded.result, checkpoint, inconclusive: None })
 }
 
 /// The state that a run began in, if that is still known.

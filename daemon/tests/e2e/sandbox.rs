@@ -129,12 +129,18 @@ impl Sandbox {
         self
     }
 
-    /// Takes settings as dotted keys, one a line.
+    /// Takes settings as dotted keys, one a line. `CKPT_TEST_WATCHER` changes the default watcher.
     pub fn configure(&self, settings: &str) {
         let settle =
             if settings.contains("triggers.settle") { "" } else { "triggers.settle = '1h'\n" };
+        let watcher = match std::env::var("CKPT_TEST_WATCHER") {
+            Ok(choice) if !settings.contains("watcher") => {
+                format!("capture.watcher = '{choice}'\n")
+            }
+            _ => String::new(),
+        };
         let draft = self.top.join("config.draft");
-        fs::write(&draft, format!("{settle}{settings}\n")).unwrap();
+        fs::write(&draft, format!("{settle}{watcher}{settings}\n")).unwrap();
         fs::rename(draft, self.ckpt_home.join("config.toml")).unwrap();
     }
 

@@ -4,8 +4,9 @@ mod files;
 
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use ckpt_api::{Code, Dirs, Error, IoContext, Result};
 
@@ -13,6 +14,10 @@ use crate::program::{daemon_program, git_config_variables};
 
 const UNIT: &str = "ckptd.service";
 const LABEL: &str = "dev.ckpt.ckptd";
+/// In the order in which systemd searches them.
+const PACKAGED_UNIT_DIRS: [&str; 3] =
+    ["/etc/systemd/user", "/usr/local/lib/systemd/user", "/usr/lib/systemd/user"];
+const BOOTSTRAP_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A service manager that can run the daemon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -75,9 +80,18 @@ impl ServiceManager {
             .cannot("set the mode of", &file)
     }
 
+    /// The service file in force: the user's own, or else a package's unit that is enabled or running.
+    pub fn installed_file(self) -> Option<PathBuf> {
+        self.file().ok().filter(|file| file.exists()).or_else(|| {
+            let mut units = PACKAGED_UNIT_DIRS.iter().map(|dir| Path::new(dir).join(UNIT));
+            let unit = units.find(|unit| self == Self::Systemd && unit.exists())?;
+            (self.run(&["is-enabled", UNIT]).is_ok() || self.is_active()).then_some(unit)
+        })
+    }
+
     /// Whether the service is installed, and uses the same `CKPT_HOME` as `dirs`.
     pub fn is_installed_for(self, dirs: &Dirs) -> bool {
-        let Some(installed) = self.file().ok().and_then(|file| std::fs::read_to_string(file).ok())
+        let Some(installed) = self.installed_file().and_then(|it| std::fs::read_to_string(it).ok())
         else {
             return false;
         };
@@ -107,7 +121,20 @@ impl ServiceManager {
     pub fn enable(self) -> Result<()> {
         match self {
             Self::Systemd => self.run(&["enable", "--now", UNIT]),
-            Self::Launchd => self.run(&["bootstrap", &launchd_domain(), &printable(self.file()?)?]),
+            Self::Launchd => self.bootstrap(),
+        }
+    }
+
+    /// `bootout` returns before the job is gone, and until then `bootstrap` fails.
+    fn bootstrap(self) -> Result<()> {
+        let began = Instant::now();
+        loop {
+            match self.run(&["bootstrap", &launchd_domain(), &printable(self.file()?)?]) {
+                Err(_) if began.elapsed() < BOOTSTRAP_TIMEOUT => {
+                    std::thread::sleep(Duration::from_millis(250));
+                }
+                outcome => return outcome,
+            }
         }
     }
 

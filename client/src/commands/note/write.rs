@@ -58,12 +58,13 @@ pub fn run(context: &Context, args: WriteArgs) -> Result<()> {
     Ok(())
 }
 
-/// Whether `setup` has connected anything, for this user or for this project.
+/// Whether `setup` has connected anything but a shell, for this user or for this project.
 fn has_hooks(context: &Context) -> bool {
     let is_set_up = |project| -> Result<bool> {
         let installation = Installation::new(&context.dirs, project)?;
-        let removal = |target: Target| target.edits(&installation, context.dir(), false);
-        Ok(Target::all().any(|target| removal(target).is_ok_and(|edits| !edits.is_empty())))
+        let removal = |target: Target| target.plan(&installation, context.dir(), false);
+        let mut targets = Target::all().filter(|target| !matches!(target, Target::Shell(_)));
+        Ok(targets.any(|target| removal(target).is_ok_and(|plan| !plan.is_empty())))
     };
     [None, Some(project_around(context.dir()))]
         .into_iter()

@@ -1,7 +1,7 @@
 //! Runs the user's command as if it had been typed.
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, PipeReader, Read};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
@@ -29,6 +29,9 @@ pub fn cannot_run(command: &Command, cause: &io::Error) -> Error {
 /// Once one exists, a signal no longer ends this process. It is passed on to the child instead.
 pub struct Supervisor {
     signals: SignalsInfo<WithOrigin>,
+    /// Gets a byte for each signal. `signals` has a socket for that, but Codex's sandbox denies
+    /// sending on it.
+    wakeups: PipeReader,
     is_interrupted: bool,
 }
 
@@ -38,10 +41,13 @@ fn asks_to_stop(signal: i32) -> bool {
 
 impl Supervisor {
     pub fn new() -> io::Result<Self> {
-        let signals = SignalsInfo::<WithOrigin>::new([
-            SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
-        ])?;
-        Ok(Self { signals, is_interrupted: false })
+        let handled = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+        let signals = SignalsInfo::<WithOrigin>::new(handled)?;
+        let (wakeups, writer) = io::pipe()?;
+        for signal in handled {
+            signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+        }
+        Ok(Self { signals, wakeups, is_interrupted: false })
     }
 
     pub fn is_interrupted(&mut self) -> bool {
@@ -53,7 +59,8 @@ impl Supervisor {
     pub fn run(&mut self, command: &mut Command) -> io::Result<(ExitStatus, bool)> {
         let mut child = command.spawn()?;
         loop {
-            for origin in self.signals.wait().filter(|origin| origin.signal != SIGCHLD) {
+            self.wakeups.read_exact(&mut [0])?;
+            for origin in self.signals.pending().filter(|origin| origin.signal != SIGCHLD) {
                 self.is_interrupted |= asks_to_stop(origin.signal);
                 // The terminal sends its signals to the child too, so those are not passed on.
                 let was_sent_by_a_process = origin.process.is_some_and(|from| from.pid > 0);

@@ -17,10 +17,11 @@ pub struct GitHub {
 
 impl GitHub {
     pub fn new(to: &Destination, token: &str) -> Self {
+        // No version is named: each one ends, and an Enterprise Server refuses those newer than
+        // itself. GitHub then uses the oldest that it supports, and these fields are in all of them.
         let headers = vec![
             ("authorization", format!("Bearer {token}")),
             ("accept", "application/vnd.github+json".into()),
-            ("x-github-api-version", "2022-11-28".into()),
         ];
         let issues = format!("/repos/{}/issues", to.project);
         Self { http: Http::new(to, token, headers), issues }

@@ -174,6 +174,9 @@ impl Http {
             403 | 404 => {
                 "Check `tracker.project` with `ckptctl config`, and what the token may do there."
             }
+            400 | 410 if self.error_text(reply).to_lowercase().contains("version") => {
+                "The tracker has retired the version of its API that ckpt uses. Upgrade ckpt."
+            }
             410 => "Turn issues on for that project, or set another `tracker.project`.",
             _ => "Check the settings under [tracker] with `ckptctl config`.",
         };

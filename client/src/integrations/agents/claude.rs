@@ -1,5 +1,7 @@
 //! Claude Code. Several other agents copy its event names and its settings format.
 
+use std::path::Path;
+
 use ckpt_api::{HookEvent, Outcome, Todo};
 use serde_json::{Value, json};
 
@@ -13,7 +15,8 @@ pub const AGENT: Agent = Agent {
     is_sender: |_| false,
     parse,
     context_bytes: 9500,
-    context_reply,
+    context_reply: Some(context_reply),
+    needs_json_output: false,
     prompt_event: Some("UserPromptSubmit"),
     components,
     after_setup: "It takes effect in sessions that start from now on.",
@@ -119,13 +122,21 @@ fn components(installation: &Installation) -> Vec<Component> {
     // that is not committed.
     let name = if installation.project.is_some() { "settings.local.json" } else { "settings.json" };
     let dir = installation.agent_dir(".claude", Some("CLAUDE_CONFIG_DIR"));
-    let servers = match (&installation.project, dir_from_env("CLAUDE_CONFIG_DIR")) {
-        (Some(project), _) => project.join(".mcp.json"),
-        (None, Some(dir)) => dir.join(".claude.json"),
-        (None, None) => installation.home.join(".claude.json"),
+    let server = match &installation.project {
+        Some(project) => project_server(installation, project),
+        None => {
+            let dir =
+                dir_from_env("CLAUDE_CONFIG_DIR").unwrap_or_else(|| installation.home.clone());
+            let entries = JsonEntries::server("mcpServers", installation.mcp_server());
+            Component::Json(dir.join(".claude.json"), entries)
+        }
     };
     let hooks = JsonEntries::hooks(hook_entries(&installation.hook_command("claude"), &EVENTS, 5));
-    let server = JsonEntries::server("mcpServers", installation.mcp_server());
-    let hooks = Component::Json(dir.join(name), hooks);
-    with_skills(&dir, vec![hooks, Component::Json(servers, server)])
+    with_skills(&dir, vec![Component::Json(dir.join(name), hooks), server])
+}
+
+/// The entry in a project's `.mcp.json`, which Copilot CLI reads too.
+pub(super) fn project_server(installation: &Installation, project: &Path) -> Component {
+    let entries = JsonEntries::server("mcpServers", installation.mcp_server());
+    Component::Json(project.join(".mcp.json"), entries)
 }

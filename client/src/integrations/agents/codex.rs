@@ -16,7 +16,8 @@ pub const AGENT: Agent = Agent {
     parse,
     // Codex allows 2,500 tokens.
     context_bytes: 6000,
-    context_reply: claude::context_reply,
+    context_reply: Some(claude::context_reply),
+    needs_json_output: false,
     prompt_event: Some("UserPromptSubmit"),
     components,
     after_setup: "Codex skips new hooks until you approve them: run /hooks in it.",

@@ -54,8 +54,11 @@ pub struct Agent {
     pub parse: fn(&Value, Option<&str>) -> Option<AgentEvent>,
     /// The most bytes of a note that the agent accepts at the start of a session.
     pub context_bytes: u32,
-    /// Builds the hook's output that gives the note to the agent.
-    pub context_reply: fn(String) -> Value,
+    /// Builds the hook's output that gives the note to the agent at the start of a session. Without
+    /// it, the note comes with the first prompt.
+    pub context_reply: Option<fn(String) -> Value>,
+    /// Whether it may take a hook's empty output for a refusal.
+    pub needs_json_output: bool,
     /// The name of the hook event at a prompt, if that hook's output can add to the model's context.
     pub prompt_event: Option<&'static str>,
     pub components: fn(&Installation) -> Vec<Component>,

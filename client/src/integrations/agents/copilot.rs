@@ -1,10 +1,11 @@
-//! GitHub Copilot CLI. It reports no exit status, so its hooks cannot tell that tests passed.
+//! GitHub Copilot CLI.
 
-use ckpt_api::{HookEvent, Outcome};
+use ckpt_api::{HookEvent, Outcome, regex};
 use serde_json::{Value, json};
 
+use super::claude;
 use super::common::{
-    Agent, AgentEvent, agent_event, decode_if_string, failure, first_text, text, tool_call,
+    Agent, AgentEvent, agent_event, decode_if_string, exited, failure, first_text, text, tool_call,
 };
 use crate::integrations::setup::{Component, Installation, JsonEntries, with_skills};
 
@@ -15,7 +16,8 @@ pub const AGENT: Agent = Agent {
     is_sender: |payload| !payload["timestamp"].is_null() && payload["cursor_version"].is_null(),
     parse,
     context_bytes: 9500,
-    context_reply: |context| json!({"additionalContext": context}),
+    context_reply: Some(|context| json!({"additionalContext": context})),
+    needs_json_output: false,
     prompt_event: None,
     components,
     after_setup: "It takes effect in sessions that start from now on.",
@@ -33,7 +35,7 @@ fn parse(payload: &Value, event: Option<&str>) -> Option<AgentEvent> {
             HookEvent::Prompt { text: text(&payload["prompt"])? }
         }
         "pretooluse" => HookEvent::BeforeTool { call: call()? },
-        "posttooluse" => HookEvent::AfterTool { call: call()?, outcome: Outcome::default() },
+        "posttooluse" => HookEvent::AfterTool { call: call()?, outcome: outcome(payload) },
         "posttoolusefailure" => {
             HookEvent::AfterTool { call: call()?, outcome: failure(&payload["error"]) }
         }
@@ -43,6 +45,19 @@ fn parse(payload: &Value, event: Option<&str>) -> Option<AgentEvent> {
         _ => return None,
     };
     Some(agent_event(payload, event))
+}
+
+/// A shell command's status is in the last line of the text for the model. A command that is still
+/// running has another line there.
+fn outcome(payload: &Value) -> Outcome {
+    let texts = [
+        &payload["toolResult"]["textResultForLlm"],
+        &payload["tool_result"]["text_result_for_llm"],
+    ];
+    let result = texts.into_iter().find_map(Value::as_str).unwrap_or_default().trim_end();
+    let status = regex!(r"<shellId: \S+ completed with exit code (\d+)>$").captures(result);
+    let code = status.and_then(|status| status[1].parse::<i32>().ok());
+    exited(&code.into(), Some(result))
 }
 
 fn components(installation: &Installation) -> Vec<Component> {
@@ -65,14 +80,15 @@ fn components(installation: &Installation) -> Vec<Component> {
         None => installation.agent_dir(".copilot", Some("COPILOT_HOME")),
     };
     let hooks = JsonEntries { versioned: true, ..JsonEntries::hooks(events.map(hook).into()) };
-    let mut components = vec![Component::Json(dir.join("hooks/ckpt.json"), hooks)];
-    // Copilot has no known way to configure an MCP server for one project.
-    if installation.project.is_none() {
-        let mut server = installation.mcp_server();
-        server["type"] = json!("local");
-        server["tools"] = json!(["*"]);
-        let entries = JsonEntries::server("mcpServers", server);
-        components.push(Component::Json(dir.join("mcp-config.json"), entries));
-    }
+    let server = match &installation.project {
+        Some(project) => claude::project_server(installation, project),
+        None => {
+            let mut server = installation.mcp_server();
+            server["type"] = json!("local");
+            server["tools"] = json!(["*"]);
+            Component::Json(dir.join("mcp-config.json"), JsonEntries::server("mcpServers", server))
+        }
+    };
+    let components = vec![Component::Json(dir.join("hooks/ckpt.json"), hooks), server];
     with_skills(&dir, components)
 }

@@ -15,7 +15,8 @@ pub const AGENT: Agent = Agent {
     is_sender: |payload| !payload["cursor_version"].is_null(),
     parse,
     context_bytes: 9500,
-    context_reply: |context| json!({"additional_context": context}),
+    context_reply: Some(|context| json!({"additional_context": context})),
+    needs_json_output: true,
     prompt_event: None,
     components,
     after_setup: "Restart Cursor if it does not pick the hooks up.",
@@ -67,7 +68,8 @@ fn components(installation: &Installation) -> Vec<Component> {
         "stop",
         "sessionEnd",
     ];
-    let hook = json!({"command": installation.hook_command("cursor"), "timeout": 5});
+    let command = installation.hook_command_or("cursor", "echo '{}'");
+    let hook = json!({"command": command, "timeout": 5});
     let hooks = events.map(|event| (event, hook.clone()));
     let hooks = JsonEntries { versioned: true, ..JsonEntries::hooks(hooks.into()) };
     let server = JsonEntries::server("mcpServers", installation.mcp_server());

@@ -14,7 +14,9 @@ pub const AGENT: Agent = Agent {
     is_sender: |_| false,
     parse,
     context_bytes: 9500,
-    context_reply: claude::context_reply,
+    // Gemini would put it in front of the first prompt, and drop both when the session is resumed.
+    context_reply: None,
+    needs_json_output: false,
     prompt_event: Some("BeforeAgent"),
     components,
     after_setup: "It takes effect in sessions that start from now on.",

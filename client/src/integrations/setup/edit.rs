@@ -1,6 +1,7 @@
 //! One change to one file.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use ckpt_api::text::Encoding;
@@ -55,11 +56,20 @@ impl FileEdit {
             let message = format!("{} has changed since the plan was shown", path.display());
             return Err(Error::new(Code::PlanChanged, message, "Run the command again."));
         }
+        let is_json = path.extension() == Some("json".as_ref());
+        let is_plugin = path
+            .file_stem()
+            .is_some_and(|stem| stem.as_encoded_bytes().starts_with(b"ckpt") || stem == "SKILL");
+        let empty = if is_json { "{}\n" } else { "" };
         let text = match after {
             Some(text) => text,
             // Settings that link into the user's dotfiles are emptied, so that the link survives.
-            None if path.is_symlink() && path.extension() == Some("json".as_ref()) => "{}\n",
-            None => return remove(path),
+            None if path.is_symlink() && (is_json || !is_plugin) => empty,
+            None => match remove(path) {
+                // So is a file that is mounted by itself.
+                Err(cause) if cause.kind() == ErrorKind::ResourceBusy => empty,
+                removed => return removed.cannot("remove", path),
+            },
         };
         let target = real_path(path);
         let dir = target.parent().unwrap_or(&target);
@@ -73,8 +83,8 @@ pub fn not_ours(path: &Path) -> Error {
     Error::new(Code::InTheWay, message, "Move it aside, then run this again.")
 }
 
-fn remove(path: &Path) -> Result<()> {
-    fs::remove_file(path).cannot("remove", path)?;
+fn remove(path: &Path) -> std::io::Result<()> {
+    fs::remove_file(path)?;
     // An agent would report an empty skill directory as a broken skill.
     if path.ends_with("SKILL.md") {
         let _ = path.ancestors().skip(1).take(2).try_for_each(fs::remove_dir);
@@ -85,7 +95,7 @@ fn remove(path: &Path) -> Result<()> {
 /// Reads a text file. Fails if its text could not be written back byte for byte.
 fn read(path: &Path) -> Result<(Option<String>, Encoding)> {
     let bytes = match fs::read(path) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => {
             return Ok((None, Encoding::default()));
         }
         bytes => bytes.cannot("read", path)?,

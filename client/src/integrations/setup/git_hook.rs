@@ -1,16 +1,21 @@
 //! Git's pre-push hook.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use ckpt_api::{Code, Error, Result};
+use ckpt_api::Result;
 
 use super::edit::{Action, FileEdit, MARK, not_ours};
+use super::git::{is_tracked, rev_parse, work_tree_root};
 use super::installation::Installation;
+use super::plan::{ManualStep, Plan};
+use crate::files;
 
+/// For a file that a team shares. It has no path of this machine, and does nothing without ckpt.
+const PORTABLE_LINE: &str = "ckptctl hook git 2>/dev/null || true";
+const LEFTHOOK_FILES: [&str; 4] =
+    ["lefthook-local.yml", ".lefthook-local.yml", "lefthook.yml", ".lefthook.yml"];
+const MAX_HOOK_BYTES: u64 = 1 << 20;
 const SHEBANG: &str = "#!/bin/sh\n";
 /// Runs the user's own hook, where that is not a shell script to which our line can be added. It is
 /// run through a symlink named `pre-push`, because some hooks choose what to do by their name.
@@ -20,46 +25,91 @@ const RUN_ORIGINAL_HOOK: &str = concat!(
     "\n"
 );
 
-pub fn work_tree_root(dir: &Path) -> Result<PathBuf> {
-    rev_parse(dir, &["--show-toplevel"])
+/// Who writes a repo's pre-push hook.
+enum Owner {
+    User,
+    /// Git tracks the hook, or others beside it.
+    Team,
+    Husky,
+    Lefthook,
+    PreCommit,
 }
 
-/// The root of the git work tree that contains `dir`, or else `dir` itself.
-pub fn project_around(dir: &Path) -> PathBuf {
-    work_tree_root(dir).unwrap_or_else(|_| dir.into())
-}
-
-/// For a linked worktree, the main work tree. For any other directory, `root` itself.
-pub fn main_checkout(root: &Path) -> PathBuf {
-    if root.join(".git").is_file()
-        && let Ok(common_dir) = rev_parse(root, &["--git-common-dir"])
-        && let common_dir = ckpt_api::real_path(&common_dir)
-        && common_dir.ends_with(".git")
-    {
-        return common_dir.parent().unwrap_or(root).into();
-    }
-    root.into()
-}
-
-/// Returns the path that `git rev-parse` prints for these arguments.
-fn rev_parse(dir: &Path, arguments: &[&str]) -> Result<PathBuf> {
-    let mut git = Command::new("git");
-    git.arg("rev-parse").args(arguments).current_dir(dir).stdin(Stdio::null());
-    match git.output() {
-        Ok(output) if output.status.success() => {
-            Ok(dir.join(OsStr::from_bytes(output.stdout.strip_suffix(b"\n").unwrap_or_default())))
-        }
-        _ => Err(Error::new(
-            Code::Git,
-            format!("git finds no work tree at {}", dir.display()),
-            "Run this inside the repo whose pushes should make checkpoints.",
-        )),
-    }
-}
-
-pub fn edits(installation: &Installation, dir: &Path, install: bool) -> Result<Vec<FileEdit>> {
+pub fn plan(installation: &Installation, dir: &Path, install: bool) -> Result<Plan> {
+    let root = work_tree_root(dir)?;
     // `--git-path` respects core.hooksPath.
-    let hook = rev_parse(&work_tree_root(dir)?, &["--git-path", "hooks"])?.join("pre-push");
+    let hooks = rev_parse(&root, &["--git-path", "hooks"])?;
+    let hook = hooks.join("pre-push");
+    let legacy = hooks.join("pre-push.legacy");
+    let by_hand = |file: PathBuf, reason: &str, lines: String| {
+        let is_due = runs_our_hook(&file) != install;
+        let step = ManualStep { file, reason: reason.into(), lines };
+        Plan { edits: Vec::new(), manual: Vec::from_iter(is_due.then_some(step)) }
+    };
+    let mut plan = match owner(&root, &hooks) {
+        Owner::User => return Ok(script_edits(installation, hook, install)?.into()),
+        // pre-commit runs the hook of this name before its own, and leaves it alone.
+        Owner::PreCommit if !legacy.exists() || is_shell_script(&legacy) => {
+            script_edits(installation, legacy, install)?.into()
+        }
+        Owner::PreCommit => by_hand(legacy, "it is no shell script", PORTABLE_LINE.into()),
+        Owner::Team => {
+            return Ok(by_hand(hook, "git tracks this repo's hooks", PORTABLE_LINE.into()));
+        }
+        Owner::Husky => {
+            let file = hooks.with_file_name("pre-push");
+            by_hand(file, "husky generates this repo's hooks", PORTABLE_LINE.into())
+        }
+        Owner::Lefthook => {
+            let mut files = LEFTHOOK_FILES.iter().map(|name| root.join(name));
+            let file = files.find(|file| runs_our_hook(file));
+            let lines = format!("pre-push:\n  commands:\n    ckpt:\n      run: {PORTABLE_LINE}");
+            let reason = "lefthook generates this repo's hooks. Run `lefthook install` afterwards";
+            by_hand(file.unwrap_or_else(|| root.join(LEFTHOOK_FILES[0])), reason, lines)
+        }
+    };
+    // An earlier release put its line into the generated hook.
+    if read(&hook).contains(MARK) {
+        plan.edits.extend(script_edits(installation, hook, false)?);
+    }
+    Ok(plan)
+}
+
+fn owner(root: &Path, hooks: &Path) -> Owner {
+    let text = read(&hooks.join("pre-push"));
+    let is_husky_dir =
+        hooks.ends_with("_") && ["h", "husky.sh"].iter().any(|name| hooks.join(name).exists());
+    // lefthook writes only the hooks that its configuration has, and moves any other aside then.
+    let uses_lefthook = text.contains("call_lefthook")
+        || (text.is_empty() && read(&hooks.join("pre-commit")).contains("call_lefthook"));
+    if is_husky_dir || hooks.ends_with(".husky/_") {
+        Owner::Husky
+    } else if is_tracked(root, hooks) {
+        Owner::Team
+    } else if uses_lefthook {
+        Owner::Lefthook
+    } else if text.contains("File generated by pre-commit") {
+        Owner::PreCommit
+    } else {
+        Owner::User
+    }
+}
+
+fn read(file: &Path) -> String {
+    files::read_text(file, MAX_HOOK_BYTES).unwrap_or_default()
+}
+
+fn runs_our_hook(file: &Path) -> bool {
+    let is_ours = |line: &str| line.contains("ckptctl") && line.contains(" hook git");
+    read(file).lines().any(|line| is_ours(line) && !line.trim_start().starts_with('#'))
+}
+
+/// Adds our line to a hook that is the user's alone, or removes it.
+fn script_edits(
+    installation: &Installation,
+    hook: PathBuf,
+    install: bool,
+) -> Result<Vec<FileEdit>> {
     let backup = hook.with_added_extension("before-ckpt");
     let line = format!("{} # {MARK}\n", installation.hook_command("git"));
     let script = |after: String| FileEdit {

@@ -1,5 +1,6 @@
 //! Where integrations are installed, and how they reach ckpt.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ckpt_api::text::shell_word;
@@ -14,9 +15,11 @@ pub struct Installation {
     pub home: PathBuf,
     /// Set to install for one repo only.
     pub project: Option<PathBuf>,
-    ckptctl: String,
+    pub ckptctl: String,
+    pub watched_roots: String,
     socket: String,
-    ckpt_home: Option<String>,
+    /// The variables that lead to the same store. Agents pass few of their own on to a hook or server.
+    pub env: BTreeMap<&'static str, String>,
 }
 
 /// The directory in an environment variable. An empty or relative value is ignored.
@@ -34,12 +37,26 @@ impl Installation {
                 "Use paths of printable UTF-8 text.",
             )),
         };
+        let home = ckpt_api::home_dir()?;
+        let mut env = BTreeMap::new();
+        if let Some(ckpt_home) = &dirs.ckpt_home {
+            env.insert("CKPT_HOME", text(ckpt_home)?);
+        } else {
+            for (name, usual) in
+                [("XDG_CONFIG_HOME", ".config"), ("XDG_STATE_HOME", ".local/state")]
+            {
+                if let Some(dir) = dir_from_env(name).filter(|dir| *dir != home.join(usual)) {
+                    env.insert(name, text(&dir)?);
+                }
+            }
+        }
         Ok(Self {
-            home: ckpt_api::home_dir()?,
+            home,
             project,
             ckptctl: text(&std::env::current_exe().cannot("find", "ckptctl")?)?,
+            watched_roots: text(&dirs.watched_roots())?,
             socket: text(&dirs.socket())?,
-            ckpt_home: dirs.ckpt_home.as_deref().map(text).transpose()?,
+            env,
         })
     }
 
@@ -57,18 +74,20 @@ impl Installation {
     /// The shell command of a hook. It succeeds even if ckptctl has been uninstalled, because some
     /// agents block a tool call when a hook fails.
     pub fn hook_command(&self, arguments: &str) -> String {
-        let command = format!("{} hook {arguments} 2>/dev/null || true", shell_word(&self.ckptctl));
-        match &self.ckpt_home {
-            Some(home) => format!("CKPT_HOME={} {command}", shell_word(home)),
-            None => command,
-        }
+        self.hook_command_or(arguments, "true")
+    }
+
+    /// The same, with the command to run in that case.
+    pub fn hook_command_or(&self, arguments: &str, fallback: &str) -> String {
+        let variables: String =
+            self.env.iter().map(|(name, value)| format!("{name}={} ", shell_word(value))).collect();
+        let program = shell_word(&self.ckptctl);
+        format!("{variables}{program} hook {arguments} 2>/dev/null || {fallback}")
     }
 
     /// How to start our MCP server, in the form that most agents share.
     pub fn mcp_server(&self) -> Value {
-        let env: serde_json::Map<_, _> =
-            self.ckpt_home.iter().map(|home| ("CKPT_HOME".into(), home.as_str().into())).collect();
-        serde_json::json!({"command": self.ckptctl, "args": ["mcp"], "env": env})
+        serde_json::json!({"command": self.ckptctl, "args": ["mcp"], "env": self.env})
     }
 
     /// Replaces the placeholder in a plugin's source with ckpt's paths. They are a JSON object
@@ -78,7 +97,7 @@ impl Installation {
         let paths = serde_json::json!({
             "ckptctl": self.ckptctl,
             "socket": self.socket,
-            "home": self.ckpt_home.as_deref().unwrap_or_default(),
+            "env": self.env,
             "only": only.unwrap_or_default(),
         });
         plugin.replacen("\"@PATHS@\"", &Value::from(paths.to_string()).to_string(), 1)

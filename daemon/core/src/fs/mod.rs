@@ -2,6 +2,7 @@
 //! and no path is too long.
 
 pub mod attributes;
+pub mod sync;
 pub mod timestamps;
 
 use std::io;

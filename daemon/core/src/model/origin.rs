@@ -26,6 +26,8 @@ pub enum Origin {
     /// A session's process exited.
     Exit,
     Hook,
+    /// A command began or ended in a person's shell.
+    Shell,
     /// Many files were edited in a short time.
     Burst,
     /// A test report appeared.

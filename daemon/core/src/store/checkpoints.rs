@@ -206,6 +206,15 @@ impl Store {
         self.execute(sqlx::query(sql).bind(pinned).bind(id).bind(history.repo()))
     }
 
+    /// Names the command that made a checkpoint's changes.
+    pub fn set_command(&self, record: &mut Record, command: &str) -> Result<()> {
+        record.details.command = Some(command.into());
+        record.details.description = Some(command.into());
+        let sql = "UPDATE checkpoints
+                   SET details = json_set(details, '$.command', ?1, '$.description', ?1) WHERE id = ?2";
+        self.execute(sqlx::query(sql).bind(command).bind(&record.id))
+    }
+
     /// Deletes checkpoints, and gives their children new parents.
     pub(crate) fn delete_checkpoints(
         &self,

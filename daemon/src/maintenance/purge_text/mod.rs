@@ -105,9 +105,11 @@ fn erase_in_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>, secret: &Secret) -> Res
     let history_lock = repo.lock_history(daemon)?;
     transcripts::erase(&daemon.store, &history_lock, &repo.id, secret)?;
     let mut locked = repo.lock(daemon)?;
-    crate::sessions::edit_text(&mut locked, |text| {
+    let erase = |text: &mut String| {
         secret.erase(text);
-    });
+    };
+    crate::sessions::edit_text(&mut locked, erase);
+    crate::terminals::edit_text(&mut locked, erase);
     Ok(daemon.store.rewrite_text(&history_lock, &mut |table, column, value| {
         erase_in_column(secret, table, column, value)
     })?)

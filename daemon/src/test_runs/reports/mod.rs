@@ -88,6 +88,11 @@ mod tests {
                 r#"<testsuite><testcase name="a" status="notrun"><skipped message="SKIP_RETURN_CODE=7"/></testcase><testcase name="b" status="disabled"/></testsuite>"#,
                 "green 0",
             ),
+            (
+                r#"<testsuite failures="1"><testcase name="a"/><testcase name="b"><skipped type="todo"/><failure/></testcase></testsuite>"#,
+                "green 1",
+            ),
+            (r#"<testsuite failures="1"><testcase name="a"/></testsuite>"#, "red 1"),
             (r#"<testsuites><testsuite tests="0"/></testsuites>"#, "green 0"),
             (
                 r#"<testsuite failures="0"><testcase name="a"/><testcase time="0"/></testsuite>"#,
@@ -128,6 +133,7 @@ mod tests {
             ("TAP version 14\n1..3\nok 1\n    not ok 1 - inner\nnot ok 2 - b # todo later\nok 3 # SKIP\n".into(), "green 1"),
             ("ok 1\nnot ok 2 - b\n1..2\n".into(), "red 2 b"),
             ("1..2\nok 1\nBAIL OUT! no database\n".into(), "red 1"),
+            ("    ok 1 - a # SKIP\nok 1 - suite\n1..1\n# pass 0\n".into(), "green 0"),
             ("1..0 # skip all\n".into(), "green 0"),
             ("1..2\nok 1\n".into(), "no report"),
             ("ok 1\n".into(), "no report"),

@@ -96,6 +96,10 @@ impl Run {
         self.0.values().map(|dated| dated.ended).max().unwrap_or_default()
     }
 
+    pub fn first_report_at(&self) -> DateTime<Utc> {
+        self.0.values().map(|dated| dated.ended).min().unwrap_or_default()
+    }
+
     pub fn started(&self) -> Option<DateTime<Utc>> {
         self.0.values().map(|dated| dated.started).min().flatten()
     }
@@ -112,6 +116,16 @@ impl Run {
     /// False for a stale run, and for one that executed no test, which neither passed nor failed.
     pub fn has_verdict(&self) -> bool {
         self.is_fresh() && (self.failed() || self.tests() != Some(0))
+    }
+
+    /// Only ckpt's own marker does. A runner's report looks the same after a filtered run, a crash
+    /// or a module that did not compile, so it cannot show that the whole suite passed.
+    pub fn shows_exit_status(&self) -> bool {
+        self.0.values().any(|dated| dated.report.start == Start::FileMtime)
+    }
+
+    pub fn ran_no_test(&self) -> bool {
+        !self.0.is_empty() && self.tests() == Some(0)
     }
 
     fn tests(&self) -> Option<u64> {

@@ -5,6 +5,8 @@ use super::report::Report;
 pub fn parse(text: &str) -> Option<Report> {
     let mut report = Report { tests: Some(0), ..Report::default() };
     let mut planned = None;
+    // node reports a file or a suite as `ok` even if all its tests are skipped. Its summary shows that.
+    let mut has_no_pass = false;
     let mut seen = 0u64;
     for line in text.lines() {
         let after = |word| {
@@ -13,6 +15,8 @@ pub fn parse(text: &str) -> Option<Report> {
         };
         if line.to_lowercase().starts_with("bail out!") {
             return Some(Report { failed: true, ..report });
+        } else if line.trim_end() == "# pass 0" {
+            has_no_pass = true;
         } else if let Some(count) = line.strip_prefix("1..") {
             planned = Some(count.split([' ', '#']).next()?.parse::<u64>().ok()?);
         } else if let Some(rest) = after("ok").or(after("not ok")) {
@@ -29,6 +33,9 @@ pub fn parse(text: &str) -> Option<Report> {
                 report.add_failure(if title.is_empty() { name.trim() } else { title });
             }
         }
+    }
+    if has_no_pass && !report.failed {
+        report.tests = Some(0);
     }
     (planned == Some(seen)).then_some(report)
 }

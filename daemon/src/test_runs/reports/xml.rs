@@ -14,6 +14,9 @@ struct Parser {
     case: Option<Case>,
     /// The longest time of a nested suite.
     suite_seconds: f64,
+    /// The most failures that a suite claims. node counts failing to-dos among them.
+    claimed_failures: f64,
+    failed_todos: f64,
 }
 
 struct Case {
@@ -22,6 +25,8 @@ struct Case {
     failed: bool,
     /// ctest's word for a test that was skipped, or that could not start.
     not_run: bool,
+    /// It is expected to fail.
+    is_todo: bool,
 }
 
 pub fn parse(text: &str) -> Option<Report> {
@@ -41,6 +46,7 @@ pub fn parse(text: &str) -> Option<Report> {
                 depth = depth.checked_sub(1)?;
                 if depth == 0 {
                     parser.report.seconds = parser.report.seconds.max(parser.suite_seconds);
+                    parser.report.failed |= parser.claimed_failures > parser.failed_todos;
                     return parser.has_verdict.then_some(parser.report);
                 }
             }
@@ -69,7 +75,8 @@ impl Parser {
             ("testsuites" | "testsuite", _) => {
                 self.has_verdict = true;
                 // Build errors are counted here and nowhere else.
-                self.report.failed |= number("errors") > 0.0 || number("failures") > 0.0;
+                self.report.failed |= number("errors") > 0.0;
+                self.claimed_failures = self.claimed_failures.max(number("failures"));
                 self.keep_earliest_start(get("timestamp"));
                 match depth {
                     0 => self.report.seconds = number("time"),
@@ -88,6 +95,7 @@ impl Parser {
                     ran: status != "disabled",
                     failed: status == "fail",
                     not_run: status == "notrun",
+                    is_todo: false,
                 });
             }
             ("failure" | "error", Some(case)) => case.failed = true,
@@ -96,6 +104,7 @@ impl Parser {
                 case.failed |= case.not_run
                     && !get("message").is_some_and(|message| message.starts_with("SKIP_"));
                 case.ran = false;
+                case.is_todo = get("type").is_some_and(|kind| kind == "todo");
             }
             (name, _) if self.is_trx => self.open_trx(name, element),
             _ => {}
@@ -132,10 +141,10 @@ impl Parser {
     }
 
     fn close(&mut self, name: &str) {
-        if name == "testcase"
-            && let Some(case) = self.case.take()
-            && (case.ran || case.failed)
-        {
+        let Some(case) = self.case.take_if(|_| name == "testcase") else { return };
+        if case.is_todo {
+            self.failed_todos += f64::from(case.failed);
+        } else if case.ran || case.failed {
             self.report.count_test();
             if case.failed {
                 self.report.add_failure(&case.name);

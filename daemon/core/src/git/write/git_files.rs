@@ -6,9 +6,10 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::metadata::{give_owner, sync};
+use super::metadata::give_owner;
 use crate::error::{IoContext, Result};
 use crate::fs::DirHandle;
+use crate::fs::sync::sync;
 use crate::model::{GitFileChange, is_safe_name};
 
 pub fn write(root: &Path, change: &GitFileChange) -> Result<()> {

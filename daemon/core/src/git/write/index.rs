@@ -8,9 +8,10 @@ use std::time::{Duration, SystemTime};
 use bstr::ByteSlice;
 
 use super::index_edit::{IndexEdit, SavedIndex, plan_edit};
-use super::metadata::{Attributes, sync};
+use super::metadata::Attributes;
 use super::writer::{Writer, changed_meanwhile, remove_file};
 use crate::error::{Error, IoContext, Result};
+use crate::fs::sync::sync;
 use crate::git::command::Plumbing;
 use crate::git::dirs::GitDirs;
 use crate::git::reader::{Reader, files_at};

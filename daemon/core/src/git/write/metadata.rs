@@ -10,6 +10,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use crate::error::{IoContext, Result};
+use crate::fs::sync::sync;
 use crate::git::dirs::GitDirs;
 
 /// A file's owner, mode and extended attributes, which on Linux include its ACL.
@@ -166,16 +167,6 @@ fn fix_attributes_and_sync(
         _ => {}
     }
     sync(file).map(|()| true)
-}
-
-/// Some file systems cannot sync a directory.
-pub fn sync(file: &File) -> io::Result<()> {
-    match file.sync_all() {
-        Err(cause) if matches!(cause.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
-            Ok(())
-        }
-        other => other,
-    }
 }
 
 /// None unless a file or directory that may be read is there.

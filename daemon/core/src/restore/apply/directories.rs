@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::original::FileId;
 use super::{Applier, SYNC_ALL_FROM, set_mode};
 use crate::error::{IoContext, Result};
-use crate::fs::{DirHandle, Stat};
+use crate::fs::{DirHandle, Stat, sync};
 use crate::model::{Change, Entry, EntryKind, RelPath, folded};
 
 /// The changes that create a directory, by their [`folded`] paths.
@@ -106,11 +106,15 @@ impl Applier<'_> {
         Ok(true)
     }
 
-    /// Syncs each file system that has been written to. A tree can span several.
-    pub(super) fn sync_all(&self) -> Result<()> {
-        #[cfg(target_os = "linux")]
+    /// Makes the writes so far durable, on each file system that has any. A tree can span several.
+    pub(super) fn end_syncing(&self, was_each_written_out: bool) -> Result<()> {
         for handle in self.file_systems.values() {
-            rustix::fs::syncfs(&handle.0).cannot("sync", ".")?;
+            if was_each_written_out {
+                sync::flush_drive(&handle.0).cannot("sync", ".")?;
+            } else {
+                #[cfg(target_os = "linux")]
+                rustix::fs::syncfs(&handle.0).cannot("sync", ".")?;
+            }
         }
         Ok(())
     }
@@ -127,7 +131,7 @@ impl Applier<'_> {
             let finished = self.finish_dir(dir, modes.get(dir).copied(), sync_each);
             outcome = outcome.and(finished.cannot("finish", dir.to_string()));
         }
-        if sync_each { outcome } else { outcome.and(self.sync_all()) }
+        outcome.and(self.end_syncing(sync_each))
     }
 
     fn finish_dir(&mut self, dir: &RelPath, mode: Option<u16>, sync: bool) -> io::Result<()> {
@@ -137,7 +141,7 @@ impl Applier<'_> {
             set_mode(&handle.0, mode)?;
         }
         if sync {
-            rustix::fs::fsync(&handle.0)?;
+            sync::write_out(&handle.0)?;
         }
         Ok(())
     }

@@ -11,8 +11,8 @@ use super::in_place::{can_write_in_place, must_write_in_place, open_for_writing}
 use super::new_file::{Name, NewFile};
 use super::{Applier, SYNC_ALL_FROM, set_mode, temporary_prefix};
 use crate::error::{IoContext, Result};
-use crate::fs::Stat;
 use crate::fs::attributes::Losses;
+use crate::fs::{Stat, sync};
 use crate::model::{Change, Entry, EntryKind, RelPath};
 
 /// Files are written, synced and renamed a group at a time, so that one sync serves many.
@@ -74,9 +74,7 @@ impl Applier<'_> {
             }
             self.progress.advance(file.names().count());
         }
-        if !sync_each {
-            self.sync_all()?;
-        }
+        self.end_syncing(sync_each)?;
         for (file, staged) in ready {
             match staged {
                 Staged::InPlace => {
@@ -119,7 +117,7 @@ impl Applier<'_> {
         if let Err(cause) = set_mode(&open, file.entry.mode) {
             losses.push(format!("mode {:o} ({cause})", file.entry.mode));
         }
-        open.sync_all().cannot("write", &shown)?;
+        sync::write_out(&open).cannot("write", &shown)?;
         let mode = Stat::of(&open).cannot("inspect", &shown)?.mode;
         for name in file.names() {
             self.record_done(name.change, Some(Entry { mode, ..file.entry }));
@@ -186,7 +184,7 @@ impl Applier<'_> {
         }
         set_mode(&file, entry.mode).cannot("set the mode of", &shown)?;
         if sync {
-            file.sync_all().cannot("write", &shown)?;
+            sync::write_out(&file).cannot("write", &shown)?;
         }
         Ok(losses)
     }

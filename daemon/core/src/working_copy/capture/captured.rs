@@ -106,6 +106,11 @@ impl Capture {
         self.git()?.state.as_ref().map(|(state, _)| state.as_ref())
     }
 
+    /// Whether any captured file's path meets the condition.
+    pub fn has_file(&self, condition: impl Fn(&RelPath) -> bool) -> bool {
+        self.root.has_file(&RelPath::root(), &condition)
+    }
+
     /// Whether the innermost repo around `path` has exactly these bytes for it in its index.
     pub fn is_as_checked_out(&self, path: &RelPath, bytes: &[u8]) -> bool {
         for top in path.ancestors().chain([RelPath::root()]) {

@@ -114,6 +114,14 @@ impl Dir {
         self.children.iter().filter_map(|(name, node)| Some((name.as_slice(), node.entry()?)))
     }
 
+    pub(super) fn has_file(&self, at: &RelPath, condition: &impl Fn(&RelPath) -> bool) -> bool {
+        self.children.iter().any(|(name, node)| match node {
+            Node::File(_) => condition(&at.join(name)),
+            Node::Dir(dir) => dir.has_file(&at.join(name), condition),
+            _ => false,
+        })
+    }
+
     pub(crate) fn for_each_racy_file(&self, at: &RelPath, visit: &mut impl FnMut(&RelPath)) {
         for (name, node) in &self.children {
             match node {

@@ -7,6 +7,7 @@ mod captured;
 mod databases;
 mod live_tree;
 mod patterns;
+mod placeholders;
 mod read;
 pub mod rules;
 pub(super) mod scan;

@@ -152,11 +152,7 @@ impl<'a> Rules<'a> {
         if let Some(reason) = self.unconditional_exclusion(path, is_dir) {
             return Verdict::LeaveOut(reason);
         }
-        let tracked =
-            self.tracked.as_ref().and_then(|(top, tracked)| Some((tracked, path.strip(top)?)));
-        let is_always_saved = self.policy.context_files.contains(path)
-            || tracked.is_some_and(|(all, path)| all.is_tracked(path, is_dir));
-        if is_always_saved {
+        if self.is_always_saved(path, is_dir) {
             return Verdict::Capture;
         }
         if !is_dir && is_editor_file(path.name()) {
@@ -172,11 +168,22 @@ impl<'a> Rules<'a> {
                 self.policy.rescue.matches(path.as_bytes(), self.excluded_because.is_some());
             return if rescued { Verdict::Rescue } else { Verdict::LeaveOut(reason) };
         }
-        let has_exceptions = tracked.is_some_and(|(all, path)| all.has_files_under(path))
-            || self.policy.context_files.iter().any(|file| file.is_within(path))
-            || self.policy.rescue.reaches_into(path.as_bytes())
-            || self.policy.observed.may_match_below(path);
+        let has_exceptions =
+            self.in_repo(path).is_some_and(|(all, path)| all.has_files_under(path))
+                || self.policy.context_files.iter().any(|file| file.is_within(path))
+                || self.policy.rescue.reaches_into(path.as_bytes())
+                || self.policy.observed.may_match_below(path);
         if has_exceptions { Verdict::Descend(reason) } else { Verdict::LeaveOut(reason) }
+    }
+
+    pub fn is_always_saved(&self, path: &RelPath, is_dir: bool) -> bool {
+        self.policy.context_files.contains(path)
+            || self.in_repo(path).is_some_and(|(all, path)| all.is_tracked(path, is_dir))
+    }
+
+    /// What the git repo around a path tracks, and the path within that repo.
+    fn in_repo<'p>(&self, path: &'p RelPath) -> Option<(&Tracked, &'p [u8])> {
+        self.tracked.as_ref().and_then(|(top, tracked)| Some((&**tracked, path.strip(top)?)))
     }
 
     /// Why a path is left out even if it is tracked or rescued.

@@ -29,7 +29,7 @@ pub fn scan(
         Some(folder) => scan_root(&scanner, folder, dirty)?,
         None => {
             let mut empty = Dir::default();
-            scanner.write_tree(&mut empty, None)?;
+            scanner.write_tree(&mut empty, &RelPath::root(), None)?;
             Arc::new(empty)
         }
     };

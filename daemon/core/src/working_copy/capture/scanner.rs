@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::captured::Capture;
 use super::live_tree::{Dir, File, Node};
+use super::placeholders::has_placeholder_dir_name;
 use super::read::read_node;
 use super::rules::Policy;
 use crate::cancellation::Cancellation;
@@ -121,7 +122,7 @@ impl Scanner<'_> {
     }
 
     /// Stores a directory's tree, and fills in the fields that its parent reads.
-    pub fn write_tree(&self, dir: &mut Dir, old: Option<&Dir>) -> Result<()> {
+    pub fn write_tree(&self, dir: &mut Dir, path: &RelPath, old: Option<&Dir>) -> Result<()> {
         dir.notable = dir.git.is_some()
             || dir.has_empty_git
             || dir.excluded_because.is_some_and(|reason| reason != Reason::Ignored)
@@ -130,7 +131,8 @@ impl Scanner<'_> {
         let is_excluded = dir.excluded_because.is_some();
         let mut entries = Vec::with_capacity(dir.children.len());
         entries.extend(dir.entries());
-        if is_excluded && entries.is_empty() {
+        let may_be_placeholder = dir.git.is_none() && has_placeholder_dir_name(path);
+        if entries.is_empty() && (is_excluded || may_be_placeholder) {
             return Ok(());
         }
         let bytes = Tree::encode_entries(&entries)?;

@@ -15,6 +15,7 @@ use rayon::prelude::*;
 use super::databases::{self, changed_database};
 use super::live_tree::{Child, Dir, Node};
 use super::patterns::Patterns;
+use super::placeholders::is_placeholder_file;
 use super::read::omit_as_unreadable;
 use super::rules::{CACHE_TAG_FILES, GIT_DIR_ENTRIES, IGNORE_FILE, Rules, Verdict};
 use super::scanner::{Scanner, Visit};
@@ -81,7 +82,7 @@ impl Scanner<'_> {
         }
         let parent = Parent { folder, path, old, dirty: &dirty, listing: listing.as_deref() };
         dir.children = self.scan_children(&parent, &outer.enter(path, dir.rules()))?;
-        self.write_tree(&mut dir, old)?;
+        self.write_tree(&mut dir, path, old)?;
         Ok(Node::Dir(Arc::new(dir)))
     }
 
@@ -270,6 +271,9 @@ impl Scanner<'_> {
             Err(_) if matches!(rules.judge(path, false), Verdict::LeaveOut(_)) => return Ok(None),
             Err(cause) => return omit_as_unreadable(cause, path).map(Some),
         };
+        if is_placeholder_file(path, &stat) && !rules.is_always_saved(path, false) {
+            return Ok(None);
+        }
         let is_file = stat.kind == Some(EntryKind::File);
         let mut verdict = rules.judge(path, stat.is_dir());
         if is_file {

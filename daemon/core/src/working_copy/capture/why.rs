@@ -4,6 +4,7 @@ use ckpt_api::Reason;
 
 use super::captured::Capture;
 use super::live_tree::{Dir, Node};
+use super::placeholders::{has_placeholder_dir_name, has_placeholder_file_name};
 use super::rules::{Policy, RuleCache, Verdict};
 use crate::error::Result;
 use crate::model::RelPath;
@@ -55,6 +56,15 @@ pub fn why(
     // A database's log is saved with it, whatever the rules say of the log.
     if let Some(file) = file {
         verdict = if file.entry.rescued { Verdict::Rescue } else { Verdict::Capture };
+    }
+
+    let is_placeholder = match (is_dir, node) {
+        (Some(false), None) => has_placeholder_file_name(path),
+        (Some(true), Some(node)) => has_placeholder_dir_name(path) && node.entry().is_none(),
+        _ => false,
+    };
+    if is_placeholder && verdict == Verdict::Capture {
+        verdict = Verdict::LeaveOut(Reason::SandboxPlaceholder);
     }
 
     let reason = match (verdict, omitted.filter(|_| file.is_none())) {

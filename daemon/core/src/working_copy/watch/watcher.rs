@@ -278,6 +278,13 @@ fn is_transient(cause: &notify::Error) -> bool {
 }
 
 /// Whether `root` is on a network file system, where writes from other machines cause no events.
+#[cfg(target_os = "macos")]
+pub fn is_remote(root: &Path) -> bool {
+    rustix::fs::statfs(root).is_ok_and(|fs| fs.f_flags & libc::MNT_LOCAL as u32 == 0)
+}
+
+/// Whether `root` is on a network file system, where writes from other machines cause no events.
+#[cfg(not(target_os = "macos"))]
 pub fn is_remote(root: &Path) -> bool {
     // NFS, SMB, CIFS, SMB2, FUSE, 9P, Ceph, AFS, VirtualBox, Lustre.
     const REMOTE: [u32; 10] = [
@@ -292,6 +299,5 @@ pub fn is_remote(root: &Path) -> bool {
         0x786F_4256,
         0x0BD0_0BD0,
     ];
-    cfg!(target_os = "linux")
-        && rustix::fs::statfs(root).is_ok_and(|fs| REMOTE.contains(&(fs.f_type as u32)))
+    rustix::fs::statfs(root).is_ok_and(|fs| REMOTE.contains(&(fs.f_type as u32)))
 }

@@ -1,10 +1,12 @@
 //! Splits a shell line into its commands, as far as is needed to recognise them.
 //! Nothing is expanded, and nothing is an error: what is not understood stays a word.
 
-use super::patterns::without_wrappers;
+use super::patterns::{is_assignment, is_keyword, matches_word, program, without_wrappers};
 
 /// The rest of a line that nests deeper than this is ignored.
 const MAX_DEPTH: usize = 16;
+/// `sh -c` within `sh -c` is followed this far.
+const MAX_NESTED_SHELLS: usize = 4;
 
 /// The operator after a command.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,8 +40,58 @@ impl Command {
     }
 }
 
-pub fn parse(line: &str) -> Vec<Command> {
+/// Parses a line, with the lines that it gives to other shells.
+pub fn parse_nested(line: &str) -> Vec<Command> {
+    let mut commands = parse(line);
+    expand_nested(&mut commands, 0);
+    commands
+}
+
+/// The commands, each followed by those nested in it.
+pub fn flatten(commands: &[Command]) -> Vec<&Command> {
+    let mut all = Vec::new();
+    for command in commands {
+        all.push(command);
+        all.extend(flatten(&command.subshell));
+        all.extend(flatten(&command.substituted));
+    }
+    all
+}
+
+fn parse(line: &str) -> Vec<Command> {
     Parser { rest: line, heredocs: Vec::new() }.list(None, 0)
+}
+
+/// Turns `sh -c LINE` into a subshell, and what `find -exec` runs into a command of its own.
+fn expand_nested(commands: &mut [Command], depth: usize) {
+    if depth >= MAX_NESTED_SHELLS {
+        return;
+    }
+    let is_script_flag =
+        |word: &String| word.starts_with('-') && !word.starts_with("--") && word.ends_with('c');
+    for command in commands {
+        let words = command.unwrapped();
+        if matches!(program(words), "sh" | "bash" | "zsh" | "dash" | "fish")
+            && let Some(flag) = words.iter().position(is_script_flag)
+            && let Some(script) = words.get(flag + 1)
+        {
+            let stops_at_failure =
+                words[1..=flag].iter().any(|it| matches_word("-e*|-[a-z]e*", it));
+            let options = if stops_at_failure { "set -e;" } else { "" };
+            command.subshell = parse(&format!("{options}{script}"));
+            // The keywords and variables in front of the shell still apply.
+            let prefix = command.words.iter().take_while(|it| is_keyword(it) || is_assignment(it));
+            command.words.truncate(prefix.count());
+        } else if program(words) == "find"
+            && let Some(flag) = words.iter().position(|word| word.starts_with("-exec"))
+        {
+            // The added glob makes a plain `rm` count as removing many files, as it does here.
+            let words = [&words[flag + 1..], &["*".into()]].concat();
+            command.substituted.push(Command { words, ..Command::default() });
+        }
+        expand_nested(&mut command.subshell, depth + 1);
+        expand_nested(&mut command.substituted, depth + 1);
+    }
 }
 
 struct Parser<'a> {

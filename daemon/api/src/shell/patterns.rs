@@ -13,6 +13,8 @@ pub const TESTS: &[&str] = &[
     "jest|vitest|mocha|ava|rspec|phpunit|pest|ctest|prove|bats|gotestsum",
     "npm|pnpm|yarn|bun test|t|test:*",
     "npm|pnpm|yarn|bun run test|test:*",
+    "yarn workspace * test|test:*",
+    "yarn workspace * run test|test:*",
     "playwright|go|deno|dotnet|swift|mix|dart|flutter|zig|bazel|meson|stack|cabal|sbt|rails|manage.py test",
     "node --test",
     "make|just|task|rake test|tests|check",
@@ -79,40 +81,39 @@ pub const DRY_RUNS: &[&str] = &[
     "gradle|gradlew -m|-x",
 ];
 
-/// Options that select some of the tests.
-const FILTERS: &[&str] = &[
-    "* -k|-k?*|-m|-t|-g|-p|-e|-E|-R|-L|-C|-run|-run=*|-short|-pl|-Dtest=*|--lf|--last-failed|--only*|--changed*",
-    "* --filter*|--grep*|--test-name-pattern*|--testNamePattern*|--testPathPattern*|--tests|--shard*|--project*|--package*",
-    "* --skip*|--exclude*|--ignore*|--deselect*|--manifest-path*|--prefix*",
-    "cargo --lib|--doc|--bin*|--test|--example*",
-];
+/// Commands that neither change files nor fail in a way that looks like a test's failure.
+const INERT: &str = "|:|cd|pushd|export|unset|set|exit|echo|printf|pwd|ls|true|clear";
+
+/// Commands that a test script runs before or after its tests, and whose failure it may ignore.
+const CLEANUP: &str = "rm|rmdir|rimraf|mkdir|cp|mv|touch|kill|pkill|killall|dropdb|createdb|open";
 
 /// Options whose next word is their value, and not an argument.
 #[rustfmt::skip]
 const TAKE_A_VALUE: &[&str] = &[
     "-C", "-b", "-B", "-c", "-j", "-n", "-o", "-W", "--git-dir", "--work-tree", "--prefix",
     "--junitxml", "--junit-xml", "--output-junit", "--reporter", "--outputFile", "--profile",
-    "--features", "--target", "--tb", "--maxfail", "--color", "--logger", "--timeout", "-timeout",
-    "-count", "--test-threads", "--config", "--test-dir", "--context", "--namespace",
+    "--filter", "--cwd", "--dir", "-pl", "--projects", "--features", "--target", "--tb", "--maxfail", "--color", "--logger", "--timeout", "-timeout",
+    "-count", "--test-threads", "--config", "--test-dir",
+    "--context", "--namespace",
 ];
 
 /// Programs that run their arguments, each with its options that take a value.
 const WRAPPERS: &[(&str, &[&str])] = &[
     ("sudo|doas", &["-u", "-g"]),
-    ("env", &["-u"]),
+    ("env", &["-u", "-C", "--chdir"]),
     ("nice|ionice", &["-n", "-c"]),
     ("timeout *", &["-k", "-s"]),
     ("xargs", &["-n", "-I", "-P", "-L", "-d"]),
     ("time|nohup|command|exec|stdbuf|npx|bunx|pnpx|uvx|xvfb-run", &[]),
     (
         "uv|poetry|pipenv|pdm|hatch|coverage run",
-        &["--with", "--project", "--group", "--extra", "--python"],
+        &["--with", "--project", "--package", "--directory", "--group", "--extra", "--python"],
     ),
     ("bundle|pnpm|npm|yarn exec", &[]),
     ("python|python[0-9]*", &["-W", "-X"]),
 ];
 
-fn matches_word(choices: &str, word: &str) -> bool {
+pub fn matches_word(choices: &str, word: &str) -> bool {
     choices.split('|').any(|choice| gix_glob::wildmatch(choice.into(), word.into(), Mode::empty()))
 }
 
@@ -121,10 +122,13 @@ pub fn program(words: &[String]) -> &str {
 }
 
 /// The words after the program that are neither options nor their values.
-fn arguments(words: &[String]) -> impl Iterator<Item = &String> {
-    let is_argument = |pair: &&[String]| {
-        !pair[1].starts_with(['-', '+']) && !TAKE_A_VALUE.contains(&pair[0].as_str())
+pub fn arguments(words: &[String]) -> impl Iterator<Item = &String> {
+    let takes_a_value = |option: &str| {
+        TAKE_A_VALUE.contains(&option)
+            || matches!((program(words), option), ("npm", "-w" | "--workspace") | ("pnpm", "-F"))
     };
+    let is_argument =
+        move |pair: &&[String]| !pair[1].starts_with(['-', '+']) && !takes_a_value(&pair[0]);
     words.windows(2).filter(is_argument).map(|pair| &pair[1])
 }
 
@@ -153,13 +157,15 @@ pub fn is_dry_run(words: &[String]) -> bool {
     find(DRY_RUNS, &[], words).is_some()
 }
 
-/// Whether a test command selects only some tests. Its pattern covered `leading` arguments.
-pub fn is_partial(words: &[String], leading: usize) -> bool {
-    let all_tests = "run|.|./|./...|...|//...|discover|test|test/|tests|tests/";
-    let names_tests = arguments(words).skip(leading).any(|word| !matches_word(all_tests, word));
-    names_tests
-        || arguments(words).take(leading).any(|word| word.contains(':'))
-        || find(FILTERS, &[], words).is_some()
+pub fn is_inert(words: &[String]) -> bool {
+    matches_word(INERT, program(words))
+}
+
+pub fn is_cleanup(words: &[String]) -> bool {
+    matches_word(CLEANUP, program(words))
+        || match_command("docker|docker-compose|podman rm|stop|kill|down", words).is_some()
+        || match_command("docker|podman compose|network|volume rm|stop|down|create", words)
+            .is_some()
 }
 
 /// The command itself, without variables, keywords and programs such as `sudo`.
@@ -188,12 +194,13 @@ pub fn without_wrappers(mut words: &[String]) -> &[String] {
     }
 }
 
-fn is_assignment(word: &str) -> bool {
+pub fn is_assignment(word: &str) -> bool {
     let is_name = |name: &str| name.bytes().all(|b| b == b'_' || b.is_ascii_alphanumeric());
     word.split_once('=').is_some_and(|(name, _)| is_name(name))
 }
 
 pub fn is_keyword(word: &str) -> bool {
-    let keywords = "if then elif else fi for while until do done case esac function ! { }";
-    keywords.split(' ').any(|keyword| keyword == word)
+    let posix = "if then elif else fi for while until do done case esac function ! { }";
+    let fish = "and or not begin end switch";
+    posix.split(' ').chain(fish.split(' ')).any(|keyword| keyword == word)
 }
