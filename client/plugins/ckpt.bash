@@ -17,8 +17,8 @@ __ckpt_number=${__ckpt_number-0}
 __ckpt_status=${__ckpt_status-}
 __ckpt_traced=${__ckpt_traced-}
 __ckpt_is_tracing=${__ckpt_is_tracing-0}
-# The number that the next entry of the history will get.
-__ckpt_next_entry=${__ckpt_next_entry-}
+# The end of the history at the last prompt: its number, or in bash 4, which hides that, its entry.
+__ckpt_history_end=${__ckpt_history_end-}
 
 # Replaces the subshell that calls it.
 __ckpt_exec_hook() {
@@ -28,11 +28,14 @@ __ckpt_exec_hook() {
 
 # Runs in a subshell of PS0, and prints the new value of __ckpt_state.
 __ckpt_before() {
-  local roots=() root line is_near=0 state=1 event=start entry='\!' first_word
+  local roots=() root line is_near=0 state=1 event=start history_end='\!' first_word
   mapfile -t roots 2>/dev/null <"$__ckpt_roots_file"
   ((${#roots[@]})) || return 0
   line=$(HISTTIMEFORMAT='' builtin history 1)
+  history_end=${history_end@P}
+  ((BASH_VERSINFO[0] > 4)) || history_end=$line
   line=${line#*[0-9][* ] }
+  line=${line:0:30000}
   builtin cd -P . 2>/dev/null || return 0
   for root in "${roots[@]}"; do
     [[ $PWD/ == "$root"/* || $line == *"${root##*/}"* ]] && is_near=1
@@ -40,16 +43,16 @@ __ckpt_before() {
   ((is_near)) || return 0
 
   # A line that did not enter the history is a repeat, unless bash has another reason to omit it.
-  if [[ ${entry@P} == "$__ckpt_next_entry" || ! -o history ]] &&
+  if [[ $history_end == "$__ckpt_history_end" || ! -o history ]] &&
     [[ ${HISTCONTROL-} == *ignore[sb]* || -n ${HISTIGNORE-} || ${HISTSIZE-} == 0 || ! -o history ]]; then
     state=2 event=guess
   fi
   first_word=${line#"${line%%[! ]*}"}
   first_word=${first_word%%[[:space:]]*}
   if [[ -n $first_word && -n ${BASH_ALIASES[$first_word]-} ]]; then
-    builtin export CKPT_EXPANDED=${BASH_ALIASES[$first_word]}${line#*"$first_word"}
+    builtin export "CKPT_EXPANDED=${BASH_ALIASES[$first_word]}${line#*"$first_word"}"
   fi
-  builtin export CKPT_COMMAND=${line:0:30000}
+  builtin export "CKPT_COMMAND=$line"
   # Of several lines that are pasted at once, only the last is followed by a prompt.
   ((__ckpt_state)) && __ckpt_status=
   builtin echo "$state"
@@ -93,8 +96,9 @@ __ckpt_after() {
 
 # Runs last before a prompt. Only here can it see a DEBUG trap that another file has set.
 __ckpt_prepare() {
-  local status=$? entry='\!' others=()
-  __ckpt_next_entry=${entry@P}
+  local status=$? number='\!' others=()
+  __ckpt_history_end=${number@P}
+  ((BASH_VERSINFO[0] > 4)) || __ckpt_history_end=$(HISTTIMEFORMAT='' builtin history 1)
   if [[ -z ${__ckpt_has_trap-} ]]; then
     __ckpt_has_trap=1
     eval "others=($(builtin trap -p DEBUG))"

@@ -26,7 +26,8 @@ def test_a_file_that_the_agent_deletes_can_be_restored(box, agent):
 
     [session] = box.sessions()
     assert session["agent"] == agent
-    prompt, *steps = box.ask("sessions", session["id"])["journal"]
+    prompt, *steps, restore = box.ask("sessions", session["id"])["journal"]
+    assert restore["type"] == "restore"
     assert prompt["text"] == "Draft a plan, then tidy up."
     # Copilot's hooks do not carry the reply.
     if agent != "copilot":
@@ -43,7 +44,7 @@ def test_everything_works_with_the_sandbox_on(box, agent):
     box.sh(f"git add .; git commit -qm tests; ckptctl watch; ckptctl setup {agent} --yes")
     # The command ends only after a checkpoint has been saved beside its placeholders.
     wait = "echo precious >draft; until [ -e ../go ]; do sleep 0.1; done"
-    note = {"task": "Tidy up", "next_action": "Edit a:1"}
+    note = {"task": "Tidy up", "next_session": "Edit a:1"}
     with ThreadPoolExecutor() as pool:
         session = pool.submit(
             box.drive,

@@ -1,5 +1,6 @@
 //! Applies a hook's event to its session, and makes the checkpoint that the event calls for.
 
+use chrono::TimeDelta;
 use ckpt_api::shell::Variables;
 use ckpt_api::{Happening, HookEvent, HookRequest, Kind, SessionState, Todo, redact};
 use ckpt_core::clock;
@@ -10,7 +11,7 @@ use ckpt_core::working_copy::Depth;
 
 use super::state::{
     MAX_ITEM_LENGTH, MAX_ITEMS, open_session, open_session_mut, session_label, store_session,
-    store_session_at,
+    store_session_at, update_session,
 };
 use super::{lifecycle, tool_calls};
 use crate::bursts;
@@ -19,6 +20,7 @@ use crate::repos::LockedRepo;
 
 const MAX_TEXT: usize = 4000;
 const MAX_TODO_FIELD: usize = 40;
+const MAX_EVENT_DELAY: TimeDelta = TimeDelta::seconds(10);
 
 /// Returns the checkpoint that the event led to, if any.
 pub fn handle_hook(
@@ -88,6 +90,13 @@ fn apply_event(
     {
         return Ok(None);
     }
+    if is_overtaken_by_end(repo, id, &request.event)? {
+        update_session(repo, id, |row| {
+            update_state(&mut row.state, &request.event);
+            None
+        })?;
+        return Ok(None);
+    }
     let session = lifecycle::mark_active(repo, id, request)?;
     let previous = session.last_event.replace(comparison_key(&request.event));
     let is_repeat = previous == session.last_event;
@@ -140,6 +149,17 @@ fn apply_event(
         }
     };
     Ok(Some(record))
+}
+
+/// An editor waits for no reply, so its last events may be handled after the one that it quit with.
+/// They must not open the session again.
+fn is_overtaken_by_end(repo: &LockedRepo<'_>, id: &str, event: &HookEvent) -> Result<bool> {
+    let is_from_editor = matches!(event, HookEvent::Buffers { .. } | HookEvent::Saved { .. });
+    if !is_from_editor || open_session(repo, id).is_some() {
+        return Ok(false);
+    }
+    let ended_at = repo.store.session(repo.id, id)?.and_then(|row| row.ended_at);
+    Ok(ended_at.is_some_and(|at| clock::now() - at < MAX_EVENT_DELAY))
 }
 
 fn checkpoint_between_turns(repo: &mut LockedRepo<'_>) -> Result<Record> {
