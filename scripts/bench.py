@@ -14,12 +14,12 @@ from typing import TypeVar
 
 sys.dont_write_bytecode = True
 
-from benchmark import commits, finding, measures, trees
+from benchmark import commits, finding, measures, shells, trees
 from benchmark.tools import Ckpt, CkptWithoutCommits, Jujutsu, Restic, ShadowGit, Stash, Tool
 from benchmark.trees import Tree
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-PARTS = ["small", "linux", "commits", "finding", "busy", "large", "listings"]
+PARTS = ["small", "linux", "commits", "finding", "shells", "busy", "large", "listings"]
 AnyTool = TypeVar("AnyTool", bound=Tool)
 
 
@@ -93,6 +93,10 @@ class Bench:
         finding.search_and_blame(self.linux_tree, ckpt, self.rounds)
         finding.transcripts(ckpt, self.rounds * 5)
 
+    def shells(self, stack: contextlib.ExitStack) -> None:
+        ckpt = stack.enter_context(self.running(Ckpt, self.linux_tree))
+        shells.ordinary_commands(ckpt, self.rounds * 5)
+
     def busy(self, stack: contextlib.ExitStack) -> None:
         tree = Tree(self.dir / "other", partial(trees.copy_of, self.linux_tree.root / "net"))
         ckpt = stack.enter_context(self.running(Ckpt, tree))
@@ -131,6 +135,7 @@ def main() -> None:
     options = parser.parse_args()
     needed = [] if options.alone else ["jj", "watchman", "restic"]
     needed += ["rg"] if "finding" in (options.parts or PARTS) else []
+    needed += shells.SHELLS if "shells" in (options.parts or PARTS) else []
     missing = [name for name in needed if not shutil.which(name)]
     missing += [
         file for file in (options.archive, options.binaries / "ckptctl") if not file.exists()

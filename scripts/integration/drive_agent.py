@@ -22,6 +22,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -507,13 +508,13 @@ def isolate() -> None:
         fail(NO_NAMESPACE, "cannot bring up loopback")
 
 
-def clean_environment(home: Path) -> dict[str, str]:
+def clean_environment(home: Path, temporary: str) -> dict[str, str]:
     """Inherit nothing except where node and git are."""
     found = [os.path.dirname(path) for path in map(shutil.which, ["node", "git"]) if path]
-    (home / "tmp").mkdir(parents=True, exist_ok=True)
+    home.mkdir(parents=True, exist_ok=True)
     return {
         "HOME": str(home),
-        "TMPDIR": str(home / "tmp"),
+        "TMPDIR": temporary,
         "PATH": os.pathsep.join(dict.fromkeys(found + os.defpath.split(os.pathsep))),
         "SHELL": shutil.which("bash", path=os.defpath) or "sh",
         "LANG": "C.UTF-8",
@@ -619,8 +620,13 @@ def main() -> None:
     isolate()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     agent = AGENTS[args.agent](args)
-    env = clean_environment(args.home)
-    with open(args.requests, "w") as log, MockModel(agent, args.steps, log) as mock:
+    with (
+        # Not in the home directory: Claude Code's sandbox has sockets there, whose paths must be short.
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary,
+        open(args.requests, "w") as log,
+        MockModel(agent, args.steps, log) as mock,
+    ):
+        env = clean_environment(args.home, temporary)
         threading.Thread(target=mock.serve_forever, daemon=True).start()
         try:
             argv, agent_env = agent.launch(f"http://127.0.0.1:{mock.server_port}")

@@ -89,8 +89,7 @@ def test_opencodes_subagent_works_in_its_parents_turn_and_continue_gets_the_note
     [session] = box.sessions()
     assert (session["last_prompt"], session["files_changed"]) == ("Delegate it.", ["a"])
 
-    box.sh("ckptctl note write --task Locks --next 'Edit a:1'")
-    assert "Next action: Edit a:1" in box.drive("opencode", "More.", "--resume", "last")
+    assert "Task: Delegate it." in box.drive("opencode", "More.", "--resume", "last")
 
 
 def test_gemini_keeps_the_first_prompt_of_a_resumed_session_that_got_a_note(box):

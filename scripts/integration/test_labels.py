@@ -16,7 +16,7 @@ JEST = {
 JAVA_TEST = "public class ATest {{ @org.junit.Test public void a() {{ {} }} }}"
 # Debian's own Maven repository has these.
 PLUGINS = {"compiler": "3.10.1", "resources": "3.3.0", "surefire": "2.22.3"}
-MAVEN = "mvn -q --offline -s /etc/maven/settings-debian.xml test"
+MAVEN = "mvn -q --offline -Dmaven.repo.local=/usr/share/maven-repo test"
 
 
 def maven_project(second_test):

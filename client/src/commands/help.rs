@@ -66,7 +66,7 @@ const MORE_HELP: &str =
 const EXAMPLES: &str = "\
 Examples:
   ckptctl watch                      protect this repo from now on
-  ckptctl setup                      connect your agents, editors and git
+  ckptctl setup                      connect your agents, editors, shell and git
   ckptctl list                       see its checkpoints
   ckptctl diff @10m                  see what changed in the last ten minutes
   ckptctl restore 9f3a -- src/db.rs  bring one file back

@@ -121,7 +121,9 @@ pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
             });
         }
         if wanted.is_empty() {
-            out.line("Found no agent, editor or git repo here. Name one: `ckptctl setup claude`.");
+            out.line(
+                "Found no agent, editor, shell or git repo here. Name one: `ckptctl setup claude`.",
+            );
         } else if confirm.dry_run {
             out.styled(ui::DIM, DRY_RUN);
         } else if done.is_empty() && remove && !project {

@@ -12,8 +12,8 @@ use crate::integrations::memory_pointer;
 const MAX_DRAFT_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// The variables in which agents give their session's id to the commands that they run.
-const SESSION_VARIABLES: [&str; 3] =
-    ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "GEMINI_SESSION_ID"];
+const SESSION_VARIABLES: [&str; 4] =
+    ["CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID", "GEMINI_SESSION_ID", "COPILOT_AGENT_SESSION_ID"];
 
 /// The session of the agent that started this process, if an agent did.
 pub fn agent_session() -> Option<String> {

@@ -30,6 +30,12 @@ pub struct Watching {
     pub already_watched: bool,
 }
 
+impl Watching {
+    fn of(repo: Arc<Repo>) -> Self {
+        Self { already_watched: repo.is_watched(), repo }
+    }
+}
+
 impl Daemon {
     /// The known repo that a request is about.
     pub fn repo(self: &Arc<Self>, place: &Place) -> Result<Arc<Repo>> {
@@ -100,13 +106,12 @@ impl Daemon {
             top.is_some_and(|top| top != outer.root() && top.starts_with(outer.root()))
                 && (!outer.is_watched() || top == Some(&path))
         };
-        let repo = match known {
-            Some(repo) if !means_nested_repo(&repo) => repo,
+        let Watching { repo, already_watched } = match known {
+            Some(repo) if !means_nested_repo(&repo) => Watching::of(repo),
             _ => self.register(top.unwrap_or(&path), cause == WatchCause::Watch { force: true })?,
         };
-        let already_watched = repo.is_watched();
         if !already_watched {
-            new_worktrees::skip_existing(&repo);
+            new_worktrees::skip_existing(self, &repo);
         }
         repo.update(&self.store, |row| row.watched = true)?;
         self.update_watched_roots();
@@ -120,17 +125,19 @@ impl Daemon {
         Ok(())
     }
 
-    fn register(self: &Arc<Self>, root: &Path, force: bool) -> Result<Arc<Repo>> {
+    fn register(self: &Arc<Self>, root: &Path, force: bool) -> Result<Watching> {
         check_root(root, &self.dirs.state, force)?;
         let found = inspect(&self.registry, root);
         let _changing = self.registry.changing.lock();
         if let Some(repo) = self.registry.at(root) {
-            return Ok(repo);
+            return Ok(Watching::of(repo));
         }
-        match reattach_moved_repo(self, root, &found)? {
-            Some(repo) => Ok(repo),
-            None => self.registry.add(&self.store, root, found.identity, false),
+        if let Some(repo) = reattach_moved_repo(self, root, &found)? {
+            return Ok(Watching::of(repo));
         }
+        // It is watched from the start, or a second hook could find it and take it for unwatched.
+        let repo = self.registry.add(&self.store, root, found.identity, true)?;
+        Ok(Watching { repo, already_watched: false })
     }
 }
 

@@ -53,15 +53,17 @@ impl Project<'_> {
     }
 
     fn check_package_script(&self, runner: &Runner, depth: usize) -> Option<String> {
-        let has = |options: &[&str]| runner.words.iter().any(|it| options.contains(&it.as_str()));
+        let has = |option: &Regex| runner.words.iter().any(|word| option.is_match(word));
+        let other_packages = regex!(
+            r"^(?:-w|-ws|-r|-F|-C|workspace|--(?:ws|workspaces?|recursive|filter|prefix|dir|cwd))(?:=|$)"
+        );
         let name = runner.arguments().find(|word| word.starts_with("test")).unwrap_or("test");
         let package: serde_json::Value = serde_json::from_str(&(self.read)("package.json")).ok()?;
         let source = format!("the `{name}` script in package.json");
         match package["scripts"][name].as_str() {
-            // With these, the scripts of other packages run instead.
-            _ if has(&["--workspaces", "-ws", "--ws", "-r", "--recursive"]) => None,
+            _ if has(other_packages) => None,
             Some(script) => self.check_script(script, &source, depth),
-            None => has(&["--if-present"]).then(|| format!("{source} is missing")),
+            None => has(regex!("^--if-present$")).then(|| format!("{source} is missing")),
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 
-use crate::sandbox::{Sandbox, assert_says};
+use crate::sandbox::{Sandbox, assert_says, wait_for};
 
 #[test]
 fn in_the_foreground_it_logs_checkpoints_notifies_systemd_and_stops_cleanly() {
@@ -139,4 +139,19 @@ fn the_first_command_after_a_start_sees_what_changed_while_the_daemon_was_stoppe
         t.sh(&format!("echo old >a; save; ckptctl daemon stop; echo {n} >a"));
         assert_eq!(t.sh(&format!("ckptctl {command}")), format!("{n}\n"));
     }
+}
+
+#[test]
+fn a_service_takes_over_from_a_daemon_that_a_command_has_started() {
+    let t = Sandbox::watched();
+    let earlier = t.pid();
+    t.sh("echo pending >a");
+    let mut service = t.command("ckptd");
+    service.env("NOTIFY_SOCKET", t.top.join("none")).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut service = service.spawn().unwrap();
+    let is_serving = || t.attempt("ckptctl daemon status").1.contains(&format!("{}", service.id()));
+    wait_for("the service", is_serving);
+    assert_ne!(t.pid(), earlier);
+    assert_eq!(t.sh("ckptctl cat latest a; ckptctl daemon stop >/dev/null"), "pending\n");
+    assert!(service.wait().unwrap().success());
 }

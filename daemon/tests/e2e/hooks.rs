@@ -208,7 +208,7 @@ fn cursor_and_copilot_events_are_recorded_once_even_if_claudes_hooks_run_too() {
         ["cursor", "claude"].map(|hook| t.hook_raw(hook, payload.to_string().as_bytes()))
     };
     for event in ["beforeSubmitPrompt", "preToolUse", "postToolUse", "sessionEnd"] {
-        assert_eq!(cursor(event), ["", ""]);
+        assert_eq!(cursor(event), ["{}\n", "{}\n"], "Cursor may take no output for a refusal");
     }
     assert_eq!(
         (t.journal("c").len(), t.kinds()),
@@ -392,4 +392,32 @@ fn a_sweeping_command_is_checkpointed_in_the_repo_that_it_sweeps() {
     t.sh("ckptctl -C ../other show pre-refactor; ! ckptctl show pre-refactor");
     t.claude_runs("s", "git clean -fd && cd ../other", ":");
     assert_eq!(t.kinds()[0], "pre-refactor");
+}
+
+#[test]
+fn an_editors_event_that_its_last_one_has_overtaken_leaves_the_session_ended() {
+    let t = Sandbox::watched();
+    for event in [
+        json!({"type": "session-start"}),
+        json!({"type": "session-end"}),
+        json!({"type": "buffers", "unsaved": ["a"]}),
+    ] {
+        t.post("hooks", json!({"agent": "vim", "session": "v", "event": event})).unwrap();
+    }
+    let session = t.json("sessions")["sessions"][0].take();
+    assert!(session["ended_at"].is_string() && session["unsaved_buffers"] == json!(["a"]));
+}
+
+#[test]
+fn hooks_that_reach_a_new_repo_at_once_are_all_recorded() {
+    let t = Sandbox::new();
+    t.sh("ckptctl daemon start");
+    std::thread::scope(|scope| {
+        for n in 0..8 {
+            let request =
+                json!({"agent": "x", "session": n.to_string(), "event": {"type": "session-start"}});
+            scope.spawn(|| t.post("hooks", request).unwrap());
+        }
+    });
+    assert_eq!(t.json("sessions")["sessions"].as_array().unwrap().len(), 8);
 }

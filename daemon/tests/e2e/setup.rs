@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, assert_says, describe, strings};
 
-const AGENTS_AND_EDITORS: &str = "claude codex gemini cursor copilot opencode nvim vim";
+const ALL_BUT_GIT: &str = "claude codex gemini cursor copilot opencode nvim vim bash zsh fish";
 
 #[test]
 fn every_target_is_installed_once_and_removed_cleanly() {
@@ -14,7 +14,7 @@ fn every_target_is_installed_once_and_removed_cleanly() {
             let all = describe(&t.top.join("home")).into_iter().chain(describe(&t.repo));
             all.filter(|(_, description)| description.contains(' ')).collect::<Vec<_>>()
         };
-        let (before, setup) = (files(), format!("setup {AGENTS_AND_EDITORS} git {scope}"));
+        let (before, setup) = (files(), format!("setup {ALL_BUT_GIT} git {scope}"));
         t.fails(&format!("ckptctl {setup}"));
         assert_says(
             &t.sh(&format!("ckptctl {setup} --dry-run")),
@@ -27,7 +27,7 @@ fn every_target_is_installed_once_and_removed_cleanly() {
         assert_eq!(t.json(&format!("{setup} --yes"))["applied"], false);
         let doctor = t.json("doctor");
         let messages = strings(&doctor["checks"], "message");
-        assert_eq!(messages.iter().filter(|message| *message == "set up").count(), 9);
+        assert_eq!(messages.iter().filter(|message| *message == "set up").count(), 12);
         t.sh(&format!("ckptctl {setup} --remove --yes"));
         assert_eq!(files(), before);
     }
@@ -151,4 +151,67 @@ fn doctor_reports_hooks_that_are_switched_off() {
     t.sh("mkdir ~/.claude; echo '{\"disableAllHooks\": true}' >~/.claude/settings.json; ckptctl setup claude -y");
     let (status, report, _) = t.attempt("ckptctl doctor");
     assert!(status == 1 && report.contains("disableAllHooks"), "{report}");
+}
+
+#[test]
+fn a_file_that_the_team_tracks_is_left_alone_and_its_lines_are_shown() {
+    let t = Sandbox::new();
+    t.sh("mkdir .githooks; printf '#!/bin/sh\n' >.githooks/pre-commit; echo {} >.mcp.json; git add .; git commit -qm team
+          git config core.hooksPath .githooks");
+    let said = t.sh("ckptctl setup git claude --project --yes");
+    assert_says(
+        &said,
+        &["pre-push yourself", "ckptctl hook git", ".mcp.json yourself", "mcpServers"],
+    );
+    assert_eq!(t.sh("git status --porcelain"), "?? .claude/\n");
+    assert_says(&t.sh("ckptctl doctor"), &[".mcp.json lacks"]);
+}
+
+#[test]
+fn doctor_fails_on_a_hook_that_has_been_erased_until_it_is_removed_on_purpose() {
+    for (target, erase) in
+        [("git", "rm .git/hooks/pre-push"), ("codex", "rm -r ~/.codex"), ("zsh", ": >~/.zshrc")]
+    {
+        let t = Sandbox::new();
+        t.sh(&format!("ckptctl setup {target} --yes; ckptctl doctor; {erase}"));
+        let (status, report, _) = t.attempt("ckptctl doctor");
+        assert!(status == 1 && report.contains(&format!("ckptctl setup {target}")), "{report}");
+        t.sh(&format!("ckptctl setup {target} --remove --yes; ckptctl doctor"));
+    }
+}
+
+#[test]
+fn two_agents_share_a_projects_mcp_server_until_both_are_removed() {
+    let t = Sandbox::new();
+    t.sh("ckptctl setup claude copilot --project -y; ckptctl setup claude --project --remove -y
+          ckptctl doctor; grep ckptctl .mcp.json; ckptctl setup copilot --project --remove -y");
+    assert!(!t.has(".mcp.json"));
+}
+
+#[test]
+fn hooks_and_servers_are_told_where_the_store_is() {
+    let t = Sandbox::new();
+    t.sh("unset CKPT_HOME; export XDG_STATE_HOME=$HOME/state; ckptctl setup codex bash --yes
+          for file in .codex/config.toml .codex/hooks.json .config/ckpt/ckpt.bash; do grep XDG_STATE_HOME ~/$file; done
+          ckptctl setup codex --yes | grep already");
+}
+
+#[test]
+fn a_startup_file_keeps_its_bytes_its_link_and_the_place_of_our_line() {
+    let t = Sandbox::new();
+    t.sh(r"printf '\357\273\277alias a=b\r\n' >../rc; cp ../rc ../before; ln -s ../rc ~/.bashrc; ckptctl setup bash -y");
+    t.sh("echo later | tee -a ../rc >>../before; ckptctl setup bash -y | grep already");
+    t.sh("ckptctl setup bash -y --remove; test -L ~/.bashrc; cmp ../rc ../before");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs root"]
+fn settings_that_are_mounted_as_a_single_file_are_written_in_place() {
+    crate::sandbox::require_root();
+    let t = Sandbox::new();
+    t.sh("echo {} >../host.json; touch ~/.claude.json
+          unshare -m sh -ec 'mount --bind ../host.json ~/.claude.json; ckptctl setup claude -y
+                             grep ckptctl ../host.json; ckptctl setup claude -y --remove'");
+    assert_eq!(t.read("../host.json"), "{}");
 }

@@ -230,6 +230,7 @@ fn closing_a_ticket_needs_a_full_passing_run_of_the_current_files() {
         let refused = [
             "true",
             "ckptctl run -- pytest -k lock",
+            "touch .ckpt-test; ckptctl status; mv .ckpt-test .ckpt-test.passed; ckptctl daemon restart",
             "ckptctl run -- pytest; echo 2 >a",
             "ckptctl run -- pytest; touch ../red; fails ckptctl run -- pytest",
         ];
@@ -247,6 +248,15 @@ fn closing_a_ticket_needs_a_full_passing_run_of_the_current_files() {
         assert_eq!(issue.closed.as_deref(), Some("completed"));
         assert_says(&issue.comments[0].to_string(), &["pytest passed on these files"]);
     }
+}
+
+#[test]
+fn a_pass_that_was_asserted_is_quoted_with_its_checkpoint() {
+    let (t, tracker) = with_gaps("github");
+    t.sh("ckptctl gaps --file 1 --yes");
+    let id = t.json("event tests-passing")["id"].as_str().unwrap()[..8].to_owned();
+    t.sh("ckptctl tracker close 1 --yes");
+    assert_says(&tracker.state().issues[0].comments[0].to_string(), &[&format!("checkpoint {id}")]);
 }
 
 #[test]

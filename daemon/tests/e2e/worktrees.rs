@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, assert_says, describe_worktree};
+use crate::sandbox::{Sandbox, assert_says, describe_worktree, wait_for};
 
 #[test]
 fn a_new_worktree_has_the_files_the_staging_area_and_the_rescued_files() {
@@ -73,4 +73,13 @@ fn a_merge_goes_on_in_the_worktree_and_a_rebase_does_not() {
         &["rebase that was in progress is not resumed"],
     );
     t.sh("cd ../rebase; fails git rebase --abort");
+}
+
+#[test]
+fn a_new_worktree_is_watched_but_not_an_old_or_a_forgotten_one() {
+    let t = Sandbox::new();
+    t.sh("git worktree add -q ../old; save A; ckptctl restore A --worktree ../try; ckptctl unwatch ../try --forget --yes");
+    t.sh("git worktree add -q ../job; echo precious >../job/work");
+    wait_for("its checkpoint", || t.attempt("ckptctl -C ../job cat latest work").1 == "precious\n");
+    assert_eq!(t.json("status")["repos"].as_array().unwrap().len(), 2);
 }

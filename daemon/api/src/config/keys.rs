@@ -47,7 +47,7 @@ pub(super) const KEYS: &[Key] = keys! {
     triggers.settle_max: Duration, Set, "The longest wait for such a pause.";
     triggers.refactor_files: Count, Set, "Files in one burst that make it a refactor; 0 turns this off.";
     triggers.session_idle: Duration, Set, "Idle time after edits that ends a session.";
-    triggers.auto_watch: Flag, NotSet, "Whether an event in a new git repo starts watching it.";
+    triggers.auto_watch: Flag, NotSet, "Whether an event in a new git repo starts watching it, and a watched repo's new worktrees are watched.";
     triggers.test_markers: List, Set, "More places where test reports appear.";
     triggers.test_commands: List, Set, "More commands that run tests.";
     triggers.refactor_commands: List, Set, "More commands that are sweeping or destructive.";

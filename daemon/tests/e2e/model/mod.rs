@@ -16,6 +16,7 @@ mod files;
 mod finding;
 mod purge;
 mod retention;
+mod terminal;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -46,6 +47,7 @@ struct Model {
     /// The files that each of the model's own saves must contain, by checkpoint id.
     saved: Vec<(String, State)>,
     sessions: [agents::Session; 2],
+    terminal: terminal::Terminal,
     secrets: purge::Secrets,
     commits: commits::Commits,
     history: retention::History,
@@ -69,6 +71,7 @@ impl Model {
             saved: Vec::new(),
             log: None,
             sessions: Default::default(),
+            terminal: Default::default(),
             secrets: Default::default(),
             commits: Default::default(),
             history,
@@ -147,7 +150,7 @@ impl Model {
 
     fn step(&mut self) {
         let kind = self.random.u16(..1000);
-        if kind >= 375 {
+        if kind >= 400 {
             return drop(self.touch_files());
         }
         let recent = self.saved.len().saturating_sub(30)..self.saved.len();
@@ -185,7 +188,8 @@ impl Model {
             342..352 => self.write_and_find_a_line(),
             352..360 => self.restore_a_deleted_file(),
             360..372 => self.apply_some_hunks(&id),
-            _ => self.restore_into_a_worktree(&id, &state),
+            372..375 => self.restore_into_a_worktree(&id, &state),
+            _ => self.use_a_shell(),
         }
     }
 }

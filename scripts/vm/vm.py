@@ -106,6 +106,12 @@ class Terminal:
         self.send("; ".join(settings))
         self.expect("READY\n")
 
+    def log_in(self) -> None:
+        """Logs in as the user `dev`."""
+        self.expect("login: ")
+        self.send("dev")
+        self.prepare_shell()
+
     def run(self, script: str, max_silence: float = MAX_SILENCE) -> Result:
         """Runs a script in a subshell, with no terminal as its input or output."""
         self.send("{ " + script + '\n} </dev/null 2>&1 | cat; echo "@@${PIPESTATUS[0]}@@"')
@@ -149,8 +155,8 @@ class Guest:
             command += ["-device", f"nvme,drive={disk},serial={disk}"]
         return command
 
-    def boot(self) -> Terminal:
-        """Boots, waits for systemd to finish starting, and returns a shell of the user `dev`."""
+    def start(self) -> None:
+        """Boots, and waits for systemd to finish starting."""
         root = Terminal(self.log)
         user = Terminal(self.log)
         self.terminals = [root, user]
@@ -164,10 +170,19 @@ class Guest:
 
         root.prepare_shell()
         root.run("systemctl is-system-running --wait")
-        user.expect("login: ")
-        user.send("dev")
-        user.prepare_shell()
-        return user
+
+    def boot(self) -> Terminal:
+        """Boots, and returns a shell of the user `dev`."""
+        self.start()
+        self.terminals[1].log_in()
+        return self.terminals[1]
+
+    def reboot(self) -> None:
+        """Shuts down cleanly, and starts again with nobody logged in."""
+        self.terminals[0].send("systemctl reboot")
+        if self.qemu:
+            self.qemu.wait(MAX_SILENCE)
+        self.start()
 
     def cut_power(self) -> None:
         """Kills qemu, if it is running."""
@@ -180,7 +195,7 @@ class Guest:
 def fresh_guest(name: str) -> Iterator[Guest]:
     """A guest with new copies of the disks. They and its logs stay in VM_DIR, under its name."""
     if not (VM_DIR / "data.img").exists():
-        sys.exit(f"There is no guest in {VM_DIR}. Run: scripts/power_cuts/build.sh BIN_DIR")
+        sys.exit(f"There is no guest in {VM_DIR}. Run: scripts/vm/build.sh BIN_DIR")
     with open(VM_DIR / f"{name}.serial.log", "w", buffering=1) as log:
         guest = Guest(name, log)
         for disk in DISKS:

@@ -26,7 +26,7 @@ if ((${#missing[@]})); then
 fi
 
 if ((${#problems[@]})); then
-  echo "The power cuts cannot run here." >&2
+  echo "The virtual machine cannot run here." >&2
   printf '  %s\n' "${problems[@]}" >&2
   exit 1
 fi
