@@ -111,7 +111,7 @@ impl Daemon {
             _ => self.register(top.unwrap_or(&path), cause == WatchCause::Watch { force: true })?,
         };
         if !already_watched {
-            new_worktrees::skip_existing(self, &repo);
+            new_worktrees::skip_existing(&repo);
         }
         repo.update(&self.store, |row| row.watched = true)?;
         self.update_watched_roots();

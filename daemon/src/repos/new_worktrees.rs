@@ -22,10 +22,6 @@ use super::services::Services;
 #[derive(Default)]
 struct KnownWorktrees(Mutex<Option<HashSet<Worktree>>>);
 
-/// The worktrees that have been watched already. One that the user has since forgotten is not new.
-#[derive(Default)]
-struct EverWatched(Mutex<HashSet<Worktree>>);
-
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Worktree {
     root: PathBuf,
@@ -33,12 +29,8 @@ struct Worktree {
 }
 
 /// Call it when a watch begins: the worktrees that exist already stay as they are.
-pub fn skip_existing(services: &Services, repo: &Repo) {
-    let root = repo.root();
-    let existing: HashSet<Worktree> = worktrees_of(&root).collect();
-    let own = existing.iter().find(|worktree| worktree.root == root).cloned();
-    services.shared_state::<EverWatched>().0.lock().extend(own);
-    *repo.shared_state::<KnownWorktrees>().0.lock() = Some(existing);
+pub fn skip_existing(repo: &Repo) {
+    *repo.shared_state::<KnownWorktrees>().0.lock() = Some(worktrees_of(&repo.root()).collect());
 }
 
 /// The same when the daemon starts. A worktree from after the last checkpoint is still new.
@@ -53,9 +45,6 @@ pub fn watch_new(daemon: &Arc<Daemon>, repo: &Repo) {
     let found: HashSet<Worktree> = worktrees_of(&repo.root()).collect();
     let known = repo.shared_state::<KnownWorktrees>().0.lock().replace(found.clone());
     for worktree in known.iter().flat_map(|known| found.difference(known)) {
-        if daemon.shared_state::<EverWatched>().0.lock().contains(worktree) {
-            continue;
-        }
         // This fails if `auto_watch` is off, or the user has unwatched that directory.
         if let Ok(watching) = daemon.start_watching(&Place::at(&worktree.root), WatchCause::Event)
             && !watching.already_watched

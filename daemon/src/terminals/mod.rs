@@ -10,4 +10,5 @@ pub mod requests;
 mod state;
 mod steps;
 
+pub use requests::may_have_open_command;
 pub use state::{edit_text, forget_captured_states, forget_closed_shells, is_running_tests};

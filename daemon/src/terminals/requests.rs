@@ -56,6 +56,11 @@ pub fn end(daemon: &Arc<Daemon>, request: CommandEnd) -> Result<CommandReply> {
     Ok(reply(&repo, record))
 }
 
+/// Whether a shell's last command was in this repo. It needs no lock.
+pub fn may_have_open_command(daemon: &Daemon, repo: &Repo) -> bool {
+    daemon.shared_state::<LastRepos>().0.lock().values().any(|last| last.id == repo.id)
+}
+
 fn begin_in(
     daemon: &Arc<Daemon>,
     repo: &Arc<Repo>,

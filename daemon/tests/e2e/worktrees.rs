@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::sandbox::{Sandbox, assert_says, describe_worktree, wait_for};
+use crate::sandbox::{Sandbox, assert_says, describe_worktree, strings, wait_for};
 
 #[test]
 fn a_new_worktree_has_the_files_the_staging_area_and_the_rescued_files() {
@@ -81,5 +81,5 @@ fn a_new_worktree_is_watched_but_not_an_old_or_a_forgotten_one() {
     t.sh("git worktree add -q ../old; save A; ckptctl restore A --worktree ../try; ckptctl unwatch ../try --forget --yes");
     t.sh("git worktree add -q ../job; echo precious >../job/work");
     wait_for("its checkpoint", || t.attempt("ckptctl -C ../job cat latest work").1 == "precious\n");
-    assert_eq!(t.json("status")["repos"].as_array().unwrap().len(), 2);
+    assert_eq!(strings(&t.json("status")["repos"], "state"), ["watched", "unwatched", "watched"]);
 }

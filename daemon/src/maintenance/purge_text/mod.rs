@@ -39,8 +39,11 @@ pub fn purge_text(daemon: &Arc<Daemon>, request: PurgeTextRequest) -> Result<Pur
             digest.update(file.as_os_str().as_encoded_bytes());
             agents_files.extend(file.exists().then(|| WirePath::from(&file)));
         }
-        // An open session may hold the text in memory alone.
-        if !places.is_empty() || !daemon.store.open_sessions(&repo.id)?.is_empty() {
+        // An open session or command may hold the text in memory alone.
+        if !places.is_empty()
+            || !daemon.store.open_sessions(&repo.id)?.is_empty()
+            || crate::terminals::may_have_open_command(daemon, &repo)
+        {
             affected.push(repo);
         }
         erased.extend(places);
