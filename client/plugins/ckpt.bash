@@ -22,7 +22,7 @@ __ckpt_history_end=${__ckpt_history_end-}
 
 # Replaces the subshell that calls it.
 __ckpt_exec_hook() {
-  builtin export "${__ckpt_variables[@]}" CKPT_TRACED="${__ckpt_traced:0:30000}"
+  builtin export "${__ckpt_variables[@]}" "CKPT_TRACED=${__ckpt_traced:0:30000}"
   exec "$__ckpt_program" hook bash "$1" $$ "$2" "$__ckpt_status" </dev/null >/dev/null 2>&1
 }
 

@@ -350,7 +350,12 @@ class ChatCompletions(Agent):
             function = {"name": name, "arguments": json.dumps(arguments)}
             call = {"index": 0, "id": f"call_{n}", "type": "function", "function": function}
             delta = {"role": "assistant", "tool_calls": [call]}
-        chunk = {"id": f"chat_{n}", "object": "chat.completion.chunk", "created": 0, "model": "mock"}
+        chunk = {
+            "id": f"chat_{n}",
+            "object": "chat.completion.chunk",
+            "created": 0,
+            "model": "mock",
+        }
         last = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if step else "stop"}
         usage = {"prompt_tokens": 10, "completion_tokens": 10, "total_tokens": 20}
         return [

@@ -31,7 +31,7 @@ class Terminal:
             command[0],
             list(command[1:]),
             cwd=str(cwd),
-            env={**env, "TERM": "dumb", "PAGER": "cat"},
+            env={**env, "TERM": "dumb", "PAGER": "cat"},  # type: ignore[arg-type]
             encoding="utf-8",
             dimensions=(24, 1000),
             timeout=60,

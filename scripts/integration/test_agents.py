@@ -77,7 +77,9 @@ def test_everything_works_with_the_sandbox_on(box, agent):
 @pytest.mark.parametrize("agent", ["copilot", "opencode"])
 @pytest.mark.parametrize("scope", ["", "--project"])
 def test_the_note_and_the_mcp_server_reach_the_model(box, agent, scope):
-    box.sh(f"ckptctl setup {agent} {scope} --yes; ckptctl note write --task Locks --next 'Edit a:1'")
+    box.sh(
+        f"ckptctl setup {agent} {scope} --yes; ckptctl note write --task Locks --next 'Edit a:1'"
+    )
     requests = box.drive(agent, "Go on.", "--mcp", 'checkpoint_save={"name": "named"}')
     assert "Next action: Edit a:1" in requests
     assert box.ask("show", "named")["kind"] == "manual"

@@ -7,7 +7,7 @@ import pytest
 from conftest import TOOLS
 from terminal import Terminal, add_to_startup_file
 
-PREEXEC = f". {TOOLS}/bash-preexec.sh; preexec() {{ echo \"$1\" >>~/seen; }}"
+PREEXEC = f'. {TOOLS}/bash-preexec.sh; preexec() {{ echo "$1" >>~/seen; }}'
 OLD_BASH = str(TOOLS / "old-bash/bin/bash")
 # Each has a shell, its program, and the user's lines before and after ours.
 SETUPS = {
@@ -26,7 +26,9 @@ SETUPS = {
     "fish": ("fish", "fish", "", ""),
 }
 every_setup = pytest.mark.parametrize("terminal", SETUPS, indirect=True)
-every_shell = pytest.mark.parametrize("terminal", ["bash as in Debian", "zsh", "fish"], indirect=True)
+every_shell = pytest.mark.parametrize(
+    "terminal", ["bash as in Debian", "zsh", "fish"], indirect=True
+)
 
 
 @pytest.fixture

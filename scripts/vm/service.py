@@ -141,7 +141,9 @@ def reboots(trial: Trial) -> None:
     trial.reboot_after_edit("plain")
     step("reboot without linger: no daemon before login", "! pid", as_root=True)
     trial.log_in()
-    step("the last edits were saved", "soon served && ckptctl status && " + both_hold.format("plain"))
+    step(
+        "the last edits were saved", "soon served && ckptctl status && " + both_hold.format("plain")
+    )
 
     trial.user.run("sudo loginctl enable-linger dev")
     trial.reboot_after_edit("linger")

@@ -253,7 +253,7 @@ fn closing_a_ticket_needs_a_full_passing_run_of_the_current_files() {
 #[test]
 fn a_pass_that_was_asserted_is_quoted_with_its_checkpoint() {
     let (t, tracker) = with_gaps("github");
-    t.sh("ckptctl gaps --file 1");
+    t.sh("ckptctl gaps; ckptctl gaps --file 1");
     let id = t.json("event tests-passing")["id"].as_str().unwrap()[..8].to_owned();
     t.sh("ckptctl tracker close 1 --yes");
     assert_says(&tracker.state().issues[0].comments[0].to_string(), &[&format!("checkpoint {id}")]);
