@@ -43,8 +43,9 @@ __ckpt_before() {
   ((is_near)) || return 0
 
   # A line that did not enter the history is a repeat, unless bash has another reason to omit it.
-  if [[ $history_end == "$__ckpt_history_end" || ! -o history ]] &&
-    [[ ${HISTCONTROL-} == *ignore[sb]* || -n ${HISTIGNORE-} || ${HISTSIZE-} == 0 || ! -o history ]]; then
+  # Without cmdhist, an entry may be a part of a command.
+  if ! shopt -q cmdhist || { [[ $history_end == "$__ckpt_history_end" || ! -o history ]] &&
+    [[ ${HISTCONTROL-} == *ignore[sb]* || -n ${HISTIGNORE-} || ${HISTSIZE-} == 0 || ! -o history ]]; }; then
     state=2 event=guess
   fi
   first_word=${line#"${line%%[! ]*}"}
@@ -65,7 +66,7 @@ __ckpt_trace() {
   ((__ckpt_is_tracing)) || return "$status"
   ((__ckpt_is_tracing == 2)) && __ckpt_traced='' __ckpt_is_tracing=1
   prompt_commands=${PROMPT_COMMAND[*]-}
-  if [[ ${prompt_commands//[[:space:];]/} == "${BASH_COMMAND//[[:space:];]/}"* ]]; then
+  if [[ ${prompt_commands//[[:space:];\{]/} == "${BASH_COMMAND//[[:space:];]/}"* ]]; then
     __ckpt_is_tracing=0
   elif ((${#__ckpt_traced} < 30000)); then
     __ckpt_traced+=$BASH_COMMAND$'\n'
@@ -76,17 +77,21 @@ __ckpt_trace() {
 }
 
 __ckpt_after() {
-  local status=$?
+  local status=$? statuses="${PIPESTATUS[*]}"
   if ((__ckpt_state)); then
     __ckpt_status=$status
     # Before bash 5.1 the prompt has one command line, in which only the first command sees the status.
-    if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 501)) && [[ $PROMPT_COMMAND != __ckpt_after* ]]; then
+    if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 501)) && [[ $PROMPT_COMMAND != "$__ckpt_first"* ]]; then
       __ckpt_status=${__bp_last_ret_value-}
     fi
-    # A trace does not show that a command went into the background.
-    if ((__ckpt_state != 2 || __ckpt_is_tracing == 2)) || [[ ${!-} != "${__ckpt_last_job-}" ]]; then
-      __ckpt_traced=
+    # Nothing was traced, so another trap may have replaced ours.
+    ((__ckpt_is_tracing == 2)) && __ckpt_has_trap=
+    # A trace shows no `&`, no `!` and no pipe into a subshell.
+    if ((__ckpt_state == 2)) &&
+      [[ ${!-} != "${__ckpt_last_job-}" || $status == 0 && $statuses == *[1-9]* ]]; then
+      __ckpt_status=
     fi
+    ((__ckpt_state == 2 && __ckpt_is_tracing != 2)) || __ckpt_traced=
     __ckpt_state=0 __ckpt_is_tracing=0
     (__ckpt_exec_hook end "$__ckpt_number") 2>/dev/null || true
   fi
@@ -96,17 +101,18 @@ __ckpt_after() {
 
 # Runs last before a prompt. Only here can it see a DEBUG trap that another file has set.
 __ckpt_prepare() {
-  local status=$? number='\!' others=()
+  local number='\!' others=()
   __ckpt_history_end=${number@P}
   ((BASH_VERSINFO[0] > 4)) || __ckpt_history_end=$(HISTTIMEFORMAT='' builtin history 1)
   if [[ -z ${__ckpt_has_trap-} ]]; then
     __ckpt_has_trap=1
     eval "others=($(builtin trap -p DEBUG))"
-    # The argument keeps $_, and the && keeps $? without ending a shell that has `set -e`.
-    # shellcheck disable=SC2064 # The other trap is to be expanded now.
-    [[ ${others[2]-} == *__ckpt_trace* ]] || builtin trap -- "__ckpt_trace \"\$_\" && : \"\$_\"; ${others[2]-: \"\$_\"}" DEBUG
+    # The argument keeps $_. The last command decides whether bash runs the user's, so it must succeed.
+    # shellcheck disable=SC2016
+    local ours='{ __ckpt_trace "$_" && : "$_"; } 2>/dev/null' succeed='{ : "$_"; } 2>/dev/null'
+    [[ ${others[2]-} == *__ckpt_trace* ]] || builtin trap -- "$ours; ${others[2]-$succeed}" DEBUG
   fi
-  return "$status"
+  return 0
 }
 declare -ft __ckpt_prepare
 __ckpt_has_trap=
@@ -114,15 +120,21 @@ __ckpt_has_trap=
 # Only arithmetic can set a variable from within a prompt. It expands to nothing.
 if [[ ${PS0-} != *__ckpt_before* ]]; then
   # shellcheck disable=SC2016
-  PS0='${BASH:0:(__ckpt_state=0$(__ckpt_before),__ckpt_number+=__ckpt_state>0,__ckpt_is_tracing=__ckpt_state&2,0)}'${PS0-}
+  PS0='${BASH:0:(__ckpt_state=0$({ __ckpt_before; } 2>/dev/null),__ckpt_number+=__ckpt_state>0,__ckpt_is_tracing=__ckpt_state&2,0)}'${PS0-}
+  # Another shell would lack the function.
+  export -n PS0
 fi
+
+# The redirections hide these from `set -x`. The && passes a failure on without setting off `set -e`.
+__ckpt_first='{ __ckpt_after && :; } 2>/dev/null'
+__ckpt_last='{ __ckpt_prepare; } 2>/dev/null'
 if [[ ${PROMPT_COMMAND[*]-} == *__ckpt_after* ]]; then
   return 0
 elif ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 501)); then
   # Each element sees the true status. The first is left to whoever assigns a plain string.
   PROMPT_COMMAND[0]=${PROMPT_COMMAND[0]-}
-  PROMPT_COMMAND+=('__ckpt_after; __ckpt_prepare')
+  PROMPT_COMMAND+=("$__ckpt_first; $__ckpt_last")
 else
   # shellcheck disable=SC2178,SC2128 # Here it is a string.
-  PROMPT_COMMAND=$'__ckpt_after\n'${PROMPT_COMMAND-}$'\n__ckpt_prepare'
+  PROMPT_COMMAND=$__ckpt_first$'\n'${PROMPT_COMMAND-}$'\n'$__ckpt_last
 fi

@@ -170,3 +170,16 @@ def test_an_agents_own_shell_stays_quiet(box, shell):
     terminal.run("git stash")
     terminal.close()
     assert box.kinds() == ["auto"]
+
+
+@pytest.mark.parametrize("terminal", ["bash as in Debian", "bash 4.4"], indirect=True)
+def test_bash_keeps_its_options_and_traps(box, terminal):
+    terminal.run("pytest -q")
+    terminal.run(" ! pytest -q")
+    terminal.run("set -eu; trap 'echo trapped' ERR; trap : DEBUG")
+    assert [terminal.run(line) for line in ["false && true", " true", ""]] == ["", "", ""]
+    assert "tests-passing" not in box.kinds()
+    terminal.run(" git stash -q")
+    box.wait_for(lambda: pre_refactor(box))
+    terminal.run("set -x")
+    assert "ckpt" not in terminal.run("echo hi")

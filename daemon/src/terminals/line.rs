@@ -20,7 +20,8 @@ impl Line {
     pub fn new(request: &CommandStart, config: &Triggers) -> Self {
         let expanded = request.expanded.as_ref().unwrap_or(&request.command);
         let intent = Intent::of(expanded, &request.env, config);
-        let is_private = request.command.starts_with(char::is_whitespace) || intent.purges;
+        // Several lines may have been pasted at once.
+        let is_private = intent.purges || request.command.lines().any(|it| it.starts_with(' '));
         Self {
             intent,
             text: (!is_private).then(|| redact::head(request.command.trim(), MAX_COMMAND)),
@@ -70,6 +71,7 @@ mod tests {
     fn a_leading_space_or_a_purge_keeps_the_text_out() {
         assert_eq!(line("git stash ", false).text.unwrap(), "git stash");
         assert!(line(" git stash", false).text.is_none());
+        assert!(line("ls\n git stash", false).text.is_none());
         assert!(line(" git stash", false).intent.refactors);
         assert!(line("ckptctl purge --text secret", false).text.is_none());
     }

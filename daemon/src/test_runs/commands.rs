@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ckpt_api::shell::{Intent, TestCommand};
-use ckpt_api::{Evidence, Kind, TestResult};
+use ckpt_api::{Evidence, Kind, TestResult, text};
 use ckpt_core::history::Label;
 use ckpt_core::model::RelPath;
 
@@ -46,9 +46,11 @@ pub fn record_command(
         _ => return Ok(None),
     };
     let dir = follow_links(&command.dir.join(&test.dir));
-    if !is_saved_dir(repo, &dir)?
-        || (passed && coverage::why_failures_are_ignored(repo, test, &dir).is_some())
-    {
+    if !is_saved_dir(repo, &dir)? {
+        return Ok(None);
+    }
+    if passed && let Some(reason) = coverage::why_failures_are_ignored(repo, test, &dir) {
+        tracing::info!("a test run in {} earns no label: {}", dir.display(), text::escape(reason));
         return Ok(None);
     }
     let result = TestResult {

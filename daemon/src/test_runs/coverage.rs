@@ -16,7 +16,8 @@ pub fn why_failures_are_ignored(
     dir: &Path,
 ) -> Option<String> {
     let config = &repo.settings.config.triggers;
-    Project { read: &|name| read(dir, name), config }.why_failures_are_ignored(test)
+    let read = |path: &Path| path.exists().then(|| read(path));
+    Project::new(dir, &read, config).why_failures_are_ignored(test)
 }
 
 /// Whether the repo has tests that the command did not run. It ran in `dir`.
@@ -25,9 +26,16 @@ pub fn is_partial(repo: &LockedRepo<'_>, test: &TestCommand, dir: &Path) -> bool
         return true;
     };
     let runs_every_package = |runner: &Runner| match runner.program() {
-        "cargo" => runs_whole_workspace(runner, &read(dir, "Cargo.toml")),
+        "cargo" => runs_whole_workspace(runner, &read(&dir.join("Cargo.toml"))),
         "go" if !runner.arguments().any(|word| word.ends_with("...")) => {
             !live.has_file(|path| path.parent() != inside && path.name().ends_with(b"_test.go"))
+        }
+        "pytest" | "py.test" => {
+            let named = runner.arguments().find(|word| word.starts_with("test"));
+            named.map(|name| inside.join(name.trim_end_matches('/').as_bytes())).is_none_or(|dir| {
+                let is_test = |name: &[u8]| name.starts_with(b"test_") && name.ends_with(b".py");
+                !live.has_file(|path| !path.is_within(&dir) && is_test(path.name()))
+            })
         }
         _ => true,
     };
@@ -39,8 +47,8 @@ pub fn is_partial(repo: &LockedRepo<'_>, test: &TestCommand, dir: &Path) -> bool
     selects_tests || leaves_out_packages
 }
 
-fn read(dir: &Path, name: &str) -> String {
-    text::decode(&config::read_small_file(&dir.join(name)).unwrap_or_default())
+fn read(file: &Path) -> String {
+    text::decode(&config::read_small_file(file).unwrap_or_default())
 }
 
 /// At the root of a workspace, cargo tests only the root's own package or the default members.

@@ -7,6 +7,7 @@
 mod commands;
 mod coverage;
 mod exit_status;
+mod makefile;
 mod open_runs;
 mod record;
 mod report_tracker;

@@ -1,28 +1,48 @@
 //! Finds the settings in a project's files that make its test runner ignore failures.
 
+use std::path::{Path, PathBuf};
+
 use ckpt_api::config::Triggers;
 use ckpt_api::regex;
 use ckpt_api::shell::{Coverage, Runner, TestCommand, Variables};
 use regex_lite::Regex;
 
+use super::makefile::Makefile;
+
 /// A script that calls a script that calls a runner is followed this far.
 const MAX_NESTED_SCRIPTS: usize = 4;
 const MAKEFILES: &str = "GNUmakefile makefile Makefile";
 
-/// The project in whose directory tests ran.
+/// A directory in which tests run.
+#[derive(Clone)]
 pub struct Project<'a> {
-    /// Returns a file's text, which is empty if there is no such file.
-    pub read: &'a dyn Fn(&str) -> String,
-    pub config: &'a Triggers,
+    /// Returns a file's text, which is empty for a directory. None if nothing is there.
+    read: &'a dyn Fn(&Path) -> Option<String>,
+    config: &'a Triggers,
+    dir: PathBuf,
+    /// How many scripts have led here.
+    depth: usize,
 }
 
-impl Project<'_> {
-    /// Says why the command may exit with 0 although tests fail, if it may.
-    pub fn why_failures_are_ignored(&self, test: &TestCommand) -> Option<String> {
-        self.check_command(test, "the command", 0)
+impl<'a> Project<'a> {
+    pub fn new(
+        dir: &Path,
+        read: &'a dyn Fn(&Path) -> Option<String>,
+        config: &'a Triggers,
+    ) -> Self {
+        Self { read, config, dir: dir.into(), depth: 0 }
     }
 
-    fn check_command(&self, test: &TestCommand, source: &str, depth: usize) -> Option<String> {
+    /// Says why the command may exit with 0 although tests fail, if it may.
+    pub fn why_failures_are_ignored(&self, test: &TestCommand) -> Option<String> {
+        self.check_command(test, "the command")
+    }
+
+    fn text(&self, name: &str) -> String {
+        (self.read)(&self.dir.join(name)).unwrap_or_default()
+    }
+
+    fn check_command(&self, test: &TestCommand, source: &str) -> Option<String> {
         if test.hides_failures {
             return Some(format!("{source} drops the exit status of the tests"));
         }
@@ -30,60 +50,85 @@ impl Project<'_> {
             if runner.coverage == Coverage::Nothing {
                 return Some(format!("an option tells {} to ignore failures", runner.program()));
             }
-            // The files of another directory are not this project's.
-            let is_here = depth == 0 || test.dir.as_os_str().is_empty();
-            self.check_files(runner, depth).filter(|_| is_here)
+            let names_dir = |pair: &&[String]| ["-C", "--prefix"].contains(&pair[0].as_str());
+            let inner = runner.words.windows(2).find(names_dir).map_or("", |pair| &pair[1]);
+            Self { dir: self.dir.join(inner), ..self.clone() }.check_files(runner)
         })
     }
 
-    fn check_files(&self, runner: &Runner, depth: usize) -> Option<String> {
+    fn check_files(&self, runner: &Runner) -> Option<String> {
         let program = runner.program();
         if let Some((files, setting)) = ignoring_setting(program)
-            && let Some(file) = files.split(' ').find(|file| setting.is_match(&(self.read)(file)))
+            && let Some(file) = files.split(' ').find(|file| setting.is_match(&self.text(file)))
         {
             return Some(format!("a setting in {file} tells {program} to ignore failures"));
         }
         match program {
-            _ if depth >= MAX_NESTED_SCRIPTS => None,
-            "npm" | "pnpm" | "yarn" | "bun" => self.check_package_script(runner, depth),
-            "make" => self.check_recipes(runner, MAKEFILES, depth),
-            "just" => self.check_recipes(runner, "justfile Justfile .justfile", depth),
+            "npm" | "pnpm" | "yarn" | "bun" => self.check_package(runner),
+            "make" => self.check_recipes(runner, MAKEFILES),
+            "just" => self.check_recipes(runner, "justfile Justfile .justfile"),
             _ => None,
         }
     }
 
-    fn check_package_script(&self, runner: &Runner, depth: usize) -> Option<String> {
+    fn check_package(&self, runner: &Runner) -> Option<String> {
         let has = |option: &Regex| runner.words.iter().any(|word| option.is_match(word));
         let other_packages = regex!(
-            r"^(?:-w|-ws|-r|-F|-C|workspace|--(?:ws|workspaces?|recursive|filter|prefix|dir|cwd))(?:=|$)"
+            r"^(?:-w|-ws|-r|-F|workspace|--(?:ws|workspaces?|recursive|filter|dir|cwd))(?:=|$)|^--prefix="
         );
-        let name = runner.arguments().find(|word| word.starts_with("test")).unwrap_or("test");
-        let package: serde_json::Value = serde_json::from_str(&(self.read)("package.json")).ok()?;
-        let source = format!("the `{name}` script in package.json");
-        match package["scripts"][name].as_str() {
-            _ if has(other_packages) => None,
-            Some(script) => self.check_script(script, &source, depth),
-            None => has(regex!("^--if-present$")).then(|| format!("{source} is missing")),
+        if has(other_packages) {
+            return None;
         }
-    }
-
-    fn check_recipes(&self, runner: &Runner, files: &str, depth: usize) -> Option<String> {
-        let mut texts = files.split(' ').map(|file| (file, (self.read)(file)));
-        let (file, text) = texts.find(|(_, text)| !text.is_empty())?;
-        let source = format!("a recipe in {file}");
-        recipe_lines(&text, runner.arguments()).iter().find_map(|line| {
-            let command = line.trim_start_matches(['@', '+', '-', ' ', '\t']);
-            // A leading `-` ignores the command's failure.
-            let is_ignored = line[..line.len() - command.len()].contains('-');
-            let command = command.replace("$(MAKE)", "make").replace("$$", "$");
-            let command = if is_ignored { format!("{command} || true") } else { command };
-            self.check_script(&command, &source, depth)
+        let name = runner.arguments().find(|word| word.starts_with("test")).unwrap_or("test");
+        let package: serde_json::Value = serde_json::from_str(&self.text("package.json")).ok()?;
+        let scripts = &package["scripts"];
+        let source = |name: &str| format!("the `{name}` script in package.json");
+        let Some(script) = scripts[name].as_str() else {
+            return has(regex!("^--if-present$")).then(|| format!("{} is missing", source(name)));
+        };
+        let calls = regex!(r"\b(?:npm run|pnpm(?: run)?|yarn(?: run)?|bun run) ([\w:.-]+)");
+        self.check_script(&self.parse(script), &source(name)).or_else(|| {
+            calls.captures_iter(script).find_map(|call| {
+                // Another script, such as a linter, may ignore its own failures.
+                let called = self.parse(scripts[&call[1]].as_str()?);
+                self.check_script(&called, &source(&call[1])).filter(|_| !called.runners.is_empty())
+            })
         })
     }
 
-    fn check_script(&self, line: &str, source: &str, depth: usize) -> Option<String> {
-        let script = TestCommand::of_script(line, &Variables::new(), self.config);
-        self.check_command(&script, source, depth + 1)
+    fn check_recipes(&self, runner: &Runner, files: &str) -> Option<String> {
+        let mut texts = files.split(' ').map(|file| (file, self.text(file)));
+        let (file, text) = texts.find(|(_, text)| !text.is_empty())?;
+        let makefile = Makefile::parse(&text);
+        let is_up_to_date = |target: &&str| {
+            makefile.is_only_a_file(target) && (self.read)(&self.dir.join(target)).is_some()
+        };
+        if runner.program() == "make"
+            && let Some(target) = runner.arguments().find(is_up_to_date)
+        {
+            return Some(format!("`{target}` exists and is not .PHONY in {file}, so nothing ran"));
+        }
+        let recipes = makefile.commands(runner.arguments());
+        let mut scripts: Vec<_> =
+            recipes.iter().map(|(target, line)| (target, self.parse(line))).collect();
+        // Beside a known runner, the other commands prepare or clean up, and may fail.
+        let has_runner = scripts.iter().any(|(_, script)| !script.runners.is_empty());
+        scripts.retain(|(target, script)| match has_runner {
+            true => !script.runners.is_empty(),
+            false => target.contains("test") || **target == "check",
+        });
+        let source = format!("a recipe in {file}");
+        scripts.iter().find_map(|(_, script)| self.check_script(script, &source))
+    }
+
+    fn parse(&self, line: &str) -> TestCommand {
+        TestCommand::of_script(line, &Variables::new(), self.config)
+    }
+
+    fn check_script(&self, script: &TestCommand, source: &str) -> Option<String> {
+        let depth = Some(self.depth + 1).filter(|&depth| depth <= MAX_NESTED_SCRIPTS)?;
+        Self { dir: self.dir.join(&script.dir), depth, ..self.clone() }
+            .check_command(script, source)
     }
 }
 
@@ -129,47 +174,20 @@ fn ignoring_setting(program: &str) -> Option<(&'static str, &'static Regex)> {
     })
 }
 
-/// The commands of these targets and of their prerequisites, in a Makefile or a justfile.
-fn recipe_lines<'a>(text: &str, targets: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let text = text.replace("\r\n", "\n").replace("\\\n", " ");
-    let mut wanted: Vec<String> = targets.map(String::from).collect();
-    let mut commands = Vec::new();
-    let mut next = 0;
-    while let Some(target) = wanted.get(next).cloned() {
-        let mut is_in_rule = false;
-        for line in text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
-            if line.starts_with(['\t', ' ']) {
-                commands.extend(is_in_rule.then(|| line.to_owned()));
-                continue;
-            }
-            let (names, rest) = line.split_once(':').unwrap_or_default();
-            is_in_rule = names.split_whitespace().any(|name| name == target);
-            let (prerequisites, command) = rest.split_once(';').unwrap_or((rest, ""));
-            if is_in_rule {
-                commands.push(command.to_owned());
-                // A prerequisite such as `clean` or `lint` may ignore its failures.
-                for name in prerequisites.split_whitespace().filter(|name| name.contains("test")) {
-                    if !wanted.iter().any(|known| known == name) {
-                        wanted.push(name.into());
-                    }
-                }
-            }
-        }
-        next += 1;
-    }
-    commands
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn is_ignored(line: &str, file: &str, text: &str) -> bool {
         let config = Triggers::default();
-        let test = TestCommand::of_script(line, &Variables::new(), &config);
+        let words = Vec::from_iter(line.split(' ').map(String::from));
+        let test = TestCommand::of_words(&words, &Variables::new(), &config);
         let verdicts = [text.to_owned(), text.replace('\n', "\r\n")].map(|text| {
-            let read = |name: &str| if name == file { text.clone() } else { String::new() };
-            Project { read: &read, config: &config }.why_failures_are_ignored(&test).is_some()
+            let read = |path: &Path| {
+                let is_dir = path == Path::new("tests");
+                (path == Path::new(file)).then(|| text.clone()).or(is_dir.then(String::new))
+            };
+            Project::new(Path::new(""), &read, &config).why_failures_are_ignored(&test).is_some()
         });
         assert_eq!(verdicts[0], verdicts[1], "{text}");
         verdicts[0]
@@ -187,6 +205,8 @@ mod tests {
             "test: ; -pytest\n",
             "test: unit-tests\nunit-tests: test\n\t-$(PYTHON) -m pytest\n",
             "test:\n\t$(MAKE) -i check\n",
+            "test: unit\nunit:\n\t-pytest\n",
+            ".ONESHELL:\ntest:\n\tpytest\n\techo done\n",
         ] {
             assert!(is_ignored("make test", "Makefile", text), "{text}");
         }
@@ -195,9 +215,14 @@ mod tests {
             ".IGNORE: clean\ntest: clean\n\t-rm -f junit.xml\n\tpytest\n",
             "MAKEFLAGS += --no-builtin-rules\ntest:\n\t./t || { mv a b; exit 1; }\n",
             "test:\n\t-docker compose down\n\t$(MAKE) test\n",
+            "test: lint\n\t-coverage erase\n\tpytest\nlint:\n\t-ruff check\n",
+            ".SHELLFLAGS := -eu -o pipefail -c\ntest:\n\tpytest | tee log\n",
         ] {
             assert!(!is_ignored("make test", "Makefile", text), "{text}");
         }
+        assert!(is_ignored("make -C s test", "s/Makefile", "test:\n\t-pytest\n"));
+        assert!(is_ignored("make tests", "Makefile", "tests:\n\tpytest\n"));
+        assert!(!is_ignored("make tests", "Makefile", ".PHONY: a tests\ntests:\n\tpytest\n"));
     }
 
     #[test]
@@ -206,6 +231,8 @@ mod tests {
         assert!(is_ignored("npm test", "package.json", &script("jest || true")));
         assert!(!is_ignored("npm test", "package.json", &script("tsc && jest")));
         assert!(is_ignored("npm test --if-present", "package.json", "{}"));
+        let calling = r#"{"scripts": {"test": "npm run unit", "unit": "pytest || true"}}"#;
+        assert!(is_ignored("npm test", "package.json", calling));
         let jest = r#"{"scripts": {"test": "jest"}, "jest": {"testFailureExitCode": 0}}"#;
         assert!(is_ignored("yarn test", "package.json", jest));
         for (line, file, text) in [

@@ -20,6 +20,10 @@ fn a_run_in_a_directory_is_whole_only_if_the_repo_has_nothing_else_to_test() {
     assert_eq!(is_partial(&t, "cd app && pytest"), false);
     t.sh("mkdir web; touch web/package.json");
     assert_eq!(is_partial(&t, "cd app && pytest"), true);
+    t.sh("mkdir tests; touch tests/test_a.py");
+    assert_eq!(is_partial(&t, "pytest tests/"), false);
+    t.sh("touch app/test_b.py");
+    assert_eq!(is_partial(&t, "pytest tests/"), true);
     assert_eq!(t.json("-C app run -- true")["test"]["partial"], true);
 }
 

@@ -91,29 +91,48 @@ fn proven_runners(
 /// followed, such as one with a loop, is taken to do its job.
 pub fn hides_failures(commands: &[Command], settings: &Settings<'_>) -> bool {
     let all = flatten(commands);
+    let is_runner = |command: &Command| Runner::of(&command.words, settings).is_some();
     let passes_status_on = all.iter().any(|command| match command.unwrapped() {
         [exit, status @ ..] if exit == "exit" => status != ["0"],
-        _ => false,
+        words => words == ["false"] && command.then != Operator::Or,
     });
     let has_control_flow =
         all.iter().any(|command| command.words.first().is_some_and(|word| is_keyword(word)));
-    if passes_status_on || has_control_flow {
-        return false;
-    }
-    if all.iter().any(|command| Runner::of(&command.words, settings).is_some()) {
-        return proven_runners(commands, settings, &mut None).is_none();
-    }
-    match commands {
-        [only] => hides_failures_in_subshell(only, settings),
-        [.., tests, last] => {
-            let does_work = !is_inert(tests.unwrapped()) && !is_cleanup(tests.unwrapped());
-            let always_succeeds = is_inert(last.unwrapped()) && last.subshell.is_empty();
-            does_work && tests.then == Operator::Or && always_succeeds
+    if passes_status_on {
+        false
+    } else if has_control_flow {
+        let is_excused = |pair: &[Command]| pair[0].then == Operator::Or && succeeds(&pair[1]);
+        commands.windows(2).any(|pair| is_runner(&pair[0]) && is_excused(pair))
+    } else if all.iter().any(|command| is_runner(command)) {
+        proven_runners(commands, settings, &mut None).is_none()
+    } else {
+        match commands {
+            [only] => !only.subshell.is_empty() && hides_failures(&only.subshell, settings),
+            _ => ends_by_succeeding(commands, Operator::Or),
         }
-        [] => false,
     }
 }
 
-fn hides_failures_in_subshell(command: &Command, settings: &Settings<'_>) -> bool {
-    !command.subshell.is_empty() && hides_failures(&command.subshell, settings)
+/// Whether the script ends like `COMMAND; echo done` or `COMMAND | tee log`, and so has the status
+/// of a command that is no test.
+pub fn ends_with_other_status(commands: &[Command]) -> bool {
+    let sets_options = commands.iter().any(|command| program(command.unwrapped()) == "set");
+    let pipes_into_tee = matches!(commands, [.., tests, last]
+        if tests.then == Operator::Pipe && program(last.unwrapped()) == "tee");
+    !sets_options && (pipes_into_tee || ends_by_succeeding(commands, Operator::Sequence))
+}
+
+/// Whether a command that may be a test is followed by `operator`, and then one that cannot fail.
+fn ends_by_succeeding(commands: &[Command], operator: Operator) -> bool {
+    let [.., tests, last] = commands else { return false };
+    let does_work = !is_inert(tests.unwrapped()) && !is_cleanup(tests.unwrapped());
+    does_work && tests.then == operator && succeeds(last)
+}
+
+fn succeeds(command: &Command) -> bool {
+    match command.unwrapped() {
+        [exit, status @ ..] if exit == "exit" => status == ["0"],
+        [] => false,
+        words => is_inert(words),
+    }
 }

@@ -102,27 +102,35 @@ impl Intent {
 }
 
 impl TestCommand {
-    /// Reads a line that is known to run tests: a `test` script, or a recipe of a Makefile.
+    /// Reads a project's own line for running tests: a `test` script, or a recipe of a Makefile.
     pub fn of_script(line: &str, env: &Variables, config: &Triggers) -> Self {
         let commands = parse_nested(line);
-        let all = flatten(&commands);
-        let settings = Settings::new(&all, env, config);
-        Self {
-            runners: all.iter().filter_map(|it| Runner::of(&it.words, &settings)).collect(),
-            dir: first_dir(&all).unwrap_or_default(),
-            alone: true,
-            hides_failures: exit_status::hides_failures(&commands, &settings),
-        }
+        let mut test = Self::of_commands(&commands, env, config);
+        test.hides_failures |=
+            test.runners.is_empty() && exit_status::ends_with_other_status(&commands);
+        test
     }
 
-    /// The same for the command of `ckptctl run`. One that only lists the tests covers none.
+    /// Reads the command of `ckptctl run`. One that only lists the tests covers none.
     pub fn of_words(words: &[String], env: &Variables, config: &Triggers) -> Self {
-        let line = crate::text::shell_line(words);
-        let mut test = Self::of_script(&line, env, config);
-        if flatten(&parse_nested(&line)).iter().any(|command| is_dry_run(command.unwrapped())) {
+        let commands = parse_nested(&crate::text::shell_line(words));
+        let mut test = Self::of_commands(&commands, env, config);
+        if flatten(&commands).iter().any(|command| is_dry_run(command.unwrapped())) {
             test.runners.push(Runner { words: words.to_vec(), coverage: Coverage::Partial });
         }
         test
+    }
+
+    fn of_commands(commands: &[Command], env: &Variables, config: &Triggers) -> Self {
+        let all = flatten(commands);
+        let settings = Settings::new(&all, env, config);
+        let leading = all.iter().copied().take_while(|command| is_inert(command.unwrapped()));
+        Self {
+            runners: all.iter().filter_map(|it| Runner::of(&it.words, &settings)).collect(),
+            dir: first_dir(&leading.collect::<Vec<_>>()).unwrap_or_default(),
+            alone: true,
+            hides_failures: exit_status::hides_failures(commands, &settings),
+        }
     }
 }
 

@@ -66,11 +66,11 @@ pub const DEPLOYS: &[&str] = &[
 /// Commands that match a pattern above, but run no test and change nothing.
 pub const DRY_RUNS: &[&str] = &[
     "pytest|py.test|cargo|go|jest|vitest|npm|git -h|-V",
-    "* --help|--version|--dry-run|--check|--list|--no-run|--watch|--watchAll",
+    "* --help|--version|--dry-run|--check|--list|--no-run|--collect-only|--watch|--watchAll",
     "git clean -n*|-[a-z]n*|-[a-z][a-z]n*",
     "git|make -n",
     "git stash list|show",
-    "pytest|py.test --co|--collect-only|--fixtures|--setup-plan|--setup-only|--markers|--cache-show*",
+    "pytest|py.test --co|--fixtures|--setup-plan|--setup-only|--markers|--cache-show*",
     "jest|npm|pnpm|yarn --listTests",
     "vitest list|watch|init",
     "ctest -N|--show-only*",

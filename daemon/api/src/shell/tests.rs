@@ -141,6 +141,9 @@ fn a_script_hides_failures_only_where_that_is_plain() {
         "pytest; rm -f tmp",
         "node t.js || echo failed",
         "sh -c './t || :'",
+        "node t.js; echo done",
+        "$PYTEST | tee log",
+        "for d in a b; do pytest $d || true; done",
     ] {
         assert!(hides(line), "{line}");
     }
@@ -151,7 +154,8 @@ fn a_script_hides_failures_only_where_that_is_plain() {
         "./t || { mv a b; exit 1; }",
         "pytest; status=$?; rm tmp; exit $status",
         "for d in a b; do go test $d || exit 1; done",
-        "cat; echo done",
+        "pytest || (echo FAILED; false)",
+        "set -e; ./t; echo done",
     ] {
         assert!(!hides(line), "{line}");
     }
