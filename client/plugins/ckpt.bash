@@ -77,7 +77,9 @@ __ckpt_trace() {
 }
 
 __ckpt_after() {
-  local status=$? statuses="${PIPESTATUS[*]}"
+  local status=$? statuses="${PIPESTATUS[*]}" -
+  # bash 4 takes ${!-} for an unset variable.
+  set +u
   if ((__ckpt_state)); then
     __ckpt_status=$status
     # Before bash 5.1 the prompt has one command line, in which only the first command sees the status.
