@@ -54,6 +54,8 @@ pub(super) fn is_tracked(root: &Path, path: &Path) -> bool {
     let (root, path) = (ckpt_api::real_path(root), ckpt_api::real_path(path));
     let Ok(inside) = path.strip_prefix(&root) else { return false };
     let mut git = Command::new("git");
-    git.args(["--literal-pathspecs", "ls-files", "--"]).arg(Path::new(".").join(inside));
+    // Reading the index would run the program that the repo's own configuration names as fsmonitor.
+    git.args(["-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files", "--"]);
+    git.arg(Path::new(".").join(inside));
     git.current_dir(&root).stdin(Stdio::null()).output().is_ok_and(|it| !it.stdout.is_empty())
 }
