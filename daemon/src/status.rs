@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use ckpt_api::config::REPO_FILE;
 use ckpt_api::{
-    ConfigReply, DaemonInfo, Place, Problem, ProgressReply, RepoState, RepoStatus, StatusReply,
-    WhyReply, text, without_dots,
+    ConfigReply, DaemonInfo, Kind, Place, Problem, ProgressReply, RepoState, RepoStatus,
+    StatusReply, WhyReply, text, without_dots,
 };
 use ckpt_core::model::{Context, RelPath};
 use ckpt_core::store::Filter;
@@ -97,12 +97,7 @@ fn is_removed_worktree(daemon: &Daemon, repo: &Repo) -> bool {
 fn repo_status(daemon: &Daemon, repo: &Repo, is_here: bool) -> Result<RepoStatus> {
     let row = repo.row();
     let health = repo.health();
-    let state = match row.missing_since {
-        _ if row.replaced => RepoState::Replaced,
-        _ if !row.watched => RepoState::Unwatched,
-        Some(_) => RepoState::Missing,
-        None => RepoState::Watched,
-    };
+    let state = repo.state();
     let mut problems = Vec::new();
     if health.restore_interrupted && has_unfinished_bisect(&daemon.store, repo) {
         let message = "a bisect was interrupted, so the work tree has files of an older state";
@@ -132,7 +127,12 @@ fn repo_status(daemon: &Daemon, repo: &Repo, is_here: bool) -> Result<RepoStatus
         advice.extend(commits.advice);
     }
     let latest = daemon.store.newest(Filter::repo(&repo.id))?;
+    let newest_of =
+        |kind| daemon.store.newest(Filter { kind: Some(kind), ..Filter::repo(&repo.id) });
+    let passes = [newest_of(Kind::TestsPassing)?, newest_of(Kind::Verified)?];
+    let last_pass = passes.into_iter().flatten().max_by_key(|record| record.order);
     Ok(RepoStatus {
+        last_pass: last_pass.map(|record| record.to_wire(repo.to_wire())),
         repo: repo.to_wire(),
         state,
         watcher: health.watcher.as_ref().map(|report| report.mode),

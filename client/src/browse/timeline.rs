@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
+use ckpt_api::steps::{absorb, continues, join_steps};
 use ckpt_api::{Checkpoint, SearchMatch};
-
-use crate::ui::steps::{absorb, continues, join_steps};
 
 #[derive(Default)]
 pub struct Timeline {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 
-use crate::{FileChange, Kind, Note, Place, TestResult, Todo, WirePath};
+use crate::{FileChange, Kind, Note, Place, RepoState, TestResult, Todo, WirePath};
 
 wire! {
     pub struct Checkpoint {
@@ -199,7 +199,8 @@ wire! {
         pub git: Head,
     }
 
-    /// One server-sent event. Its `event:` line repeats `type`.
+    /// One server-sent event. Its `event:` line repeats `type`. In JSON it also has its `id` and,
+    /// unless it is a `lagged` for all repos, its `repo`.
     #[serde(tag = "type", rename_all = "kebab-case")]
     pub enum StreamEvent {
         Checkpoint { checkpoint: Box<Checkpoint> },
@@ -210,6 +211,14 @@ wire! {
         /// The reader fell behind and missed events, or a purge rewrote history. The reader should
         /// list the checkpoints again.
         Lagged,
+        /// A session began or ended, or its journal or state changed.
+        Session { session: String },
+        /// A note was written, changed or made current. It is named by its checkpoint.
+        Note { note: String },
+        /// A test run was recorded or corrected.
+        TestRun { passed: bool },
+        /// A repo began or ceased to be watched, or was moved or lost.
+        Repo { state: RepoState },
         #[serde(other)]
         Other,
     }

@@ -124,6 +124,8 @@ pub const WORK_NOTE: Endpoint<WorkNoteRequest, WorkNoteReply> = post("/v1/work/n
 /// List checkpoints, newest first.
 pub const LIST: Endpoint<InRepo<Filtered<ListQuery, ListFilter>>, ListReply> =
     get("/v1/checkpoints");
+/// List the newest checkpoints, grouped by session and prompt.
+pub const TIMELINE: Endpoint<InRepo<TimelineQuery>, TimelineReply> = get("/v1/timeline");
 /// Show one checkpoint.
 pub const SHOW: Endpoint<InRepo<RefQuery>, ShowReply> = get("/v1/checkpoint");
 /// Read one file of a checkpoint.

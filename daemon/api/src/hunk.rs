@@ -3,7 +3,7 @@
 use crate::FileChange;
 
 wire! {
-    /// With either field, only files are changed, and git's state is left alone.
+    /// With any field, only files are changed, and git's state is left alone.
     #[derive(Default)]
     #[serde(default)]
     pub struct HunkChoice {
@@ -11,6 +11,35 @@ wire! {
         pub list_hunks: bool,
         /// Apply only the hunks with these ids. If one no longer applies, nothing is changed.
         pub hunks: Option<Vec<String>>,
+        /// Describe the plan for review in an editor. It needs `dry_run`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub review: Option<ReviewOptions>,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    pub struct ReviewOptions {
+        /// The ids of the hunks that the user has chosen to keep as they are. They are left out.
+        pub kept: Vec<String>,
+    }
+
+    /// A file that a plan would change.
+    pub struct ReviewFile {
+        /// What the plan does to it.
+        #[serde(flatten)]
+        pub change: FileChange,
+        /// Its text once its hunks are applied. Null if that is not text, is not to be shown, or
+        /// would take the reply over 32 MiB.
+        pub text: Option<String>,
+        pub hunks: Vec<ReviewHunk>,
+    }
+
+    pub struct ReviewHunk {
+        pub id: String,
+        /// The lines that it replaces in the file as it is now: the number of lines before them,
+        /// and how many there are. Both are 0 for a change to the whole file.
+        pub lines_before: u64,
+        pub lines: u64,
     }
 
     /// A part of a plan that can be chosen by itself. A file that is created or deleted, or is not
@@ -30,14 +59,14 @@ wire! {
 
 impl HunkChoice {
     pub fn list() -> Self {
-        Self { list_hunks: true, hunks: None }
+        Self { list_hunks: true, ..Self::default() }
     }
 
     pub fn only(ids: Vec<String>) -> Self {
-        Self { list_hunks: false, hunks: Some(ids) }
+        Self { hunks: Some(ids), ..Self::default() }
     }
 
     pub fn is_used(&self) -> bool {
-        self.list_hunks || self.hunks.is_some()
+        self.list_hunks || self.hunks.is_some() || self.review.is_some()
     }
 }

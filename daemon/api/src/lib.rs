@@ -64,10 +64,13 @@ mod session;
 #[doc(hidden)]
 pub mod shell;
 mod status;
+#[doc(hidden)]
+pub mod steps;
 mod sudo;
 mod terminal;
 mod test_run;
 pub mod text;
+mod timeline;
 mod turn;
 
 pub use check::*;
@@ -92,6 +95,7 @@ pub use status::*;
 pub use sudo::*;
 pub use terminal::*;
 pub use test_run::*;
+pub use timeline::*;
 pub use turn::*;
 
 /// The version of both `ckptd` and `ckptctl`.

@@ -2,7 +2,7 @@
 
 use crate::{
     Checkpoint, Code, Error, FileChange, Head, Hunk, NestedRepo, Place, Result, RevertFacts,
-    Skipped, WirePath,
+    ReviewFile, Skipped, WirePath,
 };
 
 wire! {
@@ -94,6 +94,9 @@ wire! {
         /// Filled in only if the request has `list_hunks`.
         #[serde(default)]
         pub hunks: Vec<Hunk>,
+        /// Filled in only if the request has `review`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub review: Vec<ReviewFile>,
         pub warnings: Vec<String>,
     }
 

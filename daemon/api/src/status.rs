@@ -40,6 +40,9 @@ wire! {
         /// How many files were read since the daemon started.
         pub files_read: u64,
         pub last_test: Option<TestRun>,
+        /// The newest `tests-passing` or `verified` checkpoint.
+        #[serde(default)]
+        pub last_pass: Option<Checkpoint>,
         /// How many hooks timed out before their capture ended, since the daemon started.
         pub missed_hooks: u64,
         pub problems: Vec<Problem>,

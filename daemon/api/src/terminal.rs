@@ -21,6 +21,9 @@ wire! {
         /// The shell does not know the line, and `command` is the one before it. bash does not
         /// tell a repeated line from one that it keeps out of its history.
         pub is_guess: bool,
+        /// An editor has seen the command begin in its terminal. Only tests are recorded then, and
+        /// only if the shell does not report its commands itself.
+        pub from_editor: bool,
         /// The shell's variables that give options to test runners, such as `MAKEFLAGS`.
         pub env: BTreeMap<String, String>,
         /// When the line was entered, in milliseconds since 1970.

@@ -9,3 +9,4 @@ pub mod log;
 pub mod read;
 pub mod search;
 pub mod selection;
+pub mod timeline;

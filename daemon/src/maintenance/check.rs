@@ -80,7 +80,9 @@ fn drop_from_history(daemon: &Arc<Daemon>, lost: &Lost) -> Result<()> {
         return Err(Error::new(Code::Bisect, message, "Wait for it to end."));
     }
     let _locked = repo.lock(daemon)?;
-    Ok(drop_lost(&daemon.store, &history, lost)?)
+    drop_lost(&daemon.store, &history, lost)?;
+    daemon.publish(&repo, ckpt_api::StreamEvent::Lagged);
+    Ok(())
 }
 
 fn to_wire(daemon: &Daemon, lost: &Lost) -> Result<Damage> {

@@ -20,7 +20,8 @@ pub fn delete_checkpoints(
         delete(&services.store, history, ids)?;
         Maintenance::of(services).has_garbage.store(true, Relaxed);
         let checkpoints = ids.iter().map(|id| id.0.clone()).collect();
-        services.publish(|| StreamEvent::Deleted { checkpoints });
+        let repo = services.registry.by_id(&history.repo().0)?;
+        services.publish(&repo, StreamEvent::Deleted { checkpoints });
     }
     Ok(())
 }

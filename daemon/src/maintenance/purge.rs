@@ -23,7 +23,7 @@ const COPY_TIMEOUT: Duration = Duration::from_secs(60);
 pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> {
     let reply = rewrite_history(daemon, &request)?;
     if reply.applied {
-        daemon.publish(|| StreamEvent::Lagged);
+        daemon.publish(&*daemon.repo(&request.place)?, StreamEvent::Lagged);
         // Another repo's stat cache may be of an older tree, which had a copy.
         for repo in daemon.registry.all() {
             repo.save_stat_cache(&daemon.store)?;

@@ -23,7 +23,7 @@ pub fn pin(daemon: &Arc<Daemon>, request: PinRequest) -> Result<Checkpoint> {
     daemon.store.set_pinned(&history_lock, &record.id, request.pinned)?;
     record.pinned = request.pinned;
     let checkpoint = record.to_wire(owner.to_wire());
-    daemon.publish(|| StreamEvent::Updated { checkpoint: Box::new(checkpoint.clone()) });
+    daemon.publish(&owner, StreamEvent::Updated { checkpoint: Box::new(checkpoint.clone()) });
     Ok(checkpoint)
 }
 
@@ -93,6 +93,7 @@ pub fn unwatch(daemon: &Arc<Daemon>, request: UnwatchRequest) -> Result<UnwatchR
             // One may have begun before the locks were taken.
             require_no_bisect(daemon, &repo)?;
             daemon.store.forget_history(&history_lock)?;
+            daemon.publish(&repo, StreamEvent::Lagged);
             Maintenance::of(daemon).request_sweep();
         }
     }

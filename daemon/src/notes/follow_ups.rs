@@ -6,6 +6,7 @@ use ckpt_api::{FollowUp, real_path};
 use ckpt_core::model::NoteRow;
 
 use super::save::file_key;
+use super::stored;
 use super::{filed, files};
 use crate::error::Result;
 use crate::repos::LockedRepo;
@@ -20,7 +21,7 @@ pub fn add_tickets(
     if added.is_empty() {
         return Ok(None);
     }
-    repo.store.amend_note(row, None)?;
+    stored::amend_note(repo, row, None)?;
     let failure = add_to_file(repo, row, &added).err();
     Ok(failure
         .map(|error| error.context("the note lists the tickets, but its file does not").message))
@@ -45,6 +46,6 @@ fn add_to_file(repo: &LockedRepo<'_>, row: &NoteRow, items: &[String]) -> Result
         [old, filed::add_to_text("", items).into()].concat()
     };
     // Stored first, so that the changed file is never imported as a new note.
-    repo.store.amend_note(row, Some(file_key(repo, file, &content)))?;
+    stored::amend_note(repo, row, Some(file_key(repo, file, &content)))?;
     files::replace(file, &content)
 }

@@ -14,6 +14,7 @@ use super::facts::{add_facts, find_session};
 use super::files::{NoteDirs, NoteFile, is_state_file};
 use super::read::read;
 use super::save::{file_key, save_written};
+use super::stored;
 use crate::error::Result;
 use crate::repos::{Daemon, LockedRepo, Repo};
 use crate::sessions;
@@ -82,7 +83,7 @@ fn import_file(repo: &mut LockedRepo<'_>, file: &Path) -> Result<()> {
     let current = note_to_keep_current(repo, file)?;
     save_written(repo, note, author, Origin::Import, file.into(), &bytes)?;
     if let Some(current) = current {
-        repo.store.put_note(&current, None)?;
+        stored::put_note(repo, &current, None)?;
     }
     Ok(())
 }

@@ -37,6 +37,7 @@ mod render;
 pub mod requests;
 mod resume;
 mod save;
+pub mod stored;
 #[cfg(test)]
 mod tests;
 mod threads;

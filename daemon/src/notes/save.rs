@@ -10,6 +10,7 @@ use ckpt_core::working_copy::Depth;
 use super::content::slug;
 use super::facts::{add_facts, derive_note, find_session};
 use super::filed;
+use super::stored;
 use super::threads::MAX_CANDIDATES;
 use crate::error::Result;
 use crate::repos::LockedRepo;
@@ -29,7 +30,7 @@ pub fn save_written(
     let record = repo.checkpoint(label, Depth::Changes)?.record;
     let key = file_key(repo, &file, content);
     let row = NoteRow { record, note, derived: false, restored: false, file: Some(file) };
-    repo.store.put_note(&row, Some(key))?;
+    stored::put_note(repo, &row, Some(key))?;
     Ok(row)
 }
 
@@ -84,11 +85,11 @@ pub fn derive_again(repo: &LockedRepo<'_>, session: &SessionRow) -> Result<()> {
     let Note { time, session_length, done, .. } = row.note;
     row.note = add_facts(repo, Note { time, session_length, done, ..derived }, Some(session));
     filed::add(&mut row.note, tickets);
-    Ok(repo.store.amend_note(&row, None)?)
+    stored::amend_note(repo, &row, None)
 }
 
 fn put_derived(repo: &LockedRepo<'_>, record: Record, note: Note) -> Result<NoteRow> {
     let row = NoteRow { note, record, derived: true, restored: false, file: None };
-    repo.store.put_note(&row, None)?;
+    stored::put_note(repo, &row, None)?;
     Ok(row)
 }

@@ -282,13 +282,18 @@ impl<'a> LockedRepo<'a> {
         self.features.before_commit(self, label)
     }
 
+    /// Sends an event about this repo to the readers of the stream.
+    pub fn publish(&self, event: StreamEvent) {
+        self.services.publish(self.repo, event);
+    }
+
     /// Tells the log and the event stream of a new checkpoint.
     pub(super) fn announce(&self, record: &Record) {
         let name = text::escape(&record.name);
         let root = text::escape(self.root.as_os_str().as_encoded_bytes());
         let changed = text::count(record.details.step.files_changed, "file");
         tracing::info!("checkpoint {} {name} in {root}: {changed} changed", record.short_id());
-        self.services.publish(|| StreamEvent::Checkpoint {
+        self.publish(StreamEvent::Checkpoint {
             checkpoint: Box::new(record.to_wire(self.repo.to_wire())),
         });
     }

@@ -6,6 +6,7 @@
 
 mod captured_state;
 mod daemon;
+pub mod events;
 pub mod identity;
 mod lock;
 mod locked;

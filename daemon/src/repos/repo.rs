@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
-use ckpt_api::RepoRef;
+use ckpt_api::{RepoRef, RepoState};
 use ckpt_core::fs::DirHandle;
 use ckpt_core::history::History;
 use ckpt_core::model::{CheckpointId, GitRepoKey, RelPath, RepoId, RepoRow, sqlite};
@@ -113,6 +113,16 @@ impl Repo {
     pub fn is_watched(&self) -> bool {
         let row = self.row.lock();
         row.watched && !row.replaced
+    }
+
+    pub fn state(&self) -> RepoState {
+        let row = self.row.lock();
+        match row.missing_since {
+            _ if row.replaced => RepoState::Replaced,
+            _ if !row.watched => RepoState::Unwatched,
+            Some(_) => RepoState::Missing,
+            None => RepoState::Watched,
+        }
     }
 
     pub fn health(&self) -> Health {

@@ -13,16 +13,13 @@ use ckpt_core::clock;
 use ckpt_core::commits::copy::CopyQueue;
 use ckpt_core::store::Store;
 use parking_lot::Mutex;
-use tokio::sync::broadcast;
 
+use super::events::EventLog;
 use super::registry::Registry;
 use super::repo::Repo;
 use crate::error::Result;
 use crate::settings::{ConfigFile, Loaded, Location};
 use crate::stop::StopSignal;
-
-/// How far a reader of the event stream may fall behind before it misses events.
-const STREAM_BACKLOG: usize = 256;
 
 pub struct Services {
     pub dirs: Dirs,
@@ -33,7 +30,7 @@ pub struct Services {
     pub copies: Arc<CopyQueue>,
     pub registry: Registry,
     pub stop: StopSignal,
-    pub events: broadcast::Sender<StreamEvent>,
+    pub events: EventLog,
     /// How many scans have begun, in all repos.
     pub scans: AtomicU64,
     /// How many threads wait for a lock of any repo.
@@ -57,7 +54,7 @@ impl Services {
             store,
             copies: Arc::default(),
             stop: StopSignal::default(),
-            events: broadcast::channel(STREAM_BACKLOG).0,
+            events: EventLog::default(),
             scans: AtomicU64::default(),
             waiting: AtomicUsize::default(),
             config: Mutex::default(),
@@ -117,10 +114,8 @@ impl Services {
         self.wait_for_new_commits(repo, left.min(MAX_WAIT));
     }
 
-    pub fn publish(&self, event: impl FnOnce() -> StreamEvent) {
-        if self.events.receiver_count() > 0 {
-            let _ = self.events.send(event());
-        }
+    pub fn publish(&self, repo: &Repo, event: StreamEvent) {
+        self.events.publish(Some(repo.to_wire()), event);
     }
 
     pub fn info(&self) -> DaemonInfo {

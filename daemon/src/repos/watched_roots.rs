@@ -1,32 +1,47 @@
-//! Keeps the file that tells shells which directories are watched.
+//! Tells shells and the readers of the stream which repos are watched.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
+use ckpt_api::{RepoState, StreamEvent};
+use ckpt_core::model::RepoId;
 use parking_lot::Mutex;
 
 use super::services::Services;
 
-/// What the file holds, once this daemon has written it.
 #[derive(Default)]
-struct Written(Mutex<Option<Vec<u8>>>);
+struct Announced {
+    /// What the shells' file holds, once this daemon has written it.
+    lines: Option<Vec<u8>>,
+    /// None until the daemon has started.
+    repos: Option<HashMap<RepoId, (PathBuf, RepoState)>>,
+}
 
 impl Services {
-    /// Rewrites the file if a repo has been watched, unwatched or moved since the last time.
+    /// Announces each repo that has been watched, unwatched, moved or lost since the last time.
     pub fn update_watched_roots(&self) {
-        let written = self.shared_state::<Written>();
-        let mut written = written.0.lock();
+        let announced = self.shared_state::<Mutex<Announced>>();
+        let mut announced = announced.lock();
+        let mut repos = HashMap::new();
         let mut lines = Vec::new();
-        for repo in self.registry.all().iter().filter(|repo| repo.is_watched()) {
-            let root = repo.root();
-            let root = root.as_os_str().as_bytes();
-            if !root.contains(&b'\n') {
-                lines.extend([root, b"\n"].concat());
+        for repo in self.registry.all() {
+            let (root, state) = (repo.root(), repo.state());
+            let path = root.as_os_str().as_bytes();
+            if repo.is_watched() && !path.contains(&b'\n') {
+                lines.extend([path, b"\n"].concat());
             }
+            let now = (root, state);
+            if announced.repos.as_ref().is_some_and(|before| before.get(&repo.id) != Some(&now)) {
+                self.publish(&repo, StreamEvent::Repo { state });
+            }
+            repos.insert(repo.id.clone(), now);
         }
+        announced.repos = Some(repos);
         // After a failure, such as a full disk, the next poll tries again.
-        if written.as_ref() != Some(&lines) && self.write_watched_roots(&lines).is_ok() {
-            *written = Some(lines);
+        if announced.lines.as_ref() != Some(&lines) && self.write_watched_roots(&lines).is_ok() {
+            announced.lines = Some(lines);
         }
     }
 

@@ -41,6 +41,7 @@ pub fn describe(repo: &Repo, plan: &RestorePlan, into: &Path) -> ckpt_api::Resto
         undoes: None,
         makes_worktree: false,
         hunks: plan.hunks.clone(),
+        review: plan.review.clone(),
         revert: (!conflicts.is_empty()).then(|| RevertFacts { conflicts, ..Default::default() }),
         head: git.filter(|git| git.from != git.to).map(|git| HeadMove {
             from: git.from.clone(),

@@ -92,9 +92,13 @@ fn check_options(request: &RestoreRequestV2) -> Result<()> {
 
 /// A request that only asks for the hunks must not apply all of them.
 pub(super) fn check_choice(choice: &HunkChoice, is_dry_run: bool) -> Result<()> {
-    if choice.list_hunks && !is_dry_run {
+    if (choice.list_hunks || choice.review.is_some()) && !is_dry_run {
         let hint = "Add `dry_run`, then send the ids of the hunks to apply in `hunks`.";
-        return Err(Error::new(Code::BadRequest, "`list_hunks` goes only with a dry run", hint));
+        return Err(Error::new(
+            Code::BadRequest,
+            "`list_hunks` or `review` goes only with a dry run",
+            hint,
+        ));
     }
     Ok(())
 }

@@ -206,13 +206,13 @@ fn attempt(
         }
     };
     if let Some(row) = &note {
-        guard.put_note(row, None)?;
+        crate::notes::stored::put_note(repo, row, None)?;
     }
     shown.warnings.extend(rebuild_git_directories(repo, guard, &plan)?);
     let applied = safety.is_some() || !plan.rebuilds.is_empty();
     if applied {
         tracing::info!("restored {} in {}", target.short_id(), path.display());
-        repo.services.publish(|| StreamEvent::Restored {
+        repo.publish(StreamEvent::Restored {
             repo: repo.repo.to_wire(),
             checkpoint: target.id.0.clone(),
         });

@@ -18,7 +18,7 @@ use super::{openapi, reply, request, stream};
 use crate::commits::recover;
 use crate::error::Error;
 use crate::gaps::requests as gaps;
-use crate::history::{blame, deleted, diff, export, list, log, read, search};
+use crate::history::{blame, deleted, diff, export, list, log, read, search, timeline};
 use crate::maintenance::{purge, purge_text, requests as history};
 use crate::notes::requests as notes;
 use crate::repos::{Daemon, save};
@@ -135,6 +135,8 @@ api! {
     post WORK_NOTE work_note() [body: WorkNoteRequest] -> WorkNoteReply = gaps::note;
     /// List checkpoints, newest first.
     get LIST list(place: Place, query: ListQuery, filter: ListFilter) -> ListReply = list::list;
+    /// List the newest checkpoints, grouped by session and prompt.
+    get TIMELINE timeline(place: Place, query: TimelineQuery) -> TimelineReply = timeline::timeline;
     /// Show one checkpoint.
     get SHOW show(place: Place, query: RefQuery) -> ShowReply = read::show;
     /// Read one file of a checkpoint.

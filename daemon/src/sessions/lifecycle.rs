@@ -11,7 +11,7 @@ use ckpt_core::model::{Origin, Record, SessionRow};
 use ckpt_core::store::Filter;
 use ckpt_core::working_copy::Depth;
 
-use super::state::{OpenSession, Sessions, last_edit, open_sessions, session_label};
+use super::state::{OpenSession, Sessions, last_edit, open_sessions, put_session, session_label};
 use crate::error::Result;
 use crate::repos::LockedRepo;
 
@@ -78,7 +78,7 @@ pub(super) fn end(repo: &mut LockedRepo<'_>, id: &str, origin: Origin) -> Result
 fn close(repo: &mut LockedRepo<'_>, id: &str) -> Result<()> {
     let Some(session) = repo.state::<Sessions>().open.remove(id) else { return Ok(()) };
     let row = SessionRow { ended_at: Some(clock::now()), pid: None, ..session.row };
-    Ok(repo.store.put_session(repo.id, &row, None)?)
+    put_session(repo, &row, None)
 }
 
 /// Ends the sessions whose process has exited.

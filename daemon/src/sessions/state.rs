@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use ckpt_api::shell::Intent;
-use ckpt_api::{Happening, HookEvent, JournalEntry, Kind, ToolCall, redact};
+use ckpt_api::{Happening, HookEvent, JournalEntry, Kind, StreamEvent, ToolCall, redact};
 use ckpt_core::history::Label;
 use ckpt_core::model::{Change, Origin, RelPath, SessionRow};
 use ckpt_core::working_copy::ObservedPaths;
@@ -164,7 +164,17 @@ pub(super) fn store_session_at(
 ) -> Result<()> {
     let Some(session) = open_session(repo, id) else { return Ok(()) };
     let entry = what.map(|what| JournalEntry { at: session.row.active_at, checkpoint, what });
-    Ok(repo.store.put_session(repo.id, &session.row, entry.as_ref())?)
+    put_session(repo, &session.row, entry.as_ref())
+}
+
+pub(super) fn put_session(
+    repo: &LockedRepo<'_>,
+    row: &SessionRow,
+    entry: Option<&JournalEntry>,
+) -> Result<()> {
+    repo.store.put_session(repo.id, row, entry)?;
+    repo.publish(StreamEvent::Session { session: row.id.clone() });
+    Ok(())
 }
 
 /// Changes a session, open or ended, and adds the entry that `change` returns to its journal.
@@ -176,7 +186,7 @@ pub(super) fn update_session(
     let in_memory = open_session(repo, id).map(|open| open.row.clone());
     let Some(mut row) = in_memory.or(repo.store.session(repo.id, id)?) else { return Ok(None) };
     let entry = change(&mut row);
-    repo.store.put_session(repo.id, &row, entry.as_ref())?;
+    put_session(repo, &row, entry.as_ref())?;
     if let Some(open) = open_session_mut(repo, id) {
         open.row = row.clone();
     }

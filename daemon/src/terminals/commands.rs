@@ -26,9 +26,14 @@ pub fn begin(
     request: &CommandStart,
     dir: PathBuf,
 ) -> Result<Option<Record>> {
-    let line = Line::new(request, &repo.settings.config.triggers);
+    let mut line = Line::new(request, &repo.settings.config.triggers);
+    if request.from_editor {
+        // The command is running already, so it is too late for a `pre-*` checkpoint.
+        line.intent = Intent { refactors: false, deploys: false, ..line.intent };
+    }
     let may_be_risky = line.intent.is_risky() || line.is_guess();
-    if !may_be_risky && line.intent.test.is_none() && is_capture_slow(repo) {
+    let is_ordinary = !may_be_risky && line.intent.test.is_none();
+    if is_ordinary && (request.from_editor || is_capture_slow(repo)) {
         return Ok(None);
     }
     let (before, record) = protect(repo, &line, request.deadline_ms)?;

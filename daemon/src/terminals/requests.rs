@@ -1,6 +1,6 @@
 //! The two requests of a shell: before a command, and after it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,13 +20,22 @@ use crate::wire::ToWire;
 #[derive(Default)]
 struct LastRepos(Mutex<HashMap<u32, Arc<Repo>>>);
 
+/// The shells that report their own commands.
+#[derive(Default)]
+struct ReportingShells(Mutex<HashSet<u32>>);
+
 pub fn start(daemon: &Arc<Daemon>, request: CommandStart) -> Result<CommandReply> {
+    let line = Line::new(&request, &daemon.settings().config.triggers);
+    if !request.from_editor {
+        let shells = daemon.shared_state::<ReportingShells>();
+        shells.0.lock().retain(|&pid| is_alive(pid));
+        shells.0.lock().insert(request.shell_pid);
+    }
     if let Some(previous) = request.previous.clone() {
         // Its repo may be gone, which must not leave the next command unprotected.
         let _ = end(daemon, previous);
     }
     let dir = real_path(&request.place.absolute_path()?);
-    let line = Line::new(&request, &daemon.settings().config.triggers);
     let work_dir = line.intent.main_dir().filter(|inner| !inner.as_os_str().is_empty());
     let own = match work_dir.map(|inner| watched_repo_at(daemon, &dir.join(inner))).transpose()? {
         Some(Some(repo)) => Some(repo),
@@ -36,7 +45,7 @@ pub fn start(daemon: &Arc<Daemon>, request: CommandStart) -> Result<CommandReply
         Some(repo) => begin_in(daemon, repo, &request, &line, dir.clone()),
         None => Ok(CommandReply::default()),
     };
-    if line.intent.refactors && !line.is_guess() {
+    if line.intent.refactors && !line.is_guess() && !request.from_editor {
         let mut named = repos_named(daemon, &line.intent, &dir);
         named.retain(|repo| own.as_ref().is_none_or(|own| own.id != repo.id));
         for repo in named {
@@ -68,10 +77,17 @@ fn begin_in(
     line: &Line,
     dir: PathBuf,
 ) -> Result<CommandReply> {
+    let mut locked = repo.lock(daemon)?;
+    // Under the lock, so that the shell's own request cannot come between this and the capture.
+    let shells = daemon.shared_state::<ReportingShells>();
+    if request.from_editor && shells.0.lock().contains(&request.shell_pid) {
+        return Ok(CommandReply::default());
+    }
     let last_repos = daemon.shared_state::<LastRepos>();
     last_repos.0.lock().retain(|&pid, _| is_alive(pid));
     last_repos.0.lock().insert(request.shell_pid, repo.clone());
-    let record = commands::begin(&mut repo.lock(daemon)?, request, dir)?;
+    let record = commands::begin(&mut locked, request, dir)?;
+    drop(locked);
     if line.intent.is_risky() || line.is_guess() {
         daemon.wait_for_new_commits_until(repo, request.deadline_ms);
     }

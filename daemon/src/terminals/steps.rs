@@ -60,7 +60,7 @@ fn name_in_earlier_checkpoints(
     let during = newest_first.into_iter().take_while(|record| record.order > command.began_after);
     for mut record in during.filter(has_no_known_cause) {
         repo.store.set_command(&mut record, text)?;
-        repo.services.publish(|| StreamEvent::Updated {
+        repo.publish(StreamEvent::Updated {
             checkpoint: Box::new(record.to_wire(repo.repo.to_wire())),
         });
     }

@@ -59,7 +59,7 @@ pub fn record_run(
         (None, None) => None,
     };
     if let Some(record) = &checkpoint {
-        repo.services.publish(|| StreamEvent::Updated {
+        repo.publish(StreamEvent::Updated {
             checkpoint: Box::new(record.to_wire(repo.repo.to_wire())),
         });
     }
@@ -71,6 +71,7 @@ pub fn record_run(
         result,
     };
     let number = store.put_test_run(repo.id, number, &run)?;
+    repo.publish(StreamEvent::TestRun { passed: run.result.passed });
     Ok(RecordedRun { result: run.result, checkpoint, number, added })
 }
 

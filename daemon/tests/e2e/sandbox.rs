@@ -43,7 +43,19 @@ fn check_is_up_to_date(client: &Path) -> Result<(), String> {
         .args(["client/src", "client/lib/src", "client/plugins", "client/skills", "daemon/api/src"])
         .args(["systemd", "launchd", "-type", "f"])
         // These are not compiled into the client, so a rebuild would not make it newer than them.
-        .args(["!", "-name", "tests.rs", "!", "-name", ".*", "!", "-name", "*~", "-newer"])
+        .args(["!", "-name", "tests.rs", "!", "-name", ".*", "!", "-name", "*~"])
+        .args([
+            "!",
+            "-name",
+            "*.d.ts",
+            "!",
+            "-name",
+            "tsconfig.json",
+            "!",
+            "-name",
+            "biome.json",
+            "-newer",
+        ])
         .arg(client)
         .output()
         .unwrap();

@@ -94,3 +94,26 @@ fn shells_are_told_which_directories_are_watched() {
     t.start_command(std::process::id(), 1, "git clean -fd");
     assert_eq!(t.repo_status()["state"], "unwatched");
 }
+
+#[test]
+fn a_test_run_that_an_editor_and_its_shell_both_report_counts_once() {
+    for editor_is_first in [true, false] {
+        let t = Sandbox::watched();
+        let shell = std::process::id();
+        let from_editor = |command: &str| {
+            let request =
+                json!({"shell_pid": shell, "number": 99, "command": command, "from_editor": true});
+            t.post("commands/start", request).unwrap();
+        };
+        from_editor("git clean -fd");
+        if editor_is_first {
+            from_editor("pytest");
+        }
+        t.start_command(shell, 1, "pytest");
+        from_editor("pytest");
+        t.end_command(shell, 99, 0);
+        t.end_command(shell, 1, 0);
+        assert_eq!(t.sql("SELECT run FROM test_runs").len(), 1);
+        assert_eq!(t.kinds(), ["tests-passing", "auto"]);
+    }
+}

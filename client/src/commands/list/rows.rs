@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use anstyle::Style;
+use ckpt_api::steps::join_steps;
 use ckpt_api::text::{escape, short_commit};
 use ckpt_api::{ChangeStatus, Checkpoint, Kind, ListReply, Session};
 use unicode_width::UnicodeWidthStr;
 
 use super::summary;
 use crate::ui::checkpoint::name_or_kind;
-use crate::ui::steps::{TurnKey, join_steps};
+use crate::ui::steps::TurnKey;
 use crate::ui::{BOLD, CYAN, DIM, GREEN, Out, PLAIN, first_lines, table, time};
 
 /// The newest checkpoints are never folded: someone who has just lost work needs one of them.

@@ -58,12 +58,14 @@ pub fn run(context: &Context, args: WriteArgs) -> Result<()> {
     Ok(())
 }
 
-/// Whether `setup` has connected anything but a shell, for this user or for this project.
+/// Whether `setup` has connected an agent, git or Vim, for this user or for this project. Asking
+/// VS Code would take too long.
 fn has_hooks(context: &Context) -> bool {
     let is_set_up = |project| -> Result<bool> {
         let installation = Installation::new(&context.dirs, project)?;
         let removal = |target: Target| target.plan(&installation, context.dir(), false);
-        let mut targets = Target::all().filter(|target| !matches!(target, Target::Shell(_)));
+        let mut targets =
+            Target::all().filter(|target| !matches!(target, Target::Shell(_) | Target::VsCode));
         Ok(targets.any(|target| removal(target).is_ok_and(|plan| !plan.is_empty())))
     };
     [None, Some(project_around(context.dir()))]

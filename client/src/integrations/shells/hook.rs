@@ -48,6 +48,7 @@ pub fn run(dirs: &Dirs, arguments: &[String]) -> Option<Result<()>> {
         command: variable("CKPT_COMMAND").unwrap_or_default(),
         expanded: variable("CKPT_EXPANDED"),
         is_guess: event == "guess",
+        from_editor: false,
         env: runner_variables(),
         entered_ms: Some(now.timestamp_millis()),
         deadline_ms: Some((now + TIMEOUT).timestamp_millis()),

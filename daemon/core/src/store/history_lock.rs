@@ -30,7 +30,7 @@ impl HistoryMutex {
 }
 
 impl HistoryLock<'_> {
-    pub(crate) fn repo(&self) -> &RepoId {
+    pub fn repo(&self) -> &RepoId {
         self.repo
     }
 }

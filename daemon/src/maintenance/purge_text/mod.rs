@@ -96,7 +96,7 @@ fn apply(daemon: &Arc<Daemon>, repos: &[Arc<Repo>], secret: &Secret) -> Result<(
         outcomes.push(outcome.map_err(|error| error.context(context)));
     }
     outcomes.push(own_files::erase(&daemon.dirs, secret));
-    daemon.publish(|| StreamEvent::Lagged);
+    daemon.events.publish(None, StreamEvent::Lagged);
 
     // Even if no row held the text, a deleted one may have left it in a free page.
     daemon.store.request_vacuum()?;

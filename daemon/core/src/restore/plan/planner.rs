@@ -179,7 +179,7 @@ impl<'a> Planner<'a> {
         self.spare_note_files(&mut draft);
         // A revert has kept each database's files together already, step by step.
         let mut plan = self.resolve(draft, &Vec::from_iter(reverted.databases))?;
-        if skips_conflicts && !plan.is_empty() {
+        if skips_conflicts && !plan.is_empty() && self.choice.review.is_none() {
             for (path, why) in std::mem::take(&mut plan.conflicts) {
                 plan.warn(format!("a change to {path} can no longer be taken back: {why}"));
             }
@@ -268,6 +268,9 @@ impl<'a> Planner<'a> {
         };
         if self.choice.list_hunks {
             draft.plan.hunks = hunks.list()?;
+        }
+        if let Some(options) = &self.choice.review {
+            draft.plan.review = hunks.review(&options.kept)?;
         }
         if let Some(ids) = &self.choice.hunks {
             resolved = resolve(&hunks.choose(ids, &self.batch)?)?;

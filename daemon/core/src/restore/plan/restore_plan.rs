@@ -32,6 +32,7 @@ pub struct RestorePlan {
     pub conflicts: BTreeMap<RelPath, &'static str>,
     /// Empty unless they were asked for.
     pub hunks: Vec<Hunk>,
+    pub review: Vec<ckpt_api::ReviewFile>,
     /// The checkpoint of the current note. Set it if the restore makes another note current, so
     /// that an undo can bring this one back.
     pub replaced_note: Option<CheckpointId>,
@@ -98,6 +99,7 @@ impl RestorePlan {
             edited_since: Vec::new(),
             conflicts: BTreeMap::new(),
             hunks: Vec::new(),
+            review: Vec::new(),
             replaced_note: None,
             allows_conflicts: false,
             uncaptured: BTreeMap::new(),

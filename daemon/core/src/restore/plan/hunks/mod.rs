@@ -1,5 +1,6 @@
 //! Cuts a plan's changes into hunks, and narrows it to those that the user chose.
 
+mod review;
 mod text;
 
 use std::collections::{BTreeMap, HashMap, HashSet};

@@ -22,7 +22,7 @@ pub(super) struct TextDiff<'a> {
 /// One run of changed lines.
 pub(super) struct Edit {
     pub id: String,
-    lines: Hunk,
+    pub lines: Hunk,
 }
 
 impl<'a> TextDiff<'a> {
