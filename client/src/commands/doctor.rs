@@ -160,7 +160,8 @@ fn hooks(context: &Context, target: Target) -> Result<Option<Check>> {
     if matches!(target, Target::Git) && !is_present {
         return Ok(None);
     }
-    for (project, flag) in [(None, ""), (Some(project_around(dir)), " --project")] {
+    let in_project = target.has_project_scope().then(|| (Some(project_around(dir)), " --project"));
+    for (project, flag) in [(None, "")].into_iter().chain(in_project) {
         let installation = Installation::new(&context.dirs, project)?;
         let fix = format!("Run `ckptctl setup {name}{flag}`.");
         let installed = target.plan(&installation, dir, false)?;

@@ -1,5 +1,7 @@
 //! `ckptctl setup`.
 
+use std::path::PathBuf;
+
 use ckpt_api::text::escape;
 use ckpt_api::{Result, WirePath};
 use serde::Serialize;
@@ -10,6 +12,7 @@ use crate::integrations::setup::{
     Action, FileEdit, Installation, MARK, ManualStep, project_around,
 };
 use crate::integrations::targets::Target;
+use crate::integrations::vscode::{ExtensionChange, Package};
 use crate::ui::plan::DRY_RUN;
 use crate::ui::{self, BOLD, DIM, GREEN, Out, RED};
 
@@ -30,6 +33,9 @@ pub struct SetupArgs {
     /// Remove what setup added
     #[arg(long)]
     remove: bool,
+    /// Only write the VS Code extension to this file, for any machine
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["project", "remove", "dry_run"])]
+    vsix: Option<PathBuf>,
     #[command(flatten)]
     confirm: Confirm,
 }
@@ -65,11 +71,16 @@ struct Change {
 }
 
 pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
-    let SetupArgs { targets, project, remove, confirm } = args;
+    let SetupArgs { targets, project, remove, vsix, confirm } = args;
+    if let Some(file) = vsix.map(|file| context.dir().join(file)) {
+        Package::portable().write(&file)?;
+        context.print(&WirePath::from(&file), |out, file| out.line(format!("Wrote {file}.")));
+        return Ok(());
+    }
     let installation =
         Installation::new(&context.dirs, project.then(|| project_around(context.dir())))?;
     let is_wanted = |target: &Target| match targets.as_slice() {
-        [] if project && matches!(target, Target::Shell(_)) => false,
+        [] if project && matches!(target, Target::Shell(_) | Target::VsCode) => false,
         [] => target.is_present(context.dir()) || (remove && !matches!(target, Target::Git)),
         named => named.iter().any(|name| name.eq_ignore_ascii_case(target.name())),
     };
@@ -140,6 +151,8 @@ pub fn run(context: &Context, args: SetupArgs) -> Result<()> {
 fn describe(edit: &FileEdit) -> Change {
     let (action, diff) = match &edit.action {
         Action::MoveTo(other) => ("move", format!("to {}", other.display())),
+        Action::Extension(ExtensionChange::Install(..)) => ("install", String::new()),
+        Action::Extension(ExtensionChange::Uninstall) => ("uninstall", String::new()),
         Action::Rewrite { before, after, .. } => {
             let [old, new] = [before, after].map(|text| text.as_deref().unwrap_or_default());
             let diff = similar::TextDiff::from_lines(old, new);
@@ -167,7 +180,8 @@ fn show_manual(out: &mut Out, target: Target, step: &ManualStep, remove: bool) {
 
 fn show_changes(out: &mut Out, target: Target, changes: &[Change], limit: usize) {
     for change in changes {
-        out.styled(BOLD, format!("{}: {} {}", target.title(), change.action, change.path));
+        let object = if change.action.ends_with("install") { " the extension, with" } else { "" };
+        out.styled(BOLD, format!("{}: {}{object} {}", target.title(), change.action, change.path));
         // For a long file that ckpt writes whole, such as a plugin, the name is enough.
         let is_ours = change.action != "edit" && change.diff.contains(MARK);
         if is_ours && change.diff.lines().count() > limit {

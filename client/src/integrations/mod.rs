@@ -7,3 +7,4 @@ mod memory_pointer;
 pub mod setup;
 mod shells;
 pub mod targets;
+pub mod vscode;

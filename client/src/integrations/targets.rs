@@ -7,6 +7,7 @@ use ckpt_api::{Dirs, Result};
 use super::agents::{self, Agent};
 use super::setup::{Component, FileEdit, Installation, Plan, Receipt, git, git_hook};
 use super::shells::Shell;
+use super::vscode;
 
 const NVIM_PLUGIN: &str = include_str!("../../plugins/ckpt.lua");
 const VIM_PLUGIN: &str = include_str!("../../plugins/ckpt.vim");
@@ -17,13 +18,16 @@ pub enum Target {
     Git,
     Nvim,
     Vim,
+    VsCode,
     Shell(Shell),
 }
 
 impl Target {
     pub fn all() -> impl Iterator<Item = Self> {
         let agents = agents::ALL.into_iter().map(Self::Agent);
-        agents.chain([Self::Git, Self::Nvim, Self::Vim]).chain(Shell::ALL.map(Self::Shell))
+        agents
+            .chain([Self::Git, Self::Nvim, Self::Vim, Self::VsCode])
+            .chain(Shell::ALL.map(Self::Shell))
     }
 
     pub fn name(self) -> &'static str {
@@ -32,6 +36,7 @@ impl Target {
             Self::Git => "git",
             Self::Nvim => "nvim",
             Self::Vim => "vim",
+            Self::VsCode => "vscode",
             Self::Shell(shell) => shell.name(),
         }
     }
@@ -42,6 +47,7 @@ impl Target {
             Self::Git => "git",
             Self::Nvim => "Neovim",
             Self::Vim => "Vim",
+            Self::VsCode => "VS Code",
             Self::Shell(shell) => shell.name(),
         }
     }
@@ -52,6 +58,7 @@ impl Target {
             Self::Agent(agent) => agent.after_setup,
             Self::Git => "Each push that runs that hook now makes a pre-deploy checkpoint.",
             Self::Nvim | Self::Vim => "Restart it, then try :CkptSave, :CkptList and :CkptDiff.",
+            Self::VsCode => "Reload its window, then open ckpt in the activity bar.",
             Self::Shell(shell) => shell.after_setup(),
         }
     }
@@ -64,6 +71,7 @@ impl Target {
                 agent.programs.iter().any(|program| ckpt_client::find_on_path(program).is_some())
             }
             Self::Git => git::work_tree_root(dir).is_ok(),
+            Self::VsCode => vscode::programs().next().is_some(),
             Self::Shell(shell) => shell.is_in_use(),
             Self::Nvim | Self::Vim => ckpt_client::find_on_path(self.name()).is_some(),
         }
@@ -71,13 +79,15 @@ impl Target {
 
     /// Whether `--project` makes a difference to it.
     pub fn has_project_scope(self) -> bool {
-        !matches!(self, Self::Git | Self::Shell(_))
+        !matches!(self, Self::Git | Self::VsCode | Self::Shell(_))
     }
 
     /// What it takes to install or remove the integration.
     pub fn plan(self, installation: &Installation, dir: &Path, install: bool) -> Result<Plan> {
-        if matches!(self, Self::Git) {
-            return git_hook::plan(installation, dir, install);
+        match self {
+            Self::Git => return git_hook::plan(installation, dir, install),
+            Self::VsCode => return Ok(vscode::edits(installation, install)?.into()),
+            _ => {}
         }
         let mut edits = Vec::new();
         for component in self.components(installation) {
@@ -95,6 +105,7 @@ impl Target {
     pub fn receipt(self, dirs: &Dirs, installation: &Installation, dir: &Path) -> Result<Receipt> {
         let place = match self.components(installation).first() {
             Some(component) => component.path().clone(),
+            None if matches!(self, Self::VsCode) => installation.home.clone(),
             None => git::common_dir(dir)?,
         };
         Ok(Receipt::new(dirs, self.name(), &place))
@@ -114,7 +125,7 @@ impl Target {
     /// The first is the one with the hooks.
     fn components(self, installation: &Installation) -> Vec<Component> {
         match self {
-            Self::Git => Vec::new(),
+            Self::Git | Self::VsCode => Vec::new(),
             Self::Shell(shell) => shell.components(installation),
             Self::Agent(agent) => (agent.components)(installation),
             Self::Nvim => {

@@ -8,6 +8,7 @@ use ckpt_api::text::Encoding;
 use ckpt_api::{Code, Error, IoContext, Result, real_path};
 
 use crate::files;
+use crate::integrations::vscode::ExtensionChange;
 
 /// Marks a file, or a line, as one that setup may replace or remove.
 pub const MARK: &str = "Written by `ckptctl setup`";
@@ -26,6 +27,8 @@ pub enum Action {
         mode_if_new: u32,
     },
     MoveTo(PathBuf),
+    /// The path is that of an editor's program, which makes the change.
+    Extension(ExtensionChange),
 }
 
 impl FileEdit {
@@ -47,6 +50,7 @@ impl FileEdit {
         let path = &self.path;
         let (before, after, encoding, mode_if_new) = match &self.action {
             Action::MoveTo(other) => return fs::rename(path, other).cannot("move", path),
+            Action::Extension(change) => return change.apply(path),
             Action::Rewrite { before, after, encoding, mode_if_new } => {
                 (before, after, encoding, mode_if_new)
             }

@@ -17,6 +17,7 @@ pub struct Installation {
     pub project: Option<PathBuf>,
     pub ckptctl: String,
     pub watched_roots: String,
+    pub state_dir: PathBuf,
     socket: String,
     /// The variables that lead to the same store. Agents pass few of their own on to a hook or server.
     pub env: BTreeMap<&'static str, String>,
@@ -55,6 +56,7 @@ impl Installation {
             project,
             ckptctl: text(&std::env::current_exe().cannot("find", "ckptctl")?)?,
             watched_roots: text(&dirs.watched_roots())?,
+            state_dir: dirs.state.clone(),
             socket: text(&dirs.socket())?,
             env,
         })
@@ -90,16 +92,16 @@ impl Installation {
         serde_json::json!({"command": self.ckptctl, "args": ["mcp"], "env": self.env})
     }
 
+    /// What an editor's plugin needs to reach ckpt.
+    pub fn paths(&self) -> Value {
+        serde_json::json!({"ckptctl": self.ckptctl, "socket": self.socket, "env": self.env})
+    }
+
     /// Replaces the placeholder in a plugin's source with ckpt's paths. They are a JSON object
     /// inside a string literal, which has the same syntax in JavaScript, Lua and Vim script.
     pub fn with_paths(&self, plugin: &str) -> String {
-        let only = self.project.as_ref().map(|project| project.to_string_lossy());
-        let paths = serde_json::json!({
-            "ckptctl": self.ckptctl,
-            "socket": self.socket,
-            "env": self.env,
-            "only": only.unwrap_or_default(),
-        });
+        let mut paths = self.paths();
+        paths["only"] = self.project.as_deref().unwrap_or(Path::new("")).to_string_lossy().into();
         plugin.replacen("\"@PATHS@\"", &Value::from(paths.to_string()).to_string(), 1)
     }
 }

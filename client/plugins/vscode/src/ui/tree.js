@@ -1,0 +1,114 @@
+// A tree view whose rows bring their own children.
+
+const path = require("node:path");
+const vscode = require("vscode");
+const { describeError } = require("./messages.js");
+
+/** @import { Checkpoint, FileChange, Selection, WirePath } from "../api" */
+/** @import { Folder } from "../workspace.js" */
+
+/**
+ * A row, with what its commands act on.
+ * @typedef {vscode.TreeItem & {
+ *   children?: () => Row[] | Promise<Row[]>,
+ *   folder?: Folder,
+ *   step?: Checkpoint,
+ *   changes?: {selection: Selection, title: string},
+ *   version?: {ref: string, file: WirePath},
+ * }} Row
+ */
+
+class TreeView {
+  /** @type {vscode.EventEmitter<void>} */
+  #changed = new vscode.EventEmitter();
+
+  /**
+   * @param {string} id
+   * @param {() => Row[] | Promise<Row[]>} topRows
+   * @param {vscode.Disposable[]} disposables
+   */
+  constructor(id, topRows, disposables) {
+    /** @type {vscode.TreeDataProvider<Row>} */
+    const treeDataProvider = {
+      onDidChangeTreeData: this.#changed.event,
+      getTreeItem: (row) => row,
+      getChildren: async (row) => {
+        try {
+          return await (row ? row.children?.() : topRows());
+        } catch (error) {
+          return [{ label: describeError(error), iconPath: icon("warning") }];
+        }
+      },
+    };
+    this.view = vscode.window.createTreeView(id, { treeDataProvider });
+    disposables.push(this.view);
+  }
+
+  /** The editor asks for the rows again, once the view is visible. */
+  refresh() {
+    this.#changed.fire();
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {string} [color]
+ */
+function icon(name, color) {
+  return new vscode.ThemeIcon(name, color ? new vscode.ThemeColor(color) : undefined);
+}
+
+/**
+ * @param {string} command
+ * @param {...unknown} args
+ * @returns {vscode.Command}
+ */
+function onClick(command, ...args) {
+  return { command, title: "Open", arguments: args };
+}
+
+/**
+ * A row with the file's own icon, its name, its directory and a remark.
+ * @param {WirePath & {directory?: boolean}} file
+ * @param {string} remark
+ * @returns {Row}
+ */
+function fileRow(file, remark) {
+  const dir = path.dirname(file.path);
+  return {
+    label: path.basename(file.path),
+    description: [dir !== "." && dir, remark].filter(Boolean).join(" · "),
+    tooltip: file.path,
+    // A scheme of our own keeps git's colours and letters for the current file off the row.
+    resourceUri: vscode.Uri.from({ scheme: "ckpt-row", path: `/${file.path}` }),
+    iconPath: file.directory ? vscode.ThemeIcon.Folder : vscode.ThemeIcon.File,
+  };
+}
+
+/** @param {FileChange} change */
+function statusRemark({ status }) {
+  return status === "modified" ? "" : status.replace("-", " ");
+}
+
+/** @param {Checkpoint} step */
+function stepIcon(step) {
+  if (step.test) {
+    return step.test.passed
+      ? icon("pass", "testing.iconPassed")
+      : icon("error", "testing.iconFailed");
+  }
+  if (step.pinned) return icon("pinned");
+  if (step.kind === "manual") return icon("bookmark");
+  if (step.kind === "session-end") return icon("debug-stop");
+  if (step.kind !== "auto") return icon("shield");
+  if (step.git_action || step.git_operation) return icon("git-commit", "charts.blue");
+  if (step.created_by === "restore") return icon("history");
+  return icon(step.command ? "terminal" : "edit");
+}
+
+exports.TreeView = TreeView;
+exports.fileRow = fileRow;
+exports.icon = icon;
+exports.onClick = onClick;
+exports.statusRemark = statusRemark;
+exports.stepIcon = stepIcon;
