@@ -14,12 +14,12 @@ from typing import TypeVar
 
 sys.dont_write_bytecode = True
 
-from benchmark import commits, finding, measures, shells, trees
+from benchmark import commits, finding, measures, shells, trees, vscode
 from benchmark.tools import Ckpt, CkptWithoutCommits, Jujutsu, Restic, ShadowGit, Stash, Tool
 from benchmark.trees import Tree
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-PARTS = ["small", "linux", "commits", "finding", "shells", "busy", "large", "listings"]
+PARTS = ["small", "linux", "commits", "finding", "shells", "busy", "large", "listings", "vscode"]
 AnyTool = TypeVar("AnyTool", bound=Tool)
 
 
@@ -28,6 +28,7 @@ class Bench:
         self.dir: Path = options.dir.resolve()
         self.path = os.pathsep.join([str(options.binaries.resolve()), os.environ["PATH"]])
         self.rounds: int = options.rounds
+        self.code_server: Path = options.code_server.resolve()
         self.peers = [] if options.alone else [Stash, ShadowGit, Jujutsu, Restic]
         self.linux_tree = Tree(self.dir / "linux", partial(trees.linux, options.archive.resolve()))
         self.small_tree = Tree(self.dir / "fs", partial(trees.copy_of, self.linux_tree.root / "fs"))
@@ -121,6 +122,10 @@ class Bench:
         few, many = (stack.enter_context(self.running(Ckpt, self.small_tree)) for _ in range(2))
         measures.listings(few, many, self.rounds)
 
+    def vscode(self, stack: contextlib.ExitStack) -> None:
+        ckpt = stack.enter_context(self.running(Ckpt, self.small_tree))
+        vscode.view(ckpt, self.code_server, self.rounds // 2)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -130,12 +135,14 @@ def main() -> None:
     parser.add_argument(
         "--dir", type=Path, default=CHECKOUT / "target/bench", help="where the trees are kept"
     )
+    parser.add_argument("--code-server", type=Path, default=CHECKOUT / "target/tools/code-server")
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--alone", action="store_true", help="measure only ckpt")
     options = parser.parse_args()
     needed = [] if options.alone else ["jj", "watchman", "restic"]
     needed += ["rg"] if "finding" in (options.parts or PARTS) else []
     needed += shells.SHELLS if "shells" in (options.parts or PARTS) else []
+    needed += ["chromium"] if "vscode" in (options.parts or PARTS) else []
     missing = [name for name in needed if not shutil.which(name)]
     missing += [
         file for file in (options.archive, options.binaries / "ckptctl") if not file.exists()

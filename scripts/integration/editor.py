@@ -13,12 +13,14 @@ import socket
 import subprocess
 import time
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from playwright.sync_api import Locator, Page, expect, sync_playwright
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 
 TIMEOUT_MS = 60_000
+ATTEMPT_MS = 5_000
 SETTINGS = {
     "chat.disableAIFeatures": True,
     "editor.minimap.enabled": False,
@@ -31,6 +33,13 @@ SETTINGS = {
 SERVER_OPTIONS = "--auth none --disable-telemetry --disable-update-check --disable-workspace-trust"
 
 
+def until_it_works(attempt: Callable[[], None]) -> None:
+    for _ in range(TIMEOUT_MS // ATTEMPT_MS - 1):
+        with contextlib.suppress(PlaywrightTimeout):
+            return attempt()
+    return attempt()
+
+
 class Editor:
     def __init__(self, page: Page) -> None:
         self.page = page
@@ -39,17 +48,32 @@ class Editor:
         self.sidebar = page.locator(".part.sidebar")
         self.text = page.locator(".editor-instance .view-lines").last
 
+    def wait_until_connected(self) -> None:
+        expect(self.status).to_contain_text(re.compile("[Pp]rotected"))
+
+    def reload(self) -> None:
+        self.page.reload()
+        self.wait_until_connected()
+
     def open_ckpt(self) -> None:
         self.page.locator('.activitybar a[aria-label^="ckpt"]').click()
 
     def command(self, title: str) -> None:
-        self.page.keyboard.press("F1")
-        self.choose(f">{title}", title)
+        self.quick_open("F1", f">{title}", title)
 
-    def choose(self, typed: str, shown: str) -> None:
+    def quick_open(self, key: str, typed: str, shown: str) -> None:
+        def attempt() -> None:
+            self.page.keyboard.press(key)
+            self.choose(typed, shown, ATTEMPT_MS)
+
+        # An editor that is still opening takes the focus, and that closes the quick input.
+        until_it_works(attempt)
+
+    def choose(self, typed: str, shown: str, timeout: int = TIMEOUT_MS) -> None:
         """Picks an item of the quick input that is open."""
-        self.page.locator(".quick-input-box input").fill(typed)
-        self.page.locator(".quick-input-list .monaco-list-row", has_text=shown).first.click()
+        self.page.locator(".quick-input-box input").fill(typed, timeout=timeout)
+        item = self.page.locator(".quick-input-list .monaco-list-row", has_text=shown).first
+        item.click(timeout=timeout)
 
     def answer(self, title: str, text: str) -> None:
         """Fills in an input box."""
@@ -58,8 +82,7 @@ class Editor:
         self.page.keyboard.press("Enter")
 
     def open_file(self, name: str) -> None:
-        self.page.keyboard.press("Control+p")
-        self.choose(name, name)
+        self.quick_open("Control+p", name, name)
         expect(self.page.locator(".tab.active")).to_contain_text(name)
         self.text.click()
 
@@ -71,9 +94,23 @@ class Editor:
         within = self.view(view) if view else self.sidebar
         return within.get_by_role("treeitem").filter(has_text=text).first
 
+    def scroll_to(self, text: str, view: str) -> Locator:
+        """Finds a row at the end of a view. Rows that are out of sight are not in the page."""
+
+        def attempt() -> None:
+            self.view(view).get_by_role("tree").press("End")
+            self.row(text, view).wait_for(timeout=ATTEMPT_MS)
+
+        until_it_works(attempt)
+        return self.row(text, view)
+
     def click_action(self, row: Locator, title: str) -> None:
-        row.hover()
-        row.get_by_role("button", name=title).click()
+        def attempt() -> None:
+            row.hover()
+            row.get_by_role("button", name=title).click(timeout=ATTEMPT_MS)
+
+        # The buttons show only under the pointer, and a new checkpoint can move the row away.
+        until_it_works(attempt)
 
     def click_in_menu(self, row: Locator, title: str) -> None:
         row.click(button="right")
@@ -90,6 +127,14 @@ class Editor:
         found = self.page.locator(".notification-toast", has_text=says).first
         expect(found).to_be_visible()
         return found
+
+
+def add_code_server(programs: Path, prefix: Path) -> None:
+    """Writes a launcher. The package's own one would share its extensions between all homes."""
+    launcher = programs / "code-server"
+    entry = prefix / "share/code-server/out/node/entry.js"
+    launcher.write_text(f'#!/bin/sh\nexec "{prefix}/bin/node" "{entry}" "$@"\n')
+    launcher.chmod(0o755)
 
 
 def wait_for_server(url: str) -> None:
@@ -128,7 +173,7 @@ def running_editor(
             page.goto(f"http://{address}/?{kind}={folder}")
             editor = Editor(page)
             try:
-                expect(editor.status).to_contain_text(re.compile("[Pp]rotected"))
+                editor.wait_until_connected()
                 yield editor
             finally:
                 page.screenshot(path=Path(env["HOME"], "last.png"))

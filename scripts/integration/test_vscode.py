@@ -12,17 +12,18 @@ from socketserver import ThreadingUnixStreamServer
 
 import pytest
 from conftest import TOOLS
-from editor import running_editor
+from editor import add_code_server, running_editor
 from playwright.sync_api import expect
 from terminal import add_to_startup_file
 
 LINES = "".join(f"line {n}\n" for n in range(1, 31))
+SESSION = "5d1c2f0a-7b3e-4c69-9a41-0e8f6d2b7c15"
 HOSTILE = "[click](command:workbench.action.quit) $(bug) <b>bold</b>"
 
 
 @pytest.fixture
 def open_editor(box):
-    (box.top / "bin/code-server").symlink_to(TOOLS / "code-server/bin/code-server")
+    add_code_server(box.top / "bin", TOOLS / "code-server")
     box.write("app.txt", LINES)
     box.write("old.txt", "precious\n")
     box.sh("git add .; git commit -qm files")
@@ -37,12 +38,12 @@ def open_editor(box):
 
 
 def hook(box, event, **fields):
-    transcript = box.home / ".claude/projects/p/s1.jsonl"
+    transcript = box.home / f".claude/projects/p/{SESSION}.jsonl"
     transcript.parent.mkdir(parents=True, exist_ok=True)
     if event == "Stop":
         with transcript.open("a") as lines:
-            lines.write(json.dumps({"type": "assistant", "sessionId": "s1"}) + "\n")
-    payload = {"session_id": "s1", "hook_event_name": event, "transcript_path": str(transcript)}
+            lines.write(json.dumps({"type": "assistant", "sessionId": SESSION}) + "\n")
+    payload = {"session_id": SESSION, "hook_event_name": event, "transcript_path": str(transcript)}
     (box.top / "payload").write_text(json.dumps(payload | fields))
     box.sh("ckptctl hook claude <../payload")
 
@@ -73,7 +74,7 @@ def test_watching_starts_with_one_click_and_the_timeline_follows_live(box, open_
     box.sh("ckptctl run -- true")
     for text in ["claude", HOSTILE, "git commit: Change it", "Tests passed"]:
         expect(editor.row(text)).to_be_visible()
-    expect(editor.status).to_contain_text("Protected · tests passed now")
+    expect(editor.status).to_contain_text("Protected · tests passed")
 
     editor.open_file("app.txt")
     editor.page.keyboard.press("Control+Home")
@@ -82,12 +83,11 @@ def test_watching_starts_with_one_click_and_the_timeline_follows_live(box, open_
     expect(answer.locator(".notification-list-item-message a")).to_have_count(0)
 
     box.sh("for n in $(seq 200); do ckptctl save; done")
-    editor.row("manual").click()
-    editor.page.keyboard.press("End")
-    editor.row("Load older checkpoints").click()
+    box.sh("ckptctl save newest")
+    expect(editor.row("newest")).to_be_visible()
+    editor.scroll_to("Load older checkpoints", "Checkpoints").click()
+    editor.scroll_to("First checkpoint", "Checkpoints")
     expect(editor.row("Load older checkpoints")).to_be_hidden()
-    editor.page.keyboard.press("End")
-    expect(editor.row("First checkpoint")).to_be_visible()
 
 
 def test_a_turn_is_kept_and_undone_hunk_by_hunk_beside_a_persons_edit(box, open_editor):
@@ -165,7 +165,9 @@ def test_unsaved_text_outlives_a_restore(box, open_editor):
 
 
 def test_save_pin_revert_rewind_and_recover(box, open_editor):
-    box.sh("git branch side $(git commit-tree -m lost HEAD^{tree}); ckptctl save; git branch -D side")
+    box.sh(
+        "git branch side $(git commit-tree -m lost HEAD^{tree}); ckptctl save; git branch -D side"
+    )
     turn(box, "One", "echo 1 >one.txt")
     turn(box, "Two", "echo 2 >two.txt")
     turn(box, "Three", "echo 3 >three.txt")
@@ -260,7 +262,7 @@ def test_a_test_run_in_the_terminal_counts_once(box, open_editor, shell_reports_
     editor.page.keyboard.type("make test\n")
     box.wait_for(lambda: box.ask("status")["repo"]["last_test"])
     editor.page.keyboard.type("make check\n")
-    expect(editor.status).to_contain_text("tests passed now")
+    expect(editor.status).to_contain_text("tests passed")
 
     box.sh("ckptctl daemon stop")
     store = box.home / ".local/state/ckpt/ckpt.db"
@@ -353,7 +355,9 @@ def test_each_folder_of_a_workspace_has_its_own_timeline(box, open_editor):
     editor = open_editor(workspace)
     editor.open_ckpt()
     editor.row("Watch This Folder").click()
-    expect(editor.sidebar.get_by_role("treeitem").filter(has_text="First checkpoint")).to_have_count(2)
+    expect(
+        editor.sidebar.get_by_role("treeitem").filter(has_text="First checkpoint")
+    ).to_have_count(2)
     editor.click_action(editor.row("Through a link"), "Review Changes")
     expect(editor.page.locator(".multiDiffEditor .line-insert").first).to_be_visible()
 

@@ -16,8 +16,6 @@ const SLOW_MS = 3000;
 class Daemon {
   /** @type {DaemonState} */
   state = "connecting";
-  /** Why it could not be started, if that is known. */
-  failure = "";
   /** @type {vscode.EventEmitter<void>} */
   stateChanged = new vscode.EventEmitter();
   /** @type {vscode.EventEmitter<StreamEvent>} */
@@ -127,14 +125,11 @@ class Daemon {
   async #tryToStart() {
     try {
       await this.launch("start");
-      this.failure = "";
       this.#setState("connecting");
       return true;
     } catch (error) {
-      const failure = error instanceof CkptError ? error : undefined;
-      const isMissing = failure?.code === "missing";
-      this.failure = failure && !isMissing ? `${failure.message}. ${failure.hint}` : "";
-      this.#setState(isMissing ? "missing" : "stopped");
+      // The view then offers a button, which tries again and shows the cause.
+      this.#setState(hasCode(error, "missing") ? "missing" : "stopped");
       return false;
     }
   }

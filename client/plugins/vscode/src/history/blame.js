@@ -10,7 +10,7 @@ const { ago, oneLine, shortId } = require("../ui/text.js");
 /** @param {BlameLine} origin */
 function describe({ checkpoint, created_at, agent, turn, prompt, doubt }) {
   if (!checkpoint || !created_at) return "This line is older than ckpt's history.";
-  const when = ago(created_at).replace("now", "just now");
+  const when = ago(created_at);
   if (!prompt) return `This line was written ${when}, outside any agent's prompt.`;
   const author = `${doubt ? "Perhaps " : ""}${agent ?? "an agent"}`;
   const reason = doubt ? ` That is not certain: ${doubt}.` : "";

@@ -5,7 +5,7 @@ const vscode = require("vscode");
 const { hasCode } = require("../daemon/socket.js");
 const { showChange, versionUri } = require("../ui/documents.js");
 const { registerCommands } = require("../ui/messages.js");
-const { ago, oneLine, stepTooltip } = require("../ui/text.js");
+const { ago, capitalize, oneLine, stepTooltip } = require("../ui/text.js");
 const { TreeView, fileRow, icon, onClick, statusRemark, stepIcon } = require("../ui/tree.js");
 
 /** @import { FileChange, Version } from "../api" */
@@ -25,7 +25,7 @@ function describeVersion({ checkpoint, agent, prompt, doubt }) {
   const own = checkpoint.session === null ? checkpoint.description : null;
   const fallback = checkpoint.parent ? "Edited" : "First checkpoint";
   const author = agent && (doubt ? `perhaps ${agent}` : agent);
-  return { title: oneLine(prompt ?? own ?? fallback), author };
+  return { title: oneLine(prompt ?? capitalize(own ?? fallback)), author };
 }
 
 /**

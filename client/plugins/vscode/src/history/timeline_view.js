@@ -5,6 +5,7 @@ const { showChange } = require("../ui/documents.js");
 const { registerCommands } = require("../ui/messages.js");
 const {
   ago,
+  capitalize,
   count,
   oneLine,
   shortId,
@@ -126,7 +127,7 @@ async function folderRows(folder, limit) {
   const newest = sections.find((section) => section.session !== null);
   /** @type {Row[]} */
   const problems = (folder.repo?.problems ?? []).map(({ message, hint }) => ({
-    label: message,
+    label: capitalize(message),
     tooltip: `${message}. ${hint}`,
     iconPath: icon("warning", "list.warningForeground"),
   }));

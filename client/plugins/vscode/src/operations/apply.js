@@ -90,20 +90,27 @@ async function apply(folder, operation) {
  * @param {Record<string, () => unknown>} [actions]
  */
 function report(folder, summary, { plan, safety }, actions = {}) {
-  const changed = `${summary}: ${count(plan.changes.length, "path")} changed.`;
+  const changed = plan.changes.length !== 1 && `${count(plan.changes.length, "path")} changed.`;
   const leftAlone =
     plan.left_alone.length > 0 && `${count(plan.left_alone.length, "path")} left alone.`;
-  const message = [changed, leftAlone].filter(Boolean).join(" ");
-  notify(message, safety ? { ...actions, Undo: () => undo(folder) } : actions);
+  const message = [`${summary}.`, changed, leftAlone].filter(Boolean).join(" ");
+  notify(message, safety ? { ...actions, Undo: () => undo(folder, safety.id) } : actions);
 }
 
-/** @param {Folder} folder */
-async function undo(folder) {
+/**
+ * Only the last operation can be undone, but an earlier one's notification may still be on the screen.
+ * @param {Folder} folder
+ * @param {string} [meant] The safety checkpoint of the operation that the user has in mind.
+ */
+async function undo(folder, meant) {
   const done = await apply(folder, {
     route: "undo",
     request: {},
     button: "Undo",
-    question: ({ plan }) => `Undo ${plan.undoes ?? "the last restore"}?`,
+    question: ({ plan }) =>
+      meant && meant !== plan.target.id
+        ? `That is no longer the last operation. Undo the last one instead (${plan.undoes})?`
+        : `Undo ${plan.undoes}?`,
   });
   if (done) report(folder, "Undone", done);
 }

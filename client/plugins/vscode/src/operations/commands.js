@@ -70,8 +70,7 @@ async function restoreVersion({ folder, version }) {
     route: "restore",
     request: { ref: version.ref, paths: [{ path, path_b64 }] },
     button: "Restore",
-    question: ({ plan }) =>
-      `Restore ${path} as it was ${ago(plan.target.created_at).replace("now", "just now")}?`,
+    question: ({ plan }) => `Restore ${path} as it was ${ago(plan.target.created_at)}?`,
   });
   if (done) report(folder, `Restored ${path}`, done);
 }

@@ -157,7 +157,10 @@ function registerReview(workspace, disposables) {
       const files = view.review?.files ?? [];
       const hunks = files.flatMap((file) => file.hunks);
       if (hunks.length > 0)
-        await view.review?.undo(files, hunks, { summary: "Undone", isShown: false });
+        await view.review?.undo(files, hunks, {
+          summary: "Undid the remaining changes",
+          isShown: false,
+        });
     },
     /** @param {Row | vscode.Uri | undefined} target */
     keepFile: (target) => view.decide("keep", target, (file) => file.hunks),

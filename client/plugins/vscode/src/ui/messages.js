@@ -2,12 +2,12 @@
 
 const vscode = require("vscode");
 const { CkptError } = require("../daemon/socket.js");
-const { withoutLinks } = require("./text.js");
+const { capitalize, withoutLinks } = require("./text.js");
 
 /** @param {unknown} error */
 function describeError(error) {
   const text = error instanceof CkptError ? `${error.message}. ${error.hint}` : String(error);
-  return text.replace(/^./, (first) => first.toUpperCase());
+  return capitalize(text);
 }
 
 /** @param {unknown} error */

@@ -6,6 +6,7 @@ const path = require("node:path");
 
 const ZERO_WIDTH_SPACE = "\u200b";
 const MAX_LINE = 200;
+const GENERATED_NAME = /^manual-\d{8}T/;
 
 /**
  * For a notification, in which `[text](command:...)` would become a link that runs a command.
@@ -29,6 +30,11 @@ function oneLine(text) {
   return line.length > MAX_LINE ? `${line.slice(0, MAX_LINE)}…` : line;
 }
 
+/** @param {string} text */
+function capitalize(text) {
+  return text.replace(/^./, (first) => first.toUpperCase());
+}
+
 /**
  * @param {number} number
  * @param {string} noun
@@ -40,7 +46,7 @@ function count(number, noun) {
 /** @param {string} time */
 function ago(time) {
   const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
-  if (minutes < 1) return "now";
+  if (minutes < 1) return "just now";
   if (minutes < 60) return `${minutes}m ago`;
   return minutes < 48 * 60
     ? `${Math.floor(minutes / 60)}h ago`
@@ -69,9 +75,16 @@ const KIND_TITLES = {
   "pre-refactor": "Before a refactor",
   "pre-deploy": "Before a deploy",
   "pre-compact": "Before compaction",
-  "pre-restore-safety": "Before a restore",
   "session-end": "Session ended",
 };
+
+/**
+ * Whether it is the state before or after a restore. Its description then says which restore.
+ * @param {Checkpoint} step
+ */
+function isPartOfRestore({ kind, created_by }) {
+  return kind === "pre-restore-safety" || (kind === "auto" && created_by === "restore");
+}
 
 /**
  * Says in a few words what a checkpoint is.
@@ -80,11 +93,9 @@ const KIND_TITLES = {
 function stepTitle(step) {
   const title = KIND_TITLES[step.kind];
   if (title) return step.test?.partial ? `${title} (partial)` : title;
-  if (step.kind === "manual") return step.name;
+  if (step.kind === "manual") return GENERATED_NAME.test(step.name) ? "Saved" : step.name;
+  if (isPartOfRestore(step)) return capitalize(step.description ?? "A restore");
   if (step.git_action) return `git ${oneLine(step.git_action)}`;
-  if (step.created_by === "restore" && step.description) {
-    return step.description.replace(/^./, (first) => first.toUpperCase());
-  }
   if (!step.parent) return "First checkpoint";
   return fileNames(step.changes, step.files_changed) || "No changes";
 }
@@ -97,7 +108,7 @@ function stepCause(step) {
   const parts = [];
   if (step.test && !step.test.passed) parts.push("tests failed");
   if (step.git_operation) parts.push(`${step.git_operation} in progress`);
-  const isInTitle = step.git_action || (step.kind === "auto" && step.created_by === "restore");
+  const isInTitle = step.git_action || isPartOfRestore(step);
   const message = step.description === step.prompt ? null : step.description;
   const cause = step.command ?? message;
   if (cause && !isInTitle) parts.push(oneLine(cause));
@@ -123,6 +134,7 @@ function stepTooltip(step) {
 }
 
 exports.ago = ago;
+exports.capitalize = capitalize;
 exports.count = count;
 exports.fileNames = fileNames;
 exports.oneLine = oneLine;
