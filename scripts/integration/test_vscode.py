@@ -144,6 +144,10 @@ def test_a_session_a_step_and_all_since_the_tests_passed_can_be_reviewed(box, op
     editor.command("ckpt: Review Changes Since the Tests Last Passed")
     expect(files).to_have_text(["mine.txtadded", "two.txtadded"])
 
+    box.sh("echo later >later.txt; ckptctl save")
+    editor.click_action(editor.row("two.txt", "Review"), "Keep the Changes")
+    expect(files).to_have_text(["mine.txtadded"])
+
 
 def test_unsaved_text_outlives_a_restore(box, open_editor):
     box.sh("ckptctl watch; ckptctl save good; echo changed >app.txt; ckptctl save")

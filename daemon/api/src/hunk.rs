@@ -28,7 +28,7 @@ wire! {
         /// What the plan does to it.
         #[serde(flatten)]
         pub change: FileChange,
-        /// Its text once its hunks are applied. Null if that is not text, is not to be shown, or
+        /// Its text once its hunks are applied. Null if that is not UTF-8, is not to be shown, or
         /// would take the reply over 32 MiB.
         pub text: Option<String>,
         pub hunks: Vec<ReviewHunk>,
@@ -40,6 +40,8 @@ wire! {
         /// and how many there are. Both are 0 for a change to the whole file.
         pub lines_before: u64,
         pub lines: u64,
+        /// It changes only the file's mode.
+        pub is_mode: bool,
     }
 
     /// A part of a plan that can be chosen by itself. A file that is created or deleted, or is not

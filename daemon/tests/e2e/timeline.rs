@@ -66,3 +66,14 @@ fn a_review_has_each_file_without_the_changes_that_are_not_kept() {
     assert_eq!(rest["hunks"], json!([a["hunks"][1]]));
     assert!(t.post("revert", json!({"session": "s", "review": {}})).is_err());
 }
+
+#[test]
+fn a_review_tells_a_mode_from_the_first_line_and_shows_only_utf8() {
+    let t = Sandbox::watched();
+    t.sh(r"seq 9 >run; printf 'caf\351\n' >latin");
+    turn(&t, "s", "Edit", "sed -i 1d run; chmod +x run; echo more >>latin");
+    let request = json!({"session": "s", "dry_run": true, "review": {}});
+    let files = t.post("revert", request).unwrap()["plan"]["review"].take();
+    assert_eq!([&files[0]["path"], &files[0]["text"]], [&json!("latin"), &Value::Null]);
+    assert_eq!([&files[1]["hunks"][0]["is_mode"], &files[1]["hunks"][1]["is_mode"]], [true, false]);
+}

@@ -86,6 +86,7 @@ export interface Version {
 
 export interface ReviewHunk {
   id: string;
+  is_mode: boolean;
   lines_before: number;
   lines: number;
 }

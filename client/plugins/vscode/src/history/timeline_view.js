@@ -13,7 +13,16 @@ const {
   stepTitle,
   stepTooltip,
 } = require("../ui/text.js");
-const { TreeView, fileRow, icon, onClick, statusRemark, stepIcon } = require("../ui/tree.js");
+const {
+  TreeView,
+  changesOf,
+  fileRow,
+  hasChanges,
+  icon,
+  onClick,
+  statusRemark,
+  stepIcon,
+} = require("../ui/tree.js");
 
 /** @import { Checkpoint, TimelineGroup, TimelineSection } from "../api" */
 /** @import { Row } from "../ui/tree.js" */
@@ -28,8 +37,7 @@ const PAGE = 200;
  * @returns {Row}
  */
 function stepRow(folder, step) {
-  const hasChanges = step.parent !== null && step.files_changed > 0;
-  const traits = ["step", hasChanges && "changes", step.pinned ? "pinned" : "unpinned"];
+  const traits = ["step", hasChanges(step) && "changes", step.pinned ? "pinned" : "unpinned"];
   return {
     id: `${folder.path} ${step.id}`,
     label: stepTitle(step),
@@ -37,10 +45,10 @@ function stepRow(folder, step) {
     tooltip: stepTooltip(step),
     iconPath: stepIcon(step),
     contextValue: traits.filter(Boolean).join(" "),
-    collapsibleState: hasChanges ? Collapsed : None,
+    collapsibleState: hasChanges(step) ? Collapsed : None,
     folder,
     step,
-    changes: { selection: { ref: `${step.parent}..${step.id}` }, title: stepTitle(step) },
+    changes: changesOf(step),
     children: async () => {
       const { files } = await folder.post("diff", { from: step.parent, to: step.id });
       return files.map((file) => ({

@@ -10,6 +10,9 @@ const { saveFirst, unsavedAmong } = require("./unsaved.js");
 /** @import { PostReplies, RestoreReply, RewindReply } from "../api" */
 /** @import { Folder } from "../workspace.js" */
 
+/** After a longer wait for a plan, the user may have turned to something else. */
+const STILL_SHOWN_MS = 10_000;
+
 /**
  * @template {"restore" | "revert" | "rewind" | "undo"} Route
  * @typedef {object} Operation
@@ -31,6 +34,7 @@ const { saveFirst, unsavedAmong } = require("./unsaved.js");
  */
 async function apply(folder, operation) {
   const { route, request, button } = operation;
+  const began = Date.now();
   const planned = await withProgress("Planning", folder.post(route, { ...request, dry_run: true }));
   const { plan } = planned;
   const conflicts = plan.revert?.conflicts ?? [];
@@ -55,8 +59,9 @@ async function apply(folder, operation) {
     operation.introduction?.(planned),
     describePlan(plan) || "No file changes.",
   );
+  const isShown = operation.isShown && Date.now() - began < STILL_SHOWN_MS;
   const chosen =
-    operation.isShown && canRun && conflicts.length === 0
+    isShown && canRun && conflicts.length === 0
       ? button
       : await vscode.window.showWarningMessage(
           operation.question(planned),

@@ -5,6 +5,7 @@ const { findProgram, installed } = require("../daemon/program.js");
 const { hasCode } = require("../daemon/socket.js");
 const { notify, registerCommands, withProgress } = require("../ui/messages.js");
 const { ago, fileNames, oneLine, shortId, stepTitle, withoutLinks } = require("../ui/text.js");
+const { hasChanges } = require("../ui/tree.js");
 const { apply, report, undo } = require("./apply.js");
 const { pickStep, pickTurn } = require("./pick.js");
 const { paragraphs, section } = require("./plan_text.js");
@@ -31,8 +32,20 @@ async function save(folder) {
     folder.post("checkpoints", { name: name.trim() || null }),
   );
   notify(`Saved the checkpoint ${saved.name}.`, {
-    Undo: () => folder.post("delete", { refs: [saved.id] }),
+    Undo: () => deleteCheckpoint(folder, saved),
   });
+}
+
+/**
+ * @param {Folder} folder
+ * @param {import("../api").Checkpoint} checkpoint
+ */
+async function deleteCheckpoint(folder, { id, name }) {
+  const detail = "No file changes. A version that only this checkpoint holds is lost for good.";
+  const question = `Delete the checkpoint ${name}?`;
+  if (await vscode.window.showWarningMessage(question, { modal: true, detail }, "Delete")) {
+    await folder.post("delete", { refs: [id] });
+  }
 }
 
 /**
@@ -189,7 +202,8 @@ function registerOperations(workspace, disposables) {
     /** @param {Row | undefined} row */
     restore: async (row) => restore(row ?? (await pickStep(workspace, "Restore the files to…"))),
     /** @param {Row | undefined} row */
-    revert: async (row) => revert(row ?? (await pickStep(workspace, "Take back the changes of…"))),
+    revert: async (row) =>
+      revert(row ?? (await pickStep(workspace, "Take back the changes of…", hasChanges))),
     /** @param {Row | undefined} row */
     rewind: async (row) => rewind(row ?? (await pickTurn(workspace, "Go back to just before…"))),
     /** @param {Row} row */

@@ -2,8 +2,9 @@
 
 const vscode = require("vscode");
 const { ago, oneLine, stepCause, stepTitle, withoutIcons } = require("../ui/text.js");
-const { stepIcon } = require("../ui/tree.js");
+const { changesOf, stepIcon } = require("../ui/tree.js");
 
+/** @import { Checkpoint } from "../api" */
 /** @import { Row } from "../ui/tree.js" */
 /** @import { Workspace } from "../workspace.js" */
 
@@ -12,18 +13,19 @@ const MAX_CHECKPOINTS = 500;
 /**
  * @param {Workspace} workspace
  * @param {string} placeHolder
+ * @param {(step: Checkpoint) => boolean} [isSuitable]
  * @returns {Promise<Row | undefined>}
  */
-async function pickStep(workspace, placeHolder) {
+async function pickStep(workspace, placeHolder, isSuitable = () => true) {
   const folder = await workspace.pickFolder();
   if (!folder) return undefined;
   const query = { path: folder.path, limit: String(MAX_CHECKPOINTS) };
   const { checkpoints } = await folder.daemon.get("checkpoints", query);
-  const items = checkpoints.map((step) => ({
+  const items = checkpoints.filter(isSuitable).map((step) => ({
     label: withoutIcons(stepTitle(step)),
     description: withoutIcons([ago(step.created_at), stepCause(step)].filter(Boolean).join(" · ")),
     iconPath: stepIcon(step),
-    row: { folder, step, changes: { selection: { ref: step.id }, title: stepTitle(step) } },
+    row: { folder, step, changes: changesOf(step) },
   }));
   return (await vscode.window.showQuickPick(items, { placeHolder, matchOnDescription: true }))?.row;
 }

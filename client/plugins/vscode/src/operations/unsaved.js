@@ -46,7 +46,7 @@ async function saveFirst(documents) {
   }
   for (const [n, document] of documents.entries()) {
     if (!(await document.save()) && document.isDirty) {
-      const message = `${names[n]} could not be saved, so nothing was changed`;
+      const message = `the file ${names[n]} could not be saved, so nothing was changed`;
       throw new CkptError({ code: "io", message, hint: "Save or close it, then try again." });
     }
   }

@@ -124,14 +124,15 @@ class ReviewEditors {
     const hunks = isDirty ? [] : (this.#review?.fileAt(uri)?.hunks ?? []);
     return hunks.flatMap((hunk) => {
       const range = new vscode.Range(hunk.lines_before, 0, hunk.lines_before, 0);
+      const what = hunk.is_mode ? " the File Mode" : "";
       return [
         new vscode.CodeLens(range, {
-          title: "Keep",
+          title: `Keep${what}`,
           command: "ckpt.keepHunk",
           arguments: [uri, hunk],
         }),
         new vscode.CodeLens(range, {
-          title: "Undo",
+          title: `Undo${what}`,
           command: "ckpt.undoHunk",
           arguments: [uri, hunk],
         }),

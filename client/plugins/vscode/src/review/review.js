@@ -92,7 +92,7 @@ function hunksAt(hunks, { modifiedStartLineNumber, modifiedEndLineNumber }) {
   const start = modifiedEndLineNumber === 0 ? modifiedStartLineNumber : modifiedStartLineNumber - 1;
   const end = modifiedEndLineNumber === 0 ? start : modifiedEndLineNumber;
   return hunks.filter(
-    (hunk) => hunk.lines_before <= end && start <= hunk.lines_before + hunk.lines,
+    (hunk) => !hunk.is_mode && hunk.lines_before <= end && start <= hunk.lines_before + hunk.lines,
   );
 }
 

@@ -39,6 +39,7 @@ function rowsOf(review) {
 class ReviewView {
   /** @type {Review | undefined} */
   review;
+  #isUndoing = false;
 
   /** @param {vscode.Disposable[]} disposables */
   constructor(disposables) {
@@ -93,6 +94,8 @@ class ReviewView {
    * @param {(file: ReviewFile) => ReviewHunk[]} choose
    */
   async decide(decision, target, choose) {
+    // It is the second half of a double click.
+    if (this.#isUndoing) return;
     const { review } = this;
     const where = target ?? vscode.window.activeTextEditor?.document.uri;
     const file =
@@ -106,7 +109,10 @@ class ReviewView {
       review.keep(hunks);
     } else {
       const summary = `Undid ${count(hunks.length, "change")} in ${file.path}`;
-      await review.undo([file], hunks, { summary, isShown: true });
+      this.#isUndoing = true;
+      await review.undo([file], hunks, { summary, isShown: true }).finally(() => {
+        this.#isUndoing = false;
+      });
     }
     await this.refresh();
   }
@@ -142,8 +148,10 @@ function registerReview(workspace, disposables) {
       if (!passed) return folder && notify("ckpt has not seen the tests pass in this folder yet.");
       // The range ends at a checkpoint, so the newest edits must be in one.
       await folder.post("hooks", { agent: "vscode", event: { type: "trigger", kind: "auto" } });
+      await folder.refresh();
+      // With `latest` as its end, it would take in the edits that the user makes while reviewing.
       const changes = {
-        selection: { ref: `${passed.id}..latest` },
+        selection: { ref: `${passed.id}..${folder.repo?.latest?.id}` },
         title: "Since the tests passed",
       };
       await view.start({ folder, changes });

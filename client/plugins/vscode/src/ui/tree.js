@@ -3,6 +3,7 @@
 const path = require("node:path");
 const vscode = require("vscode");
 const { describeError } = require("./messages.js");
+const { stepTitle } = require("./text.js");
 
 /** @import { Checkpoint, FileChange, Selection, WirePath } from "../api" */
 /** @import { Folder } from "../workspace.js" */
@@ -91,6 +92,19 @@ function statusRemark({ status }) {
 }
 
 /** @param {Checkpoint} step */
+function hasChanges(step) {
+  return step.parent !== null && step.files_changed > 0;
+}
+
+/**
+ * What a review or a revert of a step is about.
+ * @param {Checkpoint} step
+ */
+function changesOf(step) {
+  return { selection: { ref: `${step.parent}..${step.id}` }, title: stepTitle(step) };
+}
+
+/** @param {Checkpoint} step */
 function stepIcon(step) {
   if (step.test) {
     return step.test.passed
@@ -107,7 +121,9 @@ function stepIcon(step) {
 }
 
 exports.TreeView = TreeView;
+exports.changesOf = changesOf;
 exports.fileRow = fileRow;
+exports.hasChanges = hasChanges;
 exports.icon = icon;
 exports.onClick = onClick;
 exports.statusRemark = statusRemark;

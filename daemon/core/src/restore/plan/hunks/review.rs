@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use bstr::ByteSlice;
 use ckpt_api::{ReviewFile, ReviewHunk};
 
 use super::text::TextDiff;
@@ -29,24 +30,27 @@ impl Hunks<'_> {
     }
 
     fn review_file(&self, change: &Change, kept: &HashSet<&str>) -> Result<ReviewFile> {
-        let whole = ReviewHunk { id: self.whole_id(change), lines_before: 0, lines: 0 };
+        let whole =
+            |is_mode| ReviewHunk { id: self.whole_id(change), lines_before: 0, lines: 0, is_mode };
         let (mut hunks, text) = match self.texts(change)? {
             Some([old, new]) if is_edit(change) => {
                 let diff = TextDiff::new(&change.path, &old, &new)?;
-                let open = diff.edits.iter().filter(|edit| !kept.contains(edit.id.as_str()));
-                let edits = open.clone().map(|edit| ReviewHunk {
+                let open = diff.edits_except(kept);
+                let edits = open.iter().map(|edit| ReviewHunk {
                     id: edit.id.clone(),
                     lines_before: edit.lines.old.start as u64,
                     lines: edit.lines.old.len() as u64,
+                    is_mode: false,
                 });
                 let hunks =
-                    changes_mode(change).then_some(whole).into_iter().chain(edits).collect();
-                (hunks, Some(diff.apply(&open.map(|edit| edit.id.as_str()).collect())))
+                    changes_mode(change).then(|| whole(true)).into_iter().chain(edits).collect();
+                (hunks, Some(diff.apply(&open.iter().map(|edit| edit.id.as_str()).collect())))
             }
-            texts => (vec![whole], texts.map(|[_, new]| new)),
+            texts => (vec![whole(false)], texts.map(|[_, new]| new)),
         };
         hunks.retain(|hunk| !kept.contains(hunk.id.as_str()));
-        let text = text.map(|bytes| ckpt_api::text::decode(&bytes));
+        // An editor can copy from this text into the file, so no byte may be replaced.
+        let text = text.filter(|bytes| bytes.is_utf8()).map(|bytes| ckpt_api::text::decode(&bytes));
         Ok(ReviewFile { change: change.to_wire(), text, hunks })
     }
 }
