@@ -12,14 +12,16 @@ CHECKPOINTS = 10_000
 CHECKPOINTS_PER_TURN = 10
 
 # Timed in the page, so that the test driver's own polling does not count.
-CLICK_AND_WAIT_FOR_ROWS = """() => new Promise((resolve) => {
-  const began = performance.now();
-  const check = () => document.querySelector('.sidebar [role="treeitem"] .codicon-comment')
-    ? resolve(performance.now() - began)
-    : requestAnimationFrame(check);
-  document.querySelector('.activitybar a[aria-label^="ckpt"]').click();
+TIME_FROM_CLICK_TO_ROWS = """document.addEventListener("mousedown", ({ timeStamp }) => {
+  const check = () => {
+    if (document.querySelector('.sidebar [role="treeitem"] .codicon-comment')) {
+      document.body.dataset.filledMs = performance.now() - timeStamp;
+    } else {
+      requestAnimationFrame(check);
+    }
+  };
   check();
-})"""
+}, { capture: true, once: true })"""
 
 
 def make_history(ckpt: Ckpt) -> None:
@@ -37,12 +39,12 @@ def make_history(ckpt: Ckpt) -> None:
 
 
 def first_fill(editor: Editor) -> float:
-    """From a click on ckpt's icon, in a window that has not shown the view yet."""
-    editor.page.locator('.activitybar a[aria-label^="Explorer"]').click()
-    editor.reload()
+    """From a click on ckpt's icon, in an editor that has just started."""
     # The editor goes on starting for a while, on the same two cores.
     editor.page.wait_for_timeout(5000)
-    return float(editor.page.evaluate(CLICK_AND_WAIT_FOR_ROWS))
+    editor.page.evaluate(TIME_FROM_CLICK_TO_ROWS)
+    editor.open_ckpt()
+    return float(editor.page.locator("body[data-filled-ms]").evaluate("it => it.dataset.filledMs"))
 
 
 def view(ckpt: Ckpt, code_server: Path, rounds: int) -> None:
@@ -53,9 +55,10 @@ def view(ckpt: Ckpt, code_server: Path, rounds: int) -> None:
             add_code_server(Path(programs), code_server)
             ckpt.env["PATH"] = f"{programs}:{ckpt.env['PATH']}"
             ckpt.output("ckptctl", "setup", "vscode", "--yes")
-            with running_editor(ckpt.tree, ckpt.env) as editor:
-                editor.open_ckpt()
-                times = [first_fill(editor) for _ in range(rounds)]
+            times = []
+            for _ in range(rounds):
+                with running_editor(ckpt.tree, ckpt.env) as editor:
+                    times.append(first_fill(editor))
     finally:
         (ckpt.tree / "Makefile").write_bytes(original)
     row(f"VS Code's view fills, with {CHECKPOINTS:,} checkpoints", median_and_p95(times))

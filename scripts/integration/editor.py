@@ -51,10 +51,6 @@ class Editor:
     def wait_until_connected(self) -> None:
         expect(self.status).to_contain_text(re.compile("[Pp]rotected"))
 
-    def reload(self) -> None:
-        self.page.reload()
-        self.wait_until_connected()
-
     def open_ckpt(self) -> None:
         self.page.locator('.activitybar a[aria-label^="ckpt"]').click()
 
@@ -161,7 +157,9 @@ def running_editor(
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     command = ["code-server", "--bind-addr", address, *SERVER_OPTIONS.split()]
     server_env = {**env, "EXTENSIONS_GALLERY": "{}", "SHELL": "/bin/bash"}
-    server = subprocess.Popen(command, env=server_env, start_new_session=True)
+    server = subprocess.Popen(
+        command, env=server_env, stdout=subprocess.DEVNULL, start_new_session=True
+    )
     expect.set_options(timeout=TIMEOUT_MS)
     try:
         with sync_playwright() as playwright:
