@@ -179,6 +179,7 @@ fn no_filter_runs_and_no_line_ending_changes() {
 #[cfg(target_os = "linux")]
 fn ignored_directories_take_no_watches_and_a_spent_budget_means_polling() {
     let t = Sandbox::new();
+    t.configure("capture.watcher = 'auto'");
     for n in 0..2000 {
         std::fs::create_dir_all(t.repo.join(format!("node_modules/{n}"))).unwrap();
     }
@@ -187,7 +188,9 @@ fn ignored_directories_take_no_watches_and_a_spent_budget_means_polling() {
     t.sh("echo src >>.gitignore; save");
     assert_eq!(t.repo_status()["watches"], 1);
 
-    t.configure("capture.max_watches = 2\ncapture.poll_interval = '20ms'");
+    t.configure(
+        "capture.watcher = 'auto'\ncapture.max_watches = 2\ncapture.poll_interval = '20ms'",
+    );
     t.sh("rm .gitignore; save; echo polled >src/deep/x");
     assert_says(&t.sh("ckptctl status"), &["watched by polling", "capture.max_watches"]);
     wait_for("the polled edit", || t.attempt("ckptctl cat latest src/deep/x").1 == "polled\n");

@@ -128,6 +128,20 @@ fn a_session_that_needs_a_file_and_a_directory_at_one_path_is_in_conflict() {
 }
 
 #[test]
+fn a_step_that_was_taken_back_puts_nothing_under_what_is_a_file_now() {
+    for edit in ["echo new >other", "echo more >>d", "rm d"] {
+        let t = Sandbox::watched();
+        t.sh("mkdir d; echo old >d/old");
+        t.turn("one", "Tidy up", "rm -r d");
+        t.sh("ckptctl revert --session one --yes; rm -r d; echo mine >d");
+        t.turn("one", "Go on", edit);
+
+        t.sh("ckptctl revert --session one --yes");
+        assert_eq!(t.sh("cat d"), "mine\n");
+    }
+}
+
+#[test]
 fn a_text_that_differs_all_over_is_not_compared_line_by_line() {
     let t = Sandbox::new();
     for name in ["one", "two"] {

@@ -148,6 +148,7 @@ impl<T: Trees> Reverting<'_, T> {
         self.take_back_databases(&mut wanted, before.tree, after.tree)?;
 
         let changes = diff(self.trees, Some(before.tree), Some(after.tree), &Scope::default())?;
+        let mut renamed = Vec::new();
         for Rename { old, new } in self.renames(&changes, after.context)? {
             // A file that the step renamed takes its later edits back to its old name.
             if let (Some(None), Some(&Some(theirs))) = (wanted.get(&new), wanted.get(&old))
@@ -159,6 +160,7 @@ impl<T: Trees> Reverting<'_, T> {
                 && let Some(merged) = self.merge(&old, base, ours, theirs)?
             {
                 wanted.retain(|path, _| *path != old && *path != new);
+                renamed.push(old.clone());
                 self.changed.extend([(new, None), (old, Some(merged))]);
             }
         }
@@ -181,6 +183,7 @@ impl<T: Trees> Reverting<'_, T> {
                     (Some(Rename { new, .. }), None) => {
                         self.outcome.followed_renames.push((path, new.clone()));
                         path = new.clone();
+                        renamed.push(path.clone());
                     }
                     (Some(_), Some(_)) => {
                         self.conflict(
@@ -192,6 +195,22 @@ impl<T: Trees> Reverting<'_, T> {
                 }
             }
             self.take_back_path(&path, base, theirs, &wanted)?;
+        }
+        wanted.keys().chain(&renamed).try_for_each(|path| self.drop_if_under_a_file(path))
+    }
+
+    /// A path is put back before the directory above it, and a file may then keep that place.
+    fn drop_if_under_a_file(&mut self, path: &RelPath) -> Result<()> {
+        if !matches!(self.changed.get(path), Some(Some(_))) {
+            return Ok(());
+        }
+        for dir in path.ancestors() {
+            if self.current(&dir)?.is_some_and(|entry| !entry.is_dir()) {
+                self.changed.insert(path.clone(), None);
+                if !self.outcome.conflicts.contains_key(&dir) {
+                    self.conflict(path, "a file is in the place of its directory now");
+                }
+            }
         }
         Ok(())
     }
