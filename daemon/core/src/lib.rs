@@ -48,7 +48,7 @@
 //! let request = ScanRequest {
 //!     root: root.as_ref(),
 //!     depth: Depth::Walk,
-//!     cookie_dir: None,
+//!     should_watch: false,
 //!     cancellation: &Cancellation::default(),
 //! };
 //! let scanned = working_copy.snapshot(&batch, request)?;

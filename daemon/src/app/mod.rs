@@ -10,7 +10,7 @@ mod startup;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+
 use std::time::Duration;
 
 use ckpt_api::{Dirs, Place, Salvaged, WatchRequest, text};
@@ -21,9 +21,6 @@ use tokio::task::{JoinSet, spawn_blocking};
 use crate::error::{Error, IoContext, Result};
 use crate::repos::{Daemon, WatchCause, save};
 use crate::{process, server, wire};
-
-/// Memory is returned to the system after this long without a scan.
-const IDLE_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -110,8 +107,9 @@ async fn serve_until_stopped(dirs: Dirs, watch: Vec<PathBuf>) -> Result<()> {
         tracing::info!("ckptd {} is listening on {}", ckpt_api::VERSION, socket.display());
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         serving.spawn(with_panic_point("server", server::serve(daemon.clone(), listener)));
-        background.spawn(with_panic_point("poll", poll::poll(daemon.clone())));
-        background.spawn(release_memory_when_idle(daemon.clone()));
+        let polling = daemon.clone();
+        let poll = async { drop(spawn_blocking(move || poll::run(&polling)).await) };
+        background.spawn(with_panic_point("poll", poll));
         if let Some(period) = sd_notify::watchdog_enabled() {
             background.spawn(feed_watchdog(period));
         }
@@ -168,18 +166,5 @@ async fn feed_watchdog(period: Duration) {
     loop {
         let _ = sd_notify::notify(&[NotifyState::Watchdog]);
         tokio::time::sleep(period / 2).await;
-    }
-}
-
-/// Once scans pause, returns the memory that they have freed to the system.
-async fn release_memory_when_idle(daemon: Arc<Daemon>) {
-    let mut scans_at_last_release = 0;
-    loop {
-        let scans = daemon.scans.load(Ordering::Relaxed);
-        tokio::time::sleep(IDLE_TIME).await;
-        if daemon.scans.load(Ordering::Relaxed) == scans && scans != scans_at_last_release {
-            scans_at_last_release = scans;
-            let _ = spawn_blocking(process::release_memory).await;
-        }
     }
 }

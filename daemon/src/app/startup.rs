@@ -13,13 +13,13 @@ use crate::error::{IoContext, Result};
 use crate::repos::{Daemon, Repo, Services, new_worktrees};
 use crate::{commits, maintenance, sessions};
 
-/// Opens the store, loads the known repos, and starts their schedulers and the maintenance thread.
+/// Opens the store, loads the known repos, and starts the background threads.
 pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
     let store = Store::open(&dirs.store())?;
     let daemon = Arc::new(Daemon {
         services: Services::new(dirs, store)?,
         features: &AllFeatures,
-        spawn_scheduler: scheduler::start,
+        add_to_scheduler: scheduler::add,
     });
     for repo in daemon.registry.all() {
         if let Err(error) = resume(&daemon, &repo) {
@@ -29,6 +29,7 @@ pub fn start(dirs: Dirs) -> Result<Arc<Daemon>> {
         }
     }
     daemon.update_watched_roots();
+    scheduler::start(&daemon);
     commits::copier::start(&daemon);
     crate::transcripts::start_copier(&daemon);
     maintenance::thread::start(&daemon);

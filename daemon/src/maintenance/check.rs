@@ -27,10 +27,11 @@ pub fn check(daemon: &Arc<Daemon>, request: CheckRequest) -> Result<CheckReply> 
     while request.repair && !report.lost.is_empty() {
         repair(daemon, &guard, &report.lost)?;
         let repaired_before = reply.healed.len();
-        for repaired in report.lost.iter().filter(|lost| !store.is_damaged(lost.id)) {
+        // A version that is a delta is repaired with its base, which only reading it again shows.
+        let earlier = std::mem::replace(&mut report, find_lost(&guard, deep, cancellation)?);
+        for repaired in earlier.lost.iter().filter(|lost| !store.is_damaged(lost.id)) {
             reply.healed.push(to_wire(daemon, repaired)?);
         }
-        report = find_lost(&guard, deep, cancellation)?;
         if reply.healed.len() == repaired_before {
             break;
         }

@@ -7,11 +7,11 @@ use chrono::TimeDelta;
 use ckpt_api::config::{self, Config, REPO_FILE, Source};
 use ckpt_api::{Code, Consent, PruneReply, Verdict, text};
 use ckpt_core::clock;
+use ckpt_core::history::log::last_saved;
 use ckpt_core::maintenance::prune::{Decision, PrunePlan, apply_size_cap};
 use ckpt_core::maintenance::retention::RetentionInput;
-use ckpt_core::model::{ObjectId, Record, RelPath};
+use ckpt_core::model::{ObjectId, RelPath};
 use ckpt_core::store::GcGuard;
-use ckpt_core::tree::Trees;
 
 use super::delete::delete_checkpoints;
 use super::state::Maintenance;
@@ -23,12 +23,25 @@ use crate::repos::{Daemon, Repo};
 /// How long a prune waits for older work before it leaves the sweep to the maintenance thread.
 const SWEEP_WAIT: Duration = Duration::from_secs(2);
 
+/// What a prune has done, or would do.
+pub struct Pruned {
+    applied: bool,
+    id: String,
+    plans: Vec<(Arc<Repo>, PrunePlan)>,
+    freed_bytes: u64,
+    warnings: Vec<String>,
+}
+
+impl From<Pruned> for PruneReply {
+    fn from(Pruned { applied, id, plans, freed_bytes, warnings }: Pruned) -> Self {
+        let verdicts =
+            plans.iter().flat_map(|(repo, plan)| plan.decisions.iter().map(|it| verdict(repo, it)));
+        Self { applied, id, checkpoints: verdicts.collect(), freed_bytes, warnings }
+    }
+}
+
 /// Prunes one repo, or all. The size cap is shared out among all of them either way.
-pub fn prune(
-    daemon: &Arc<Daemon>,
-    only: Option<&Arc<Repo>>,
-    consent: &Consent,
-) -> Result<PruneReply> {
+pub fn prune(daemon: &Arc<Daemon>, only: Option<&Arc<Repo>>, consent: &Consent) -> Result<Pruned> {
     let settings = daemon.settings();
     let repo_is_broken = || daemon.repo_settings(only?).broken.clone();
     if let Some(error) = settings.broken.clone().or_else(repo_is_broken) {
@@ -43,7 +56,7 @@ pub fn prune(
     let applied = consent.allows(&id)? && daemon.settings().config == settings.config;
 
     let used_before = daemon.store.used_bytes()?;
-    let mut checkpoints = Vec::new();
+    let mut done = Vec::new();
     for mut plan in plans {
         let repo = daemon.registry.by_id(&plan.repo.0)?;
         if applied && let Err(error) = apply(daemon, &repo, &mut plan) {
@@ -53,7 +66,7 @@ pub fn prune(
             warnings.push(not_pruned(&repo, error));
             continue;
         }
-        checkpoints.extend(plan.decisions.into_iter().map(|decision| verdict(&repo, decision)));
+        done.push((repo, plan));
     }
     let mut freed_bytes = 0;
     if applied {
@@ -61,13 +74,13 @@ pub fn prune(
             warnings.push(sweep::postponed().message);
         }
         freed_bytes = used_before.saturating_sub(daemon.store.used_bytes()?);
-        let dropped = checkpoints.iter().filter(|verdict| !verdict.keep).count();
+        let dropped: usize = done.iter().map(|(_, plan)| plan.to_drop().len()).sum();
         if dropped > 0 {
             let dropped = text::count(dropped, "checkpoint");
             tracing::info!("pruned {dropped} and freed {}", text::size(freed_bytes));
         }
     }
-    Ok(PruneReply { applied, id, checkpoints, freed_bytes, warnings })
+    Ok(Pruned { applied, id, plans: done, freed_bytes, warnings })
 }
 
 /// A repo that cannot be planned gets a warning instead.
@@ -111,22 +124,21 @@ fn plan(
 
 fn plan_repo(daemon: &Daemon, guard: &GcGuard<'_>, repo: &Repo) -> Result<PrunePlan> {
     let settings = daemon.repo_settings(repo);
-    let records = guard.all_checkpoints(&repo.id)?;
-    let deleted_config = recently_deleted_config(daemon, guard, repo, &records);
-    // In this order: a tool call is written to the journal before it stops using its checkpoint.
+    let deleted_config = recently_deleted_config(daemon, guard, repo);
+    // In this order: a tool call marks its checkpoints as needed before it stops using them.
     let in_use = repo.checkpoints_in_use();
-    let needed_by_sessions = guard.needed_by_sessions(&repo.id)?;
+    let outlines = guard.outlines(&repo.id)?;
     let input = RetentionInput {
         now: clock::now(),
         policy: &deleted_config.as_ref().unwrap_or(&settings.config).retention,
         needed_by_undo: &guard.needed_by_undo(&repo.id)?,
-        needed_by_sessions: &needed_by_sessions,
+
         in_use: &in_use,
         bisecting_from: reserved_from(repo),
         missing_since: repo.row().missing_since,
         config_is_broken: settings.broken.is_some(),
     };
-    Ok(PrunePlan::new(repo.id.clone(), records, &input))
+    Ok(PrunePlan::new(repo.id.clone(), &outlines, &input))
 }
 
 /// Returns a warning if the cap cannot be met.
@@ -163,41 +175,30 @@ fn apply(daemon: &Daemon, repo: &Repo, plan: &mut PrunePlan) -> Result<()> {
 
 /// The repo's own settings, if their file was deleted in the last week. A `git clean` that takes
 /// the file must not also shorten the history that could bring it back.
-fn recently_deleted_config(
-    daemon: &Daemon,
-    guard: &GcGuard<'_>,
-    repo: &Repo,
-    newest_first: &[Record],
-) -> Option<Config> {
+fn recently_deleted_config(daemon: &Daemon, guard: &GcGuard<'_>, repo: &Repo) -> Option<Config> {
     let file = repo.root().join(REPO_FILE);
     if file.exists() {
         return None;
     }
-    for record in newest_first {
-        if let Ok(Some(entry)) = guard.entry_at(record.snapshot.tree, &RelPath::new(REPO_FILE)) {
-            let bytes = guard.bytes(entry.id).ok()?;
-            let parsed = config::parse(&daemon.settings().config, &bytes, &file, Source::Repo);
-            return Some(parsed.ok()?.config);
-        }
-        if clock::now() - record.created_at >= TimeDelta::weeks(1) {
-            break;
-        }
-    }
-    None
+    let week_ago = clock::now() - TimeDelta::weeks(1);
+    let bytes = guard
+        .bytes(last_saved(guard, &repo.id, &RelPath::new(REPO_FILE), week_ago).ok()??.id)
+        .ok()?;
+    Some(config::parse(&daemon.settings().config, &bytes, &file, Source::Repo).ok()?.config)
 }
 
 fn not_pruned(repo: &Repo, error: Error) -> String {
     error.context(format!("{} is not pruned", repo.to_wire().root)).message
 }
 
-fn verdict(repo: &Repo, Decision { record, fate, .. }: Decision) -> Verdict {
+fn verdict(repo: &Repo, Decision { record, fate, .. }: &Decision) -> Verdict {
     Verdict {
-        id: record.id.0,
-        name: record.name,
+        id: record.id.0.clone(),
+        name: record.name.to_string(),
         kind: record.kind,
         created_at: record.created_at,
         repo: repo.to_wire(),
         keep: fate.keeps(),
-        reason: fate,
+        reason: *fate,
     }
 }

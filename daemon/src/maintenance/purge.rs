@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ckpt_api::{Code, Holder, LogRequest, PurgeReply, PurgeRequest, SavedCommit, StreamEvent};
+use ckpt_core::commits::copy::Pause;
 use ckpt_core::history::Label;
+use ckpt_core::history::log::versions;
 use ckpt_core::maintenance::purge::{CommitPurge, Purge, PurgedCommit};
 use ckpt_core::model::{ObjectId, Origin, RelPath, sqlite};
-use ckpt_core::tree::Trees;
+
 use ckpt_core::working_copy::Depth;
 
 use super::sweep::finish_purge;
@@ -33,7 +35,7 @@ pub fn purge(daemon: &Arc<Daemon>, request: PurgeRequest) -> Result<PurgeReply> 
     Ok(reply)
 }
 
-/// The part that needs the repo's locks.
+/// It holds the repo's lock, which hooks wait for, only at the start and for the newest checkpoints.
 fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<PurgeReply> {
     let store = &daemon.store;
     let repo = daemon.repo(&request.place)?;
@@ -51,31 +53,29 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
     let mut warnings = other_name_warnings(daemon, request, &path);
     warnings.extend(paths::purge_warnings(store, &repo, &path)?);
     let is_live = repo.is_watched() && repo.row().missing_since.is_none();
+    // This puts what the live tree has among the checkpoints, so that it is purged too.
+    let lock_and_save = || -> Result<LockedRepo<'_>> {
+        let mut locked = repo.lock(daemon)?;
+        if is_live {
+            locked.checkpoint(Label::auto(Origin::Purge), Depth::Changes)?;
+        }
+        Ok(locked)
+    };
     if is_live {
-        repo.lock(daemon)?.checkpoint(Label::auto(Origin::Purge), Depth::Changes)?;
+        warnings.extend(saved_again_warnings(&mut lock_and_save()?, &path)?);
     }
-    wait_for_copies(daemon, &repo)?;
+    let batch = if request.consent.dry_run { store.hashing_only() } else { store.batch() };
+    let mut purge = Purge::plan(&batch, &history, &paths)?;
+    let also_held_by = holders(daemon, &purge)?;
+
+    let copies_paused = pause_copies(daemon, &repo)?;
+    let commits = CommitPurge::plan(&batch.guard, &history, &paths)?;
     transcripts::copy_all_tails(daemon, &repo)?;
-    // This reads every saved commit, so it comes before the lock that hooks wait for.
-    let guard = store.gc_guard();
-    let mut commits = CommitPurge::plan(&guard, &history, &paths)?;
-    let mut locked = repo.lock(daemon)?;
-    if is_live {
-        // This puts what the live tree has among the checkpoints, so that it is purged too.
-        locked.checkpoint(Label::auto(Origin::Purge), Depth::Changes)?;
-        warnings.extend(saved_again_warnings(&mut locked, &path)?);
-    }
-    wait_for_copies(daemon, &repo)?;
-    if !commits.is_current(&guard)? {
-        commits = CommitPurge::plan(&guard, &history, &paths)?;
-    }
     warnings.extend(commit_warnings(&commits));
     if store.transcript_bytes(&repo.id)? > 0 {
         warnings.push("the kept transcripts of this repo's sessions may quote it, so they are dropped, and `rewind` can then take back only those sessions' files. The agents keep their own copies.".into());
     }
 
-    let batch = if request.consent.dry_run { store.hashing_only() } else { store.batch() };
-    let purge = Purge::plan(&batch, &history, &paths)?;
     if purge.checkpoint_count() == 0 && commits.commits.is_empty() {
         let hint = "Check the spelling: `ckptctl log .` lists what has changed here.";
         return Err(Error::new(Code::NoSuchPath, format!("no checkpoint holds {path}"), hint));
@@ -90,15 +90,19 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
         path: path.to_wire(),
         checkpoints: purge.checkpoint_count() as u64,
         versions: contents.len() as u64,
-        also_held_by: holders(daemon, &purge)?,
+        also_held_by,
         commits: dropped,
         warnings,
     };
     if reply.applied {
+        commits.apply(&batch.guard, &daemon.stop.cancellation)?;
+        drop(copies_paused);
+        purge.apply_to_older()?;
+        transcripts::copy_all_tails(daemon, &repo)?;
+        store.drop_transcript_texts(&history)?;
+        let mut locked = lock_and_save()?;
         // Wait for a stat cache that is being saved, or it would bring the path back afterwards.
         drop(repo.saving_stat_cache.lock());
-        commits.apply(&guard, &daemon.stop.cancellation)?;
-        store.drop_transcript_texts(&history)?;
         purge.apply()?;
         test_runs::forget_captured_states(&mut locked);
         sessions::forget_captured_states(&mut locked);
@@ -108,19 +112,15 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
     Ok(reply)
 }
 
-/// A copy that ended after the purge could bring the path back.
-fn wait_for_copies(daemon: &Daemon, repo: &Repo) -> Result<()> {
+/// Copies the commits that are due first. A copy that ended after the purge could bring the path back.
+fn pause_copies<'a>(daemon: &'a Daemon, repo: &Repo) -> Result<Pause<'a>> {
     let keys = repo.git_keys();
-    let is_idle = daemon.copies.wait_for_all_commits(&keys, Instant::now() + COPY_TIMEOUT);
-    if !is_idle && keys.iter().any(|&key| daemon.copies.is_copying(key)) {
+    let deadline = Instant::now() + COPY_TIMEOUT;
+    daemon.copies.wait_for_all_commits(&keys, deadline);
+    daemon.copies.pause(&keys, deadline).ok_or_else(|| {
         let message = "git's history is still being copied; nothing was purged";
-        return Err(Error::new(
-            Code::Busy,
-            message,
-            "Try again when `ckptctl why .git` says that it is held.",
-        ));
-    }
-    Ok(())
+        Error::new(Code::Busy, message, "Try again when `ckptctl why .git` says that it is held.")
+    })
 }
 
 fn commit_to_wire(commit: &PurgedCommit) -> SavedCommit {
@@ -148,9 +148,8 @@ fn commit_warnings(commits: &CommitPurge) -> Vec<String> {
 fn paths_to_purge(daemon: &Daemon, repo: &Repo, path: &RelPath) -> Result<Vec<RelPath>> {
     let guard = &daemon.store.gc_guard();
     let was_database = |path: &RelPath| -> Result<bool> {
-        for record in guard.timeline(&repo.id, None) {
-            let entry = guard.entry_at(record?.snapshot.tree, path)?;
-            if entry.is_some_and(|entry| guard.is_database(&entry)) {
+        for version in versions(guard, &repo.id, path.clone(), None) {
+            if version?.entry.is_some_and(|entry| guard.is_database(&entry)) {
                 return Ok(true);
             }
         }

@@ -75,7 +75,7 @@ pub fn delete(daemon: &Arc<Daemon>, request: DeleteRequest) -> Result<DeleteRepl
 pub fn prune(daemon: &Arc<Daemon>, request: PruneRequest) -> Result<PruneReply> {
     let repo =
         (request.place != Place::default()).then(|| daemon.repo(&request.place)).transpose()?;
-    super::prune::prune(daemon, repo.as_ref(), &request.consent)
+    Ok(super::prune::prune(daemon, repo.as_ref(), &request.consent)?.into())
 }
 
 pub fn unwatch(daemon: &Arc<Daemon>, request: UnwatchRequest) -> Result<UnwatchReply> {

@@ -12,14 +12,14 @@ use super::services::Services;
 pub struct Daemon {
     pub services: Services,
     pub features: &'static dyn Features,
-    /// Starts the thread that makes a repo's automatic checkpoints.
-    pub spawn_scheduler: fn(&Arc<Self>, &Arc<Repo>),
+    /// Makes the scheduler run a repo's tasks, such as its automatic checkpoints.
+    pub add_to_scheduler: fn(&Arc<Self>, &Arc<Repo>),
 }
 
 impl Daemon {
-    /// Does nothing if the repo's scheduler runs already.
+    /// Does nothing if the scheduler has the repo already.
     pub fn start_scheduler(self: &Arc<Self>, repo: &Arc<Repo>) {
-        repo.scheduler_started.call_once(|| (self.spawn_scheduler)(self, repo));
+        repo.scheduler_started.call_once(|| (self.add_to_scheduler)(self, repo));
     }
 }
 

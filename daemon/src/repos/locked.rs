@@ -247,7 +247,7 @@ impl<'a> LockedRepo<'a> {
         ScanRequest {
             root,
             depth,
-            cookie_dir: self.repo.is_watched().then_some(&services.cookie_dir),
+            should_watch: self.repo.is_watched(),
             cancellation: &services.stop.cancellation,
         }
     }

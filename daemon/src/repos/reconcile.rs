@@ -34,8 +34,11 @@ fn is_lost(row: &RepoRow) -> bool {
 }
 
 fn is_up_to_date(row: &RepoRow) -> bool {
-    row.replaced
-        || (row.missing_since.is_none() && identity::is_unchanged(&row.identity, &row.root))
+    match row.missing_since {
+        _ if row.replaced => true,
+        Some(_) => identity::dir_stamp(&row.root).is_none(),
+        None => identity::is_unchanged(&row.identity, &row.root),
+    }
 }
 
 /// Runs git, so the caller must not hold `registry.changing`.

@@ -39,6 +39,7 @@ pub struct Repo {
     shared_state: Mutex<anymap3::Map<dyn Any + Send>>,
     /// The checkpoints at which open tool calls and test runs began.
     in_use: Mutex<Vec<Weak<CheckpointId>>>,
+    row_changed: AtomicBool,
     pub(super) scheduler_started: Once,
     /// Set until a checkpoint holds what changed while the daemon was stopped.
     pub(super) needs_startup_checkpoint: AtomicBool,
@@ -97,6 +98,7 @@ impl Repo {
             waiting: AtomicUsize::default(),
             shared_state: Mutex::default(),
             in_use: Mutex::default(),
+            row_changed: AtomicBool::new(true),
             scheduler_started: Once::new(),
             needs_startup_checkpoint: AtomicBool::default(),
         })
@@ -151,9 +153,15 @@ impl Repo {
         if changed != *row {
             store.put_repo(&changed)?;
             *row = changed;
+            self.row_changed.store(true, SeqCst);
             self.wake_scheduler();
         }
         Ok(())
+    }
+
+    /// Whether its row has changed since the last call.
+    pub fn take_row_changed(&self) -> bool {
+        self.row_changed.swap(false, SeqCst)
     }
 
     /// Makes the scheduler work out its next task again, as after a change of settings.

@@ -1,7 +1,7 @@
 //! What every part of the running daemon shares.
 
 use std::any::Any;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
@@ -23,8 +23,6 @@ use crate::stop::StopSignal;
 
 pub struct Services {
     pub dirs: Dirs,
-    /// Where watchers write the files that show when all earlier events have arrived.
-    pub cookie_dir: PathBuf,
     pub store: Store,
     /// The commits that are to be copied into the store.
     pub copies: Arc<CopyQueue>,
@@ -43,14 +41,10 @@ pub struct Services {
 impl Services {
     /// Loads the known repos. It starts no thread.
     pub fn new(dirs: Dirs, store: Store) -> Result<Self> {
-        let cookie_dir = dirs.state.join("cookies");
-        // If this fails, repos are polled, and `status` says so.
-        let _ = std::fs::remove_dir_all(&cookie_dir);
-        let _ = std::fs::create_dir(&cookie_dir);
         Ok(Self {
             registry: Registry::new(store.repos()?),
             dirs,
-            cookie_dir,
+
             store,
             copies: Arc::default(),
             stop: StopSignal::default(),

@@ -21,7 +21,8 @@ struct Announced {
 
 impl Services {
     /// Announces each repo that has been watched, unwatched, moved or lost since the last time.
-    pub fn update_watched_roots(&self) {
+    /// Returns whether the shells' file is up to date.
+    pub fn update_watched_roots(&self) -> bool {
         let announced = self.shared_state::<Mutex<Announced>>();
         let mut announced = announced.lock();
         let mut repos = HashMap::new();
@@ -39,10 +40,12 @@ impl Services {
             repos.insert(repo.id.clone(), now);
         }
         announced.repos = Some(repos);
-        // After a failure, such as a full disk, the next poll tries again.
-        if announced.lines.as_ref() != Some(&lines) && self.write_watched_roots(&lines).is_ok() {
+        let is_written =
+            announced.lines.as_ref() == Some(&lines) || self.write_watched_roots(&lines).is_ok();
+        if is_written {
             announced.lines = Some(lines);
         }
+        is_written
     }
 
     fn write_watched_roots(&self, lines: &[u8]) -> std::io::Result<()> {

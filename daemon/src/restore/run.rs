@@ -134,7 +134,8 @@ fn attempt(
     if root.is_some() && repo.repo.is_watched() {
         notes::import(repo)?;
     }
-    let capture = repo.refresh_from(root.as_ref(), Depth::Walk)?;
+    let depth = if attempts.changing.is_empty() { Depth::Changes } else { Depth::Walk };
+    let capture = repo.refresh_from(root.as_ref(), depth)?;
     let path = repo.root.clone();
     let progress = &repo.repo.progress;
     let mut work_tree = WorkTree {
@@ -156,12 +157,19 @@ fn attempt(
         };
         (restore.make_plan)(Planner::new(work_tree, options), target)
     };
-    let mut plan = make_plan(repo, work_tree)?;
-    let second_capture;
+    let mut plan = make_plan(repo, work_tree);
+    let walked;
+    if depth != Depth::Walk && !plan.as_ref().is_ok_and(|plan| agrees_with_disk(plan, work_tree)) {
+        walked = repo.refresh_from(root.as_ref(), Depth::Walk)?;
+        work_tree.capture = &walked;
+        plan = make_plan(repo, work_tree);
+    }
+    let mut plan = plan?;
+    let healed;
     if !consent.dry_run && plan.verify_old_files(guard, progress).is_err() {
-        // The safety checkpoint would rely on a damaged copy. A second scan stores a good one.
-        second_capture = repo.refresh_from(root.as_ref(), Depth::Walk)?;
-        work_tree.capture = &second_capture;
+        // The safety checkpoint would rely on a damaged copy. Another scan stores a good one.
+        healed = repo.refresh_from(root.as_ref(), Depth::Walk)?;
+        work_tree.capture = &healed;
         plan = make_plan(repo, work_tree)?;
         plan.verify_old_files(guard, progress)?;
     }
@@ -222,6 +230,14 @@ fn attempt(
     }
     let safety = safety.map(|record| record.to_wire(repo.repo.to_wire()));
     Ok(RestoreReply { applied, plan: shown, safety })
+}
+
+/// False if the watcher may have missed a write, as it does one through a memory mapping that is
+/// still open. A plan that changes no file counts as a sign of that: whoever restores expects one.
+fn agrees_with_disk(plan: &RestorePlan, WorkTree { root, capture, .. }: WorkTree<'_>) -> bool {
+    let Some(root) = root else { return true };
+    !plan.changes.is_empty()
+        && plan.changes.iter().all(|change| capture.is_current_at(root, &change.path))
 }
 
 /// The files are in place by now, so a failure is only a warning.

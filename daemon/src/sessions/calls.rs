@@ -7,7 +7,7 @@ use ckpt_core::model::{Order, Origin, Record, RelPath, RepoId, SessionRow};
 use ckpt_core::store::Store;
 
 use super::authorship::{Author, Call, Saved, author};
-use super::turns::{Turn, turns};
+use super::turns::{Turn, checkpoints_of, turns};
 use crate::error::Result;
 
 /// A repo's tool calls. A session's journal is read when it is first needed.
@@ -15,7 +15,7 @@ pub struct Calls<'a> {
     store: &'a Store,
     repo: &'a RepoId,
     sessions: Vec<SessionRow>,
-    /// Each checkpoint's place, by its id.
+    /// The places of the checkpoints of the sessions that have been read, by their ids.
     orders: HashMap<String, Order>,
     /// The turns of the sessions that have been read.
     turns: HashMap<String, Vec<Turn>>,
@@ -54,10 +54,8 @@ impl<'a> Calls<'a> {
         if self.turns.contains_key(session) {
             return Ok(());
         }
-        if self.orders.is_empty() {
-            self.orders = self.store.orders(self.repo)?;
-        }
         let turns = turns(self.store.journal(self.repo, session, u32::MAX)?);
+        self.orders.extend(self.store.orders(&checkpoints_of(&turns))?);
         for turn in &turns {
             let mut last_checkpoint = turn.before();
             for step in turn.steps() {

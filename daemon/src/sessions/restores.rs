@@ -8,7 +8,7 @@ use ckpt_api::{FileChange, Happening, JournalEntry, RestoreNotice};
 use ckpt_core::model::{Order, Record, SessionRow};
 
 use super::state::{changed_path, open_session_mut, store_session, update_session};
-use super::turns::{SessionTurns, Turn, turns};
+use super::turns::{SessionTurns, Turn, checkpoints_of, turns};
 use crate::error::Result;
 use crate::repos::LockedRepo;
 
@@ -48,12 +48,11 @@ pub fn record(repo: &mut LockedRepo<'_>, restored: &Restored<'_>) -> Result<Vec<
         }
     }
     rows.retain(|row| row.state.prompts > 0 && restored.may_concern(row));
-    let needs_orders = matches!(restored.taken_back, TakenBack::AllSince(_)) && !rows.is_empty();
-    let orders = if needs_orders { repo.store.orders(repo.id)? } else { HashMap::new() };
 
     let mut told = Vec::new();
     for SessionRow { id, .. } in rows {
         let turns = turns(repo.store.journal(repo.id, &id, u32::MAX)?);
+        let orders = repo.store.orders(&checkpoints_of(&turns))?;
         told.extend(update_session(repo, &id, |row| {
             let taken_back = restored.turns_taken_back(row, &turns, &orders);
             row.state.turns_taken_back = Vec::from_iter(taken_back);

@@ -51,6 +51,13 @@ pub fn turns(journal: Vec<JournalEntry>) -> Vec<Turn> {
     turns
 }
 
+/// The ids of the checkpoints at which these turns began, and at both ends of their tool calls.
+pub fn checkpoints_of(turns: &[Turn]) -> Vec<&str> {
+    let steps = turns.iter().flat_map(Turn::steps);
+    let ends = steps.flat_map(|step| [step.before.as_deref(), step.after.as_deref()]);
+    ends.chain(turns.iter().map(Turn::before)).flatten().collect()
+}
+
 impl Turn {
     pub fn prompt(&self) -> &str {
         match self.entries.first().map(|entry| &entry.what) {

@@ -12,6 +12,11 @@ pub(crate) fn now_ns() -> i64 {
     chrono::Utc::now().timestamp_nanos_opt().unwrap_or_default()
 }
 
+/// False for FAT and exFAT, which also do not always stamp a directory when its names change.
+pub(crate) fn has_fine_timestamps(stat: &Stat) -> bool {
+    stat.ctime_ns % (SECOND / 100) != 0
+}
+
 /// Whether a later write could leave the same timestamps, having fallen in the
 /// same tick of the file system's clock.
 pub(crate) fn is_racy(stat: &Stat, read_at: i64) -> bool {

@@ -12,8 +12,13 @@ use bstr::ByteSlice;
 use crate::error::{Error, Result};
 use crate::model::RelPath;
 
-const OID_BYTES: usize = 20;
+pub(super) const OID_BYTES: usize = 20;
 const MAX_DEPTH: usize = 500;
+const PATH_LENGTH: u32 = 0xFFF;
+const EXTENDED: u32 = 0x4000;
+const ASSUME_UNCHANGED: u32 = 0x8000;
+const INTENT_TO_ADD: u32 = 0x2000 << 16;
+const SKIP_WORKTREE: u32 = 0x4000 << 16;
 
 /// An entry of the index, or of a commit's tree.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -38,9 +43,11 @@ impl IndexEntry {
 pub struct Index {
     /// In any order.
     pub entries: Vec<IndexEntry>,
-    /// The tree ids that git has cached for directories.
-    pub trees: HashMap<RelPath, Vec<u8>>,
+    pub trees: CachedTrees,
 }
+
+/// The tree ids that git has cached for directories.
+pub type CachedTrees = HashMap<RelPath, [u8; OID_BYTES]>;
 
 /// Fails for a split or sparse index, which git's plumbing reads.
 pub fn read(file: &Path) -> Result<Index> {
@@ -53,27 +60,41 @@ pub fn read(file: &Path) -> Result<Index> {
 
 pub fn parse(bytes: &[u8]) -> Option<Index> {
     // Like git, it does not verify the checksum at the end.
-    let mut input = Input(bytes.get(..bytes.len().checked_sub(OID_BYTES)?)?.strip_prefix(b"DIRC")?);
-    let version = input.number(4).filter(|version| (2..=4).contains(version))?;
-    let (mut index, mut path) = (Index::default(), Vec::new());
-    for _ in 0..input.number(4)? {
-        index.entries.push(input.entry(version, &mut path)?);
+    let mut input = Input(bytes.get(..bytes.len().checked_sub(OID_BYTES)?)?);
+    let (version, count) = input.header()?;
+    let (mut entries, mut path) = (Vec::new(), Vec::new());
+    for _ in 0..count {
+        let RawEntry { mode, oid, flags } = input.entry(version, &mut path)?;
+        entries.push(IndexEntry {
+            path: RelPath::new(&path),
+            stage: (flags >> 12 & 3) as u8,
+            mode,
+            oid: oid.into(),
+            intent_to_add: flags & INTENT_TO_ADD != 0,
+            skip_worktree: flags & SKIP_WORKTREE != 0,
+            assume_unchanged: flags & ASSUME_UNCHANGED != 0,
+        });
     }
-    while !input.0.is_empty() {
-        let name = input.take(4)?;
-        let size = input.number(4)?;
-        let extension = Input(input.take(size as usize)?);
-        match name {
-            b"TREE" => index.trees = extension.trees()?,
-            // An extension whose name starts with a capital is optional.
-            [b'A'..=b'Z', ..] => {}
-            _ => return None,
-        }
-    }
-    Some(index)
+    Some(Index { entries, trees: input.extensions()? })
 }
 
-struct Input<'a>(&'a [u8]);
+/// An entry without its path.
+pub(super) struct RawEntry<'a> {
+    pub mode: u32,
+    pub oid: &'a [u8; OID_BYTES],
+    /// The extended flags are in the upper half.
+    flags: u32,
+}
+
+impl RawEntry<'_> {
+    /// Whether it is in no conflict, and has no flag.
+    pub fn is_plain(&self) -> bool {
+        self.flags & !(PATH_LENGTH | EXTENDED) == 0
+    }
+}
+
+/// The bytes that are yet to be parsed.
+pub(super) struct Input<'a>(pub &'a [u8]);
 
 impl<'a> Input<'a> {
     fn take(&mut self, count: usize) -> Option<&'a [u8]> {
@@ -105,19 +126,25 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// The version, and the number of entries.
+    pub fn header(&mut self) -> Option<(u32, u32)> {
+        self.take(4).filter(|signature| signature == b"DIRC")?;
+        Some((self.number(4).filter(|version| (2..=4).contains(version))?, self.number(4)?))
+    }
+
     /// `path` holds the previous entry's path, since version 4 stores only how each path differs.
-    fn entry(&mut self, version: u32, path: &mut Vec<u8>) -> Option<IndexEntry> {
-        const ASSUME_UNCHANGED: u32 = 0x8000;
-        const EXTENDED: u32 = 0x4000;
-        const SKIP_WORKTREE: u32 = 0x4000;
-        const INTENT_TO_ADD: u32 = 0x2000;
+    #[inline]
+    pub fn entry(&mut self, version: u32, path: &mut Vec<u8>) -> Option<RawEntry<'a>> {
         let left_before = self.0.len();
         let _times_and_inode = self.take(24)?;
         let mode = self.number(4)?;
         let _owner_and_size = self.take(12)?;
-        let oid = self.take(OID_BYTES)?;
-        let flags = self.number(2)?;
-        let more_flags = if flags & EXTENDED == 0 { 0 } else { self.number(2)? };
+        let oid = self.take(OID_BYTES)?.try_into().ok()?;
+        let mut flags = self.number(2)?;
+        if flags & EXTENDED != 0 {
+            flags |= self.number(2)? << 16;
+        }
+
         let kept = if version == 4 { path.len().checked_sub(self.varint()?)? } else { 0 };
         path.truncate(kept);
         path.extend(self.until(0)?);
@@ -125,21 +152,30 @@ impl<'a> Input<'a> {
             let size = left_before - self.0.len();
             self.take(size.next_multiple_of(8) - size)?;
         }
-        let entry = IndexEntry {
-            path: RelPath::new(&path),
-            stage: (flags >> 12 & 3) as u8,
-            mode,
-            oid: oid.into(),
-            intent_to_add: more_flags & INTENT_TO_ADD != 0,
-            skip_worktree: more_flags & SKIP_WORKTREE != 0,
-            assume_unchanged: flags & ASSUME_UNCHANGED != 0,
-        };
-        entry.is_plausible().then_some(entry)
+        // Git reads past the end of an index that was cut short, and finds zeros there.
+        (mode != 0 && !path.is_empty()).then_some(RawEntry { mode, oid, flags })
+    }
+
+    /// Parses all that follows the entries, up to the checksum. Returns the cached trees.
+    pub fn extensions(mut self) -> Option<CachedTrees> {
+        let mut trees = CachedTrees::new();
+        while !self.0.is_empty() {
+            let name = self.take(4)?;
+            let size = self.number(4)?;
+            let extension = Input(self.take(size as usize)?);
+            match name {
+                b"TREE" => trees = extension.trees()?,
+                // An extension whose name starts with a capital is optional.
+                [b'A'..=b'Z', ..] => {}
+                _ => return None,
+            }
+        }
+        Some(trees)
     }
 
     /// Parses the `TREE` extension. Each directory is followed by its subdirectories, and gives
     /// their number.
-    fn trees(mut self) -> Option<HashMap<RelPath, Vec<u8>>> {
+    fn trees(mut self) -> Option<CachedTrees> {
         let (mut trees, mut open) = (HashMap::new(), vec![(None, 1)]);
         while let Some((parent, unread)) = open.last_mut() {
             if *unread <= 0 {
@@ -152,7 +188,7 @@ impl<'a> Input<'a> {
             let is_valid = self.decimal(b' ')? >= 0;
             let subdirs = self.decimal(b'\n')?;
             if is_valid {
-                trees.insert(dir.clone(), self.take(OID_BYTES)?.into());
+                trees.insert(dir.clone(), self.take(OID_BYTES)?.try_into().ok()?);
             }
             open.push((Some(dir), subdirs));
             if open.len() > MAX_DEPTH {

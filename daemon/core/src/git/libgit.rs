@@ -1,6 +1,5 @@
 //! Reads a repo through libgit2.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use ckpt_api::Head;
@@ -10,7 +9,8 @@ use super::config::Settings;
 use super::delta;
 use super::dirs::GitDirs;
 use super::history::{ChangedFile, Commit, ReflogEntry};
-use super::index::{self, Index, IndexEntry};
+use super::index::{self, CachedTrees, Index, IndexEntry};
+use super::plain_index::{KnownPaths, PlainIndex};
 use super::reader::{EachBlob, Reader};
 use crate::error::{Error, Result};
 use crate::model::{RelPath, Staged};
@@ -40,7 +40,7 @@ impl Libgit {
     fn files_outside_known_trees(
         &self,
         commit: &str,
-        known: &HashMap<RelPath, Vec<u8>>,
+        known: &CachedTrees,
     ) -> Result<(Vec<IndexEntry>, Vec<RelPath>)> {
         let (mut files, mut unchanged) = (Vec::new(), Vec::new());
         let root = self.commit(commit).map_err(libgit_error)?.tree_id();
@@ -101,8 +101,17 @@ impl Reader for Libgit {
         Ok(delta::index_delta(files, delta::without_dirs(index.entries, &unchanged)))
     }
 
+    fn plain_index(&self, known: KnownPaths) -> Result<Option<PlainIndex>> {
+        Ok(PlainIndex::read(&self.0.path().join("index"), known))
+    }
+
+    fn staged_in_plain(&self, commit: &str, index: PlainIndex) -> Result<Vec<Staged>> {
+        let (files, unchanged) = self.files_outside_known_trees(commit, &index.trees)?;
+        Ok(delta::index_delta(files, index.entries_outside(&unchanged)))
+    }
+
     fn files_of(&self, commit: &str) -> Result<Vec<IndexEntry>> {
-        Ok(self.files_outside_known_trees(commit, &HashMap::new())?.0)
+        Ok(self.files_outside_known_trees(commit, &CachedTrees::new())?.0)
     }
 
     fn blobs(&self, oids: &[&str], max_size: u64, each: &mut EachBlob<'_>) -> Result<()> {

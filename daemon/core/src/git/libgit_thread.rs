@@ -7,6 +7,7 @@ use super::dirs::GitDirs;
 use super::history::{ChangedFile, Commit, ReflogEntry};
 use super::index::{Index, IndexEntry};
 use super::libgit::Libgit;
+use super::plain_index::{KnownPaths, PlainIndex};
 use super::reader::{EachBlob, Reader};
 use super::time_budget::TimeBudget;
 use super::worker::Worker;
@@ -56,6 +57,15 @@ impl Reader for LibgitThread<'_> {
     fn staged(&self, commit: &str, index: Index) -> Result<Vec<Staged>> {
         let commit = commit.to_owned();
         self.ask(move |git| git.staged(&commit, index))
+    }
+
+    fn plain_index(&self, known: KnownPaths) -> Result<Option<PlainIndex>> {
+        self.ask(move |git| git.plain_index(known))
+    }
+
+    fn staged_in_plain(&self, commit: &str, index: PlainIndex) -> Result<Vec<Staged>> {
+        let commit = commit.to_owned();
+        self.ask(move |git| git.staged_in_plain(&commit, index))
     }
 
     fn files_of(&self, commit: &str) -> Result<Vec<IndexEntry>> {

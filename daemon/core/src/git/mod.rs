@@ -14,6 +14,7 @@ mod libgit;
 mod libgit_thread;
 mod nested;
 mod operation;
+mod plain_index;
 mod plumbing;
 mod queries;
 mod reader;

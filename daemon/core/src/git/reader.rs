@@ -6,6 +6,7 @@ use super::config::Settings;
 use super::delta;
 use super::history::{ChangedFile, Commit, ReflogEntry};
 use super::index::{Index, IndexEntry};
+use super::plain_index::{KnownPaths, PlainIndex};
 use crate::error::Result;
 use crate::model::{OperationFiles, RelPath, Staged};
 
@@ -23,6 +24,16 @@ pub trait Reader {
     fn staged(&self, commit: &str, index: Index) -> Result<Vec<Staged>> {
         Ok(delta::index_delta(self.files_of(commit)?, index.entries))
     }
+    /// The index, if it is of the usual kind and this reader has a quick way to read that.
+    fn plain_index(&self, _: KnownPaths) -> Result<Option<PlainIndex>> {
+        Ok(None)
+    }
+
+    /// How such an index differs from a commit.
+    fn staged_in_plain(&self, commit: &str, index: PlainIndex) -> Result<Vec<Staged>> {
+        Ok(delta::index_delta(self.files_of(commit)?, index.entries_outside(&[])))
+    }
+
     /// A commit's files and submodules, in any order.
     fn files_of(&self, commit: &str) -> Result<Vec<IndexEntry>>;
     /// Reads blobs, skipping those that are absent, damaged or too large.

@@ -1,5 +1,8 @@
 //! The paths in git's index, packed tightly, since they stay in memory.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use itertools::Itertools;
 use unicode_normalization::UnicodeNormalization;
 
@@ -81,6 +84,23 @@ impl Tracked {
         &self.bytes[start as usize..end as usize]
     }
 
+    pub(super) fn path_at(&self, place: usize) -> &[u8] {
+        self.path(&self.spans[place])
+    }
+
+    /// The places, in sorted order, of the paths under a directory.
+    pub(super) fn places_under(&self, dir: &RelPath) -> Range<usize> {
+        if dir.is_root() {
+            return 0..self.spans.len();
+        }
+        // `0` is the character after `/`.
+        let [start, end] = [b"/", b"0"].map(|next| {
+            let bound = [dir.as_bytes(), next].concat();
+            self.spans.partition_point(|span| self.path(span) < bound.as_slice())
+        });
+        start..end
+    }
+
     fn first_at_or_after(&self, path: &[u8]) -> Option<&[u8]> {
         let at = self.spans.partition_point(|span| self.path(span) < path);
         self.spans.get(at).map(|span| self.path(span))
@@ -121,6 +141,72 @@ impl Tracked {
         let all = files.map(RelPath::new).chain(submodules);
         // The names in an index are not validated when it is read.
         all.filter(|path| path.as_bytes().split(|&byte| byte == b'/').all(is_safe_name))
+    }
+}
+
+/// Takes paths in sorted order. It copies nothing while they are those of an earlier list.
+pub(super) struct TrackedBuilder {
+    earlier: Arc<Tracked>,
+    spelling: Spelling,
+    /// How many of the first paths are the same as in `earlier`.
+    same: usize,
+    /// None until a path differs.
+    different: Option<Tracked>,
+    submodules: Vec<RelPath>,
+}
+
+impl TrackedBuilder {
+    pub fn new(earlier: Arc<Tracked>, spelling: Spelling) -> Self {
+        Self { earlier, spelling, same: 0, different: None, submodules: Vec::new() }
+    }
+
+    /// None if the path is out of order, or if only [`Tracked::new`] can make the list.
+    #[inline]
+    pub fn push(&mut self, path: &[u8], is_submodule: bool) -> Option<()> {
+        if is_submodule {
+            self.submodules.push(RelPath::new(path));
+        }
+        let earlier = self.earlier.spans.get(self.same).map(|span| self.earlier.path(span));
+        if self.different.is_none() && earlier == Some(path) {
+            self.same += 1;
+            return Some(());
+        }
+        let list = self.diverge()?;
+        if list.spans.last().is_some_and(|last| list.path(last) >= path) {
+            return None;
+        }
+        let start = list.bytes.len().try_into().ok()?;
+        list.bytes.extend(path);
+        list.spans.push((start, list.bytes.len().try_into().ok()?));
+        Some(())
+    }
+
+    fn diverge(&mut self) -> Option<&mut Tracked> {
+        let (earlier, same) = (&self.earlier, self.same);
+        let copy_start = || {
+            let mut list = Tracked::default();
+            list.spans.reserve_exact(earlier.spans.len() + 64);
+            list.bytes.reserve_exact(earlier.bytes.len() + 4096);
+            list.spans.extend(&earlier.spans[..same]);
+            list.bytes
+                .extend(&earlier.bytes[..list.spans.last().map_or(0, |span| span.1 as usize)]);
+            list
+        };
+        (self.spelling == Spelling::Exact).then(|| self.different.get_or_insert_with(copy_start))
+    }
+
+    pub fn finish(mut self) -> Option<Arc<Tracked>> {
+        let earlier = &self.earlier;
+        if self.different.is_none()
+            && (earlier.spans.len(), &earlier.submodules, earlier.spelling)
+                == (self.same, &self.submodules, self.spelling)
+        {
+            return Some(self.earlier);
+        }
+        let mut list = std::mem::take(self.diverge()?);
+        list.bytes.shrink_to_fit();
+        list.spans.shrink_to_fit();
+        Some(Arc::new(Tracked { submodules: self.submodules, ..list }))
     }
 }
 

@@ -11,6 +11,7 @@ use super::config::{RuleFiles, Settings, config_files, require_readable_config};
 use super::dirs::GitDirs;
 use super::fingerprint::{Fingerprint, fingerprint};
 use super::index::{self, Index, IndexEntry};
+use super::plain_index::KnownPaths;
 use super::reader::Reader;
 use super::time_budget::TimeBudget;
 use super::tracked::{Spelling, Tracked};
@@ -147,30 +148,16 @@ impl GitView {
     ) -> Result<()> {
         let head = git.head()?;
         self.rules.head = head.clone();
-        let index = git.index()?;
-        let spelling = Spelling::of(&self.settings);
-        let mut hasher = DefaultHasher::new();
-        (&index.entries, spelling).hash(&mut hasher);
-        self.index_digest = Some(hasher.finish());
-        let same_index = old.is_some_and(|old| old.index_digest == self.index_digest);
-        if !same_index {
-            self.tracked = Arc::new(Tracked::new(&index.entries, spelling));
-        }
-
         let Some(max_size) = options.max_staged_size else {
+            let index = self.read_whole_index(git, old)?;
             let current = operation::read(&self.dirs, git)?;
             self.rules.operation = current.unsaved.or_else(|| Operation::of(&current.files));
             self.rules.index_digest = Some(stable_digest(&index));
             return Ok(());
         };
-        let flags = flags_of(&index, &self.rules);
+
         let earlier = old.and_then(|old| old.state.as_ref()).map(|(state, _)| state.as_ref());
-        let unchanged = earlier.filter(|earlier| same_index && earlier.head.head == head.head);
-        let mut staged = match (unchanged, &head.head) {
-            (Some(earlier), _) => earlier.index.clone(),
-            (None, Some(commit)) => git.staged(commit, index)?,
-            (None, None) => delta::index_delta(Vec::new(), index.entries),
-        };
+        let (mut staged, flags) = self.read_staged(git, old)?;
         copy_staged_blobs(git, &mut staged, earlier, options.batch, max_size)?;
         let entries = staged.iter().flat_map(|staged| &staged.entries);
         let uncopied = entries.filter(|entry| entry.has_blob() && entry.content.is_none());
@@ -189,6 +176,55 @@ impl GitView {
         let id = options.batch.put_json(&state)?;
         self.state = Some((Arc::new(state), id));
         Ok(())
+    }
+
+    /// How the index differs from HEAD, and its flags.
+    fn read_staged(
+        &mut self,
+        git: &dyn Reader,
+        old: Option<&Self>,
+    ) -> Result<(Vec<Staged>, IndexFlags)> {
+        let commit = self.rules.head.head.clone();
+        let known =
+            KnownPaths { tracked: self.tracked.clone(), spelling: Spelling::of(&self.settings) };
+        if let Some(commit) = &commit
+            && let Some(index) = git.plain_index(known)?
+        {
+            self.tracked = index.tracked.clone();
+            self.index_digest = Some(index.digest());
+            let staged =
+                self.staged_as_in(old).map_or_else(|| git.staged_in_plain(commit, index), Ok)?;
+            return Ok((staged, flags_of(&Index::default(), &self.rules)));
+        }
+        let index = self.read_whole_index(git, old)?;
+        let flags = flags_of(&index, &self.rules);
+        let staged = match (self.staged_as_in(old), commit) {
+            (Some(staged), _) => staged,
+            (None, Some(commit)) => git.staged(&commit, index)?,
+            (None, None) => delta::index_delta(Vec::new(), index.entries),
+        };
+        Ok((staged, flags))
+    }
+
+    fn read_whole_index(&mut self, git: &dyn Reader, old: Option<&Self>) -> Result<Index> {
+        let index = git.index()?;
+        let spelling = Spelling::of(&self.settings);
+        let mut hasher = DefaultHasher::new();
+        (&index.entries, spelling).hash(&mut hasher);
+        self.index_digest = Some(hasher.finish());
+        if old.is_none_or(|old| old.index_digest != self.index_digest) {
+            self.tracked = Arc::new(Tracked::new(&index.entries, spelling));
+        }
+        Ok(index)
+    }
+
+    /// What was staged then, if neither the index nor HEAD has changed since.
+    fn staged_as_in(&self, old: Option<&Self>) -> Option<Vec<Staged>> {
+        let old = old.filter(|old| {
+            old.index_digest == self.index_digest && Arc::ptr_eq(&old.tracked, &self.tracked)
+        })?;
+        let (state, _) = old.state.as_ref()?;
+        (state.head.head == self.rules.head.head).then(|| state.index.clone())
     }
 }
 

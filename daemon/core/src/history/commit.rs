@@ -204,7 +204,8 @@ impl History {
         let step = if has_same_tree(&parent) {
             ChangeSummary::default()
         } else {
-            base.details.step.clone()
+            // Its parent is not that of `base`, so other paths may differ.
+            ChangeSummary { paths: None, ..base.details.step.clone() }
         };
         let details = Details {
             step,

@@ -1,11 +1,16 @@
 //! Finds the checkpoints at which one path changed.
 
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
 use ckpt_api::ChangeStatus;
 
 use super::compare::{DiffEntry, changed_files};
 use crate::error::Result;
-use crate::model::{Entry, ObjectId, Order, Record, RelPath, RepoId, Scope};
-use crate::store::GcGuard;
+use crate::model::{
+    ChangedPaths, Entry, ObjectId, Order, Outline, PathHash, Record, RelPath, RepoId, Scope,
+};
+use crate::store::{GcGuard, Outlines};
 use crate::tree::Trees;
 
 #[non_exhaustive]
@@ -28,24 +33,103 @@ pub fn versions<'a>(
     path: RelPath,
     before: Option<Order>,
 ) -> impl Iterator<Item = Result<PathVersion>> {
-    let mut timeline = guard.timeline(repo, before);
-    let mut lookup = CachedLookup { path, dirs: Vec::new(), entry: None };
-    let mut newer: Option<Record> = None;
-    let mut next_version = move || loop {
-        let older = timeline.next().transpose()?;
-        let previous_tree = older.as_ref().map(|older| older.snapshot.tree);
-        let entry = lookup.entry;
-        let previous_entry = lookup.find(guard, previous_tree)?;
-        match std::mem::replace(&mut newer, older) {
-            Some(record) if previous_entry != entry => {
-                let (path, is_new) = (lookup.path.clone(), previous_entry.is_none());
-                return Ok(Some(PathVersion { record, path, entry, previous_tree, is_new }));
-            }
-            _ if newer.is_none() => return Ok(None),
-            _ => {}
+    let mut steps = None;
+    let mut next_version = move || {
+        let steps = match &mut steps {
+            Some(steps) => steps,
+            None => steps.insert(Steps::new(guard, repo, path.clone(), before)?),
+        };
+        while let Some(step) = steps.next_change()? {
+            // A prune may have deleted it meanwhile.
+            let Some(record) = guard.checkpoint(&step.checkpoint.id)? else { continue };
+            let Step { entry, previous_tree, previous_entry, .. } = step;
+            let (path, is_new) = (path.clone(), previous_entry.is_none());
+            return Ok(Some(PathVersion { record, path, entry, previous_tree, is_new }));
         }
+        Ok(None)
     };
     std::iter::from_fn(move || next_version().transpose())
+}
+
+/// What the newest checkpoint has at a path or else, if the path was deleted after `since`, what was there before.
+pub fn last_saved(
+    guard: &GcGuard<'_>,
+    repo: &RepoId,
+    path: &RelPath,
+    since: DateTime<Utc>,
+) -> Result<Option<Entry>> {
+    let mut steps = Steps::new(guard, repo, path.clone(), None)?;
+    steps.since = Some(since);
+    let Some(newest) = steps.outlines.first() else { return Ok(None) };
+    match guard.entry_at(newest.snapshot.tree, path)? {
+        Some(entry) => Ok(Some(entry)),
+        None => Ok(steps.next_change()?.and_then(|deletion| deletion.previous_entry)),
+    }
+}
+
+/// Goes back through a history, and reads the trees of only those steps that may have changed a path.
+struct Steps<'a> {
+    guard: &'a GcGuard<'a>,
+    outlines: Outlines,
+    /// The place in `outlines` of the next checkpoint to look at.
+    next: usize,
+    /// It stops at the first checkpoint that is older.
+    since: Option<DateTime<Utc>>,
+    hash: PathHash,
+    lookup: CachedLookup,
+}
+
+struct Step {
+    checkpoint: Arc<Outline>,
+    entry: Option<Entry>,
+    previous_tree: Option<ObjectId>,
+    previous_entry: Option<Entry>,
+}
+
+impl<'a> Steps<'a> {
+    fn new(
+        guard: &'a GcGuard<'a>,
+        repo: &RepoId,
+        path: RelPath,
+        before: Option<Order>,
+    ) -> Result<Self> {
+        let outlines = guard.outlines(repo)?;
+        let next = before.map_or(0, |before| outlines.partition_point(|it| it.order >= before));
+        let hash = PathHash::of(&path);
+        let lookup = CachedLookup { path, dirs: Vec::new(), entry: None };
+        Ok(Self { guard, outlines, next, since: None, hash, lookup })
+    }
+
+    fn next_change(&mut self) -> Result<Option<Step>> {
+        while let [checkpoint, earlier @ ..] = &self.outlines[self.next..] {
+            if self.since.is_some_and(|since| checkpoint.created_at <= since) {
+                break;
+            }
+            self.next += 1;
+            let previous = earlier.iter().find(|earlier| !earlier.is_bisect_checkout);
+            if checkpoint.is_bisect_checkout
+                || previous.is_some_and(|it| self.is_unchanged(it, checkpoint))
+            {
+                continue;
+            }
+            let previous_tree = previous.map(|previous| previous.snapshot.tree);
+            let entry = self.lookup.find(self.guard, Some(checkpoint.snapshot.tree))?;
+            let previous_entry = self.lookup.find(self.guard, previous_tree)?;
+            if entry != previous_entry {
+                let checkpoint = checkpoint.clone();
+                return Ok(Some(Step { checkpoint, entry, previous_tree, previous_entry }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_unchanged(&self, older: &Outline, newer: &Outline) -> bool {
+        let lacks_path =
+            |paths: &ChangedPaths| !self.lookup.path.is_root() && !paths.may_contain(self.hash);
+        older.snapshot.tree == newer.snapshot.tree
+            || (newer.step.paths.as_ref().is_some_and(lacks_path)
+                && newer.parent.as_ref() == Some(&older.id))
+    }
 }
 
 /// Like [`versions`], but where a file was renamed, it goes on with the earlier name.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::error::Result;
-use crate::model::{ChangeSummary, CheckpointId, Record, Scope};
+use crate::model::{ChangeSummary, CheckpointId, ObjectId, Outline, Scope, Snapshot};
 use crate::store::{GcGuard, HistoryLock, NewParent, Store};
 use crate::tree::diff;
 
@@ -11,18 +11,18 @@ use crate::tree::diff;
 /// until a sweep.
 pub fn delete(store: &Store, history: &HistoryLock<'_>, ids: &[CheckpointId]) -> Result<()> {
     let guard = store.gc_guard();
-    let records = store.all_checkpoints(history.repo())?;
+    let records = store.outlines(history.repo())?;
     let deleted: HashSet<_> = ids.iter().collect();
     let mut new_parents = Vec::new();
-    let mut last_kept: Option<&Record> = None;
+    let mut last_kept: Option<&Outline> = None;
     let mut last_tree = None;
     // These two describe the steps since `last_kept`.
     let mut steps: u64 = 0;
     let mut only_busy_files = true;
     for record in records.iter().rev() {
-        let step = &record.details.step;
-        only_busy_files &= step.only_busy_files || step.preview.is_empty();
-        if !record.is_bisect_checkout() && last_tree != Some(record.snapshot.tree) {
+        let step = &record.step;
+        only_busy_files &= step.only_busy_files || step.is_empty;
+        if !record.is_bisect_checkout && last_tree != Some(record.snapshot.tree) {
             last_tree = Some(record.snapshot.tree);
             steps += 1 + step.merged;
         }
@@ -33,7 +33,12 @@ pub fn delete(store: &Store, history: &HistoryLock<'_>, ids: &[CheckpointId]) ->
             let step = ChangeSummary {
                 merged: steps.saturating_sub(1),
                 only_busy_files: only_busy_files && last_kept.is_some() && steps > 0,
-                ..step_between(&guard, last_kept, record)
+                ..step_between(
+                    &guard,
+                    last_kept.map(|parent| parent.snapshot.tree),
+                    record.snapshot,
+                    record.files,
+                )
             };
             let parent = last_kept.map(|parent| &parent.id);
             new_parents.push(NewParent { child: &record.id, parent, step });
@@ -48,17 +53,14 @@ pub fn delete(store: &Store, history: &HistoryLock<'_>, ids: &[CheckpointId]) ->
 /// A parent that cannot be read counts as none, so that damage cannot prevent a deletion.
 pub(super) fn step_between(
     guard: &GcGuard<'_>,
-    parent: Option<&Record>,
-    child: &Record,
+    parent_tree: Option<ObjectId>,
+    child: Snapshot,
+    files: u64,
 ) -> ChangeSummary {
-    if let Some(parent) = parent
-        && let Ok(changes) =
-            diff(guard, Some(parent.snapshot.tree), Some(child.snapshot.tree), &Scope::default())
+    if parent_tree.is_some()
+        && let Ok(changes) = diff(guard, parent_tree, Some(child.tree), &Scope::default())
     {
-        return ChangeSummary::of(
-            &changes,
-            &guard.json(child.snapshot.context).unwrap_or_default(),
-        );
+        return ChangeSummary::of(&changes, &guard.json(child.context).unwrap_or_default());
     }
-    ChangeSummary::first(child.details.files)
+    ChangeSummary::first(files)
 }

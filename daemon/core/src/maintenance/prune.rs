@@ -1,6 +1,7 @@
 //! Applies the rules of [`retention`] to what is in the store.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use ckpt_api::Fate;
 
@@ -8,7 +9,7 @@ use super::file_walker::FileWalker;
 use super::retention::size_cap::{eviction_rank, may_evict, share_out};
 use super::retention::{self, RetentionInput};
 use crate::error::Result;
-use crate::model::{CheckpointId, Record, RelPath, RepoId, Usage};
+use crate::model::{CheckpointId, Outline, RelPath, RepoId, Usage};
 use crate::store::{GcGuard, RepoSnapshots, Role};
 
 /// What a prune would do with each checkpoint of one repo.
@@ -21,7 +22,7 @@ pub struct PrunePlan {
 
 #[non_exhaustive]
 pub struct Decision {
-    pub record: Record,
+    pub record: Arc<Outline>,
     pub fate: Fate,
     /// Whether the size cap may drop it.
     is_evictable: bool,
@@ -39,11 +40,11 @@ pub struct OverCap {
 
 impl PrunePlan {
     /// Applies the repo's own limits.
-    pub fn new(repo: RepoId, newest_first: Vec<Record>, input: &RetentionInput<'_>) -> Self {
-        let fates = retention::plan(&newest_first, input);
-        let ages = retention::ages(&newest_first, input.now);
+    pub fn new(repo: RepoId, newest_first: &[Arc<Outline>], input: &RetentionInput<'_>) -> Self {
+        let fates = retention::plan(newest_first, input);
+        let ages = retention::ages(newest_first, input.now);
         let mut decisions = Vec::new();
-        for ((record, fate), age) in newest_first.into_iter().zip(fates).zip(ages) {
+        for ((record, fate), age) in newest_first.iter().cloned().zip(fates).zip(ages) {
             decisions.push(Decision { record, fate, is_evictable: may_evict(fate, age) });
         }
         Self { repo, decisions }
@@ -61,9 +62,11 @@ impl PrunePlan {
     /// Also keeps what a later plan keeps, such as a checkpoint that was pinned meanwhile. What the
     /// size cap evicted is still dropped, as long as the later plan would allow that.
     pub fn keep_what_is_kept_by(&mut self, later: &Self) {
-        let kept: HashMap<_, _> = later.kept().map(|kept| (&kept.record.id, kept)).collect();
-        for decision in &mut self.decisions {
-            if let Some(kept) = kept.get(&decision.record.id)
+        for decision in self.decisions.iter_mut().filter(|decision| !decision.fate.keeps()) {
+            let place =
+                later.decisions.binary_search_by(|it| decision.record.order.cmp(&it.record.order));
+            if let Ok(kept) = place.map(|place| &later.decisions[place])
+                && kept.fate.keeps()
                 && !(decision.fate == Fate::OverSizeCap && kept.is_evictable)
             {
                 decision.fate = kept.fate;

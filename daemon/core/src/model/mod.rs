@@ -2,6 +2,7 @@
 
 mod bytes;
 mod change;
+mod changed_paths;
 mod entry;
 mod git_change;
 mod git_state;
@@ -10,6 +11,7 @@ mod identity;
 mod journal;
 mod note;
 mod origin;
+mod outline;
 mod path;
 mod record;
 mod refs;
@@ -21,6 +23,7 @@ mod usage;
 
 pub use bytes::*;
 pub use change::*;
+pub use changed_paths::*;
 pub use entry::*;
 pub use git_change::*;
 pub use git_state::*;
@@ -29,6 +32,7 @@ pub use identity::*;
 pub use journal::*;
 pub use note::*;
 pub use origin::*;
+pub use outline::*;
 pub use path::*;
 pub use record::*;
 pub use refs::*;

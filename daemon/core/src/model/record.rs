@@ -7,6 +7,7 @@ use ckpt_api::{FileChange, Head, Kind, Skipped, TestResult, Todo, WirePath};
 use serde::{Deserialize, Serialize};
 
 use super::change::{Change, ShownChange, show};
+use super::changed_paths::ChangedPaths;
 use super::git_state::Operation;
 use super::id::{CheckpointId, RepoId};
 use super::origin::Origin;
@@ -28,6 +29,8 @@ pub struct Record {
     pub parent: Option<CheckpointId>,
     pub pinned: bool,
     pub before_mass_deletion: bool,
+    /// It is at either end of an agent's turn, or of a tool call that changed something.
+    pub needed_by_session: bool,
     pub snapshot: Snapshot,
     pub details: Details,
 }
@@ -89,6 +92,9 @@ pub struct ChangeSummary {
     /// The parent was saved in the middle of one command's writes, and these are more of them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub continues: bool,
+    /// None if it is not known, or if many paths changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paths: Option<ChangedPaths>,
 }
 
 impl ChangeSummary {
@@ -97,6 +103,7 @@ impl ChangeSummary {
         Self {
             files_changed: shown.iter().filter(|shown| shown.change.touches_file()).count() as u64,
             preview: shown.iter().take(MAX_PREVIEW).map(ShownChange::to_wire).collect(),
+            paths: ChangedPaths::of(changes),
             ..Self::default()
         }
     }

@@ -1,15 +1,15 @@
 //! Writes objects. A small save goes out with its checkpoint in one transaction;
 //! bulk work goes out in short ones, between which other repos get their turn.
 
-use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 use std::sync::atomic::Ordering;
 
 use parking_lot::{Mutex, MutexGuard};
 use sqlx::{QueryBuilder, SqliteConnection};
 
-use super::objects::{CHUNKED_ABOVE, Encoding};
+use super::encoding::{Base, Encoded, Encoding, MIN_DELTA_BYTES};
+use super::objects::CHUNKED_ABOVE;
 use super::{GcGuard, Store};
 use crate::error::{Error, Result};
 use crate::model::ObjectId;
@@ -20,7 +20,7 @@ const BATCH_OBJECTS: usize = 500;
 const MIN_CHUNK: usize = 32 << 10;
 const AVERAGE_CHUNK: usize = 128 << 10;
 const MAX_CHUNK: usize = 256 << 10;
-const BULK_ZSTD_LEVEL: i32 = 3;
+pub(super) const BULK_ZSTD_LEVEL: i32 = 3;
 /// A save up to this size gets faster compression, and no look-up of which objects are new.
 const SMALL_SAVE_BYTES: usize = 512 << 10;
 const SMALL_SAVE_ZSTD_LEVEL: i32 = 1;
@@ -38,14 +38,16 @@ pub struct Batch<'a> {
 #[derive(Default)]
 struct Pending {
     seen: HashSet<ObjectId>,
-    objects: Vec<ObjectRow>,
+    objects: Vec<NewObject>,
     bytes: usize,
 }
 
-struct ObjectRow {
+struct NewObject {
     id: ObjectId,
-    encoding: Encoding,
-    data: Vec<u8>,
+    /// Raw or a list of chunks, until it is prepared.
+    row: Encoded,
+    /// The version that it replaces, which it is likely to resemble.
+    previous: Option<ObjectId>,
 }
 
 impl Store {
@@ -61,12 +63,28 @@ impl Store {
 
 impl Batch<'_> {
     pub(crate) fn put(&self, content: Vec<u8>) -> Result<ObjectId> {
+        self.put_version(content, None)
+    }
+
+    /// Stores the content that follows `previous` at some path, as a delta if that is much smaller.
+    pub(crate) fn put_version(
+        &self,
+        content: Vec<u8>,
+        previous: Option<ObjectId>,
+    ) -> Result<ObjectId> {
         if content.len() as u64 > CHUNKED_ABOVE {
-            let (id, _) = self.put_chunked(content.as_slice())?.map_err(Error::internal)?;
+            let (id, _) =
+                self.put_chunked(content.as_slice(), previous)?.map_err(Error::internal)?;
             return Ok(id);
         }
         let id = ObjectId::of(&content);
-        self.add(ObjectRow { id, encoding: Encoding::Raw, data: content })?;
+        let previous =
+            previous.filter(|&previous| previous != id && content.len() >= MIN_DELTA_BYTES);
+        self.add(NewObject {
+            id,
+            row: Encoded { encoding: Encoding::Raw, data: content },
+            previous,
+        })?;
         Ok(id)
     }
 
@@ -80,16 +98,27 @@ impl Batch<'_> {
         &self,
         mut reader: impl Read,
         expected_size: u64,
+        previous: Option<ObjectId>,
     ) -> Result<io::Result<(ObjectId, u64)>> {
         let mut start = Vec::with_capacity(expected_size.min(CHUNKED_ABOVE) as usize + 1);
         match reader.by_ref().take(CHUNKED_ABOVE + 1).read_to_end(&mut start) {
             Err(cause) => Ok(Err(cause)),
-            Ok(size) if size as u64 <= CHUNKED_ABOVE => Ok(Ok((self.put(start)?, size as u64))),
-            Ok(_) => self.put_chunked(start.as_slice().chain(reader)),
+            Ok(size) if size as u64 <= CHUNKED_ABOVE => {
+                Ok(Ok((self.put_version(start, previous)?, size as u64)))
+            }
+            Ok(_) => self.put_chunked(start.as_slice().chain(reader), previous),
         }
     }
 
-    fn put_chunked(&self, reader: impl Read) -> Result<io::Result<(ObjectId, u64)>> {
+    fn put_chunked(
+        &self,
+        reader: impl Read,
+        previous: Option<ObjectId>,
+    ) -> Result<io::Result<(ObjectId, u64)>> {
+        let old_chunks = previous.and_then(|id| self.guard.chunks_of(id).ok()).unwrap_or_default();
+        let old_places: HashMap<ObjectId, usize> = old_chunks.iter().copied().zip(0..).collect();
+        // A chunk that has changed takes the place of the old one after the last that has not.
+        let mut old_place = 0;
         let mut hasher = blake3::Hasher::new();
         let mut list = Vec::new();
         for chunk in fastcdc::v2020::StreamCDC::new(reader, MIN_CHUNK, AVERAGE_CHUNK, MAX_CHUNK) {
@@ -98,17 +127,20 @@ impl Batch<'_> {
                 Err(cause) => return Ok(Err(cause.into())),
             };
             hasher.update(&chunk);
-            list.extend(self.put(chunk)?.0);
+            let id = self.put_version(chunk, old_chunks.get(old_place).copied())?;
+            old_place = old_places.get(&id).unwrap_or(&old_place) + 1;
+            list.extend(id.0);
         }
         let id = hasher.finalize().into();
-        self.add(ObjectRow { id, encoding: Encoding::Chunks, data: list })?;
+        let row = Encoded { encoding: Encoding::Chunks, data: list };
+        self.add(NewObject { id, row, previous: None })?;
         Ok(Ok((id, hasher.count())))
     }
 
-    fn add(&self, object: ObjectRow) -> Result<()> {
+    fn add(&self, object: NewObject) -> Result<()> {
         let mut pending = self.pending.lock();
         if !self.only_hashes && pending.seen.insert(object.id) {
-            pending.bytes += object.data.len();
+            pending.bytes += object.row.data.len();
             pending.objects.push(object);
         }
         if pending.bytes < BATCH_BYTES && pending.objects.len() < BATCH_OBJECTS {
@@ -132,11 +164,12 @@ impl Batch<'_> {
     ) -> Result<T> {
         let objects = self.pending.lock().take();
         let is_small = objects.len() <= CACHED_ROWS
-            && objects.iter().map(|object| object.data.len()).sum::<usize>() <= SMALL_SAVE_BYTES;
+            && objects.iter().map(|object| object.row.data.len()).sum::<usize>()
+                <= SMALL_SAVE_BYTES;
         self.insert(self.prepare(objects, is_small)?, change)
     }
 
-    fn write_out(&self, objects: Vec<ObjectRow>) -> Result<()> {
+    fn write_out(&self, objects: Vec<NewObject>) -> Result<()> {
         let objects = self.prepare(objects, false)?;
         if objects.is_empty() {
             return Ok(());
@@ -148,7 +181,7 @@ impl Batch<'_> {
     }
 
     /// Does the slow part of a write, before the writer's lock is taken.
-    fn prepare(&self, mut objects: Vec<ObjectRow>, is_small: bool) -> Result<Vec<ObjectRow>> {
+    fn prepare(&self, mut objects: Vec<NewObject>, is_small: bool) -> Result<Vec<NewObject>> {
         // This comes before the look-up, so that a running sweep cannot delete what that finds.
         if let Some(used) = &mut *self.store.gc.used_during_sweep.lock() {
             used.objects.extend(objects.iter().map(|object| object.id));
@@ -157,11 +190,48 @@ impl Batch<'_> {
             self.drop_already_stored(&mut objects)?;
         }
         let level = if is_small { SMALL_SAVE_ZSTD_LEVEL } else { BULK_ZSTD_LEVEL };
-        objects.iter_mut().for_each(|object| object.compress(level));
+        let mut bases = self.choose_bases(&objects)?;
+        for NewObject { id, row, .. } in &mut objects {
+            if row.encoding == Encoding::Raw {
+                *row = Encoded::smallest(
+                    std::mem::take(&mut row.data),
+                    bases.remove(id).as_ref(),
+                    level,
+                );
+            }
+        }
         Ok(objects)
     }
 
-    fn drop_already_stored(&self, objects: &mut Vec<ObjectRow>) -> Result<()> {
+    /// The base for each object that can have one. No sweep deletes those.
+    fn choose_bases(&self, objects: &[NewObject]) -> Result<HashMap<ObjectId, Base>> {
+        // A repaired object is stored whole, since its base may be what is damaged.
+        let versions = objects.iter().filter(|object| !self.store.is_damaged(object.id));
+        let (versions, previous): (Vec<&NewObject>, Vec<ObjectId>) =
+            versions.filter_map(|object| Some((object, object.previous?))).unzip();
+        if versions.is_empty() {
+            return Ok(HashMap::new());
+        }
+        // Locked during the query, so that the sweep cannot delete a row that it finds.
+        let mut used = self.store.gc.used_during_sweep.lock();
+        let rows = match self.store.rows(&previous) {
+            Err(error) if error.is_lost() => return Ok(HashMap::new()),
+            rows => rows?,
+        };
+        match &mut *used {
+            // That sweep must be able to delete every old version.
+            Some(used) if used.is_after_purge => return Ok(HashMap::new()),
+            Some(used) => used.objects.extend(rows.0.keys()),
+            None => {}
+        }
+        drop(used);
+        let with_base = |(object, previous): (&NewObject, ObjectId)| {
+            Some((object.id, rows.base_after(previous, object.row.data.len())?))
+        };
+        Ok(versions.into_iter().zip(previous).filter_map(with_base).collect())
+    }
+
+    fn drop_already_stored(&self, objects: &mut Vec<NewObject>) -> Result<()> {
         let mut sql = QueryBuilder::new("SELECT hash FROM objects WHERE hash IN (");
         let mut list = sql.separated(", ");
         for object in objects.iter() {
@@ -177,13 +247,13 @@ impl Batch<'_> {
 
     fn insert<T>(
         &self,
-        objects: Vec<ObjectRow>,
+        objects: Vec<NewObject>,
         change: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
     ) -> Result<T> {
         let ids = objects.iter().map(|object| object.id);
         let repaired: Vec<_> = ids.filter(|&id| self.store.is_damaged(id)).collect();
         let rows = objects.len();
-        let bytes = objects.iter().map(|object| object.data.len() as u64).sum();
+        let bytes = objects.iter().map(|object| object.row.data.len() as u64).sum();
         let value = self.store.write(async |db| {
             for id in &repaired {
                 let sql = "DELETE FROM objects WHERE hash = ?1;
@@ -194,7 +264,8 @@ impl Batch<'_> {
                 let mut sql =
                     QueryBuilder::new("INSERT OR IGNORE INTO objects (hash, encoding, data) ");
                 sql.push_values(objects, |mut row, object| {
-                    row.push_bind(object.id).push_bind(object.encoding).push_bind(object.data);
+                    let Encoded { encoding, data } = object.row;
+                    row.push_bind(object.id).push_bind(encoding as i32).push_bind(data);
                 });
                 sql.build().persistent(rows <= CACHED_ROWS).execute(&mut *db).await?;
             }
@@ -209,29 +280,8 @@ impl Batch<'_> {
 }
 
 impl Pending {
-    fn take(&mut self) -> Vec<ObjectRow> {
+    fn take(&mut self) -> Vec<NewObject> {
         self.bytes = 0;
         std::mem::take(&mut self.objects)
-    }
-}
-
-impl ObjectRow {
-    fn compress(&mut self, level: i32) {
-        thread_local! {
-            static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> =
-                RefCell::new(zstd::bulk::Compressor::new(BULK_ZSTD_LEVEL).ok());
-        }
-        if self.encoding != Encoding::Raw {
-            return;
-        }
-        let packed = COMPRESSOR.with_borrow_mut(|compressor| {
-            let compressor = compressor.as_mut()?;
-            compressor.set_compression_level(level).ok()?;
-            compressor.compress(&self.data).ok()
-        });
-        if let Some(packed) = packed.filter(|packed| packed.len() < self.data.len()) {
-            self.encoding = Encoding::Zstd;
-            self.data = packed;
-        }
     }
 }

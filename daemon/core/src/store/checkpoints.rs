@@ -251,6 +251,7 @@ impl FromRow<'_, SqliteRow> for Record {
             parent: row.try_get("parent")?,
             pinned: row.try_get("pinned")?,
             before_mass_deletion: row.try_get("before_mass_deletion")?,
+            needed_by_session: row.try_get("needed_by_session")?,
             snapshot: Snapshot::from_row(row)?,
             // Damaged details must not make the files unreachable. `check` reports them.
             details: row.try_get("details").and_then(from_json).unwrap_or_default(),

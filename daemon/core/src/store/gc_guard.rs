@@ -6,8 +6,9 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::Store;
 use super::graph::{Object, Role};
+use super::sweep::LastSweep;
+use super::{Outlines, Store};
 use crate::error::Result;
 use crate::model::{ObjectId, RepoId, Snapshot};
 
@@ -19,6 +20,7 @@ pub(super) struct GcState {
     /// Set during a sweep, which locks it while it deletes a group of objects.
     pub used_during_sweep: Mutex<Option<UsedDuringSweep>>,
     pub known_damage: Mutex<KnownDamage>,
+    pub last_sweep: Mutex<Option<LastSweep>>,
     /// Snapshots that may have no checkpoint: those of live trees, test runs and slow readers.
     retained: Mutex<Vec<(RepoId, Weak<Snapshot>)>>,
 }
@@ -38,6 +40,14 @@ pub(super) struct UsedDuringSweep {
     pub roots: Vec<Object>,
     /// The packs in which commits were found, so that those were not copied again.
     pub packs: HashSet<Object>,
+    pub is_after_purge: bool,
+}
+
+/// Every object that is needed can be reached from one of these.
+#[derive(Clone, Default)]
+pub(super) struct Roots {
+    pub checkpoints: HashMap<RepoId, Outlines>,
+    pub others: Vec<Object>,
 }
 
 /// The only way to read objects. It keeps sweeps from deleting them, and derefs to the store.
@@ -113,14 +123,10 @@ impl Store {
         }
     }
 
-    /// Every object that is needed can be reached from one of these.
-    pub(super) fn roots(&self) -> Result<Vec<Object>> {
+    pub(super) fn roots(&self) -> Result<Roots> {
         // An object passes from a stat cache to a checkpoint, so in this order none is missed.
-        let mut roots: Vec<_> = self.roots_besides_checkpoints()?.into_values().flatten().collect();
-        let sql = "SELECT tree, context, git, refs FROM checkpoints";
-        let snapshots = self.read(async |db| sqlx::query_as(sql).fetch_all(db).await)?;
-        roots.extend(snapshots.iter().flat_map(Snapshot::roots));
-        Ok(roots)
+        let others = self.roots_besides_checkpoints()?.into_values().flatten().collect();
+        Ok(Roots { others, checkpoints: self.all_outlines()? })
     }
 
     pub(super) fn roots_besides_checkpoints(&self) -> Result<RootsByRepo> {

@@ -2,6 +2,11 @@
 //!
 //! Sweeps, the size cap, `check` and `purge` all follow the edges that are listed here. A new kind
 //! of stored data needs a [`Role`], and an edge in [`Snapshot::roots`] or [`GcGuard::references`].
+//!
+//! A delta also needs the row of its base, but nothing that the base refers to. That edge comes with
+//! the listings of rows, through `encoding::base_sql`.
+
+use std::collections::HashSet;
 
 use super::{CHUNKED_ABOVE, GcGuard, PackId};
 use crate::error::Result;
@@ -127,6 +132,23 @@ impl GcGuard<'_> {
             }
         }
         Ok(references)
+    }
+
+    /// Like [`Self::references`], but an object that is lost is only added to `unreadable`.
+    pub(super) fn readable_references(
+        &self,
+        object: Object,
+        unreadable: &mut HashSet<ObjectId>,
+    ) -> Result<impl Iterator<Item = Object> + use<>> {
+        let references = match self.references(object) {
+            Err(error) if error.is_lost() => {
+                unreadable.insert(object.id);
+                // Its own chunks can still be found.
+                self.references(Object::new(object.id, Role::Opaque))?
+            }
+            references => references?,
+        };
+        Ok(references.into_iter().map(|reference| reference.object))
     }
 
     fn references_towards_commits(&self, object: Object) -> Result<Vec<Reference>> {

@@ -1,8 +1,9 @@
 //! What SQLite can say of the database's health.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::Store;
+use super::encoding::base_sql;
 use crate::error::Result;
 use crate::model::ObjectId;
 
@@ -37,8 +38,9 @@ impl Store {
         Ok(faults)
     }
 
-    pub(crate) fn object_ids(&self) -> Result<HashSet<ObjectId>> {
-        let sql = "SELECT hash FROM objects WHERE length(hash) = 32";
-        self.read(async |db| sqlx::query_scalar(sql).fetch_all(db).await).map(HashSet::from_iter)
+    /// Every stored object, with its base if it is a delta.
+    pub(crate) fn objects_with_bases(&self) -> Result<HashMap<ObjectId, Option<ObjectId>>> {
+        let sql = concat!("SELECT hash, ", base_sql!(), " FROM objects WHERE length(hash) = 32");
+        self.read(async |db| sqlx::query_as(sql).fetch_all(db).await).map(HashMap::from_iter)
     }
 }

@@ -1,14 +1,12 @@
 //! Finds the objects that are still needed, and what they take on disk.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::GcGuard;
 use super::graph::{Object, Role};
+use super::sizes::Sizes;
 use crate::error::Result;
 use crate::model::{GitRepoKey, ObjectId, RepoId, Snapshot, Usage};
-
-/// What an object's row takes beside its data: a header, the hash, and that hash's index entry.
-const ROW_OVERHEAD: u64 = 90;
 
 /// The objects that can be reached from the roots so far.
 #[derive(Default)]
@@ -17,7 +15,7 @@ pub(super) struct Marks {
     /// The objects whose references have been followed.
     followed: HashSet<Object>,
     /// What each object takes on disk. Empty unless usage is being measured.
-    sizes: HashMap<ObjectId, u64>,
+    sizes: Sizes,
     /// The trees and git states that could not be read. What only they refer to has no mark.
     pub unreadable: HashSet<ObjectId>,
 }
@@ -33,6 +31,10 @@ pub(crate) struct RepoSnapshots<'a> {
 impl Marks {
     pub fn contains(&self, id: &ObjectId) -> bool {
         self.marked.contains(id)
+    }
+
+    pub fn into_ids(self) -> HashSet<ObjectId> {
+        self.marked
     }
 
     /// Whether an object that refers to others was reached in this role.
@@ -55,39 +57,23 @@ impl Marks {
         let mut pending = roots;
         while let Some(object) = pending.pop() {
             if self.marked.insert(object.id) {
-                bytes += self.sizes.get(&object.id).unwrap_or(&0);
+                bytes += self.sizes.count(object.id);
             }
             if object.is_leaf() || !self.followed.insert(object) {
                 continue;
             }
-            let references = match guard.references(object) {
-                Err(error) if error.is_lost() => {
-                    self.unreadable.insert(object.id);
-                    // Its own chunks can still be found.
-                    guard.references(Object::new(object.id, Role::Opaque))?
-                }
-                references => references?,
-            };
-            pending.extend(references.iter().map(|reference| reference.object));
+            pending.extend(guard.readable_references(object, &mut self.unreadable)?);
         }
         Ok(bytes)
     }
 }
 
 impl GcGuard<'_> {
-    /// What each object takes on disk.
-    pub(super) fn object_sizes(&self) -> Result<HashMap<ObjectId, u64>> {
-        let sql = "SELECT hash, length(data) FROM objects";
-        let rows: Vec<(ObjectId, u64)> =
-            self.read(async |db| sqlx::query_as(sql).fetch_all(db).await)?;
-        Ok(rows.into_iter().map(|(id, size)| (id, size + ROW_OVERHEAD)).collect())
-    }
-
     /// Measures what each repo takes. A shared object counts once, for the first that needs it.
     pub(crate) fn measure_usage(&self, repos: &[RepoSnapshots<'_>]) -> Result<Vec<Usage>> {
-        let mut marks = Marks { sizes: self.object_sizes()?, ..Marks::default() };
+        let mut marks = Marks { sizes: self.sizes()?, ..Marks::default() };
         // Half-empty pages and the other tables are shared out in proportion.
-        let scale = self.used_bytes()? as f64 / marks.sizes.values().sum::<u64>().max(1) as f64;
+        let scale = self.used_bytes()? as f64 / marks.sizes.total().max(1) as f64;
         let mut measure = |roots| marks.add(self, roots).map(|bytes| (bytes as f64 * scale) as u64);
 
         let mut other_roots = self.roots_besides_checkpoints()?;

@@ -6,6 +6,7 @@
 mod batch;
 mod bulk_read;
 mod checkpoints;
+mod encoding;
 mod free_text;
 mod gc_guard;
 mod git_packs;
@@ -16,17 +17,20 @@ mod mark;
 mod notes;
 mod objects;
 mod open;
+mod outlines;
 mod readers;
 mod repos;
 mod restores;
 mod rewrite;
 mod salvage;
 mod sessions;
+mod sizes;
 mod sweep;
 mod test_runs;
 mod timeline;
 mod transcripts;
 mod usage_by_path;
+mod vacuum;
 mod writer;
 
 use std::collections::HashSet;
@@ -37,6 +41,7 @@ pub use batch::Batch;
 pub(crate) use bulk_read::{BulkReader, OBJECTS_PER_QUERY};
 pub use checkpoints::Filter;
 pub(crate) use checkpoints::{NewCheckpoint, NewParent};
+pub use free_text::TextCursor;
 use futures_executor::block_on;
 use gc_guard::GcState;
 pub use gc_guard::{GcGuard, Retained};
@@ -46,9 +51,10 @@ pub use graph::{Object, Reference, Role};
 pub use history_lock::{HistoryLock, HistoryMutex};
 pub(crate) use mark::RepoSnapshots;
 pub(crate) use objects::CHUNKED_ABOVE;
+use outlines::OutlineCache;
+pub use outlines::Outlines;
 use parking_lot::{Mutex, RwLock};
 use readers::Readers;
-pub use rewrite::PendingVacuum;
 pub(crate) use rewrite::{Rewrite, RewrittenCheckpoint};
 pub use salvage::{Salvage, salvage};
 use sqlx::query::Query;
@@ -57,6 +63,7 @@ use sqlx::{Connection, Sqlite, SqliteConnection};
 pub use sweep::{Garbage, Sweep, Swept};
 pub use transcripts::{StoredPiece, TranscriptPiece};
 pub use usage_by_path::UsageByPath;
+pub use vacuum::PendingVacuum;
 use writer::{Newest, Writer};
 
 use crate::error::{Error, Result};
@@ -69,6 +76,7 @@ pub struct Store {
     /// Bulk work takes this before `writer`, so that only one bulk transaction is ever queued.
     bulk_turn: Mutex<()>,
     newest: Newest,
+    outlines: Mutex<OutlineCache>,
     readers: Readers,
     gc: GcState,
     /// The objects that were damaged or missing when read. The next scan that sees their content
@@ -167,8 +175,7 @@ impl Store {
     ) -> Result<T> {
         let outcome = block_on(async {
             let mut writer = self.writer.lock().await;
-            writer.set_syncing(syncs).await?;
-            work(&mut writer.db).await
+            work(writer.db_that_syncs(syncs).await?).await
         });
         outcome.map_err(|cause| Error::database(&self.path, cause))
     }

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
 
-use super::{GcGuard, Store};
+use super::encoding::{Encoded, Rows, base_sql};
+use super::{GcGuard, Store, to_json};
 use crate::error::{Error, Result};
 use crate::model::{Entry, EntryKind, ObjectId, sqlite};
 use crate::tree::{Tree, Trees};
@@ -13,14 +14,6 @@ use crate::tree::{Tree, Trees};
 /// Longer content is cut into chunks. A sweep looks for chunks only above this
 /// size, so it is part of the stored format.
 pub(crate) const CHUNKED_ABOVE: u64 = 1 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, sqlx::Type)]
-#[repr(i32)]
-pub(super) enum Encoding {
-    Raw = 0,
-    Zstd = 1,
-    Chunks = 2,
-}
 
 enum Stored {
     Whole(Vec<u8>),
@@ -78,32 +71,54 @@ impl GcGuard<'_> {
     }
 
     pub(crate) fn chunks_of(&self, id: ObjectId) -> Result<Vec<ObjectId>> {
-        let sql = "SELECT data FROM objects WHERE hash = ? AND encoding = 2";
-        let list: Option<Vec<u8>> =
-            self.read(async |db| sqlx::query_scalar(sql).bind(id).fetch_optional(db).await)?;
-        Ok(chunk_ids(&list.unwrap_or_default()))
+        let sql = "SELECT encoding, iif(encoding = 2, data, x'') FROM objects WHERE hash = ?";
+        let Some(row) = self.row(sql, id)? else {
+            // A sweep must not take this for an object that has no chunks.
+            self.mark_damaged(id);
+            return Ok(Vec::new());
+        };
+        Ok(row.chunks().unwrap_or_default())
     }
 
     fn fetch(&self, id: ObjectId) -> Result<Stored> {
         let sql = "SELECT encoding, data FROM objects WHERE hash = ?";
-        let row: Option<(i32, Vec<u8>)> =
-            self.read(async |db| sqlx::query_as(sql).bind(id).fetch_optional(db).await)?;
-        let bytes = match row {
-            Some((encoding, data)) if encoding == Encoding::Chunks as i32 && data.len() >= 32 => {
-                return Ok(Stored::Chunks(chunk_ids(&data)));
-            }
-            Some((encoding, data)) if encoding == Encoding::Zstd as i32 => decompress(&data),
-            Some((_, data)) => Some(data),
-            None => return Err(self.found_missing(id)),
-        };
-        bytes
-            .filter(|bytes| ObjectId::of(bytes) == id)
-            .map(Stored::Whole)
-            .ok_or_else(|| self.found_damaged(id))
+        let row = self.row(sql, id)?.ok_or_else(|| self.found_missing(id))?;
+        if let Some(chunks) = row.chunks() {
+            return Ok(Stored::Chunks(chunks));
+        }
+        // A delta is read again with its bases, since a purge may give it another base meanwhile.
+        let rows = if row.base().is_some() { self.rows(&[id])? } else { Rows([(id, row)].into()) };
+        let bytes = rows.verified(id).ok_or_else(|| self.found_damaged(id))?;
+        self.found_intact(id);
+        Ok(Stored::Whole(bytes))
+    }
+
+    fn row(&self, sql: &'static str, id: ObjectId) -> Result<Option<Encoded>> {
+        let row = self.read(async |db| sqlx::query_as(sql).bind(id).fetch_optional(db).await)?;
+        Ok(row.map(|(encoding, data)| Encoded::from_row(encoding, data)))
     }
 }
 
 impl Store {
+    /// The rows of these objects and of all their bases, with one query.
+    pub(super) fn rows(&self, ids: &[ObjectId]) -> Result<Rows> {
+        let sql = concat!(
+            "WITH RECURSIVE chain (hash) AS (
+                 SELECT unhex(value) FROM json_each(?)
+                 UNION SELECT ",
+            base_sql!(),
+            " FROM chain CROSS JOIN objects USING (hash) WHERE encoding = 3)
+             SELECT hash, encoding, data FROM chain CROSS JOIN objects USING (hash)"
+        );
+        let rows: Vec<(ObjectId, i32, Vec<u8>)> =
+            self.read(async |db| sqlx::query_as(sql).bind(to_json(&ids)?).fetch_all(db).await)?;
+        Ok(Rows(
+            rows.into_iter()
+                .map(|(id, encoding, data)| (id, Encoded::from_row(encoding, data)))
+                .collect(),
+        ))
+    }
+
     pub fn is_damaged(&self, id: ObjectId) -> bool {
         self.damaged.read().contains(&id)
     }
@@ -140,6 +155,17 @@ impl Store {
         }
     }
 
+    /// A delta that could not be read is whole again once its base has been repaired.
+    fn found_intact(&self, id: ObjectId) {
+        if self.is_damaged(id) {
+            let query = sqlx::query("DELETE FROM damaged_objects WHERE hash = ?").bind(id);
+            // If this fails, the object is only stored again needlessly.
+            if self.execute(query).is_ok() {
+                self.damaged.write().remove(&id);
+            }
+        }
+    }
+
     /// Nothing is recorded: only `check` can tell whether any checkpoint still needs the object.
     fn found_missing(&self, id: ObjectId) -> Error {
         self.mark_damaged(id);
@@ -150,15 +176,6 @@ impl Store {
         self.record_lost(id);
         Error::ObjectDamaged { id }
     }
-}
-
-fn chunk_ids(list: &[u8]) -> Vec<ObjectId> {
-    list.as_chunks().0.iter().copied().map(ObjectId).collect()
-}
-
-fn decompress(data: &[u8]) -> Option<Vec<u8>> {
-    let size = zstd::zstd_safe::get_frame_content_size(data).ok()??;
-    zstd::bulk::decompress(data, size.min(CHUNKED_ABOVE) as usize).ok()
 }
 
 impl Iterator for Content<'_> {
@@ -181,6 +198,9 @@ impl Iterator for Content<'_> {
             self.hasher.update(piece);
             self.chunks.len() > 0 || ObjectId::from(self.hasher.finalize()) == self.id
         });
+        if intact.is_some() && self.chunks.len() == 0 {
+            self.guard.found_intact(self.id);
+        }
         Some(intact.ok_or_else(|| self.guard.found_damaged(self.id)))
     }
 }

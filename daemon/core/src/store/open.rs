@@ -30,6 +30,7 @@ impl Store {
         let store = block_on(Self::connect(path))?;
         // A crash may have left files there.
         let _ = std::fs::remove_dir_all(store.scratch_dir());
+        store.remove_unfinished_copy();
         Ok(store)
     }
 
@@ -56,17 +57,17 @@ impl Store {
             .pragma("fullfsync", "ON")
             .pragma("journal_size_limit", (8 << 20).to_string())
             .pragma("cache_size", "-8192");
-        let mut writer = writing.connect().await.map_err(failed)?;
-        migrate(&mut writer).await.map_err(failed)?;
-        let damaged =
-            sqlx::query_scalar("SELECT hash FROM damaged_objects").fetch_all(&mut writer).await;
-
         let newest = Newest::default();
+        let mut writer = Writer::new(writing, newest.clone());
+        let db = writer.db().await.map_err(failed)?;
+        migrate(db).await.map_err(failed)?;
+        let damaged = sqlx::query_scalar("SELECT hash FROM damaged_objects").fetch_all(db).await;
         Ok(Self {
             path: path.to_owned(),
             readers: Readers::connect(reading).await.map_err(failed)?,
             damaged: parking_lot::RwLock::new(damaged.map_err(failed)?.into_iter().collect()),
-            writer: Writer::new(writer, newest.clone()).await.map_err(failed)?.into(),
+            writer: writer.into(),
+            outlines: Default::default(),
             bulk_turn: Default::default(),
             newest,
             gc: Default::default(),

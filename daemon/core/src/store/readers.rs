@@ -1,9 +1,11 @@
 //! The connections that read. sqlx's own pool would need a tokio runtime.
 
+use std::time::Duration;
+
 use parking_lot::Mutex;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 const MAX_CONNECTIONS: usize = 4;
 
@@ -38,10 +40,29 @@ impl Readers {
         outcome
     }
 
-    pub async fn close(self) -> sqlx::Result<()> {
-        for db in self.idle.into_inner() {
+    /// Closes every connection. No read begins until the result is dropped.
+    pub async fn close(&self) -> sqlx::Result<SemaphorePermit<'_>> {
+        const TRIES: usize = 2000;
+        let all = MAX_CONNECTIONS as u32;
+        // Queueing for the permits would make every read wait for the longest, so it is the last resort.
+        let try_once = || {
+            self.permits
+                .try_acquire_many(all)
+                .inspect_err(|_| std::thread::sleep(Duration::from_millis(5)))
+        };
+        let permits = match (0..TRIES).find_map(|_| try_once().ok()) {
+            Some(permits) => permits,
+            None => self.permits.acquire_many(all).await.map_err(|_| sqlx::Error::PoolClosed)?,
+        };
+        let idle = std::mem::take(&mut *self.idle.lock());
+        for db in idle {
             db.close().await?;
         }
-        Ok(())
+        Ok(permits)
+    }
+
+    /// A connection for a long job, which takes none from other readers.
+    pub async fn extra_connection(&self) -> sqlx::Result<SqliteConnection> {
+        self.options.connect().await
     }
 }

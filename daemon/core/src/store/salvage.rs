@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
+use sqlx::{AssertSqlSafe, SqliteConnection};
 
 use super::Store;
+use super::vacuum::uri;
 use crate::error::{DatabaseFault, Error, IoContext, Result};
 
 /// These have row ids, by which the readable part of a damaged table can be found.
@@ -21,8 +22,7 @@ const TABLES: [&str; 9] = [
     "git_packs",
 ];
 /// These are copied whole or not at all. Losing them loses no work.
-const MINOR_TABLES: [&str; 5] =
-    ["chores", "note_files", "turn_boundaries", "pruned_sessions", "transcript_pieces"];
+const MINOR_TABLES: [&str; 4] = ["chores", "note_files", "pruned_sessions", "transcript_pieces"];
 const ROWS_AT_ONCE: i64 = 256;
 /// After this many unreadable row ids in a row, the search takes larger steps.
 const MAX_SINGLE_STEPS: i64 = 2000;
@@ -37,7 +37,6 @@ const MAKE_CONSISTENT: &str = "
     UPDATE checkpoints SET details = '{}' WHERE NOT json_valid(details);
     UPDATE checkpoints SET parent = NULL WHERE parent NOT IN (SELECT id FROM checkpoints);
     DELETE FROM notes WHERE checkpoint NOT IN (SELECT id FROM checkpoints) OR NOT json_valid(note);
-    DELETE FROM turn_boundaries WHERE checkpoint NOT IN (SELECT id FROM checkpoints);
     DELETE FROM pruned_sessions WHERE repo NOT IN (SELECT id FROM repos);
     DELETE FROM sessions WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(state);
     DELETE FROM journal WHERE (repo, session) NOT IN (SELECT repo, id FROM sessions) OR NOT json_valid(entry);
@@ -80,8 +79,11 @@ async fn replace_with_copy(path: &Path) -> Result<Salvage> {
     }
     let Store { writer, readers, .. } = Store::connect(&draft).await?;
     let failed = |cause| Error::database(&draft, cause);
-    readers.close().await.map_err(failed)?;
-    let (checkpoints, incomplete) = copy(writer.into_inner().db, &kept).await.map_err(failed)?;
+    drop(readers.close().await.map_err(failed)?);
+    let mut writer = writer.into_inner();
+    let db = writer.db().await.map_err(failed)?;
+    let (checkpoints, incomplete) = copy(db, &kept).await.map_err(failed)?;
+    writer.close().await.map_err(failed)?;
     for log in ["-wal", "-shm"] {
         let _ = fs::remove_file(beside(path, log));
     }
@@ -91,40 +93,38 @@ async fn replace_with_copy(path: &Path) -> Result<Salvage> {
     Ok(Salvage { kept, checkpoints, incomplete })
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
 }
 
-async fn copy(mut db: SqliteConnection, old: &Path) -> sqlx::Result<(u64, Vec<String>)> {
-    let escaped: String =
-        old.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+async fn copy(db: &mut SqliteConnection, old: &Path) -> sqlx::Result<(u64, Vec<String>)> {
     // A writable schema makes SQLite put up with a file that is shorter than its header says.
     let sql = "PRAGMA foreign_keys = OFF; PRAGMA writable_schema = ON; PRAGMA synchronous = OFF";
-    sqlx::raw_sql(sql).execute(&mut db).await?;
-    let attach = sqlx::query("ATTACH ? AS old").bind(format!("file:{escaped}?mode=ro"));
-    let is_readable = attach.execute(&mut db).await.is_ok();
+    sqlx::raw_sql(sql).execute(&mut *db).await?;
+    let attach = sqlx::query("ATTACH ? AS old").bind(format!("{}?mode=ro", uri(old)));
+    let is_readable = attach.execute(&mut *db).await.is_ok();
     let mut incomplete = Vec::new();
     for table in TABLES {
-        if !is_readable || !copy_table(&mut db, table).await? {
+        if !is_readable || !copy_table(db, table).await? {
             incomplete.push(table.into());
         }
     }
-    if is_readable && !copy_git_commits(&mut db).await? {
+    if is_readable && !copy_git_commits(db).await? {
         incomplete.push("git_commits".into());
     }
     for table in MINOR_TABLES {
         let sql = format!("INSERT OR IGNORE INTO main.{table} SELECT * FROM old.{table}");
-        let _ = sqlx::query(AssertSqlSafe(sql)).execute(&mut db).await;
+        let _ = sqlx::query(AssertSqlSafe(sql)).execute(&mut *db).await;
     }
-    let _ = sqlx::query("DETACH old").execute(&mut db).await;
-    sqlx::raw_sql("PRAGMA synchronous = FULL").execute(&mut db).await?;
-    sqlx::raw_sql(MAKE_CONSISTENT).execute(&mut db).await?;
+    let _ = sqlx::query("DETACH old").execute(&mut *db).await;
+    sqlx::raw_sql("PRAGMA synchronous = FULL").execute(&mut *db).await?;
+    sqlx::raw_sql(MAKE_CONSISTENT).execute(&mut *db).await?;
     let checkpoints =
-        sqlx::query_scalar("SELECT count(*) FROM checkpoints").fetch_one(&mut db).await?;
-    sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut db).await?;
-    db.close().await.map(|()| (checkpoints, incomplete))
+        sqlx::query_scalar("SELECT count(*) FROM checkpoints").fetch_one(&mut *db).await?;
+    sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *db).await?;
+    Ok((checkpoints, incomplete))
 }
 
 /// The table has no row ids, so it is copied pack by pack. Returns whether all of it could be read.

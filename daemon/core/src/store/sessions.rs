@@ -1,7 +1,5 @@
 //! The sessions and journal tables.
 
-use std::collections::HashSet;
-
 use chrono::DateTime;
 use ckpt_api::JournalEntry;
 use sqlx::sqlite::SqliteRow;
@@ -38,7 +36,13 @@ impl Store {
             if let Some(entry) = entry {
                 let sql = "INSERT INTO journal (repo, session, entry) VALUES (?, ?, ?)";
                 let query = sqlx::query(sql).bind(repo).bind(&session.id).bind(to_json(entry)?);
-                query.execute(db).await?;
+                let row = query.execute(&mut *db).await?.last_insert_rowid();
+                let sql = "UPDATE checkpoints SET needed_by_session = 1
+                           WHERE NOT needed_by_session AND id IN (
+                               SELECT value FROM journal, json_each(entry)
+                               WHERE seq = ? AND key IN ('before', 'after')
+                                   AND json_array_length(entry, '$.changes') > 0)";
+                sqlx::query(sql).bind(row).execute(db).await?;
             }
             Ok(())
         })
@@ -76,22 +80,11 @@ impl Store {
 
     /// Notes that an agent's turn began or ended at a checkpoint. Like the journal, it is not synced.
     pub fn mark_turn_boundary(&self, checkpoint: &CheckpointId) -> Result<()> {
-        let sql = "INSERT OR IGNORE INTO turn_boundaries SELECT id FROM checkpoints WHERE id = ?";
+        let sql =
+            "UPDATE checkpoints SET needed_by_session = 1 WHERE id = ? AND NOT needed_by_session";
         self.write_unsynced(async |db| {
             sqlx::query(sql).bind(checkpoint).execute(db).await.map(drop)
         })
-    }
-
-    /// The checkpoints at both ends of each turn, and of each tool call that changed something.
-    pub fn needed_by_sessions(&self, repo: &RepoId) -> Result<HashSet<CheckpointId>> {
-        let sql = "WITH calls AS (SELECT entry FROM journal
-                                  WHERE repo = ?1 AND json_array_length(entry, '$.changes') > 0)
-                   SELECT id FROM checkpoints WHERE repo = ?1 AND id IN (
-                       SELECT checkpoint FROM turn_boundaries
-                       UNION SELECT entry ->> 'before' FROM calls
-                       UNION SELECT entry ->> 'after' FROM calls)";
-        let ids = self.read(async |db| sqlx::query_scalar(sql).bind(repo).fetch_all(db).await)?;
-        Ok(HashSet::from_iter(ids))
     }
 
     pub fn session_was_pruned(&self, repo: &RepoId, id_prefix: &str) -> Result<bool> {
@@ -111,7 +104,7 @@ impl Store {
         let sessions = [
             "INSERT OR REPLACE INTO pruned_sessions
              SELECT repo, id, ended_at FROM sessions WHERE repo = ?1 AND ended_at IS NOT NULL
-             AND id NOT IN (SELECT session FROM checkpoints WHERE repo = ?1 AND session IS NOT NULL)
+             AND NOT EXISTS (SELECT 1 FROM checkpoints WHERE repo = ?1 AND session = sessions.id)
              AND NOT EXISTS (SELECT 1 FROM journal JOIN checkpoints
                              ON checkpoints.id IN (entry ->> 'before', entry ->> 'after')
                              WHERE journal.repo = ?1 AND journal.session = sessions.id

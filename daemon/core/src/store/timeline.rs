@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
 
-use super::{Filter, Store};
+use super::{Filter, Store, to_json};
 use crate::error::Result;
 use crate::model::{Order, Record, RepoId};
 
@@ -53,11 +53,12 @@ impl Store {
         Ok(millis.and_then(DateTime::from_timestamp_millis))
     }
 
-    /// Each checkpoint's place, by its id.
-    pub fn orders(&self, repo: &RepoId) -> Result<HashMap<String, Order>> {
-        let sql = "SELECT id, position, seq FROM checkpoints WHERE repo = ?";
+    /// The places of those of these checkpoints that exist, by their ids.
+    pub fn orders(&self, ids: &[&str]) -> Result<HashMap<String, Order>> {
+        let sql = "SELECT id, position, seq FROM checkpoints
+                   WHERE id IN (SELECT value FROM json_each(?))";
         let rows: Vec<(String, i64, i64)> =
-            self.read(async |db| sqlx::query_as(sql).bind(repo).fetch_all(db).await)?;
+            self.read(async |db| sqlx::query_as(sql).bind(to_json(&ids)?).fetch_all(db).await)?;
         Ok(rows.into_iter().map(|(id, position, seq)| (id, Order { position, seq })).collect())
     }
 

@@ -13,19 +13,22 @@ pub type UsageByPath = HashMap<RelPath, u64>;
 impl GcGuard<'_> {
     /// Measures each repo. A shared object counts once, for the first repo and path that have it.
     pub fn usage_by_path(&self, repos: &[RepoId]) -> Result<Vec<UsageByPath>> {
-        let mut uncounted = self.object_sizes()?;
+        let mut sizes = self.sizes()?;
+        let mut seen = HashSet::new();
         let mut followed = HashSet::new();
         let mut usages = Vec::new();
         for repo in repos {
             let mut usage = UsageByPath::new();
             // The newest is taken first, so that a renamed file counts under its current name.
             let mut pending = Vec::new();
-            for record in self.all_checkpoints(repo)?.iter().rev() {
+            for record in self.outlines(repo)?.iter().rev() {
                 let roots = record.snapshot.roots();
                 pending.extend(roots.into_iter().rev().map(|root| (RelPath::root(), root)));
             }
             while let Some((path, object)) = pending.pop() {
-                if let Some(bytes) = uncounted.remove(&object.id) {
+                let bytes = sizes.count(object.id);
+                seen.insert(object.id);
+                if bytes > 0 {
                     let owner =
                         if object.role == Role::Tree { RelPath::root() } else { path.clone() };
                     *usage.entry(owner).or_default() += bytes;
@@ -38,7 +41,7 @@ impl GcGuard<'_> {
                     references => references?,
                 };
                 let references = references.into_iter();
-                let new = references.filter(|next| uncounted.contains_key(&next.object.id));
+                let new = references.filter(|next| !seen.contains(&next.object.id));
                 pending.extend(new.map(|next| (path.join(&next.path), next.object)));
             }
             usages.push(usage);

@@ -36,9 +36,9 @@ pub enum Depth {
     /// Like `Changes`, but a file that is written all the time keeps its last copy if that is
     /// recent.
     Quick,
-    /// Read only what the watcher reported, if the watcher can be trusted.
+    /// Read only what the watcher reported or, if it cannot be trusted, what has new metadata.
     Changes,
-    /// Stat every path.
+    /// List every directory, and stat every path.
     Walk,
 }
 
@@ -60,8 +60,8 @@ pub struct ScanRequest<'a> {
     /// The opened root. If it is gone, the snapshot is empty.
     pub root: Option<&'a DirHandle>,
     pub depth: Depth,
-    /// Where the watcher may write its cookie files. Without it, no watcher is started.
-    pub cookie_dir: Option<&'a Path>,
+    /// Whether to start a watcher, if there is none.
+    pub should_watch: bool,
     pub cancellation: &'a Cancellation,
 }
 
@@ -170,8 +170,9 @@ impl WorkingCopy {
             self.must_walk = true;
         }
         let busy = self.collect_events(request)?;
-        let trusts_events = self.watcher.as_ref().map(Watcher::mode) == Some(WatchMode::Events);
-        self.must_walk |= request.depth == Depth::Walk || !trusts_events;
+        let mode = self.watcher.as_ref().map_or(WatchMode::Poll, Watcher::mode);
+        let trusts_events = mode == WatchMode::Events;
+        self.must_walk |= request.depth == Depth::Walk || mode == WatchMode::Poll;
 
         let store = batch.store;
         let is_first = self.last_capture.is_none();
@@ -200,6 +201,7 @@ impl WorkingCopy {
             last_capture: self.last_capture.as_deref(),
             stat_cache: stat_cache.as_ref(),
             must_walk: self.must_walk,
+            trusts_events,
             healing: damage_count != self.damage_count || (is_first && store.has_objects_to_heal()),
             busy,
         };
@@ -252,7 +254,7 @@ impl WorkingCopy {
         self.root_inode = root_inode;
         self.watcher.take_if(|watcher| root_was_replaced || !watcher.matches(root, settings));
         if let Some(watcher) = &self.watcher {
-            watcher.wait_for_pending_events();
+            watcher.read_pending_events();
         }
 
         let events = self.events.take(triggers, request.depth == Depth::Quick);
@@ -264,9 +266,8 @@ impl WorkingCopy {
             events.dirty.for_each_replaced(&RelPath::root(), &|dir| watcher.unwatch(dir));
         } else {
             self.must_walk = true;
-            if let (Some(_), Some(cookie_dir)) = (request.root, request.cookie_dir) {
-                self.watcher =
-                    Some(Watcher::start(root, settings, cookie_dir, self.events.clone()));
+            if request.root.is_some() && request.should_watch {
+                self.watcher = Some(Watcher::start(root, settings, self.events.clone()));
             }
         }
         self.dirty.merge(events.dirty);

@@ -36,7 +36,7 @@ fn save(repo: &mut Fixture) -> Record {
     let request = ScanRequest {
         root: root.as_ref(),
         depth: Depth::Changes,
-        cookie_dir: Some(repo.temp.path()),
+        should_watch: true,
         cancellation: &Cancellation::default(),
     };
     let scanned = repo.working_copy.snapshot(&batch, request).unwrap();

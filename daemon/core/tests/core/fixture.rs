@@ -87,7 +87,7 @@ impl Fixture {
         let request = ScanRequest {
             root: root.as_ref(),
             depth: Depth::Walk,
-            cookie_dir: None,
+            should_watch: false,
             cancellation: &Cancellation::default(),
         };
         self.working_copy.snapshot(batch, request).unwrap()

@@ -1,7 +1,5 @@
 //! Prune, purge and check.
 
-use std::collections::HashSet;
-
 use bstr::ByteSlice;
 use chrono::TimeDelta;
 use ckpt_api::Part;
@@ -32,13 +30,13 @@ fn plan_in_days(repo: &Fixture, days: i64) -> PrunePlan {
         now: clock::now() + TimeDelta::days(days),
         policy: &Retention::default(),
         needed_by_undo: &[],
-        needed_by_sessions: &HashSet::new(),
+
         in_use: &[],
         bisecting_from: None,
         missing_since: None,
         config_is_broken: false,
     };
-    PrunePlan::new(repo.id.clone(), repo.checkpoints(), &input)
+    PrunePlan::new(repo.id.clone(), &repo.store.outlines(&repo.id).unwrap(), &input)
 }
 
 fn lost(repo: &Fixture) -> Vec<Lost> {

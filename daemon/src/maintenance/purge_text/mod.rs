@@ -13,11 +13,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ckpt_api::{PurgeTextReply, PurgeTextRequest, StreamEvent, TextPlace, WirePath};
+use ckpt_core::store::TextCursor;
 use secret::{Fields, Secret};
 
 use super::sweep::finish_purge;
 use crate::error::Result;
-use crate::repos::{Daemon, Repo};
+use crate::repos::{Daemon, LockedRepo, Repo};
 
 pub fn purge_text(daemon: &Arc<Daemon>, request: PurgeTextRequest) -> Result<PurgeTextReply> {
     let secret = Secret::new(&request.text)?;
@@ -107,15 +108,26 @@ fn apply(daemon: &Arc<Daemon>, repos: &[Arc<Repo>], secret: &Secret) -> Result<(
 fn erase_in_repo(daemon: &Arc<Daemon>, repo: &Arc<Repo>, secret: &Secret) -> Result<()> {
     let history_lock = repo.lock_history(daemon)?;
     transcripts::erase(&daemon.store, &history_lock, &repo.id, secret)?;
-    let mut locked = repo.lock(daemon)?;
-    let erase = |text: &mut String| {
-        secret.erase(text);
+    let erase_in_memory = |locked: &mut LockedRepo<'_>| {
+        let erase = |text: &mut String| {
+            secret.erase(text);
+        };
+        crate::sessions::edit_text(locked, erase);
+        crate::terminals::edit_text(locked, erase);
     };
-    crate::sessions::edit_text(&mut locked, erase);
-    crate::terminals::edit_text(&mut locked, erase);
-    Ok(daemon.store.rewrite_text(&history_lock, &mut |table, column, value| {
-        erase_in_column(secret, table, column, value)
-    })?)
+    let mut cursor = TextCursor::default();
+    let mut erase_in_store = || {
+        daemon.store.rewrite_text(&history_lock, &mut cursor, &mut |table, column, value| {
+            erase_in_column(secret, table, column, value)
+        })
+    };
+    // Hooks wait for the repo's lock, so the long pass is made without it. A short one then
+    // covers what they have written meanwhile.
+    erase_in_memory(&mut repo.lock(daemon)?);
+    erase_in_store()?;
+    let mut locked = repo.lock(daemon)?;
+    erase_in_memory(&mut locked);
+    Ok(erase_in_store()?)
 }
 
 fn erase_in_column(secret: &Secret, table: &str, column: &str, value: &mut String) -> bool {

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use ckpt_api::{Code, WirePath, real_path};
+use ckpt_core::history::log::versions;
 use ckpt_core::model::{Change, ObjectId, RelPath, Scope, folded};
 use ckpt_core::store::{GcGuard, Store};
 use ckpt_core::tree::{Spellings, Trees};
@@ -58,6 +59,13 @@ pub fn find_path(store: &Store, repo: &Repo, path: &Path) -> Result<RelPath> {
     for candidate in candidates {
         let on_disk = real_spelling(&root, &candidate);
         if on_disk.as_ref() == Some(&candidate) {
+            return Ok(candidate);
+        }
+        // This is much quicker than the search for every spelling.
+        if matches!(
+            versions(&store.gc_guard(), &repo.id, candidate.clone(), None).next(),
+            Some(Ok(_))
+        ) {
             return Ok(candidate);
         }
         let saved = saved_spellings(store, repo, &candidate, |found| found.contains(&candidate))?;

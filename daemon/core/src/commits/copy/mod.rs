@@ -10,6 +10,6 @@ mod queue;
 mod source;
 
 pub(crate) use packer::Packer;
-pub use queue::{CopyQueue, CopyStatus, Job};
+pub use queue::{CopyQueue, CopyStatus, Job, Pause};
 pub(crate) use source::Source;
 pub use source::{Coverage, Limits};

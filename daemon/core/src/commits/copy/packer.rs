@@ -159,7 +159,7 @@ impl Packer<'_> {
             ));
         }
         let (data, size) =
-            batch.put_stream(file, 0)?.cannot("read a file in", self.store.scratch_dir())?;
+            batch.put_stream(file, 0, None)?.cannot("read a file in", self.store.scratch_dir())?;
         batch.flush()?;
         crate::test_hooks::point("pack-stored");
         batch.guard.add_pack(self.key, Some(data), commits, bases)?;

@@ -55,6 +55,25 @@ struct Entry {
     is_all_unpushed: bool,
     /// When to try again after a failure, and how long that pause is.
     retry: Option<(Instant, Duration)>,
+    /// How many [`Pause`]s there are.
+    pauses: usize,
+}
+
+/// While it lives, no copy of its git repos starts.
+#[must_use]
+pub struct Pause<'a> {
+    queue: &'a CopyQueue,
+    keys: Vec<GitRepoKey>,
+}
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        let mut repos = self.queue.repos.lock();
+        for key in &self.keys {
+            repos.entry(*key).and_modify(|entry| entry.pauses -= 1);
+        }
+        self.queue.changed.notify_all();
+    }
 }
 
 enum Work {
@@ -84,7 +103,7 @@ impl Entry {
     }
 
     fn take_work(&mut self, may_start_large: bool, now: Instant) -> Option<Work> {
-        if self.retry.is_some_and(|(at, _)| at > now) {
+        if self.pauses > 0 || self.retry.is_some_and(|(at, _)| at > now) {
             return None;
         }
         if !self.is_copying_new && !self.new_tips.is_empty() {
@@ -189,6 +208,16 @@ impl CopyQueue {
             }
             self.changed.wait_until(&mut repos, deadline);
         }
+    }
+
+    /// Lets the copies that are running end, and starts no other. None if they have not by the deadline.
+    pub fn pause(&self, keys: &[GitRepoKey], deadline: Instant) -> Option<Pause<'_>> {
+        for &key in keys {
+            self.repos.lock().entry(key).or_default().pauses += 1;
+        }
+        let pause = Pause { queue: self, keys: keys.into() };
+        self.wait(keys, deadline, |entry| entry.is_copying_new || entry.is_copying_all)
+            .then_some(pause)
     }
 
     pub fn is_copying(&self, key: GitRepoKey) -> bool {

@@ -25,7 +25,7 @@ pub(super) fn changed_files(
     pairs: &[Pair],
     scope: &Scope,
 ) -> Result<Vec<ChangedFiles>> {
-    let mut reader = BulkReader::new(guard)?;
+    let mut reader = BulkReader::new(guard);
     let mut results = vec![ChangedFiles::default(); pairs.len()];
     let mut level: Vec<(usize, RelPath, Pair)> =
         pairs.iter().enumerate().map(|(n, &pair)| (n, RelPath::root(), pair)).collect();

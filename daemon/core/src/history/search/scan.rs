@@ -54,7 +54,7 @@ pub(super) fn scan(
         let mut scanner = Scanner {
             guard,
             search,
-            reader: BulkReader::new(guard)?,
+            reader: BulkReader::new(guard),
             searcher: Pattern::searcher(),
             text: Vec::new(),
             scanned: Scanned::new(),
@@ -107,8 +107,7 @@ impl Scanner<'_> {
             entries.into_iter().partition(|entry| entry.size > CHUNKED_ABOVE);
         self.reader.fetch(&small.iter().map(|entry| entry.id).collect::<Vec<_>>())?;
         for entry in small {
-            self.text.clear();
-            self.reader.append_unverified(entry.id, &mut self.text);
+            self.text = self.reader.unverified(entry.id).unwrap_or_default();
             self.search_text(entry)?;
         }
         for entry in large {
@@ -125,7 +124,7 @@ impl Scanner<'_> {
         for chunks in self.guard.chunks_of(entry.id)?.chunks(CHUNKS_PER_QUERY) {
             self.reader.fetch(chunks)?;
             for &chunk in chunks {
-                self.reader.append_unverified(chunk, &mut self.text);
+                self.text.extend(self.reader.unverified(chunk).unwrap_or_default());
             }
             if is_binary(&self.text) {
                 return Ok(false);

@@ -37,7 +37,8 @@ type LostBelow = Rc<[(RelPath, Object)]>;
 struct Checker<'a> {
     guard: &'a GcGuard<'a>,
     deep: bool,
-    stored: HashSet<ObjectId>,
+    /// Each stored object, with its base if it is a delta.
+    stored: HashMap<ObjectId, Option<ObjectId>>,
     /// Whether each file so far is intact.
     files: HashMap<ObjectId, bool>,
     /// The results for the other objects so far.
@@ -51,7 +52,7 @@ struct Checker<'a> {
 pub fn find_lost(guard: &GcGuard<'_>, deep: bool, cancellation: &Cancellation) -> Result<Report> {
     // Checkpoints before objects, or the objects of one that is made in between would seem missing.
     let records = guard.checkpoints(Filter::default(), u32::MAX)?;
-    let stored = guard.object_ids()?;
+    let stored = guard.objects_with_bases()?;
     let mut checker = Checker {
         guard,
         deep,
@@ -159,8 +160,7 @@ impl Checker<'_> {
             return Ok(*known);
         }
         let pieces = self.guard.pieces(file)?;
-        let is_suspect = |id: &ObjectId| !self.stored.contains(id) || self.guard.is_damaged(*id);
-        let must_read = self.deep || pieces.iter().any(is_suspect);
+        let must_read = self.deep || pieces.iter().any(|&id| self.is_suspect(id));
         let is_intact = !must_read || self.verify(file.id)?;
         if !is_intact {
             // Reading stopped at the first bad chunk, and a repair must know of them all.
@@ -170,6 +170,13 @@ impl Checker<'_> {
         }
         self.files.insert(file.id, is_intact);
         Ok(is_intact)
+    }
+
+    /// Whether an object, or one that it is based on, is missing or is known to be damaged.
+    fn is_suspect(&self, id: ObjectId) -> bool {
+        // The limit ends a loop, which only damage can make.
+        let mut chain = std::iter::successors(Some(id), |id| *self.stored.get(id)?).take(8);
+        chain.any(|id| !self.stored.contains_key(&id) || self.guard.is_damaged(id))
     }
 
     fn verify(&self, id: ObjectId) -> Result<bool> {

@@ -1,6 +1,6 @@
 //! Stores lost files again from other copies, or takes them out of their checkpoints.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
 use std::path::Path;
 
@@ -106,7 +106,8 @@ pub fn drop_lost(store: &Store, history: &HistoryLock<'_>, lost: &Lost) -> Resul
     let batch = store.batch();
     let mut eraser = Eraser::new(&batch, std::slice::from_ref(&lost.path));
     let mut rewrite = Rewrite::default();
-    for mut record in store.all_checkpoints(history.repo())? {
+    let mut rewritten_ids = HashSet::new();
+    for mut record in store.all_checkpoints(history.repo())?.into_iter().rev() {
         let old = record.snapshot;
         if let Ok(Some(entry)) = batch.guard.entry_at(old.tree, &lost.path)
             && entry.id == lost.id
@@ -118,6 +119,11 @@ pub fn drop_lost(store: &Store, history: &HistoryLock<'_>, lost: &Lost) -> Resul
             record.snapshot.tree = erased.tree;
             record.details.files = erased.files;
             record.details.skipped.push(skipped_to_wire(&(lost.path.clone(), Reason::Damaged)));
+            rewritten_ids.insert(record.id.clone());
+        }
+        // The steps on either side of it now change other paths.
+        if record.parent.iter().chain([&record.id]).any(|id| rewritten_ids.contains(id)) {
+            record.details.step.paths = None;
             rewrite.checkpoints.push(RewrittenCheckpoint { old_tree: old.tree, record });
         }
     }

@@ -23,8 +23,6 @@ pub struct CommitPurge {
     /// The paths under which other saved commits have the same content.
     pub other_paths: BTreeSet<RelPath>,
     repos: Vec<RepoPurge>,
-    /// The packs of each git repo that was searched.
-    searched: Vec<(GitRepoKey, Vec<PackId>)>,
 }
 
 #[non_exhaustive]
@@ -48,6 +46,7 @@ struct RepoPurge {
 
 impl CommitPurge {
     /// A commit counts only if the store has its version of the path, and not just a remote.
+    /// No commit may be copied until the plan has been applied.
     pub fn plan(guard: &GcGuard<'_>, history: &HistoryLock<'_>, paths: &[RelPath]) -> Result<Self> {
         let mut purge = Self::default();
         for (dir, key) in
@@ -58,22 +57,12 @@ impl CommitPurge {
             if inside.is_empty() {
                 continue;
             }
-            purge.searched.push((key, pack_ids(guard, key)?));
+
             if let Some(contents) = PackContents::of_repo(guard, key)? {
                 purge.add_repo(&dir, key, contents, &inside)?;
             }
         }
         Ok(purge)
-    }
-
-    /// False if commits have been copied since the plan was made.
-    pub fn is_current(&self, guard: &GcGuard<'_>) -> Result<bool> {
-        for (key, packs) in &self.searched {
-            if pack_ids(guard, *key)? != *packs {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 
     fn add_repo(
@@ -152,10 +141,6 @@ fn path_in_repo(path: &RelPath, dir: &RelPath) -> Option<RelPath> {
     let inside = RelPath::new(path.strip(dir)?);
     let names = inside.names().take_while(|name| name.find_byteset(b"\r\n").is_none());
     Some(names.fold(RelPath::root(), |path, name| path.join(name)))
-}
-
-fn pack_ids(guard: &GcGuard<'_>, key: GitRepoKey) -> Result<Vec<PackId>> {
-    Ok(guard.packs(Some(key))?.iter().map(|pack| pack.id).collect())
 }
 
 /// The packs with a dropped commit, and those in which only some commits descend from one. A pack

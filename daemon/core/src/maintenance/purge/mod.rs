@@ -19,14 +19,20 @@ use crate::model::{
 use crate::store::{Batch, HistoryLock, Object, Rewrite, RewrittenCheckpoint, Role};
 
 const MAX_COPIES_LISTED: usize = 100;
+/// A save waits for one such transaction at most.
+const CHECKPOINTS_PER_WRITE: usize = 500;
 
 /// A repo's history as it would be without some paths.
 pub struct Purge<'a> {
     batch: &'a Batch<'a>,
     history: &'a HistoryLock<'a>,
     paths: &'a [RelPath],
-    /// Every checkpoint, whether it changes or not.
-    checkpoints: Vec<RewrittenCheckpoint>,
+    eraser: Eraser<'a>,
+    walker: FileWalker<'a>,
+    /// The new tree of every checkpoint that has been planned, whether it changes or not.
+    trees: HashMap<CheckpointId, ObjectId>,
+    /// The checkpoints that have been planned and not yet stored, newest first.
+    unstored: Vec<RewrittenCheckpoint>,
     /// The new git state for each old one.
     git_states: HashMap<ObjectId, ObjectId>,
     /// What each checkpoint that changes had at the paths. It is empty if they were only staged.
@@ -44,8 +50,7 @@ pub struct OtherCopy {
 }
 
 impl<'a> Purge<'a> {
-    /// `paths` must all be in one directory. No checkpoint may be added to the repo until the plan
-    /// has been applied. For a dry run, pass a batch that only hashes.
+    /// `paths` must all be in one directory. For a dry run, pass a batch that only hashes.
     pub fn plan(
         batch: &'a Batch<'a>,
         history: &'a HistoryLock<'a>,
@@ -55,21 +60,28 @@ impl<'a> Purge<'a> {
             batch,
             history,
             paths,
-            checkpoints: Vec::new(),
+            eraser: Eraser::new(batch, paths),
+            walker: FileWalker::new(&batch.guard, &[]),
+            trees: HashMap::new(),
+            unstored: Vec::new(),
             git_states: HashMap::new(),
             erased_entries: HashMap::new(),
             erased_files: HashSet::new(),
         };
-        let mut eraser = Eraser::new(batch, paths);
-        let mut walker = FileWalker::new(&batch.guard, &[]);
-        for mut record in batch.store.all_checkpoints(history.repo())? {
+        purge.add_checkpoints(batch.store.all_checkpoints(history.repo())?)?;
+        Ok(purge)
+    }
+
+    fn add_checkpoints(&mut self, records: Vec<Record>) -> Result<()> {
+        for mut record in records {
             let old_tree = record.snapshot.tree;
-            purge.rewrite_checkpoint(&mut record, &mut eraser, &mut walker).map_err(|error| {
+            self.rewrite_checkpoint(&mut record).map_err(|error| {
                 error.context(format_args!("nothing was purged: checkpoint {:.8}", record.id))
             })?;
-            purge.checkpoints.push(RewrittenCheckpoint { old_tree, record });
+            self.trees.insert(record.id.clone(), record.snapshot.tree);
+            self.unstored.push(RewrittenCheckpoint { old_tree, record });
         }
-        Ok(purge)
+        Ok(())
     }
 
     /// How many checkpoints hold one of the paths.
@@ -96,7 +108,7 @@ impl<'a> Purge<'a> {
             let excluded = if repo.id == *self.history.repo() { self.paths } else { &[] };
             let mut walker = FileWalker::new(guard, excluded);
             let mut listed = HashSet::new();
-            for record in guard.all_checkpoints(&repo.id)? {
+            for record in guard.outlines(&repo.id)?.iter() {
                 let mut visit = |path: &RelPath, file| {
                     if copies.len() < MAX_COPIES_LISTED
                         && guard.pieces(file)?.iter().any(|piece| erased.contains(piece))
@@ -116,37 +128,54 @@ impl<'a> Purge<'a> {
         Ok(copies)
     }
 
-    /// Stores the new history. The bytes leave the store with the next sweep and vacuum.
+    /// Stores the new history, apart from its newest part. Checkpoints may be added meanwhile.
+    pub fn apply_to_older(&mut self) -> Result<()> {
+        let older = self.unstored.split_off(self.unstored.len().min(CHECKPOINTS_PER_WRITE));
+        // The new steps are worked out from the new trees, which must be stored for that.
+        self.batch.flush()?;
+        for some in older.rchunks(CHECKPOINTS_PER_WRITE) {
+            let checkpoints = self.changed_among(some);
+            if !checkpoints.is_empty() {
+                self.batch.rewrite(
+                    self.history,
+                    &Rewrite { checkpoints, needs_vacuum: true, ..Rewrite::default() },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the rest, with the checkpoints that are newer than the plan. None may be added
+    /// meanwhile. The bytes leave the store with the next sweep and vacuum.
     pub fn apply(mut self) -> Result<()> {
         let store = self.batch.store;
         let repo = self.history.repo();
+        let mut newer = Vec::new();
+        for outline in store.outlines(repo)?.iter().filter(|it| !self.trees.contains_key(&it.id)) {
+            newer.extend(store.checkpoint(&outline.id)?);
+        }
+        self.add_checkpoints(newer)?;
         let unfinished_restore = self.rewrite_journal(store.unfinished_restore(repo)?)?;
         let last_restore = self.rewrite_journal(store.last_restore(repo)?)?;
-        // The new steps are worked out from the new trees, which must be stored for that.
         self.batch.flush()?;
-        let checkpoints = self.changed_checkpoints();
+        let checkpoints = self.changed_among(&self.unstored);
         let rewrite = Rewrite { checkpoints, unfinished_restore, last_restore, needs_vacuum: true };
         self.batch.rewrite(self.history, &rewrite)?;
         store.release_retained(repo);
         Ok(())
     }
 
-    fn rewrite_checkpoint(
-        &mut self,
-        record: &mut Record,
-        eraser: &mut Eraser<'_>,
-        walker: &mut FileWalker<'_>,
-    ) -> Result<()> {
+    fn rewrite_checkpoint(&mut self, record: &mut Record) -> Result<()> {
         let Snapshot { mut tree, mut context, git, refs } = record.snapshot;
         let mut entries = Vec::new();
-        if let Some(erased) = eraser.erase(tree)? {
+        if let Some(erased) = self.eraser.erase(tree)? {
             tree = erased.tree;
             context = erased.omit_in(self.batch, context, Reason::Purged)?;
             record.details.files = erased.files;
             entries = erased.entries;
         }
         for (path, entry) in &entries {
-            walker.walk(path, Object::of_entry(entry), &mut |_, file| {
+            self.walker.walk(path, Object::of_entry(entry), &mut |_, file| {
                 self.erased_files.insert(file);
                 Ok(())
             })?;
@@ -198,16 +227,16 @@ impl<'a> Purge<'a> {
     }
 
     /// The checkpoints that held one of the paths, or whose step mentions one.
-    fn changed_checkpoints(&self) -> Vec<RewrittenCheckpoint> {
-        let by_id: HashMap<_, _> =
-            self.checkpoints.iter().map(|new| (&new.record.id, &new.record)).collect();
+    fn changed_among(&self, planned: &[RewrittenCheckpoint]) -> Vec<RewrittenCheckpoint> {
         let entries_of = |id| self.erased_entries.get(id).filter(|entries| !entries.is_empty());
         let mut changed = Vec::new();
-        for RewrittenCheckpoint { old_tree, record } in &self.checkpoints {
+        for RewrittenCheckpoint { old_tree, record } in planned {
             let mut step = record.details.step.clone();
             if entries_of(&record.id) != record.parent.as_ref().and_then(entries_of) {
-                let parent = record.parent.as_ref().and_then(|parent| by_id.get(parent).copied());
-                let new_step = step_between(&self.batch.guard, parent, record);
+                let parent =
+                    record.parent.as_ref().and_then(|parent| self.trees.get(parent).copied());
+                let new_step =
+                    step_between(&self.batch.guard, parent, record.snapshot, record.details.files);
                 step = ChangeSummary { merged: step.merged, ..new_step };
             } else if !self.erased_entries.contains_key(&record.id) {
                 continue;

@@ -3,22 +3,24 @@
 //! Retention goes by that, and not by when a checkpoint was made. Work that lay untouched for a
 //! month is needed most on the day that it is overwritten.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, TimeDelta, Utc};
 use ckpt_api::Kind;
 
-use crate::model::Record;
+use crate::model::Outline;
 
 /// The age is zero for files that are still the current ones.
-pub fn ages(newest_first: &[Record], now: DateTime<Utc>) -> Vec<TimeDelta> {
+pub fn ages(newest_first: &[Arc<Outline>], now: DateTime<Utc>) -> Vec<TimeDelta> {
     let mut ages = Vec::new();
     // When the files last seen were replaced by any change, and when by one that was somebody's work.
     let mut replaced_at = now;
     let mut work_replaced_at = now;
-    let mut newer: Option<&Record> = None;
+    let mut newer: Option<&Outline> = None;
     for record in newest_first {
         if let Some(newer) = newer.filter(|newer| replaces(newer, record)) {
             replaced_at = newer.created_at;
-            if !newer.details.step.only_busy_files {
+            if !newer.step.only_busy_files {
                 work_replaced_at = newer.created_at;
             }
         }
@@ -31,12 +33,11 @@ pub fn ages(newest_first: &[Record], now: DateTime<Utc>) -> Vec<TimeDelta> {
 }
 
 /// Commits that a checkpoint names must expire too, even if the files stay as they are.
-fn replaces(newer: &Record, older: &Record) -> bool {
-    newer.snapshot.tree != older.snapshot.tree
-        || newer.details.refs_digest != older.details.refs_digest
+fn replaces(newer: &Outline, older: &Outline) -> bool {
+    newer.snapshot.tree != older.snapshot.tree || newer.refs_digest != older.refs_digest
 }
 
 /// Whether it was made only because a file such as a log had grown.
-pub(super) fn adds_no_work(record: &Record) -> bool {
-    record.kind == Kind::Auto && record.details.step.only_busy_files
+pub(super) fn adds_no_work(record: &Outline) -> bool {
+    record.kind == Kind::Auto && record.step.only_busy_files
 }

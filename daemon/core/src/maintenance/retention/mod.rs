@@ -5,21 +5,22 @@ mod age;
 pub(super) mod size_cap;
 mod thinning;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::sync::Arc;
 
 pub(super) use age::ages;
 use chrono::{DateTime, TimeDelta, Utc};
 use ckpt_api::config::Retention;
 use ckpt_api::{Fate, Kind};
 
-use crate::model::{CheckpointId, Order, Record};
+use crate::model::{CheckpointId, Order, Outline};
 
 /// What the planner needs to know of a repo, beside its checkpoints.
 pub struct RetentionInput<'a> {
     pub now: DateTime<Utc>,
     pub policy: &'a Retention,
     pub needed_by_undo: &'a [CheckpointId],
-    pub needed_by_sessions: &'a HashSet<CheckpointId>,
+
     pub in_use: &'a [CheckpointId],
     /// The oldest checkpoint that a bisect under way may need.
     pub bisecting_from: Option<Order>,
@@ -28,7 +29,7 @@ pub struct RetentionInput<'a> {
 }
 
 /// Applies the per-repo limits, and gives each checkpoint its fate.
-pub(super) fn plan(newest_first: &[Record], repo: &RetentionInput<'_>) -> Vec<Fate> {
+pub(super) fn plan(newest_first: &[Arc<Outline>], repo: &RetentionInput<'_>) -> Vec<Fate> {
     if repo.config_is_broken {
         return vec![Fate::BrokenConfig; newest_first.len()];
     }
@@ -38,7 +39,7 @@ pub(super) fn plan(newest_first: &[Record], repo: &RetentionInput<'_>) -> Vec<Fa
     let policy = repo.policy;
     let max_age = TimeDelta::from_std(policy.max_age).unwrap_or(TimeDelta::MAX);
     let before_deletion = newest_first.iter().position(|record| record.before_mass_deletion);
-    let last_with_git = newest_first.iter().position(Record::has_commits);
+    let last_with_git = newest_first.iter().position(|record| record.has_commits);
     let ages = ages(newest_first, repo.now);
     let mut seen_of_kind: HashMap<Kind, u64> = HashMap::new();
     let mut fates = Vec::new();
@@ -57,7 +58,7 @@ pub(super) fn plan(newest_first: &[Record], repo: &RetentionInput<'_>) -> Vec<Fa
             Kind::PreRestoreSafety if is_recent => Fate::RecentSafety,
             _ if repo.bisecting_from.is_some_and(|from| record.order >= from) => Fate::Bisecting,
             _ if ages[n] > max_age => Fate::TooOld,
-            _ if repo.needed_by_sessions.contains(&record.id) => Fate::NeededBySession,
+            _ if record.needed_by_session => Fate::NeededBySession,
             _ if repo.in_use.contains(&record.id) => Fate::InUse,
             kind if kind != Kind::Auto && *seen > policy.max_checkpoints => Fate::TooMany,
             _ => Fate::WithinLimits,

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use chrono::TimeDelta;
 use ckpt_api::{Fate, Kind};
 
-use crate::model::{Record, Usage};
+use crate::model::{Outline, Usage};
 
 /// Every repo keeps the states of its last hour, whatever they take.
 const ALWAYS_KEPT: TimeDelta = TimeDelta::hours(1);
@@ -15,7 +15,7 @@ pub fn may_evict(fate: Fate, age: TimeDelta) -> bool {
 }
 
 /// Sort by this to put first what should be kept longest.
-pub fn eviction_rank(record: &Record, fate: Fate) -> impl Ord + use<> {
+pub fn eviction_rank(record: &Outline, fate: Fate) -> impl Ord + use<> {
     (record.kind == Kind::Auto, fate != Fate::NeededBySession, Reverse(record.order))
 }
 

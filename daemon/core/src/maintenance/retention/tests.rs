@@ -1,7 +1,5 @@
-use std::sync::LazyLock;
-
 use super::*;
-use crate::model::{Details, ObjectId, RepoId, Snapshot};
+use crate::model::{Details, ObjectId, Record, RepoId, Snapshot};
 
 const DAY: i64 = 24 * 60;
 const YEAR: i64 = 365 * DAY;
@@ -21,6 +19,7 @@ fn history(entries: impl IntoIterator<Item = (Kind, i64)>) -> Vec<Record> {
             parent: None,
             pinned: false,
             before_mass_deletion: false,
+            needed_by_session: false,
             snapshot: Snapshot { tree: id, context: id, git: None, refs: None },
             details: Details::default(),
         }
@@ -33,17 +32,21 @@ fn autos(minutes: impl IntoIterator<Item = i64>) -> Vec<Record> {
 }
 
 fn repo(policy: &Retention) -> RetentionInput<'_> {
-    static NONE: LazyLock<HashSet<CheckpointId>> = LazyLock::new(HashSet::new);
     RetentionInput {
         now: DateTime::UNIX_EPOCH,
         policy,
         needed_by_undo: &[],
-        needed_by_sessions: &NONE,
+
         in_use: &[],
         bisecting_from: None,
         missing_since: None,
         config_is_broken: false,
     }
+}
+
+fn plan(records: &[Record], input: &RetentionInput<'_>) -> Vec<Fate> {
+    let outlines: Vec<_> = records.iter().map(|record| Arc::new(record.clone().into())).collect();
+    super::plan(&outlines, input)
 }
 
 fn kept(fates: &[Fate]) -> Vec<usize> {
@@ -152,8 +155,10 @@ fn thinning_takes_what_only_a_log_caused_first() {
 fn what_a_session_needs_is_not_thinned_or_counted_until_it_is_too_old() {
     let mut policy = Retention::default();
     policy.max_auto = 2;
-    let records = autos([0, 1, 2, 3, 4, YEAR, YEAR]);
-    let needed = [1, 3, 6].map(|n| records[n].id.clone()).into();
-    let fates = plan(&records, &RetentionInput { needed_by_sessions: &needed, ..repo(&policy) });
+    let mut records = autos([0, 1, 2, 3, 4, YEAR, YEAR]);
+    for n in [1, 3, 6] {
+        records[n].needed_by_session = true;
+    }
+    let fates = plan(&records, &repo(&policy));
     assert_eq!(kept(&fates), [0, 1, 3, 5]);
 }

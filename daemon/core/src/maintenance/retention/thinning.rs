@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use chrono::TimeDelta;
 use ckpt_api::{Fate, Kind};
 
 use super::age::adds_no_work;
-use crate::model::Record;
+use crate::model::Outline;
 
 /// The checkpoint of least worth is dropped first. The fields are compared in this order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +24,7 @@ struct Worth {
 
 /// Drops autos one by one, each time the one that leaves the smallest gap for its age, so that
 /// gaps grow with age. Those that a session needs are neither dropped nor counted.
-pub fn thin(newest_first: &[Record], ages: &[TimeDelta], fates: &mut [Fate], max_auto: u64) {
+pub fn thin(newest_first: &[Arc<Outline>], ages: &[TimeDelta], fates: &mut [Fate], max_auto: u64) {
     let is_counted = |n: &usize| {
         newest_first[*n].kind == Kind::Auto
             && fates[*n].keeps()
@@ -50,7 +51,7 @@ pub fn thin(newest_first: &[Record], ages: &[TimeDelta], fates: &mut [Fate], max
             adds_work: !adds_no_work(&newest_first[n]),
             is_beside_dropped_commits: newest_first[n.saturating_sub(1)..=n]
                 .iter()
-                .any(|record| record.details.drops_commits),
+                .any(|record| record.drops_commits),
             gap_for_its_age: gap_for_its_age.to_bits(),
             index: Reverse(n),
         }

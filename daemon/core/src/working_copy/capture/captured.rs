@@ -9,7 +9,7 @@ use ckpt_api::config::Capture as CaptureSettings;
 use super::live_tree::{Dir, Node};
 use crate::commits::refs::{GitAction, RecordedRefs};
 use crate::error::{Error, Result};
-use crate::fs::Stat;
+use crate::fs::{DirHandle, Stat};
 use crate::git::GitView;
 use crate::model::{Context, GitState, RelPath, Snapshot};
 use crate::store::Batch;
@@ -104,6 +104,21 @@ impl Capture {
 
     pub fn git_state(&self) -> Option<&GitState> {
         self.git()?.state.as_ref().map(|(state, _)| state.as_ref())
+    }
+
+    /// Whether the disk still has at `path` what the scan found there, going by its metadata.
+    pub fn is_current_at(&self, root: &DirHandle, path: &RelPath) -> bool {
+        let on_disk = root.descend(&path.parent()).and_then(|folder| match folder {
+            Some(folder) => folder.stat(path.name()),
+            None => Ok(None),
+        });
+        let scanned = self.root.dir_at(&path.parent()).and_then(|dir| dir.child(path.name()));
+        match (scanned, on_disk) {
+            (Some(Node::File(file)), Ok(Some(stat))) => file.stat == stat,
+            (Some(Node::Dir(dir)), Ok(Some(stat))) => stat.is_dir() && dir.mode == stat.mode,
+            (None, Ok(None)) => true,
+            _ => false,
+        }
     }
 
     /// Whether any captured file's path meets the condition.

@@ -65,6 +65,9 @@ pub struct Dir {
     /// It has a `.git` that is not a repo. That is not watched, so each scan checks it again.
     #[serde(skip)]
     pub(super) has_empty_git: bool,
+    /// Its metadata when it was last listed, if the same metadata proves that it has the same names.
+    #[serde(skip)]
+    pub(super) listed: Option<Box<Stat>>,
 }
 
 impl Node {

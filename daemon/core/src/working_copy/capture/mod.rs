@@ -1,6 +1,7 @@
 //! Turns the files on disk into a snapshot in the store.
 //!
-//! `scan` is the entry point. `walk` goes through the directories, `rules` decides what is saved,
+//! `scan` is the entry point. `stat_pass` finds what has changed where no events say so.
+//! `walk` goes through the directories, `rules` decides what is saved,
 //! and `read` stores a file. The outcome is a [`Capture`], which holds the new live tree.
 
 mod captured;
@@ -13,6 +14,7 @@ pub mod rules;
 pub(super) mod scan;
 pub(super) mod scanner;
 pub(super) mod stat_cache;
+mod stat_pass;
 mod walk;
 mod why;
 

@@ -8,7 +8,7 @@ use super::live_tree::{File, Node};
 use crate::error::{IoContext, Result};
 use crate::fs::timestamps::{is_racy, now_ns};
 use crate::fs::{DirHandle, Stat};
-use crate::model::{Entry, EntryKind, RelPath};
+use crate::model::{Entry, EntryKind, ObjectId, RelPath};
 use crate::store::Batch;
 
 const ATTEMPTS: usize = 3;
@@ -21,6 +21,7 @@ pub(crate) fn read_node(
     path: &RelPath,
     mut stat: Stat,
     limit: u64,
+    previous: Option<ObjectId>,
 ) -> Result<Option<Node>> {
     for attempt in 1..=ATTEMPTS {
         let kind = match stat.kind {
@@ -35,12 +36,14 @@ pub(crate) fn read_node(
         // The outer error is the store's, and the inner one is this file's.
         let stored = match kind {
             EntryKind::Symlink => match folder.read_link(path.name()) {
-                Ok(Some(target)) => batch.put_stream(target.as_slice(), stat.size)?.map(Some),
+                Ok(Some(target)) => batch.put_stream(target.as_slice(), stat.size, None)?.map(Some),
                 other => other.map(|_| None),
             },
             _ => match folder.open_file(path.name()) {
                 // No further than the size that was seen: a file can grow faster than it is read.
-                Ok(Some(file)) => batch.put_stream(file.take(stat.size), stat.size)?.map(Some),
+                Ok(Some(file)) => {
+                    batch.put_stream(file.take(stat.size), stat.size, previous)?.map(Some)
+                }
                 other => other.map(|_| None),
             },
         };

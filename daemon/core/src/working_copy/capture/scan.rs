@@ -9,6 +9,7 @@ use super::captured::Capture;
 use super::live_tree::{Dir, Node};
 use super::rules::Rules;
 use super::scanner::{ScanInput, Scanner, Visit};
+use super::stat_pass::find_dirty;
 use crate::error::{Error, IoContext, Result};
 use crate::fs::{DirHandle, Stat};
 use crate::model::RelPath;
@@ -21,9 +22,6 @@ pub fn scan(
     folder: Option<&DirHandle>,
     dirty: &mut Dirty,
 ) -> Result<(Capture, Vec<RelPath>)> {
-    for path in input.last_capture.iter().flat_map(|last| &last.unwatched) {
-        dirty.mark(path, Hint::Stat);
-    }
     let scanner = Scanner { input, shared: Default::default() };
     let root = match folder {
         Some(folder) => scan_root(&scanner, folder, dirty)?,
@@ -41,7 +39,7 @@ pub fn scan(
     Ok((capture, shared.ignored.into_inner()))
 }
 
-fn scan_root(scanner: &Scanner<'_>, folder: &DirHandle, dirty: &Dirty) -> Result<Arc<Dir>> {
+fn scan_root(scanner: &Scanner<'_>, folder: &DirHandle, dirty: &mut Dirty) -> Result<Arc<Dir>> {
     let Scanner { input, shared } = scanner;
     let mode = Stat::of(&folder.0).cannot("inspect", input.root)?.mode;
     let pass = |old: Option<&Node>, dirty, walk| {
@@ -50,7 +48,19 @@ fn scan_root(scanner: &Scanner<'_>, folder: &DirHandle, dirty: &Dirty) -> Result
         scanner.scan_dir(folder, mode, visit, &Rules::new(input.policy), None)
     };
     let old = input.last_capture.map(|last| &last.root).or(input.stat_cache);
-    let walk = input.must_walk || input.healing || input.last_capture.is_none();
+    let mut walk = input.must_walk || input.healing || input.last_capture.is_none();
+    let mut found = None;
+    if let Some(old) = old.filter(|_| !walk && !input.trusts_events) {
+        found = scanner.threads().map(|threads| {
+            threads.install(|| find_dirty(folder, old, Some(dirty)).unwrap_or_default())
+        });
+        walk = found.is_none();
+    }
+    let dirty = found.as_mut().unwrap_or(dirty);
+    for path in input.last_capture.iter().flat_map(|last| &last.unwatched) {
+        dirty.mark(path, Hint::Stat);
+    }
+
     let mut root = pass(old.cloned().map(Node::Dir).as_ref(), Some(dirty), walk)?;
     if !walk && shared.found_new_link.load(Relaxed) {
         root = pass(Some(&root), None, true)?;

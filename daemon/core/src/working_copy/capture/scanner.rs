@@ -39,6 +39,8 @@ pub struct ScanInput<'a> {
     pub stat_cache: Option<&'a Arc<Dir>>,
     /// Stat every path, and not just the dirty ones.
     pub must_walk: bool,
+    /// If not, the dirty paths are found by comparing metadata.
+    pub trusts_events: bool,
     /// Objects were found damaged, so whatever refers to one is read again.
     pub healing: bool,
     pub busy: BusyFiles,
@@ -104,7 +106,14 @@ impl Scanner<'_> {
             Some(old) if busy.recently_read.contains(visit.path) => {
                 File { unstable: true, racy: true, ..*old }
             }
-            _ => match read_node(batch, folder, visit.path, stat, limit)? {
+            _ => match read_node(
+                batch,
+                folder,
+                visit.path,
+                stat,
+                limit,
+                old.map(|old| old.entry.id),
+            )? {
                 Some(Node::File(file)) => {
                     progress.count_read();
                     file
@@ -137,13 +146,25 @@ impl Scanner<'_> {
         }
         let bytes = Tree::encode_entries(&entries)?;
         let id = ObjectId::of(&bytes);
-        if old.and_then(|old| old.entry).is_none_or(|old| old.id != id) || self.is_damaged(id) {
-            self.input.batch.put(bytes)?;
+        let previous = old.and_then(|old| old.entry).map(|entry| entry.id);
+        if previous != Some(id) || self.is_damaged(id) {
+            self.input.batch.put_version(bytes, previous)?;
         }
         let rescued = is_excluded && entries.iter().all(|(_, entry)| entry.rescued);
         let size = entries.iter().map(|(_, entry)| entry.file_count()).sum();
         dir.entry = Some(Entry { kind: EntryKind::Dir, mode: dir.mode, rescued, size, id });
         Ok(())
+    }
+
+    /// Starts the scan's threads, unless they run already. None if they cannot be started.
+    pub fn threads(&self) -> Option<&rayon::ThreadPool> {
+        let start = || {
+            // One more than there are cores, since one is often waiting for the store.
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(8) + 1);
+            pool.stack_size(crate::STACK_SIZE).build().ok()
+        };
+        self.shared.threads.get_or_init(start).as_ref()
     }
 
     pub fn size_limit(&self, rescued: bool) -> u64 {

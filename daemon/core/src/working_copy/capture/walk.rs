@@ -19,6 +19,7 @@ use super::placeholders::is_placeholder_file;
 use super::read::omit_as_unreadable;
 use super::rules::{CACHE_TAG_FILES, GIT_DIR_ENTRIES, IGNORE_FILE, Rules, Verdict};
 use super::scanner::{Scanner, Visit};
+use super::stat_pass::{listing_stamp, matters_although_left_out};
 use crate::error::{IoContext, Result};
 use crate::fs::DirHandle;
 use crate::git::{GitDirs, GitView, RefreshOptions, is_linked_worktree};
@@ -37,6 +38,22 @@ struct Parent<'a> {
     dirty: &'a Dirty,
     /// All of its names, sorted. None if only the dirty ones are to be visited.
     listing: Option<&'a [Box<[u8]>]>,
+}
+
+impl Parent<'_> {
+    /// The names that are to be visited, sorted.
+    fn names(&self) -> Vec<&[u8]> {
+        match self.listing {
+            Some(names) => names.iter().map(AsRef::as_ref).collect(),
+            None => self.dirty.children.keys().map(AsRef::as_ref).collect(),
+        }
+    }
+
+    fn has_left_out_a_file_that_may_matter(&self, scanned: &Dir) -> bool {
+        self.names().into_iter().any(|name| {
+            scanned.child(name).is_none() && matters_although_left_out(&self.path.join(name))
+        })
+    }
 }
 
 impl Scanner<'_> {
@@ -65,11 +82,16 @@ impl Scanner<'_> {
         {
             must_list = !self.reuse_rules(&mut dir, path, old, &mut dirty)?;
         }
+        let stamp_if_needed = |folder| {
+            if self.input.trusts_events { None } else { listing_stamp(folder).map(Box::new) }
+        };
+        dir.listed = dirty.listed.clone().or_else(|| old?.listed.clone());
         let mut listing = None;
         if must_list {
             if let Some(watcher) = self.input.watcher {
                 watcher.watch(path);
             }
+            dir.listed = stamp_if_needed(folder);
             let names = match folder.list() {
                 Ok(names) => listing.insert(names),
                 Err(cause) if path.is_root() => return Err(cause).cannot("list", self.input.root),
@@ -82,6 +104,9 @@ impl Scanner<'_> {
         }
         let parent = Parent { folder, path, old, dirty: &dirty, listing: listing.as_deref() };
         dir.children = self.scan_children(&parent, &outer.enter(path, dir.rules()))?;
+        if dir.listed.is_some() && parent.has_left_out_a_file_that_may_matter(&dir) {
+            dir.listed = None;
+        }
         self.write_tree(&mut dir, path, old)?;
         Ok(Node::Dir(Arc::new(dir)))
     }
@@ -169,10 +194,7 @@ impl Scanner<'_> {
 
     fn scan_children(&self, parent: &Parent<'_>, rules: &Rules<'_>) -> Result<Vec<Child>> {
         let &Parent { folder, old, dirty, listing, .. } = parent;
-        let names: Vec<&[u8]> = match listing {
-            Some(names) => names.iter().map(AsRef::as_ref).collect(),
-            None => dirty.children.keys().map(AsRef::as_ref).collect(),
-        };
+        let names = parent.names();
         let scan = |name: &&[u8]| {
             let path = &parent.path.join(name);
             let old = old.and_then(|old| old.child(name));
@@ -181,11 +203,11 @@ impl Scanner<'_> {
             self.scan_child(folder, visit, rules)
         };
         let pool = if names.len() < MIN_PARALLEL_NAMES {
-            self.shared.threads.get()
+            self.shared.threads.get().and_then(Option::as_ref).filter(|_| listing.is_some())
         } else {
-            Some(self.shared.threads.get_or_init(start_threads))
+            self.threads()
         };
-        let nodes: Vec<Option<Node>> = match pool.and_then(Option::as_ref) {
+        let nodes: Vec<Option<Node>> = match pool {
             Some(pool) => pool.install(|| names.par_iter().map(scan).collect::<Result<_>>())?,
             None => names.iter().map(scan).collect::<Result<_>>()?,
         };
@@ -333,11 +355,4 @@ fn read_ignore_file(folder: &DirHandle) -> Option<Arc<Patterns>> {
     let mut text = Vec::new();
     folder.open_file(IGNORE_FILE).ok()??.take(MAX_IGNORE_FILE_SIZE).read_to_end(&mut text).ok()?;
     Some(Arc::new(Patterns::parse(text)))
-}
-
-fn start_threads() -> Option<rayon::ThreadPool> {
-    // One more than there are cores, since one is often waiting for the store.
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(8) + 1);
-    pool.stack_size(crate::STACK_SIZE).build().ok()
 }

@@ -29,8 +29,6 @@ pub enum FileEvent {
     /// Closed after writing. Only for a write through a memory mapping is this the sole event.
     Closed,
     Removed,
-    /// A rename is reported once for each name, and then again for both.
-    Duplicate,
 }
 
 pub struct Activity {
@@ -138,7 +136,6 @@ impl Activity {
     pub fn record(&mut self, path: &RelPath, event: FileEvent, now: Instant) {
         let has_room = self.files.len() < MAX_FILES;
         match self.files.get_mut(path) {
-            _ if event == FileEvent::Duplicate => {}
             // A temporary file leaves nothing to save, and a writer may use a new name each time.
             Some(writes) if event == FileEvent::Removed && writes.created_since_scan => {
                 self.files.remove(path);

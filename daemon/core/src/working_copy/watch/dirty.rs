@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::fs::Stat;
 use crate::fs::timestamps::now_ns;
 use crate::model::RelPath;
 
@@ -24,6 +25,8 @@ pub struct Dirty {
     pub hint: Hint,
     /// When it was last created, removed or renamed.
     pub replaced_at_ns: Option<i64>,
+    /// For a directory whose new names have all been marked: its metadata from before it was listed.
+    pub listed: Option<Box<Stat>>,
     pub children: BTreeMap<Box<[u8]>, Dirty>,
 }
 
@@ -33,6 +36,10 @@ pub fn event_time_ns() -> i64 {
 }
 
 impl Dirty {
+    pub fn with_hint(hint: Hint) -> Self {
+        Self { hint, ..Self::default() }
+    }
+
     /// Returns how many paths are new to the set.
     pub fn mark(&mut self, path: &RelPath, hint: Hint) -> usize {
         let mut added = 0;
@@ -52,6 +59,7 @@ impl Dirty {
     pub fn merge(&mut self, other: Self) {
         self.hint = self.hint.max(other.hint);
         self.replaced_at_ns = self.replaced_at_ns.max(other.replaced_at_ns);
+        self.listed = other.listed.or(self.listed.take());
         for (name, dirty) in other.children {
             self.children.entry(name).or_default().merge(dirty);
         }

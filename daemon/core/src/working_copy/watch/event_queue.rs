@@ -1,12 +1,12 @@
 //! Collects a watcher's events until the next scan, and wakes the repo's scheduler for them.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use ckpt_api::config::Triggers;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::activity::{Activity, BusyFiles, FileEvent};
 use super::dirty::{Dirty, Hint, event_time_ns};
@@ -22,8 +22,7 @@ const MAX_OBSERVED_WRITES: usize = 10_000;
 #[derive(Default)]
 pub struct EventQueue {
     pending: Mutex<PendingEvents>,
-    cookie_arrived: Condvar,
-    scheduler_wakeup: Condvar,
+    wake_scheduler: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -42,9 +41,10 @@ struct PendingEvents {
     /// When observed files, or their directories, changed.
     observed_activity: Option<Edits>,
     observed_writes: HashMap<RelPath, ObservedWrite>,
-    /// The id of the watcher whose cookie has arrived.
-    cookie: Option<u64>,
-    should_wake: bool,
+    /// The repo has caused more events than a shared queue can safely hold.
+    #[cfg(target_os = "linux")]
+    has_flooded: bool,
+    last_event: Option<Instant>,
 }
 
 /// The last time that an observed file was opened for writing.
@@ -93,7 +93,7 @@ impl EventQueue {
         }
         if is_observed || (hint == Hint::Replaced && pending.observed.may_match_below(path)) {
             if pending.observed_activity.is_none() {
-                self.wake(pending);
+                self.wake_scheduler();
             }
             pending.observed_activity =
                 Edits::join(pending.observed_activity, Some(Edits::at(now)));
@@ -116,7 +116,7 @@ impl EventQueue {
         let pending = &mut *self.pending.lock();
         let now = Instant::now();
         if !std::mem::replace(&mut pending.has_git_change, true) {
-            self.wake(pending);
+            self.wake_scheduler();
         }
         pending.activity.record_untracked_edit(now);
         self.record_edit(pending);
@@ -132,37 +132,30 @@ impl EventQueue {
         pending.lost = true;
         pending.activity.record_untracked_edit(Instant::now());
         self.record_edit(&mut pending);
-        self.cookie_arrived.notify_all();
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(super) fn mark_flooded(&self) {
+        self.pending.lock().has_flooded = true;
+        self.mark_events_lost();
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(super) fn has_flooded(&self) -> bool {
+        self.pending.lock().has_flooded
+    }
+
+    pub fn has_had_event_within(&self, time: Duration) -> bool {
+        self.pending.lock().last_event.is_some_and(|at| at.elapsed() < time)
     }
 
     fn record_edit(&self, pending: &mut PendingEvents) {
         if pending.edits.is_none() {
-            self.wake(pending);
+            self.wake_scheduler();
         }
-        pending.edits = Edits::join(pending.edits, Some(Edits::at(Instant::now())));
-    }
-
-    pub(super) fn cookie_seen(&self, watcher: u64) {
-        self.pending.lock().cookie = Some(watcher);
-        self.cookie_arrived.notify_all();
-    }
-
-    /// Sends a cookie and waits for it. If it does not come, events count as lost.
-    pub(super) fn await_cookie(
-        &self,
-        watcher: u64,
-        timeout: Duration,
-        send: impl FnOnce() -> bool,
-    ) {
-        self.pending.lock().cookie = None;
-        let sent = send();
-        let mut pending = self.pending.lock();
-        if sent {
-            let is_due =
-                |pending: &mut PendingEvents| pending.cookie != Some(watcher) && !pending.lost;
-            self.cookie_arrived.wait_while_for(&mut pending, is_due, timeout);
-        }
-        pending.lost |= pending.cookie != Some(watcher);
+        let now = Instant::now();
+        pending.last_event = Some(now);
+        pending.edits = Edits::join(pending.edits, Some(Edits::at(now)));
     }
 
     /// With `may_reuse`, a busy file that was read a short while ago need not be read again.
@@ -224,23 +217,15 @@ impl EventQueue {
         pending.ignored.extend(ignored.into_iter().take(MAX_IGNORED));
     }
 
-    /// Ends [`Self::sleep_until`] early, so that the scheduler works out its deadlines again.
+    /// Sets what [`Self::wake_scheduler`] calls. It must be quick, and must not use this queue.
+    pub fn set_scheduler(&self, wake: impl Fn() + Send + Sync + 'static) {
+        self.wake_scheduler.get_or_init(|| Box::new(wake));
+    }
+
+    /// Makes the scheduler work out its deadlines again.
     pub fn wake_scheduler(&self) {
-        self.wake(&mut self.pending.lock());
-    }
-
-    fn wake(&self, pending: &mut PendingEvents) {
-        pending.should_wake = true;
-        self.scheduler_wakeup.notify_all();
-    }
-
-    pub fn sleep_until(&self, deadline: Instant) {
-        let mut pending = self.pending.lock();
-        self.scheduler_wakeup.wait_while_until(
-            &mut pending,
-            |pending| !pending.should_wake,
-            deadline,
-        );
-        pending.should_wake = false;
+        if let Some(wake) = self.wake_scheduler.get() {
+            wake();
+        }
     }
 }

@@ -206,7 +206,7 @@ impl<'a, T: Trees> DiskResolver<'a, T> {
         if stat.is_dir() {
             return Ok(Some(bare_dir(stat.mode)));
         }
-        match read_node(self.batch, &handle, path, stat, u64::MAX)? {
+        match read_node(self.batch, &handle, path, stat, u64::MAX, None)? {
             Some(Node::Omitted(reason)) => Err(in_the_way(path, reason)),
             node => Ok(node.and_then(|node| node.entry())),
         }

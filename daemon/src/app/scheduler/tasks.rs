@@ -1,9 +1,9 @@
-//! Each watched repo's thread, which makes its automatic checkpoints.
+//! What a repo does by itself, and when.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ckpt_api::{Code, WatchMode, is_alive};
+use ckpt_api::{WatchMode, is_alive};
 use ckpt_core::history::Label;
 use ckpt_core::model::Origin;
 use ckpt_core::test_hooks;
@@ -14,9 +14,8 @@ use crate::repos::reservations::work_tree_holder;
 use crate::repos::{Daemon, LockedRepo, Repo};
 use crate::{process, sessions, terminals, test_runs};
 
-const UNWATCHED_SLEEP: Duration = Duration::from_secs(3600);
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const MAX_RETRY: Duration = Duration::from_secs(300);
+/// For a repo that has nothing to do until something wakes it.
+const LONG_SLEEP: Duration = Duration::from_secs(3600);
 const GIT_BUSY_RETRY: Duration = Duration::from_millis(100);
 /// How often to check that the processes of sessions, test runs and bisects still exist.
 const LIVENESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -35,34 +34,8 @@ enum Task {
     EndIdleSessions,
 }
 
-pub fn start(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
-    let daemon = daemon.clone();
-    let repo = repo.clone();
-    process::keep_running("repo", move || run(&daemon, &repo));
-}
-
-fn run(daemon: &Arc<Daemon>, repo: &Arc<Repo>) {
-    let mut retry = FIRST_RETRY;
-    while !daemon.stop.is_requested() {
-        match tick(daemon, repo) {
-            Ok(next) => {
-                retry = FIRST_RETRY;
-                repo.event_queue.sleep_until(next);
-            }
-            Err(error) if error.code == Code::Stopping => return,
-            Err(error) => {
-                tracing::warn!("no checkpoint in {}: {error}", repo.root().display());
-                let error = error.context("automatic checkpoints are failing");
-                repo.health.lock().capture = Some(error);
-                std::thread::sleep(retry);
-                retry = (retry * 2).min(MAX_RETRY);
-            }
-        }
-    }
-}
-
 /// Runs the task that is due, if there is one, and returns when to look again.
-fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
+pub fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
     if repo.is_watched() {
         daemon.reconcile(repo)?;
     }
@@ -75,14 +48,15 @@ fn tick(daemon: &Arc<Daemon>, repo: &Arc<Repo>) -> Result<Instant> {
     test_hooks::panic_point("timer");
     let now = Instant::now();
     if !repo.is_watched() {
-        return Ok(now + UNWATCHED_SLEEP);
+        return Ok(now + LONG_SLEEP);
     }
     if repo.row().missing_since.is_some() {
         locked.working_copy_mut().stop_watcher();
         let mut health = repo.health.lock();
         health.watcher = None;
         health.capture = None;
-        return Ok(now + locked.settings.config.capture.poll_interval);
+        // The poll wakes it when its directory is back.
+        return Ok(now + LONG_SLEEP);
     }
     locked.ensure_startup_checkpoint()?;
     let (due, task) = next_task(&locked, now);
