@@ -5,8 +5,10 @@ mod commands;
 mod context;
 mod files;
 mod follow_ups;
+mod http;
 mod integrations;
 mod mcp;
+mod mirror;
 mod ui;
 
 use std::process::ExitCode;

@@ -11,6 +11,7 @@ mod fuzz;
 mod gaps;
 mod history;
 mod maintenance;
+mod mirror;
 mod notes;
 mod process;
 mod repos;

@@ -83,7 +83,7 @@ fn is_removed_worktree(daemon: &Daemon, repo: &Repo) -> bool {
     let guard = daemon.store.gc_guard();
     let git_dir = || {
         let context: Context =
-            guard.json(guard.newest(Filter::repo(&repo.id)).ok()??.snapshot.context).ok()?;
+            guard.json(guard.newest(Filter::own(&repo.id)).ok()??.snapshot.context).ok()?;
         let (_, rules) = context.repos.into_iter().find(|(path, _)| path.is_root())?;
         let git_file = text::decode(&rules.git_file?);
         Some(without_dots(&repo.root().join(git_file.strip_prefix("gitdir:")?.trim())))
@@ -126,9 +126,9 @@ fn repo_status(daemon: &Daemon, repo: &Repo, is_here: bool) -> Result<RepoStatus
         problems.extend(commits.problems);
         advice.extend(commits.advice);
     }
-    let latest = daemon.store.newest(Filter::repo(&repo.id))?;
+    let latest = daemon.store.newest(Filter::own(&repo.id))?;
     let newest_of =
-        |kind| daemon.store.newest(Filter { kind: Some(kind), ..Filter::repo(&repo.id) });
+        |kind| daemon.store.newest(Filter { kind: Some(kind), ..Filter::own(&repo.id) });
     let passes = [newest_of(Kind::TestsPassing)?, newest_of(Kind::Verified)?];
     let last_pass = passes.into_iter().flatten().max_by_key(|record| record.order);
     Ok(RepoStatus {

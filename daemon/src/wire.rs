@@ -37,6 +37,7 @@ impl ToWire for Record {
             parent: self.parent.clone().map(|parent| parent.0),
             pinned: self.pinned,
             repo,
+            machine: self.machine.clone(),
             tree: self.snapshot.tree.to_string(),
             git: details.head,
             git_action: details.git_action,

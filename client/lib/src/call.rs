@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::sync::Once;
 use std::time::Duration;
 
-use ckpt_api::endpoints::{self, Endpoint, Method};
+use ckpt_api::endpoints::{self, Endpoint, Method, RawBody};
 use ckpt_api::{
     Code, Dirs, Error, ErrorReply, IoContext, Place, ProgressReply, Result, VERSION, VERSION_HEADER,
 };
@@ -78,9 +78,26 @@ impl Client {
         endpoint: Endpoint<Request, Reply>,
         request: &Request,
     ) -> Call<'_, Reply> {
+        self.prepare(encode(endpoint, request))
+    }
+
+    /// Like [`Self::call`], for an endpoint that takes bytes.
+    pub fn call_with_bytes<Reply>(
+        &self,
+        endpoint: Endpoint<RawBody, Reply>,
+        body: RawBody,
+    ) -> Call<'_, Reply> {
+        self.prepare(with_body(
+            hyper::Request::post(endpoint.path),
+            "application/octet-stream",
+            body.0,
+        ))
+    }
+
+    fn prepare<Reply>(&self, request: Result<hyper::Request<Full<Bytes>>>) -> Call<'_, Reply> {
         Call {
             client: self,
-            request: encode(endpoint, request),
+            request,
             progress_of: None,
             start_daemon: true,
             timeout: None,
@@ -234,9 +251,17 @@ fn encode<Request: Serialize, Reply>(
         serde_json::to_writer(&mut body, request).map_err(Error::internal)?;
         hyper::Request::post(endpoint.path)
     };
+    with_body(builder, "application/json", body)
+}
+
+fn with_body(
+    builder: hyper::http::request::Builder,
+    content_type: &str,
+    body: Vec<u8>,
+) -> Result<hyper::Request<Full<Bytes>>> {
     builder
         .header(header::HOST, "localhost")
-        .header(header::CONTENT_TYPE, "application/json")
+        .header(header::CONTENT_TYPE, content_type)
         .body(Full::from(body))
         .map_err(|_| {
             Error::new(Code::RequestTooLarge, "an argument is too long to send", "Shorten it.")

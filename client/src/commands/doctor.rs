@@ -8,12 +8,14 @@ use ckpt_api::{RepoState, Result, StatusReply, VERSION, endpoints};
 use ckpt_client::{Client, ServiceManager};
 use serde::Serialize;
 
+use super::mirror::status::Summary as MirrorSummary;
 use crate::context::Context;
 use crate::files;
 use crate::integrations::setup::{Installation, project_around};
 use crate::integrations::targets::Target;
 use crate::ui::{DIM, GREEN, RED, YELLOW, time};
 
+const RECENT_PUSH: chrono::TimeDelta = chrono::TimeDelta::days(1);
 const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 /// A hook that was missed longer ago than this no longer counts as a problem.
 const RECENT_MISS: Duration = Duration::from_secs(3600);
@@ -66,6 +68,7 @@ pub fn run(context: &Context) -> Result<ExitCode> {
         Err(error) => vec![Check::problem("daemon", &error.message, &error.hint)],
     };
     checks.push(service(context));
+    checks.extend(MirrorSummary::read(context).map(|summary| mirror(&summary)));
     checks.extend(Target::all().filter_map(|target| {
         hooks(context, target)
             .unwrap_or_else(|error| Some(Check::problem(target.name(), error.message, error.hint)))
@@ -149,6 +152,23 @@ fn service(context: &Context) -> Check {
         Check::problem("service", "installed, but not active", install)
     } else {
         Check::ok("service", "installed and active")
+    }
+}
+
+/// A push fails whenever a laptop is offline, so that is a problem only once the last good one is old.
+fn mirror(summary: &MirrorSummary) -> Check {
+    let is_recent = summary.last_push.is_some_and(|at| chrono::Utc::now() - at < RECENT_PUSH);
+    match summary.problem() {
+        Some(problem) => {
+            let check = if is_recent { Check::note } else { Check::problem };
+            check("mirror", format!("{}; {}", summary.describe(), problem.message), problem.hint)
+        }
+        None if is_recent => Check::ok("mirror", summary.describe()),
+        None => Check::note(
+            "mirror",
+            summary.describe(),
+            "Run `ckptctl mirror push`. After `ckptctl service install`, a timer does that.",
+        ),
     }
 }
 

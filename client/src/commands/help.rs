@@ -21,7 +21,7 @@ pub const GROUPS: [Group; 6] = [
         &["list", "show", "cat", "diff", "log", "search", "blame", "browse", "why", "sessions"],
     ),
     ("Go back", &["rewind", "restore", "revert", "recover", "undo", "bisect"]),
-    ("Hand over", &["note", "resume", "wrap-up", "gaps", "tracker", "export"]),
+    ("Hand over", &["note", "resume", "wrap-up", "gaps", "tracker", "export", "mirror"]),
     ("Manage history", &["pin", "unpin", "delete", "prune", "purge"]),
     (
         "Set up",
@@ -51,6 +51,7 @@ const RECOVERY: &str = "\
   Only some hunks               ckptctl restore -p REF, ckptctl revert -p REF
   A commit, after a reset       ckptctl restore 'latest^' --head
   A branch, a stash, or .git    ckptctl recover
+  Work from another machine     ckptctl mirror clone|pull
   The prompt behind a line      ckptctl blame FILE
   A renamed file's history      ckptctl log --follow PATH
   Two attempts side by side     ckptctl rewind --worktree DIR (also restore)

@@ -20,6 +20,7 @@ mod hook;
 mod list;
 mod log;
 mod man;
+mod mirror;
 mod note;
 mod pin;
 mod prune;
@@ -136,6 +137,9 @@ pub enum Command {
     /// Match the work with GitHub, Jira or Linear tickets; update them
     #[command(subcommand)]
     Tracker(tracker::TrackerAction),
+    /// Keep an encrypted copy elsewhere, and go on from another machine
+    #[command(subcommand)]
+    Mirror(mirror::MirrorAction),
     /// Serve checkpoints and notes over MCP; `setup` configures this
     Mcp,
     /// Protect a checkpoint from being pruned or deleted
@@ -225,6 +229,7 @@ pub fn run(context: &Context, command: Command) -> Result<ExitCode> {
         Command::WrapUp(args) => return wrap_up::run(context, *args),
         Command::Gaps(args) => return gaps::run(context, args),
         Command::Tracker(action) => tracker::run(context, action)?,
+        Command::Mirror(action) => return mirror::run(context, action),
         Command::Mcp => crate::mcp::serve(context.global.clone())?,
         Command::Pin(args) => pin::run(context, args, true)?,
         Command::Unpin(args) => pin::run(context, args, false)?,

@@ -6,8 +6,10 @@ use ckpt_api::endpoints::InRepo;
 use ckpt_api::text::escape_lines;
 use ckpt_api::{Code, Error, NoteQuery, Result, ResumeReply, endpoints};
 
+use super::mirror::status::{newer_work, show_newer_work};
 use crate::context::Context;
 use crate::integrations::handoff;
+use crate::mirror::projects::NewerWork;
 use crate::ui::{self, Out, PLAIN, notes, table};
 
 #[derive(clap::Args)]
@@ -18,13 +20,37 @@ pub struct ResumeArgs {
     reference: Option<String>,
 }
 
+#[derive(serde::Serialize)]
+struct Reply {
+    #[serde(flatten)]
+    note: Option<ResumeReply>,
+    /// What other machines have pushed to the mirror.
+    newer_work: Vec<NewerWork>,
+}
+
 pub fn run(context: &Context, ResumeArgs { reference }: ResumeArgs) -> Result<()> {
     let fetch = |reference| {
         let query =
             NoteQuery { reference, session: handoff::agent_session(), ..NoteQuery::default() };
         context.send_with_progress(endpoints::RESUME, &InRepo::new(context.place(), query))
     };
-    let mut reply = fetch(reference)?;
+    let newer_work = if reference.is_none() { newer_work(context) } else { Vec::new() };
+    context.print_text(|out| {
+        show_newer_work(out, &newer_work, false);
+        if !newer_work.is_empty() {
+            out.line("");
+        }
+    });
+    let mut reply = match fetch(reference) {
+        // There is something to resume from after all.
+        Err(error) if error.code == Code::NoNote && !newer_work.is_empty() => {
+            context.print(&Reply { note: None, newer_work }, |out, _| {
+                out.line("There is no note here yet.")
+            });
+            return Ok(());
+        }
+        reply => reply?,
+    };
     if !context.json
         && !reply.others.is_empty()
         && std::io::stdin().is_terminal()
@@ -33,7 +59,8 @@ pub fn run(context: &Context, ResumeArgs { reference }: ResumeArgs) -> Result<()
     {
         reply = fetch(Some(other))?;
     }
-    context.page(&reply, |out, reply| out.line(escape_lines(&reply.text)));
+    let text = escape_lines(&reply.text);
+    context.page(&Reply { note: Some(reply), newer_work }, |out, _| out.line(text));
     Ok(())
 }
 

@@ -68,11 +68,14 @@ pub fn run(context: &Context, ServiceArgs { action, manager }: ServiceArgs) -> R
                 .reload()
                 .and_then(|()| context.daemon.stop_daemon())
                 .and_then(|()| manager.enable());
+            if context.dirs.mirror().exists() {
+                manager_result = manager_result.and(manager.schedule_mirror_push(&context.dirs));
+            }
         }
         ServiceAction::Uninstall(confirm)
             if !confirm.dry_run && manager.installed_file().is_some() =>
         {
-            manager_result = manager.disable();
+            manager_result = manager.unschedule_mirror_push().and(manager.disable());
             // A package's unit is only disabled.
             if file.exists() {
                 std::fs::remove_file(&file).cannot("remove", &file)?;

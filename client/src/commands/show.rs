@@ -39,6 +39,7 @@ fn show_checkpoint(out: &mut Out, reply: &ShowReply) {
     let facts = [
         ("Time", Some(time::exact(checkpoint.created_at))),
         ("Repo", Some(checkpoint.repo.root.to_string())),
+        ("Machine", checkpoint.machine.clone()),
         ("Git", checkpoint.git.as_ref().map(|head| format!("{head}{merging}"))),
         ("Git did", checkpoint.git_action.clone()),
         ("Parent", checkpoint.parent.clone()),

@@ -5,6 +5,7 @@ use ckpt_api::{
     DiskReply, Problem, RepoState, RepoStatus, Result, StatusReply, WatchMode, endpoints,
 };
 
+use super::mirror::status::Summary as MirrorSummary;
 use crate::context::Context;
 use crate::ui::changes::with_reason;
 use crate::ui::checkpoint::test_result;
@@ -29,13 +30,20 @@ struct WithDisk {
     usage: DiskReply,
 }
 
+#[derive(serde::Serialize)]
+struct WithMirror {
+    #[serde(flatten)]
+    status: StatusReply,
+    mirror: Option<MirrorSummary>,
+}
+
 pub fn run(context: &Context, args: StatusArgs) -> Result<()> {
     let status = context.send(endpoints::STATUS, &context.place())?;
     if args.disk {
         let usage = context.send_with_progress(endpoints::DISK, &context.place())?;
         context.print(&WithDisk { status, usage }, show_disk);
     } else {
-        context.print(&status, show_status);
+        context.print(&WithMirror { status, mirror: MirrorSummary::read(context) }, show_status);
     }
     Ok(())
 }
@@ -88,13 +96,14 @@ fn repo_facts(repo: &RepoStatus) -> Vec<(&'static str, String)> {
     facts
 }
 
-fn show_status(out: &mut Out, status: &StatusReply) {
+fn show_status(out: &mut Out, WithMirror { status, mirror }: &WithMirror) {
     let mut facts = match &status.repo {
         Some(repo) => repo_facts(repo),
         None => vec![("Repo", "none here; `ckptctl watch` starts watching one".to_owned())],
     };
     let StatusReply { store_bytes, max_store_bytes, daemon, .. } = status;
     facts.push(("Store", format!("{} of {}", size(*store_bytes), size(*max_store_bytes))));
+    facts.extend(mirror.iter().map(|mirror| ("Mirror", mirror.describe())));
     let started = time::ago(daemon.started_at);
     facts.push(("Daemon", format!("{}, pid {}, started {started}", daemon.version, daemon.pid)));
     table::print_facts(out, facts);
@@ -120,7 +129,13 @@ fn show_status(out: &mut Out, status: &StatusReply) {
             Problem::new(format!("{}: {}", repo.repo.root, problem.message), &problem.hint)
         })
     });
-    let problems: Vec<Problem> = status.problems.iter().cloned().chain(of_repos).collect();
+    let problems: Vec<Problem> = status
+        .problems
+        .iter()
+        .cloned()
+        .chain(of_repos)
+        .chain(mirror.iter().filter_map(MirrorSummary::problem))
+        .collect();
     out.section("\nProblems:", &problems, usize::MAX, |out, problem| {
         format!("{}\n    {}", out.paint(RED, escape(&problem.message)), escape(&problem.hint))
     });

@@ -90,6 +90,7 @@ pub fn origin(checkpoint: &Checkpoint) -> String {
         "marker" => "automatically when a test report was written",
         "restore" => "automatically as part of a restore, revert or undo",
         "recover" => "automatically before or after `ckptctl recover`",
+        "mirror" => "automatically before a push to the mirror",
         "purge" => "automatically before a purge",
         "bisect" => "while a bisect had an older state in the work tree",
         other => &format!("by {other}"),

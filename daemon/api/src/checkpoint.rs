@@ -29,6 +29,9 @@ wire! {
         pub parent: Option<String>,
         pub pinned: bool,
         pub repo: RepoRef,
+        /// The machine that it was pulled from, through the mirror; null if it was saved here.
+        #[serde(default)]
+        pub machine: Option<String>,
         /// A hash of the files. Two checkpoints have the same `tree` exactly when their files are
         /// equal.
         pub tree: String,

@@ -68,6 +68,11 @@ impl Dirs {
         self.state.join("watched-roots")
     }
 
+    /// The directory with the mirror's key and address, and what the client remembers of it.
+    pub fn mirror(&self) -> PathBuf {
+        self.state.join("mirror")
+    }
+
     pub fn lock(&self) -> PathBuf {
         self.state.join("ckptd.lock")
     }

@@ -59,6 +59,10 @@ impl<Query, Filter: Default> From<Query> for Filtered<Query, Filter> {
 #[non_exhaustive]
 pub struct RawBytes;
 
+/// A request's body that is sent as it is, and may be large.
+#[derive(Debug)]
+pub struct RawBody(pub Vec<u8>);
+
 /// Marks a reply that is a stream of server-sent events, each a [`StreamEvent`].
 #[derive(Debug)]
 #[non_exhaustive]
@@ -180,6 +184,24 @@ pub const PURGE: Endpoint<PurgeRequest, PurgeReply> = post("/v1/purge");
 pub const PURGE_TEXT: Endpoint<PurgeTextRequest, PurgeTextReply> = post("/v1/purge/text");
 /// Verify the store, and repair it if asked to.
 pub const CHECK: Endpoint<CheckRequest, CheckReply> = post("/v1/check");
+
+// The mirror
+
+/// Read or set the mark that says where in the mirror this store writes.
+pub const MIRROR_MARK: Endpoint<mirror::MarkRequest, mirror::MarkReply> = post("/v1/mirror/mark");
+/// Describe a repo as the mirror knows it.
+pub const MIRROR_PROJECT: Endpoint<Place, mirror::Project> = get("/v1/mirror/project");
+/// List all that the mirror should hold, as [frames](mirror::Frame).
+pub const MIRROR_INVENTORY: Endpoint<mirror::InventoryRequest, RawBytes> =
+    post("/v1/mirror/inventory");
+/// Read objects, as frames. A long reply ends early, and the rest must be asked for again.
+pub const MIRROR_READ: Endpoint<mirror::ObjectsRequest, RawBytes> = post("/v1/mirror/objects/read");
+/// Store objects, given as frames, for an import.
+pub const MIRROR_WRITE: Endpoint<RawBody, mirror::Stored> = post("/v1/mirror/objects/write");
+/// Take a step of an import. The body is a [`mirror::ImportRequest`], as JSON.
+pub const MIRROR_IMPORT: Endpoint<RawBody, mirror::ImportReply> = post("/v1/mirror/import");
+/// Make an empty directory a watched repo of its own, for a clone.
+pub const MIRROR_NEW_REPO: Endpoint<mirror::NewRepoRequest, RepoRef> = post("/v1/mirror/repos");
 
 // Status
 

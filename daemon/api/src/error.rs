@@ -49,7 +49,8 @@ wire! {
         Internal,
         Busy,
         Missing,
-        #[serde(other)]
+Mirror,
+#[serde(other)]
         Other,
     }
 

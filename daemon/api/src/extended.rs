@@ -71,6 +71,8 @@ query! {
         pub branch: Option<String>,
         /// Only the checkpoints that changed a path with this text in it, in any letter case.
         pub changed: Option<String>,
+        /// Only the checkpoints that were pulled from the machine with this name.
+        pub machine: Option<String>,
     }
 }
 

@@ -52,6 +52,7 @@ mod gap;
 mod history;
 mod hunk;
 mod kind;
+pub mod mirror;
 mod note;
 mod peer;
 mod place;

@@ -16,6 +16,7 @@
 //! | [`history`] | Adds checkpoints and compares them |
 //! | [`restore`] | Puts a checkpoint's files back |
 //! | [`maintenance`] | Prunes, purges and checks the store |
+//! | [`mirror`] | Says what a mirror should hold, and takes in what comes from one |
 //!
 //! # Example
 //!
@@ -74,6 +75,7 @@ mod fuzz;
 pub mod git;
 pub mod history;
 pub mod maintenance;
+pub mod mirror;
 pub mod model;
 pub mod progress;
 pub mod restore;

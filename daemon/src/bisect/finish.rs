@@ -85,7 +85,7 @@ fn recover_after_crash(repo: &LockedRepo<'_>, pid: u32) -> Result<Option<Record>
     let Some(safety) = safety else { return Ok(None) };
     // The bisect started from the checkpoint before the safety checkpoint, which has the same
     // files. If that has been pruned since the crash, the safety checkpoint stands in for it.
-    let before = store.newest(Filter { before: Some(safety.order), ..Filter::repo(repo.id) })?;
+    let before = store.newest(Filter { before: Some(safety.order), ..Filter::own(repo.id) })?;
     let start =
         before.filter(|before| before.snapshot.tree == safety.snapshot.tree).unwrap_or(safety);
     // The journal does not say where the range began, so the whole history is reserved.
@@ -150,7 +150,7 @@ fn delete_step_checkpoints(
     start: &Record,
     written: &[Written],
 ) -> Result<()> {
-    let history = repo.store.checkpoints(Filter::repo(repo.id), u32::MAX)?;
+    let history = repo.store.checkpoints(Filter::own(repo.id), u32::MAX)?;
     let later = &history[..history.partition_point(|record| record.order > start.order)];
     let mut unneeded = Vec::new();
     for record in later {

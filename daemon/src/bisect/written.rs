@@ -22,7 +22,7 @@ pub struct Written {
 ///
 /// It compares contents, since any of the bisect's checkpoints can hold somebody's edit.
 pub fn written_since(guard: &GcGuard<'_>, start: &Record, from: Order) -> Result<Vec<Written>> {
-    let history = guard.checkpoints(Filter::repo(&start.repo), u32::MAX)?;
+    let history = guard.checkpoints(Filter::own(&start.repo), u32::MAX)?;
     let (of_bisects, states): (Vec<_>, Vec<_>) =
         history.iter().partition(|one| one.is_bisect_checkout());
     let files_new_in = |from: ObjectId, to: ObjectId| -> Result<Vec<(RelPath, Entry)>> {

@@ -36,6 +36,7 @@ pub fn list(
         tag: query.tag.as_deref(),
         session: session.as_deref(),
         branch: more.branch.as_deref(),
+        machine: more.machine.as_deref(),
         made_since: more.since.as_deref().map(resolve::since_time).transpose()?,
         before: resolve::cursor(query.cursor.as_deref())?,
         ..Filter::default()

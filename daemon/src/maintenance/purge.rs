@@ -72,6 +72,7 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
     let commits = CommitPurge::plan(&batch.guard, &history, &paths)?;
     transcripts::copy_all_tails(daemon, &repo)?;
     warnings.extend(commit_warnings(&commits));
+    warnings.extend(crate::mirror::purge_warning(daemon)?);
     if store.transcript_bytes(&repo.id)? > 0 {
         warnings.push("the kept transcripts of this repo's sessions may quote it, so they are dropped, and `rewind` can then take back only those sessions' files. The agents keep their own copies.".into());
     }

@@ -60,7 +60,7 @@ fn tickets_filed_so_far(
     repo: &LockedRepo<'_>,
     session: Option<&SessionRow>,
 ) -> Result<Vec<String>> {
-    let ends = Filter { kind: Some(Kind::SessionEnd), ..Filter::repo(repo.id) };
+    let ends = Filter { kind: Some(Kind::SessionEnd), ..Filter::own(repo.id) };
     let last_end = repo.store.newest(ends)?;
     let is_same_work = |row: &&NoteRow| match (session, &row.record.session) {
         (Some(ours), Some(theirs)) => ours.id == *theirs,
@@ -106,7 +106,7 @@ fn is_as_at_start(repo: &LockedRepo<'_>, session: &SessionRow, path: &str) -> bo
     let compare = || {
         let first = CheckpointId(session.state.first_checkpoint.clone()?);
         let first = guard.checkpoint(&first).ok()??;
-        let newest = guard.newest(Filter::repo(repo.id)).ok()??;
+        let newest = guard.newest(Filter::own(repo.id)).ok()??;
         let entry =
             |record: &Record| guard.entry_at(record.snapshot.tree, &RelPath::new(path)).ok();
         Some(entry(&first)? == entry(&newest)?)

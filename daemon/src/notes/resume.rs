@@ -77,6 +77,16 @@ pub fn note_to_restore(repo: &LockedRepo<'_>, record: &Record) -> Result<Option<
     if let Some(row) = repo.store.note(&record.id)? {
         return Ok(Some(NoteRow { restored: true, ..row }));
     }
+    if record.machine.is_some() {
+        // Whoever goes on from another machine needs the note that was current there.
+        let mut notes = repo.store.notes(repo.id, u32::MAX)?;
+        notes.retain(|row| {
+            row.record.order.source() == record.order.source() && row.record.order <= record.order
+        });
+        if let Some(Threads { current, .. }) = threads::choose(&notes, None) {
+            return Ok(Some(NoteRow { restored: true, ..current.clone() }));
+        }
+    }
     if record.details.todos.is_empty() {
         return Ok(None);
     }

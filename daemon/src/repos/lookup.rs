@@ -118,6 +118,14 @@ impl Daemon {
         Ok(Watching { repo, already_watched })
     }
 
+    /// Watches a directory as a repo of its own, even inside another repo.
+    pub fn watch_exactly(self: &Arc<Self>, dir: &Path) -> Result<Arc<Repo>> {
+        let repo = self.reconcile(&self.register(dir, false)?.repo)?;
+        repo.update(&self.store, |row| row.watched = true)?;
+        self.update_watched_roots();
+        Ok(repo)
+    }
+
     pub fn stop_watching(&self, repo: &Repo) -> Result<()> {
         repo.save_stat_cache(&self.store)?;
         repo.update(&self.store, |row| row.watched = false)?;

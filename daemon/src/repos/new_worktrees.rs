@@ -35,7 +35,7 @@ pub fn skip_existing(repo: &Repo) {
 
 /// The same when the daemon starts. A worktree from after the last checkpoint is still new.
 pub fn skip_earlier(services: &Services, repo: &Repo) {
-    let newest = services.store.newest(Filter::repo(&repo.id)).ok().flatten();
+    let newest = services.store.newest(Filter::own(&repo.id)).ok().flatten();
     let last_seen = newest.map_or_else(SystemTime::now, |record| record.created_at.into());
     let earlier = worktrees_of(&repo.root()).filter(|worktree| worktree.added_at < last_seen);
     *repo.shared_state::<KnownWorktrees>().0.lock() = Some(earlier.collect());

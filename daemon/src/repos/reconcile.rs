@@ -181,7 +181,7 @@ fn find_recloned_repo(daemon: &Daemon, found: &Inspection) -> Option<Arc<Repo>> 
 }
 
 fn was_saved_after(store: &Store, repo: &RepoId, file_time_ns: u64) -> bool {
-    let Ok(Some(newest)) = store.newest(Filter::repo(repo)) else { return false };
+    let Ok(Some(newest)) = store.newest(Filter::own(repo)) else { return false };
     let saved_ns = newest.created_at.timestamp_nanos_opt();
     saved_ns.is_some_and(|saved_ns| saved_ns > file_time_ns as i64 + CLOCK_TICK_NS)
 }

@@ -145,7 +145,11 @@ fn restore_checkpoint(
         restore.note = NoteChange::ToTargets;
         restore.taken_back = TakenBack::AllSince(record);
     }
-    run(repo, &restore, &base.consent)
+    let reply = run(repo, &restore, &base.consent)?;
+    if !is_partial && !base.consent.dry_run {
+        repo.store.mark_restored(record.order)?;
+    }
+    Ok(reply)
 }
 
 /// `log` lists the checkpoint that deleted a file, so people name that one to get the file back. If

@@ -181,7 +181,7 @@ fn warnings_about_turns(
         }
     }
     let head = |record: &Record| record.details.head.clone();
-    let newest = repo.store.newest(Filter::repo(repo.id))?;
+    let newest = repo.store.newest(Filter::own(repo.id))?;
     if let Some(oldest) = selection.steps.last().map(|step| &step.before)
         && let (Some(then), Some(now)) = (head(oldest), newest.as_ref().and_then(head))
         && then != now

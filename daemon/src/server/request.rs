@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use axum::body::{Body, to_bytes};
 use axum::extract::Query;
 use axum::http::Uri;
+use ckpt_api::endpoints::RawBody;
 use ckpt_api::{Code, WirePath};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,7 @@ use crate::error::{Error, Result};
 
 pub const SEE_OPENAPI: &str = "`GET /v1/openapi.json` describes every request.";
 const MAX_BODY_BYTES: usize = 8 << 20;
+const MAX_RAW_BODY_BYTES: usize = 512 << 20;
 
 fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::BadRequest, format!("malformed request: {cause}"), SEE_OPENAPI)
@@ -52,6 +54,14 @@ pub fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T> {
 /// Reads a JSON body, whatever its content type.
 pub async fn json<T: DeserializeOwned + Serialize>(body: Body) -> Result<T> {
     parse(&text_of(body).await?)
+}
+
+pub async fn raw(body: Body) -> Result<RawBody> {
+    let Ok(bytes) = to_bytes(body, MAX_RAW_BODY_BYTES).await else {
+        let message = "the request is over 512 MiB, or was cut off";
+        return Err(Error::new(Code::RequestTooLarge, message, "Send less at a time."));
+    };
+    Ok(RawBody(bytes.into()))
 }
 
 /// For a route that takes no body. Released clients send it `null`.

@@ -8,7 +8,8 @@ use axum::extract::State;
 use axum::http::{HeaderValue, Method, Uri};
 use axum::response::Response;
 use axum::routing::get;
-use ckpt_api::endpoints::{self, Endpoint, Filtered, InRepo, RawBytes};
+use ckpt_api::endpoints::{self, Endpoint, Filtered, InRepo, RawBody, RawBytes};
+use ckpt_api::mirror::*;
 use ckpt_api::*;
 use utoipa::openapi::{ComponentsBuilder, InfoBuilder, OpenApiBuilder};
 use utoipa_axum::router::OpenApiRouter;
@@ -20,6 +21,7 @@ use crate::error::Error;
 use crate::gaps::requests as gaps;
 use crate::history::{blame, deleted, diff, export, list, log, read, search, timeline};
 use crate::maintenance::{purge, purge_text, requests as history};
+use crate::mirror::{pull, push};
 use crate::notes::requests as notes;
 use crate::repos::{Daemon, save};
 use crate::restore::{requests as restore, revert, rewind};
@@ -63,6 +65,18 @@ macro_rules! api {
             request::check_query(&uri, &[])?;
             let $body: $Body = request::json($body).await?;
             reply::run_streaming(move |sink| $handler(&daemon, $body, sink)).await
+        }
+    };
+    (@handler $doc:literal, $method:ident $endpoint:ident $name:ident() [$body:ident: RawBody] -> $Reply:ident = $handler:path) => {
+        #[doc = $doc]
+        #[utoipa::path($method, path = endpoints::$endpoint.path, request_body(content_type = "application/octet-stream"), responses(
+            (status = 200, description = "Done", body = $Reply),
+            (status = "default", description = "Failed", body = ErrorReply),
+        ))]
+        async fn $name(State(daemon): State<Arc<Daemon>>, uri: Uri, $body: Body) -> Result<Response, Error> {
+            request::check_query(&uri, &[])?;
+            let $body = request::raw($body).await?;
+            reply::run::<$Reply>(move || $handler(&daemon, $body)).await
         }
     };
     (@handler $doc:literal, $method:ident $endpoint:ident $name:ident($($query:ident: $Query:ident),*)
@@ -183,6 +197,20 @@ api! {
     post PRUNE prune() [body: PruneRequest] -> PruneReply = history::prune;
     /// Verify the store, and repair it.
     post CHECK check() [body: CheckRequest] -> CheckReply = crate::maintenance::check::check;
+    /// Read or set the mark that says where in the mirror this store writes.
+    post MIRROR_MARK mirror_mark() [body: MarkRequest] -> MarkReply = push::mark;
+    /// Describe a repo as the mirror knows it.
+    get MIRROR_PROJECT mirror_project(place: Place) -> Project = push::project;
+    /// Save what has not settled, and list all that the mirror should hold, as frames.
+    post MIRROR_INVENTORY mirror_inventory() [body: InventoryRequest] -> RawBytes = push::inventory;
+    /// Read objects, as frames. A long reply ends early.
+    post MIRROR_READ mirror_read() [body: ObjectsRequest] -> RawBytes = push::read_objects;
+    /// Store objects, given as frames, for an import.
+    post MIRROR_WRITE mirror_write() [body: RawBody] -> Stored = pull::write_objects;
+    /// Take a step of an import of another machine's history.
+    post MIRROR_IMPORT mirror_import() [body: RawBody] -> ImportReply = pull::import;
+    /// Make an empty directory a watched repo of its own, for a clone.
+    post MIRROR_NEW_REPO mirror_new_repo() [body: NewRepoRequest] -> RepoRef = pull::new_repo;
     /// Report on the store and the repos.
     get STATUS status(place: Place) -> StatusReply = status::status;
     /// Report what takes the store's space.

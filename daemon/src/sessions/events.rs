@@ -32,7 +32,7 @@ pub fn handle_hook(
     if open_session(repo, id).is_some_and(|session| session.row.state.first_checkpoint.is_some()) {
         return apply_event(repo, id, request, env);
     }
-    let earlier = repo.store.newest(Filter::repo(repo.id))?;
+    let earlier = repo.store.newest(Filter::own(repo.id))?;
     let record = apply_event(repo, id, request, env)?;
     let first = match request.event {
         // By the event after a tool call, the session's first edits have been made.

@@ -125,7 +125,7 @@ pub fn end_idle(repo: &mut LockedRepo<'_>) -> Result<()> {
 
 /// Loads the sessions that were open when the daemon stopped, since they still have to end.
 pub fn resume(repo: &mut LockedRepo<'_>) -> Result<()> {
-    if let Some(last) = repo.store.newest(Filter::repo(repo.id))?
+    if let Some(last) = repo.store.newest(Filter::own(repo.id))?
         && last.kind != Kind::SessionEnd
         && last.parent.is_some()
         && last.details.step.files_changed > 0

@@ -56,7 +56,7 @@ fn name_in_earlier_checkpoints(
     command: &OpenCommand,
     text: &str,
 ) -> Result<()> {
-    let newest_first = repo.store.checkpoints(Filter::repo(repo.id), MAX_CHECKPOINTS_NAMED)?;
+    let newest_first = repo.store.checkpoints(Filter::own(repo.id), MAX_CHECKPOINTS_NAMED)?;
     let during = newest_first.into_iter().take_while(|record| record.order > command.began_after);
     for mut record in during.filter(has_no_known_cause) {
         repo.store.set_command(&mut record, text)?;

@@ -4,7 +4,7 @@ use std::fs::DirBuilder;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use bstr::ByteSlice;
 use ckpt_api::Resume;
@@ -34,10 +34,29 @@ pub struct Fork {
     is_new_dir: bool,
 }
 
-/// Moves a fork from a repo to a new worktree of it.
+/// Moves a conversation from a repo to a new worktree of it, or to its copy on another machine.
 pub struct NewRoot<'a> {
     pub old: &'a Path,
     pub new: &'a Path,
+}
+
+impl NewRoot<'_> {
+    /// A directory that was not inside the old root becomes the new root.
+    pub(super) fn moved(&self, dir: &Path) -> PathBuf {
+        let dir = ckpt_api::without_dots(dir);
+        let inside = dir.strip_prefix(self.old).unwrap_or(Path::new(""));
+        self.new
+            .components()
+            .chain(inside.components().filter(|name| *name != Component::RootDir))
+            .collect()
+    }
+
+    pub(super) fn replace_in(&self, text: &[u8]) -> Vec<u8> {
+        if self.old.parent().is_none() {
+            return text.into();
+        }
+        replace_path(text, &in_json(self.old), &in_json(self.new))
+    }
 }
 
 impl Fork {
@@ -119,23 +138,23 @@ impl Fork {
 
     /// The paths in the conversation change too, or the agent would go on editing the old files.
     pub fn move_to(&mut self, root: &NewRoot<'_>) {
-        let inside = self.dir.strip_prefix(root.old).unwrap_or(Path::new(""));
-        self.dir = root.new.components().chain(inside.components()).collect();
+        self.dir = root.moved(&self.dir);
         self.is_new_dir = true;
         if let (Some(known), Some(name)) = (self.file.parent(), self.file.file_name()) {
             self.file = self.format.sessions_dir(known, &self.dir).join(name);
         }
-        self.text = replace_path(&self.text, &in_json(root.old), &in_json(root.new));
+        self.text = root.replace_in(&self.text);
     }
 
     /// Creates the file, and changes none that exists. `user_dir` is where the user will type the
     /// command.
     pub fn write(self, user_dir: Option<&Path>) -> Result<Resume> {
         let sessions_dir = self.file.parent().unwrap_or(&self.file);
+        let is_new_dir = self.is_new_dir || !sessions_dir.exists();
         let mut private = DirBuilder::new();
         private.recursive(true).mode(0o700).create(sessions_dir).cannot("create", sessions_dir)?;
         let marker = sessions_dir.with_file_name(GEMINI_PROJECT_MARKER);
-        if self.format == Format::Gemini && self.is_new_dir && !marker.exists() {
+        if self.format == Format::Gemini && is_new_dir && !marker.exists() {
             create_file(&marker, self.dir.as_os_str().as_bytes())?;
         }
         create_file(&self.file, &self.text)?;

@@ -75,6 +75,17 @@ impl Format {
         name.contains(old).then(|| name.replace(old, new))
     }
 
+    /// A place for sessions in the agent's own directory, such as `~/.claude`, to pass to [`Self::sessions_dir`].
+    pub fn any_sessions_dir(self, agent_dir: &Path) -> PathBuf {
+        match self {
+            Self::Claude => agent_dir.join("projects/any"),
+            Self::Codex => {
+                agent_dir.join(chrono::Local::now().format("sessions/%Y/%m/%d").to_string())
+            }
+            Self::Gemini => agent_dir.join("tmp/any/chats"),
+        }
+    }
+
     /// Where the agent looks for the sessions that ran in `dir`. `known` is that place for another
     /// directory.
     pub fn sessions_dir(self, known: &Path, dir: &Path) -> PathBuf {

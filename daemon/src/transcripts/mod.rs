@@ -6,6 +6,8 @@ mod copy;
 mod fork;
 mod format;
 mod queue;
+mod relocate;
 
 pub use fork::{Fork, NewRoot};
 pub use queue::{copy_all_tails, copy_waiting, keep, start_copier};
+pub use relocate::relocate;

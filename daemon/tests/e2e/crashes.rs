@@ -120,7 +120,10 @@ fn an_interrupted_migration_is_resumed() {
         let later = t.sql("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN \
             ('objects', 'damaged_objects', 'repos', 'checkpoints', 'restores', '_sqlx_migrations', 'sqlite_sequence')");
         later.iter().for_each(|table| drop(t.sql(&format!("DROP TABLE {table}"))));
-        t.sql("ALTER TABLE checkpoints DROP COLUMN refs");
+        t.sql("DROP INDEX checkpoints_by_session");
+        for column in ["refs", "needed_by_session", "machine"] {
+            t.sql(&format!("ALTER TABLE checkpoints DROP COLUMN {column}"));
+        }
         t.sql("DELETE FROM _sqlx_migrations WHERE version > 1");
     };
     assert!(

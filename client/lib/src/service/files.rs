@@ -1,9 +1,24 @@
 //! Fills in the service file templates, escaping every value so that it is read literally.
 
-const UNIT: &str = include_str!("../../systemd/ckptd.service");
-const PLIST: &str = include_str!("../../launchd/dev.ckpt.ckptd.plist");
+/// A file, and the path in it that stands for the program.
+#[derive(Clone, Copy)]
+pub struct Template(&'static str, &'static str);
 
-pub fn unit(program: &str, env: &[(&str, String)]) -> String {
+pub const DAEMON_UNIT: Template =
+    Template(include_str!("../../systemd/ckptd.service"), "/usr/bin/ckptd");
+pub const DAEMON_PLIST: Template =
+    Template(include_str!("../../launchd/dev.ckpt.ckptd.plist"), "/usr/local/bin/ckptd");
+pub const MIRROR_UNIT: Template =
+    Template(include_str!("../../systemd/ckpt-mirror.service"), "/usr/bin/ckptctl");
+pub const MIRROR_PLIST: Template =
+    Template(include_str!("../../launchd/dev.ckpt.mirror.plist"), "/usr/local/bin/ckptctl");
+pub const MIRROR_TIMER: &str = include_str!("../../systemd/ckpt-mirror.timer");
+
+pub fn unit(
+    Template(text, placeholder): Template,
+    program: &str,
+    env: &[(&str, String)],
+) -> String {
     // systemd allows these characters in an argument, but not in the path of the program itself.
     let command = if program.contains(['"', '\'', '\\', '$']) {
         format!("/usr/bin/env {}", quoted(&program.replace('$', "$$")))
@@ -11,7 +26,11 @@ pub fn unit(program: &str, env: &[(&str, String)]) -> String {
         quoted(program)
     };
     let variables: String = env.iter().map(|(name, value)| unit_variable(name, value)).collect();
-    UNIT.replacen("ExecStart=/usr/bin/ckptd", &format!("{variables}ExecStart={command}"), 1)
+    text.replacen(
+        &format!("ExecStart={placeholder}"),
+        &format!("{variables}ExecStart={command}"),
+        1,
+    )
 }
 
 pub fn unit_variable(name: &str, value: &str) -> String {
@@ -22,9 +41,13 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
 }
 
-pub fn plist(program: &str, env: &[(&str, String)]) -> String {
+pub fn plist(
+    Template(text, placeholder): Template,
+    program: &str,
+    env: &[(&str, String)],
+) -> String {
     let variables: String = env.iter().map(|(name, value)| plist_variable(name, value)).collect();
-    let with_program = PLIST.replacen("/usr/local/bin/ckptd", &escape_xml(program), 1);
+    let with_program = text.replacen(placeholder, &escape_xml(program), 1);
     with_program.replacen("<dict/>", &format!("<dict>\n{variables}  </dict>"), 1)
 }
 

@@ -1,6 +1,7 @@
 //! Runs the daemon as a user service of systemd or launchd, so that it starts at login.
 
 mod files;
+mod mirror;
 
 use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
@@ -48,36 +49,16 @@ impl ServiceManager {
     /// The content of the service file for this installation.
     pub fn render(self, dirs: &Dirs) -> Result<String> {
         let program = printable(daemon_program()?)?;
-        let mut env = Vec::new();
-        // A manager's own PATH is short, and git may not be on it.
-        for name in ["PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME"] {
-            if let Some(value) = std::env::var_os(name) {
-                env.push((name, printable(value)?));
-            }
-        }
-        for (name, value) in git_config_variables() {
-            env.push((name, printable(value)?));
-        }
-        if let Some(home) = &dirs.ckpt_home {
-            env.push(("CKPT_HOME", printable(home)?));
-        }
+        let env = environment(dirs)?;
         Ok(match self {
-            Self::Systemd => files::unit(&program, &env),
-            Self::Launchd => files::plist(&program, &env),
+            Self::Systemd => files::unit(files::DAEMON_UNIT, &program, &env),
+            Self::Launchd => files::plist(files::DAEMON_PLIST, &program, &env),
         })
     }
 
     /// Writes the service file. Follow it with [`Self::reload`] and [`Self::enable`].
     pub fn write_file(self, dirs: &Dirs) -> Result<()> {
-        let file = self.file()?;
-        let content = self.render(dirs)?;
-        if let Some(dir) = file.parent() {
-            std::fs::create_dir_all(dir).cannot("make the directory of", &file)?;
-        }
-        std::fs::write(&file, content).cannot("write", &file)?;
-        // launchd refuses a file that others can write.
-        std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o644))
-            .cannot("set the mode of", &file)
+        write_service_file(&self.file()?, &self.render(dirs)?)
     }
 
     /// The service file in force: the user's own, or else a package's unit that is enabled or running.
@@ -121,15 +102,15 @@ impl ServiceManager {
     pub fn enable(self) -> Result<()> {
         match self {
             Self::Systemd => self.run(&["enable", "--now", UNIT]),
-            Self::Launchd => self.bootstrap(),
+            Self::Launchd => self.bootstrap(&self.file()?),
         }
     }
 
     /// `bootout` returns before the job is gone, and until then `bootstrap` fails.
-    fn bootstrap(self) -> Result<()> {
+    fn bootstrap(self, file: &Path) -> Result<()> {
         let began = Instant::now();
         loop {
-            match self.run(&["bootstrap", &launchd_domain(), &printable(self.file()?)?]) {
+            match self.run(&["bootstrap", &launchd_domain(), &printable(file)?]) {
                 Err(_) if began.elapsed() < BOOTSTRAP_TIMEOUT => {
                     std::thread::sleep(Duration::from_millis(250));
                 }
@@ -176,6 +157,34 @@ impl ServiceManager {
             "Run it again in a login session. Until then, any ckptctl command starts the daemon.";
         Err(Error::new(Code::Service, format!("`{}` failed: {cause}", line.join(" ")), hint))
     }
+}
+
+/// The variables that a service must have too.
+fn environment(dirs: &Dirs) -> Result<Vec<(&'static str, String)>> {
+    let mut env = Vec::new();
+    // A manager's own PATH is short, and git may not be on it.
+    for name in ["PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME"] {
+        if let Some(value) = std::env::var_os(name) {
+            env.push((name, printable(value)?));
+        }
+    }
+    for (name, value) in git_config_variables() {
+        env.push((name, printable(value)?));
+    }
+    if let Some(home) = &dirs.ckpt_home {
+        env.push(("CKPT_HOME", printable(home)?));
+    }
+    Ok(env)
+}
+
+fn write_service_file(file: &Path, content: &str) -> Result<()> {
+    if let Some(dir) = file.parent() {
+        std::fs::create_dir_all(dir).cannot("make the directory of", file)?;
+    }
+    std::fs::write(file, content).cannot("write", file)?;
+    // launchd refuses a file that others can write.
+    std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o644))
+        .cannot("set the mode of", file)
 }
 
 fn launchd_domain() -> String {

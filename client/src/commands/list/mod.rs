@@ -33,6 +33,9 @@ pub struct ListArgs {
     /// Only those made on this branch
     #[arg(long, value_name = "B")]
     branch: Option<String>,
+    /// Only those that were pulled from this machine
+    #[arg(long, value_name = "NAME")]
+    machine: Option<String>,
     /// How many [default: 20]
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
@@ -48,7 +51,8 @@ pub struct ListArgs {
 }
 
 pub fn run(context: &Context, args: ListArgs) -> Result<()> {
-    let ListArgs { kind, tag, session, since, branch, limit, cursor, all, all_repos } = args;
+    let ListArgs { kind, tag, session, since, branch, machine, limit, cursor, all, all_repos } =
+        args;
     let folds = !all && !all_repos && kind.is_none() && limit.is_none() && !context.json;
     let wanted = match limit {
         Some(limit) => limit,
@@ -57,9 +61,10 @@ pub fn run(context: &Context, args: ListArgs) -> Result<()> {
         None => DEFAULT_LIMIT,
     };
     let max_rows = if folds && since.is_none() { DEFAULT_LIMIT as usize } else { usize::MAX };
-    let is_filtered = [&kind, &tag, &session, &since, &branch].iter().any(|it| it.is_some());
+    let is_filtered =
+        [&kind, &tag, &session, &since, &branch, &machine].iter().any(|it| it.is_some());
     let query = ListQuery { kind, tag, session, limit: None, cursor, all_repos };
-    let filter = ListFilter { since, branch, changed: None };
+    let filter = ListFilter { since, branch, machine, changed: None };
     let reply = context.list_checkpoints(query, filter, wanted)?;
     context.page(&reply, |out, reply| match reply.checkpoints.is_empty() {
         true if is_filtered => out.line("No checkpoint matches. `ckptctl list` shows them all."),

@@ -36,13 +36,25 @@ impl Layout {
         rows.truncate(self.max_rows);
         let mut branch = None;
         let mut turn = None;
+        let mut machine = None;
         for (n, row) in rows.iter().enumerate() {
             let first = &row[0];
+            let mut is_under_heading = n == 0;
+            if first.machine != machine {
+                machine.clone_from(&first.machine);
+                (branch, turn) = (None, None);
+                if n > 0 {
+                    out.line("");
+                }
+                let title = machine.as_ref().map(|name| format!("Pulled from {}", escape(name)));
+                out.styled(BOLD, out.fit(title.as_deref().unwrap_or("Saved here"), 0));
+                is_under_heading = true;
+            }
             let new_branch =
                 branch_of(first).filter(|new| !self.with_repo && Some(new) != branch.as_ref());
             // The label before a burst names no session, even in the middle of a turn.
             let is_new_turn = TurnKey::of(first) != turn && first.created_by != "burst";
-            if n > 0 && (is_new_turn || new_branch.is_some()) {
+            if !is_under_heading && (is_new_turn || new_branch.is_some()) {
                 out.line("");
             }
             if let Some(name) = new_branch {

@@ -6,6 +6,8 @@ use std::process::Command;
 use ckpt_api::config::{self, Config, REPO_FILE, Source};
 use ckpt_api::{Code, Dirs, Error, Result, regex};
 
+use crate::http::is_loopback;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {
     GitHub,
@@ -64,10 +66,6 @@ impl std::fmt::Display for Destination {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} on {:?}", self.project, self.provider)
     }
-}
-
-pub fn is_loopback(url: &str) -> bool {
-    regex!(r"(?i)^https?://(?:localhost|127(?:\.\d+){3}|\[::1\])(?::\d+)?(?:/|$)").is_match(url)
 }
 
 fn checked_url(url: &str, provider: &str) -> Result<String> {

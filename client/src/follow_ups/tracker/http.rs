@@ -1,16 +1,15 @@
 //! JSON over HTTPS to one service: time-outs, rate limits, redirects and errors.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use ckpt_api::text::count;
-use ckpt_api::{Code, Error, Result, VERSION};
+use ckpt_api::{Code, Error, Result};
 use serde_json::Value;
 use ureq::http::{HeaderMap, Method, Request};
-use ureq::tls::{RootCerts, TlsConfig};
 
-use super::destination::{Destination, Provider, is_loopback};
+use super::destination::{Destination, Provider};
+use crate::http::agent_config;
 use crate::ui;
 
 const MAX_ATTEMPTS: u32 = 4;
@@ -46,19 +45,7 @@ pub enum Effect {
 impl Http {
     /// `secret` is kept out of error messages.
     pub fn new(to: &Destination, secret: &str, headers: Vec<(&'static str, String)>) -> Self {
-        // ring has no post-quantum key exchange, but aws-lc, which has, takes minutes to build.
-        #[allow(deprecated)]
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .timeout_global(Some(to.settings.timeout))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .proxy(ureq::Proxy::try_from_env().filter(|_| !is_loopback(&to.url)))
-            .user_agent(format!("ckpt/{VERSION}"));
-        let agent = config.build().into();
+        let agent = agent_config(&to.url).timeout_global(Some(to.settings.timeout)).build().into();
         Self { agent, provider: to.provider, base: to.url.clone(), headers, secret: secret.into() }
     }
 

@@ -70,4 +70,12 @@ pub(super) const KEYS: &[Key] = keys! {
     tracker.jira_url: Text, NotSet, "Your Jira site, such as https://NAME.atlassian.net.";
     tracker.linear_url: Text, NotSet, "The URL of Linear's API.";
     tracker.timeout: Duration, NotSet, "How long a tracker has to answer.";
+    mirror.secrets: Flag, NotSet, "Whether rescued files, such as .env, and agents' conversations go to the mirror.";
+    mirror.exclude: List, NotSet, "Repos that stay out of the mirror: their names, their ids, or directories that hold them.";
+    mirror.machine: Text, NotSet, "What other machines call this one. The default is its host name.";
+    mirror.endpoint: Text, NotSet, "The URL of an S3-compatible service, if it is not Amazon's.";
+    mirror.region: Text, NotSet, "The bucket's region.";
+    mirror.access_key_id: Text, NotSet, "The id of the key for the bucket.";
+    mirror.secret_access_key: Secret, NotSet, "That key's secret.";
+    mirror.timeout: Duration, NotSet, "How long the bucket's server has to answer. Each 2 MB of a file get as long again.";
 };

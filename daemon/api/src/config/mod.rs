@@ -34,6 +34,36 @@ pub struct Config {
     pub sessions: Sessions,
     pub notes: Notes,
     pub tracker: Tracker,
+    pub mirror: Mirror,
+}
+
+/// An empty string means that the key is not set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mirror {
+    pub secrets: bool,
+    pub exclude: Vec<String>,
+    pub machine: String,
+    pub endpoint: String,
+    pub region: String,
+    pub access_key_id: String,
+    pub secret_access_key: String,
+    pub timeout: Duration,
+}
+
+impl Default for Mirror {
+    fn default() -> Self {
+        Self {
+            secrets: false,
+            exclude: Vec::new(),
+            machine: String::new(),
+            endpoint: String::new(),
+            region: String::new(),
+            access_key_id: String::new(),
+            secret_access_key: String::new(),
+            timeout: Duration::from_secs(20),
+        }
+    }
 }
 
 /// Only the client reads these. An empty string means that the key is not set.

@@ -26,6 +26,8 @@ pub(super) enum Slot<'a> {
     Paths(&'a mut Vec<String>),
     Dir(&'a mut String),
     Text(&'a mut String),
+    /// Text that is never printed.
+    Secret(&'a mut String),
     Provider(&'a mut String),
 }
 
@@ -65,7 +67,9 @@ impl Slot<'_> {
             Self::Dir(slot) => {
                 **slot = value.as_str().ok_or("the path of a directory")?.trim().into()
             }
-            Self::Text(slot) => **slot = value.as_str().ok_or("a string")?.trim().into(),
+            Self::Text(slot) | Self::Secret(slot) => {
+                **slot = value.as_str().ok_or("a string")?.trim().into()
+            }
             Self::Provider(slot) => {
                 let known = word.filter(|word| ["github", "jira", "linear", "none"].contains(word));
                 **slot = known.ok_or(r#""github", "jira", "linear" or "none""#)?.into();
@@ -99,6 +103,7 @@ impl Slot<'_> {
             | Self::List(_)
             | Self::Paths(_)
             | Self::Text(_)
+            | Self::Secret(_)
             | Self::Provider(_) => 0,
         }
     }
@@ -114,6 +119,7 @@ impl Slot<'_> {
             Self::Count(n) => n.to_string(),
             Self::Duration(duration) => format!(r#""{}""#, humantime::format_duration(**duration)),
             Self::Flag(flag) => flag.to_string(),
+            Self::Secret(text) => if text.is_empty() { r#""""# } else { r#""(hidden)""# }.into(),
             Self::Dir(text) | Self::Text(text) | Self::Provider(text) => {
                 toml::Value::from(text.as_str()).to_string()
             }

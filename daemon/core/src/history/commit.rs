@@ -182,7 +182,7 @@ impl History {
         label: Label,
     ) -> Result<Committed> {
         let batch = store.batch();
-        let newest = store.newest(Filter::repo(&self.repo))?;
+        let newest = store.newest(Filter::own(&self.repo))?;
         let has_same_tree = |record: &Option<Record>| {
             record.as_ref().is_some_and(|record| record.snapshot.tree == state.snapshot.tree)
         };
@@ -199,7 +199,7 @@ impl History {
             newest
         } else {
             let just_after = Order { seq: i64::MAX, ..base.order };
-            store.newest(Filter { before: Some(just_after), ..Filter::repo(&self.repo) })?
+            store.newest(Filter { before: Some(just_after), ..Filter::own(&self.repo) })?
         };
         let step = if has_same_tree(&parent) {
             ChangeSummary::default()
@@ -287,12 +287,14 @@ impl History {
                 // for an ordinary one.
                 let can_stand_in = |newest: &&Record| {
                     newest.snapshot.tree == snapshot.tree
-                        && (!newest.is_bisect_checkout() || label.origin == Origin::Bisect)
+                        // The mirror must get what has been staged since, too.
+&& (label.origin != Origin::Mirror || newest.snapshot.git == snapshot.git)
+&& (!newest.is_bisect_checkout() || label.origin == Origin::Bisect)
                 };
                 Ok(newest.filter(can_stand_in).cloned())
             }
             kind => {
-                let last = store.newest(Filter { kind: Some(kind), ..Filter::repo(&self.repo) })?;
+                let last = store.newest(Filter { kind: Some(kind), ..Filter::own(&self.repo) })?;
                 Ok(last.filter(|last| is_equivalent(last, snapshot, label)))
             }
         }

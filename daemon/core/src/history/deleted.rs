@@ -18,7 +18,7 @@ pub struct Deletion {
 }
 
 /// Calls `found` for each file whose last change was its deletion, newest first, until that returns
-/// false. A file that was renamed does not count, nor one that stayed behind on another branch.
+/// false. A file that was renamed does not count, nor one that stayed behind on another branch or machine.
 pub fn find_deleted(
     guard: &GcGuard<'_>,
     repo: &RepoId,
@@ -34,7 +34,7 @@ pub fn find_deleted(
         changes.retain(|change| change.touches_file() && seen.insert(change.path.clone()));
         changes.retain(|change| change.file_after().is_none() && scope.covers(&change.path));
         let is_switch = older.branch().is_some() && older.branch() != newer.branch();
-        if !changes.is_empty() && !is_switch {
+        if !changes.is_empty() && !is_switch && older.order.source() == newer.order.source() {
             let renamed = old_names(guard, &older, &newer)?;
             for change in changes.into_iter().filter(|change| !renamed.contains(&change.path)) {
                 let Some(entry) = change.before else { continue };

@@ -23,6 +23,9 @@ pub fn last_before_deletion(
     let Some(mut record) = newest_first.next().transpose()? else { return Ok(None) };
     for earlier in newest_first {
         let earlier = earlier?;
+        if earlier.order.source() != record.order.source() {
+            break;
+        }
         let is_recent = gone_at - record.created_at < MAX_DELETION_TIME;
         // A commit of a deletion shows that it was meant.
         let is_commit = record.details.head.as_ref().is_some_and(|head| head.head.is_some())

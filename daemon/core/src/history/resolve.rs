@@ -32,7 +32,7 @@ pub fn resolve(
         _ if named.is_some() => named,
         Base::Word(word) => find_by_name_or_id(store, repo, word)?,
         _ if repo.is_none() => None,
-        Base::Latest => store.newest(in_repo)?,
+        Base::Latest => store.newest(Filter { own: true, ..in_repo })?,
         Base::Kind(kind) => store.newest(Filter { kind: Some(*kind), ..in_repo })?,
         Base::Time(time) => store.newest(Filter { made_by: Some(*time), ..in_repo })?,
     };

@@ -20,6 +20,7 @@ pub fn delete(store: &Store, history: &HistoryLock<'_>, ids: &[CheckpointId]) ->
     let mut steps: u64 = 0;
     let mut only_busy_files = true;
     for record in records.iter().rev() {
+        last_kept = last_kept.filter(|kept| kept.order.source() == record.order.source());
         let step = &record.step;
         only_busy_files &= step.only_busy_files || step.is_empty;
         if !record.is_bisect_checkout && last_tree != Some(record.snapshot.tree) {

@@ -39,13 +39,15 @@ pub struct OverCap {
 }
 
 impl PrunePlan {
-    /// Applies the repo's own limits.
+    /// Applies the repo's own limits. What it has pulled from each machine is a history of its own.
     pub fn new(repo: RepoId, newest_first: &[Arc<Outline>], input: &RetentionInput<'_>) -> Self {
-        let fates = retention::plan(newest_first, input);
-        let ages = retention::ages(newest_first, input.now);
-        let mut decisions = Vec::new();
-        for ((record, fate), age) in newest_first.iter().cloned().zip(fates).zip(ages) {
-            decisions.push(Decision { record, fate, is_evictable: may_evict(fate, age) });
+        let mut decisions = Vec::with_capacity(newest_first.len());
+        for history in newest_first.chunk_by(|a, b| a.order.source() == b.order.source()) {
+            let fates = retention::plan(history, input);
+            let ages = retention::ages(history, input.now);
+            for ((record, fate), age) in history.iter().cloned().zip(fates).zip(ages) {
+                decisions.push(Decision { record, fate, is_evictable: may_evict(fate, age) });
+            }
         }
         Self { repo, decisions }
     }

@@ -36,6 +36,8 @@ pub enum Origin {
     /// A command was run through ckpt.
     Run,
     Purge,
+    /// A push to the mirror began.
+    Mirror,
     Restore,
     Recover,
     /// A bisect had put an older state into the work tree.

@@ -5,7 +5,8 @@ use ckpt_api::Kind;
 
 use super::changed_paths::ChangedPaths;
 use super::id::CheckpointId;
-use super::record::{Order, Record};
+use super::order::Order;
+use super::record::Record;
 use super::snapshot::Snapshot;
 
 /// It is small enough to stay in memory for every checkpoint. Its fields mean what they do in [`Record`].

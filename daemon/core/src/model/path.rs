@@ -68,6 +68,11 @@ impl RelPath {
             .take_while(|dir| !dir.is_root())
     }
 
+    /// Whether it stays inside its repo and out of `.git`. The root does.
+    pub(crate) fn is_safe(&self) -> bool {
+        self.is_root() || self.0.split_str("/").all(is_safe_name)
+    }
+
     /// The rest of the path, if it is `dir` or lies under it.
     pub(crate) fn strip(&self, dir: &Self) -> Option<&[u8]> {
         match self.0.strip_prefix(dir.as_bytes())? {

@@ -10,6 +10,7 @@ use super::change::{Change, ShownChange, show};
 use super::changed_paths::ChangedPaths;
 use super::git_state::Operation;
 use super::id::{CheckpointId, RepoId};
+use super::order::Order;
 use super::origin::Origin;
 use super::snapshot::{Context, Snapshot};
 
@@ -31,16 +32,10 @@ pub struct Record {
     pub before_mass_deletion: bool,
     /// It is at either end of an agent's turn, or of a tool call that changed something.
     pub needed_by_session: bool,
+    /// The name of the machine that it was pulled from.
+    pub machine: Option<String>,
     pub snapshot: Snapshot,
     pub details: Details,
-}
-
-/// A checkpoint's place in its repo's history. Greater is newer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub struct Order {
-    pub position: i64,
-    pub seq: i64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -111,22 +106,6 @@ impl ChangeSummary {
     /// For a checkpoint that has no parent.
     pub(crate) fn first(files: u64) -> Self {
         Self { files_changed: files, ..Self::default() }
-    }
-}
-
-impl Order {
-    /// The lowest order that is greater than this one.
-    pub fn next(self) -> Self {
-        Self { seq: self.seq + 1, ..self }
-    }
-
-    pub fn to_cursor(self) -> String {
-        format!("{}.{}", self.position, self.seq)
-    }
-
-    pub fn from_cursor(cursor: &str) -> Option<Self> {
-        let (position, seq) = cursor.split_once('.')?;
-        Some(Self { position: position.parse().ok()?, seq: seq.parse().ok()? })
     }
 }
 

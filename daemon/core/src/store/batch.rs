@@ -132,9 +132,13 @@ impl Batch<'_> {
             list.extend(id.0);
         }
         let id = hasher.finalize().into();
-        let row = Encoded { encoding: Encoding::Chunks, data: list };
-        self.add(NewObject { id, row, previous: None })?;
+        self.put_encoded(id, Encoded { encoding: Encoding::Chunks, data: list })?;
         Ok(Ok((id, hasher.count())))
+    }
+
+    /// The caller vouches that `row` holds the content of `id`.
+    pub(super) fn put_encoded(&self, id: ObjectId, row: Encoded) -> Result<()> {
+        self.add(NewObject { id, row, previous: None })
     }
 
     fn add(&self, object: NewObject) -> Result<()> {

@@ -50,12 +50,20 @@ pub struct Filter<'a> {
     pub before: Option<Order>,
     /// Only those that record git's refs.
     pub with_refs: bool,
+    /// Only those that were saved here, and not pulled.
+    pub own: bool,
+    pub machine: Option<&'a str>,
     pub skip: u32,
 }
 
 impl<'a> Filter<'a> {
     pub fn repo(repo: &'a RepoId) -> Self {
         Self { repo: Some(repo), ..Self::default() }
+    }
+
+    /// A repo's checkpoints, without those that it has pulled.
+    pub fn own(repo: &'a RepoId) -> Self {
+        Self { own: true, ..Self::repo(repo) }
     }
 }
 
@@ -146,6 +154,12 @@ impl Store {
         if let Some(branch) = filter.branch {
             sql.push(" AND details ->> '$.head.branch' = ").push_bind(branch);
         }
+        if filter.own {
+            sql.push(" AND position > 0");
+        }
+        if let Some(machine) = filter.machine {
+            sql.push(" AND machine = ").push_bind(machine).push(" COLLATE NOCASE");
+        }
         if filter.with_refs {
             sql.push(" AND refs IS NOT NULL");
         }
@@ -173,11 +187,12 @@ impl Store {
         if let Some(record) = self.newest.lock().get(repo) {
             return Ok(Some(record.clone()));
         }
-        self.newest(Filter::repo(repo))
+        self.newest(Filter::own(repo))
     }
 
+    /// Pulled checkpoints do not count.
     pub fn oldest(&self, repo: &RepoId) -> Result<Option<Record>> {
-        let sql = "SELECT * FROM checkpoints WHERE repo = ? ORDER BY position, seq LIMIT 1";
+        let sql = "SELECT * FROM checkpoints WHERE repo = ? AND position > 0 ORDER BY position, seq LIMIT 1";
         self.read(async |db| sqlx::query_as(sql).bind(repo).fetch_optional(db).await)
     }
 
@@ -252,6 +267,7 @@ impl FromRow<'_, SqliteRow> for Record {
             pinned: row.try_get("pinned")?,
             before_mass_deletion: row.try_get("before_mass_deletion")?,
             needed_by_session: row.try_get("needed_by_session")?,
+            machine: row.try_get("machine")?,
             snapshot: Snapshot::from_row(row)?,
             // Damaged details must not make the files unreachable. `check` reports them.
             details: row.try_get("details").and_then(from_json).unwrap_or_default(),

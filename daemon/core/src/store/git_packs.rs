@@ -16,7 +16,7 @@ const IDS_AT_ONCE: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, sqlx::Type)]
 #[sqlx(transparent)]
-pub struct PackId(i64);
+pub struct PackId(pub(crate) i64);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pack {

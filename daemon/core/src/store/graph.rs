@@ -71,7 +71,7 @@ impl Object {
     }
 
     /// Whether it is known, without a query, to refer to nothing.
-    pub(super) fn is_leaf(self) -> bool {
+    pub(crate) fn is_leaf(self) -> bool {
         matches!(self.role, Role::Chunk | Role::File { size: ..=CHUNKED_ABOVE })
     }
 }

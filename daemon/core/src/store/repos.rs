@@ -45,6 +45,7 @@ impl Store {
                 "DELETE FROM sessions WHERE repo = ?",
                 "DELETE FROM pruned_sessions WHERE repo = ?",
                 "DELETE FROM test_runs WHERE repo = ?",
+                "DELETE FROM mirror_sources WHERE repo = ?",
                 "UPDATE repos SET stat_cache = NULL, stat_tree = NULL WHERE id = ?",
             ] {
                 sqlx::query(sql).bind(history.repo()).execute(&mut *db).await?;

@@ -10,7 +10,7 @@ use super::vacuum::uri;
 use crate::error::{DatabaseFault, Error, IoContext, Result};
 
 /// These have row ids, by which the readable part of a damaged table can be found.
-const TABLES: [&str; 9] = [
+const TABLES: [&str; 10] = [
     "objects",
     "repos",
     "checkpoints",
@@ -20,9 +20,12 @@ const TABLES: [&str; 9] = [
     "test_runs",
     "notes",
     "git_packs",
+    "mirror_sources",
 ];
 /// These are copied whole or not at all. Losing them loses no work.
-const MINOR_TABLES: [&str; 4] = ["chores", "note_files", "pruned_sessions", "transcript_pieces"];
+/// `mirror_state` is left behind, so that a store that has lost rows deletes nothing in the mirror.
+const MINOR_TABLES: [&str; 5] =
+    ["chores", "note_files", "pruned_sessions", "transcript_pieces", "pulled_records"];
 const ROWS_AT_ONCE: i64 = 256;
 /// After this many unreadable row ids in a row, the search takes larger steps.
 const MAX_SINGLE_STEPS: i64 = 2000;
@@ -42,6 +45,8 @@ const MAKE_CONSISTENT: &str = "
     DELETE FROM journal WHERE (repo, session) NOT IN (SELECT repo, id FROM sessions) OR NOT json_valid(entry);
     DELETE FROM transcript_pieces WHERE (repo, session) NOT IN (SELECT repo, id FROM sessions);
     DELETE FROM test_runs WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(run);
+    DELETE FROM mirror_sources WHERE repo NOT IN (SELECT id FROM repos);
+    DELETE FROM pulled_records WHERE source NOT IN (SELECT id FROM mirror_sources);
     DELETE FROM git_packs WHERE NOT json_valid(bases);
     DELETE FROM git_commits WHERE pack NOT IN (SELECT id FROM git_packs);
     DELETE FROM restores WHERE repo NOT IN (SELECT id FROM repos) OR NOT json_valid(journal);";

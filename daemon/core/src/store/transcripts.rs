@@ -6,8 +6,9 @@ use std::io::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
-use sqlx::sqlite::SqliteRow;
-use sqlx::{FromRow, Row};
+use sqlx::query::Query;
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::{FromRow, Row, Sqlite};
 
 use super::{HistoryLock, Store};
 use crate::error::{Error, Result};
@@ -43,18 +44,7 @@ impl Store {
         piece: &TranscriptPiece,
         text: &[u8],
     ) -> Result<()> {
-        let sql = "INSERT INTO transcript_pieces (repo, session, file, dir, start, length, hash, turn, data)
-                   SELECT repo, id, ?, ?, ?, ?, ?, ?, ? FROM sessions WHERE repo = ? AND id = ?";
-        let query = sqlx::query(sql)
-            .bind(piece.file.as_os_str().as_bytes())
-            .bind(piece.dir.as_os_str().as_bytes())
-            .bind(piece.start as i64)
-            .bind(piece.length as i64)
-            .bind(piece.hash)
-            .bind(piece.turn.map(|turn| turn as i64))
-            .bind(compress(text)?)
-            .bind(repo)
-            .bind(&piece.session);
+        let query = insert_piece(repo, piece, Some(compress(text)?));
         self.write_unsynced(async |db| query.execute(db).await.map(drop))
     }
 
@@ -89,10 +79,14 @@ impl Store {
 
     /// None if the piece has been purged, or is damaged.
     pub fn transcript_text(&self, seq: i64) -> Result<Option<Vec<u8>>> {
+        Ok(self
+            .compressed_transcript_text(seq)?
+            .and_then(|data| zstd::decode_all(data.as_slice()).ok()))
+    }
+
+    pub(crate) fn compressed_transcript_text(&self, seq: i64) -> Result<Option<Vec<u8>>> {
         let sql = "SELECT data FROM transcript_pieces WHERE seq = ? AND data IS NOT NULL";
-        let data: Option<Vec<u8>> =
-            self.read(async |db| sqlx::query_scalar(sql).bind(seq).fetch_optional(db).await)?;
-        Ok(data.and_then(|data| zstd::decode_all(data.as_slice()).ok()))
+        self.read(async |db| sqlx::query_scalar(sql).bind(seq).fetch_optional(db).await)
     }
 
     /// The caller must request a vacuum, which clears the old bytes.
@@ -121,8 +115,28 @@ impl Store {
     }
 }
 
+pub(super) fn insert_piece(
+    repo: &RepoId,
+    piece: &TranscriptPiece,
+    compressed: Option<Vec<u8>>,
+) -> Query<'static, Sqlite, SqliteArguments> {
+    let sql =
+        "INSERT INTO transcript_pieces (repo, session, file, dir, start, length, hash, turn, data)
+               SELECT repo, id, ?, ?, ?, ?, ?, ?, ? FROM sessions WHERE repo = ? AND id = ?";
+    sqlx::query(sql)
+        .bind(piece.file.as_os_str().as_bytes())
+        .bind(piece.dir.as_os_str().as_bytes())
+        .bind(piece.start as i64)
+        .bind(piece.length as i64)
+        .bind(piece.hash)
+        .bind(piece.turn.map(|turn| turn as i64))
+        .bind(compressed)
+        .bind(repo)
+        .bind(&piece.session)
+}
+
 /// With a checksum, since the row's hash is that of the text before any purge.
-fn compress(text: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn compress(text: &[u8]) -> Result<Vec<u8>> {
     let compress = || {
         let mut encoder = zstd::Encoder::new(Vec::new(), ZSTD_LEVEL)?;
         encoder.include_checksum(true)?;

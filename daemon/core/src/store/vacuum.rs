@@ -33,7 +33,9 @@ impl Store {
 
     /// Call it in the transaction that drops the last reference to the bytes.
     pub(super) async fn request_vacuum_in(&self, db: &mut SqliteConnection) -> sqlx::Result<()> {
-        sqlx::query("INSERT OR IGNORE INTO chores VALUES ('wipe')").execute(db).await?;
+        sqlx::query("INSERT OR IGNORE INTO chores VALUES ('wipe')").execute(&mut *db).await?;
+        let sql = "INSERT INTO mirror_state VALUES ('purges', '1') ON CONFLICT DO UPDATE SET value = CAST(value + 1 AS TEXT)";
+        sqlx::query(sql).execute(db).await?;
         self.vacuums_requested.fetch_add(1, SeqCst);
         Ok(())
     }

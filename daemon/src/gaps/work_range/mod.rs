@@ -62,7 +62,7 @@ impl WorkRange {
         if let Some(session) = open.max_by_key(|row| (row.state.editing_steps > 0, row.active_at)) {
             return Self::of_session(now, session);
         }
-        let ends = Filter { kind: Some(Kind::SessionEnd), ..Filter::repo(&now.repo) };
+        let ends = Filter { kind: Some(Kind::SessionEnd), ..Filter::own(&now.repo) };
         for end in now.guard.checkpoints(ends, MAX_ROWS)? {
             if !now.edits_since(&end)?.is_empty() {
                 return Ok(Self::since(end));

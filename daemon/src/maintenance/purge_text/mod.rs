@@ -64,6 +64,7 @@ pub fn purge_text(daemon: &Arc<Daemon>, request: PurgeTextRequest) -> Result<Pur
     reply.files = files;
     reply.files_on_disk = files_on_disk;
     reply.warnings = warnings;
+    reply.warnings.extend(crate::mirror::purge_warning(daemon)?);
     Ok(reply)
 }
 

@@ -76,7 +76,7 @@ impl Recovery {
             .transpose()?;
         let mut repos = Vec::new();
         for (dir, sightings) in
-            sightings::by_dir(guard, &guard.checkpoints_by_refs(input.repo, 0)?)?
+            sightings::by_dir(guard, &guard.checkpoints_by_refs(input.repo, i64::MIN)?)?
         {
             let has_files =
                 dir.on_disk(input.root).read_dir().is_ok_and(|mut names| names.next().is_some());

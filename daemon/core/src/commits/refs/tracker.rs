@@ -183,7 +183,7 @@ impl RefsTracker {
 impl Tracked {
     /// Goes on from the newest checkpoint that has refs, as after a restart.
     fn new(guard: &GcGuard<'_>, repo: &RepoId, dir: &RelPath, git: GitDirs) -> Result<Self> {
-        let last = guard.newest(Filter { with_refs: true, ..Filter::repo(repo) })?;
+        let last = guard.newest(Filter { with_refs: true, ..Filter::own(repo) })?;
         // Damaged refs must not keep the current ones from being saved.
         let at_checkpoint = last.as_ref().and_then(|last| {
             let refs: SnapshotRefs = guard.json(last.snapshot.refs?).ok()?;

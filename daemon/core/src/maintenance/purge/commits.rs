@@ -50,7 +50,7 @@ impl CommitPurge {
     pub fn plan(guard: &GcGuard<'_>, history: &HistoryLock<'_>, paths: &[RelPath]) -> Result<Self> {
         let mut purge = Self::default();
         for (dir, key) in
-            git_repos_in(guard, &guard.checkpoints_by_refs(history.repo(), 0)?)?.into_keys()
+            git_repos_in(guard, &guard.checkpoints_by_refs(history.repo(), i64::MIN)?)?.into_keys()
         {
             let inside: Vec<RelPath> =
                 paths.iter().filter_map(|path| path_in_repo(path, &dir)).collect();

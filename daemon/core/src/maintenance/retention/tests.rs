@@ -20,6 +20,7 @@ fn history(entries: impl IntoIterator<Item = (Kind, i64)>) -> Vec<Record> {
             pinned: false,
             before_mass_deletion: false,
             needed_by_session: false,
+            machine: None,
             snapshot: Snapshot { tree: id, context: id, git: None, refs: None },
             details: Details::default(),
         }

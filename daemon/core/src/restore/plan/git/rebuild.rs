@@ -28,6 +28,7 @@ pub fn plan_rebuilds(
     if target.snapshot.refs.is_none()
         && is_gone(&top)
         && let Some(earlier) = guard.newest(earlier)?
+        && earlier.order.source() == target.order.source()
         && let Some(id) = refs_of(&earlier)?.of(&top)
     {
         sources.push((top, earlier, id));
