@@ -12,7 +12,7 @@ use crate::sandbox::{Sandbox, assert_says, quick_or_long, wait_for};
 
 /// Crashes the daemon at its first abort point, then at its second and so on, until `command`
 /// succeeds. `check` runs after each attempt, with a new daemon. Returns the number of crashes.
-fn crash_at_every_step<T>(
+pub fn crash_at_every_step<T>(
     prepare: impl Fn(&Sandbox) -> T,
     command: &str,
     check: impl Fn(&Sandbox, T),

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use ckpt_api::config::Mirror as Settings;
 use ckpt_api::{Code, Error, Result, regex};
-use rusty_s3::actions::ListObjectsV2;
 use rusty_s3::{Credentials, S3Action, UrlStyle};
 use serde::{Deserialize, Serialize};
 use ureq::http::{Method, Request};
@@ -92,6 +91,23 @@ pub struct Bucket {
 struct Reply {
     status: u16,
     body: Vec<u8>,
+}
+
+/// A page of a listing. The signing crate's own parser accepts only Amazon's XML namespace.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Page {
+    #[serde(default)]
+    contents: Vec<ListedFile>,
+    is_truncated: bool,
+    next_continuation_token: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct ListedFile {
+    key: String,
+    size: u64,
 }
 
 impl Bucket {
@@ -214,6 +230,7 @@ impl Bucket {
             (401 | 403, _) => {
                 "Check the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or under [mirror], what they allow, and this machine's clock."
             }
+            (200, _) => "Check that the endpoint is an S3 server's.",
             _ => "Run the command again later.",
         };
         let (bucket, object, server) = (self.bucket.name(), self.object(path), self.server());
@@ -249,24 +266,24 @@ impl Storage for Bucket {
         loop {
             let mut action = self.bucket.list_objects_v2(Some(&self.credentials));
             action.with_prefix(self.object(dir));
+            action.query_mut().remove("encoding-type");
             if let Some(token) = token {
                 action.with_continuation_token(token);
             }
             let reply = self.send(Request::get(action.sign(SIGNATURE_LIFE).as_str()), &[])?;
-            let page = ListObjectsV2::parse_response(&String::from_utf8_lossy(&reply.body)).ok();
+            let page: Option<Page> = quick_xml::de::from_reader(reply.body.as_slice()).ok();
             let Some(page) = page.filter(|_| reply.status == 200) else {
                 return Err(self.refusal("list", dir, &reply));
             };
-            for object in page.contents {
-                let path = object.key.strip_prefix(&self.prefix).map(String::from);
-                files.extend(path.zip(object.size));
+            for ListedFile { key, size } in page.contents {
+                files.extend(key.strip_prefix(&self.prefix).map(|path| (path.into(), size)));
             }
-            token = page.next_continuation_token.filter(|token| !token.is_empty());
+            token = page.next_continuation_token;
             match &token {
-                None => return Ok(files),
+                _ if !page.is_truncated => return Ok(files),
                 Some(token) if tokens.insert(token.clone()) => {}
-                Some(_) => {
-                    let message = format!("the listing of {} does not end", self.server());
+                _ => {
+                    let message = format!("{} gave only a part of a listing", self.server());
                     return Err(Error::new(Code::Mirror, message, "Run the command again later."));
                 }
             }

@@ -4,6 +4,7 @@
 
 mod capture;
 mod commits;
+mod deltas;
 mod fixture;
 mod history;
 mod maintenance;

@@ -142,3 +142,26 @@ fn a_lost_file_is_repaired_if_it_is_on_disk_and_can_be_dropped_if_not() {
     assert!(lost(&repo).is_empty());
     assert_eq!(repo.files(&saved), files(&[("on-disk", "two")]));
 }
+
+#[test]
+fn what_is_saved_and_deleted_during_a_vacuum_is_in_the_new_database() {
+    let mut repo = Fixture::new();
+    let store = repo.store.clone();
+    let deleted = auto_save(&mut repo, "one");
+    let before = auto_save(&mut repo, "two");
+    store.request_vacuum().unwrap();
+
+    let mut during = None;
+    let meanwhile = || {
+        during = Some(auto_save(&mut repo, "three"));
+        repo.delete(&deleted);
+    };
+    store.vacuum_beside(store.pending_vacuum().unwrap().unwrap(), meanwhile).unwrap();
+    let after = auto_save(&mut repo, "four");
+
+    assert_eq!(repo.sql("SELECT id FROM checkpoints"), 3);
+    for (checkpoint, content) in [(before, "two"), (during.unwrap(), "three"), (after, "four")] {
+        assert_eq!(repo.files(&checkpoint), files(&[("a", content)]));
+    }
+    assert!(lost(&repo).is_empty() && store.pending_vacuum().unwrap().is_none());
+}

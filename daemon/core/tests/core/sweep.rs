@@ -183,3 +183,27 @@ fn a_sweep_keeps_what_a_second_damaged_tree_may_refer_to() {
         assert!(repo.stores(content), "{content}");
     }
 }
+
+#[test]
+fn sweeps_that_go_on_from_the_last_delete_exactly_what_nothing_needs() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut repo = Fixture::new();
+    let mut kept = Vec::new();
+    let contents = ["p", "q", "r", "s", "t", "u", "v", "w"];
+    for _ in 0..60 {
+        let path = ["a", "d/b", "d/e/c"][random.usize(..3)];
+        repo.write(path, contents[random.usize(..contents.len())]);
+        kept.push(repo.save());
+        while kept.len() > random.usize(1..5) {
+            repo.delete(&kept.remove(random.usize(..kept.len() - 1)));
+        }
+        if random.bool() {
+            repo.sweep();
+            let needed: Vec<String> =
+                kept.iter().flat_map(|it| repo.files(it).into_values()).collect();
+            for content in contents {
+                assert_eq!(repo.stores(content), needed.contains(&content.into()), "{content}");
+            }
+        }
+    }
+}

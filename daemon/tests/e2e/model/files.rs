@@ -57,7 +57,9 @@ impl Model {
         self.trail.push(format!("{kind} {p:?} {q:?} {n}"));
         let (away, p, q) = (self.t.top.join("away"), self.t.repo.join(p), self.t.repo.join(q));
         let remove = |path: &Path| fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
-        let lines = |n: u32| format!("{}\nsame\n{}\n", n / 2, n % 2);
+        // Long enough for later versions to be stored as deltas.
+        let same = format!("same {}", blake3::hash(b"").to_hex().repeat(5));
+        let lines = |n: u32| format!("{}\n{same}\n{}\n", n / 2, n % 2);
         match kind {
             0..=6 => fs::create_dir_all(p.parent().unwrap()).and_then(|()| fs::write(&p, lines(n))),
             7..=9 => {

@@ -7,6 +7,7 @@
 //! - `check` is clean.
 //! - What was purged stays gone.
 //! - Every commit that a checkpoint saw can be recovered.
+//! - Another machine gets from the mirror exactly what was saved.
 //! - A fork has the conversation up to its prompt, and search finds every saved line.
 
 mod agents;
@@ -14,6 +15,7 @@ mod bisect;
 mod commits;
 mod files;
 mod finding;
+mod mirror;
 mod purge;
 mod retention;
 mod terminal;
@@ -50,6 +52,7 @@ struct Model {
     terminal: terminal::Terminal,
     secrets: purge::Secrets,
     commits: commits::Commits,
+    mirror: mirror::Mirror,
     history: retention::History,
     trail: Vec<String>,
 }
@@ -74,6 +77,7 @@ impl Model {
             terminal: Default::default(),
             secrets: Default::default(),
             commits: Default::default(),
+            mirror: Default::default(),
             history,
             trail: Vec::new(),
         }
@@ -189,6 +193,7 @@ impl Model {
             352..360 => self.restore_a_deleted_file(),
             360..372 => self.apply_some_hunks(&id),
             372..375 => self.restore_into_a_worktree(&id, &state),
+            375..381 => self.push_and_pull_elsewhere(),
             _ => self.use_a_shell(),
         }
     }
@@ -240,5 +245,6 @@ fn run(seed: u64, steps: u64) {
     model.prune();
     model.recover_every_commit();
     model.assert_secrets_stay_gone();
+    model.push_and_pull_elsewhere();
     model.check();
 }

@@ -13,6 +13,12 @@ pub struct Secrets {
     purged: Vec<String>,
 }
 
+impl Secrets {
+    pub fn purged(&self) -> &[String] {
+        &self.purged
+    }
+}
+
 impl Model {
     pub fn purge_a_path(&mut self) {
         let path = self.path();

@@ -28,8 +28,10 @@ impl History {
         let has_small_cap = seed % 3 == 2;
         t.configure(&format!(
             "retention.max_auto = {MAX_AUTO}\nretention.max_checkpoints = {MAX_CHECKPOINTS}
-             retention.max_age = '1d'\nretention.max_store_size = '{}'\ntriggers.settle = '20ms'",
-            if has_small_cap { "300KiB" } else { "5GiB" }
+             retention.max_age = '1d'\nretention.max_store_size = '{}'\ntriggers.settle = '20ms'
+             capture.watcher = '{}'",
+            if has_small_cap { "300KiB" } else { "5GiB" },
+            if seed % 4 == 1 { "walk" } else { "auto" }
         ));
         Self {
             seen: Vec::new(),
