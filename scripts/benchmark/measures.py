@@ -13,6 +13,7 @@ from .trees import FILES_EDITED, Tree
 
 WARM_UP = 2
 Candidates = dict[str, Callable[[], float]]
+Medians = dict[str, float]
 
 
 def row(measure: str, result: str) -> None:
@@ -24,7 +25,7 @@ def median_and_p95(times: Sequence[float]) -> str:
     return f"{statistics.median(times):.1f} ms (p95 {slow:.1f})"
 
 
-def compare(title: str, candidates: Candidates, rounds: int) -> dict[str, float]:
+def compare(title: str, candidates: Candidates, rounds: int) -> Medians:
     """Times each candidate once per round, and returns their medians."""
     times: dict[str, list[float]] = {name: [] for name in candidates}
     for n in range(WARM_UP + rounds):
@@ -57,13 +58,43 @@ def after_edit(tree: Tree, tool: Tool, git_command: str = "") -> Callable[[], fl
     return run_once
 
 
-def saves(title: str, tree: Tree, tools: list[Tool], rounds: int, git_command: str = "") -> None:
-    medians = compare(
-        title, {tool.name: after_edit(tree, tool, git_command) for tool in tools}, rounds
-    )
-    ours = medians.pop(Ckpt.name)
-    if medians:
-        row(f"{title}: lead over the fastest peer", f"{min(medians.values()) / ours:.1f} times")
+def compare_with_peers(title: str, candidates: Candidates, rounds: int) -> Medians:
+    """The first candidate is ckpt."""
+    medians = compare(title, candidates, rounds)
+    ours, *peers = medians.values()
+    if peers:
+        row(f"{title}: lead over the fastest peer", f"{min(peers) / ours:.1f} times")
+    return medians
+
+
+def saves(title: str, tree: Tree, tools: list[Tool], rounds: int, git_command: str = "") -> Medians:
+    candidates = {tool.name: after_edit(tree, tool, git_command) for tool in tools}
+    return compare_with_peers(title, candidates, rounds)
+
+
+def saves_that_walk(tree: Tree, ckpt: Ckpt, rounds: int) -> Medians:
+    def status() -> float:
+        tree.edit()
+        return ckpt.timed("git -c core.fsmonitor=false status")
+
+    ckpt.configure("capture.watcher = 'walk'")
+    candidates: Candidates = {Ckpt.name: after_edit(tree, ckpt), "git status": status}
+    return compare_with_peers("Save that walks", candidates, rounds)
+
+
+def diffs(tree: Tree, ckpt: Ckpt, shadow: ShadowGit, rounds: int) -> Medians:
+    def ours() -> float:
+        target = ckpt.ask("save")["id"]
+        tree.edit()
+        return ckpt.timed("ckptctl diff", target)
+
+    def theirs() -> float:
+        shadow.commit()
+        tree.edit()
+        # Without the first command, git's diff would lack the new files, which ckpt's has.
+        return shadow.timed("git add -A") + shadow.timed("git diff --cached")
+
+    return compare_with_peers("Diff", {"ckptctl diff": ours, shadow.name: theirs}, rounds)
 
 
 def first_saves(tools: list[Tool]) -> None:
@@ -107,7 +138,7 @@ def parts_of_a_save(tree: Tree, ckpt: Ckpt, rounds: int) -> None:
     compare("Profile", candidates, rounds)
 
 
-def restores(tree: Tree, ckpt: Ckpt, shadow: ShadowGit, rounds: int) -> None:
+def restores(tree: Tree, ckpt: Ckpt, shadow: ShadowGit, rounds: int) -> Medians:
     def ours() -> float:
         target = ckpt.ask("save")["id"]
         tree.edit()
@@ -118,7 +149,7 @@ def restores(tree: Tree, ckpt: Ckpt, shadow: ShadowGit, rounds: int) -> None:
         tree.edit()
         return shadow.commit() + shadow.timed("git reset -q --hard HEAD~")
 
-    compare("Restore", {"ckptctl restore": ours, "shadow git's commit and reset": theirs}, rounds)
+    return compare_with_peers("Restore", {"ckptctl restore": ours, shadow.name: theirs}, rounds)
 
 
 def sizes(tree: Tree, tools: list[Tool], rounds: int = 100) -> None:
@@ -188,20 +219,17 @@ def memory(title: str, ckpt: Ckpt) -> None:
 
 def idle_cost(title: str, ckpt: Ckpt, seconds: int = 20) -> None:
     memory(title, ckpt)
-    process = ckpt.process()
+    counters = ckpt.process() / "io"
 
-    def used() -> tuple[int, int]:
-        threads = (process / "task").glob("*/schedstat")
-        counters = dict(line.split(": ") for line in (process / "io").read_text().splitlines())
-        return sum(int(t.read_text().split()[0]) for t in threads), int(counters["write_bytes"])
+    def bytes_written() -> int:
+        fields = dict(line.split(": ") for line in counters.read_text().splitlines())
+        return int(fields["write_bytes"])
 
-    # Wait for the threads that served the last requests to end. Their CPU counters vanish with
-    # them, which would distort the difference.
+    # Wait for the threads that served the last requests to end.
     time.sleep(11)
-    before = used()
-    time.sleep(seconds)
-    nanoseconds, written = (now - then for now, then in zip(used(), before, strict=True))
-    row(f"Idle, {title}", f"{nanoseconds / seconds / 1e7:.3f}% of a core, {written} bytes written")
+    before = bytes_written()
+    share = ckpt.cpu_ms_of(lambda: time.sleep(seconds)) / seconds / 10
+    row(f"Idle, {title}", f"{share:.3f}% of a core, {bytes_written() - before} bytes written")
 
 
 def restart(title: str, tree: Tree, ckpt: Ckpt) -> None:

@@ -1,11 +1,14 @@
 """ckpt and the tools that it is compared with, each with its own home directory and store."""
 
+import http.client
 import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +31,8 @@ class Tool:
         self.home.mkdir(parents=True)
         (self.home / ".gitconfig").write_text(GIT_CONFIG)
         self.env = {"PATH": path, "HOME": str(self.home)}
+        # The most memory that the last timed command held.
+        self.last_peak_mb = 0.0
         self.set_up()
 
     def set_up(self) -> None:
@@ -63,8 +68,10 @@ class Tool:
         ]
         os.chdir(self.tree)
         began = time.perf_counter()
-        _, status = os.waitpid(os.posix_spawn(program, command, self.env, file_actions=files), 0)
+        pid = os.posix_spawn(program, command, self.env, file_actions=files)
+        _, status, usage = os.wait4(pid, 0)
         took = (time.perf_counter() - began) * 1000
+        self.last_peak_mb = usage.ru_maxrss * 1024 / 1e6
         if status:
             raise SystemExit(f"{command} failed: {Path(errors).read_text()[-500:]}")
         return took
@@ -80,8 +87,13 @@ class Ckpt(Tool):
     def set_up(self) -> None:
         self.env["CKPT_HOME"] = str(self.store)
         self.store.mkdir()
+        self.connection: http.client.HTTPConnection | None = None
         # Delay automatic checkpoints, which would do the work of the saves that are timed.
-        (self.store / "config.toml").write_text("[triggers]\nsettle = '1h'\nsettle_max = '1h'\n")
+        self.configure("triggers.settle = '1h'\ntriggers.settle_max = '1h'")
+
+    def configure(self, settings: str) -> None:
+        with (self.store / "config.toml").open("a") as config:
+            config.write(settings + "\n")
 
     def history_state(self) -> str:
         """What the store holds of git's history, in the words of `ckptctl why`."""
@@ -105,7 +117,32 @@ class Ckpt(Tool):
         (self.home / "payload").write_text(json.dumps(payload | fields))
         return self.timed("ckptctl hook claude", stdin=str(self.home / "payload"))
 
+    def post(self, route: str, repo: Path, **fields: object) -> Any:
+        """Asks the daemon directly, which is how long histories are made quickly."""
+        if self.connection is None:
+            self.connection = http.client.HTTPConnection("localhost")
+            self.connection.sock = socket.socket(socket.AF_UNIX)
+            self.connection.sock.connect(self.ask("daemon", "status")["socket"])
+        self.connection.request("POST", f"/v1/{route}", json.dumps({"path": str(repo), **fields}))
+        reply = json.load(self.connection.getresponse())
+        if "error" in reply:
+            raise SystemExit(f"{route} failed: {reply}")
+        return reply
+
+    def send_event(self, repo: Path, session: str, **event: object) -> float:
+        began = time.perf_counter()
+        self.post("hooks", repo, agent="claude", session=session, event=event)
+        return (time.perf_counter() - began) * 1000
+
+    def tool_call(self, repo: Path, session: str, edit: Callable[[], object]) -> list[float]:
+        """Returns how long each of its two events took."""
+        call = {"tool": "Bash", "command": "./generate"}
+        before = self.send_event(repo, session, type="before-tool", call=call)
+        edit()
+        return [before, self.send_event(repo, session, type="after-tool", call=call)]
+
     def stop(self) -> None:
+        self.connection = None
         self.output("ckptctl", "daemon", "stop")
 
     def stored_bytes(self) -> int:
@@ -123,6 +160,20 @@ class Ckpt(Tool):
     def process(self) -> Path:
         return Path(f"/proc/{self.ask('daemon', 'status')['pid']}")
 
+    def cpu_clock(self) -> int:
+        """What `clock_getcpuclockid` gives on Linux. It counts threads that have ended too."""
+        return (~int(self.process().name) << 3) | 2
+
+    def cpu_ms(self) -> float:
+        return time.clock_gettime(self.cpu_clock()) * 1000
+
+    def cpu_ms_of(self, work: Callable[[], object]) -> float:
+        """The processor time that the daemon uses meanwhile."""
+        clock = self.cpu_clock()
+        before = time.clock_gettime(clock)
+        work()
+        return (time.clock_gettime(clock) - before) * 1000
+
     def memory_mb(self) -> tuple[float, float]:
         """The daemon's resident memory: the current size and the peak."""
         rows = (self.process() / "status").read_text().splitlines()
@@ -138,8 +189,7 @@ class CkptWithoutCommits(Ckpt):
 
     def set_up(self) -> None:
         super().set_up()
-        with (self.store / "config.toml").open("a") as config:
-            config.write("[capture]\nmax_git_size = 0\n")
+        self.configure("capture.max_git_size = 0")
 
 
 class Git(Tool):
@@ -178,17 +228,17 @@ class Jujutsu(Tool):
 
     def set_up(self) -> None:
         (self.home / "jj.toml").write_text(JJ_CONFIG)
-        socket = str(self.home / "socket")
-        self.env |= {"JJ_CONFIG": str(self.home / "jj.toml"), "WATCHMAN_SOCK": socket}
+        address = str(self.home / "socket")
+        self.env |= {"JJ_CONFIG": str(self.home / "jj.toml"), "WATCHMAN_SOCK": address}
         files = [f"--{name}={self.home / name}" for name in ("logfile", "statefile", "pidfile")]
         self.watchman = subprocess.Popen(
-            ["watchman", "--foreground", f"--sockname={socket}", *files], env=self.env
+            ["watchman", "--foreground", f"--sockname={address}", *files], env=self.env
         )
         # Not colocated with the tree's git repo, so that jj spends no time syncing with git.
         self.output("jj", "git", "init", "--no-colocate", str(self.store))
         (self.store / ".jj").rename(self.tree / ".jj")
         self.store = self.tree / ".jj"
-        while not Path(socket).exists() and self.watchman.poll() is None:
+        while not Path(address).exists() and self.watchman.poll() is None:
             time.sleep(0.05)
         if "is enabled" not in self.output(
             "jj", "debug", "watchman", "status", "--ignore-working-copy"

@@ -73,6 +73,18 @@ def copy_of(folder: Path, root: Path) -> None:
     commit(root)
 
 
+def small_repos(parent: Path, count: int, files: int) -> list[Path]:
+    """Git repos whose files have 100 lines each."""
+    repos, source = [parent / f"repo{n}" for n in range(count)], random.Random(1)
+    for repo in repos:
+        for n in range(files):
+            file = repo / f"src{n % 5}/file{n}"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text("".join(f"{source.randbytes(20).hex()}\n" for _ in range(100)))
+        commit(repo)
+    return repos
+
+
 GENERATED = 780_000
 
 

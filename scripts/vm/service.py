@@ -156,6 +156,32 @@ def reboots(trial: Trial) -> None:
     step("the last edits were saved", both_hold.format("linger"))
 
 
+def many_repos(trial: Trial) -> None:
+    trial.step(
+        "135 repos, where a user has 128 inotify instances",
+        """ckptctl daemon stop
+        for n in $(seq 135); do mkdir -p ~/many/$n; echo $n >~/many/$n/a; done
+        ckptd $(printf -- '--watch %s ' ~/many/*) >~/many.log 2>&1 &
+        soon '[ $(grep -c "watching .*many" ~/many.log) = 135 ]' 120
+        ckptctl daemon restart && served && echo new >~/many/99/a && ckptctl -C ~/many/99 save &&
+        ckptctl -C ~/many/99 cat latest a | grep new &&
+        [ $(ls -l /proc/$(pid)/fd | grep -c inotify) -le 4 ]""",
+    )
+    trial.step("other programs can still use inotify", "! timeout 5 tail -f a 2>&1 | grep inotify")
+
+
+def mirror(trial: Trial) -> None:
+    trial.step(
+        "mirror init starts a timer",
+        """CKPT_MIRROR_PASSPHRASE=trial ckptctl mirror init file:///data/p.mirror &&
+        systemctl --user is-active ckpt-mirror.timer""",
+    )
+    trial.step(
+        "the timer's unit pushes",
+        "systemctl --user start ckpt-mirror && ckptctl status | grep 'the last push was'",
+    )
+
+
 def removal(trial: Trial) -> None:
     trial.user.run("ckptctl service install --dry-run >~/unit")
     is_gone = "! pid && ! find ~/.config/systemd -name 'ckpt*' | grep ."
@@ -176,7 +202,7 @@ def main() -> None:
         trial = Trial(guest)
         trial.root.send(HELPERS)
         trial.log_in()
-        for part in daily_use, under_sudo, logins, reboots, removal:
+        for part in daily_use, under_sudo, logins, reboots, mirror, many_repos, removal:
             part(trial)
     print(f"figure: {trial.steps - len(trial.failed)} of {trial.steps} steps under systemd pass")
     sys.exit(bool(trial.failed))
