@@ -1,9 +1,10 @@
 """What a small change costs in a large file, in a large directory, and beside a growing log."""
 
 import random
+import subprocess
 import time
 
-from .measures import Candidates, compare, row
+from .measures import compare, row
 from .tools import Ckpt
 from .trees import Tree
 
@@ -51,22 +52,27 @@ def large_directory(tree: Tree, ckpt: Ckpt) -> None:
 def growing_log(tree: Tree, ckpt: Ckpt, rounds: int) -> None:
     log, source = tree.root / "server.log", random.Random(1)
 
-    def lines(size: int) -> str:
-        return "".join(f"GET /{source.randbytes(22).hex()}\n" for _ in range(size // 50))
+    def grow(size: int) -> None:
+        with log.open("a") as opened:
+            opened.writelines(f"GET /{source.randbytes(22).hex()}\n" for _ in range(size // 50))
 
-    def hook(log_grows: bool) -> float:
+    def hook(log_bytes: int = 0) -> float:
         ckpt.hook("PreToolUse")
         tree.edit()
-        if log_grows:
-            with log.open("a") as opened:
-                opened.write(lines(2000))
+        if log_bytes:
+            grow(log_bytes)
         return ckpt.cpu_ms_of(lambda: ckpt.hook("PostToolUse"))
 
-    log.write_text(lines(LOG_BYTES))
+    grow(LOG_BYTES)
     ckpt.save()
-    candidates: Candidates = {
-        "quiet": lambda: hook(False),
-        "beside a growing 50 MB log": lambda: hook(True),
-    }
-    compare("The daemon's CPU for a hook", candidates, rounds)
+    title = "The daemon's CPU for a hook"
+    compare(title, {"quiet": hook, "whose call added to a 50 MB log": lambda: hook(2000)}, rounds)
+    script = f"while :; do date; sleep 0.02; done >>{log.name}"
+    with subprocess.Popen(["sh", "-c", script], cwd=tree.root) as server:
+        try:
+            # A file counts as busy once it has not settled for 2 s.
+            time.sleep(3)
+            compare(title, {"beside a 50 MB log that keeps growing": hook}, rounds)
+        finally:
+            server.kill()
     log.unlink()

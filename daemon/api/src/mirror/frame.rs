@@ -81,20 +81,20 @@ impl Hash {
 
 impl fmt::Display for Hash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&blake3::Hash::from(self.0).to_hex())
+        f.pad(&const_hex::encode(self.0))
     }
 }
 
 impl Serialize for Hash {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&blake3::Hash::from(self.0).to_hex())
+        serializer.serialize_str(&const_hex::encode(self.0))
     }
 }
 
 impl<'de> Deserialize<'de> for Hash {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let hash = blake3::Hash::from_hex(String::deserialize(deserializer)?);
-        hash.map(|hash| Self(hash.into())).map_err(de::Error::custom)
+        let hash = const_hex::decode_to_array(String::deserialize(deserializer)?);
+        hash.map(Self).map_err(de::Error::custom)
     }
 }
 

@@ -3,18 +3,38 @@
 
 use std::collections::HashMap;
 
-use super::GcGuard;
+use rayon::prelude::*;
+
 use super::encoding::Rows;
+use super::{CHUNKED_ABOVE, GcGuard};
 use crate::error::Result;
-use crate::model::ObjectId;
+use crate::model::{Entry, ObjectId};
 use crate::tree::Tree;
 
 /// The most objects to ask for at once.
 pub(crate) const OBJECTS_PER_QUERY: usize = 256;
+/// How many files to read whole at once. They take up to 1 MiB of memory each.
+pub(crate) const FILES_PER_READ: usize = 64;
+const MIN_OBJECTS_PER_TASK: usize = 16;
 
 pub(crate) struct BulkReader<'a> {
     guard: &'a GcGuard<'a>,
     rows: Rows,
+}
+
+impl GcGuard<'_> {
+    /// The verified contents of these files, read on all cores. A file that is large or damaged is
+    /// left out, for the caller to read in the usual way.
+    pub(crate) fn small_contents<'e>(
+        &self,
+        files: impl Iterator<Item = &'e Entry>,
+    ) -> Result<HashMap<ObjectId, Vec<u8>>> {
+        let small = files.filter(|file| file.size <= CHUNKED_ABOVE && !self.is_damaged(file.id));
+        let ids: Vec<ObjectId> = small.map(|file| file.id).collect();
+        let rows = self.rows(&ids)?;
+        let verified = |&id: &ObjectId| Some((id, rows.verified(id)?));
+        Ok(ids.par_iter().with_min_len(MIN_OBJECTS_PER_TASK).filter_map(verified).collect())
+    }
 }
 
 impl<'a> BulkReader<'a> {

@@ -39,7 +39,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use batch::Batch;
-pub(crate) use bulk_read::{BulkReader, OBJECTS_PER_QUERY};
+pub(crate) use bulk_read::{BulkReader, FILES_PER_READ, OBJECTS_PER_QUERY};
 pub use checkpoints::Filter;
 pub(crate) use checkpoints::{NewCheckpoint, NewParent};
 pub use free_text::TextCursor;

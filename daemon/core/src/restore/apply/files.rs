@@ -14,6 +14,7 @@ use crate::error::{IoContext, Result};
 use crate::fs::attributes::Losses;
 use crate::fs::{Stat, sync};
 use crate::model::{Change, Entry, EntryKind, RelPath};
+use crate::store::FILES_PER_READ;
 
 /// Files are written, synced and renamed a group at a time, so that one sync serves many.
 const GROUP_FILES: usize = 2048;
@@ -67,12 +68,17 @@ impl Applier<'_> {
     fn write_group(&mut self, group: &[NewFile<'_>]) -> Result<()> {
         let sync_each = group.len() < SYNC_ALL_FROM || !cfg!(target_os = "linux");
         let mut ready = Vec::new();
-        for file in group {
-            if let Some(staged) = self.attempt(|this| this.stage(file, sync_each))? {
-                ready.push((file, staged));
-                crate::test_hooks::point("restore-temporary");
+        for some in group.chunks(FILES_PER_READ) {
+            // If this fails, each file is read by itself, and the error then names it.
+            let contents = self.guard.small_contents(some.iter().map(|file| &file.entry));
+            self.read_ahead = contents.unwrap_or_default();
+            for file in some {
+                if let Some(staged) = self.attempt(|this| this.stage(file, sync_each))? {
+                    ready.push((file, staged));
+                    crate::test_hooks::point("restore-temporary");
+                }
+                self.progress.advance(file.names().count());
             }
-            self.progress.advance(file.names().count());
         }
         self.end_syncing(sync_each)?;
         for (file, staged) in ready {
@@ -190,6 +196,9 @@ impl Applier<'_> {
     }
 
     pub(super) fn write_content(&self, to: &mut File, entry: &Entry, path: &RelPath) -> Result<()> {
+        if let Some(content) = self.read_ahead.get(&entry.id) {
+            return to.write_all(content).cannot("write", path.to_string());
+        }
         for piece in self.guard.content(entry.id)? {
             to.write_all(&piece?).cannot("write", path.to_string())?;
         }

@@ -38,6 +38,8 @@ pub struct Applier<'a> {
     dir_cache: DirCache<'a>,
     progress: &'a Progress,
     nonce: u32,
+    /// The contents of the files that are about to be written.
+    read_ahead: HashMap<ObjectId, Vec<u8>>,
     /// While rolling back, a path that fails does not stop the others.
     continue_on_error: bool,
     first_failure: Option<Error>,
@@ -78,6 +80,7 @@ impl<'a> Applier<'a> {
             dir_cache: DirCache::new(root),
             progress,
             nonce,
+            read_ahead: HashMap::new(),
             continue_on_error: false,
             first_failure: None,
             done: BTreeMap::new(),

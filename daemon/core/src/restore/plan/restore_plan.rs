@@ -12,7 +12,7 @@ use crate::model::{
 };
 use crate::progress::Progress;
 use crate::restore::journal::JournalPolicy;
-use crate::store::GcGuard;
+use crate::store::{FILES_PER_READ, GcGuard};
 
 const MAX_CONFLICTS_IN_ERROR: usize = 10;
 
@@ -162,13 +162,16 @@ impl RestorePlan {
         let _job = progress.start("checking", Some(self.changes.len() as u64));
         // It goes on after an error, so that one pass finds all the damage.
         let mut first_error = None;
-        for change in &self.changes {
-            progress.advance(1);
-            if let Some(entry) = side(change)
-                && let Err(error) = guard.verify(entry.id)
-            {
-                first_error.get_or_insert(error.context(&change.path));
+        for some in self.changes.chunks(FILES_PER_READ) {
+            let intact = guard.small_contents(some.iter().filter_map(side))?;
+            for change in some {
+                if let Some(entry) = side(change).filter(|entry| !intact.contains_key(&entry.id))
+                    && let Err(error) = guard.verify(entry.id)
+                {
+                    first_error.get_or_insert(error.context(&change.path));
+                }
             }
+            progress.advance(some.len());
         }
         first_error.map_or(Ok(()), Err)
     }
