@@ -34,6 +34,7 @@ impl Home {
             .env_clear()
             .env("PATH", &self.bin)
             .env("HOME", &self.top)
+            .env("CKPT_MIRROR_PASSPHRASE", "made up")
             .env("CKPT_HOME", self.top.join("my store"));
         let output = command.args(arguments.split(' ')).output().unwrap();
         (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
@@ -89,6 +90,38 @@ fn the_launch_agent_is_a_plist_that_holds_paths_as_text() {
         home.top.join("my store").to_str()
     );
     assert!(home.read("calls").contains("launchctl bootstrap gui/"));
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs systemd to be the native manager")]
+fn a_mirror_gets_a_timer_where_the_service_is_installed_and_loses_it_on_leaving() {
+    let home = Home::with_programs_in("bin");
+    home.ckptctl("service install");
+    let (said, _) = home.ckptctl(&format!("mirror init file://{}/backup", home.top.display()));
+    assert!(said.contains("A timer pushes every 15 minutes"), "{said}");
+    let command = format!("ExecStart=\"{}/ckptctl\" mirror push", home.bin.display());
+    assert!(home.read(".config/systemd/user/ckpt-mirror.service").contains(&command));
+    assert!(home.read("calls").ends_with("enable --now ckpt-mirror.timer\n"));
+
+    home.ckptctl("mirror leave");
+    assert!(home.read("calls").contains("disable --now ckpt-mirror.timer\n"));
+    assert!(!home.top.join(".config/systemd/user/ckpt-mirror.timer").exists());
+}
+
+#[test]
+fn a_service_that_is_installed_after_the_mirror_pushes_too() {
+    let home = Home::with_programs_in("bin");
+    home.ckptctl(&format!("mirror init file://{}/backup", home.top.display()));
+    home.ckptctl("service install --manager launchd");
+    let file = home.top.join("Library/LaunchAgents/dev.ckpt.mirror.plist");
+    let agent = plist::Value::from_file(&file).unwrap().into_dictionary().unwrap();
+    let program = home.bin.join("ckptctl");
+    let arguments = [program.to_str().unwrap(), "mirror", "push"].map(plist::Value::from);
+    assert_eq!(agent["ProgramArguments"].as_array().unwrap()[..], arguments);
+    assert_eq!(agent["StartInterval"].as_unsigned_integer(), Some(900));
+
+    home.ckptctl("service uninstall --manager launchd");
+    assert!(!file.exists());
 }
 
 #[test]
