@@ -5,6 +5,7 @@ ALTER TABLE sessions ADD COLUMN is_pulled INTEGER NOT NULL DEFAULT 0;
 
 -- 'mark': the prefix of the mirror that this store writes to. It is kept here so that a new or
 -- salvaged store has none, and so can delete nothing there. 'purges': grows with each purge.
+-- 'excluded': the repos that were left out of the last push.
 CREATE TABLE mirror_state (
     name  TEXT PRIMARY KEY,
     value TEXT NOT NULL
@@ -20,6 +21,8 @@ CREATE TABLE mirror_sources (
     changes_ids INTEGER NOT NULL,
     -- The position, on that machine, of the newest of its checkpoints that was restored here.
     restored INTEGER NOT NULL DEFAULT 0,
+    -- The position of the repo's own newest checkpoint just after the last such restore.
+    restored_at INTEGER NOT NULL DEFAULT 0,
     UNIQUE (repo, machine, project)
 ) STRICT;
 

@@ -87,8 +87,8 @@ impl Mirror {
         least_number: u64,
     ) -> Result<Damage> {
         let Machine { id, files, index, .. } = machine;
-        let name = if index.machine_name.is_empty() { id } else { &index.machine_name };
-        let mut damage = Damage { machine: Some(name.clone()), ..Damage::default() };
+        let name = machine.name();
+        let mut damage = Damage { machine: Some(name.into()), ..Damage::default() };
         let unusable = machine.unusable.iter().cloned();
         damage.files.extend(unusable.map(|file| DamagedFile { file, fault: Fault::Unusable }));
         let first = files.indexes.keys().find(|name| Some(name.number) == machine.first_number);

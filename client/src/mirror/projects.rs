@@ -26,16 +26,18 @@ pub struct Remote<'a> {
 pub struct NewerWork {
     pub machine: String,
     pub at: DateTime<Utc>,
-    /// The command that puts it in place, after a pull.
+    /// This machine has work too, which that one lacks.
+    pub diverged: bool,
+    /// The id that its newest checkpoint has here, after a pull.
+    pub checkpoint: String,
+    /// The command that puts it in place.
     pub restore: String,
 }
 
 /// The work of these copies that is new here, leaving out a copy that another has gone on from.
 pub fn newer_work(copies: &[Remote<'_>], local: &Project) -> Vec<NewerWork> {
-    let is_behind = |it: &Remote<'_>| {
-        copies.iter().any(|other| other.has_followed(it) && !it.has_followed(other))
-    };
-    copies.iter().filter(|it| !is_behind(it)).filter_map(|it| it.newer_work(local)).collect()
+    let ahead = copies.iter().filter(|it| !it.is_behind_any(copies));
+    ahead.filter_map(|it| it.newer_work(local)).collect()
 }
 
 pub fn all(machines: &[Machine]) -> Vec<Remote<'_>> {
@@ -103,10 +105,8 @@ pub fn named<'a>(all: &[Remote<'a>], name: &str) -> Result<Vec<Remote<'a>>> {
     };
     let matches =
         rules.into_iter().map(matching).find(|found| !found.is_empty()).unwrap_or_default();
-    let rank = |it: &&Remote<'_>| {
-        let is_behind = matches.iter().any(|other| other.has_followed(it));
-        (!is_behind, it.project.last_work.map(|work| work.at))
-    };
+    let rank =
+        |it: &&Remote<'_>| (!it.is_behind_any(&matches), it.project.last_work.map(|work| work.at));
     let Some(&chosen) = matches.iter().max_by_key(rank) else {
         let hint = match all {
             [] => "Nothing has been pushed to it yet. Run `ckptctl mirror push` on the machine that has the project.".into(),
@@ -142,6 +142,11 @@ fn list(remotes: &[Remote<'_>]) -> String {
 }
 
 impl Remote<'_> {
+    /// Whether one of them has gone on from this copy's last work.
+    fn is_behind_any(&self, others: &[Self]) -> bool {
+        others.iter().any(|other| other.project.last_work.is_some() && other.has_followed(self))
+    }
+
     /// Whether it has restored the last work of `other`, and so is as far or further, whatever their
     /// clocks say.
     fn has_followed(&self, other: &Self) -> bool {
@@ -183,11 +188,15 @@ impl Remote<'_> {
             _ => newest.clone(),
         };
         let machine = self.machine.index.machine_name.clone();
-        Some(NewerWork { machine, at: work.at, restore: self.restore_command(&id, local) })
+        // A repo's first checkpoint is no work of its own.
+        let diverged =
+            local.checkpoints > 1 && local.last_work.is_some_and(|own| !has_gone_on_from_here(own));
+        let restore = self.restore_command(&id, local);
+        Some(NewerWork { machine, at: work.at, diverged, checkpoint: id, restore })
     }
 
     /// `id` is that of its newest checkpoint, here.
-    pub fn restore_command(&self, id: &str, local: &Project) -> String {
+    fn restore_command(&self, id: &str, local: &Project) -> String {
         let git = |project: &Project| project.newest.as_ref().and_then(|newest| newest.git.clone());
         let flags = match git(self.project).zip(git(local)) {
             Some((theirs, ours)) if theirs.branch != ours.branch => " --head --force",

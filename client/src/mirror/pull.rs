@@ -70,7 +70,10 @@ impl Mirror {
                 }
             }
             request.step = ImportStep::Finish;
-            let ImportReply { added, newest, affected, .. } = import(context, &request)?;
+            let ImportReply { added, newest, mut affected, .. } = import(context, &request)?;
+            if machine.has_unreadable_pushes() {
+                affected.push(Affected { what: "(its latest pushes)".into(), checkpoints: 0 });
+            }
             let unusable = machine.unusable.iter().cloned();
             damaged.extend(unusable.map(|file| DamagedFile { file, fault: Fault::Unusable }));
             return Ok(Pulled {

@@ -21,6 +21,17 @@ pub struct Machine {
     pub unusable: Vec<String>,
 }
 
+impl Machine {
+    /// Its id, if none of its index can be read.
+    pub fn name(&self) -> &str {
+        if self.index.machine_name.is_empty() { &self.id } else { &self.index.machine_name }
+    }
+
+    pub fn has_unreadable_pushes(&self) -> bool {
+        self.files.indexes.keys().any(|name| name.number > self.index.number)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Cache {
     Use,

@@ -19,6 +19,8 @@ const INTERVAL: Duration = Duration::from_secs(2);
 const MAX_WAIT: Duration = Duration::from_millis(500);
 /// A repo is looked at in every round for this long after an event. The others take turns.
 const ACTIVE_TIME: Duration = Duration::from_secs(20);
+/// For each this many repos, a look at quiet or missing ones is put off by one more interval.
+const REPOS_PER_INTERVAL: usize = 50;
 
 #[derive(Default)]
 struct Poll {
@@ -55,8 +57,10 @@ impl Poll {
 
     fn look_into_repos(&mut self, daemon: &Arc<Daemon>, repos: &[Arc<Repo>]) {
         let watched: Vec<_> = repos.iter().filter(|it| it.state() == RepoState::Watched).collect();
+        let rounds_per_turn = 1 + repos.len() / REPOS_PER_INTERVAL;
         for (n, &repo) in watched.iter().enumerate() {
-            let has_its_turn = n == self.round % watched.len();
+            let has_its_turn =
+                n * rounds_per_turn == self.round % (watched.len() * rounds_per_turn);
             if !has_its_turn && !repo.event_queue.has_had_event_within(ACTIVE_TIME) {
                 continue;
             }
@@ -73,8 +77,9 @@ impl Poll {
     fn look_for_missing_repos(&mut self, daemon: &Daemon, repos: &[Arc<Repo>]) {
         let is_missing = |repo: &&Arc<Repo>| repo.state() == RepoState::Missing;
         let missing: Vec<Arc<Repo>> = repos.iter().filter(is_missing).cloned().collect();
+        let intervals = 1 + (missing.len() / REPOS_PER_INTERVAL) as u32;
         let is_too_soon =
-            |at: Instant| at.elapsed() < daemon.settings().config.capture.poll_interval;
+            |at: Instant| at.elapsed() < daemon.settings().config.capture.poll_interval * intervals;
         if missing.is_empty() || self.missing_checked_at.is_some_and(is_too_soon) {
             return;
         }

@@ -1,6 +1,5 @@
 //! The requests that read what is to be pushed.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,8 +9,8 @@ use ckpt_api::mirror::{
     ObjectsRequest, Project,
 };
 use ckpt_core::history::Label;
-use ckpt_core::mirror::{Inventory, Piece, describe};
-use ckpt_core::model::{ObjectId, Origin, RepoRow};
+use ckpt_core::mirror::{Inventory, Piece, describe, exclude};
+use ckpt_core::model::{ObjectId, Origin};
 use ckpt_core::working_copy::Depth;
 
 use crate::error::{Error, Result};
@@ -39,13 +38,12 @@ pub fn inventory(daemon: &Arc<Daemon>, _: InventoryRequest, sink: &mut Sink<'_>)
         return Err(error.context("nothing is pushed while the configuration is broken"));
     }
     let config = &settings.config.mirror;
-    let home = ckpt_api::home_dir()?;
-    let mut repos = daemon.registry.all();
-    repos.retain(|repo| !config.exclude.iter().any(|it| is_named_by(&repo.row(), it, &home)));
+    let (repos, warnings) = included_repos(daemon, &config.exclude)?;
 
     // It is read first, so that a purge during the push is also seen by the next one.
     let purges = daemon.store.purge_count()?;
-    let mut end = InventoryEnd { purges, with_secrets: config.secrets, ..InventoryEnd::default() };
+    let mut end =
+        InventoryEnd { purges, with_secrets: config.secrets, warnings, is_incomplete: false };
     let deadline = Instant::now() + COMMITS_TIMEOUT;
     for repo in &repos {
         end.warnings.extend(bring_up_to_date(daemon, repo, deadline));
@@ -65,16 +63,20 @@ pub fn inventory(daemon: &Arc<Daemon>, _: InventoryRequest, sink: &mut Sink<'_>)
     send(Piece::Part(InventoryPart::End(end)))
 }
 
-/// Whether an item of `mirror.exclude` is a repo's name, its id, or a directory that holds it.
-fn is_named_by(repo: &RepoRow, item: &str, home: &Path) -> bool {
-    let item = item.trim();
-    let path = item.strip_prefix("~/").map_or_else(|| item.into(), |inside| home.join(inside));
-    if path.is_absolute() {
-        return repo.root.starts_with(ckpt_api::real_path(&path));
+/// The repos that `mirror.exclude` does not leave out, and a warning for each item that names none.
+fn included_repos(daemon: &Daemon, items: &[String]) -> Result<(Vec<Arc<Repo>>, Vec<String>)> {
+    let (home, mut repos) = (ckpt_api::home_dir()?, daemon.registry.all());
+    let rows: Vec<_> = repos.iter().map(|repo| (repo.row(), repo.git_keys())).collect();
+    let before = daemon.store.excluded_from_mirror()?;
+    let excluded = exclude::excluded(&rows, items, &before, &home);
+    if excluded != before {
+        daemon.store.set_excluded_from_mirror(&excluded)?;
     }
-    let lower_case = |path: &Path| path.to_string_lossy().to_lowercase();
-    item == repo.id.0
-        || (!item.is_empty() && Path::new(&lower_case(&repo.root)).ends_with(lower_case(&path)))
+    repos.retain(|repo| !excluded.contains_key(&repo.id.0));
+    let warning =
+        |item| format!("`{item}` in `mirror.exclude` names no repo, so it leaves nothing out");
+    let unused = exclude::unused_items(&rows, items, &excluded, &home);
+    Ok((repos, unused.into_iter().map(warning).collect()))
 }
 
 /// Saves what has not settled, and waits for its commits. Returns a warning if that fails.
@@ -124,23 +126,4 @@ pub fn read_objects(
         }
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_repo_is_excluded_by_its_name_its_id_or_a_directory_above_it() {
-        let repo = RepoRow::new("/no/such/home/work/Client".into());
-        let names = |item| is_named_by(&repo, item, Path::new("/no/such/home"));
-        for item in
-            ["Client", "client/", "work/client", "~/work", "/no/such/home/work/Client/", &repo.id.0]
-        {
-            assert!(names(item), "{item}");
-        }
-        for item in ["", "lient", "work", "~/wor", "/no/such/home/work/Client/src"] {
-            assert!(!names(item), "{item}");
-        }
-    }
 }

@@ -11,7 +11,9 @@ use ckpt_api::{
 use serde::Serialize;
 
 use super::pull::{require_undamaged, warn_of_unreadable};
+use super::status::show_newer_work;
 use crate::context::Context;
+use crate::mirror::projects::NewerWork;
 use crate::mirror::pull::Pulled;
 use crate::mirror::{Mirror, projects};
 use crate::ui::{self, time};
@@ -39,6 +41,8 @@ struct Reply {
     checkpoint: Checkpoint,
     pulled: Vec<Pulled>,
     note: Option<String>,
+    /// Work of other machines, which the restored checkpoint lacks.
+    newer_work: Vec<NewerWork>,
     warnings: Vec<String>,
 }
 
@@ -75,12 +79,21 @@ pub fn run(context: &Context, CloneArgs { project, dir, partial }: CloneArgs) ->
     })?;
     delete_empty_checkpoints(context, &place)?;
 
-    let reply =
-        Reply { repo, checkpoint: plan.target, pulled, note: plan.note, warnings: plan.warnings };
-    context.print(&reply, |out, Reply { repo, checkpoint, pulled, note, .. }| {
+    let local = context.send(endpoints::MIRROR_PROJECT, &place)?;
+    let has_secrets = copies.last().is_some_and(|copy| copy.machine.index.with_secrets);
+    let reply = Reply {
+        repo,
+        checkpoint: plan.target,
+        pulled,
+        note: plan.note,
+        newer_work: projects::newer_work(&copies, &local),
+        warnings: plan.warnings,
+    };
+    context.print(&reply, |out, Reply { repo, checkpoint, pulled, note, newer_work, .. }| {
         let (machine, age) = (escape(&pulled[0].machine), time::ago(checkpoint.created_at));
         out.line(format!("Cloned into {}, as it was on {machine} {age}.", repo.root));
-        let history = count(pulled.iter().map(|pulled| pulled.added).sum::<u64>(), "checkpoint");
+        let history =
+            count(copies.iter().map(|copy| copy.project.checkpoints).sum::<u64>(), "checkpoint");
         let git = checkpoint.git.as_ref().map(|head| format!(", on {head}")).unwrap_or_default();
         out.line(escape(format!(
             "It has {}{git}, and {history} of history.",
@@ -89,6 +102,13 @@ pub fn run(context: &Context, CloneArgs { project, dir, partial }: CloneArgs) ->
         if let Some(note) = note {
             out.line(format!("`ckptctl resume` there prints its note: {}", ui::first_line(note)));
         }
+        if !has_secrets {
+            out.line("Ignored files, such as .env, and agents' conversations were not pushed.");
+        }
+        if !newer_work.is_empty() {
+            out.line("");
+        }
+        show_newer_work(out, newer_work, true);
     });
     ui::warn_all(&reply.warnings);
     Ok(())

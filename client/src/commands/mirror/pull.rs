@@ -82,14 +82,12 @@ pub fn run(context: &Context, PullArgs { project, partial }: PullArgs) -> Result
     damage
 }
 
-/// Nothing says which projects such a machine has.
+/// Nothing says which projects those pushes were about.
 pub(super) fn warn_of_unreadable(machines: &[Machine]) {
-    for machine in
-        machines.iter().filter(|it| it.index.projects.is_empty() && !it.unusable.is_empty())
-    {
+    for machine in machines.iter().filter(|it| it.has_unreadable_pushes()) {
+        let name = escape(machine.name());
         ui::warn(&format!(
-            "the index of the machine {} cannot be read. `ckptctl mirror check` says more.",
-            machine.id
+            "{name}'s latest pushes cannot be read. `ckptctl mirror check` says more."
         ));
     }
 }
@@ -108,8 +106,12 @@ pub(super) fn require_undamaged(pulled: &[Pulled], partial: bool) -> Result<()> 
         }
         let message =
             format!("the mirror's copy from {machine} is not whole: {}", facts.join("; "));
-        if partial || affected.is_empty() {
+        if affected.is_empty() {
             ui::warn(&message);
+        } else if partial {
+            ui::warn(&format!(
+                "{message}. A file that is left out counts as deleted here. Once the mirror is whole, a new `ckptctl mirror clone` has it."
+            ));
         } else {
             let hint = format!(
                 "If the folder is still being synced, wait. Otherwise run `ckptctl mirror check` and `ckptctl mirror push` on {machine}, which repairs it, or add --partial to take what is left."

@@ -90,6 +90,7 @@ pub fn run(context: &Context) -> Result<()> {
     let own = mirror.mark(context)?.map(|mark| mark.machine);
     let (own_machines, others): (Vec<Machine>, Vec<Machine>) =
         mirror.machines(None)?.into_iter().partition(|machine| Some(&machine.id) == own.as_ref());
+    super::pull::warn_of_unreadable(&own_machines);
     super::pull::warn_of_unreadable(&others);
     let reply = Reply {
         summary: Summary::read(context),
@@ -165,19 +166,24 @@ fn show(out: &mut Out, reply: &Reply) {
 }
 
 pub fn show_newer_work(out: &mut Out, newer: &[NewerWork], is_pulled: bool) {
-    for NewerWork { machine, at, restore } in newer {
-        out.paragraph(
-            PLAIN,
-            &format!(
-                "{} has newer work, from {}. To go on from it:",
-                escape(machine),
-                time::ago(*at)
-            ),
-        );
+    for NewerWork { machine, at, diverged, checkpoint, restore } in newer {
+        let (machine, age) = (escape(machine), time::ago(*at));
+        let id = escape(format!("{checkpoint:.8}"));
+        out.paragraph(PLAIN, &if *diverged {
+            format!("Both this machine and {machine} have work that the other lacks. {machine}'s is from {age}. To take the hunks that you choose:")
+        } else {
+            format!("{machine} has newer work, from {age}. To go on from it:")
+        });
         if !is_pulled {
             out.styled(BOLD, "  ckptctl mirror pull");
         }
-        out.styled(BOLD, format!("  {restore}"));
+        if *diverged {
+            out.styled(BOLD, format!("  ckptctl restore -p {id}"));
+            out.paragraph(PLAIN, &format!("`ckptctl recover` then brings its commits, on branches that you can merge. `{restore}` would replace your work with it."));
+        } else {
+            out.styled(BOLD, format!("  {restore}"));
+            out.line("`ckptctl recover` then brings its other branches and its stashes.");
+        }
     }
 }
 

@@ -100,7 +100,10 @@ fn suggestion(unknown: &str) -> String {
     let known = || KEYS.iter().filter_map(|key| key.name.split_once('.'));
     let field = unknown.rsplit('.').next().unwrap_or(unknown);
     let nearest = text::nearest(field, known().map(|(_, field)| field));
-    let (section, field) = known().find(|(_, field)| Some(*field) == nearest).unwrap_or_default();
+    // Several sections may have such a key. The one that was written comes first.
+    let candidates = known().filter(|(_, field)| Some(*field) == nearest);
+    let (section, field) =
+        candidates.min_by_key(|(section, _)| !unknown.starts_with(section)).unwrap_or_default();
     format!("Did you mean `{field}` under [{section}]? `ckptctl config` lists every key.")
 }
 

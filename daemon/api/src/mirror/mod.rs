@@ -30,7 +30,7 @@ wire! {
         pub lineage: Vec<String>,
         pub checkpoints: u64,
         pub newest: Option<Newest>,
-        /// Its last change that was not a restore.
+        /// Its last change, unless it has restored another machine's checkpoint since.
         pub last_work: Option<Work>,
     }
 

@@ -151,6 +151,7 @@ impl History {
             drops_commits: capture.git_action.drops_commits,
             refs_digest: capture.refs_digest.clone(),
             operation: capture.git_state().and_then(GitState::operation),
+            has_ignored_files: snapshot.tree != capture.snapshot.tree,
             files,
             step,
             unstable: unstable.take(MAX_LISTED_PATHS).collect(),

@@ -38,11 +38,13 @@ impl Inventory {
         cancellation: &Cancellation,
     ) -> Result<Option<Self>> {
         // The newest checkpoint that it names is then among those that are listed.
-        let project = describe(guard, repo)?;
-        let checkpoints = guard.checkpoints(Filter::own(&repo.id), u32::MAX)?;
+        let mut project = describe(guard, repo)?;
+        let mut checkpoints = guard.checkpoints(Filter::own(&repo.id), u32::MAX)?;
+        checkpoints.retain(|record| with_secrets || !record.details.has_ignored_files);
         if checkpoints.is_empty() {
             return Ok(None);
         }
+        project.checkpoints = checkpoints.len() as u64;
         let roots = checkpoints.iter().flat_map(|record| record.snapshot.roots()).collect();
         let mut all_are_stored = |ids: &[ObjectId]| Ok(ids.iter().copied().collect());
         let reached = reach(guard, roots, with_secrets, &mut all_are_stored, cancellation)?;

@@ -4,6 +4,7 @@
 //! its hash, and `sanitize` checks every path and id that a restore would use.
 
 mod checker;
+pub mod exclude;
 mod import;
 mod incoming;
 mod inventory;

@@ -11,6 +11,7 @@ const MAX_SEARCHED: usize = 500;
 
 pub fn describe(store: &Store, repo: &RepoRow) -> Result<Project> {
     let sources = store.sources(&repo.id)?;
+    let restored_at = sources.iter().map(|source| source.restored_at).max().unwrap_or(0);
     let lineage = &repo.identity.lineage;
     let outlines = store.outlines(&repo.id)?;
     let newest = store.newest(Filter::own(&repo.id))?;
@@ -29,21 +30,25 @@ pub fn describe(store: &Store, repo: &RepoRow) -> Result<Project> {
         newest.map(|it| Newest { id: it.id.0, at: it.created_at, git: it.details.head });
     for record in store.timeline(&repo.id, None).take(MAX_SEARCHED) {
         let record = record?;
-        if record.machine.is_some() || is_work(&record) {
-            let work = Work { position: record.order.position, at: record.created_at };
-            project.last_work = record.machine.is_none().then_some(work);
+        // Earlier work was replaced by another machine's, and that restore is no new work. If it
+        // were, two machines that follow each other would each always seem to be ahead.
+        if record.machine.is_some() || record.order.position <= restored_at {
+            break;
+        }
+        if is_work(&record) {
+            project.last_work =
+                Some(Work { position: record.order.position, at: record.created_at });
             break;
         }
     }
     Ok(project)
 }
 
-/// A restore is not, or two machines that follow each other would each always seem to be ahead.
 fn is_work(record: &Record) -> bool {
     let details = &record.details;
     let has_edits = details.step.files_changed > 0 && !details.step.only_busy_files;
     match details.origin {
-        Origin::Restore | Origin::Recover => false,
+        Origin::Recover => false,
         // Such a checkpoint is made only if the files or the staging area have changed.
         Origin::Mirror => !details.step.only_busy_files,
         _ => has_edits || details.git_action.is_some(),

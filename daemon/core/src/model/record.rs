@@ -65,6 +65,9 @@ pub struct Details {
     pub test: Option<TestResult>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub todos: Vec<Todo>,
+    /// It was saved before a restore, with the ignored files that the restore would overwrite.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_ignored_files: bool,
     pub files: u64,
     pub step: ChangeSummary,
     pub unstable: Vec<WirePath>,

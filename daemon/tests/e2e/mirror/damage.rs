@@ -70,6 +70,17 @@ fn damage_to_any_one_file_is_found_and_repaired() {
 }
 
 #[test]
+fn a_clone_does_not_pass_an_older_push_off_as_the_last() {
+    let t = Sandbox::laptop();
+    t.sh("for n in 1 2 3; do echo $n >a; ckptctl mirror push; done");
+    fs::remove_file(&t.mirror_files("-changes.age")[0]).unwrap();
+    let desktop = t.another_machine("desktop");
+    assert_says(&desktop.sh("ckptctl mirror status 2>&1"), &["latest pushes cannot be read"]);
+    assert_says(&desktop.fails("ckptctl mirror clone repo ."), &["latest pushes", "--partial"]);
+    assert_eq!(desktop.sh("ckptctl mirror clone repo . --partial >&2; cat a"), "1\n");
+}
+
+#[test]
 fn one_copy_of_the_index_is_enough_and_a_strangers_files_are_left_alone() {
     let t = Sandbox::laptop();
     t.sh("ckptctl mirror push; for dir in ../mirror ../mirror/machines/*/*; do echo x >$dir/.DS_Store; done");

@@ -59,6 +59,24 @@ fn a_repo_that_is_excluded_is_not_sent_and_is_taken_out() {
 }
 
 #[test]
+fn an_excluded_repo_stays_out_under_a_new_name_and_so_do_its_worktrees() {
+    let t = Sandbox::laptop();
+    t.configure("mirror.exclude = ['repo', 'Typo']");
+    t.sh("save; restore latest --worktree ../kept; restore latest --worktree ../removed
+        git worktree remove ../removed; ckptctl daemon restart");
+    let pushed = t.json("mirror push");
+    assert_eq!(pushed["projects"], 0);
+    assert_eq!(pushed["warnings"].as_array().unwrap().len(), 1);
+    assert_says(&pushed["warnings"].to_string(), &["`Typo`", "names no repo"]);
+
+    t.sh("cd ..; mv repo renamed; cd renamed; save; ckptctl mirror push");
+    assert!(t.mirror_files("machines/").is_empty());
+
+    t.configure("mirror.excludes = ['repo']");
+    assert_says(&t.fails("ckptctl mirror push"), &["`exclude` under [mirror]"]);
+}
+
+#[test]
 fn a_store_that_is_wiped_or_put_back_from_a_backup_deletes_nothing() {
     let t = Sandbox::laptop();
     t.sh("save early; ckptctl mirror push; ckptctl daemon stop; cp $CKPT_HOME/ckpt.db ../backup

@@ -75,6 +75,15 @@ fn rescued_files_and_conversations_go_only_with_mirror_secrets() {
 }
 
 #[test]
+fn an_ignored_file_that_a_restore_has_saved_stays_behind_too() {
+    let t = Sandbox::laptop();
+    t.sh("echo old >site.cfg; save X; echo site.cfg >.gitignore; save; echo TOPSECRET >site.cfg
+        restore X; undo; ckptctl mirror push");
+    assert!(t.store_has("TOPSECRET") && !t.mirror_has("TOPSECRET"));
+    assert_eq!(t.cloned_to("desktop").paths_of("X"), "a b site.cfg");
+}
+
+#[test]
 fn a_clone_refuses_an_unknown_or_unclear_name_and_a_directory_with_files() {
     let laptop = Sandbox::laptop();
     laptop.sh("mkdir -p ../other/repo; echo x >../other/repo/x; ckptctl watch ../other/repo; ckptctl mirror push");

@@ -108,3 +108,38 @@ fn what_was_pulled_and_then_deleted_or_purged_here_is_not_pulled_again() {
     assert_eq!(strings(&laptop.list().into(), "id"), ids);
     assert!(!laptop.store_has("LEAKED"));
 }
+
+fn advice(t: &Sandbox) -> String {
+    t.attempt("ckptctl resume 2>&1").1.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn work_on_both_machines_is_called_that_and_work_that_was_given_up_is_no_news() {
+    let (laptop, desktop) = pair();
+    desktop.sh("echo 2 >a; git commit -qam two; ckptctl mirror push");
+    laptop.sh("echo x >scratch; ckptctl mirror push");
+    for t in [&laptop, &desktop] {
+        assert_says(&advice(t), &["have work that the other lacks", "restore -p", "would replace"]);
+    }
+    let cloned = laptop.another_machine("third").sh("ckptctl mirror clone repo .");
+    assert_says(&cloned, &["as it was on laptop", "desktop has newer work"]);
+
+    let restore = laptop.json("mirror pull")["newer_work"][0]["restore"].take();
+    laptop.sh(&format!("{} --yes; ckptctl mirror push", restore.as_str().unwrap()));
+    desktop.sh("echo 3 >a; git commit -qam three; ckptctl mirror push");
+    assert!(!advice(&desktop).contains("laptop"));
+
+    laptop.sh("undo; ckptctl mirror push");
+    assert_says(&advice(&desktop), &["have work that the other lacks"]);
+}
+
+#[test]
+fn work_is_still_news_to_a_third_machine_after_the_second_has_taken_it() {
+    let (laptop, desktop) = pair();
+    let third = laptop.cloned_to("third");
+    laptop.sh("echo 2 >a; ckptctl mirror push");
+    follow_resume(&desktop, "laptop");
+    desktop.sh("ckptctl mirror push");
+    follow_resume(&third, "laptop");
+    assert_eq!(third.read("a"), "2");
+}

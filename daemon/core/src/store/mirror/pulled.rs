@@ -19,6 +19,7 @@ pub struct Source {
     pub project: String,
     pub changes_ids: bool,
     pub restored: i64,
+    pub restored_at: i64,
 }
 
 pub(crate) struct Pulled {
@@ -76,7 +77,9 @@ impl Store {
     /// Notes that a checkpoint has been restored. It does nothing unless that was pulled.
     pub fn mark_restored(&self, order: Order) -> Result<()> {
         let Some(source) = order.source() else { return Ok(()) };
-        let sql = "UPDATE mirror_sources SET restored = max(restored, ?) WHERE id = ?";
+        let sql = "UPDATE mirror_sources SET restored = max(restored, ?), restored_at =
+                       (SELECT coalesce(max(position), 0) FROM checkpoints WHERE repo = mirror_sources.repo)
+                   WHERE id = ?";
         self.execute(sqlx::query(sql).bind(order.position_at_source()).bind(source))
     }
 
@@ -203,6 +206,7 @@ impl FromRow<'_, SqliteRow> for Source {
             project: row.try_get("project")?,
             changes_ids: row.try_get("changes_ids")?,
             restored: row.try_get("restored")?,
+            restored_at: row.try_get("restored_at")?,
         })
     }
 }

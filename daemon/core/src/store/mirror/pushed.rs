@@ -1,6 +1,9 @@
 //! The rows that go to the mirror, and where in it this store writes.
 
+use std::collections::BTreeMap;
+
 use ckpt_api::mirror::Mark;
+use serde::Serialize;
 
 use crate::error::Result;
 use crate::model::{CheckpointId, RepoId, SessionRow};
@@ -12,8 +15,22 @@ impl Store {
     }
 
     pub fn set_mirror_mark(&self, mark: &Mark) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO mirror_state VALUES ('mark', ?)";
-        self.write(async |db| sqlx::query(sql).bind(to_json(mark)?).execute(db).await.map(drop))
+        self.set_mirror_state("mark", mark)
+    }
+
+    /// By a repo's id, the item of `mirror.exclude` that left it out of the last push.
+    pub fn excluded_from_mirror(&self) -> Result<BTreeMap<String, String>> {
+        let text = self.mirror_state("excluded")?.unwrap_or_default();
+        Ok(serde_json::from_str(&text).unwrap_or_default())
+    }
+
+    pub fn set_excluded_from_mirror(&self, excluded: &BTreeMap<String, String>) -> Result<()> {
+        self.set_mirror_state("excluded", excluded)
+    }
+
+    fn set_mirror_state(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let query = sqlx::query("INSERT OR REPLACE INTO mirror_state VALUES (?, ?)").bind(name);
+        self.write(async |db| query.bind(to_json(value)?).execute(db).await.map(drop))
     }
 
     /// A number that grows with each purge.
