@@ -106,7 +106,7 @@ def test_a_full_target_fails_the_push_and_the_next_one_finishes(box):
 
 def test_the_recipe_in_the_docs_reads_a_file_with_the_age_program(box):
     init(box, f"file://{box.top}/mirror")
-    box.sh("seq 1000 >numbers; ckptctl mirror push; ckptctl daemon stop")
+    box.sh("seq 1000 >numbers; ckptctl save; ckptctl mirror push; ckptctl daemon stop")
     page = (Path(__file__).parents[2] / "docs/mirror.md").read_text()
     recipe = re.search(r"### Reading it without ckpt.*?```sh\n(.*?)```", page, re.DOTALL)[1]
     shell = pexpect.spawn("sh", ["-ec", recipe], cwd=box.top / "mirror", env=box.env, timeout=60)
