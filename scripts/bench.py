@@ -215,6 +215,7 @@ def main() -> None:
         parser.error("a chart needs the peers")
     chart_file = options.chart and options.chart.resolve()
     needed = [] if options.alone else ["jj", "watchman", "restic"]
+    needed += ["restic", "time"] if "mirror" in (options.parts or PARTS) else []
     needed += ["rg"] if "finding" in (options.parts or PARTS) else []
     needed += shells.SHELLS if "shells" in (options.parts or PARTS) else []
     needed += ["chromium"] if "vscode" in (options.parts or PARTS) else []

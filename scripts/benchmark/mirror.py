@@ -24,8 +24,10 @@ def mirror_bytes(ckpt: Ckpt) -> int:
 
 def once(title: str, tool: Tool, line: str, *more: str) -> None:
     os.sync()
-    took = tool.timed(line, *more) / 1000
-    memory = f"{tool.last_peak_mb:.0f} MB"
+    # A child of this process would be charged with this process's own peak.
+    peak = tool.home / "peak"
+    took = tool.timed(f"time --format=%M --output={peak} {line}", *more) / 1000
+    memory = f"{int(peak.read_text()) * 1024 / 1e6:.0f} MB"
     if isinstance(tool, Ckpt):
         memory += f" in the client and {tool.memory_mb()[1]:.0f} MB in the daemon"
     row(f"{title}: {line.split()[0]}", f"{took:.1f} s, {memory}")

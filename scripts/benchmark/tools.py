@@ -31,8 +31,6 @@ class Tool:
         self.home.mkdir(parents=True)
         (self.home / ".gitconfig").write_text(GIT_CONFIG)
         self.env = {"PATH": path, "HOME": str(self.home)}
-        # The most memory that the last timed command held.
-        self.last_peak_mb = 0.0
         self.set_up()
 
     def set_up(self) -> None:
@@ -68,10 +66,8 @@ class Tool:
         ]
         os.chdir(self.tree)
         began = time.perf_counter()
-        pid = os.posix_spawn(program, command, self.env, file_actions=files)
-        _, status, usage = os.wait4(pid, 0)
+        _, status = os.waitpid(os.posix_spawn(program, command, self.env, file_actions=files), 0)
         took = (time.perf_counter() - began) * 1000
-        self.last_peak_mb = usage.ru_maxrss * 1024 / 1e6
         if status:
             raise SystemExit(f"{command} failed: {Path(errors).read_text()[-500:]}")
         return took
