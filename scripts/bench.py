@@ -211,6 +211,8 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="measure only ckpt")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the comparisons in")
     options = parser.parse_args()
+    if options.rounds < 8:
+        parser.error("it takes 8 rounds for every tool to be timed twice")
     if options.chart and options.alone:
         parser.error("a chart needs the peers")
     chart_file = options.chart and options.chart.resolve()

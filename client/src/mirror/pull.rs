@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use ckpt_api::endpoints::{self, RawBody};
 use ckpt_api::mirror::{Affected, Frame, FrameKind, Hash, ImportReply, ImportRequest, ImportStep};
-use ckpt_api::{Error, Place, Result, WirePath};
+use ckpt_api::{Place, Result, WirePath};
 use serde::Serialize;
 
 use super::Mirror;
@@ -140,8 +140,7 @@ pub(super) fn send_objects(
 }
 
 pub(super) fn import(context: &Context, request: &ImportRequest) -> Result<ImportReply> {
-    let body = serde_json::to_vec(request).map_err(Error::internal)?;
-    context.daemon.call_with_bytes(endpoints::MIRROR_IMPORT, RawBody(body)).send()
+    context.daemon.call(endpoints::MIRROR_IMPORT, request).send()
 }
 
 pub(super) fn import_request(Remote { machine, project }: Remote<'_>) -> Result<ImportRequest> {

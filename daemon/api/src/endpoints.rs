@@ -198,8 +198,9 @@ pub const MIRROR_INVENTORY: Endpoint<mirror::InventoryRequest, RawBytes> =
 pub const MIRROR_READ: Endpoint<mirror::ObjectsRequest, RawBytes> = post("/v1/mirror/objects/read");
 /// Store objects, given as frames, for an import.
 pub const MIRROR_WRITE: Endpoint<RawBody, mirror::Stored> = post("/v1/mirror/objects/write");
-/// Take a step of an import. The body is a [`mirror::ImportRequest`], as JSON.
-pub const MIRROR_IMPORT: Endpoint<RawBody, mirror::ImportReply> = post("/v1/mirror/import");
+/// Take a step of an import.
+pub const MIRROR_IMPORT: Endpoint<mirror::ImportRequest, mirror::ImportReply> =
+    post("/v1/mirror/import");
 /// Make an empty directory a watched repo of its own, for a clone.
 pub const MIRROR_NEW_REPO: Endpoint<mirror::NewRepoRequest, RepoRef> = post("/v1/mirror/repos");
 

@@ -49,8 +49,10 @@ pub fn new_repo(daemon: &Arc<Daemon>, request: NewRepoRequest) -> Result<RepoRef
 }
 
 pub fn write_objects(daemon: &Arc<Daemon>, RawBody(bytes): RawBody) -> Result<Stored> {
-    let frames =
-        Frame::take_all(&bytes).ok_or_else(|| malformed("it is not a series of frames"))?;
+    let Some(frames) = Frame::take_all(&bytes) else {
+        let hint = "Use `ckptctl mirror`, of the same release as the daemon.";
+        return Err(Error::new(Code::BadRequest, "the request is not a series of frames", hint));
+    };
     let imports = daemon.shared_state::<Imports>();
     let mut current = imports.current.lock();
     if let Some((_, last_seen)) = &mut current.client {
@@ -59,9 +61,7 @@ pub fn write_objects(daemon: &Arc<Daemon>, RawBody(bytes): RawBody) -> Result<St
     Ok(Stored { objects: current.incoming.add(&daemon.store, &frames)? })
 }
 
-pub fn import(daemon: &Arc<Daemon>, RawBody(bytes): RawBody) -> Result<ImportReply> {
-    let request: ImportRequest = serde_json::from_slice(&bytes).map_err(malformed)?;
-    drop(bytes);
+pub fn import(daemon: &Arc<Daemon>, request: ImportRequest) -> Result<ImportReply> {
     let imports = daemon.shared_state::<Imports>();
     let mut current = imports.current.lock();
     current.client = Some((request.pid, Instant::now()));
@@ -146,9 +146,4 @@ fn finish(
         newest: newest.map(|record| record.id.0),
         affected,
     })
-}
-
-fn malformed(cause: impl std::fmt::Display) -> Error {
-    let hint = "Use `ckptctl mirror`, of the same release as the daemon.";
-    Error::new(Code::BadRequest, format!("malformed request: {cause}"), hint)
 }

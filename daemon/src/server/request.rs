@@ -56,6 +56,11 @@ pub async fn json<T: DeserializeOwned + Serialize>(body: Body) -> Result<T> {
     parse(&text_of(body).await?)
 }
 
+/// Like [`json`], with the size limit of [`raw`].
+pub async fn large_json<T: DeserializeOwned + Serialize>(body: Body) -> Result<T> {
+    parse(&ckpt_api::text::decode(&raw(body).await?.0))
+}
+
 pub async fn raw(body: Body) -> Result<RawBody> {
     let Ok(bytes) = to_bytes(body, MAX_RAW_BODY_BYTES).await else {
         let message = "the request is over 512 MiB, or was cut off";

@@ -97,6 +97,8 @@ macro_rules! api {
             .await
         }
     };
+    // It has all the records of a repo.
+    (@read $raw:ident $body:ident: ImportRequest) => { let $body: ImportRequest = request::large_json($raw).await?; };
     (@read $raw:ident $body:ident: $Body:ident) => { let $body: $Body = request::json($raw).await?; };
     (@read $raw:ident) => { request::no_body($raw).await?; };
     (@request) => { () };
@@ -208,7 +210,7 @@ api! {
     /// Store objects, given as frames, for an import.
     post MIRROR_WRITE mirror_write() [body: RawBody] -> Stored = pull::write_objects;
     /// Take a step of an import of another machine's history.
-    post MIRROR_IMPORT mirror_import() [body: RawBody] -> ImportReply = pull::import;
+    post MIRROR_IMPORT mirror_import() [body: ImportRequest] -> ImportReply = pull::import;
     /// Make an empty directory a watched repo of its own, for a clone.
     post MIRROR_NEW_REPO mirror_new_repo() [body: NewRepoRequest] -> RepoRef = pull::new_repo;
     /// Report on the store and the repos.

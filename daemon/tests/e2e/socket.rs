@@ -80,6 +80,10 @@ fn every_route_refuses_what_it_does_not_understand() {
             assert_refused(&format!("{route}?{key}=1&{key}=1"), "", "twice");
         }
         body["misspelt"] = json!(true);
+        if operation.pointer("/requestBody/content/application~1octet-stream").is_some() {
+            assert_refused(&route, &body.to_string(), "not a series of frames");
+            continue;
+        }
         let line = match route.as_str() {
             "GET /v1/session" => format!("{route}?session=s"),
             "GET /v1/checkpoint" => format!("{route}?ref=latest"),
