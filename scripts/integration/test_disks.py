@@ -116,6 +116,16 @@ def test_mount_points_and_read_only_paths_are_left_alone_and_listed(box, saved, 
     assert f" {listed}: a mount point" in output
 
 
+def test_a_save_sees_a_new_mount_and_the_edits_inside_it(box):
+    output = in_mount_namespace(
+        box,
+        """mkdir m; echo under >m/x; ckptctl save A; mount -t tmpfs none m
+        for text in first second; do echo $text >m/x; ckptctl save; ckptctl cat latest m/x; done
+        umount m; ckptctl save; ckptctl cat latest m/x""",
+    )
+    assert [line for line in output.splitlines() if " " not in line] == ["first", "second", "under"]
+
+
 def test_a_large_restore_syncs_each_file_system_in_the_tree(box):
     in_mount_namespace(
         box,

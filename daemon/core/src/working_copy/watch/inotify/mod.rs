@@ -4,6 +4,7 @@
 //! read, every finished write is known.
 
 mod instance;
+mod mounts;
 mod pool;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,6 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use instance::{Instance, Target, WatchId};
+use mounts::Mounts;
+use parking_lot::Mutex;
 
 use super::listener::Listener;
 use crate::model::RelPath;
@@ -24,12 +27,14 @@ pub(super) struct Subscription {
     listener: Arc<Listener>,
     dirs: BTreeMap<RelPath, WatchId>,
     git_dirs: HashMap<PathBuf, WatchId>,
+    mounts: Mutex<Mounts>,
 }
 
 impl Subscription {
     pub fn start(listener: Arc<Listener>) -> io::Result<Self> {
         let instance = pool::join(listener.events.has_flooded())?;
-        Ok(Self { instance, listener, dirs: BTreeMap::new(), git_dirs: HashMap::new() })
+        let mounts = Mutex::new(Mounts::read(&listener.root));
+        Ok(Self { instance, listener, dirs: BTreeMap::new(), git_dirs: HashMap::new(), mounts })
     }
 
     pub fn watch_count(&self) -> u64 {
@@ -72,6 +77,9 @@ impl Subscription {
 
     pub fn read_pending_events(&self) {
         self.instance.read_pending_events();
+        if self.mounts.lock().refresh(&self.listener.root) {
+            self.listener.events.mark_events_lost();
+        }
     }
 }
 
