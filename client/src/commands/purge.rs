@@ -87,6 +87,12 @@ impl Planned for PurgeReply {
         show_warnings(out, &self.warnings);
     }
 
+    fn show_differences(&self, out: &mut Out, approved: &Self) {
+        let mut newer = self.warnings.clone();
+        newer.retain(|warning| !approved.warnings.contains(warning));
+        show_warnings(out, &newer);
+    }
+
     fn show_outcome(&self, out: &mut Out) {
         let except = if self.also_held_by.is_empty() {
             ""

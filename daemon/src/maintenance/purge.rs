@@ -85,7 +85,7 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
     let dropped: Vec<SavedCommit> = commits.commits.iter().map(commit_to_wire).collect();
     let plan = serde_json::to_vec(&(&path, &contents, &dropped)).map_err(Error::internal)?;
     let id = format!("{:.16}", ObjectId::of(&plan));
-    let reply = PurgeReply {
+    let mut reply = PurgeReply {
         applied: request.consent.allows(&id)?,
         id,
         path: path.to_wire(),
@@ -102,6 +102,12 @@ fn rewrite_history(daemon: &Arc<Daemon>, request: &PurgeRequest) -> Result<Purge
         transcripts::copy_all_tails(daemon, &repo)?;
         store.drop_transcript_texts(&history)?;
         let mut locked = lock_and_save()?;
+        if is_live {
+            // A restore or an edit may have put the path back while the lock was free.
+            let mut newer = saved_again_warnings(&mut locked, &path)?;
+            newer.retain(|warning| !reply.warnings.contains(warning));
+            reply.warnings.extend(newer);
+        }
         // Wait for a stat cache that is being saved, or it would bring the path back afterwards.
         drop(repo.saving_stat_cache.lock());
         purge.apply()?;

@@ -64,6 +64,13 @@ fn a_purge_works_after_the_last_restores_target_is_gone() {
 }
 
 #[test]
+fn a_purge_says_that_the_file_has_come_back_since_its_plan() {
+    let t = Sandbox::new();
+    t.sh("echo SECRET >key; save A; rm key; save");
+    assert_says(&t.agree_after("ckptctl purge key", "restore A"), &["still on disk", "Purged key"]);
+}
+
+#[test]
 fn restores_and_stat_caches_that_race_with_a_purge_bring_nothing_back() {
     let t = Sandbox::new();
     for round in 0..5 {

@@ -238,6 +238,22 @@ impl Sandbox {
         String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
+    /// Runs `script` up to its question, then `meanwhile`, and answers yes. Returns what followed.
+    pub fn agree_after(&self, script: &str, meanwhile: &str) -> String {
+        let (mut keyboard, terminal) = pseudo_terminal();
+        let mut script = self.script(&format!("exec 2>&1; {script}"));
+        let mut child = script.stdin(terminal).stdout(Stdio::piped()).spawn().unwrap();
+        let mut said = Vec::new();
+        while !said.ends_with(b"[y/N] ") {
+            let mut byte = [0];
+            child.stdout.as_mut().unwrap().read_exact(&mut byte).unwrap();
+            said.extend(byte);
+        }
+        self.sh(meanwhile);
+        keyboard.write_all(b"y\n").unwrap();
+        String::from_utf8_lossy(&child.wait_with_output().unwrap().stdout).into_owned()
+    }
+
     /// What a script prints on a terminal of 80 columns, without colours or a pager.
     pub fn screen(&self, script: &str) -> String {
         let (mut screen, terminal) = pseudo_terminal();
