@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .tools import Ckpt, Restic, ShadowGit, Stash, Tool
-from .trees import FILES_EDITED, Tree
+from .trees import FILES_EDITED, Tree, has_commits
 
 WARM_UP = 2
 Candidates = dict[str, Callable[[], float]]
@@ -102,7 +102,7 @@ def first_saves(tools: list[Tool]) -> None:
     for tool in (tool for tool in tools if not isinstance(tool, Stash)):
         os.sync()
         row(f"First capture: {tool.name}", f"{tool.save() / 1000:.1f} s")
-        if isinstance(tool, Ckpt) and (tool.tree / ".git").exists():
+        if isinstance(tool, Ckpt) and has_commits(tool.tree):
             tool.wait_for_history()
     os.sync()
 

@@ -20,6 +20,9 @@ FROZEN_ROUNDS = 10
 def open_terminal(ckpt: Ckpt, shell: str, directory: Path, connected: bool) -> Terminal:
     home = ckpt.home / f"{shell}-{connected}"
     add_to_startup_file(home, shell, "HISTCONTROL=ignoreboth" if shell == "bash" else "")
+    # Without these, fish reads every man page in the background when it first starts.
+    for parent in ".local/share", ".cache":
+        (home / parent / "fish/generated_completions").mkdir(parents=True, exist_ok=True)
     env = {**ckpt.env, "HOME": str(home)}
     if connected:
         ckpt.output("env", f"HOME={home}", "ckptctl", "setup", shell, "--yes")

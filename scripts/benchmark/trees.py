@@ -11,6 +11,10 @@ FILES_EDITED = 3
 GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0"]
 
 
+def has_commits(root: Path) -> bool:
+    return (root / ".git/index").exists()
+
+
 class Tree:
     def __init__(self, root: Path, make: Callable[[Path], None]) -> None:
         self.root = root
@@ -23,7 +27,7 @@ class Tree:
         self.random = random.Random(1)
         self.originals: dict[Path, bytes] = {}
         self.sources: list[Path] = []
-        if (root / ".git").exists():
+        if has_commits(root):
             self.git("reset", "-q", "--hard", "first")
             self.git("clean", "-qfdx")
             (root / ".git/info").mkdir(exist_ok=True)
@@ -93,6 +97,8 @@ def generated_name(n: int) -> str:
 
 
 def generate(root: Path) -> None:
+    # Otherwise ckpt would take the tree for a part of the checkout that holds it.
+    subprocess.run([*GIT, "init", "-q"], cwd=root, check=True)
     for n in range(GENERATED):
         file = root / generated_name(n)
         if n % 100 == 0:
