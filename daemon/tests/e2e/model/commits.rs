@@ -60,6 +60,13 @@ impl Model {
         self.commits.seen.insert(checkpoint.into(), self.t.sh(HISTORY));
     }
 
+    /// Whether a purge has dropped the commit that this checkpoint was at, or an ancestor of it.
+    pub fn has_a_purged_head(&self, id: &str) -> bool {
+        let checkpoint = self.checkpoints().into_iter().find(|it| it["id"] == id).unwrap();
+        let (head, history) = (checkpoint["git"]["head"].as_str().unwrap(), &self.commits.seen[id]);
+        history.contains(head) && !self.commits.unpurged(history).contains(&head)
+    }
+
     pub fn have_a_git_accident(&mut self) {
         let accident = ACCIDENTS[self.random.usize(..ACCIDENTS.len())];
         self.trail.push(accident.into());

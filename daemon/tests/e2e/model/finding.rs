@@ -69,7 +69,10 @@ impl Model {
                 // Its history would keep what the model later purges from the repo's.
                 self.t.sh("ckptctl unwatch ../worktree --forget --yes; chmod -R u+rwx ../worktree; rm -rf ../worktree; git worktree prune");
             }
-            Err(error) => assert!(error["code"] == "unknown-ref" && !dir.exists(), "{error}"),
+            Err(error) => {
+                let is_purged = error["code"] == "git" && self.has_a_purged_head(id);
+                assert!((is_purged || error["code"] == "unknown-ref") && !dir.exists(), "{error}");
+            }
         }
         assert_eq!(self.files(), before);
     }
