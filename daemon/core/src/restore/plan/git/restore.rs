@@ -79,7 +79,7 @@ fn plan_top_repo(work_tree: WorkTree<'_>, target: &Record, options: GitOptions) 
     let commit = head_then.and_then(|head| head.head.as_deref());
     let dropped_commits = match capture.git().filter(|_| head_now.is_some() && !options.names_paths)
     {
-        Some(git) => dropped_commits(work_tree, &git.dirs, &target.snapshot, &then)?,
+        Some(git) => dropped_commits(work_tree, &git.dirs, &target.snapshot, &then, &[])?,
         None => None,
     };
     let commit_exists = match (commit, capture.git()) {
@@ -185,14 +185,17 @@ fn explain_deleted_branch(work_tree: WorkTree<'_>, error: Error) -> Error {
     error
 }
 
-/// Gets the commits of HEAD and of the operation in `then` from the store, if git has dropped one.
+/// Gets the commits of HEAD and of the operation in `then`, and those of `branch_tips`, from the
+/// store if git has dropped one.
 pub(super) fn dropped_commits(
     work_tree: WorkTree<'_>,
     git: &GitDirs,
     snapshot: &Snapshot,
     then: &GitState,
+    branch_tips: &[&str],
 ) -> Result<Option<DroppedCommits>> {
     let mut commits = OperationFacts(&then.merge).commits();
+    commits.extend(branch_tips);
     let current = work_tree.capture.git_state().and_then(|now| now.head.head.as_deref());
     commits.extend(then.head.head.as_deref().filter(|commit| Some(*commit) != current));
     SavedObjects::for_restore(work_tree.guard, git, snapshot, &commits)

@@ -36,14 +36,13 @@ fn plan_top_repo(work_tree: WorkTree<'_>, safety: &Snapshot, done: &GitChange) -
         return Ok(GitPlan::files_only([Warning::Text(text.into())]));
     };
     let then: GitState = guard.json(done.before)?;
-    let refs_have_moved = || {
-        let moved = Warning::Text(format!(
-            "HEAD or a branch has moved since the restore (now {}), so only files are put back",
-            now.head
-        ));
+    let files_only = |reason: &str| {
+        let reason = Warning::Text(format!("{reason}, so only files are put back"));
         let others = unchanged_operation_warnings(now, &then, Obstacle::FilesOnly);
-        GitPlan::files_only([moved].into_iter().chain(others))
+        GitPlan::files_only([reason].into_iter().chain(others))
     };
+    let refs_have_moved =
+        || files_only(&format!("HEAD or a branch has moved since the restore (now {})", now.head));
     let mut change = GitChange {
         before,
         from: now.head.clone(),
@@ -74,7 +73,12 @@ fn plan_top_repo(work_tree: WorkTree<'_>, safety: &Snapshot, done: &GitChange) -
         change.index.retain(|path| differing.contains(path));
     }
     let mut warnings = Vec::new();
-    let dropped_commits = dropped_commits(work_tree, &git.dirs, safety, &then)?;
+    let mut tips: Vec<&str> = change.branches.iter().filter_map(|it| it.to.as_deref()).collect();
+    tips.extend(change.to.head.as_deref().filter(|_| change.to.head != change.from.head));
+    let dropped_commits = dropped_commits(work_tree, &git.dirs, safety, &then, &tips)?;
+    if dropped_commits.is_none() && !tips.is_empty() && !git.dirs.has_commits(tips)? {
+        return Ok(files_only("a commit to go back to is neither in git nor saved"));
+    }
     let commits = dropped_commits.as_ref().map_or(&git.dirs, |dropped| dropped.objects.dirs());
     change.merge = change.merge && can_replace_operation(commits, now, &then, &mut warnings)?;
     Ok(GitPlan { dropped_commits, ..GitPlan::checked(&git.dirs, change, now, &then, warnings)? })
