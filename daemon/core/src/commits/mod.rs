@@ -7,6 +7,7 @@
 //! Git makes and reads the packs in a scratch repo that borrows the real repo's objects, so
 //! nothing is written to `.git` until a recovery is carried out.
 
+pub(crate) mod ancestry;
 pub mod copy;
 pub mod pack_contents;
 pub(crate) mod pack_graph;

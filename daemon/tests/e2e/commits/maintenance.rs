@@ -133,3 +133,62 @@ fn the_side_of_a_merge_that_was_not_purged_returns() {
     assert_says(&t.git_sh("fails recover"), &["is missing:\n  topic"]);
     assert_says(&t.sh("git fsck --no-dangling; git rev-list --branches"), &[clean.trim()]);
 }
+
+/// Makes `topic`, a merge of the branch `old` and of a new commit that has the same file as `old`.
+/// No ref names that commit, so it is copied together with the merge. Prints its id.
+const MERGE_WITH_OLD: &str = "
+tree=$( (git ls-tree main; git ls-tree old shared) | git mktree); side=$(git commit-tree -m side -p main $tree)
+git branch topic $(git commit-tree -m merge -p old -p $side $tree); save >/dev/null; echo $side";
+
+#[test]
+fn a_commit_does_not_rely_on_the_files_of_one_that_was_purged_earlier() {
+    let t = Sandbox::watched();
+    t.git_sh("git switch -qc old; echo hunter2 >key; git add key; commit shared; git switch -q main; save; ckptctl purge key --yes");
+    let side = t.git_sh(MERGE_WITH_OLD);
+    t.git_sh("git branch -qD topic old; expire; fails recover; git fsck");
+    assert_eq!(t.sh(&format!("git show {}:shared", side.trim())), "shared\n");
+}
+
+#[test]
+fn a_commit_does_not_rely_on_the_files_of_one_that_was_too_large_to_copy() {
+    let t = Sandbox::new();
+    t.configure("capture.max_git_size = '100KiB'");
+    t.git_sh(&format!("{BIG_BRANCH}; git switch -qc old big; commit shared; git switch -q main; git branch -qD big; save"));
+    let side = t.git_sh(MERGE_WITH_OLD);
+    t.git_sh("git branch -qD topic old; expire; fails recover; git fsck");
+    assert_eq!(t.sh(&format!("git show {}:shared", side.trim())), "shared\n");
+}
+
+#[test]
+fn a_commit_that_lacks_a_file_keeps_no_other_from_being_recovered() {
+    let t = Sandbox::watched();
+    // With so many purged parents the pack is not split, and `side` relies on their `shared`.
+    t.git_sh(
+        "git switch -qc old; echo hunter2 >key; git add key; commit shared; git switch -q main
+        for n in $(seq 101); do echo -p $(git commit-tree -m $n -p old old^{tree}); done >../parents
+        git branch -f old $(git commit-tree -m all $(cat ../parents) old^{tree}); save; ckptctl purge key --yes
+        tree=$( (git ls-tree main; git ls-tree old shared) | git mktree); side=$(git commit-tree -m side -p main $tree)
+        git branch topic $(git commit-tree -m merge $(cat ../parents) -p $side $tree)
+        git switch -qc fine; commit f; git switch -q main; save
+        git branch -qD topic old fine; expire; fails recover; git fsck",
+    );
+    assert_eq!(t.sh("git show fine:f"), "f\n");
+}
+
+#[test]
+fn an_undo_gets_back_the_commit_of_a_branch_that_the_restore_moved() {
+    let t = Sandbox::watched();
+    let tip = t.git_sh(
+        "git switch -qc topic; save A >/dev/null; commit t; git rev-parse HEAD; git switch -q main",
+    );
+    t.git_sh(&format!("restore A --head --force; expire; gone {tip}"));
+    assert_eq!(t.sh("undo >/dev/null; git rev-parse topic"), tip);
+}
+
+#[test]
+fn an_undo_to_a_purged_commit_puts_back_the_files() {
+    let t = Sandbox::watched();
+    t.git_sh("save A; commit key; commit work; restore A --head; ckptctl purge key --yes; expire");
+    assert_says(&t.sh("undo"), &["only files are put back"]);
+    assert_eq!(t.sh("cat work; git log --format=%s"), "work\none\n");
+}

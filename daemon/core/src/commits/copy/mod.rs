@@ -4,6 +4,7 @@
 //! appeared, and is quick. The other copies all else that should be held, and may take minutes.
 
 mod jobs;
+mod listing;
 mod new_tips;
 mod packer;
 mod queue;

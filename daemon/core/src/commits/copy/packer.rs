@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::listing;
 use crate::cancellation::Cancellation;
+use crate::commits::pack_graph::PackGraph;
 use crate::commits::scratch::{PackInput, ScratchRepo, range};
 use crate::error::{Error, IoContext, Result};
 use crate::model::{GitRepoKey, PackBase};
@@ -11,6 +13,8 @@ use crate::store::Store;
 /// This many tips get a pack each, so that each is freed as soon as no checkpoint names it. The
 /// rest share one.
 const MAX_SEPARATE_PACKS: usize = 12;
+/// With more bases that may be lost, as many tags can have, splitting would make too many packs.
+const MAX_BASES_TO_SPLIT_AT: usize = 100;
 
 pub(crate) struct Packer<'a> {
     pub store: &'a Store,
@@ -54,7 +58,7 @@ impl Packer<'_> {
             let mut excluded_or_held = excluded.clone();
             let listing = self.list_new_commits(group, &mut excluded_or_held)?;
             let met_held_commits = excluded_or_held.len() > excluded.len();
-            if !self.copy_group(group, &listing)? {
+            if !self.copy_in_parts(group, &listing)? {
                 too_large = too_large.or_else(|| group.first().map(|tip| tip.id.clone()));
                 if is_all_or_nothing {
                     break;
@@ -77,18 +81,38 @@ impl Packer<'_> {
         Ok(holders.into_keys().collect())
     }
 
+    /// A pack leaves out each file that any of its bases has. So where a base may be lost, the
+    /// commits that do not descend from it get a pack of their own, and stay whole without it.
+    fn copy_in_parts(&mut self, tips: &[Tip], listing: &str) -> Result<bool> {
+        // The usual case is one new commit, which must not pay for reading the list of packs.
+        if listing.lines().count() < 2 {
+            return self.copy_group(tips, listing);
+        }
+        let mut bases = Vec::from_iter(listing::bases(listing));
+        let graph = PackGraph::load(&self.store.gc_guard(), self.key, bases.iter().copied())?;
+        bases.retain(|base| !graph.needs([*base], &BTreeSet::new()).missing.is_empty());
+        if bases.is_empty() || bases.len() > MAX_BASES_TO_SPLIT_AT {
+            return self.copy_group(tips, listing);
+        }
+        for part in listing::split_by_ancestors(listing, &bases) {
+            let as_tip = |id: &str| Tip { id: id.into(), commit: Some(id.into()) };
+            if !self.copy_group(&Vec::from_iter(listing::commits(&part).map(as_tip)), &part)? {
+                return Ok(false);
+            }
+        }
+        // Only the annotated tags are left.
+        self.copy_group(tips, "")
+    }
+
     fn copy_group(&mut self, tips: &[Tip], listing: &str) -> Result<bool> {
-        let commits: HashSet<&str> =
-            listing.lines().filter_map(|line| line.split(' ').next()).collect();
+        let commits: HashSet<&str> = listing::commits(listing).collect();
         let mut bases = Vec::new();
         let mut add_base = |id: &str, child: &str, is_optional| {
             if !commits.contains(id) {
                 bases.push(PackBase { id: id.into(), child: child.into(), is_optional });
             }
         };
-        for (commit, parents) in listing.lines().filter_map(|line| line.split_once(' ')) {
-            parents.split_whitespace().for_each(|parent| add_base(parent, commit, false));
-        }
+        listing::links(listing).for_each(|(parent, commit)| add_base(parent, commit, false));
         let cut_off = self.shallow.iter().filter(|commit| commits.contains(commit.as_str()));
         for hidden in self.git.parents_of(cut_off)? {
             add_base(&hidden.id, &hidden.child, true);
@@ -122,16 +146,13 @@ impl Packer<'_> {
             let output =
                 self.git.run(&["rev-list", "--parents", "--ignore-missing", "--stdin"], &input)?;
             let listing = String::from_utf8(output).map_err(Error::git)?;
-            let mut known =
-                self.held_or_purged(listing.lines().filter_map(|line| line.split(' ').next()))?;
+            let mut known = self.held_or_purged(listing::commits(&listing))?;
             if known.is_empty() {
                 return Ok(listing);
             }
             // Excluding a commit excludes its parents too.
-            let mut implied = Vec::new();
-            for (commit, parents) in listing.lines().filter_map(|line| line.split_once(' ')) {
-                implied.extend(parents.split(' ').filter(|_| known.contains(commit)));
-            }
+            let links = listing::links(&listing).filter(|(_, commit)| known.contains(*commit));
+            let implied: Vec<&str> = links.map(|(parent, _)| parent).collect();
             for parent in implied {
                 known.remove(parent);
             }

@@ -121,16 +121,36 @@ impl SavedObjects {
         self.git.set_shallow(self.git.commits_among(ends.chain(&self.shallow))?)
     }
 
-    /// Those of `tips` that are absent, or that have an ancestor which is.
+    /// Those of `tips` that are absent, or that have an ancestor or a file which is.
     pub(super) fn incomplete(&self, tips: &[&str]) -> Result<BTreeSet<String>> {
         let peeled = self.git.look_up(tips.iter().map(|id| format!("{id}^{{}}")))?;
         let commits = peeled.iter().flatten().filter(|found| found.is_commit);
         let broken = self.incomplete_history(commits.map(|found| &found.id))?;
-        let incomplete = tips
-            .iter()
-            .zip(peeled)
-            .filter(|(_, peeled)| peeled.as_ref().is_none_or(|found| broken.contains(&found.id)));
-        Ok(incomplete.map(|(id, _)| id.to_string()).collect())
+        let (mut incomplete, mut others) = (BTreeSet::new(), Vec::new());
+        for (tip, peeled) in tips.iter().zip(peeled) {
+            if peeled.is_none_or(|found| broken.contains(&found.id)) {
+                incomplete.insert(tip.to_string());
+            } else {
+                others.push(*tip);
+            }
+        }
+        if self.lacks_files(&others)? {
+            for tip in others {
+                if self.lacks_files(&[tip])? {
+                    incomplete.insert(tip.into());
+                }
+            }
+        }
+        Ok(incomplete)
+    }
+
+    /// A pack leaves out the files of its bases, also for a commit that does not descend from them.
+    fn lacks_files(&self, tips: &[&str]) -> Result<bool> {
+        if self.broken_links.is_empty() || self.git.allows_missing {
+            return Ok(false);
+        }
+        let list = ["rev-list", "--objects", "--quiet", "--missing=print", "--stdin"];
+        Ok(!tips.is_empty() && !self.git.run(&list, &range(tips, &self.complete))?.is_empty())
     }
 
     /// The newest commits below incomplete `tips` that do have their whole history, such as one

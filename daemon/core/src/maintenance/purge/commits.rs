@@ -1,11 +1,12 @@
 //! Drops the saved commits that hold a path.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use bstr::ByteSlice;
 use itertools::Itertools;
 
 use crate::cancellation::Cancellation;
+use crate::commits::ancestry::Children;
 use crate::commits::copy::Packer;
 use crate::commits::pack_contents::{PackContents, git_repos_in};
 use crate::commits::scratch::{PackInput, lines};
@@ -150,15 +151,8 @@ fn affected_packs(
     dropped: &HashSet<String>,
     links: &[PackBase],
 ) -> BTreeSet<PackId> {
-    let children: HashMap<&str, Vec<&str>> =
-        links.iter().map(|link| (link.id.as_str(), link.child.as_str())).into_group_map();
-    let mut descendants = HashSet::new();
-    let mut pending: Vec<&str> = dropped.iter().map(String::as_str).collect();
-    while let Some(commit) = pending.pop() {
-        let unseen =
-            children.get(commit).into_iter().flatten().filter(|child| descendants.insert(**child));
-        pending.extend(unseen);
-    }
+    let children = Children::new(links.iter().map(|link| (link.id.as_str(), link.child.as_str())));
+    let descendants = children.descendants(dropped.iter().map(String::as_str));
     let is_affected = |commits: &[String]| {
         commits.iter().any(|id| dropped.contains(id))
             || !commits.iter().map(|id| descendants.contains(id.as_str())).all_equal()
