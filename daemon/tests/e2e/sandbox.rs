@@ -67,7 +67,7 @@ fn check_is_up_to_date(client: &Path) -> Result<(), String> {
 }
 
 pub struct Sandbox {
-    _dir: tempfile::TempDir,
+    dir: tempfile::TempDir,
     pub top: PathBuf,
     pub repo: PathBuf,
     pub ckpt_home: PathBuf,
@@ -126,7 +126,7 @@ impl Sandbox {
             repo: top.join("repo"),
             ckpt_home: top.join("ckpt"),
             top,
-            _dir: dir,
+            dir,
             env: Vec::new(),
             uid: None,
         };
@@ -420,6 +420,11 @@ impl Drop for Sandbox {
         if std::thread::panicking() {
             let log = fs::read_to_string(self.ckpt_home.join("ckptd.log")).unwrap_or_default();
             log.lines().rev().take(15).for_each(|line| eprintln!("log: {line}"));
+            // A failure of a long trial may depend on timing, and not come again.
+            if quick_or_long(false, true) {
+                self.dir.disable_cleanup(true);
+                eprintln!("its files are kept in {}", self.top.display());
+            }
         }
         let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.top).output();
     }

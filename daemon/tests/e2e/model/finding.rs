@@ -23,22 +23,32 @@ impl Model {
             // The model's ignore rules may cover the file.
             return assert_eq!(self.t.json(&format!("why {TRACKED_FILE}"))["protected"], false);
         };
-        let has_line = |model: &Self, id: &Value, line: &str| {
-            model.t.sh(&format!("ckptctl cat {id} {TRACKED_FILE}")).contains(line)
-        };
         let last = blamed["lines"].as_array().unwrap().last().unwrap().clone();
-        assert!(
-            last["checkpoint"].is_null() || has_line(self, &last["checkpoint"], &line),
-            "{last}"
-        );
+        let origin = &last["checkpoint"];
+        assert!(origin.is_null() || self.has_line(origin, &line) != Some(false), "{last}");
 
         let stays = self.random.bool();
         if !stays {
             fs::write(&path, earlier).unwrap();
         }
         let found = self.t.json(&format!("search {line}"))["matches"][0].take();
+        if found.is_null() && !stays && !origin.is_null() {
+            return assert_eq!(self.has_line(origin, &line), None, "{line} was not found");
+        }
         assert_eq!(found["present"], stays, "{found}");
-        assert!(has_line(self, &found["first"], &line) && has_line(self, &found["last"], &line));
+        for end in ["first", "last"] {
+            assert_ne!(self.has_line(&found[end], &line), Some(false), "{found}");
+        }
+    }
+
+    /// None if the checkpoint is gone. Under a small size cap, any save may set off a prune.
+    fn has_line(&self, id: &Value, line: &str) -> Option<bool> {
+        let (status, text, error) = self.t.attempt(&format!("ckptctl cat {id} {TRACKED_FILE}"));
+        if self.history.has_small_cap && error.contains("no checkpoint has the name or id") {
+            return None;
+        }
+        assert_eq!(status, 0, "{error}");
+        Some(text.contains(line))
     }
 
     pub fn restore_a_deleted_file(&mut self) {

@@ -18,7 +18,7 @@ pub struct History {
     /// The checkpoints at the last look, newest first.
     seen: Vec<Value>,
     pub needed_by_sessions: HashSet<String>,
-    has_small_cap: bool,
+    pub has_small_cap: bool,
     clock: TimeDelta,
     furthest_clock: TimeDelta,
 }
