@@ -27,6 +27,9 @@ KERNEL_ARGUMENTS = (
 )
 # The guest counts as stuck when a port that we wait on is silent for this many seconds.
 MAX_SILENCE = 300
+# The emulated kernel sometimes hangs before it has mounted a disk or printed a byte.
+MAX_BOOT_SILENCE = 90
+BOOT_ATTEMPTS = 3
 
 
 class GuestError(Exception):
@@ -157,6 +160,18 @@ class Guest:
 
     def start(self) -> None:
         """Boots, and waits for systemd to finish starting."""
+        for _ in range(BOOT_ATTEMPTS):
+            root = self.power_on()
+            if select.select([root.our_end], [], [], MAX_BOOT_SILENCE)[0]:
+                root.prepare_shell()
+                root.run("systemctl is-system-running --wait")
+                return
+            print(f"{self.name} did not boot, and is switched off", flush=True)
+            self.cut_power()
+        raise GuestError(f"{self.name} did not boot in {BOOT_ATTEMPTS} attempts")
+
+    def power_on(self) -> Terminal:
+        """Starts qemu, and returns the port that will have root's shell."""
         root = Terminal(self.log)
         user = Terminal(self.log)
         self.terminals = [root, user]
@@ -167,9 +182,7 @@ class Guest:
         )
         root.qemu_end.close()
         user.qemu_end.close()
-
-        root.prepare_shell()
-        root.run("systemctl is-system-running --wait")
+        return root
 
     def boot(self) -> Terminal:
         """Boots, and returns a shell of the user `dev`."""
