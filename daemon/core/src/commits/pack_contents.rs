@@ -49,7 +49,7 @@ impl PackContents {
     /// None if nothing of that repo is saved.
     pub fn of_repo(guard: &GcGuard<'_>, key: GitRepoKey) -> Result<Option<Self>> {
         let mut packs = Vec::new();
-        for pack in guard.packs(Some(key))?.into_iter().filter(|pack| pack.data.is_some()) {
+        for pack in guard.packs_to_read(key)?.into_iter().filter(|pack| pack.data.is_some()) {
             let commits = guard.commits_in(pack.id)?;
             packs.push((pack, commits));
         }

@@ -130,6 +130,16 @@ impl GcGuard<'_> {
         self.read(async |db| sqlx::query_as(sql).bind(key).fetch_all(db).await)
     }
 
+    /// The packs of one git repo, even those that nothing needs. A sweep that is running keeps them.
+    pub(crate) fn packs_to_read(&self, key: GitRepoKey) -> Result<Vec<Pack>> {
+        let mut used = self.gc.used_during_sweep.lock();
+        let packs = self.packs(Some(key))?;
+        if let Some(used) = &mut *used {
+            used.packs.extend(packs.iter().filter_map(Pack::object));
+        }
+        Ok(packs)
+    }
+
     pub(crate) fn commits_in(&self, pack: PackId) -> Result<Vec<String>> {
         let sql = "SELECT lower(hex(id)) FROM git_commits WHERE pack = ?";
         self.read(async |db| sqlx::query_scalar(sql).bind(pack).fetch_all(db).await)

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use ckpt_core::cancellation::Cancellation;
 use ckpt_core::commits::copy::CopyQueue;
+use ckpt_core::commits::pack_contents::PackContents;
 use ckpt_core::commits::recover::{Recovery, RecoveryInput};
 use ckpt_core::model::Record;
 use ckpt_core::progress::Progress;
@@ -118,6 +119,22 @@ fn a_pack_that_is_added_during_a_sweep_keeps_the_packs_of_its_parents() {
     garbage.delete(&cancellation).unwrap();
 
     assert_eq!(fixture.topic_after_a_rebuild(), "four three two one");
+}
+
+#[test]
+fn a_sweep_spares_the_packs_that_a_purge_has_begun_to_read() {
+    let (fixture, tip) = GitFixture::with_garbage();
+    let (store, cancellation) = (&fixture.repo.store, Cancellation::default());
+    let (_, key) = fixture.repo.working_copy.git_repos()[0];
+    let mut sweep = store.begin_sweep().unwrap();
+    let garbage = sweep.mark(&cancellation).unwrap().unwrap();
+    let guard = store.gc_guard();
+    PackContents::of_repo(&guard, key).unwrap();
+    garbage.delete(&cancellation).unwrap();
+
+    let contents = PackContents::of_repo(&guard, key).unwrap().unwrap();
+    let found = contents.search(0, &|text| text.ends_with(b"three\n\n")).unwrap();
+    assert_eq!(found.messages, [tip]);
 }
 
 #[test]
