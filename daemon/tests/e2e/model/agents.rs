@@ -61,9 +61,13 @@ impl Model {
         }
     }
 
+    fn session(&self, id: &str) -> Value {
+        let query = format!("GET /v1/session?path={}&session={id}", self.t.repo.display());
+        self.t.http(&query, "").1
+    }
+
     fn expect_the_last_call_to_be_kept(&mut self, session: &str, before: &str) {
-        let query = format!("GET /v1/session?path={}&session={session}", self.t.repo.display());
-        let journal = self.t.http(&query, "").1["journal"].take();
+        let journal = self.session(session)["journal"].take();
         let Some(call) = journal.as_array().unwrap().last() else { return };
         // After a restart or a purge, the daemon no longer knows where the call began.
         if call["before"] == before && call["changes"] != json!([]) {
@@ -88,10 +92,13 @@ impl Model {
         // There is no fork of a first prompt, after a purge, or if a kill came before the copy.
         let request = json!({"session": id, "turn": turn, "conversation_only": true});
         let Ok(reply) = self.t.post("rewind", request) else { return };
+        // A session that expires after a jump of the clock counts its prompts from 1 again.
+        let counted = self.session(&id)["prompts"].as_u64().unwrap();
+        let forgotten = self.sessions[agent].prompts - counted;
         let fork = reply["resume"]["session"].as_str().unwrap();
         assert_eq!(
             fs::read_to_string(self.t.transcript(fork)).unwrap(),
-            conversation(fork, turn - 1)
+            conversation(fork, forgotten + turn - 1)
         );
     }
 }
