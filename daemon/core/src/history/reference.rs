@@ -55,8 +55,11 @@ pub fn parse<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> Result<Reference> {
     let base = if let Some(written) = base.strip_prefix('@') {
         let time = time::parse(written, now, DayMeans::End);
         Base::Time(time.ok_or_else(|| bad("that is not a time"))?)
-    } else if base.is_empty() {
+    } else if base.is_empty() && carets == 0 {
         return Err(bad("it names nothing"));
+    } else if base.is_empty() {
+        // A name can consist of nothing but carets.
+        Base::Word("^".repeat(carets))
     } else {
         reserved(base).unwrap_or_else(|| Base::Word(base.into()))
     };
@@ -126,6 +129,7 @@ mod tests {
         }
         let steps = [Step::BeforeLastChange, Step::Back(2), Step::BeforeLastChange];
         assert_eq!(read("latest^~2^").unwrap().steps, steps);
+        assert!(check_name("^").is_ok() && read("^").is_ok());
     }
 
     #[test]
