@@ -172,7 +172,12 @@ function registerTimelineView(workspace, disposables) {
   }
 
   const tree = new TreeView("ckpt.timeline", topRows, disposables);
-  disposables.push(workspace.changed.event(() => tree.refresh()));
+  disposables.push(
+    workspace.changed.event(() => {
+      if (workspace.state === "slow") tree.stopWaiting();
+      tree.refresh();
+    }),
+  );
   registerCommands(disposables, {
     /** @param {Folder} folder */
     loadMore(folder) {

@@ -22,6 +22,8 @@ const { stepTitle } = require("./text.js");
 class TreeView {
   /** @type {vscode.EventEmitter<void>} */
   #changed = new vscode.EventEmitter();
+  /** @type {Set<(rows: Row[]) => void>} Each answers a request for rows that is under way. */
+  #waiting = new Set();
 
   /**
    * @param {string} id
@@ -33,13 +35,14 @@ class TreeView {
     const treeDataProvider = {
       onDidChangeTreeData: this.#changed.event,
       getTreeItem: (row) => row,
-      getChildren: async (row) => {
-        try {
-          return await (row ? row.children?.() : topRows());
-        } catch (error) {
-          return [{ label: describeError(error), iconPath: icon("warning") }];
-        }
-      },
+      getChildren: (row) =>
+        new Promise((answer) => {
+          this.#waiting.add(answer);
+          rowsOrError(row ? row.children : topRows).then((rows) => {
+            this.#waiting.delete(answer);
+            answer(rows);
+          });
+        }),
     };
     this.view = vscode.window.createTreeView(id, { treeDataProvider });
     disposables.push(this.view);
@@ -48,6 +51,23 @@ class TreeView {
   /** The editor asks for the rows again, once the view is visible. */
   refresh() {
     this.#changed.fire();
+  }
+
+  /** Answers with no rows, since the editor shows nothing new until its earlier requests have ended. */
+  stopWaiting() {
+    for (const answer of this.#waiting) answer([]);
+  }
+}
+
+/**
+ * @param {Row["children"]} load
+ * @returns {Promise<Row[]>}
+ */
+async function rowsOrError(load) {
+  try {
+    return (await load?.()) ?? [];
+  } catch (error) {
+    return [{ label: describeError(error), iconPath: icon("warning") }];
   }
 }
 
