@@ -10,7 +10,7 @@ use ckpt_api::{
 use super::shared::consent::{Confirm, with_consent};
 use crate::context::Context;
 use crate::files;
-use crate::ui::plan::{Planned, item_limit, show_warnings};
+use crate::ui::plan::{Planned, item_limit, show_new_warnings, show_warnings};
 use crate::ui::{self, Out, short};
 
 /// Above the daemon's limit, so that a text that is too long is refused and never cut short.
@@ -88,9 +88,7 @@ impl Planned for PurgeReply {
     }
 
     fn show_differences(&self, out: &mut Out, approved: &Self) {
-        let mut newer = self.warnings.clone();
-        newer.retain(|warning| !approved.warnings.contains(warning));
-        show_warnings(out, &newer);
+        show_new_warnings(out, &self.warnings, &approved.warnings);
     }
 
     fn show_outcome(&self, out: &mut Out) {

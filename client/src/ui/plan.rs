@@ -33,3 +33,10 @@ pub fn show_warnings(out: &mut Out, warnings: &[String]) {
         out.labelled(super::YELLOW.bold(), "Note:", &ckpt_api::text::escape(warning));
     }
 }
+
+/// Shows the warnings of an outcome that its approved plan did not have.
+pub fn show_new_warnings(out: &mut Out, warnings: &[String], approved: &[String]) {
+    let mut warnings = warnings.to_vec();
+    warnings.retain(|warning| !approved.contains(warning));
+    show_warnings(out, &warnings);
+}

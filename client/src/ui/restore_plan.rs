@@ -7,7 +7,7 @@ use ckpt_api::{
 
 use super::changes::{self, with_reason};
 use super::checkpoint::{show_cause, title};
-use super::plan::{Planned, item_limit, show_warnings};
+use super::plan::{Planned, item_limit, show_new_warnings, show_warnings};
 use super::{Out, PLAIN, command_with_path, short, time};
 
 impl Planned for RestoreReply {
@@ -65,9 +65,7 @@ impl Planned for RestoreReply {
         let mut left_alone = self.plan.left_alone.clone();
         left_alone.retain(|left| !approved.plan.left_alone.contains(left));
         show_left_alone(out, &self.plan, &left_alone, item_limit(false));
-        let mut warnings = self.plan.warnings.clone();
-        warnings.retain(|warning| !approved.plan.warnings.contains(warning));
-        show_warnings(out, &warnings);
+        show_new_warnings(out, &self.plan.warnings, &approved.plan.warnings);
     }
 
     fn show_outcome(&self, out: &mut Out) {
